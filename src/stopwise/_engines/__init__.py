@@ -1,0 +1,1 @@
+"""Engines: ways to compute the whole path of gradient descent without walking it."""

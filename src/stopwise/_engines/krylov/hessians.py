@@ -1,0 +1,52 @@
+"""The Hessians of several fits to the same rows, applied in one pass over the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stopwise._engines.problem import Problem
+from stopwise._types import Array
+
+
+@dataclass(frozen=True)
+class Hessians:
+    """Applies to each row of a block the Hessian of its own fit, without the ridge.
+
+    Vectors are coefficients, or for a kernel, dual coefficients divided by the roots of the
+    weights, which makes the Hessian symmetric.
+    """
+
+    problem: Problem
+    weights: Array  # (block rows, data rows)
+
+    @cached_property
+    def _roots(self) -> Array:
+        return np.sqrt(self.weights)
+
+    @cached_property
+    def _centring(self) -> Array:
+        return self.problem.centring(self.weights)
+
+    def coefs(self, vectors: Array) -> Array:
+        """Return the coefficients that (block rows, any number, dimension) vectors stand for."""
+        if not self.problem.operator.is_dual:
+            return vectors
+        coefs = vectors * self._roots[:, None]
+        coefs -= coefs.sum(axis=2, keepdims=True) * self._centring[:, None]
+        return coefs
+
+    def predictions(self, vectors: Array) -> Array:
+        """Return each vector's centred predictions for every row, held-out ones included."""
+        predictions = self.problem.operator.forward(self.coefs(vectors[:, None])[:, 0])
+        predictions -= np.einsum("ij,ij->i", predictions, self._centring)[:, None]
+        return predictions
+
+    def gradients(self, residuals: Array) -> Array:
+        """Return the descent directions for these centred residuals."""
+        operator = self.problem.operator
+        return operator.adjoint(residuals * (self._roots if operator.is_dual else self.weights))
+
+    def __call__(self, vectors: Array) -> Array:
+        """Return the Hessians' products with `vectors`."""
+        return self.gradients(self.predictions(vectors))

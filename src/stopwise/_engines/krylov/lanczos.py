@@ -1,0 +1,110 @@
+"""Independent Lanczos recurrences that advance together, so that they share each product."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from stopwise._engines.precision import EPSILON
+from stopwise._operators.base import require_finite
+from stopwise._threads import shares, thread_map
+from stopwise._types import Array
+
+
+@dataclass(frozen=True)
+class Ritz:
+    """The eigenpairs of one recurrence's tridiagonal matrix."""
+
+    values: Array
+    vectors: Array  # (values, basis vectors)
+    amplitudes: Array  # the start vector's share of each
+    residuals: Array  # each pair's coupling to the vector that would come next
+
+
+class Lanczos:
+    """Orthonormal bases of the Krylov spaces of several symmetric operators."""
+
+    def __init__(self, multiply: Callable[[Array], Array], starts: Array) -> None:
+        """Start a recurrence from each row. `multiply` applies to each row its own operator."""
+        self._multiply = multiply
+        self._norms = require_finite(np.linalg.norm(starts, axis=1))
+        self._next = starts / np.where(self._norms > 0, self._norms, 1)[:, None]
+        self._store = np.empty((len(starts), 0, starts.shape[1]))
+        self._diagonal = self._coupling = np.empty((len(starts), 0))
+        self._lengths = np.zeros(len(starts), dtype=np.intp)
+        self.size = 0
+
+    @property
+    def basis(self) -> Array:
+        """The vectors so far, (recurrences, size, dimension); zero once a space is exhausted."""
+        return self._store[:, : self.size]
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether every space is invariant, so that more steps would add nothing."""
+        return not self._next.any()
+
+    def advance(self, size: int) -> None:
+        """Take steps until the bases have `size` vectors, or are exhausted."""
+        self._reserve(size)
+        count, dimension = self._next.shape
+        while self.size < size and not self.is_exhausted:
+            last, self.size = self.size, self.size + 1
+            self._lengths += self._next.any(axis=1)
+            self._store[:, last] = self._next
+            self._next = require_finite(self._multiply(self._next))
+            thread_map(self._orthogonalise, shares(count), 2 * count * self.size * dimension)
+
+    def ritz(self, index: int) -> Ritz:
+        """Return the Ritz pairs of one recurrence."""
+        length = self._lengths[index]
+        if length == 0:
+            return Ritz(np.empty(0), np.empty((0, self.size)), np.empty(0), np.empty(0))
+        coupling = self._coupling[index, :length]
+        values, vectors = eigh_tridiagonal(self._diagonal[index, :length], coupling[:-1])
+        padded = np.pad(vectors.T, [(0, 0), (0, self.size - length)])
+        return Ritz(values, padded, self._norms[index] * vectors[0], coupling[-1] * vectors[-1])
+
+    def _orthogonalise(self, share: slice) -> None:
+        """Turn the products in `_next` into the next unit vectors."""
+        last = self.size - 1
+        for index in range(share.start, share.stop):
+            basis, vector = self._store[index, : self.size], self._next[index]
+            self._diagonal[index, last] = basis[last] @ vector
+            recent = basis[-2:]
+            vector -= (recent @ vector) @ recent
+            # Rounding brings converged directions back, and each would then cost steps again.
+            for _ in range(2):
+                before = np.linalg.norm(vector)
+                vector -= (basis @ vector) @ basis
+                if (norm := np.linalg.norm(vector)) > before / 2:
+                    break
+            scale = np.abs(self._diagonal[index, : self.size]).max()
+            is_new = norm > 4 * EPSILON * scale and self.size < len(vector)
+            self._coupling[index, last] = norm if is_new else 0
+            vector *= 1 / norm if is_new else 0
+
+    def _reserve(self, size: int) -> None:
+        count, capacity, dimension = self._store.shape
+        if size > capacity:
+            # Untouched pages cost nothing, so leave room rather than copy at every extension.
+            store = np.empty((count, 2 * size, dimension))
+            store[:, : self.size] = self.basis
+            self._store = store
+            extra = [(0, 0), (0, 2 * size - capacity)]
+            self._diagonal = np.pad(self._diagonal, extra)
+            self._coupling = np.pad(self._coupling, extra)
+
+
+def top_eigenvalues(multiply: Callable[[Array], Array], count: int, dimension: int) -> Array:
+    """Return the largest eigenvalue of each of `count` operators."""
+    # The first gradient could miss the top eigenvector; a fixed pseudo-random start will not.
+    start = np.random.default_rng(0).standard_normal(dimension)
+    lanczos = Lanczos(multiply, np.tile(start, (count, 1)))
+    while True:
+        lanczos.advance(lanczos.size + max(2, lanczos.size // 8))
+        pairs = [lanczos.ritz(index) for index in range(count)]
+        # A Ritz value's error is about the square of its residual.
+        if all(abs(p.residuals[-1]) <= 1e-5 * np.abs(p.values).max() for p in pairs):
+            return np.array([max(pair.values[-1], 0) for pair in pairs])

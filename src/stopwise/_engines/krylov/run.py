@@ -1,0 +1,186 @@
+"""Replaying descent in the Krylov spaces of the first gradients, with a certified horizon."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.expansion import Expansion
+from stopwise._engines.krylov.hessians import Hessians
+from stopwise._engines.krylov.lanczos import Lanczos, Ritz, top_eigenvalues
+from stopwise._engines.model import Trajectory
+from stopwise._engines.path import HeldOut, Limit, Path
+from stopwise._engines.precision import EPSILON, Precision
+from stopwise._engines.problem import Problem, Splits
+from stopwise._types import Array
+
+_TOLERANCE = 5e-7
+_FIRST_SIZE = 48
+_FAIR_SIZE = 256
+_LARGEST_SIZE = 2048
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """One target of one fit, as far as its basis resolves it."""
+
+    ritz: Ritz
+    settled: float
+    resolved: float
+    limit: Limit
+
+
+class KrylovRun:
+    """Runs Lanczos for every target of the full fit and of each fold, in one block."""
+
+    def __init__(self, problem: Problem, splits: Splits) -> None:
+        self._problem, self._splits = problem, splits
+        self._fits = np.array([problem.weights, *(fold.weights for fold in splits.folds)])
+        self._n_targets = len(problem.targets)
+        self._require_memory(_FIRST_SIZE)
+        self.top = self._top_of(self._fits[:1])
+        self._mean_row = problem.operator.mean_row(problem.centring(problem.weights))
+        mean_square = self._mean_row @ (
+            problem.weights if problem.operator.is_dual else self._mean_row
+        )
+        self._scale = self.top + abs(float(mean_square))
+
+        self._hessians = Hessians(problem, np.repeat(self._fits, self._n_targets, axis=0))
+        residuals = np.vstack([problem.residuals(weights) for weights in self._fits])
+        gradients = self._hessians.gradients(residuals)
+        if (pull := problem.ridge_pull) is not None:
+            gradients -= np.tile(pull, (len(self._fits), 1))
+        # For each fold, the held-out predictions of each basis vector: a by-product of Lanczos.
+        self._images: list[list[Array]] = [[] for _ in splits.folds]
+        self._lanczos = Lanczos(self._multiply, gradients)
+        self._lanczos.advance(_FIRST_SIZE)
+        self._is_limited_by_basis = True
+
+    def exact_top(self) -> float:
+        """Return the largest eigenvalue of the full fit or any refit."""
+        return self._top_of(self._fits)
+
+    def path(self, dynamics: Dynamics) -> Path:
+        """Return the path as far as the bases resolve it."""
+        problem = self._problem
+        count = len(self._hessians.weights)
+        replays = [self._replay(self._lanczos.ritz(index), dynamics) for index in range(count)]
+        shortest = min(replays, key=lambda replay: replay.resolved)
+        settled = max(replay.settled for replay in replays)
+        self._is_limited_by_basis = (
+            shortest.limit is Limit.BASIS and shortest.resolved < dynamics.last_step
+        )
+
+        full = Hessians(problem, self._hessians.weights[self._of_fit(0)])
+        basis = np.array(full.coefs(self._lanczos.basis[self._of_fit(0)]))
+        trajectory = Trajectory(
+            problem.operator.features,
+            problem.start,
+            problem.start_intercept,
+            _expansion(replays[self._of_fit(0)], basis),
+            basis @ self._mean_row[:, None],
+        )
+        held_out = []
+        for number, (fold, images) in enumerate(zip(self._splits.folds, self._images), start=1):
+            stacked = np.reshape(images, (-1, self._n_targets, len(fold.test))).swapaxes(0, 1)
+            change = _expansion(replays[self._of_fit(number)], stacked)
+            change = change.compressed(dynamics, min(settled, shortest.resolved))
+            held_out.append(HeldOut.of_rows(problem, fold.weights, fold.test, change))
+        if self._splits.validation:
+            held_out.append(HeldOut.of_validation(self._splits.validation, trajectory))
+        if shortest.resolved < math.inf:
+            settled = dynamics.settling_step(0)
+        return Path(
+            dynamics,
+            trajectory,
+            held_out,
+            problem.targets,
+            settled,
+            shortest.resolved,
+            shortest.limit,
+        )
+
+    def extend(self, factor: float, *, insist: bool) -> bool:
+        """Grow the bases towards resolving `factor` times as much time, if that can help."""
+        size, largest = self._lanczos.size, _LARGEST_SIZE if insist else _FAIR_SIZE
+        if size >= largest or not self._is_limited_by_basis or self._lanczos.is_exhausted:
+            return False
+        # On decaying spectra, the time resolved grows about as the cube of the basis's size.
+        size = min(max(math.ceil(size * min(factor ** (1 / 3), 1.5)), size + 8), largest)
+        self._require_memory(size)
+        self._lanczos.advance(size)
+        return True
+
+    def _multiply(self, vectors: Array) -> Array:
+        predictions = self._hessians.predictions(vectors)
+        for number, (fold, images) in enumerate(zip(self._splits.folds, self._images), start=1):
+            images.append(predictions[self._of_fit(number), fold.test])
+        return self._hessians.gradients(predictions)
+
+    def _replay(self, ritz: Ritz, dynamics: Dynamics) -> _Replay:
+        """Find how far one recurrence is accurate.
+
+        The replayed iterate takes true steps but for a small force along the next basis
+        vector. Descent amplifies no error, so the error is at most that force times the time.
+        """
+        # A gradient has no part in the null space of X, so a faint direction that it does
+        # push is real. Dual residuals do have such a part, which predicts nothing.
+        is_faint = np.abs(ritz.amplitudes) <= 1e-12 * np.linalg.norm(ritz.amplitudes)
+        precision = Precision.of(
+            ritz.values, self._scale, self._problem.operator.is_dual | is_faint
+        )
+        keep = ~precision.is_null
+        values = np.maximum(ritz.values[keep], 0)
+        ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
+        settled = dynamics.settling_step(values.min(initial=math.inf))
+        accurate = dynamics.last_accurate_step(precision.time_limit)
+
+        steps = dynamics.grid(min(settled, accurate), per_decade=24)
+        iterates = dynamics.gain(steps, values) * ritz.amplitudes
+        force, length = np.abs(iterates @ ritz.residuals), np.linalg.norm(iterates, axis=1)
+        # A force this small is no more than the rounding of the products themselves.
+        force[force <= 16 * EPSILON * self._scale * length] = 0
+        times = dynamics.gain(steps, np.zeros(1))[:, 0]
+        errors = np.append(0, np.cumsum(np.maximum(force[:-1], force[1:]) * np.diff(times)))
+        is_wrong = errors > _TOLERANCE * np.maximum.accumulate(length)
+        if is_wrong.any():
+            return _Replay(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.BASIS)
+        if force[-1] > 0 and accurate > settled:
+            # The replay has stopped, but the force keeps acting for as long as time passes.
+            allowed = times[-1] + (_TOLERANCE * length[-1] - errors[-1]) / force[-1]
+            if (resolved := dynamics.last_accurate_step(allowed)) < accurate:
+                return _Replay(ritz, settled, resolved, Limit.BASIS)
+        return _Replay(ritz, settled, accurate, Limit.PRECISION)
+
+    def _top_of(self, fits: Array) -> float:
+        dimension = self._problem.operator.n_coefs
+        return float(top_eigenvalues(Hessians(self._problem, fits), len(fits), dimension).max())
+
+    def _of_fit(self, number: int) -> slice:
+        """Return the rows of the block that belong to the full fit (0) or to a fold."""
+        return slice(number * self._n_targets, (number + 1) * self._n_targets)
+
+    def _require_memory(self, size: int) -> None:
+        operator, n_fits = self._problem.operator, len(self._fits)
+        n_held_out = sum(len(fold.test) for fold in self._splits.folds)
+        size = min(size, operator.n_coefs)
+        stored = (n_fits + 1) * operator.n_coefs + 2 * n_held_out + 2 * n_fits * size
+        self._problem.budget.require(
+            self._n_targets * (size * stored + 5 * n_fits * operator.n_rows),
+            f"The Krylov basis of {size} vectors for {self._n_targets:,} target(s)",
+            "Fit fewer targets at a time, use fewer folds, or set max_steps.",
+        )
+
+
+def _expansion(replays: list[_Replay], basis: Array) -> Expansion:
+    """Stack the targets of one fit, padding those with fewer Ritz pairs by silent nodes."""
+    size = basis.shape[1]
+    nodes, amplitudes = np.ones((len(replays), size)), np.zeros((len(replays), size))
+    mixing = np.zeros((len(replays), size, size))
+    for target, replay in enumerate(replays):
+        ritz, count = replay.ritz, len(replay.ritz.values)
+        nodes[target] = ritz.values.max(initial=0) or 1.0
+        nodes[target, :count], amplitudes[target, :count] = ritz.values, ritz.amplitudes
+        mixing[target, :count] = ritz.vectors
+    return Expansion(nodes, amplitudes, mixing, basis)

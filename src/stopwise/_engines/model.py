@@ -1,0 +1,88 @@
+"""The full fit: its trajectory, and the model at one point or blend of points on it."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.expansion import Expansion, apply, map_basis
+from stopwise._memory import blocks
+from stopwise._operators.base import Features
+from stopwise._types import Array, Matrix
+
+
+@dataclass(frozen=True)
+class Blend:
+    """For each target, a weighted average of iterates. A single iterate has one weight, 1."""
+
+    steps: Array  # (targets or 1, terms)
+    weights: Array  # the same shape
+
+    @classmethod
+    def single(cls, steps: Array) -> "Blend":
+        """Return the iterate at one step, or at one for each target."""
+        column = steps.reshape(-1, 1)
+        return cls(column, np.ones_like(column))
+
+    def coordinates(self, expansion: Expansion, dynamics: Dynamics) -> Array:
+        """Return the blend's multipliers of the expansion's basis, (targets or 1, 1, terms)."""
+        return self.weights[:, None, :] @ expansion.coordinates(dynamics, self.steps)
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """The coefficients and intercepts of the fit to all training rows, at every step."""
+
+    features: Features
+    start: Array | None  # (targets, coefs)
+    start_intercept: Array  # (targets,)
+    change: Expansion
+    basis_means: Array  # ([targets,] terms, 1): each basis vector's mean prediction
+
+    def start_predictions(self, X: Matrix) -> Array:
+        """Return the predictions of step 0, (targets, rows)."""
+        constant = np.repeat(self.start_intercept[:, None], X.shape[0], axis=1)
+        return constant if self.start is None else constant + self.features.apply(self.start, X)
+
+    def basis_predictions(self, X: Matrix) -> Array:
+        """Return how each basis vector changes the predictions for X."""
+        return map_basis(self.change.basis, partial(self.features.apply, X=X)) - self.basis_means
+
+
+@dataclass(frozen=True)
+class Model:
+    """A predictor from a trajectory. Its coefficients are formed only when they are needed."""
+
+    trajectory: Trajectory
+    coordinates: Array  # (targets, 1, terms)
+
+    @cached_property
+    def coef(self) -> Array:
+        """The coefficients, (targets, coefs)."""
+        start = self.trajectory.start
+        change = apply(self.coordinates, self.trajectory.change.basis)[:, 0]
+        return change if start is None else start + change
+
+    @cached_property
+    def intercept(self) -> Array:
+        """The constant to add to predictions made from `coef` and the user's unshifted rows."""
+        origin = self.trajectory.features.origin
+        return self._offset if origin is None else self.predict(origin)[:, 0]
+
+    def predict(self, X: Matrix) -> Array:
+        """Return the predictions, (targets, rows)."""
+        trajectory = self.trajectory
+        basis = trajectory.change.basis
+        if basis.ndim == 3 or basis.shape[0] >= min(len(self.coordinates), basis.shape[1]):
+            return trajectory.features.apply(self.coef, X) + self._offset[:, None]
+        # The basis is smaller than the coefficients, as for wide data with many targets.
+        predictions = trajectory.start_predictions(X)
+        for rows in blocks(X.shape[0], basis.shape[0]):
+            predictions[:, rows] += self.coordinates[:, 0] @ trajectory.basis_predictions(X[rows])
+        return predictions
+
+    @property
+    def _offset(self) -> Array:
+        trajectory = self.trajectory
+        return trajectory.start_intercept - apply(self.coordinates, trajectory.basis_means)[:, 0, 0]

@@ -1,0 +1,140 @@
+"""What an engine knows about a run of descent, and the interface by which it learns more."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Protocol
+
+import numpy as np
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.expansion import Expansion, apply
+from stopwise._engines.model import Blend, Model, Trajectory
+from stopwise._engines.problem import Problem, Validation
+from stopwise._memory import blocks
+from stopwise._types import Array, Indices
+
+
+class Limit(Enum):
+    """Why a path ends where it does, and what would move that end."""
+
+    SCHEDULE = "the schedule ends there. Use a longer schedule, larger rates, or schedule=None"
+    MAX_STEPS = "max_steps ends the path there. Raise max_steps, or leave it at None"
+    PRECISION = (
+        "later iterates are lost in rounding error. Standardise the features, set a small "
+        "ridge, or for a kernel raise gamma"
+    )
+    BASIS = (
+        "the Krylov engine resolved the path no further. Refit with stop set to the step that "
+        "you need, standardise the features, or use engine='spectral'"
+    )
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The residuals of some rows under a fit that did not see them, at every step."""
+
+    rows: Indices | None  # None for rows outside the training data
+    weights: Array  # (rows,)
+    start_residuals: Array  # (targets, rows)
+    change: Expansion  # of the predictions
+
+    @classmethod
+    def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
+        """Describe training rows that were left out of a fit with the weights `fit`."""
+        return cls(rows, problem.weights[rows], problem.residuals(fit)[:, rows], change)
+
+    @classmethod
+    def of_validation(cls, validation: Validation, trajectory: Trajectory) -> "HeldOut":
+        """Describe the user's validation rows under the full fit."""
+        residuals = validation.targets - trajectory.start_predictions(validation.X)
+        change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
+        return cls(None, np.ones(residuals.shape[1]), residuals, change)
+
+    def residuals(self, dynamics: Dynamics, steps: Array, targets: slice) -> Array:
+        """Return (targets, steps, rows) residuals at `steps` of (targets or 1, steps)."""
+        change = self.change.select(targets).at(dynamics, steps)
+        return np.subtract(self.start_residuals[targets, None, :], change, out=change)
+
+
+@dataclass(frozen=True)
+class Path:
+    """Every iterate up to `horizon`, with its held-out residuals."""
+
+    dynamics: Dynamics
+    trajectory: Trajectory
+    held_out: list[HeldOut]
+    targets: Array  # (targets, training rows)
+    settled: float  # no fit or refit moves after this step
+    resolved: float  # the engine is accurate up to this step
+    resolution_limit: Limit
+
+    @property
+    def horizon(self) -> float:
+        """The last step that the path answers for."""
+        return min(self.resolved, self.dynamics.last_step)
+
+    @property
+    def limit(self) -> Limit:
+        """What sets the horizon."""
+        if self.horizon == self.dynamics.schedule._n_steps:
+            return Limit.SCHEDULE
+        return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
+
+    def model(self, blend: Blend) -> Model:
+        """Return the full fit's model."""
+        return Model(self.trajectory, blend.coordinates(self.trajectory.change, self.dynamics))
+
+    def losses(self, steps: Array) -> Array:
+        """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
+        totals = np.zeros((len(self.targets), steps.shape[1]))
+        for part in self.held_out:
+            for targets, columns in self._batches(part, steps.shape[1]):
+                own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
+                residuals = part.residuals(self.dynamics, own_steps, targets)
+                totals[targets, columns] += np.square(residuals, out=residuals) @ part.weights
+        return totals / sum(part.weights.sum() for part in self.held_out)
+
+    def residual_gram(self, steps: Array, target: int) -> Array:
+        """Return the weighted inner products of one target's held-out residuals at `steps`."""
+        gram = np.zeros((len(steps), len(steps)))
+        for part in self.held_out:
+            residuals = part.residuals(self.dynamics, steps[None], slice(target, target + 1))[0]
+            residuals *= np.sqrt(part.weights)
+            gram += residuals @ residuals.T
+        return gram
+
+    def held_out_predictions(self, blend: Blend) -> Array:
+        """Return each training row's mean held-out prediction, or NaN if it has none."""
+        totals, counts = np.zeros_like(self.targets), np.zeros(self.targets.shape[1])
+        for part in self.held_out:
+            if part.rows is not None:
+                change = apply(blend.coordinates(part.change, self.dynamics), part.change.basis)
+                totals[:, part.rows] += part.start_residuals - change[:, 0]
+                counts[part.rows] += 1
+        return self.targets - totals / np.where(counts > 0, counts, np.nan)
+
+    def _batches(self, part: HeldOut, n_steps: int) -> Iterator[tuple[slice, slice]]:
+        width = max(len(part.weights), part.change.nodes.shape[-1])
+        for columns in blocks(n_steps, width):
+            for targets in blocks(len(self.targets), width * (columns.stop - columns.start)):
+                yield targets, columns
+
+
+class Run(Protocol):
+    """An engine at work on one problem and its splits."""
+
+    #: The largest eigenvalue of the full fit's second moments.
+    top: float
+
+    def exact_top(self) -> float:
+        """Return the largest eigenvalue of the full fit or any refit."""
+
+    def path(self, dynamics: Dynamics) -> Path:
+        """Return the path as far as it is known."""
+
+    def extend(self, factor: float, *, insist: bool) -> bool:
+        """Work towards resolving `factor` times as much time, and say whether there was any to do.
+
+        Unless told to `insist`, an engine declines once it has made a fair effort.
+        """

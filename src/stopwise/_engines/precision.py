@@ -1,0 +1,42 @@
+"""How far along the path the eigenvalues of a matrix of inner products can be trusted."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._types import Array, Mask
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Which computed eigenvalues are really zero, and for how long the rest give good iterates.
+
+    An eigenvalue that is wrong by δ changes the iterate at time t by about t·δ, relatively.
+    """
+
+    is_null: Mask
+    time_limit: float
+
+    @classmethod
+    def of(cls, eigenvalues: Array, scale: float, may_be_null: Mask | bool = True) -> "Precision":
+        """Judge the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
+        lowest = float(eigenvalues.min(initial=0))
+        if lowest < -1e-6 * scale:
+            raise ValueError(
+                f"The kernel matrix is indefinite: it has an eigenvalue of {lowest:.3g}, so "
+                "gradient descent on it diverges. Use a positive semidefinite kernel, or clip "
+                "the matrix's negative eigenvalues to zero."
+            )
+        # A negative eigenvalue shows the rounding of a matrix that was made in lower precision.
+        noise = max(64 * EPSILON * scale, -2 * lowest)
+        is_noise = eigenvalues <= noise
+        is_null = is_noise & may_be_null
+        smallest = eigenvalues[~is_null].min(initial=math.inf)
+        resolvable = max(1e5 * EPSILON * scale, -100 * lowest)
+        # Only a wide gap shows that the noise is zeros, and not the tail of a decaying spectrum.
+        if smallest > (1e5 * noise if is_null.any() else resolvable):
+            return cls(is_null, math.inf)
+        return cls(np.zeros_like(is_null), 1 / resolvable)

@@ -1,0 +1,85 @@
+"""What an engine is asked to solve, and which rows it must hold out."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from stopwise._memory import Budget
+from stopwise._operators.base import Operator
+from stopwise._types import Array, Indices, Matrix
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Weighted least squares with a ridge, for several targets at once."""
+
+    operator: Operator
+    targets: Array  # (n_targets, n_rows)
+    weights: Array  # (n_rows,), summing to one
+    fit_intercept: bool
+    ridge: float
+    start: Array | None  # (n_targets, n_coefs)
+    budget: Budget
+
+    @cached_property
+    def _start_residuals(self) -> tuple[Array, Array]:
+        """A level for each target, and the start's residuals less that level."""
+        residuals = self.targets
+        if self.start is not None:
+            residuals = residuals - self.operator.forward(self.start)
+        # Measuring from one of the values makes a constant target exactly zero.
+        level = residuals[:, np.argmax(self.weights)] * self.fit_intercept
+        return level, residuals - level[:, None]
+
+    def residuals(self, weights: Array) -> Array:
+        """Return every row's residuals at step 0 of a fit with these weights."""
+        _, residuals = self._start_residuals
+        return residuals - (residuals @ self.centring(weights))[:, None]
+
+    @property
+    def start_intercept(self) -> Array:
+        """The full fit's intercepts at step 0."""
+        level, residuals = self._start_residuals
+        return level + residuals @ self.centring(self.weights)
+
+    def centring(self, weights: Array) -> Array:
+        """Return the weights whose mean a fit subtracts: none without an intercept."""
+        return weights * self.fit_intercept
+
+    @property
+    def ridge_pull(self) -> Array | None:
+        """The ridge's share of the first gradient, which a start at zero does not have."""
+        return None if self.start is None or self.ridge == 0 else self.ridge * self.start
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A refit on some rows, scored on others."""
+
+    weights: Array  # (n_rows,), summing to one; zero off the training rows
+    test: Indices
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The user's own held-out rows."""
+
+    X: Matrix
+    targets: Array
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The held-out predictions that a stopping rule needs."""
+
+    folds: list[Fold] = field(default_factory=list)
+    leave_one_out: bool = False
+    validation: Validation | None = None
+
+    def inflation(self, weights: Array) -> float:
+        """Return a bound on how much more curved than the full fit any refit can be."""
+        if self.leave_one_out:
+            return float(1 / np.delete(weights, np.argmax(weights)).sum())
+        used = weights > 0
+        return max([1.0, *(np.max(fold.weights[used] / weights[used]) for fold in self.folds)])

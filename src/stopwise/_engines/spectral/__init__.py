@@ -1,0 +1,5 @@
+"""The spectral engine: decompose once, and every iterate is a filter on the eigenvalues."""
+
+from stopwise._engines.spectral.run import SpectralRun
+
+__all__ = ["SpectralRun"]

@@ -1,0 +1,107 @@
+"""Spectra from the row side: a kernel matrix, or XX' for wide data."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from stopwise._engines.precision import Precision
+from stopwise._engines.problem import Problem
+from stopwise._engines.spectral.primal import PrimalSide
+from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
+from stopwise._memory import blocks
+from stopwise._operators.base import require_finite
+from stopwise._operators.gram import Gram
+from stopwise._operators.linear import LinearOperator, inner_products
+from stopwise._types import Array, Mask
+
+# Rows that cancel to this share of every column's length are exactly dependent.
+_DEPENDENCE = 1e-10
+
+
+class _Eigenpairs:
+    """The eigenpairs of one fit's weighted and centred Gram matrix, descending."""
+
+    def __init__(self, problem: Problem, gram: Gram, weights: Array) -> None:
+        self._problem, self._gram, self._weights = problem, gram, weights
+        self._rows = np.flatnonzero(weights)
+        self._roots = np.sqrt(weights[self._rows])
+        self._mean_row = gram.mean_row(problem.centring(weights))
+        grand_mean = float(self._mean_row @ weights)
+
+        matrix = gram.matrix[np.ix_(self._rows, self._rows)]
+        half_centred = self._mean_row[self._rows] - grand_mean / 2
+        matrix -= half_centred + half_centred[:, None]
+        matrix *= np.outer(self._roots, self._roots)
+        # Centring makes the constant vector null. Move it below the spectrum to single it out.
+        skip = int(problem.fit_intercept)
+        depth = 2 * max(float(np.linalg.norm(matrix)), abs(grand_mean)) or 1.0
+        matrix -= np.outer(skip * depth * self._roots, self._roots)
+        values, vectors = np.linalg.eigh(matrix)
+        self.values, self._vectors = values[skip:][::-1], vectors.T[skip:][::-1]
+        self.scale = float(np.abs(self.values).max(initial=0)) + abs(grand_mean)
+
+    def directions(self, which: Mask) -> Array:
+        """Return some eigenvectors as dual coefficients."""
+        directions = np.zeros((np.count_nonzero(which), len(self._weights)))
+        directions[:, self._rows] = self._vectors[which] * self._roots
+        return directions
+
+    def spectrum(self, is_null: Mask, time_limit: float = math.inf) -> Spectrum:
+        """Return the spectrum without the null directions."""
+        directions = self.directions(~is_null)
+        return Spectrum(
+            self._gram,
+            self._weights,
+            np.maximum(self.values[~is_null], 0),
+            directions,
+            self._problem.residuals(self._weights) @ directions.T,
+            self._mean_row,
+            time_limit,
+            row_vectors=self._vectors[~is_null],
+            null_row_vectors=self._vectors[is_null],
+        )
+
+
+class KernelSide:
+    """Decomposes fits of which only a kernel matrix is known."""
+
+    def __init__(self, problem: Problem, gram: Gram) -> None:
+        self._problem, self._gram = problem, gram
+
+    def decompose(self, weights: Array) -> Spectrum:
+        """Return one fit's spectrum, with the time for which it is accurate."""
+        pairs = _Eigenpairs(self._problem, self._gram, weights)
+        precision = Precision.of(pairs.values, pairs.scale)
+        return pairs.spectrum(precision.is_null, precision.time_limit)
+
+
+class WideSide:
+    """Decomposes fits with more columns than rows."""
+
+    def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
+        self._problem, self._operator = problem, operator
+        self._primal = PrimalSide(problem, operator, fits)
+        self.rows = operator.copy()
+
+    @cached_property
+    def _gram(self) -> Gram:
+        return Gram(require_finite(inner_products(self.rows, self.rows)), self._operator.features)
+
+    def decompose(self, weights: Array) -> Spectrum:
+        """Return one fit's spectrum, from XX' where that is accurate enough."""
+        # The ridge's pull on a start leaves the span of the rows, where dual coefficients live.
+        if self._problem.ridge_pull is None:
+            pairs = _Eigenpairs(self._problem, self._gram, weights)
+            is_faint = pairs.values <= GRAM_RESOLUTION * pairs.scale
+            if not is_faint.any() or self._are_null(pairs.directions(is_faint), weights):
+                return pairs.spectrum(is_faint)
+        return self._primal.decompose(weights)
+
+    def _are_null(self, combinations: Array, weights: Array) -> bool:
+        """Ask the data whether combinations of rows too faint for XX' cancel exactly."""
+        limits = _DEPENDENCE * np.sqrt(weights @ (self.rows * self.rows))
+        return all(
+            np.all(np.abs(combinations[block] @ self.rows) <= limits)
+            for block in blocks(len(combinations), len(limits))
+        )

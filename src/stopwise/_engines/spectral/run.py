@@ -1,0 +1,113 @@
+"""Assembling the spectra of a fit and its refits into a path."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.model import Trajectory
+from stopwise._engines.path import HeldOut, Limit, Path
+from stopwise._engines.problem import Fold, Problem, Splits
+from stopwise._engines.spectral.dual import KernelSide, WideSide
+from stopwise._engines.spectral.leave_one_out import LeaveOneOut
+from stopwise._engines.spectral.primal import PrimalSide
+from stopwise._engines.spectral.spectrum import Spectrum
+from stopwise._operators.gram import Gram
+from stopwise._operators.linear import LinearOperator
+from stopwise._types import Indices
+
+
+class SpectralRun:
+    """Decomposes the smaller side of the data, for the full fit and for each fold."""
+
+    def __init__(self, problem: Problem, splits: Splits) -> None:
+        _require_memory(problem, splits)
+        self._problem, self._validation = problem, splits.validation
+        self._side = _smaller_side(problem, splits.folds)
+        self._full = self._side.decompose(problem.weights)
+        self.top = self._full.top
+
+        folds, self._shortcut = splits.folds, None
+        self._refits: list[tuple[Spectrum, Indices]] = []
+        if splits.leave_one_out:
+            self._shortcut = LeaveOneOut(problem, self._full)
+            folds = [_without(problem, row) for row in self._shortcut.refitted]
+            if self._shortcut.weightless.size:
+                self._refits.append((self._full, self._shortcut.weightless))
+        for fold in folds:
+            spectrum = self._side.decompose(fold.weights)
+            self._refits.append((replace(spectrum, row_vectors=None), fold.test))
+
+    def exact_top(self) -> float:
+        """Return the largest eigenvalue of the full fit or any refit."""
+        tops = [self.top, *(spectrum.top for spectrum, _ in self._refits)]
+        return max(*tops, self._shortcut.exact_top() if self._shortcut else 0)
+
+    def path(self, dynamics: Dynamics) -> Path:
+        """Return the whole path."""
+        problem = self._problem
+        spectra = [self._full, *(spectrum for spectrum, _ in self._refits)]
+        slowest = min(spectrum.slowest(problem) for spectrum in spectra)
+        if self._shortcut:
+            slowest = min(slowest, self._shortcut.slowest)
+        settled = dynamics.settling_step(slowest)
+        resolved = dynamics.last_accurate_step(min(spectrum.time_limit for spectrum in spectra))
+        last = min(settled, resolved)
+
+        trajectory = self._trajectory()
+        held_out = [
+            HeldOut.of_rows(
+                problem, fit.weights, rows, fit.prediction_change(problem, rows, dynamics, last)
+            )
+            for fit, rows in self._refits
+        ]
+        if self._shortcut:
+            held_out.append(self._shortcut.held_out(dynamics, last))
+        if self._validation:
+            held_out.append(HeldOut.of_validation(self._validation, trajectory))
+        return Path(
+            dynamics, trajectory, held_out, problem.targets, settled, resolved, Limit.PRECISION
+        )
+
+    def extend(self, factor: float, *, insist: bool) -> bool:
+        """Decline: a decomposition holds all that can be known."""
+        return False
+
+    def _trajectory(self) -> Trajectory:
+        problem, full = self._problem, self._full
+        change = full.change(problem)
+        basis_means = change.basis @ full.mean_row
+        if isinstance(self._side, WideSide) and full.operator.is_dual:
+            # Expanding over the rows themselves spares forming the p-dimensional eigenvectors.
+            change = replace(change, mixing=change.basis, basis=self._side.rows)
+            basis_means = full.mean_row
+        features = problem.operator.features
+        return Trajectory(
+            features, problem.start, problem.start_intercept, change, basis_means[:, None]
+        )
+
+
+def _smaller_side(problem: Problem, folds: list[Fold]) -> KernelSide | PrimalSide | WideSide:
+    operator, fits = problem.operator, [fold.weights for fold in folds]
+    if isinstance(operator, Gram):
+        return KernelSide(problem, operator)
+    assert isinstance(operator, LinearOperator)
+    side = PrimalSide if operator.n_coefs <= operator.n_rows else WideSide
+    return side(problem, operator, fits)
+
+
+def _without(problem: Problem, row: int) -> Fold:
+    weights = problem.weights.copy()
+    weights[row] = 0
+    return Fold(weights / weights.sum(), np.array([row]))
+
+
+def _require_memory(problem: Problem, splits: Splits) -> None:
+    n_rows, n_coefs = problem.operator.n_rows, problem.operator.n_coefs
+    size = min(n_rows, n_coefs)
+    n_values = (6 + 2 * len(splits.folds)) * size**2 + 4 * problem.targets.size
+    problem.budget.require(
+        n_values + splits.leave_one_out * 4 * n_rows * size,
+        f"Decomposing a {size:,} by {size:,} matrix",
+        "Use engine='krylov' with stop='cv', which only multiplies by the data.",
+    )

@@ -1,0 +1,85 @@
+"""Gradient descent as a combination of ridge regressions with complex penalties.
+
+If G_k(s) = Re Σ c_q(k) / (s + shift_q) for every eigenvalue s that a fit can have, then
+anything linear in the fit's iterate k is that same combination of its ridge solutions.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.expansion import Expansion, apply
+from stopwise._types import Array
+
+Complex = NDArray[np.complex128]
+
+_PER_DECADE = 6
+_ANGLE = 1.2
+_NODES_PER_SHIFT = 4
+# Of the fit, relative to the largest filter.
+_TOLERANCE = 2e-8
+_CUTOFF = 1e-13
+
+
+@dataclass(frozen=True)
+class RidgeCombination:
+    """Complex penalties, and the linear map from a sampled filter to its multipliers of them."""
+
+    shifts: Complex  # the ridge included
+    nodes: Array
+    # The least-squares solve stays in two factors, as their product would lose half the digits.
+    analysis: Array  # (nodes, terms)
+    synthesis: Array  # (terms, 2 * shifts), real and imaginary parts interleaved
+    last_step: float
+
+    @classmethod
+    def fit(cls, dynamics: Dynamics, top: float, last_step: float) -> "RidgeCombination":
+        """Match the filters of steps up to `last_step` on the eigenvalues from 0 to `top`."""
+        top = top or dynamics.curvature
+        finest = min(0.5 / dynamics.time(max(last_step, 1)) if last_step else top, top / 4)
+        steps = dynamics.grid(last_step, per_decade=8)
+        for n_around in (0, 16, 64, 256):
+            poles, nodes = _layout(finest, top, n_around, mirrored=dynamics.overshoots)
+            shifts = poles + dynamics.ridge
+            importance = nodes + dynamics.ridge + finest
+            design = (importance[:, None] / (nodes[:, None] + shifts)).view(np.float64)
+            left, strengths, right = np.linalg.svd(design, full_matrices=False)
+            keep = strengths > _CUTOFF * strengths[0]
+            left, synthesis = left[:, keep], right[keep] / strengths[keep, None]
+            filters = dynamics.gain(steps, nodes) * importance
+            if np.abs(filters - filters @ left @ left.T).max() <= _TOLERANCE:
+                return cls(shifts, nodes, left * importance[:, None], synthesis, last_step)
+        raise ValueError(
+            f"The steps of {dynamics.schedule!r} are too large and irregular for the "
+            "leave-one-out shortcut. Use stop='cv', with cv=LeaveOneOut() for true refits."
+        )
+
+    def expansion(self, ridge_values: Complex) -> Expansion:
+        """Turn (targets, rows, shifts) values under ridge into their values under descent."""
+        basis = apply(ridge_values.view(np.float64), self.synthesis.T).swapaxes(1, 2)
+        return Expansion(self.nodes, np.ones(len(self.nodes)), self.analysis, basis, self.last_step)
+
+
+def _layout(finest: float, top: float, n_around: int, *, mirrored: bool) -> tuple[Complex, Array]:
+    """Return shifts that resolve detail down to `finest` on [0, top], and nodes to fit them on."""
+    ray = _log_spaced(finest, 8 * top, _PER_DECADE) * np.exp(1j * _ANGLE)
+    near_zero = _log_spaced(finest / 30, top, _PER_DECADE * _NODES_PER_SHIFT)
+    across = top * np.sin(np.linspace(0, np.pi / 2, 32 + 2 * _NODES_PER_SHIFT * n_around)) ** 2
+    shifts, nodes = [ray], [near_zero, across]
+    if mirrored:
+        # A step near 2 / top leaves detail at the top of the spectrum, as time does at zero.
+        is_distinct = 1e-6 * top
+        shifts.append(-top - ray[np.abs(ray) > is_distinct])
+        nodes.append(top - near_zero[near_zero > is_distinct / 30])
+    if n_around:
+        # Irregular large steps leave ripples all along it, which need poles on an ellipse.
+        angles = np.pi * (np.arange(n_around) + 0.5) / n_around
+        shifts.append(-top * np.sin((angles + 8j / n_around) / 2) ** 2)
+    return np.concatenate(shifts), np.unique(np.concatenate(nodes).clip(0))
+
+
+def _log_spaced(low: float, high: float, per_decade: int) -> Array:
+    return np.geomspace(low, high, math.ceil(per_decade * math.log10(high / low) + 0.5))

@@ -1,0 +1,74 @@
+"""What "auto" means: the engine and rule for each kind and shape of input.
+
+The thresholds are where the methods' times cross in `python -m benchmarks crossover`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Kind = Literal["dense", "sparse", "kernel"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of a problem. A kernel has as many columns as rows."""
+
+    kind: Kind
+    rows: int
+    columns: int
+    targets: int
+
+    @property
+    def side(self) -> int:
+        """The side of the matrix that the spectral engine decomposes."""
+        return min(self.rows, self.columns)
+
+    @property
+    def cells(self) -> int:
+        """The size of the data if it were dense."""
+        return self.rows * self.columns
+
+
+class Method(NamedTuple):
+    """An engine, with the rule that suits it and the folds to use when cross-validating."""
+
+    engine: str
+    rule: str
+    folds: int
+
+
+_LEAVE_ONE_OUT = Method("spectral", "loo", folds=5)
+_FOLD_SPECTRA = Method("spectral", "cv", folds=5)
+_KRYLOV = Method("krylov", "cv", folds=5)
+# Each fold adds a vector to every pass over the kernel matrix, which is the whole cost.
+_KERNEL_KRYLOV = Method("krylov", "cv", folds=3)
+
+# The first line that applies decides.
+_TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
+    # The Krylov engine's cost grows with the targets; a decomposition serves them all.
+    (lambda s: s.kind == "kernel" and s.side > min(2_000 * s.targets**0.5, 12_000), _KERNEL_KRYLOV),
+    (lambda s: s.kind == "sparse" and s.side > min(1_500 * s.targets**0.5, 12_000), _KRYLOV),
+    (lambda s: s.kind == "sparse" and s.columns > s.rows and s.cells > 1e8, _KRYLOV),
+    (lambda s: s.kind == "dense" and s.side > min(5_000 * s.targets**0.5, 12_000), _KRYLOV),
+    # Leave-one-out keeps about a hundred numbers for each row and target.
+    (lambda s: s.rows * s.targets > 50_000, _FOLD_SPECTRA),
+    # With this many rows for each column, folds choose as well, from one pass over the data.
+    (lambda s: s.rows > 2_000 and s.rows > 20 * s.columns, _FOLD_SPECTRA),
+    (lambda s: True, _LEAVE_ONE_OUT),
+]
+
+
+def choose_method(shape: Shape, engine: str, rule: str) -> Method:
+    """Fill in whichever of `engine` and `rule` is "auto"."""
+    default = next(method for applies, method in _TABLE if applies(shape))
+    if engine == "auto":
+        engine = "spectral" if rule == "loo" else default.engine
+    if rule == "auto":
+        rule = default.rule if engine == "spectral" else "cv"
+    if (engine, rule) == ("krylov", "loo"):
+        raise ValueError(
+            "stop='loo' needs the decomposition that engine='spectral' makes. "
+            "With engine='krylov', use stop='cv'."
+        )
+    return Method(engine, rule, default.folds)

@@ -1,0 +1,60 @@
+"""The loop that joins an engine to a stopping rule."""
+
+import math
+import warnings
+from collections.abc import Callable
+
+from sklearn.exceptions import ConvergenceWarning
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.krylov import KrylovRun
+from stopwise._engines.path import Limit, Path, Run
+from stopwise._engines.problem import Problem, Splits
+from stopwise._engines.spectral import SpectralRun
+from stopwise.schedules import Schedule
+from stopwise.stopping._rule import Choice, Rule
+
+ENGINES: dict[str, Callable[[Problem, Splits], Run]] = {
+    "spectral": SpectralRun,
+    "krylov": KrylovRun,
+}
+
+
+def descend(
+    problem: Problem,
+    engine: str,
+    rule: Rule,
+    schedule: Schedule | None,
+    max_steps: float,
+    report: Callable[[str], None],
+) -> tuple[Path, Choice]:
+    """Extend the path until the rule is content, or the engine can go no further."""
+    run = ENGINES[engine](problem, rule.splits)
+    dynamics = Dynamics.plan(
+        schedule,
+        ridge=problem.ridge,
+        max_steps=max_steps,
+        top=run.top,
+        inflation=rule.splits.inflation(problem.weights),
+        exact_top=run.exact_top,
+    )
+    while True:
+        path = run.path(dynamics)
+        choice = rule.choose(path)
+        report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
+        request = choice.request
+        if not (request and run.extend(request.factor, insist=request.insists)):
+            break
+
+    shortfall = choice.shortfall
+    is_blurred = path.limit is Limit.PRECISION and path.horizon < math.inf
+    if not shortfall and choice.request and is_blurred and not problem.operator.is_dual:
+        shortfall = "Some columns of X may be too small to have been learnt"
+    if shortfall:
+        warnings.warn(
+            f"{shortfall}. The path ends at step {min(path.horizon, path.settled):.15g}, "
+            f"because {path.limit.value}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return path, choice

@@ -1,0 +1,155 @@
+"""Kernel least squares, tuned by early stopping."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from stopwise._checks import check_number, check_option
+from stopwise._estimators.auto import Kind, Shape
+from stopwise._estimators.base import BaseStopRegressor
+from stopwise._estimators.docstrings import with_shared_sections
+from stopwise._estimators.inputs import starting_coefs
+from stopwise._memory import Budget
+from stopwise._operators.base import Operator
+from stopwise._operators.gram import CallableFeatures, KernelFeatures, PrecomputedFeatures
+from stopwise._operators.kernels import KERNELS, TRANSLATION_INVARIANT, named_kernel, scale_gamma
+from stopwise._operators.linear import LinearFeatures
+from stopwise._types import Array, Matrix
+from stopwise.schedules import Schedule
+
+
+@with_shared_sections
+class KernelStopRegressor(BaseStopRegressor):
+    """Kernel regression regularised by stopping gradient descent early.
+
+    It takes the place of `KernelRidge` in a grid search over ``alpha``. Unlike that, it fits
+    an intercept, by centring the kernel in feature space. The kernel matrix is held in
+    memory, at 8 bytes for each pair of training rows.
+
+    Parameters
+    ----------
+    kernel : str or callable, default="rbf"
+        One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
+        ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
+        function of two matrices that returns its value for every pair of their rows.
+    gamma : float or "scale", default="scale"
+        Inverse squared bandwidth. ``"scale"`` is 1 / (n_features * variance of X).
+    kernel_params : dict, optional
+        ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
+        ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords.
+    {parameters}
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        Predictions are ``kernel(X, X_train) @ dual_coef_ + intercept_``.
+    gamma_ : float or None
+        The value of `gamma` that was used; None for a precomputed or callable kernel.
+    {attributes}
+
+    See Also
+    --------
+    StopRegressor : The same for linear models, at any number of rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from stopwise import KernelStopRegressor
+    >>> X, y = make_friedman1(600, noise=1.0, random_state=0)
+    >>> model = KernelStopRegressor().fit(X[:400], y[:400])
+    >>> round(model.score(X[400:], y[400:]), 1)
+    0.9
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        gamma: float | str = "scale",
+        kernel_params: Mapping[str, Any] | None = None,
+        stop: str | ArrayLike = "auto",
+        cv: Any = None,
+        schedule: Schedule | None = None,
+        average: bool | str = "auto",
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        per_target: bool = True,
+        max_steps: float | None = None,
+        engine: str = "auto",
+        memory_limit: float | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.kernel_params = kernel_params
+        self.stop = stop
+        self.cv = cv
+        self.schedule = schedule
+        self.average = average
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.per_target = per_target
+        self.max_steps = max_steps
+        self.engine = engine
+        self.memory_limit = memory_limit
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def dual_coef_(self) -> NDArray[np.floating]:
+        """The model's coefficient for each training row."""
+        check_is_fitted(self)
+        return self._layout.coef(self._model)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if not callable(self.kernel):
+            check_option("kernel, if not a function,", self.kernel, [*KERNELS, "precomputed"])
+        if not isinstance(self.gamma, str) or self.gamma != "scale":
+            check_number("gamma, if not 'scale',", self.gamma, above=0)
+        if not isinstance(self.kernel_params, Mapping | None):
+            raise ValueError(f"kernel_params must be a dict or None; got {self.kernel_params!r}.")
+
+    def _kind(self, X: Matrix) -> Kind:
+        return "kernel"
+
+    def _operator(
+        self, X: Matrix, weights: Array, budget: Budget
+    ) -> tuple[Operator, dict[str, Any]]:
+        if self.kernel == "precomputed":
+            return PrecomputedFeatures().operator(X), {"gamma_": None}
+        budget.require(
+            len(weights) ** 2,
+            f"The kernel matrix of {len(weights):,} rows",
+            "Fit on fewer rows, or put scikit-learn's Nystroem before StopRegressor in a Pipeline.",
+        )
+        params = self.kernel_params or {}
+        if callable(self.kernel):
+            features = CallableFeatures(partial(self.kernel, **params), X.astype(np.float64))
+            return features.operator(), {"gamma_": None}
+
+        gamma = scale_gamma(X, weights) if isinstance(self.gamma, str) else float(self.gamma)
+        is_invariant = self.kernel in TRANSLATION_INVARIANT
+        may_shift = is_invariant or (self.kernel == "linear" and self.fit_intercept)
+        columns = LinearFeatures.of(X, weights, may_shift=may_shift)
+        kernel, centres = named_kernel(self.kernel, gamma, params), columns.operator(X).copy()
+        return KernelFeatures(kernel, columns, centres, is_invariant).operator(), {"gamma_": gamma}
+
+    def _start(self, coef_init: ArrayLike, shape: Shape) -> Array:
+        if self.ridge:
+            raise ValueError(
+                "A kernel model cannot take both coef_init and a ridge: the ridge would pull on "
+                "held-out rows' coefficients. Set ridge=0, or leave coef_init out."
+            )
+        return starting_coefs(coef_init, shape.targets, shape.rows, targets_last=True)

@@ -1,0 +1,42 @@
+"""Refusing work that cannot fit in memory, and cutting work into blocks that do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import psutil
+
+# Temporaries of this many float64 values (8 MB) are recycled by the allocator and stay in cache.
+BLOCK_SIZE = 2**20
+
+
+def blocks(length: int, width: int, size: int = BLOCK_SIZE) -> Iterator[slice]:
+    """Cut `length` rows of `width` values each into slices of about `size` values."""
+    stride = max(1, size // max(1, width))
+    return (slice(start, min(start + stride, length)) for start in range(0, length, stride))
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Bytes of working memory that a fit may use."""
+
+    limit: float
+    source: str
+
+    @classmethod
+    def of(cls, memory_limit: float | None) -> "Budget":
+        """Return the budget that the user set, or else what is free now."""
+        if memory_limit is None:
+            return cls(psutil.virtual_memory().available, "is free")
+        return cls(memory_limit, "is allowed by memory_limit")
+
+    def require(self, n_values: float, purpose: str, advice: str) -> None:
+        """Raise, before anything is allocated, unless `n_values` float64 values fit."""
+        if 8 * n_values > self.limit:
+            raise MemoryError(
+                f"{purpose} needs about {_readable(8 * n_values)} of memory, but only "
+                f"{_readable(self.limit)} {self.source}. {advice}"
+            )
+
+
+def _readable(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.3g} MB"

@@ -1,0 +1,55 @@
+"""The interfaces through which engines see data."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from stopwise._types import Array, Indices, Matrix
+
+
+class Features(Protocol):
+    """What a fitted model keeps in order to apply coefficients to new rows."""
+
+    def apply(self, coefs: Array, X: Matrix) -> Array:
+        """Return each coefficient vector's predictions for the rows of X."""
+
+    @property
+    def origin(self) -> Array | None:
+        """The zero row if rows are shifted, since the user's intercept is the prediction there."""
+
+
+class Operator(ABC):
+    """The training rows, as a linear map from coefficients to predictions."""
+
+    #: Whether there is a coefficient for each row, rather than for each column.
+    is_dual: ClassVar[bool]
+    features: Features
+    n_rows: int
+    n_coefs: int
+
+    @abstractmethod
+    def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, by default all."""
+
+    @abstractmethod
+    def adjoint(self, residuals: Array) -> Array:
+        """Return the coefficients of the gradient that these weighted residuals cause."""
+
+    @abstractmethod
+    def mean_row(self, weights: Array) -> Array:
+        """Return the vector whose product with coefficients is their mean prediction."""
+
+    @abstractmethod
+    def squared_distances(self, rows: Indices) -> Array:
+        """Return the squared distances, in feature space, from `rows` to every row."""
+
+
+def require_finite(products: Array) -> Array:
+    """Return products of the data unchanged, unless they have overflowed."""
+    if not np.isfinite(products).all():
+        raise ValueError(
+            "X holds values so large that their products overflow. "
+            "Rescale it, for instance with StandardScaler."
+        )
+    return products

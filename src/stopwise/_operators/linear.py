@@ -1,0 +1,221 @@
+"""Feature matrices, dense or sparse.
+
+An intercept absorbs any shift of a column, so columns far from zero are shifted towards it
+before they are multiplied. That keeps offsets such as timestamps out of every rounding error.
+The shift need not be the mean: engines finish the centring, separately for each fold.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._memory import blocks
+from stopwise._operators.base import Operator, require_finite
+from stopwise._threads import shares, thread_map
+from stopwise._types import Array, Indices, Matrix
+
+_SAMPLE_SIZE = 31
+# Blocks of fewer rows than this leave BLAS adding up results instead of multiplying.
+_GRAM_BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class LinearFeatures:
+    """The columns of X, less `shift`."""
+
+    shift: Array
+
+    @classmethod
+    def of(cls, X: Matrix, weights: Array, *, may_shift: bool) -> "LinearFeatures":
+        """Shift each column that is far from zero by a typical one of its own values.
+
+        A constant column then becomes exactly zero, and a mostly empty one stays sparse.
+        """
+        shift = np.zeros(X.shape[1])
+        if not may_shift:
+            return cls(shift)
+        quantiles = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE
+        sample = X[np.searchsorted(np.cumsum(weights), quantiles * weights.sum())]
+        columns = np.unique(sample.indices) if sparse.issparse(X) else np.arange(X.shape[1])
+        ordered = np.sort(as_dense(sample[:, columns]), axis=0)
+        is_off_zero = (ordered[1] > 0) | (ordered[-2] < 0)
+        shift[columns] = np.where(is_off_zero, ordered[_SAMPLE_SIZE // 2], 0)
+        return cls(shift)
+
+    def operator(self, X: Matrix) -> "LinearOperator":
+        """Wrap the rows of X."""
+        return Sparse(X, self) if sparse.issparse(X) else Dense(X, self)
+
+    def apply(self, coefs: Array, X: Matrix) -> Array:
+        """Return each coefficient vector's predictions for the rows of X."""
+        return self.operator(X).forward(coefs)
+
+    @property
+    def origin(self) -> Array:
+        """The zero row."""
+        return np.zeros((1, len(self.shift)))
+
+
+class LinearOperator(Operator):
+    """Rows with explicit features, and so a coefficient for each column."""
+
+    is_dual = False
+
+    @abstractmethod
+    def take(self, rows: Indices | slice) -> Matrix:
+        """Return shifted rows in float64, possibly as a view of the caller's array."""
+
+    @abstractmethod
+    def copy(self) -> Matrix:
+        """Return all shifted rows in float64, in memory that the caller does not share."""
+
+    @abstractmethod
+    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+        """Return A'A and `others` @ A, where A is `rows` of X, each scaled by its root."""
+
+    def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
+        """Return the weighted sums, over `rows`, of x x' and of [1, targets] x'."""
+        roots = np.sqrt(weights[rows])
+        gram, cross = self._products(rows, roots, np.vstack([roots, targets[:, rows] * roots]))
+        return require_finite(gram), cross
+
+    def mean_row(self, weights: Array) -> Array:
+        """Return the weighted mean of the shifted rows."""
+        return np.asarray(self.adjoint(weights[None])[0])
+
+
+class Dense(LinearOperator):
+    """A dense matrix, read a block at a time and never copied whole."""
+
+    def __init__(self, X: Matrix, features: LinearFeatures) -> None:
+        self.features = features
+        self.n_rows, self.n_coefs = X.shape
+        self._X = X
+        self._shift = features.shift if features.shift.any() else None
+
+    def take(self, rows: Indices | slice) -> Array:
+        """Return shifted rows in float64, possibly as a view of the caller's array."""
+        block = self._X[rows]
+        return np.asarray(block if self._shift is None else block - self._shift, dtype=np.float64)
+
+    def copy(self) -> Array:
+        """Return all shifted rows in float64, in memory that the caller does not share."""
+        return np.subtract(self._X, 0 if self._shift is None else self._shift, dtype=np.float64)
+
+    def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, by default all."""
+        predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
+
+        def fill(block: slice) -> None:
+            predictions[:, block] = coefs @ self.take(block if rows is None else rows[block]).T
+
+        thread_map(fill, blocks(predictions.shape[1], self.n_coefs), self._X.size)
+        return predictions
+
+    def adjoint(self, residuals: Array) -> Array:
+        """Return residuals @ X."""
+
+        def total(share: slice) -> Array:
+            gradient = np.zeros((len(residuals), self.n_coefs))
+            for block in row_blocks[share]:
+                gradient += residuals[:, block] @ self.take(block)
+            return gradient
+
+        row_blocks = list(blocks(self.n_rows, self.n_coefs))
+        return np.asarray(np.sum(thread_map(total, shares(len(row_blocks)), self._X.size), axis=0))
+
+    def squared_distances(self, rows: Indices) -> Array:
+        """Return the squared distances from `rows` to every row."""
+        parts = map(self.take, blocks(self.n_rows, self.n_coefs))
+        norms = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
+        return np.asarray(norms[rows, None] + norms - 2 * self.forward(self.take(rows)))
+
+    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+        def total(share: slice) -> tuple[Array, Array]:
+            gram, cross = np.zeros((width, width)), np.zeros((len(others), width))
+            for start in range(share.start, share.stop, _GRAM_BLOCK_ROWS):
+                block = slice(start, min(start + _GRAM_BLOCK_ROWS, share.stop))
+                scaled = self.take(rows[block])
+                scaled *= roots[block, None]
+                gram += inner_products(scaled.T, scaled.T)
+                cross += others[:, block] @ scaled
+            return gram, cross
+
+        width = self.n_coefs
+        # Gathering rows takes one core, so each thread gathers and multiplies its own.
+        parts = shares(len(rows)) if len(rows) > _GRAM_BLOCK_ROWS else [slice(0, len(rows))]
+        totals = thread_map(total, parts, len(rows) * width)
+        grams, crosses = zip(*totals, strict=True)
+        return sum(grams[1:], grams[0]), sum(crosses[1:], crosses[0])
+
+
+class Sparse(LinearOperator):
+    """A sparse matrix. Only columns that were nearly full anyway are shifted."""
+
+    def __init__(self, X: Matrix, features: LinearFeatures) -> None:
+        self.features = features
+        self.n_rows, self.n_coefs = X.shape
+        self._X = sparse.csr_array(X, dtype=np.float64)
+        if features.shift.any():
+            ones = sparse.csr_array(np.ones((self.n_rows, 1)))
+            self._X = self._X - ones @ sparse.csr_array(features.shift[None])
+
+    @cached_property
+    def _bands(self) -> list[tuple[slice, Matrix]]:
+        """A band of rows for each thread, as SciPy's sparse products use only one."""
+        return [(share, self._X[share]) for share in shares(self.n_rows)]
+
+    def take(self, rows: Indices | slice) -> Matrix:
+        """Return shifted rows, still sparse."""
+        return self._X[rows]
+
+    def copy(self) -> Matrix:
+        """Return all shifted rows, still sparse, in memory that the caller does not share."""
+        return self._X.copy()
+
+    def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, by default all."""
+        columns = np.ascontiguousarray(coefs.T)
+        if rows is not None:
+            return np.asarray(self._X[rows] @ columns).T
+        predictions = np.empty((len(coefs), self.n_rows))
+
+        def fill(band: tuple[slice, Matrix]) -> None:
+            predictions[:, band[0]] = (band[1] @ columns).T
+
+        thread_map(fill, self._bands, self._X.nnz * len(coefs))
+        return predictions
+
+    def adjoint(self, residuals: Array) -> Array:
+        """Return residuals @ X."""
+        work = self._X.nnz * len(residuals)
+        parts = thread_map(lambda band: residuals[:, band[0]] @ band[1], self._bands, work)
+        return np.ascontiguousarray(sum(parts[1:], parts[0]))
+
+    def squared_distances(self, rows: Indices) -> Array:
+        """Return the squared distances from `rows` to every row."""
+        norms = squared_norms(self._X)
+        return np.asarray(norms[rows, None] + norms - 2 * inner_products(self._X[rows], self._X))
+
+    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+        scaled = sparse.diags_array(roots) @ self._X[rows]
+        return inner_products(scaled.T, scaled.T), others @ scaled
+
+
+def as_dense(X: Matrix) -> Array:
+    """Return a dense or sparse matrix as a dense float64 one."""
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+def inner_products(X: Matrix, Z: Matrix) -> Array:
+    """Return X Z' as a dense matrix."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return as_dense(X @ Z.T)
+
+
+def squared_norms(X: Matrix) -> Array:
+    """Return the squared length of each row."""
+    return np.asarray((X * X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X))

@@ -1,0 +1,46 @@
+"""Spreading NumPy work over the cores where BLAS would not: thin, sparse or elementwise."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Below this many operations, starting threads costs more than it saves.
+_WORTH_THREADS = 2_000_000
+# BLAS's thread limit belongs to the process, so only one caller at a time may lower it.
+_in_use = threading.Lock()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def n_threads() -> int:
+    """Return the threads that BLAS may use, so that the user's limits on it bind us too."""
+    return int(min((pool.num_threads for pool in _blas().lib_controllers), default=1))
+
+
+def shares(length: int) -> list[slice]:
+    """Cut `range(length)` into one slice for each thread."""
+    count = max(1, min(n_threads(), length))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
+    """Map `task` over `items` in order, in threads if `work` operations in all justify them."""
+    items = list(items)
+    workers = min(n_threads(), len(items)) if work >= _WORTH_THREADS else 1
+    if workers < 2 or not _in_use.acquire(blocking=False):
+        return [task(item) for item in items]
+    try:
+        with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(task, items))
+    finally:
+        _in_use.release()

@@ -1,0 +1,202 @@
+"""What every schedule offers, in terms of the few things that each must define."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+
+from stopwise._checks import as_steps, check_count, check_number, check_option
+from stopwise._types import Array
+from stopwise.schedules._product import Product
+
+# The largest finite step count. Its products with rates and eigenvalues still fit in a float.
+MAX_STEP = 1e200
+
+
+class Schedule(BaseEstimator, ABC):
+    """The common interface of the schedules, for type annotations and ``isinstance``.
+
+    Schedules print, pickle and clone as scikit-learn estimators do, so a grid search can
+    set ``schedule__rate``. Writing new subclasses is not supported; use `Explicit`.
+    """
+
+    def rates(self, n: int) -> Array:
+        """Return the sizes of the first `n` steps.
+
+        Parameters
+        ----------
+        n : int
+            Number of steps.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        check_count("n", n, at_least=0)
+        self._checked_steps(n)
+        return self._rates(np.arange(1.0, n + 1))
+
+    def elapsed(self, k: ArrayLike) -> Array:
+        """Return the time t_k, the sum of the first `k` step sizes.
+
+        Parameters
+        ----------
+        k : int, math.inf or array-like of them
+            Number of steps.
+
+        Returns
+        -------
+        float or ndarray, shaped as `k`
+        """
+        steps = self._checked_steps(k)
+        return self._elapsed(steps.ravel()).reshape(steps.shape)[()]
+
+    def residual_factor(self, k: ArrayLike, eigenvalues: ArrayLike) -> Array:
+        """Return Φ_k, the share of the initial error that `k` steps leave in each direction.
+
+        Φ_k(s) is the product of ``1 - rate_i * s`` over the steps i = 1, ..., k.
+
+        Parameters
+        ----------
+        k : int, math.inf or array-like of them
+            Number of steps.
+        eigenvalues : float or array-like
+            Curvatures of the objective: eigenvalues of X'X/n, plus any ridge.
+
+        Returns
+        -------
+        float or ndarray of shape ``k.shape + eigenvalues.shape``
+            Infinite where descent overflows, and NaN where it has no limit.
+        """
+        steps = self._checked_steps(k)
+        spectrum = np.asarray(eigenvalues, dtype=np.float64)
+        # A computed zero eigenvalue is as often just below zero as just above.
+        if not np.isfinite(spectrum).all() or np.any(spectrum < -1e-12 * spectrum.max(initial=0)):
+            raise ValueError(f"eigenvalues must be finite and non-negative; got {eigenvalues!r}.")
+        product = self._product(steps.ravel(), np.maximum(spectrum, 0).ravel())
+        return product.value().reshape(steps.shape + spectrum.shape)[()]
+
+    def resolve(self, curvature: float) -> Self:
+        """Return a copy in absolute rates.
+
+        Parameters
+        ----------
+        curvature : float
+            The objective's largest curvature. Relative rates are divided by it.
+
+        Returns
+        -------
+        Schedule
+        """
+        check_number("curvature", curvature, above=0)
+        resolved: Self = clone(self)
+        if self._is_relative:
+            resolved.set_params(**self._absolute_params(float(curvature)))
+        return resolved
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, which are checked as the constructor checks them.
+
+        Parameters
+        ----------
+        **params
+            New values, by name.
+
+        Returns
+        -------
+        self
+        """
+        super().set_params(**params)
+        self.__post_init__()
+        return self
+
+    def __post_init__(self) -> None:
+        """Check the parameters."""
+
+    @property
+    def _n_steps(self) -> float:
+        """The last step."""
+        return math.inf
+
+    @property
+    @abstractmethod
+    def _is_relative(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def _peak(self) -> float:
+        """The largest discrete step, which decides whether descent can overshoot."""
+
+    @abstractmethod
+    def _absolute_params(self, curvature: float) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _rates(self, steps: Array) -> Array: ...
+
+    @abstractmethod
+    def _elapsed(self, steps: Array) -> Array: ...
+
+    @abstractmethod
+    def _product(self, steps: Array, eigenvalues: Array) -> Product:
+        """Return Φ, with a row for each step and a column for each eigenvalue."""
+
+    def _gain(self, steps: Array, eigenvalues: Array) -> Array:
+        """Return G = (1 - Φ) / eigenvalue, which maps the first gradient to the iterate."""
+        is_flat = eigenvalues == 0
+        gain = self._product(steps, eigenvalues).complement() / np.where(is_flat, 1, eigenvalues)
+        if is_flat.any():
+            gain[:, is_flat] = self._elapsed(steps)[:, None]
+        return gain
+
+    def _step_at(self, times: Array) -> Array:
+        """Return the first step by which each time has elapsed, or else the last step."""
+        # Positive floats are ordered as their bits are, so 63 bisections settle any magnitude.
+        low = np.full(times.shape, -1, dtype=np.int64)
+        high = np.full(times.shape, float(min(self._n_steps, MAX_STEP))).view(np.int64)
+        for _ in range(63):
+            middle = high - (high - low) // 2
+            has_elapsed = self._elapsed(np.floor(middle.view(np.float64))) >= times
+            low, high = np.where(has_elapsed, low, middle), np.where(has_elapsed, middle, high)
+        return np.floor(high.view(np.float64))
+
+    def _checked_steps(self, k: ArrayLike) -> Array:
+        if self._is_relative:
+            raise ValueError(
+                f"{self!r} has rates relative to a curvature that it does not know yet. "
+                "Call resolve(curvature) first, or use a fitted model's schedule_."
+            )
+        steps = as_steps(k)
+        self._check_reaches(steps.max(initial=0))
+        return steps
+
+    def _check_reaches(self, step: float) -> None:
+        if step > self._n_steps:
+            raise ValueError(
+                f"Step {step:.15g} is past the end of {self!r}, whose last step is "
+                f"{self._n_steps:.15g}. Stop earlier, or continue it with Chain or Cyclic."
+            )
+
+
+class RateSchedule(Schedule):
+    """A schedule whose first step, `rate`, is also its largest."""
+
+    rate: float
+    relative: bool
+
+    def __post_init__(self) -> None:
+        check_number("rate", self.rate, above=0)
+        check_option("relative", self.relative, (True, False))
+
+    @property
+    def _is_relative(self) -> bool:
+        return self.relative
+
+    @property
+    def _peak(self) -> float:
+        return self.rate
+
+    def _absolute_params(self, curvature: float) -> dict[str, Any]:
+        return {"rate": self.rate / curvature, "relative": False}

@@ -1,0 +1,66 @@
+"""Steps of one size, and their continuous limit."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stopwise._types import Array
+from stopwise.schedules._base import MAX_STEP, RateSchedule
+from stopwise.schedules._product import Product
+
+
+@dataclass(repr=False, eq=False)
+class _Steady(RateSchedule):
+    """Time passes by `rate` at every step."""
+
+    rate: float
+    relative: bool = field(default=False, kw_only=True)
+
+    def _rates(self, steps: Array) -> Array:
+        return np.full(steps.shape, float(self.rate))
+
+    def _elapsed(self, steps: Array) -> Array:
+        return self.rate * steps
+
+    def _step_at(self, times: Array) -> Array:
+        return np.minimum(np.ceil(times / self.rate), MAX_STEP)
+
+
+class Constant(_Steady):
+    """Steps of one size: Φ_k(s) = (1 - rate * s) ** k.
+
+    Parameters
+    ----------
+    rate : float
+        Size of every step.
+    relative : bool, default=False
+        Whether `rate` is a multiple of 1 / curvature.
+
+    Examples
+    --------
+    >>> from stopwise.schedules import Constant
+    >>> Constant(0.5).residual_factor(2, [1.0, 0.0])
+    array([0.25, 1.  ])
+    """
+
+    def _product(self, steps: Array, eigenvalues: Array) -> Product:
+        return Product.one_minus(self.rate * eigenvalues).repeated(steps)
+
+
+class Flow(_Steady):
+    """Gradient flow, observed at equal intervals: Φ_k(s) = exp(-s * rate * k).
+
+    Parameters
+    ----------
+    rate : float
+        Time that passes in one step. Flow is stable at any rate.
+    relative : bool, default=False
+        Whether `rate` is a multiple of 1 / curvature.
+    """
+
+    @property
+    def _peak(self) -> float:
+        return 0.0
+
+    def _product(self, steps: Array, eigenvalues: Array) -> Product:
+        return Product.positive(-self.rate * eigenvalues).repeated(steps)

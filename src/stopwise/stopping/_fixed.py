@@ -1,0 +1,34 @@
+"""Stopping at a step that the user names."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stopwise._engines.model import Blend
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Splits
+from stopwise._types import Array
+from stopwise.stopping._rule import Choice, Request
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Stops at `steps`: one for all targets, or one for each."""
+
+    steps: Array
+    splits: Splits = field(default_factory=Splits)
+
+    def choose(self, path: Path) -> Choice:
+        """Return the steps, or as near to them as the path reaches."""
+        stop, last = np.minimum(self.steps, path.horizon), self.steps.max()
+        if last <= path.horizon:
+            return Choice(stop, np.unique(stop))
+        reached = path.dynamics.time(path.horizon)
+        factor = path.dynamics.time(last) / reached if reached else math.inf
+        shortfall = f"stop={last:.15g} is out of reach, so the model is an earlier iterate"
+        return Choice(stop, np.unique(stop), Request(factor, insists=True), shortfall)
+
+    def blend(self, path: Path, choice: Choice) -> Blend:
+        """Return the iterate itself."""
+        return Blend.single(choice.stop)

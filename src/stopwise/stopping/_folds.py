@@ -1,0 +1,71 @@
+"""Turning scikit-learn's ``cv`` and ``groups`` into weighted folds."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, KFold, check_cv
+
+from stopwise._engines.problem import Fold
+from stopwise._types import Array, Indices, Matrix
+
+
+def make_folds(
+    cv: Any,
+    X: Matrix,
+    y: Array,
+    weights: Array,
+    groups: Any,
+    *,
+    default_count: int,
+    random_state: Any,
+) -> list[Fold]:
+    """Return the folds of a splitter or list of splits, or shuffle the rows into some."""
+    if cv is None or isinstance(cv, Integral):
+        splits = _shuffled(cv, default_count, weights, groups, random_state)
+    else:
+        splits = list(check_cv(cv).split(X, y, groups))
+    rows = np.arange(len(weights))
+    folds = []
+    for number, (train, test) in enumerate(splits, start=1):
+        try:
+            train, test = rows[train], np.unique(rows[test])
+        except IndexError as error:
+            raise ValueError(f"Split {number} of cv does not fit X's {len(rows)} rows.") from error
+        # A row that a split repeats, as the bootstrap does, counts each time.
+        fold_weights = weights * np.bincount(train, minlength=len(rows))
+        if not fold_weights.any():
+            raise ValueError(
+                f"Split {number} of cv has no training row of positive weight. Use other splits."
+            )
+        if test.size:
+            folds.append(Fold(fold_weights / fold_weights.sum(), test))
+    if not any(weights[fold.test].any() for fold in folds):
+        raise ValueError(
+            "cv holds out no row of positive weight. If it is a generator that an earlier fit "
+            "used up, pass a list or a splitter."
+        )
+    return folds
+
+
+def _shuffled(
+    count: Any, default_count: int, weights: Array, groups: Any, random_state: Any
+) -> list[tuple[Indices, Indices]]:
+    """Deal the rows into folds as if those of zero weight were not there."""
+    used = np.flatnonzero(weights)
+    used_groups = None if groups is None else groups[used]
+    available = len(used if groups is None else np.unique(used_groups))
+    if available < 2:
+        raise ValueError("groups holds a single group, but cross-validation needs two or more.")
+    splitter = (KFold if groups is None else GroupKFold)(
+        min(default_count, available) if count is None else count,
+        shuffle=True,
+        random_state=random_state,
+    )
+    labels = np.zeros(len(weights), dtype=np.intp)
+    for label, (_, test) in enumerate(splitter.split(used, groups=used_groups)):
+        labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
+    return [
+        (np.flatnonzero(labels != label), np.flatnonzero(labels == label))
+        for label in range(splitter.n_splits)
+    ]

@@ -1,0 +1,41 @@
+"""The protocol that stopping rules follow."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from stopwise._engines.model import Blend
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Splits
+from stopwise._types import Array
+
+
+@dataclass(frozen=True)
+class Request:
+    """A wish to see `factor` times as much time. If it `insists`, the choice is unsafe without."""
+
+    factor: float
+    insists: bool
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Where to stop, judging by the path so far."""
+
+    stop: Array  # (targets,), or (1,) if shared
+    steps: Array  # the ascending steps that were considered, the stops among them
+    request: Request | None = None
+    shortfall: str | None = None  # what the user should hear if the path goes no further
+
+
+class Rule(Protocol):
+    """A way to choose the model."""
+
+    @property
+    def splits(self) -> Splits:
+        """The held-out predictions that the rule reads."""
+
+    def choose(self, path: Path) -> Choice:
+        """Return the best single steps."""
+
+    def blend(self, path: Path, choice: Choice) -> Blend:
+        """Return the model to hand over, once the choice is final."""
