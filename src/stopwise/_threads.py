@@ -1,5 +1,6 @@
 """Spreading NumPy work over the cores where BLAS would not: thin, sparse or elementwise."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Below this many operations, starting threads costs more than it saves.
+# Below this many operations, waking threads costs more than it saves.
 _WORTH_THREADS = 2_000_000
 # BLAS's thread limit belongs to the process, so only one caller at a time may lower it.
 _in_use = threading.Lock()
@@ -20,6 +21,12 @@ _in_use = threading.Lock()
 @cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(process: int, workers: int) -> ThreadPoolExecutor:
+    """Keep threads between calls, as a product takes milliseconds. A fork needs its own."""
+    return ThreadPoolExecutor(workers, thread_name_prefix="stopwise")
 
 
 def n_threads() -> int:
@@ -36,11 +43,11 @@ def shares(length: int) -> list[slice]:
 def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
     """Map `task` over `items` in order, in threads if `work` operations in all justify them."""
     items = list(items)
-    workers = min(n_threads(), len(items)) if work >= _WORTH_THREADS else 1
+    workers = n_threads() if work >= _WORTH_THREADS and len(items) > 1 else 1
     if workers < 2 or not _in_use.acquire(blocking=False):
         return [task(item) for item in items]
     try:
-        with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
-            return list(pool.map(task, items))
+        with _blas().limit(limits=1):
+            return list(_pool(os.getpid(), workers).map(task, items))
     finally:
         _in_use.release()

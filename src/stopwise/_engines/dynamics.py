@@ -17,6 +17,8 @@ _DEFAULT_RATE = 0.01
 SETTLING_TIME = 40.0
 # Large steps may let the error grow for a while, but past this it costs real descent digits.
 _TOLERABLE_GROWTH = 1e4
+# A rate at the limit of stability must not pass because the curvature was rounded down.
+_ROUNDING = 1 + 1e-9
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class Dynamics:
 
     def _check_stable(self) -> None:
         """Raise if descent amplifies the error of any fit or refit."""
-        if self.schedule._peak * (self.top + self.ridge) < 2:
+        if self.schedule._peak * (self.top + self.ridge) * _ROUNDING < 2:
             return
         growth = self._largest_factors(self.grid(min(self.last_step, MAX_STEP), per_decade=4))
         if not (growth[-1] < 1 and growth.max() < _TOLERABLE_GROWTH):
@@ -132,5 +134,6 @@ class Dynamics:
     def _largest_factors(self, steps: Array) -> Array:
         """Return the largest |Φ_k| over the curvatures at which a step can overshoot."""
         lowest = max(1 / self.schedule._peak, self.ridge)
-        product = self.schedule._product(steps, np.linspace(lowest, self.curvature, 257))
+        curvatures = np.linspace(lowest, self.curvature * _ROUNDING, 257)
+        product = self.schedule._product(steps, curvatures)
         return np.asarray(np.abs(product.value()).max(axis=1))

@@ -10,6 +10,18 @@ from stopwise._types import Array, Mask
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+def check_semidefinite(eigenvalues: Array, scale: float) -> float:
+    """Return the most negative eigenvalue, or zero, unless it is too large to be rounding."""
+    lowest = float(eigenvalues.min(initial=0))
+    if lowest < -1e-6 * scale:
+        raise ValueError(
+            f"The kernel matrix is indefinite: it has an eigenvalue of {lowest / scale:.3g} times "
+            "its norm, so gradient descent on it diverges. Use a positive semidefinite kernel, "
+            "or clip the matrix's negative eigenvalues to zero."
+        )
+    return lowest
+
+
 @dataclass(frozen=True)
 class Precision:
     """Which computed eigenvalues are really zero, and for how long the rest give good iterates.
@@ -23,13 +35,7 @@ class Precision:
     @classmethod
     def of(cls, eigenvalues: Array, scale: float, may_be_null: Mask | bool = True) -> "Precision":
         """Judge the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
-        lowest = float(eigenvalues.min(initial=0))
-        if lowest < -1e-6 * scale:
-            raise ValueError(
-                f"The kernel matrix is indefinite: it has an eigenvalue of {lowest:.3g}, so "
-                "gradient descent on it diverges. Use a positive semidefinite kernel, or clip "
-                "the matrix's negative eigenvalues to zero."
-            )
+        lowest = check_semidefinite(eigenvalues, scale)
         # A negative eigenvalue shows the rounding of a matrix that was made in lower precision.
         noise = max(64 * EPSILON * scale, -2 * lowest)
         is_noise = eigenvalues <= noise

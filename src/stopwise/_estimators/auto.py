@@ -1,8 +1,10 @@
 """What "auto" means: the engine and rule for each kind and shape of input.
 
-The thresholds are where the methods' times cross in `python -m benchmarks crossover`.
+The thresholds follow `python -m benchmarks crossover`. Leave-one-out and decompositions get the
+benefit of a factor of two or so: they hold out less, and cost the same for any spectrum.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -20,14 +22,19 @@ class Shape:
     targets: int
 
     @property
-    def side(self) -> int:
-        """The side of the matrix that the spectral engine decomposes."""
-        return min(self.rows, self.columns)
-
-    @property
     def cells(self) -> int:
         """The size of the data if it were dense."""
         return self.rows * self.columns
+
+    @property
+    def aspect(self) -> float:
+        """The longer side over the shorter."""
+        return max(self.rows / self.columns, self.columns / self.rows)
+
+    def outgrows(self, side: int) -> bool:
+        """Say whether decomposing is too slow, given the largest `side` worth it for one target."""
+        # The Krylov engine's cost grows with the targets, while a decomposition serves them all.
+        return min(self.rows, self.columns) > min(side * math.sqrt(self.targets), 12_000)
 
 
 class Method(NamedTuple):
@@ -46,15 +53,16 @@ _KERNEL_KRYLOV = Method("krylov", "cv", folds=3)
 
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
-    # The Krylov engine's cost grows with the targets; a decomposition serves them all.
-    (lambda s: s.kind == "kernel" and s.side > min(2_000 * s.targets**0.5, 12_000), _KERNEL_KRYLOV),
-    (lambda s: s.kind == "sparse" and s.side > min(1_500 * s.targets**0.5, 12_000), _KRYLOV),
+    (lambda s: s.kind == "kernel" and s.outgrows(1_500), _KERNEL_KRYLOV),
+    (lambda s: s.kind == "sparse" and s.outgrows(1_000), _KRYLOV),
+    # An ill-conditioned wide matrix is factorised densely, so it must be small enough for that.
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.cells > 1e8, _KRYLOV),
-    (lambda s: s.kind == "dense" and s.side > min(5_000 * s.targets**0.5, 12_000), _KRYLOV),
+    # The longer the other side, the more a pass over the data costs beside a decomposition.
+    (lambda s: s.kind == "dense" and s.outgrows(2_500 if s.aspect < 5 else 6_000), _KRYLOV),
     # Leave-one-out keeps about a hundred numbers for each row and target.
     (lambda s: s.rows * s.targets > 50_000, _FOLD_SPECTRA),
     # With this many rows for each column, folds choose as well, from one pass over the data.
-    (lambda s: s.rows > 2_000 and s.rows > 20 * s.columns, _FOLD_SPECTRA),
+    (lambda s: s.rows > 2_000 and s.rows > 10 * s.columns, _FOLD_SPECTRA),
     (lambda s: True, _LEAVE_ONE_OUT),
 ]
 

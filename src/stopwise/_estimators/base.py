@@ -11,22 +11,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_count, check_number, check_option
-from stopwise._engines.problem import Problem, Splits, Validation
-from stopwise._estimators.auto import Kind, Method, Shape, choose_method
+from stopwise._engines.problem import Problem
+from stopwise._estimators.auto import Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
-from stopwise._estimators.fitted_path import FittedPath, Layout, target_steps
-from stopwise._estimators.inputs import Schema, by_target, group_labels, normalised_weights
+from stopwise._estimators.fitted_path import FittedPath, Layout
+from stopwise._estimators.inputs import Sample, Schema
 from stopwise._estimators.replicates import warn_if_replicated
+from stopwise._estimators.rules import Stopping
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._types import Array, Matrix
 from stopwise.schedules import Schedule
-from stopwise.stopping._fixed import Fixed
-from stopwise.stopping._folds import make_folds
-from stopwise.stopping._held_out import LeastHeldOutError
-from stopwise.stopping._rule import Rule
-
-_MOST_TARGETS_AVERAGED = 10
 
 
 class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
@@ -46,7 +41,8 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     verbose: bool
 
     @abstractmethod
-    def _kind(self, X: Matrix) -> Kind: ...
+    def _shape(self, sample: Sample) -> Shape:
+        """Return the kind and size of the problem."""
 
     @abstractmethod
     def _operator(
@@ -92,44 +88,37 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         """
         self._check_params()
         schema = Schema(type(self)())
-        rows, labels = schema.labelled(X, y, reset=True)
-        targets, weights = by_target(labels), normalised_weights(sample_weight, len(labels))
-        groups = group_labels(groups, len(labels))
-        validation = schema.validation(X_val, y_val, len(targets))
-        kind = self._kind(rows)
-        shape = Shape(kind, len(labels), rows.shape[kind != "kernel"], len(targets))
-        method = choose_method(shape, self.engine, self._rule_name(groups, validation))
-        rule = self._rule(method, rows, labels, weights, groups, validation)
+        sample = schema.sample(X, y, sample_weight, groups, X_val, y_val)
+        shape, stopping = self._shape(sample), self._stopping()
+        method = choose_method(shape, self.engine, stopping.rule_name(sample))
+        rule = stopping.rule(method, sample)
         start = None if coef_init is None else self._start(coef_init, shape)
 
         self._report(f"{method.engine} engine, stop by {method.rule}")
         budget = Budget.of(self.memory_limit)
-        operator, attributes = self._operator(rows, weights, budget)
-        problem = Problem(operator, targets, weights, self.fit_intercept, self.ridge, start, budget)
-        path, choice = descend(
-            problem, method.engine, rule, self.schedule, self._max_steps, self._report
+        operator, attributes = self._operator(sample.X, sample.weights, budget)
+        problem = Problem(
+            operator, sample.targets, sample.weights, self.fit_intercept, self.ridge, start, budget
         )
-        blend = rule.blend(path, choice)
-        is_shuffled = method.rule == "cv" and groups is None and not hasattr(self.cv, "split")
-        if method.rule == "loo" or (is_shuffled and not np.iterable(self.cv)):
+        path, choice = descend(
+            problem, method.engine, rule, self.schedule, stopping.max_steps, self._report
+        )
+        if stopping.assumes_independent_rows(method, sample):
             warn_if_replicated(problem)
+        blend = rule.blend(path, choice)
+        model, held_out = path.model(blend), path.held_out_predictions(blend)
 
-        # Nothing below can fail, so a fit that does leaves the earlier one whole.
+        # Attributes change only now, so a fit that fails leaves the earlier one whole.
         vars(self).pop("feature_names_in_", None)
         vars(self).update(schema.attributes | attributes)
-        self._layout = Layout(schema, labels.ndim == 1, operator.is_dual, rows.dtype)
-        self._blend, self._model = blend, path.model(blend)
-        is_one_stop = labels.ndim == 1 or len(choice.stop) < len(targets) or not self.per_target
-        self.stop_ = (
-            _as_count(choice.stop[0]) if is_one_stop and len(choice.stop) == 1 else choice.stop
-        )
+        self._layout = Layout(schema, sample.y.shape[1:], operator.is_dual, sample.X.dtype)
+        self._blend, self._model = blend, model
+        per_target = self.per_target if method.rule != "fixed" else np.ndim(self.stop) > 0
+        self.stop_ = self._layout.stop(choice.stop, per_target=per_target)
         self.path_ = FittedPath(path, choice.steps, self._layout)
-        self.held_out_predictions_ = self._layout.per_target(path.held_out_predictions(blend))
-        self.schedule_, self.engine_, self.rule_ = (
-            path.dynamics.schedule,
-            method.engine,
-            method.rule,
-        )
+        self.held_out_predictions_ = self._layout.per_target(held_out)
+        self.schedule_ = path.dynamics.schedule
+        self.engine_, self.rule_ = method.engine, method.rule
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating]:
@@ -163,13 +152,20 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         return self._layout.per_target(weights)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
         return tags
 
-    @property
-    def _max_steps(self) -> float:
-        return math.inf if self.max_steps is None else float(self.max_steps)
+    def _stopping(self) -> Stopping:
+        return Stopping(
+            stop=self.stop,
+            cv=self.cv,
+            schedule=self.schedule,
+            average=self.average,
+            per_target=self.per_target,
+            max_steps=float(self.max_steps or math.inf),
+            random_state=self.random_state,
+        )
 
     def _check_params(self) -> None:
         check_option("engine", self.engine, ["auto", *ENGINES])
@@ -187,69 +183,6 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
                 f"got {self.schedule!r}."
             )
 
-    def _rule_name(self, groups: Any, validation: Validation | None) -> str:
-        """Return the rule that `stop` names or the other arguments imply, else "auto"."""
-        if not isinstance(self.stop, str):
-            return "fixed"
-        check_option("stop, if not a step count,", self.stop, ["auto", "loo", "cv", "validation"])
-        given = {"cv": self.cv, "groups": groups, "X_val": validation}
-        name = self.stop
-        for argument, rule in {"cv": "cv", "groups": "cv", "X_val": "validation"}.items():
-            if given[argument] is not None:
-                name = rule if name == "auto" else name
-                if name != rule:
-                    raise ValueError(
-                        f"{argument} is for stop={rule!r}, but this fit would use stop={name!r} "
-                        "and ignore it. Give one way of holding rows out."
-                    )
-        if name == "validation" and validation is None:
-            raise ValueError("stop='validation' needs X_val and y_val as arguments of fit.")
-        return name
-
-    def _rule(
-        self,
-        method: Method,
-        X: Matrix,
-        y: Array,
-        weights: Array,
-        groups: Any,
-        validation: Validation | None,
-    ) -> Rule:
-        n_targets = y.size // len(y)
-        if method.rule == "fixed":
-            return self._fixed_rule(n_targets)
-        if method.rule == "validation":
-            splits = Splits(validation=validation)
-        elif np.count_nonzero(weights) < 2:
-            raise ValueError(
-                "No row can be held out of 1 sample of positive weight. "
-                "Give more rows, a validation set, or a step count as stop."
-            )
-        elif method.rule == "loo":
-            splits = Splits(leave_one_out=True)
-        else:
-            options = {"default_count": method.folds, "random_state": self.random_state}
-            splits = Splits(make_folds(self.cv, X, y, weights, groups, **options))
-        average = n_targets <= _MOST_TARGETS_AVERAGED if self.average == "auto" else self.average
-        return LeastHeldOutError(splits, self.per_target, bool(average))
-
-    def _fixed_rule(self, n_targets: int) -> Fixed:
-        steps = target_steps(self.stop, "stop", n_targets)
-        if self.average not in ("auto", False):
-            raise ValueError(
-                "average=True weighs iterates by their held-out error, which a fixed stop does "
-                "not compute. Use stop='auto', with max_steps to bound it."
-            )
-        if steps.max() > self._max_steps:
-            raise ValueError(f"stop={self.stop!r} is past max_steps={self.max_steps!r}.")
-        if self.schedule is not None:
-            self.schedule._check_reaches(steps.max())
-        return Fixed(steps)
-
     def _report(self, message: str) -> None:
         if self.verbose:
             print(f"[{type(self).__name__}] {message}", flush=True)
-
-
-def _as_count(step: float) -> float:
-    return int(step) if math.isfinite(step) else math.inf

@@ -1,5 +1,6 @@
 """The path as users see it: their shapes, their dtype, and checked arguments."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stopwise._checks import as_steps
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Path
-from stopwise._estimators.inputs import Schema
+from stopwise._estimators.inputs import Schema, target_steps
 from stopwise._types import Array
 
 
@@ -19,13 +19,24 @@ class Layout:
     """Converts the engines' (targets, ...) float64 arrays to what scikit-learn's users expect."""
 
     schema: Schema
-    is_single_target: bool  # whether y was one-dimensional
+    target_shape: tuple[int, ...]  # of one row of y
     is_dual: bool
     dtype: np.dtype[Any]
+
+    @property
+    def is_single_target(self) -> bool:
+        """Whether y was one-dimensional."""
+        return not self.target_shape
 
     def per_target(self, values: Array) -> Array:
         """Move the axis of targets last, or drop it for a one-dimensional y."""
         return values[0] if self.is_single_target else values.T
+
+    def stop(self, steps: Array, *, per_target: bool) -> Any:
+        """Return one stop as a Python number, or one for each target as an array."""
+        if len(steps) > 1 or (per_target and not self.is_single_target):
+            return np.broadcast_to(steps, self.target_shape).copy()
+        return int(steps[0]) if math.isfinite(steps[0]) else math.inf
 
     def coef(self, model: Model) -> NDArray[np.floating]:
         """Return coefficients shaped as `Ridge` or `KernelRidge` shapes them."""
@@ -134,14 +145,3 @@ class FittedPath:
                 f"because {self._path.limit.value}."
             )
         return Blend.single(steps)
-
-
-def target_steps(k: Any, name: str, n_targets: int) -> Array:
-    """Return one step as shape (1,), or one for each target."""
-    steps = as_steps(k, name)
-    if steps.shape not in [(), (n_targets,)]:
-        raise ValueError(
-            f"{name} must be one step, or one for each of the {n_targets} target(s); "
-            f"got shape {steps.shape}."
-        )
-    return np.atleast_1d(steps)

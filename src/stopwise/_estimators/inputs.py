@@ -1,5 +1,6 @@
 """Checking and converting the arrays that users pass to `fit` and `predict`."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,34 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from stopwise._checks import as_steps
 from stopwise._engines.problem import Validation
 from stopwise._types import Array, Matrix
 
 _FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-# Squares of targets outside this range overflow or vanish.
-_TARGET_RANGE = 1e-140, 1e140
+# Fits multiply up to six such magnitudes, which must neither overflow nor vanish.
+_SMALLEST, _LARGEST = 1e-50, 1e50
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The checked data of one call to `fit`."""
+
+    X: Matrix
+    y: Array  # shaped as the user gave it
+    weights: Array  # summing to one
+    groups: Any
+    validation: Validation | None
+
+    @property
+    def targets(self) -> Array:
+        """The targets as (targets, rows)."""
+        return _by_target(self.y)
+
+    @property
+    def n_targets(self) -> int:
+        """The number of targets."""
+        return self.y.size // len(self.y)
 
 
 class Schema:
@@ -31,40 +54,48 @@ class Schema:
         """The fitted attributes that describe the columns."""
         return {name: value for name, value in vars(self._holder).items() if name.endswith("_in_")}
 
-    def labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
-        """Return checked rows, and a float64 copy of their targets."""
-        X, y = validate_data(self._holder, X, y, reset=reset, multi_output=True, **_FORMATS)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
-        largest = np.abs(y).max(axis=0)
-        if np.any((largest > _TARGET_RANGE[1]) | ((largest > 0) & (largest < _TARGET_RANGE[0]))):
-            raise ValueError("y is so large or so small that it cannot be squared. Rescale it.")
-        return _canonical(X), y
+    def sample(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any
+    ) -> Sample:
+        """Check the training data, and learn its columns."""
+        X, y = self._labelled(X, y, reset=True)
+        weights, groups = _normalised_weights(sample_weight, len(y)), _group_labels(groups, len(y))
+        return Sample(X, y, weights, groups, self._validation(X_val, y_val, y.size // len(y)))
 
     def rows(self, X: Any) -> Matrix:
         """Return checked rows to predict for."""
         return _canonical(validate_data(self._holder, X, reset=False, **_FORMATS))
 
-    def validation(self, X_val: Any, y_val: Any, n_targets: int) -> Validation | None:
+    def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
+        """Return checked rows, and a float64 copy of their targets."""
+        X, y = validate_data(self._holder, X, y, reset=reset, multi_output=True, **_FORMATS)
+        y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
+        _check_magnitude("y", np.abs(y).max(axis=0))
+        X = _canonical(X)
+        _check_magnitude("X", abs(X[:: 1 + len(y) // 100]).max())
+        return X, y
+
+    def _validation(self, X_val: Any, y_val: Any, n_targets: int) -> Validation | None:
         """Return the user's validation set, if there is one."""
         if X_val is None and y_val is None:
             return None
         if X_val is None or y_val is None:
             raise ValueError("A validation set needs both X_val and y_val.")
         try:
-            X, y = self.labelled(X_val, y_val, reset=False)
+            X, y = self._labelled(X_val, y_val, reset=False)
         except ValueError as error:
             raise ValueError(f"In X_val and y_val: {error}") from None
-        if len(targets := by_target(y)) != n_targets:
+        if len(targets := _by_target(y)) != n_targets:
             raise ValueError(f"y_val has {len(targets)} target(s), but y has {n_targets}.")
         return Validation(X, targets)
 
 
-def by_target(y: Array) -> Array:
+def _by_target(y: Array) -> Array:
     """Return (rows,) or (rows, targets) values as (targets, rows)."""
     return np.ascontiguousarray(y.reshape(len(y), -1).T)
 
 
-def normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
+def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     """Return row weights that sum to one."""
     given = 1 if sample_weight is None else sample_weight
     if np.isscalar(given):
@@ -85,7 +116,7 @@ def normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-def group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
+def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
     """Return checked group labels, if there are any."""
     if groups is None:
         return None
@@ -97,6 +128,17 @@ def group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
     return labels
 
 
+def target_steps(k: Any, name: str, n_targets: int) -> Array:
+    """Return one step as shape (1,), or one for each target."""
+    steps = as_steps(k, name)
+    if steps.shape not in [(), (n_targets,)]:
+        raise ValueError(
+            f"{name} must be one step, or one for each of the {n_targets} target(s); "
+            f"got shape {steps.shape}."
+        )
+    return np.atleast_1d(steps)
+
+
 def starting_coefs(coefs: ArrayLike, n_targets: int, n_coefs: int, *, targets_last: bool) -> Array:
     """Return a copy of `coef_init` as (targets, coefs). One vector serves all targets."""
     start = check_array(coefs, ensure_2d=False, dtype=np.float64, input_name="coef_init")
@@ -106,6 +148,15 @@ def starting_coefs(coefs: ArrayLike, n_targets: int, n_coefs: int, *, targets_la
             f"coef_init must have shape {(n_coefs,)} or {full_shape}; got {start.shape}."
         )
     return np.broadcast_to(start.T if targets_last else start, (n_targets, n_coefs)).copy()
+
+
+def _check_magnitude(name: str, largest: ArrayLike) -> None:
+    largest = np.asarray(largest, dtype=np.float64)
+    if np.any((largest > _LARGEST) | ((largest > 0) & (largest < _SMALLEST))):
+        raise ValueError(
+            f"{name} is so large or so small that its products overflow or vanish. "
+            f"Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+        )
 
 
 def _canonical(X: Matrix) -> Matrix:

@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_number, check_option
-from stopwise._estimators.auto import Kind, Shape
+from stopwise._estimators.auto import Shape
 from stopwise._estimators.base import BaseStopRegressor
 from stopwise._estimators.docstrings import with_shared_sections
-from stopwise._estimators.inputs import starting_coefs
+from stopwise._estimators.inputs import Sample, starting_coefs
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.gram import CallableFeatures, KernelFeatures, PrecomputedFeatures
@@ -121,8 +121,8 @@ class KernelStopRegressor(BaseStopRegressor):
         if not isinstance(self.kernel_params, Mapping | None):
             raise ValueError(f"kernel_params must be a dict or None; got {self.kernel_params!r}.")
 
-    def _kind(self, X: Matrix) -> Kind:
-        return "kernel"
+    def _shape(self, sample: Sample) -> Shape:
+        return Shape("kernel", len(sample.y), len(sample.y), sample.n_targets)
 
     def _operator(
         self, X: Matrix, weights: Array, budget: Budget

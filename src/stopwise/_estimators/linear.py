@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from stopwise._estimators.auto import Kind, Shape
 from stopwise._estimators.base import BaseStopRegressor
 from stopwise._estimators.docstrings import with_shared_sections
-from stopwise._estimators.inputs import starting_coefs
+from stopwise._estimators.inputs import Sample, starting_coefs
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.linear import LinearFeatures
@@ -85,8 +85,10 @@ class StopRegressor(BaseStopRegressor):
         check_is_fitted(self)
         return self._layout.coef(self._model)
 
-    def _kind(self, X: Matrix) -> Kind:
-        return "sparse" if sparse.issparse(X) else "dense"
+    def _shape(self, sample: Sample) -> Shape:
+        n_rows, n_columns = sample.X.shape
+        kind: Kind = "sparse" if sparse.issparse(sample.X) else "dense"
+        return Shape(kind, n_rows, n_columns, sample.n_targets)
 
     def _operator(
         self, X: Matrix, weights: Array, budget: Budget

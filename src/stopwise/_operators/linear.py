@@ -18,6 +18,7 @@ from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
 _SAMPLE_SIZE = 31
+_FACTORISING_ERROR = 1e-12
 # Blocks of fewer rows than this leave BLAS adding up results instead of multiplying.
 _GRAM_BLOCK_ROWS = 2048
 
@@ -63,6 +64,20 @@ class LinearOperator(Operator):
     """Rows with explicit features, and so a coefficient for each column."""
 
     is_dual = False
+    features: LinearFeatures
+
+    def __init__(self, X: Matrix, features: LinearFeatures) -> None:
+        self.features = features
+        self.n_rows, self.n_coefs = X.shape
+        self._epsilon = float(np.finfo(X.dtype).eps)
+
+    def noise(self, lengths: Array) -> Array:
+        """Return the rounding in columns of these shifted lengths: ours, and the input's own.
+
+        A combination of columns that is no longer than its noise is an exact dependence.
+        """
+        magnitudes = lengths + np.abs(self.features.shift)
+        return _FACTORISING_ERROR * lengths + self._epsilon * magnitudes
 
     @abstractmethod
     def take(self, rows: Indices | slice) -> Matrix:
@@ -91,8 +106,7 @@ class Dense(LinearOperator):
     """A dense matrix, read a block at a time and never copied whole."""
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
-        self.features = features
-        self.n_rows, self.n_coefs = X.shape
+        super().__init__(X, features)
         self._X = X
         self._shift = features.shift if features.shift.any() else None
 
@@ -156,8 +170,7 @@ class Sparse(LinearOperator):
     """A sparse matrix. Only columns that were nearly full anyway are shifted."""
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
-        self.features = features
-        self.n_rows, self.n_coefs = X.shape
+        super().__init__(X, features)
         self._X = sparse.csr_array(X, dtype=np.float64)
         if features.shift.any():
             ones = sparse.csr_array(np.ones((self.n_rows, 1)))

@@ -109,7 +109,7 @@ class Schedule(BaseEstimator, ABC):
         -------
         self
         """
-        super().set_params(**params)
+        super().set_params(**params)  # type: ignore[no-untyped-call]
         self.__post_init__()
         return self
 

@@ -64,7 +64,7 @@ class Cosine(DecayingSchedule):
 
     def _elapsed(self, steps: Array) -> Array:
         swing = self._cosine_sums(steps, _HARMONICS[:1])[:, 0]
-        return (steps * (self.rate + self.floor) + swing * (self.rate - self.floor)) / 2
+        return np.asarray(steps * (self.rate + self.floor) + swing * (self.rate - self.floor)) / 2
 
     def _series_applies(self, done: int, eigenvalues: Array) -> Mask:
         return self.rate * eigenvalues <= _SERIES_RADIUS
@@ -84,4 +84,4 @@ class Cosine(DecayingSchedule):
         turns = harmonics / (2 * self._n_steps)
         turns -= np.round(turns)
         k = steps[:, None]
-        return k * np.sinc(k * turns) / np.sinc(turns) * np.cos(np.pi * (k - 1) * turns)
+        return np.asarray(k * np.sinc(k * turns) / np.sinc(turns) * np.cos(np.pi * (k - 1) * turns))

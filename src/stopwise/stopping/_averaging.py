@@ -33,7 +33,7 @@ def _simplex_minimum(gram: Array, best: int) -> Array:
     """Minimise w' gram w over non-negative w that sum to one. `best` is the best single entry."""
     if gram[best, best] <= 1e-12 * gram.max():
         # The fit is exact as far as a Gram matrix can tell.
-        return np.eye(len(gram))[best]
+        return np.eye(1, len(gram), best).ravel()
     values, vectors = np.linalg.eigh(gram / gram[best, best])
     root = vectors.T * np.sqrt(np.maximum(values, 0))[:, None]
     # The objective is homogeneous, so penalising sum - 1 changes the solution's scale alone.

@@ -10,6 +10,11 @@ from stopwise._engines.problem import Fold
 from stopwise._types import Array, Indices, Matrix
 
 
+def is_shuffled(cv: Any) -> bool:
+    """Say whether `cv` leaves it to us to deal the rows into folds."""
+    return cv is None or isinstance(cv, Integral)
+
+
 def make_folds(
     cv: Any,
     X: Matrix,
@@ -21,7 +26,7 @@ def make_folds(
     random_state: Any,
 ) -> list[Fold]:
     """Return the folds of a splitter or list of splits, or shuffle the rows into some."""
-    if cv is None or isinstance(cv, Integral):
+    if is_shuffled(cv):
         splits = _shuffled(cv, default_count, weights, groups, random_state)
     else:
         splits = list(check_cv(cv).split(X, y, groups))
@@ -54,10 +59,10 @@ def _shuffled(
     """Deal the rows into folds as if those of zero weight were not there."""
     used = np.flatnonzero(weights)
     used_groups = None if groups is None else groups[used]
-    available = len(used if groups is None else np.unique(used_groups))
+    available = len(used if groups is None else np.unique(groups[used]))
     if available < 2:
         raise ValueError("groups holds a single group, but cross-validation needs two or more.")
-    splitter = (KFold if groups is None else GroupKFold)(
+    splitter: Any = (KFold if groups is None else GroupKFold)(
         min(default_count, available) if count is None else count,
         shuffle=True,
         random_state=random_state,

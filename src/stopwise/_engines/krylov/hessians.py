@@ -28,6 +28,13 @@ class Hessians:
     def _centring(self) -> Array:
         return self.problem.centring(self.weights)
 
+    @cached_property
+    def centred_away(self) -> Array:
+        """The squared length of each fit's mean row, which the products' rounding still feels."""
+        operator = self.problem.operator
+        products = operator.forward(operator.adjoint(self._centring))
+        return np.asarray(np.abs(np.vecdot(products, self._centring)))
+
     def coefs(self, vectors: Array) -> Array:
         """Return the coefficients that (block rows, any number, dimension) vectors stand for."""
         if not self.problem.operator.is_dual:
@@ -39,7 +46,7 @@ class Hessians:
     def predictions(self, vectors: Array) -> Array:
         """Return each vector's centred predictions for every row, held-out ones included."""
         predictions = self.problem.operator.forward(self.coefs(vectors[:, None])[:, 0])
-        predictions -= np.einsum("ij,ij->i", predictions, self._centring)[:, None]
+        predictions -= np.vecdot(predictions, self._centring)[:, None]
         return predictions
 
     def gradients(self, residuals: Array) -> Array:

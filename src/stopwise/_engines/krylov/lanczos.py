@@ -97,8 +97,8 @@ class Lanczos:
             self._coupling = np.pad(self._coupling, extra)
 
 
-def top_eigenvalues(multiply: Callable[[Array], Array], count: int, dimension: int) -> Array:
-    """Return the largest eigenvalue of each of `count` operators."""
+def extreme_eigenvalues(multiply: Callable[[Array], Array], count: int, dimension: int) -> Array:
+    """Return, for each of `count` operators, a bound on its lowest eigenvalue and its highest."""
     # The first gradient could miss the top eigenvector; a fixed pseudo-random start will not.
     start = np.random.default_rng(0).standard_normal(dimension)
     lanczos = Lanczos(multiply, np.tile(start, (count, 1)))
@@ -107,4 +107,4 @@ def top_eigenvalues(multiply: Callable[[Array], Array], count: int, dimension: i
         pairs = [lanczos.ritz(index) for index in range(count)]
         # A Ritz value's error is about the square of its residual.
         if all(abs(p.residuals[-1]) <= 1e-5 * np.abs(p.values).max() for p in pairs):
-            return np.array([max(pair.values[-1], 0) for pair in pairs])
+            return np.array([pair.values[[0, -1]] for pair in pairs])

@@ -8,11 +8,11 @@ import numpy as np
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion
 from stopwise._engines.krylov.hessians import Hessians
-from stopwise._engines.krylov.lanczos import Lanczos, Ritz, top_eigenvalues
+from stopwise._engines.krylov.lanczos import Lanczos, Ritz, extreme_eigenvalues
 from stopwise._engines.model import Trajectory
 from stopwise._engines.path import HeldOut, Limit, Path
-from stopwise._engines.precision import EPSILON, Precision
-from stopwise._engines.problem import Problem, Splits
+from stopwise._engines.precision import EPSILON, Precision, check_semidefinite
+from stopwise._engines.problem import Fold, Problem, Splits
 from stopwise._types import Array
 
 _TOLERANCE = 5e-7
@@ -38,13 +38,11 @@ class KrylovRun:
         self._problem, self._splits = problem, splits
         self._fits = np.array([problem.weights, *(fold.weights for fold in splits.folds)])
         self._n_targets = len(problem.targets)
-        self._require_memory(_FIRST_SIZE)
-        self.top = self._top_of(self._fits[:1])
+        first_size = min(_FIRST_SIZE, problem.operator.n_rows + 2)
+        self._require_memory(first_size)
+        self._centred_away = Hessians(problem, self._fits).centred_away
         self._mean_row = problem.operator.mean_row(problem.centring(problem.weights))
-        mean_square = self._mean_row @ (
-            problem.weights if problem.operator.is_dual else self._mean_row
-        )
-        self._scale = self.top + abs(float(mean_square))
+        self.top = self._top_of(self._fits[:1])
 
         self._hessians = Hessians(problem, np.repeat(self._fits, self._n_targets, axis=0))
         residuals = np.vstack([problem.residuals(weights) for weights in self._fits])
@@ -52,9 +50,9 @@ class KrylovRun:
         if (pull := problem.ridge_pull) is not None:
             gradients -= np.tile(pull, (len(self._fits), 1))
         # For each fold, the held-out predictions of each basis vector: a by-product of Lanczos.
-        self._images: list[list[Array]] = [[] for _ in splits.folds]
+        self._images: list[tuple[Fold, list[Array]]] = [(fold, []) for fold in splits.folds]
         self._lanczos = Lanczos(self._multiply, gradients)
-        self._lanczos.advance(_FIRST_SIZE)
+        self._lanczos.advance(first_size)
         self._is_limited_by_basis = True
 
     def exact_top(self) -> float:
@@ -65,7 +63,7 @@ class KrylovRun:
         """Return the path as far as the bases resolve it."""
         problem = self._problem
         count = len(self._hessians.weights)
-        replays = [self._replay(self._lanczos.ritz(index), dynamics) for index in range(count)]
+        replays = [self._replay(index, dynamics) for index in range(count)]
         shortest = min(replays, key=lambda replay: replay.resolved)
         settled = max(replay.settled for replay in replays)
         self._is_limited_by_basis = (
@@ -82,7 +80,7 @@ class KrylovRun:
             basis @ self._mean_row[:, None],
         )
         held_out = []
-        for number, (fold, images) in enumerate(zip(self._splits.folds, self._images), start=1):
+        for number, (fold, images) in enumerate(self._images, start=1):
             stacked = np.reshape(images, (-1, self._n_targets, len(fold.test))).swapaxes(0, 1)
             change = _expansion(replays[self._of_fit(number)], stacked)
             change = change.compressed(dynamics, min(settled, shortest.resolved))
@@ -114,22 +112,23 @@ class KrylovRun:
 
     def _multiply(self, vectors: Array) -> Array:
         predictions = self._hessians.predictions(vectors)
-        for number, (fold, images) in enumerate(zip(self._splits.folds, self._images), start=1):
+        for number, (fold, images) in enumerate(self._images, start=1):
             images.append(predictions[self._of_fit(number), fold.test])
         return self._hessians.gradients(predictions)
 
-    def _replay(self, ritz: Ritz, dynamics: Dynamics) -> _Replay:
+    def _replay(self, index: int, dynamics: Dynamics) -> _Replay:
         """Find how far one recurrence is accurate.
 
         The replayed iterate takes true steps but for a small force along the next basis
         vector. Descent amplifies no error, so the error is at most that force times the time.
         """
+        ritz = self._lanczos.ritz(index)
+        scale = np.abs(ritz.values).max(initial=self.top)
+        scale += self._centred_away[index // self._n_targets]
         # A gradient has no part in the null space of X, so a faint direction that it does
         # push is real. Dual residuals do have such a part, which predicts nothing.
         is_faint = np.abs(ritz.amplitudes) <= 1e-12 * np.linalg.norm(ritz.amplitudes)
-        precision = Precision.of(
-            ritz.values, self._scale, self._problem.operator.is_dual | is_faint
-        )
+        precision = Precision.of(ritz.values, scale, self._problem.operator.is_dual | is_faint)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
@@ -140,7 +139,7 @@ class KrylovRun:
         iterates = dynamics.gain(steps, values) * ritz.amplitudes
         force, length = np.abs(iterates @ ritz.residuals), np.linalg.norm(iterates, axis=1)
         # A force this small is no more than the rounding of the products themselves.
-        force[force <= 16 * EPSILON * self._scale * length] = 0
+        force[force <= 16 * EPSILON * scale * length] = 0
         times = dynamics.gain(steps, np.zeros(1))[:, 0]
         errors = np.append(0, np.cumsum(np.maximum(force[:-1], force[1:]) * np.diff(times)))
         is_wrong = errors > _TOLERANCE * np.maximum.accumulate(length)
@@ -155,7 +154,9 @@ class KrylovRun:
 
     def _top_of(self, fits: Array) -> float:
         dimension = self._problem.operator.n_coefs
-        return float(top_eigenvalues(Hessians(self._problem, fits), len(fits), dimension).max())
+        extremes = extreme_eigenvalues(Hessians(self._problem, fits), len(fits), dimension)
+        check_semidefinite(extremes, np.abs(extremes).max() + self._centred_away.max())
+        return float(extremes.max(initial=0))
 
     def _of_fit(self, number: int) -> slice:
         """Return the rows of the block that belong to the full fit (0) or to a fold."""

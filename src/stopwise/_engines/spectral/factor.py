@@ -5,8 +5,6 @@ from scipy.linalg import lapack
 
 from stopwise._types import Array
 
-# Singular values below this share of the columns that they combine are exact dependences.
-RANK_TOLERANCE = 1e-12
 # Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
 _GRADED = 1e3
 
@@ -19,22 +17,17 @@ def triangularise(matrix: Array, right_sides: Array) -> tuple[Array, Array]:
     return np.triu(reflectors[:size]), rotated[:size].copy()
 
 
-def thin_svd(matrix: Array, column_lengths: Array) -> tuple[Array, Array, Array]:
-    """Return U, the singular values and V', without the null directions.
-
-    Rank and accuracy do not depend on the units of the columns. `column_lengths` are their
-    lengths before centring, which set the size of their rounding errors.
-    """
+def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """Return U, the singular values and V', to an accuracy that columns' units do not spoil."""
     if not matrix.size:
         return np.empty((len(matrix), 0)), np.empty(0), np.empty((0, matrix.shape[1]))
-    if column_lengths.max() <= _GRADED * column_lengths.min():
-        left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    elif matrix.shape[0] >= matrix.shape[1]:
-        left, values, right = _jacobi_svd(matrix)
-    else:
-        right, values, left = (factor.T for factor in _jacobi_svd(matrix.T))
-    keep = values > RANK_TOLERANCE * np.linalg.norm(right * column_lengths, axis=1)
-    return left[:, keep], values[keep], right[keep]
+    lengths = np.linalg.norm(matrix, axis=0)
+    if lengths.max() <= _GRADED * lengths.min():
+        return np.linalg.svd(matrix, full_matrices=False)
+    if matrix.shape[0] >= matrix.shape[1]:
+        return _jacobi_svd(matrix)
+    right, values, left = _jacobi_svd(matrix.T)
+    return left.T, values, right.T
 
 
 def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:

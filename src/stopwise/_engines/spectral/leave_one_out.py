@@ -17,7 +17,7 @@ from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices, Mask
 
-# A row lighter than this changes no fit, and its share of the eigenvectors is only noise.
+# A row lighter than this has only noise for its share of the eigenvectors.
 _WEIGHTLESS = 1e-16
 # Without a row this heavy, the other rows' spectrum is too far from the full one.
 _DOMINANT = 0.999
@@ -43,14 +43,18 @@ class LeaveOneOut:
         self._projections = targets @ vectors
         # Leaving a row out shrinks no eigenvalue by more than 1 - leverage, or else to zero.
         lowest = spectrum.slowest(problem) * np.where(unleveraged > 0, unleveraged, 1)
-        needs_refit = weights > _DOMINANT
+        needs_refit, is_light = weights > _DOMINANT, weights <= _WEIGHTLESS
         if spectrum.row_vectors is None:
+            # Factorising the data resolves even a light row that has a direction to itself.
+            needs_refit |= is_light & (unleveraged < 1 - 1e-10)
             needs_refit |= _is_delicate(vectors, unleveraged, self._eigenvalues)
-        has_shortcut = ~needs_refit & (weights > _WEIGHTLESS)
+        has_shortcut = ~needs_refit & ~is_light
 
         #: Rows that must really be refitted, and rows whose absence changes nothing.
-        self.refitted: Indices = rows[needs_refit & (weights > _WEIGHTLESS)]
-        self.weightless: Indices = np.flatnonzero(problem.weights <= _WEIGHTLESS)
+        self.refitted: Indices = rows[needs_refit]
+        self.weightless = np.setdiff1d(
+            np.arange(len(problem.weights)), rows[needs_refit | ~is_light]
+        )
         #: No eigenvalue that matters to a row with the shortcut is smaller.
         self.slowest = float(lowest[has_shortcut].min(initial=math.inf))
         self._rows, self._weights = rows[has_shortcut], weights[has_shortcut]

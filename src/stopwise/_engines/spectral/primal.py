@@ -1,12 +1,12 @@
 """Spectra from the column side, X'X, with one pass over the rows shared by all folds."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from stopwise._engines.problem import Problem
-from stopwise._engines.spectral.factor import RANK_TOLERANCE, thin_svd, triangularise
+from stopwise._engines.spectral.factor import thin_svd, triangularise
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.linear import LinearOperator, as_dense
@@ -25,6 +25,11 @@ class _Part:
     residuals: Array  # of all rows
 
     @cached_property
+    def total_weight(self) -> float:
+        """The sum of the rows' weights."""
+        return float(self.weights[self.rows].sum())
+
+    @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The weighted sums of x x' and of [1, residuals] x'."""
         return self.operator.moments(self.rows, self.weights, self.residuals)
@@ -33,7 +38,7 @@ class _Part:
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
 
-        def reduce(share: slice) -> tuple[Array, Array]:
+        def factorise(share: slice) -> tuple[Array, Array]:
             own = self.rows[share]
             triangles: list[tuple[Array, Array]] = []
             for block in blocks(len(own), 1, max(8 * width, 4096)):
@@ -42,7 +47,7 @@ class _Part:
 
         width = self.operator.n_coefs
         parts = shares(len(self.rows)) if len(self.rows) > 4 * width else [slice(None)]
-        return _merged(thread_map(reduce, parts, len(self.rows) * width))
+        return _merged(thread_map(factorise, parts, len(self.rows) * width))
 
     def _weighted_rows(self, rows: Indices) -> tuple[Array, Array]:
         roots = np.sqrt(self.weights[rows])[:, None]
@@ -85,29 +90,32 @@ class PrimalSide:
         return [self._part(np.flatnonzero(weights), weights)]
 
     def _from_gram(self, weights: Array, parts: list[_Part]) -> Spectrum | None:
-        total = sum(part.weights[part.rows].sum() for part in parts)
-        gram, cross = (sum(part.moments[i] for part in parts) / total for i in (0, 1))
-        assert isinstance(gram, np.ndarray) and isinstance(cross, np.ndarray)
+        total = sum(part.total_weight for part in parts)
+        gram = reduce(np.add, (part.moments[0] for part in parts)) / total
+        cross = reduce(np.add, (part.moments[1] for part in parts)) / total
         mean_row = cross[0] * self._problem.fit_intercept
         gradient = cross[1:] - np.outer(self._residuals @ weights, mean_row)
-        used = np.flatnonzero(gram.diagonal())
+        lengths = np.sqrt(gram.diagonal())
+        used = np.flatnonzero(lengths)
         values, vectors = np.linalg.eigh((gram - np.outer(mean_row, mean_row))[np.ix_(used, used)])
         values, directions = values[::-1], np.zeros((len(used), len(gram)))
         directions[:, used] = vectors.T[::-1]
 
-        is_resolved = values > GRAM_RESOLUTION * (values.max(initial=0) + mean_row @ mean_row)
-        if not self._are_null(directions[~is_resolved], weights, mean_row, gram.diagonal()):
+        noise = directions**2 @ self._operator.noise(lengths) ** 2
+        is_faint = values <= GRAM_RESOLUTION * (values.max(initial=0) + mean_row @ mean_row)
+        if not self._are_null(directions[is_faint], noise[is_faint], weights, mean_row):
             return None
-        values, directions = values[is_resolved], directions[is_resolved]
+        keep = ~is_faint & (values > noise)
+        values, directions = values[keep], directions[keep]
         amplitudes = gradient @ directions.T
         return Spectrum(self._operator, weights, values, directions, amplitudes, mean_row)
 
-    def _are_null(self, directions: Array, weights: Array, mean_row: Array, squares: Array) -> bool:
+    def _are_null(self, directions: Array, noise: Array, weights: Array, mean_row: Array) -> bool:
         """Ask the data whether directions too faint for the Gram matrix are exact dependences."""
         for block in blocks(len(directions), len(weights), 2**23):
             suspects = directions[block]
             predictions = self._operator.forward(suspects) - (suspects @ mean_row)[:, None]
-            if np.any(predictions**2 @ weights > RANK_TOLERANCE**2 * (suspects**2 @ squares)):
+            if np.any(predictions**2 @ weights > noise[block]):
                 return False
         return True
 
@@ -118,18 +126,20 @@ class PrimalSide:
             "Factorising this ill-conditioned X",
             "Standardise its columns, or use engine='krylov'.",
         )
-        root = np.sqrt(sum(part.weights[part.rows].sum() for part in parts))
+        root = np.sqrt(sum(part.total_weight for part in parts))
         triangle, rotated = (array / root for array in _merged([part.triangle for part in parts]))
         # Eliminating a leading column of ones is what centres the others.
         skip = int(self._problem.fit_intercept)
         mean_row = triangle[0, skip:] * triangle[0, 0] * skip
         lengths = np.linalg.norm(triangle[:, skip:], axis=0)
         used = np.flatnonzero(lengths)
-        left, singular_values, right = thin_svd(triangle[skip:, used + skip], lengths[used])
-        directions = np.zeros((len(right), n_coefs))
-        directions[:, used] = right
-        amplitudes = rotated[skip:].T @ left * singular_values
-        values = singular_values**2
+        left, singular_values, right = thin_svd(triangle[skip:, used + skip])
+        values, amplitudes = singular_values**2, rotated[skip:].T @ left * singular_values
+
+        keep = values > right**2 @ self._operator.noise(lengths)[used] ** 2
+        directions = np.zeros((np.count_nonzero(keep), n_coefs))
+        directions[:, used] = right[keep]
+        values, amplitudes = values[keep], amplitudes[:, keep]
         return Spectrum(self._operator, weights, values, directions, amplitudes, mean_row)
 
 

@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy against scikit-learn. Run ``python -m benchmarks --help``."""

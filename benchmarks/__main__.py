@@ -1,0 +1,79 @@
+"""Run benchmarks against scikit-learn, and print or publish their tables."""
+
+import argparse
+import itertools
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+from threadpoolctl import threadpool_info
+
+from benchmarks import accuracy, crossover, speed
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+NAMES = [*speed.WORKLOADS, "accuracy", "crossover"]
+NEED_FOLDER = {"accuracy", *(name for name, w in speed.WORKLOADS.items() if w.needs_folder)}
+
+
+def main():
+    """Run the benchmarks named on the command line."""
+    options = _parse_arguments()
+    tables = {}
+    if workloads := [name for name in speed.WORKLOADS if name in options.names]:
+        rows = (speed.rows(name, options.data, options.repeats) for name in workloads)
+        tables["speed"] = _table(speed.HEADER, itertools.chain.from_iterable(rows))
+    if "accuracy" in options.names:
+        tables["accuracy"] = _table(accuracy.HEADER, accuracy.rows(options.data))
+    if "crossover" in options.names:
+        tables["crossover"] = _table(crossover.HEADER, crossover.rows(options.repeats))
+    if options.write:
+        page = PAGE.read_text(encoding="utf-8")
+        for name, table in tables.items():
+            section = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+            page = re.sub(section, f"{table}\n\n{_setting()}\n", page)
+        PAGE.write_text(page, encoding="utf-8")
+
+
+def _parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)}; by default all")
+    parser.add_argument("--data", type=Path, help="folder of the public data sets, as NAME.csv.gz")
+    parser.add_argument("--repeats", type=int, default=3, help="timed fits after the warm-up")
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/benchmarks.md")
+    options = parser.parse_args()
+    options.names = set(options.names or NAMES)
+    if unknown := options.names - set(NAMES):
+        parser.error(f"unknown benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+    if (needy := options.names & NEED_FOLDER) and not (options.data and options.data.is_dir()):
+        parser.error(f"--data must name the data folder to run {' and '.join(sorted(needy))}")
+    if options.write and set() < options.names & set(speed.WORKLOADS) < set(speed.WORKLOADS):
+        parser.error("--write replaces the whole speed table, so it needs all its workloads")
+    return options
+
+
+def _table(header, rows):
+    """Print a Markdown table as its rows arrive, and return it."""
+    lines = []
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        lines.append(f"| {' | '.join(map(str, row))} |")
+        print(lines[-1], flush=True)
+    print()
+    return "\n".join(lines)
+
+
+def _setting():
+    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
+    return (
+        f"Measured on {os.cpu_count()} {platform.machine()} cores with "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {blas['internal_api']} "
+        f"({blas.get('architecture', 'unknown')} kernels), Python {platform.python_version()}, "
+        f"{packages}."
+    )
+
+
+if __name__ == "__main__":
+    main()

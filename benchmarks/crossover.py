@@ -1,0 +1,41 @@
+"""Each method's time on either side of the thresholds at which "auto" changes method."""
+
+import statistics
+from functools import partial
+
+from sklearn.datasets import make_friedman1
+
+from benchmarks import datasets
+from benchmarks.measure import time_fit
+from stopwise import KernelStopRegressor, StopRegressor
+
+METHODS = (("spectral", "loo"), ("spectral", "cv"), ("krylov", "cv"))
+HEADER = ("Data", *(f"{engine}, {rule} (s)" for engine, rule in METHODS), "Auto")
+
+
+def _friedman(n_rows):
+    X, y = make_friedman1(n_rows + 100, noise=1.0, random_state=0)
+    return datasets.split(X, y[:, None], n_rows, seed=0)
+
+
+def _cases():
+    for shape in (2_000, 50), (10_000, 50), (4_000, 400), (16_000, 400), (40_000, 2_000):
+        yield "Dense", shape, StopRegressor, partial(datasets.dense, *shape, n_test=1)
+    for shape in (3_000, 1_500), (6_000, 3_000), (1_500, 15_000), (3_000, 15_000):
+        yield "Dense", shape, StopRegressor, partial(datasets.dense, *shape, n_test=1)
+    for shape in (30_000, 500), (30_000, 1_500), (1_000, 20_000), (2_000, 20_000):
+        yield "Sparse", shape, StopRegressor, partial(datasets.zipf_sparse, *shape, 20, n_test=1)
+    for n_rows in 500, 1_000, 2_000, 3_000:
+        yield "RBF", (n_rows, 10), KernelStopRegressor, partial(_friedman, n_rows)
+
+
+def rows(repeats):
+    """Yield a table row for each shape."""
+    for kind, shape, estimator, make_data in _cases():
+        data, cells = make_data(), []
+        automatic = estimator().fit(data.X, data.y)
+        for engine, rule in METHODS:
+            model = estimator(engine=engine, stop=rule)
+            cells.append(f"{statistics.median(time_fit(model, data) for _ in range(repeats)):.2g}")
+        title = f"{kind} {shape[0]:,} × {shape[1]:,}"
+        yield title, *cells, f"{automatic.engine_}, {automatic.rule_}"

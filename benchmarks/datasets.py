@@ -1,0 +1,80 @@
+"""The data that the benchmarks run on."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+
+NOISE = 3.0
+REGRESSION_SETS = (
+    "airfoil",
+    "california",
+    "concrete",
+    "energy",
+    "eyedata",
+    "gasoline",
+    "kin8nm",
+    "naval",
+    "pol",
+    "power_plant",
+    "protein",
+    "riboflavin",
+    "tecator",
+)
+
+
+class Data(NamedTuple):
+    """Training and test rows."""
+
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+
+    def error(self, model):
+        """Return a fitted model's mean squared error on the test rows."""
+        return float(np.mean((model.predict(self.X_test) - self.y_test) ** 2))
+
+
+def dense(n_rows, n_columns, n_test=5_000):
+    """Return Gaussian features with variance 1/j in column j, and a noisy linear target."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows + n_test, n_columns))
+    X /= np.sqrt(np.arange(1, n_columns + 1))
+    return _with_target(X, n_rows, rng)
+
+
+def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000):
+    """Return `per_row` Gaussian entries a row, in columns drawn with probability ∝ 1/j."""
+    rng = np.random.default_rng(0)
+    frequencies = 1 / np.arange(1, n_columns + 1)
+    shape = n_rows + n_test, n_columns
+    draws = rng.choice(n_columns, (shape[0], 3 * per_row), p=frequencies / frequencies.sum())
+    columns = np.concatenate([sorted(pd.unique(row)[:per_row]) for row in draws]).astype(np.int32)
+    starts = per_row * np.arange(shape[0] + 1, dtype=np.int32)
+    X = sparse.csr_array((rng.standard_normal(len(columns)), columns, starts), shape)
+    return _with_target(X, n_rows, rng)
+
+
+def read(folder, name):
+    """Return the features and targets of NAME.csv.gz, whose targets are named target*."""
+    table = pd.read_csv(Path(folder) / f"{name}.csv.gz")
+    is_target = table.columns.str.startswith("target")
+    return table.loc[:, ~is_target].to_numpy(float), table.loc[:, is_target].to_numpy(float)
+
+
+def split(X, y, n_train, seed, n_test=2_000):
+    """Shuffle and split, then standardise features and targets by the training rows."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    train, test = order[:n_train], order[n_train : n_train + n_test]
+    X, y = (StandardScaler().fit(values[train]).transform(values) for values in (X, y))
+    y = y[:, 0] if y.shape[1] == 1 else y
+    return Data(X[train], y[train], X[test], y[test])
+
+
+def _with_target(X, n_train, rng):
+    y = X @ rng.standard_normal(X.shape[1]) + NOISE * rng.standard_normal(X.shape[0])
+    return Data(X[:n_train], y[:n_train], X[n_train:], y[n_train:])

@@ -1,0 +1,94 @@
+"""Turning an estimator's parameters and the arguments of `fit` into a stopping rule."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stopwise._checks import check_option
+from stopwise._engines.problem import Splits
+from stopwise._estimators.auto import Method
+from stopwise._estimators.inputs import Sample, target_steps
+from stopwise.schedules import Schedule
+from stopwise.stopping._fixed import Fixed
+from stopwise.stopping._folds import is_shuffled, make_folds
+from stopwise.stopping._held_out import LeastHeldOutError
+from stopwise.stopping._rule import Rule
+
+_MOST_TARGETS_AVERAGED = 10
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """The parameters that decide where a fit stops, named as the estimators name them."""
+
+    stop: Any
+    cv: Any
+    schedule: Schedule | None
+    average: bool | str
+    per_target: bool
+    max_steps: float
+    random_state: Any
+
+    def rule_name(self, sample: Sample) -> str:
+        """Return the rule that `stop` names or the other arguments imply, else "auto"."""
+        if not isinstance(self.stop, str):
+            return "fixed"
+        check_option("stop, if not a step count,", self.stop, ["auto", "loo", "cv", "validation"])
+        name = self.stop
+        for argument, value, rule in [
+            ("cv", self.cv, "cv"),
+            ("groups", sample.groups, "cv"),
+            ("X_val", sample.validation, "validation"),
+        ]:
+            if value is None:
+                continue
+            if name not in ("auto", rule):
+                raise ValueError(
+                    f"{argument} is for stop={rule!r}, but this fit would use stop={name!r} "
+                    "and ignore it. Give one way of holding rows out."
+                )
+            name = rule
+        if name == "validation" and sample.validation is None:
+            raise ValueError("stop='validation' needs X_val and y_val as arguments of fit.")
+        return name
+
+    def rule(self, method: Method, sample: Sample) -> Rule:
+        """Return the rule that `method` names."""
+        if method.rule == "fixed":
+            return self._fixed(sample.n_targets)
+        is_few = sample.n_targets <= _MOST_TARGETS_AVERAGED
+        average = is_few if self.average == "auto" else bool(self.average)
+        return LeastHeldOutError(self._splits(method, sample), self.per_target, average)
+
+    def assumes_independent_rows(self, method: Method, sample: Sample) -> bool:
+        """Say whether rows are held out with no word from the user on which belong together."""
+        return method.rule in ("loo", "cv") and sample.groups is None and is_shuffled(self.cv)
+
+    def _splits(self, method: Method, sample: Sample) -> Splits:
+        if method.rule == "validation":
+            return Splits(validation=sample.validation)
+        if np.count_nonzero(sample.weights) < 2:
+            raise ValueError(
+                "No row can be held out of 1 sample of positive weight. "
+                "Give more rows, a validation set, or a step count as stop."
+            )
+        if method.rule == "loo":
+            return Splits(leave_one_out=True)
+        options = {"default_count": method.folds, "random_state": self.random_state}
+        return Splits(
+            make_folds(self.cv, sample.X, sample.y, sample.weights, sample.groups, **options)
+        )
+
+    def _fixed(self, n_targets: int) -> Fixed:
+        steps = target_steps(self.stop, "stop", n_targets)
+        if self.average not in ("auto", False):
+            raise ValueError(
+                "average=True weighs iterates by their held-out error, which a fixed stop does "
+                "not compute. Use stop='auto', with max_steps to bound it."
+            )
+        if steps.max() > self.max_steps:
+            raise ValueError(f"stop={self.stop!r} is past max_steps={self.max_steps:.15g}.")
+        if self.schedule is not None:
+            self.schedule._check_reaches(steps.max())
+        return Fixed(steps)

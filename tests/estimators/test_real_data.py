@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes, load_digits, load_iris
+
+from benchmarks import accuracy, datasets
+from stopwise import KernelStopRegressor, StopRegressor
+
+
+def test_as_good_as_tuned_ridge_on_diabetes():
+    X, y = load_diabetes(return_X_y=True)
+    assert accuracy.error_ratios(X, y[:, None], 200, n_splits=10).max() < 1.02
+
+
+@pytest.mark.parametrize("name", ["concrete", "eyedata", "gasoline", "riboflavin", "tecator"])
+def test_as_good_as_tuned_ridge_on_public_sets(data_folder, name):
+    X, y = datasets.read(data_folder, name)
+    linear, _, rbf, _ = accuracy.error_ratios(X, y, min(200, 3 * len(y) // 4))
+    assert max(linear, rbf) < 1.05
+
+
+@pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
+def test_replicates_are_noticed_and_groups_cure_them(data_folder, estimator):
+    X, y = datasets.read(data_folder, "gasoline")
+    reported, true = [], []
+    for seed in range(10):
+        data, rng = datasets.split(X, y, 45, seed), np.random.default_rng(seed)
+        origins = np.arange(45).repeat(3)
+        rows, targets = data.X[origins] + 0.01 * rng.standard_normal((135, 401)), data.y[origins]
+        model = estimator().fit(rows, targets, groups=origins)
+        reported.append(np.mean((model.held_out_predictions_ - targets) ** 2))
+        true.append(data.error(model))
+    assert 0.5 < np.mean(reported) / np.mean(true) < 2
+    with pytest.warns(UserWarning, match="near-duplicate.*groups="):
+        estimator().fit(rows, targets)
+
+
+@pytest.mark.parametrize("load", [load_diabetes, load_digits, load_iris])
+def test_ordinary_data_raises_no_alarm_until_it_is_replicated(load):
+    X, y = (values[:150] for values in load(return_X_y=True))
+    assert KernelStopRegressor().fit(X, y).score(X, y) > 0.3
+    noise = 1e-3 * X.std() * np.random.default_rng(0).standard_normal(X.shape)
+    with pytest.warns(UserWarning, match="near-duplicate"):
+        KernelStopRegressor(cv=5).fit(np.r_[X, X + noise], np.r_[y, y])

@@ -1,0 +1,78 @@
+"""What "auto" picks, and that nothing huge is allocated unasked."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._estimators.auto import Shape, choose_method
+from tests.oracles import assert_close
+
+
+def peak_megabytes(task):
+    tracemalloc.start()
+    try:
+        task()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        (Shape("dense", 442, 10, 1), ("spectral", "loo")),
+        (Shape("dense", 2_000, 20_000, 1), ("spectral", "loo")),
+        (Shape("dense", 200_000, 500, 1), ("spectral", "cv")),
+        (Shape("dense", 4_000, 1_000, 4_000), ("spectral", "cv")),
+        (Shape("dense", 20_000, 10_000, 1), ("krylov", "cv")),
+        (Shape("sparse", 100_000, 50_000, 1), ("krylov", "cv")),
+        (Shape("kernel", 600, 600, 1), ("spectral", "loo")),
+        (Shape("kernel", 6_000, 6_000, 1), ("krylov", "cv")),
+        (Shape("kernel", 6_000, 6_000, 500), ("spectral", "cv")),
+    ],
+)
+def test_automatic_method(shape, expected):
+    assert choose_method(shape, "auto", "auto")[:2] == expected
+    assert choose_method(shape, "auto", "loo").engine == "spectral"
+
+
+@pytest.mark.filterwarnings("ignore:The held-out error was still falling")
+@pytest.mark.parametrize("engine", ["spectral", "krylov"])
+@pytest.mark.parametrize("shape", [(50_000, 10), (10, 50_000)])
+def test_long_thin_sparse_matrices_fit_as_dense_ones_do(engine, shape):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array(shape, density=0.001, rng=rng, format="csr")
+    y = X @ rng.standard_normal(shape[1]) + 0.1 * rng.standard_normal(shape[0])
+    model = StopRegressor(engine=engine)
+    assert peak_megabytes(lambda: model.fit(X, y)) < 100
+    dense = StopRegressor(engine=engine).fit(X.toarray(), y)
+    assert_close(model.predict(X), dense.predict(X), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The held-out error was still falling")
+@pytest.mark.parametrize(("shape", "n_targets"), [((200, 5), 500), ((20, 50_000), 2_000)])
+def test_many_targets_store_neither_every_step_nor_every_coefficient(shape, n_targets):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal(shape), rng.standard_normal((shape[0], n_targets))
+    y += X[:, :1]
+    model = StopRegressor(max_steps=2_000)
+    assert peak_megabytes(lambda: (model.fit(X, y).predict(X), model.intercept_)) < 160
+    alone = StopRegressor(stop=model.stop_[7]).fit(X, y[:, 7])
+    assert_close(model.predict(X + 1)[:, 7], alone.predict(X + 1), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (KernelStopRegressor(memory_limit=10**6), (2_000, 3)),
+        (KernelStopRegressor(), (2_000_000, 1)),
+        (StopRegressor(memory_limit=10**6), (600, 500)),
+        (StopRegressor(memory_limit=10**6, engine="krylov"), (600, 500)),
+    ],
+)
+def test_too_large_a_problem_is_refused_with_its_need(model, shape):
+    with pytest.raises(MemoryError, match=r"needs about [\d,.]+ [MG]B"):
+        model.fit(np.ones(shape), np.ones(shape[0]))

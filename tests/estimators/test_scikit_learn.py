@@ -1,0 +1,117 @@
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from stopwise import KernelStopRegressor, StopRegressor
+from stopwise.schedules import Constant
+from tests.oracles import assert_close, make_data
+
+estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
+
+
+# The checks' random targets can be noise-free, or their rows repeated.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
+@parametrize_with_checks(
+    [
+        StopRegressor(),
+        StopRegressor(engine="krylov"),
+        KernelStopRegressor(),
+        KernelStopRegressor(engine="krylov"),
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_grid_search_reaches_the_schedule_inside_a_pipeline():
+    X, y, _ = make_data("tall")
+    model = StopRegressor(stop=50, schedule=Constant(1.0, relative=True))
+    pipeline = make_pipeline(StandardScaler(), RBFSampler(gamma=0.02, random_state=0), model)
+    search = GridSearchCV(pipeline, {"stopregressor__schedule__rate": [1e-6, 0.9]}).fit(X, y)
+    assert search.best_estimator_[-1].schedule.rate == 0.9
+    assert model.schedule.rate == 1.0
+
+
+@estimators
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+@pytest.mark.parametrize("params", [{}, {"cv": 3}, {"engine": "krylov"}])
+def test_a_fit_owns_its_data_and_survives_pickling(estimator, shape, params):
+    X, y, weights = make_data(shape)
+    X -= X.mean(axis=0)
+    new, reference = X + 0.1, weakref.ref(X)
+    model = estimator(**params).fit(X, y, weights)
+    assert_array_equal(clone(model).fit(X, y, weights).predict(new), model.predict(new))
+    before = pickle.loads(pickle.dumps(model))
+    X[:] = y[:] = weights[:] = np.nan
+    del X
+    gc.collect()
+    assert reference() is None
+    assert_allclose(model.predict(new), before.predict(new))
+    assert_allclose(model.path_.held_out(9), before.path_.held_out(9))
+    assert_allclose(model.path_.losses, before.path_.losses)
+
+
+@estimators
+def test_data_frames_are_checked_by_column_name(estimator):
+    X, y, _ = make_data("tall")
+    frame = pd.DataFrame(X, columns=list("abcdefg"))
+    model = estimator().fit(frame, pd.DataFrame(y))
+    assert list(model.feature_names_in_) == list("abcdefg")
+    assert_close(model.predict(frame), estimator().fit(X, y).predict(X), 1e-6)
+    for call in (
+        model.predict,
+        lambda rows: model.path_.predict(rows, 1),
+        lambda rows: model.fit(frame, y, X_val=rows, y_val=y),
+    ):
+        with pytest.raises(ValueError, match="feature names"):
+            call(frame.iloc[:, ::-1])
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
+@estimators
+@pytest.mark.parametrize("engine", ["spectral", "krylov"])
+def test_float32_is_returned_but_not_computed_in(estimator, engine):
+    X, y, _ = make_data("tall")
+    X = X.astype(np.float32) + 100
+    single, double = (estimator(engine=engine).fit(rows, y) for rows in (X, X.astype(float)))
+    assert single.predict(X).dtype == single.path_.coef(3).dtype == np.float32
+    assert_close(single.predict(X), double.predict(X.astype(float)), 2e-7)
+
+
+@pytest.mark.parametrize("targets", [(), (1,), (3,)])
+def test_shapes_follow_y(targets):
+    X, y, _ = make_data("tall", n_targets=3)
+    y = y[:, : targets[0]] if targets else y[:, 0]
+    linear, kernel = StopRegressor().fit(X, y), KernelStopRegressor().fit(X, y)
+    assert linear.coef_.shape == (*targets, 7)
+    assert kernel.dual_coef_.shape == kernel.predict(X).shape == y.shape
+    assert linear.held_out_predictions_.shape == y.shape
+    assert np.shape(linear.intercept_) == np.shape(linear.stop_) == targets
+    assert linear.path_.losses.shape == linear.step_weights_.shape
+    assert linear.path_.losses.shape == (len(linear.path_.steps), *targets)
+    assert isinstance(StopRegressor(per_target=False).fit(X, y).stop_, int)
+
+
+def test_each_target_may_have_its_own_fixed_stop():
+    X, y, _ = make_data("tall")
+    model = StopRegressor(stop=[900, 5]).fit(X, y)
+    for target, stop in enumerate([900, 5]):
+        assert_allclose(model.coef_[target], StopRegressor(stop=stop).fit(X, y[:, target]).coef_)
+    assert_array_equal(model.step_weights_, [[0, 1], [1, 0]])
+
+
+def test_verbose_says_what_runs(four_rows, capsys):
+    StopRegressor(verbose=True).fit(*four_rows)
+    assert "spectral engine, stop by loo" in capsys.readouterr().out

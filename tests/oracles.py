@@ -1,0 +1,89 @@
+"""Slow, literal computations that share no code with the library's engines."""
+
+import math
+
+import numpy as np
+
+from stopwise import schedules as s
+
+
+def every_schedule(rate=0.9):
+    """One of each discrete schedule, relative to the curvature, with 200 steps or more."""
+    cosine = s.Cosine(rate, 13, rate / 9, relative=True)
+    warm_up = s.Explicit(np.linspace(rate / 10, rate, 10), relative=True)
+    return [
+        s.Constant(rate, relative=True),
+        s.Polynomial(rate, 0.5, relative=True),
+        s.Linear(rate, rate / 250, relative=True),
+        s.Exponential(rate, 0.99, relative=True),
+        s.Cosine(rate, 220, relative=True),
+        s.Cyclic(cosine, 13),
+        s.Chain([(warm_up, 10), (s.Polynomial(rate, 0.25, relative=True), math.inf)]),
+        s.Explicit(np.random.default_rng(0).uniform(0, rate, 200), relative=True),
+    ]
+
+
+def name_of(schedule):
+    return type(schedule).__name__
+
+
+def make_data(shape, seed=0, n_targets=2):
+    """Return X, y and uneven weights, for a "tall", "wide" or "deficient" X."""
+    rng = np.random.default_rng(seed)
+    n, p = {"tall": (40, 7), "wide": (15, 32), "deficient": (30, 12)}[shape]
+    X = rng.standard_normal((n, p)) / np.arange(1, p + 1) + rng.uniform(-1, 1, p)
+    if shape == "deficient":
+        X = X[:, :4] @ rng.standard_normal((4, p))
+    y = X @ rng.standard_normal((p, n_targets)) + 0.3 * rng.standard_normal((n, n_targets)) + 5
+    return X, y, rng.lognormal(size=n)
+
+
+def descend(X, y, rates, weights=None, ridge=0.0, start=None, intercept=True):
+    """Take the steps one by one. Returns coefficients (features, targets) and intercepts."""
+    weights = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
+    x_mean, y_mean = weights @ X * intercept, weights @ y * intercept
+    X, y = X - x_mean, y - y_mean
+    coef = np.zeros((X.shape[1], *y.shape[1:])) if start is None else start.T
+    for rate in rates:
+        coef = coef - rate * ((X.T * weights) @ (X @ coef - y) + ridge * coef)
+    return coef, y_mean - x_mean @ coef
+
+
+def kernel_features(K):
+    """Return explicit features whose inner products are K."""
+    values, vectors = np.linalg.eigh(K)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
+def refit_predictions(X, y, splits, rates, weights=None, **options):
+    """Predict each split's test rows by literal descent on its training rows."""
+    weights = np.ones(len(y)) if weights is None else weights
+    totals, counts = np.zeros(y.shape), np.zeros(len(y))
+    for train, test in splits:
+        coef, intercept = descend(X[train], y[train], rates, weights[train], **options)
+        totals[test] += X[test] @ coef + intercept
+        counts[test] += 1
+    return (totals.T / np.where(counts > 0, counts, np.nan)).T
+
+
+def leave_one_out_by_svd(X, y, rate, steps, weights):
+    """Refit without each row, at (steps,) constant steps, for runs too long to walk."""
+    predictions = np.empty((len(steps), len(y)))
+    for row in range(len(y)):
+        w = np.where(np.arange(len(y)) == row, 0, weights)
+        w = w / w.sum()
+        centred, roots = X - w @ X, np.sqrt(w)
+        left, values, right = np.linalg.svd(centred * roots[:, None], full_matrices=False)
+        keep = values > 1e-13 * values[0]
+        left, values, right = left[:, keep], values[keep], right[keep]
+        learnt = -np.expm1(np.outer(steps, np.log1p(-rate * values**2)))
+        limit = left.T @ (roots * (y - w @ y)) / values
+        predictions[:, row] = w @ y + learnt @ (limit * (right @ centred[row]))
+    return predictions
+
+
+def assert_close(actual, expected, tolerance):
+    """Compare in relation to the largest expected value."""
+    assert np.shape(actual) == np.shape(expected)
+    scale = np.nanmax(np.abs(expected))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
