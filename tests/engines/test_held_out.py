@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import model_selection as ms
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from stopwise import KernelStopRegressor, StopRegressor
@@ -181,6 +182,29 @@ def test_leave_one_out_with_oscillating_filters(pattern):
     model = StopRegressor(stop="loo", schedule=Explicit(rates)).fit(X, y)
     for k in 3, len(rates) // 2 + 1, len(rates):
         assert_matches(model.path_.held_out(k), refit_predictions(X, y, one_out(X), rates[:k]), y)
+
+
+def test_too_many_rows_to_refit_end_the_path_early_and_say_so():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 900))
+    X[1] = X[0] + 1e-7 * rng.standard_normal(900)
+    y = X.sum(axis=1)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        model = StopRegressor(stop="loo").fit(X, y)
+    horizon, rate = model.path_.horizon, model.schedule_.rate
+    assert 1e8 < horizon < math.inf
+    expected = leave_one_out_by_svd(X, y, rate, np.array([horizon]), np.ones(150))
+    assert_matches(model.path_.held_out(horizon), expected[0], y)
+
+
+def test_losses_of_condensed_folds_are_those_of_their_rows():
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((30_000, 3)), rng.random(30_000)
+    y = X[:, :2] + rng.standard_normal((30_000, 2))
+    for engine in "spectral", "krylov":
+        path = StopRegressor(cv=2, engine=engine).fit(X, y, weights).path_
+        errors = [(path.held_out(k) - y) ** 2 for k in path.steps[::9]]
+        assert_allclose(path.losses[::9], np.average(errors, axis=1, weights=weights))
 
 
 def test_each_target_may_ask_for_its_own_step():

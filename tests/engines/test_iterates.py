@@ -125,6 +125,15 @@ def test_large_inputs_are_split_over_threads_without_changing_the_result():
         for rows in X, np.asfortranarray(X), sparse.csr_array(X):
             model = StopRegressor(stop=9, schedule=Constant(0.3), engine=engine)
             assert_close(model.fit(rows, y, weights).coef_, expected, 1e-9)
-    scales = np.logspace(0, 9, 80)
-    graded = StopRegressor(stop=math.inf).fit(X * scales, y)
-    assert_close(graded.coef_ * scales, np.linalg.lstsq(X - X.mean(axis=0), y)[0], 1e-10)
+
+
+@pytest.mark.parametrize("closeness", [1, 1e-5, 0])
+def test_large_unscaled_data_keeps_its_digits(closeness):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30_000, 80)) + rng.integers(0, 9, 80)
+    X[:, 0] = X[:, 1] + closeness * X[:, 0]
+    X[:, 2] = 7
+    y = X @ rng.standard_normal(80) + rng.standard_normal(30_000)
+    scales = np.append([1, 1], np.logspace(0, 9, 78))
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
+    assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-9)

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
 from stopwise import KernelStopRegressor, StopRegressor
-from stopwise.schedules import Chain, Constant, Cosine, Exponential
+from stopwise.schedules import Chain, Constant, Cosine, Exponential, Polynomial
 from stopwise.stopping._search import earliest_minimum
 from tests.oracles import descend, every_schedule, make_data, name_of
 
@@ -105,6 +105,8 @@ class TestLimits:
     def test_a_schedule_that_ends_too_soon_warns_and_one_that_converges_does_not(self):
         with pytest.warns(ConvergenceWarning, match="schedule ends"):
             assert self.fit(schedule=Cosine(1.0, 100)).stop_ > 90
+        with pytest.warns(ConvergenceWarning, match="larger rates"):
+            assert self.fit(schedule=Polynomial(1.0, 1)).stop_ > 1e100
         assert_allclose(self.fit(schedule=Exponential(1.0, 0.999)).coef_[1], 0.9995, rtol=1e-3)
 
     @pytest.mark.parametrize("engine", ["spectral", "krylov"])

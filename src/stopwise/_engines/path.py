@@ -1,8 +1,10 @@
 """What an engine knows about a run of descent, and the interface by which it learns more."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -51,6 +53,18 @@ class HeldOut:
         change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
         return cls(None, np.ones(residuals.shape[1]), residuals, change)
 
+    @cached_property
+    def condensed(self) -> "HeldOut":
+        """A stand-in with the same weighted sums of products, on few rows if that is cheaper."""
+        basis, n_rows = self.change.basis, len(self.weights)
+        vectors = [self.start_residuals, basis.reshape(math.prod(basis.shape[:-1]), n_rows)]
+        if n_rows < 10_000 or sum(map(len, vectors)) > 32:
+            return self
+        triangle = np.asarray(np.linalg.qr((np.vstack(vectors) * np.sqrt(self.weights)).T, "r"))
+        residuals, images = np.split(triangle.T, [len(self.start_residuals)])
+        change = replace(self.change, basis=images.reshape(*basis.shape[:-1], len(triangle)))
+        return HeldOut(None, np.ones(len(triangle)), residuals, change)
+
     def residuals(self, dynamics: Dynamics, steps: Array, targets: slice) -> Array:
         """Return (targets, steps, rows) residuals at `steps` of (targets or 1, steps)."""
         change = self.change.select(targets).at(dynamics, steps)
@@ -88,7 +102,7 @@ class Path:
     def losses(self, steps: Array) -> Array:
         """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
         totals = np.zeros((len(self.targets), steps.shape[1]))
-        for part in self.held_out:
+        for part in (whole.condensed for whole in self.held_out):
             for targets, columns in self._batches(part, steps.shape[1]):
                 own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
                 residuals = part.residuals(self.dynamics, own_steps, targets)
@@ -98,7 +112,7 @@ class Path:
     def residual_gram(self, steps: Array, target: int) -> Array:
         """Return the weighted inner products of one target's held-out residuals at `steps`."""
         gram = np.zeros((len(steps), len(steps)))
-        for part in self.held_out:
+        for part in (whole.condensed for whole in self.held_out):
             residuals = part.residuals(self.dynamics, steps[None], slice(target, target + 1))[0]
             residuals *= np.sqrt(part.weights)
             gram += residuals @ residuals.T

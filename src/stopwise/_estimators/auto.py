@@ -48,12 +48,13 @@ class Method(NamedTuple):
 _LEAVE_ONE_OUT = Method("spectral", "loo", folds=5)
 _FOLD_SPECTRA = Method("spectral", "cv", folds=5)
 _KRYLOV = Method("krylov", "cv", folds=5)
-# Each fold adds a vector to every pass over the kernel matrix, which is the whole cost.
-_KERNEL_KRYLOV = Method("krylov", "cv", folds=3)
+# Each fold adds a vector to every pass over a kernel matrix, and those passes are the whole cost.
+_THRIFTY_KRYLOV = Method("krylov", "cv", folds=3)
 
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
-    (lambda s: s.kind == "kernel" and s.outgrows(1_500), _KERNEL_KRYLOV),
+    (lambda s: s.kind == "kernel" and s.outgrows(5_000), _THRIFTY_KRYLOV),
+    (lambda s: s.kind == "kernel" and s.outgrows(1_500), _KRYLOV),
     (lambda s: s.kind == "sparse" and s.outgrows(1_000), _KRYLOV),
     # An ill-conditioned wide matrix is factorised densely, so it must be small enough for that.
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.cells > 1e8, _KRYLOV),

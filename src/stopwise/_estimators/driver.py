@@ -49,7 +49,7 @@ def descend(
     shortfall = choice.shortfall
     is_blurred = path.limit is Limit.PRECISION and path.horizon < math.inf
     if not shortfall and choice.request and is_blurred and not problem.operator.is_dual:
-        shortfall = "Some columns of X may be too small to have been learnt"
+        shortfall = "Some directions in X may be too faint to have been learnt"
     if shortfall:
         warnings.warn(
             f"{shortfall}. The path ends at step {min(path.horizon, path.settled):.15g}, "

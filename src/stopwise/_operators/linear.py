@@ -112,7 +112,9 @@ class Dense(LinearOperator):
 
     def take(self, rows: Indices | slice) -> Array:
         """Return shifted rows in float64, possibly as a view of the caller's array."""
-        block = self._X[rows]
+        # Data frames are stored by column, and are gathered fastest that way.
+        is_by_column = self._X.flags.f_contiguous and not isinstance(rows, slice)
+        block = self._X.T.take(rows, axis=1).T if is_by_column else self._X[rows]
         return np.asarray(block if self._shift is None else block - self._shift, dtype=np.float64)
 
     def copy(self) -> Array:

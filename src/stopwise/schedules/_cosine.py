@@ -60,11 +60,12 @@ class Cosine(DecayingSchedule):
     def _rates(self, steps: Array) -> Array:
         # As a squared sine, the small last steps keep their relative precision.
         remaining = (self._n_steps - steps + 1) / self._n_steps
-        return self.floor + (self.rate - self.floor) * np.sin(np.pi / 2 * remaining) ** 2
+        swing: Array = np.sin(np.pi / 2 * remaining) ** 2
+        return self.floor + (self.rate - self.floor) * swing
 
     def _elapsed(self, steps: Array) -> Array:
         swing = self._cosine_sums(steps, _HARMONICS[:1])[:, 0]
-        return np.asarray(steps * (self.rate + self.floor) + swing * (self.rate - self.floor)) / 2
+        return np.asarray((steps * (self.rate + self.floor) + swing * (self.rate - self.floor)) / 2)
 
     def _series_applies(self, done: int, eigenvalues: Array) -> Mask:
         return self.rate * eigenvalues <= _SERIES_RADIUS
@@ -77,7 +78,8 @@ class Cosine(DecayingSchedule):
         )
         ratio = eigenvalues * (self.rate - self.floor) / (first + last) ** 2
         fourier = -2 * ratio ** _HARMONICS[:, None] / _HARMONICS[:, None]
-        return np.outer(steps, mean_log) + self._cosine_sums(steps, _HARMONICS) @ fourier
+        waves = self._cosine_sums(steps, _HARMONICS) @ fourier
+        return np.asarray(np.outer(steps, mean_log) + waves)
 
     def _cosine_sums(self, steps: Array, harmonics: Array) -> Array:
         """Return the sums of cos(pi * harmonic * i / period) over 0 <= i < step."""

@@ -49,7 +49,7 @@ class LeastHeldOutError:
             request = Request(_MARGIN, insists=False)
 
         is_falling = (last == lowest) & (earlier - last > 1e-5 * last + 1e-12 * losses[:, 0])
-        is_cut_short = end in (path.horizon, MAX_STEP) and is_falling.any()
+        is_cut_short = (end == path.horizon or end > MAX_STEP / 2) and is_falling.any()
         shortfall = "The held-out error was still falling" if is_cut_short else None
         return Choice(stop, np.union1d(grid, stop), request, shortfall)
 

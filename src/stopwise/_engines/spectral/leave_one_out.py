@@ -23,6 +23,8 @@ _WEIGHTLESS = 1e-16
 _DOMINANT = 0.999
 # The shortcut divides by 1 - leverage. Below this it loses too many digits, so refit the row.
 _SMALLEST_DENOMINATOR = 1e-8
+# Unless the refits would take more operations than this: then the path ends early instead.
+_REFIT_WORK = 2e9
 
 
 class LeaveOneOut:
@@ -44,10 +46,15 @@ class LeaveOneOut:
         # Leaving a row out shrinks no eigenvalue by more than 1 - leverage, or else to zero.
         lowest = spectrum.slowest(problem) * np.where(unleveraged > 0, unleveraged, 1)
         needs_refit, is_light = weights > _DOMINANT, weights <= _WEIGHTLESS
+        #: The shortcut is accurate up to this time.
+        self.time_limit = math.inf
         if spectrum.row_vectors is None:
-            # Factorising the data resolves even a light row that has a direction to itself.
-            needs_refit |= is_light & (unleveraged < 1 - 1e-10)
-            needs_refit |= _is_delicate(vectors, unleveraged, self._eigenvalues)
+            limits = _time_limits(vectors, unleveraged, self._eigenvalues, is_light)
+            cost = problem.operator.n_rows * problem.operator.n_coefs * len(self._eigenvalues)
+            if np.count_nonzero(limits < math.inf) <= max(3, _REFIT_WORK / max(cost, 1)):
+                needs_refit |= limits < math.inf
+            else:
+                self.time_limit = float(limits.min())
         has_shortcut = ~needs_refit & ~is_light
 
         #: Rows that must really be refitted, and rows whose absence changes nothing.
@@ -202,9 +209,17 @@ def _outside(span: Array, vectors: Array) -> Array:
     return vectors
 
 
-def _is_delicate(vectors: Array, unleveraged: Array, eigenvalues: Array) -> Mask:
-    """Find the rows whose 1 - leverage is too small when the full fit has nearly converged."""
-    penalty = eigenvalues.min(initial=1e300) / SETTLING_TIME
-    denominators = unleveraged + vectors**2 @ (penalty / (eigenvalues + penalty))
-    is_nearly_one = (unleveraged > 0) & (unleveraged < _SMALLEST_DENOMINATOR)
-    return np.asarray(is_nearly_one | (denominators < _SMALLEST_DENOMINATOR))
+def _time_limits(vectors: Array, unleveraged: Array, eigenvalues: Array, is_light: Mask) -> Array:
+    """Return the time up to which each row's shortcut is accurate, which for most is for ever."""
+    if not eigenvalues.size:
+        return np.full(len(vectors), math.inf)
+    # Time t acts as the penalty 1 / t, and 1 - leverage shrinks with the penalty.
+    times = np.geomspace(1 / eigenvalues[0], SETTLING_TIME / eigenvalues[-1], 32)
+    denominators = unleveraged[:, None] + vectors**2 @ (1 / (1 + np.outer(eigenvalues, times)))
+    is_accurate = denominators >= _SMALLEST_DENOMINATOR
+    # A light row is predicted by the full fit, which holds until that starts to learn from it.
+    is_accurate[is_light] = denominators[is_light] > 1 - 1e-10
+    # Without a row of leverage nearly one, the others learn its direction after all these times.
+    is_late = (unleveraged > 0) & (unleveraged < _SMALLEST_DENOMINATOR)
+    last = times[np.maximum(is_accurate.sum(axis=1) - 1, 0)]
+    return np.where(is_accurate[:, -1] & ~is_late, math.inf, last)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,19 @@ from stopwise._engines.spectral.factor import thin_svd, triangularise
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.linear import LinearOperator, as_dense
-from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices
+
+# Up to this many operations, the data is factorised for its last digits rather than spared.
+_CHEAP_FACTORISATION = 1e8
+
+
+class _Moments(NamedTuple):
+    """One fit's sufficient statistics."""
+
+    covariance: Array
+    gradient: Array  # (targets, coefs)
+    mean_row: Array
+    lengths: Array  # of the columns, before centring
 
 
 @dataclass(frozen=True)
@@ -37,17 +49,10 @@ class _Part:
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
-
-        def factorise(share: slice) -> tuple[Array, Array]:
-            own = self.rows[share]
-            triangles: list[tuple[Array, Array]] = []
-            for block in blocks(len(own), 1, max(8 * width, 4096)):
-                triangles = [_merged([*triangles, self._weighted_rows(own[block])])]
-            return triangles[0]
-
-        width = self.operator.n_coefs
-        parts = shares(len(self.rows)) if len(self.rows) > 4 * width else [slice(None)]
-        return _merged(thread_map(factorise, parts, len(self.rows) * width))
+        triangles: list[tuple[Array, Array]] = []
+        for block in blocks(len(self.rows), 1, max(8 * self.operator.n_coefs, 4096)):
+            triangles = [_merged([*triangles, self._weighted_rows(self.rows[block])])]
+        return triangles[0]
 
     def _weighted_rows(self, rows: Indices) -> tuple[Array, Array]:
         roots = np.sqrt(self.weights[rows])[:, None]
@@ -70,10 +75,19 @@ class PrimalSide:
         self._parts = [self._part(rows, problem.weights) for rows in _atoms(problem.weights, fits)]
 
     def decompose(self, weights: Array) -> Spectrum:
-        """Return one fit's spectrum, from its Gram matrix where that is accurate enough."""
+        """Return one fit's spectrum, by the cheapest way that is accurate enough."""
         parts = self._parts_of(weights)
-        is_tall = self._operator.n_coefs <= self._operator.n_rows
-        spectrum = self._from_gram(weights, parts) if is_tall else None
+        n_rows, n_coefs = self._operator.n_rows, self._operator.n_coefs
+        spectrum = None
+        if n_coefs <= n_rows:
+            moments = self._moments(weights, parts)
+            spectrum = self._from_gram(weights, moments)
+            if (
+                not spectrum
+                and n_rows > 10 * n_coefs
+                and n_rows * n_coefs**2 > _CHEAP_FACTORISATION
+            ):
+                spectrum = self._from_scaled_gram(weights, moments)
         return spectrum or self._from_data(weights, parts)
 
     def _part(self, rows: Indices, weights: Array) -> _Part:
@@ -89,35 +103,32 @@ class PrimalSide:
             return parts
         return [self._part(np.flatnonzero(weights), weights)]
 
-    def _from_gram(self, weights: Array, parts: list[_Part]) -> Spectrum | None:
+    def _moments(self, weights: Array, parts: list[_Part]) -> _Moments:
         total = sum(part.total_weight for part in parts)
         gram = reduce(np.add, (part.moments[0] for part in parts)) / total
         cross = reduce(np.add, (part.moments[1] for part in parts)) / total
         mean_row = cross[0] * self._problem.fit_intercept
         gradient = cross[1:] - np.outer(self._residuals @ weights, mean_row)
-        lengths = np.sqrt(gram.diagonal())
-        used = np.flatnonzero(lengths)
-        values, vectors = np.linalg.eigh((gram - np.outer(mean_row, mean_row))[np.ix_(used, used)])
-        values, directions = values[::-1], np.zeros((len(used), len(gram)))
-        directions[:, used] = vectors.T[::-1]
+        covariance = gram - np.outer(mean_row, mean_row)
+        return _Moments(covariance, gradient, mean_row, np.sqrt(gram.diagonal()))
 
-        noise = directions**2 @ self._operator.noise(lengths) ** 2
-        is_faint = values <= GRAM_RESOLUTION * (values.max(initial=0) + mean_row @ mean_row)
-        if not self._are_null(directions[is_faint], noise[is_faint], weights, mean_row):
+    def _from_gram(self, weights: Array, moments: _Moments) -> Spectrum | None:
+        pairs = self._eigenpairs(weights, moments, np.ones_like(moments.lengths))
+        if pairs is None:
             return None
-        keep = ~is_faint & (values > noise)
-        values, directions = values[keep], directions[keep]
-        amplitudes = gradient @ directions.T
-        return Spectrum(self._operator, weights, values, directions, amplitudes, mean_row)
+        values, directions = pairs
+        amplitudes = moments.gradient @ directions.T
+        return Spectrum(self._operator, weights, values, directions, amplitudes, moments.mean_row)
 
-    def _are_null(self, directions: Array, noise: Array, weights: Array, mean_row: Array) -> bool:
-        """Ask the data whether directions too faint for the Gram matrix are exact dependences."""
-        for block in blocks(len(directions), len(weights), 2**23):
-            suspects = directions[block]
-            predictions = self._operator.forward(suspects) - (suspects @ mean_row)[:, None]
-            if np.any(predictions**2 @ weights > noise[block]):
-                return False
-        return True
+    def _from_scaled_gram(self, weights: Array, moments: _Moments) -> Spectrum | None:
+        """Handle columns that are ill-conditioned only by their units, with no second pass."""
+        pairs = self._eigenpairs(weights, moments, moments.lengths)
+        if pairs is None:
+            return None
+        singular_values, directions = np.sqrt(pairs[0]), pairs[1]
+        root = singular_values[:, None] * directions * moments.lengths**2
+        rotated = moments.gradient @ directions.T / singular_values
+        return self._from_root(weights, root, rotated, moments.mean_row, moments.lengths)
 
     def _from_data(self, weights: Array, parts: list[_Part]) -> Spectrum:
         n_rows, n_coefs = self._operator.n_rows, self._operator.n_coefs
@@ -126,21 +137,53 @@ class PrimalSide:
             "Factorising this ill-conditioned X",
             "Standardise its columns, or use engine='krylov'.",
         )
-        root = np.sqrt(sum(part.total_weight for part in parts))
-        triangle, rotated = (array / root for array in _merged([part.triangle for part in parts]))
+        norm = np.sqrt(sum(part.total_weight for part in parts))
+        triangle, rotated = (array / norm for array in _merged([part.triangle for part in parts]))
         # Eliminating a leading column of ones is what centres the others.
         skip = int(self._problem.fit_intercept)
         mean_row = triangle[0, skip:] * triangle[0, 0] * skip
         lengths = np.linalg.norm(triangle[:, skip:], axis=0)
-        used = np.flatnonzero(lengths)
-        left, singular_values, right = thin_svd(triangle[skip:, used + skip])
-        values, amplitudes = singular_values**2, rotated[skip:].T @ left * singular_values
+        return self._from_root(weights, triangle[skip:, skip:], rotated[skip:].T, mean_row, lengths)
 
+    def _from_root(
+        self, weights: Array, root: Array, rotated: Array, mean_row: Array, lengths: Array
+    ) -> Spectrum:
+        """Decompose a fit whose covariance is root' root, and whose gradient is rotated @ root."""
+        used = np.flatnonzero(lengths)
+        left, singular_values, right = thin_svd(root[:, used])
+        values, amplitudes = singular_values**2, rotated @ left * singular_values
         keep = values > right**2 @ self._operator.noise(lengths)[used] ** 2
-        directions = np.zeros((np.count_nonzero(keep), n_coefs))
+        directions = np.zeros((np.count_nonzero(keep), len(lengths)))
         directions[:, used] = right[keep]
         values, amplitudes = values[keep], amplitudes[:, keep]
         return Spectrum(self._operator, weights, values, directions, amplitudes, mean_row)
+
+    def _eigenpairs(
+        self, weights: Array, moments: _Moments, units: Array
+    ) -> tuple[Array, Array] | None:
+        """Decompose the covariance of columns in these units, unless it is too ill-conditioned.
+
+        Null directions are left out, and the rest come as coefficients of the original columns.
+        """
+        used = np.flatnonzero(moments.lengths)
+        units, mean_row = units[used], moments.mean_row
+        scaled = moments.covariance[np.ix_(used, used)] / np.outer(units, units)
+        values, vectors = np.linalg.eigh(scaled)
+        values, directions = values[::-1], np.zeros((len(used), len(mean_row)))
+        directions[:, used] = vectors.T[::-1] / units
+
+        noise = directions**2 @ self._operator.noise(moments.lengths) ** 2
+        scale = values.max(initial=0) + np.sum((mean_row[used] / units) ** 2)
+        is_faint = values <= GRAM_RESOLUTION * scale
+        # Only the data can tell whether directions this faint are exact dependences.
+        faint = np.flatnonzero(is_faint)
+        for block in blocks(len(faint), len(weights)):
+            suspects = directions[faint[block]]
+            predictions = self._operator.forward(suspects) - (suspects @ mean_row)[:, None]
+            if np.any(predictions**2 @ weights > noise[faint[block]]):
+                return None
+        keep = ~is_faint & (values > noise)
+        return values[keep], directions[keep]
 
 
 def _atoms(weights: Array, fits: list[Array]) -> list[Indices]:

@@ -48,10 +48,11 @@ class SpectralRun:
         problem = self._problem
         spectra = [self._full, *(spectrum for spectrum, _ in self._refits)]
         slowest = min(spectrum.slowest(problem) for spectrum in spectra)
+        time_limit = min(spectrum.time_limit for spectrum in spectra)
         if self._shortcut:
             slowest = min(slowest, self._shortcut.slowest)
-        settled = dynamics.settling_step(slowest)
-        resolved = dynamics.last_accurate_step(min(spectrum.time_limit for spectrum in spectra))
+            time_limit = min(time_limit, self._shortcut.time_limit)
+        settled, resolved = dynamics.settling_step(slowest), dynamics.last_accurate_step(time_limit)
         last = min(settled, resolved)
 
         trajectory = self._trajectory()
