@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from stopwise import KernelStopRegressor, StopRegressor
-from stopwise.schedules import Constant, Explicit
+from stopwise.schedules import Constant, Explicit, Flow, Polynomial
 from tests.oracles import (
     every_schedule,
     kernel_features,
@@ -182,6 +182,45 @@ def test_leave_one_out_with_oscillating_filters(pattern):
     model = StopRegressor(stop="loo", schedule=Explicit(rates)).fit(X, y)
     for k in 3, len(rates) // 2 + 1, len(rates):
         assert_matches(model.path_.held_out(k), refit_predictions(X, y, one_out(X), rates[:k]), y)
+
+
+@pytest.mark.parametrize("rate", [1.0, 1.5])
+@pytest.mark.parametrize("ridge", [0, 0.01, 1, 100])
+@pytest.mark.parametrize("n_columns", [10, 60])
+@pytest.mark.parametrize("seed", range(3))
+def test_leave_one_out_with_overshooting_steps_and_a_ridge(rate, ridge, n_columns, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((50, n_columns)) / np.arange(1, n_columns + 1) ** (0.75 * seed)
+    y, start = (
+        X @ rng.standard_normal(n_columns) + 0.1 * rng.standard_normal(50),
+        rng.random(n_columns),
+    )
+    model = StopRegressor(schedule=Constant(rate, relative=True), ridge=ridge)
+    model.fit(X, y, coef_init=start)
+    for k in 1, 25, 130:
+        rates = model.schedule_.rates(k)
+        expected = refit_predictions(X, y, one_out(X), rates, ridge=ridge, start=start)
+        assert_matches(model.path_.held_out(k), expected, y)
+
+
+@shapes
+@pytest.mark.parametrize("schedule", [Polynomial(0.01, 1, relative=True), Flow(1e100)], ids=name_of)
+@pytest.mark.parametrize("params", [{}, {"cv": ms.LeaveOneOut(), "engine": "krylov"}])
+def test_the_limit_does_not_depend_on_how_fast_time_passes(shape, schedule, params):
+    X, y, weights = make_data(shape, n_targets=1)
+    path = StopRegressor(schedule=schedule, **params).fit(X, y[:, 0], weights).path_
+    expected = leave_one_out_by_svd(X, y[:, 0], 1e-3, np.array([math.inf]), weights)
+    assert_matches(path.held_out(math.inf), expected[0], y)
+
+
+def test_early_steps_stay_exact_beside_a_wild_extrapolation():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((600, 100)), rng.standard_normal(600)
+    X[:, 0] *= 1e-11
+    X[0, 0] = 1
+    model = StopRegressor(cv=ms.KFold(3)).fit(X, y)
+    expected = refit_predictions(X, y, model.cv.split(X), model.schedule_.rates(300))
+    assert_matches(model.path_.held_out(300), expected, y)
 
 
 def test_too_many_rows_to_refit_end_the_path_early_and_say_so():

@@ -91,6 +91,16 @@ def test_krylov_is_accurate_up_to_its_horizon_and_refuses_beyond(estimator, sche
         krylov.coef(2 * krylov.horizon)
 
 
+@pytest.mark.parametrize("ridge", [1e-3, 0.014, 0.018])
+def test_krylov_bounds_its_error_under_a_ridge(ridge):
+    rng = np.random.default_rng(0)
+    X = np.linalg.qr(rng.standard_normal((500, 300)))[0] * np.sqrt(np.linspace(5e-3, 500, 300))
+    y = rng.standard_normal(500)
+    model = StopRegressor(stop=math.inf, ridge=ridge, engine="krylov", fit_intercept=False)
+    expected = Ridge(500 * ridge, fit_intercept=False).fit(X, y).coef_
+    assert_close(model.fit(X, y).coef_, expected, 1e-6)
+
+
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_units_of_a_column_cannot_hide_the_others(shape, container):

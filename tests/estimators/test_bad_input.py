@@ -36,6 +36,10 @@ def spoilt(array, value):
         ({}, {"sample_weight": spoilt(WEIGHTS, np.nan)}, "sample_weight contains NaN"),
         ({}, {"sample_weight": 0 * WEIGHTS}, "zero"),
         ({}, {"sample_weight": WEIGHTS[1:]}, "each of the 40 rows"),
+        ({}, {"groups": ["a", None] * 20}, "mixes text"),
+        ({}, {"coef_init": np.full(7, 1e200)}, "Rescale"),
+        ({"stop": [1, 2], "per_target": False}, {}, "one stop for all"),
+        ({"max_steps": np.array([3, 4])}, {}, "max_steps"),
         ({}, {"groups": [1, 2]}, "each of the 40 rows"),
         ({}, {"groups": np.zeros(40)}, "single group"),
         ({}, {"X_val": X}, "both X_val and y_val"),
@@ -97,6 +101,19 @@ def test_the_cause_is_named_and_the_earlier_fit_survives(estimator, params, argu
 def test_bad_kernels(params, rows, cause):
     with pytest.raises(ValueError, match=cause):
         KernelStopRegressor(**params).fit(rows, Y)
+
+
+@pytest.mark.parametrize("engine", ["spectral", "krylov"])
+def test_one_huge_value_is_refused_wherever_it_is(engine):
+    rows = np.random.default_rng(0).standard_normal((200, 3))
+    rows[1, 0] = 1e100
+    with pytest.raises(ValueError, match="Rescale"):
+        StopRegressor(engine=engine).fit(rows, rows[:, 1])
+
+
+def test_editing_the_coefficients_fails_rather_than_does_nothing():
+    with pytest.raises(ValueError, match="read-only"):
+        StopRegressor().fit(X, Y).coef_[0] = 0
 
 
 def test_steps_past_the_path_are_refused():

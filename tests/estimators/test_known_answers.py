@@ -30,6 +30,10 @@ def linear(request, engine):
     return partial(request.param, engine=engine, schedule=Constant(0.4), average=False)
 
 
+def kernels(*names):
+    return [partial(KernelStopRegressor, kernel=name) for name in names]
+
+
 def line(model):
     """Return the intercept and slope of a fit to one column."""
     at_zero, at_one = model.predict([[0.0], [1.0]])
@@ -91,10 +95,11 @@ def test_integers_and_lists(linear, four_rows, convert):
     assert_allclose(line(linear(stop=2).fit(*map(convert, four_rows))), [1.425, 1.05])
 
 
-def test_large_offsets(linear, form, four_rows):
+@pytest.mark.parametrize("offset", [np.float64(1e9), np.float32(1e7)])
+def test_large_offsets(linear, form, four_rows, offset):
     X, y = four_rows
-    model = linear(stop=2).fit(form(X + 1e9), y)
-    assert_allclose(model.predict(form(X + 1e9)), 1.425 + 1.05 * X[:, 0], rtol=1e-12)
+    model = linear(stop=2).fit(form(X.astype(offset.dtype) + offset), y)
+    assert_allclose(model.predict(form(X + offset)), 1.425 + 1.05 * X[:, 0], rtol=1e-12)
 
 
 @pytest.mark.parametrize("offset", [np.float64(1e9), np.float32(1e4)])
@@ -106,7 +111,9 @@ def test_kernel_offsets(engine, form, four_rows, offset):
     assert_allclose(row, [1, 0.367879, 0.018316, 0.000123], atol=1e-6)
 
 
-@pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
+@pytest.mark.parametrize(
+    "estimator", [StopRegressor, *kernels("rbf", "laplacian", "matern", "ntk")]
+)
 @pytest.mark.parametrize("unit", [1e3, 1e-6])
 def test_feature_units(estimator, engine, form, four_rows, unit):
     X, y = four_rows
@@ -166,14 +173,23 @@ def test_listed_steps_and_flow(linear, four_rows):
     )
 
 
-@pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
+@pytest.mark.parametrize("estimator", [StopRegressor, *kernels("rbf", "linear")])
 @pytest.mark.parametrize("stop", ["auto", "cv", math.inf])
 @pytest.mark.parametrize("n_columns", [2, 9])
 class TestDegenerateInput:
     def test_constant_columns(self, estimator, engine, form, stop, n_columns):
         X, y = np.full((7, n_columns), 0.1), np.arange(7.0)
-        model = estimator(stop=stop, engine=engine).fit(form(X), y, np.arange(1, 8))
-        assert_allclose(model.predict(X + 1), 4)
+        for ridge in 0, 1e-3:
+            model = estimator(stop=stop, engine=engine, ridge=ridge)
+            assert_allclose(model.fit(form(X), y, np.arange(1, 8)).predict(X + 1), 4)
+            assert model.stop_ == (stop if stop == math.inf else 0)
+
+    def test_one_constant_target_among_others(self, estimator, engine, form, stop, n_columns):
+        X = 1e-3 * np.random.default_rng(0).random((7, n_columns))
+        y = np.c_[X[:, 0], np.ones(7)]
+        model = estimator(stop=stop, engine=engine, per_target=False)
+        together = model.fit(form(X), y).predict(X)
+        assert_allclose(together, np.c_[model.fit(form(X), y[:, 0]).predict(X), y[:, 1]], rtol=1e-5)
 
     def test_constant_target(self, estimator, engine, form, stop, n_columns):
         X = np.random.default_rng(0).random((7, n_columns))
@@ -185,3 +201,15 @@ class TestDegenerateInput:
         X = np.random.default_rng(0).random((2, n_columns))
         model = estimator(stop=stop, engine=engine).fit(form(X), [1, 3])
         assert_allclose(model.predict(X), [1, 3] if stop == math.inf else [2, 2])
+
+
+@pytest.mark.parametrize("schedule", [None, Constant(1.5, relative=True)])
+def test_a_ridge_shrinks_a_start_that_constant_columns_leave_alone(engine, schedule):
+    model = StopRegressor(engine=engine, ridge=0.1, schedule=schedule)
+    path = model.fit(np.ones((6, 2)), np.arange(6), coef_init=[1, 2]).path_
+    assert_allclose(path.coef(3), (1 - 0.1 * model.schedule_.rate) ** 3 * np.array([1, 2]))
+
+
+def test_a_path_on_which_no_time_passes(engine, four_rows):
+    model = StopRegressor(engine=engine, schedule=Explicit([0, 0.4]), max_steps=1)
+    assert_allclose(model.fit(*four_rows).predict([[9]]), 3)

@@ -34,6 +34,12 @@ def test_replicates_are_noticed_and_groups_cure_them(data_folder, estimator):
         estimator().fit(rows, targets)
 
 
+def test_repeated_categories_are_not_replicates():
+    X = np.eye(10).repeat(10, axis=0)
+    y = X @ np.arange(10) + 0.1 * np.random.default_rng(0).standard_normal(100)
+    assert StopRegressor().fit(X, y).score(X, y) > 0.99
+
+
 @pytest.mark.parametrize("load", [load_diabetes, load_digits, load_iris])
 def test_ordinary_data_raises_no_alarm_until_it_is_replicated(load):
     X, y = (values[:150] for values in load(return_X_y=True))

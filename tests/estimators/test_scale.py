@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.model_selection import LeaveOneOut
 
 from stopwise import KernelStopRegressor, StopRegressor
 from stopwise._estimators.auto import Shape, choose_method
@@ -64,12 +65,22 @@ def test_many_targets_store_neither_every_step_nor_every_coefficient(shape, n_ta
     assert_close(model.predict(X + 1)[:, 7], alone.predict(X + 1), 1e-9)
 
 
+def test_sparse_rows_stay_sparse_under_a_model_of_dense_ones():
+    rng = np.random.default_rng(0)
+    model = StopRegressor(stop=99).fit(5 + rng.random((30, 2_000)), rng.random(30))
+    rows = sparse.random_array((3_000, 2_000), density=0.001, rng=rng, format="csr")
+    assert peak_megabytes(lambda: model.predict(rows)) < 2
+    assert_close(model.predict(rows), rows @ model.coef_ + model.intercept_, 1e-12)
+
+
 @pytest.mark.parametrize(
     ("model", "shape"),
     [
         (KernelStopRegressor(memory_limit=10**6), (2_000, 3)),
         (KernelStopRegressor(), (2_000_000, 1)),
         (StopRegressor(memory_limit=10**6), (600, 500)),
+        (StopRegressor(memory_limit=10**6), (1_000, 50)),
+        (StopRegressor(memory_limit=10**6, cv=LeaveOneOut()), (30_000, 1)),
         (StopRegressor(memory_limit=10**6, engine="krylov"), (600, 500)),
     ],
 )

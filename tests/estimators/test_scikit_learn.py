@@ -112,6 +112,14 @@ def test_each_target_may_have_its_own_fixed_stop():
     assert_array_equal(model.step_weights_, [[0, 1], [1, 0]])
 
 
+def test_a_subclass_may_require_arguments(four_rows):
+    class Stopped(StopRegressor):
+        def __init__(self, stop):
+            super().__init__(stop=stop)
+
+    assert Stopped(3).fit(*four_rows).stop_ == 3
+
+
 def test_verbose_says_what_runs(four_rows, capsys):
     StopRegressor(verbose=True).fit(*four_rows)
     assert "spectral engine, stop by loo" in capsys.readouterr().out

@@ -90,3 +90,25 @@ def test_the_linear_kernel_is_the_linear_estimator(shape):
     X += 1e6
     kernel = KernelStopRegressor(kernel="linear").fit(X, y, weights)
     assert_close(kernel.predict(X + 1), StopRegressor().fit(X, y, weights).predict(X + 1), 1e-5)
+
+
+def test_a_linear_kernel_starts_from_the_given_dual_coefficients():
+    X, y, start = make_data("tall", n_targets=1)
+    X += 10
+    kernel = KernelStopRegressor(kernel="linear", stop=50).fit(X, y, coef_init=start)
+    expected = StopRegressor(stop=50).fit(X, y, coef_init=start @ X).predict(X)
+    assert_close(kernel.predict(X), expected, 1e-9)
+    assert_close(X @ X.T @ kernel.dual_coef_ + kernel.intercept_, expected, 1e-9)
+
+
+def test_a_linear_kernel_says_when_it_loses_small_columns():
+    X, y, _ = make_data("tall")
+    X[:, 0] *= 1e8
+    with pytest.warns(UserWarning, match="use StopRegressor"):
+        KernelStopRegressor(kernel="linear").fit(X, y)
+
+
+def test_sparse_laplacian_with_wide_indices():
+    X = sparse.csr_array(np.eye(3))
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    assert_allclose(kernels.laplacian(X, X, 1.0), np.exp(2 * np.eye(3) - 2))

@@ -41,6 +41,7 @@ def test_nested_parameters_are_set_and_checked():
     assert repr(schedule) == "Cyclic(base=Constant(rate=0.2), period=3)"
     with pytest.raises(ValueError, match="rate"):
         schedule.set_params(base__rate=-1)
+    assert schedule.base.rate == 0.2
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,7 @@ def test_finite_schedules_end(schedule, last):
         (lambda: s.Explicit([]), "values"),
         (lambda: s.Explicit([1, -1]), "values"),
         (lambda: s.Cyclic(s.Cosine(1, 5), 6), "past the end"),
+        (lambda: s.Cyclic(s.Explicit([0, 1]), 1), "all zero"),
         (lambda: s.Cyclic(0.1, 6), "Expected a schedule"),
         (lambda: s.Chain([s.Constant(1)]), "pairs"),
         (lambda: s.Chain([(s.Constant(1), math.inf), (s.Constant(1), 1)]), "stage 1"),

@@ -53,7 +53,7 @@ class Dynamics:
             dynamics = replace(dynamics, top=exact_top())
         if schedule is None and dynamics.overshoots:
             dynamics = replace(dynamics, schedule=Constant(1 / (2 * dynamics.curvature)))
-        dynamics._check_stable()
+        dynamics._check_stable(curvature)
         return dynamics
 
     @property
@@ -67,9 +67,19 @@ class Dynamics:
         return self.schedule._peak * (self.top + self.ridge) > 1
 
     @property
+    def harmless_eigenvalue(self) -> float:
+        """An eigenvalue whose filter is finite at every step, to pad arrays with."""
+        return self.top if self.top + self.ridge else 1 / max(self.schedule._peak, 1)
+
+    @property
+    def end(self) -> float:
+        """The schedule's last step."""
+        return self.schedule._n_steps
+
+    @property
     def last_step(self) -> float:
         """The last step that the schedule and the user allow."""
-        return min(self.schedule._n_steps, self.max_steps)
+        return min(self.end, self.max_steps)
 
     def gain(self, steps: Array, eigenvalues: Array) -> Array:
         """Return G_k(s), shaped steps.shape + eigenvalues.shape."""
@@ -100,7 +110,10 @@ class Dynamics:
     def settling_step(self, slowest: float) -> float:
         """Return a step after which nothing moves, if no eigenvalue in play is below `slowest`."""
         decay = slowest + self.ridge
-        step = self.step_at(SETTLING_TIME / decay if decay > 0 else math.inf)
+        duration = SETTLING_TIME / decay if decay > 0 else math.inf
+        if self.time(min(self.last_step, MAX_STEP)) < min(duration, self.time(self.last_step)):
+            return math.inf  # time never stops, but no countable step has had enough of it
+        step = self.step_at(duration)
         if self.overshoots:
             # An oscillation in the steepest directions can outlast the slowest decay.
             last = min(self.last_step, MAX_STEP)
@@ -110,16 +123,16 @@ class Dynamics:
 
     def grid(self, last: float, per_decade: int) -> Array:
         """Return steps from 0 to `last`, evenly spaced in the logarithm of elapsed time."""
-        first, end = 1e-3 / self.curvature, self.time(last)
+        first, end = 1e-3 / self.curvature, self.time(min(last, MAX_STEP))
         decades = math.log10(end) - math.log10(first) if end > first else 0
         times = 10 ** (math.log10(first) + np.arange(decades * per_decade) / per_decade)
-        steps = np.concatenate([[0, last], self.schedule._step_at(times)])
+        steps = np.concatenate([[0, min(last, MAX_STEP), last], self.schedule._step_at(times)])
         if self.overshoots:
             # Odd and even steps differ, and early ones follow no smooth curve.
             steps = np.concatenate([steps, steps + 1, np.arange(16.0 * per_decade)])
         return np.unique(steps[steps <= last])
 
-    def _check_stable(self) -> None:
+    def _check_stable(self, full_curvature: float) -> None:
         """Raise if descent amplifies the error of any fit or refit."""
         if self.schedule._peak * (self.top + self.ridge) * _ROUNDING < 2:
             return
@@ -127,8 +140,9 @@ class Dynamics:
         if not (growth[-1] < 1 and growth.max() < _TOLERABLE_GROWTH):
             raise ValueError(
                 f"Gradient descent diverges with {self.schedule!r}: on this data, held-out "
-                f"refits included, rates must stay below {2 / self.curvature:.7g}. Lower the "
-                "rate, give it with relative=True, or leave schedule=None."
+                f"refits included, rates must stay below {2 / self.curvature:.7g}, which is "
+                f"{2 * full_curvature / self.curvature:.4g} with relative=True. Lower the rates, "
+                "end the path before the large ones with max_steps, or leave schedule=None."
             )
 
     def _largest_factors(self, steps: Array) -> Array:

@@ -11,6 +11,9 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._types import Array, Matrix
 
 _COMPRESSION_ERROR = 1e-10
+_WIDEST_RANGE = 1e18
+# No basis of so few vectors compresses enough to repay the work.
+_FEW_TERMS = 64
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,16 @@ class Expansion:
         of time, however many nodes there are.
         """
         n_terms = self.basis.shape[-2]
-        if dynamics.overshoots or n_terms <= 64:
+        if dynamics.overshoots or n_terms <= _FEW_TERMS:
             return self
         steps = dynamics.grid(last, per_decade=16)[1:]
         if not steps.size:
             return self
-        spans = [_filter_span(dynamics.gain(steps, nodes)) for nodes in np.atleast_2d(self.nodes)]
+        gains = [dynamics.gain(steps, nodes) for nodes in np.atleast_2d(self.nodes)]
+        # Errors are relative to the last filter, which must not dwarf the first ones.
+        if not all(0 < gain[-1].max() < _WIDEST_RANGE * gain[-1].min() for gain in gains):
+            return self
+        spans = list(map(_filter_span, gains))
         rank = max(span[2] for span in spans)
         n_targets = len(self.amplitudes)
         if rank * (n_targets if self.basis.ndim == 2 else 1) >= 0.8 * n_terms:

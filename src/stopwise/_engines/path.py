@@ -15,21 +15,35 @@ from stopwise._engines.model import Blend, Model, Trajectory
 from stopwise._engines.problem import Problem, Validation
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
+from stopwise.schedules._base import MAX_STEP
+
+# Factorising held-out rows is cheaper than scoring them when they are this many and this thin.
+_MANY_ROWS, _FEW_VECTORS = 10_000, 32
 
 
 class Limit(Enum):
     """Why a path ends where it does, and what would move that end."""
 
     SCHEDULE = "the schedule ends there. Use a longer schedule, larger rates, or schedule=None"
+    DECAY = "the schedule's steps shrink too fast. Use larger rates, slower decay, or schedule=None"
     MAX_STEPS = "max_steps ends the path there. Raise max_steps, or leave it at None"
-    PRECISION = (
-        "later iterates are lost in rounding error. Standardise the features, set a small "
-        "ridge, or for a kernel raise gamma"
+    KERNEL_ROUNDING = (
+        "later iterates are lost in the kernel matrix's rounding. Set a small ridge, raise "
+        "gamma, or standardise the features"
+    )
+    CONDITIONING = (
+        "later iterates of so ill-conditioned an X are lost in rounding. Standardise the "
+        "features, remove near-duplicate rows, or use engine='spectral' with stop='cv'"
     )
     BASIS = (
         "the Krylov engine resolved the path no further. Refit with stop set to the step that "
         "you need, standardise the features, or use engine='spectral'"
     )
+
+    @classmethod
+    def rounding(cls, problem: Problem) -> "Limit":
+        """Return the limit that rounding sets on this problem."""
+        return cls.KERNEL_ROUNDING if problem.operator.is_dual else cls.CONDITIONING
 
 
 @dataclass(frozen=True)
@@ -58,7 +72,7 @@ class HeldOut:
         """A stand-in with the same weighted sums of products, on few rows if that is cheaper."""
         basis, n_rows = self.change.basis, len(self.weights)
         vectors = [self.start_residuals, basis.reshape(math.prod(basis.shape[:-1]), n_rows)]
-        if n_rows < 10_000 or sum(map(len, vectors)) > 32:
+        if n_rows < _MANY_ROWS or sum(map(len, vectors)) > _FEW_VECTORS:
             return self
         triangle = np.asarray(np.linalg.qr((np.vstack(vectors) * np.sqrt(self.weights)).T, "r"))
         residuals, images = np.split(triangle.T, [len(self.start_residuals)])
@@ -89,9 +103,16 @@ class Path:
         return min(self.resolved, self.dynamics.last_step)
 
     @property
+    def search_end(self) -> float:
+        """The last step worth scoring."""
+        return min(self.horizon, self.settled, MAX_STEP)
+
+    @property
     def limit(self) -> Limit:
         """What sets the horizon."""
-        if self.horizon == self.dynamics.schedule._n_steps:
+        if self.horizon > MAX_STEP / 2:
+            return Limit.DECAY
+        if self.horizon == self.dynamics.end:
             return Limit.SCHEDULE
         return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
 

@@ -8,12 +8,19 @@ import numpy as np
 from stopwise._types import Array, Mask
 
 EPSILON = float(np.finfo(np.float64).eps)
+# As shares of a matrix's norm: the rounding in its computed eigenvalues; the smallest of them
+# that is good to five digits; and the most negative that rounded entries could explain.
+_NOISE = 64 * EPSILON
+_RESOLVABLE = 1e5 * EPSILON
+_INDEFINITE = -1e-6
+# Only a gap this wide shows that the noise is zeros, and not the tail of a decaying spectrum.
+_GAP = 1e5
 
 
 def check_semidefinite(eigenvalues: Array, scale: float) -> float:
     """Return the most negative eigenvalue, or zero, unless it is too large to be rounding."""
     lowest = float(eigenvalues.min(initial=0))
-    if lowest < -1e-6 * scale:
+    if lowest < _INDEFINITE * scale:
         raise ValueError(
             f"The kernel matrix is indefinite: it has an eigenvalue of {lowest / scale:.3g} times "
             "its norm, so gradient descent on it diverges. Use a positive semidefinite kernel, "
@@ -37,12 +44,11 @@ class Precision:
         """Judge the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
         lowest = check_semidefinite(eigenvalues, scale)
         # A negative eigenvalue shows the rounding of a matrix that was made in lower precision.
-        noise = max(64 * EPSILON * scale, -2 * lowest)
+        noise = max(_NOISE * scale, -2 * lowest)
         is_noise = eigenvalues <= noise
         is_null = is_noise & may_be_null
         smallest = eigenvalues[~is_null].min(initial=math.inf)
-        resolvable = max(1e5 * EPSILON * scale, -100 * lowest)
-        # Only a wide gap shows that the noise is zeros, and not the tail of a decaying spectrum.
-        if smallest > (1e5 * noise if is_null.any() else resolvable):
+        resolvable = max(_RESOLVABLE * scale, -100 * lowest)
+        if smallest > (_GAP * noise if is_null.any() else resolvable):
             return cls(is_null, math.inf)
-        return cls(np.zeros_like(is_null), 1 / resolvable)
+        return cls(np.zeros_like(is_null), 1 / resolvable if resolvable else math.inf)

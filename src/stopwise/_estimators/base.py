@@ -14,13 +14,13 @@ from stopwise._checks import check_count, check_number, check_option
 from stopwise._engines.problem import Problem
 from stopwise._estimators.auto import Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
-from stopwise._estimators.fitted_path import FittedPath, Layout
+from stopwise._estimators.fitted_path import FittedPath, Layout, read_only
 from stopwise._estimators.inputs import Sample, Schema
 from stopwise._estimators.replicates import warn_if_replicated
 from stopwise._estimators.rules import Stopping
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
-from stopwise._types import Array, Matrix
+from stopwise._types import Array
 from stopwise.schedules import Schedule
 
 
@@ -46,7 +46,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _operator(
-        self, X: Matrix, weights: Array, budget: Budget
+        self, sample: Sample, start: Array | None, budget: Budget
     ) -> tuple[Operator, dict[str, Any]]:
         """Return the training rows' operator, and any fitted attributes that describe it."""
 
@@ -87,16 +87,17 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         self
         """
         self._check_params()
-        schema = Schema(type(self)())
+        params = self.get_params(deep=False)  # type: ignore[no-untyped-call]
+        schema = Schema(type(self)(**params))
         sample = schema.sample(X, y, sample_weight, groups, X_val, y_val)
         shape, stopping = self._shape(sample), self._stopping()
         method = choose_method(shape, self.engine, stopping.rule_name(sample))
-        rule = stopping.rule(method, sample)
+        budget = Budget.of(self.memory_limit)
+        rule = stopping.rule(method, sample, budget)
         start = None if coef_init is None else self._start(coef_init, shape)
 
         self._report(f"{method.engine} engine, stop by {method.rule}")
-        budget = Budget.of(self.memory_limit)
-        operator, attributes = self._operator(sample.X, sample.weights, budget)
+        operator, attributes = self._operator(sample, start, budget)
         problem = Problem(
             operator, sample.targets, sample.weights, self.fit_intercept, self.ridge, start, budget
         )
@@ -140,7 +141,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     def intercept_(self) -> Any:
         """The constant term: a number, or one for each target."""
         check_is_fitted(self)
-        return self._layout.intercept(self._model)
+        return read_only(self._layout.intercept(self._model))
 
     @property
     def step_weights_(self) -> Array:
@@ -173,9 +174,9 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         check_option("fit_intercept", self.fit_intercept, [True, False])
         check_option("per_target", self.per_target, [True, False])
         check_number("ridge", self.ridge)
-        if self.max_steps not in (None, math.inf):
+        if not _is_unlimited(self.max_steps):
             check_count("max_steps", self.max_steps)
-        if self.memory_limit not in (None, math.inf):
+        if not _is_unlimited(self.memory_limit):
             check_number("memory_limit, in bytes,", self.memory_limit, above=0)
         if not isinstance(self.schedule, Schedule | None):
             raise ValueError(
@@ -186,3 +187,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     def _report(self, message: str) -> None:
         if self.verbose:
             print(f"[{type(self).__name__}] {message}", flush=True)
+
+
+def _is_unlimited(limit: object) -> bool:
+    return limit is None or (isinstance(limit, float) and limit == math.inf)

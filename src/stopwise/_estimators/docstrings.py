@@ -46,7 +46,7 @@ step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
 held_out_predictions_ : ndarray shaped as y
     The model's prediction for each training row when refitted without it; NaN for a row that
     was never held out. They also chose the model, so their error is somewhat optimistic.
-path_ : object
+path_ : FittedPath
     The scored curve (``steps``, ``losses``), and any iterate up to ``horizon``: ``coef(k)``,
     ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``.
 schedule_ : Schedule

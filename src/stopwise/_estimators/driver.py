@@ -1,6 +1,5 @@
 """The loop that joins an engine to a stopping rule."""
 
-import math
 import warnings
 from collections.abc import Callable
 
@@ -8,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.krylov import KrylovRun
-from stopwise._engines.path import Limit, Path, Run
+from stopwise._engines.path import Path, Run
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
 from stopwise.schedules import Schedule
@@ -46,13 +45,9 @@ def descend(
         if not (request and run.extend(request.factor, insist=request.insists)):
             break
 
-    shortfall = choice.shortfall
-    is_blurred = path.limit is Limit.PRECISION and path.horizon < math.inf
-    if not shortfall and choice.request and is_blurred and not problem.operator.is_dual:
-        shortfall = "Some directions in X may be too faint to have been learnt"
-    if shortfall:
+    if choice.shortfall:
         warnings.warn(
-            f"{shortfall}. The path ends at step {min(path.horizon, path.settled):.15g}, "
+            f"{choice.shortfall}. The path ends at step {path.search_end:.15g}, "
             f"because {path.limit.value}.",
             ConvergenceWarning,
             stacklevel=3,

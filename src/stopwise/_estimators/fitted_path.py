@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,8 @@ from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Path
 from stopwise._estimators.inputs import Schema, target_steps
 from stopwise._types import Array
+
+Values = TypeVar("Values")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Layout:
     def coef(self, model: Model) -> NDArray[np.floating]:
         """Return coefficients shaped as `Ridge` or `KernelRidge` shapes them."""
         is_by_row = self.is_single_target or self.is_dual
-        return (self.per_target(model.coef) if is_by_row else model.coef).astype(self.dtype)
+        coef = self.per_target(model.coef) if is_by_row else model.coef
+        return coef.astype(self.dtype)
 
     def intercept(self, model: Model) -> Any:
         """Return the intercept: a number, or one for each target."""
@@ -51,6 +54,13 @@ class Layout:
         """Check the rows of X, and predict in their dtype."""
         X = self.schema.rows(X)
         return self.per_target(model.predict(X)).astype(X.dtype, copy=False)
+
+
+def read_only(values: Values) -> Values:
+    """Make an edit fail loudly, where it would not reach the model or would corrupt it."""
+    if isinstance(values, np.ndarray):
+        values.setflags(write=False)
+    return values
 
 
 class FittedPath:
@@ -70,7 +80,7 @@ class FittedPath:
 
     def __init__(self, path: Path, steps: Array, layout: Layout) -> None:
         self._path, self._layout = path, layout
-        self.steps, self.horizon = steps, float(path.horizon)
+        self.steps, self.horizon = read_only(steps), float(path.horizon)
 
     def __repr__(self) -> str:
         return f"<path of {len(self.steps)} steps, horizon {self.horizon:.15g}>"
@@ -81,7 +91,7 @@ class FittedPath:
         losses = np.full((len(self._path.targets), len(self.steps)), np.nan)
         if self._path.held_out:
             losses = self._path.losses(self.steps[None])
-        return self._layout.per_target(losses)
+        return read_only(self._layout.per_target(losses))
 
     def coef(self, k: ArrayLike) -> NDArray[np.floating]:
         """Return the coefficients of iterate `k`.

@@ -125,6 +125,8 @@ def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
         raise ValueError(
             f"groups must have one label for each of the {n_rows} rows; got shape {labels.shape}."
         )
+    if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
+        raise ValueError("groups mixes text with other values. Give every row a label of one kind.")
     return labels
 
 
@@ -142,6 +144,7 @@ def target_steps(k: Any, name: str, n_targets: int) -> Array:
 def starting_coefs(coefs: ArrayLike, n_targets: int, n_coefs: int, *, targets_last: bool) -> Array:
     """Return a copy of `coef_init` as (targets, coefs). One vector serves all targets."""
     start = check_array(coefs, ensure_2d=False, dtype=np.float64, input_name="coef_init")
+    _check_magnitude("coef_init", np.abs(start).max(initial=1))
     full_shape = (n_coefs, n_targets) if targets_last else (n_targets, n_coefs)
     if start.shape not in [(n_coefs,), full_shape]:
         raise ValueError(

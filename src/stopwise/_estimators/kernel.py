@@ -1,5 +1,6 @@
 """Kernel least squares, tuned by early stopping."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -13,12 +14,13 @@ from stopwise._checks import check_number, check_option
 from stopwise._estimators.auto import Shape
 from stopwise._estimators.base import BaseStopRegressor
 from stopwise._estimators.docstrings import with_shared_sections
+from stopwise._estimators.fitted_path import read_only
 from stopwise._estimators.inputs import Sample, starting_coefs
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.gram import CallableFeatures, KernelFeatures, PrecomputedFeatures
 from stopwise._operators.kernels import KERNELS, TRANSLATION_INVARIANT, named_kernel, scale_gamma
-from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.linear import LinearFeatures, squared_norms
 from stopwise._types import Array, Matrix
 from stopwise.schedules import Schedule
 
@@ -38,7 +40,8 @@ class KernelStopRegressor(BaseStopRegressor):
         ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
         function of two matrices that returns its value for every pair of their rows.
     gamma : float or "scale", default="scale"
-        Inverse squared bandwidth. ``"scale"`` is 1 / (n_features * variance of X).
+        Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
+        1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
     kernel_params : dict, optional
         ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
         ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords.
@@ -49,7 +52,7 @@ class KernelStopRegressor(BaseStopRegressor):
     dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
         Predictions are ``kernel(X, X_train) @ dual_coef_ + intercept_``.
     gamma_ : float or None
-        The value of `gamma` that was used; None for a precomputed or callable kernel.
+        The value of `gamma` that was used; None for a kernel that has none.
     {attributes}
 
     See Also
@@ -105,7 +108,7 @@ class KernelStopRegressor(BaseStopRegressor):
     def dual_coef_(self) -> NDArray[np.floating]:
         """The model's coefficient for each training row."""
         check_is_fitted(self)
-        return self._layout.coef(self._model)
+        return read_only(self._layout.coef(self._model))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,17 +119,21 @@ class KernelStopRegressor(BaseStopRegressor):
         super()._check_params()
         if not callable(self.kernel):
             check_option("kernel, if not a function,", self.kernel, [*KERNELS, "precomputed"])
-        if not isinstance(self.gamma, str) or self.gamma != "scale":
+        has_gamma = not callable(self.kernel) and self.kernel not in ("linear", "precomputed")
+        if has_gamma and not (isinstance(self.gamma, str) and self.gamma == "scale"):
             check_number("gamma, if not 'scale',", self.gamma, above=0)
         if not isinstance(self.kernel_params, Mapping | None):
             raise ValueError(f"kernel_params must be a dict or None; got {self.kernel_params!r}.")
+        if self.kernel == "precomputed" and self.kernel_params:
+            raise ValueError("kernel='precomputed' takes no kernel_params.")
 
     def _shape(self, sample: Sample) -> Shape:
         return Shape("kernel", len(sample.y), len(sample.y), sample.n_targets)
 
     def _operator(
-        self, X: Matrix, weights: Array, budget: Budget
+        self, sample: Sample, start: Array | None, budget: Budget
     ) -> tuple[Operator, dict[str, Any]]:
+        X, weights, params = sample.X, sample.weights, self.kernel_params or {}
         if self.kernel == "precomputed":
             return PrecomputedFeatures().operator(X), {"gamma_": None}
         budget.require(
@@ -134,16 +141,22 @@ class KernelStopRegressor(BaseStopRegressor):
             f"The kernel matrix of {len(weights):,} rows",
             "Fit on fewer rows, or put scikit-learn's Nystroem before StopRegressor in a Pipeline.",
         )
-        params = self.kernel_params or {}
         if callable(self.kernel):
             features = CallableFeatures(partial(self.kernel, **params), X.astype(np.float64))
             return features.operator(), {"gamma_": None}
 
-        gamma = scale_gamma(X, weights) if isinstance(self.gamma, str) else float(self.gamma)
-        is_invariant = self.kernel in TRANSLATION_INVARIANT
-        may_shift = is_invariant or (self.kernel == "linear" and self.fit_intercept)
+        is_linear, is_invariant = self.kernel == "linear", self.kernel in TRANSLATION_INVARIANT
+        # Shifting leaves a linear model as it was only while its dual coefficients sum to zero.
+        may_shift = is_invariant or (is_linear and self.fit_intercept and start is None)
         columns = LinearFeatures.of(X, weights, may_shift=may_shift)
-        kernel, centres = named_kernel(self.kernel, gamma, params), columns.operator(X).copy()
+        centres, gamma = columns.operator(X).copy(), None
+        if is_linear:
+            _warn_if_unresolvable(centres)
+        elif isinstance(self.gamma, str):
+            gamma = scale_gamma(self.kernel, X, weights)
+        else:
+            gamma = float(self.gamma)
+        kernel = named_kernel(self.kernel, gamma, params)
         return KernelFeatures(kernel, columns, centres, is_invariant).operator(), {"gamma_": gamma}
 
     def _start(self, coef_init: ArrayLike, shape: Shape) -> Array:
@@ -153,3 +166,15 @@ class KernelStopRegressor(BaseStopRegressor):
                 "held-out rows' coefficients. Set ridge=0, or leave coef_init out."
             )
         return starting_coefs(coef_init, shape.targets, shape.rows, targets_last=True)
+
+
+def _warn_if_unresolvable(X: Matrix) -> None:
+    """Warn if some columns are too short to show in the rounded inner products of the rows."""
+    squares = squared_norms(X.T)
+    if np.any((squares > 0) & (squares < 1e-11 * squares.max())):
+        warnings.warn(
+            "The columns of X differ so much in scale that the linear kernel loses the smallest "
+            "in rounding. Standardise them, or use StopRegressor, which keeps them.",
+            UserWarning,
+            stacklevel=4,
+        )

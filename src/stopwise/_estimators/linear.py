@@ -10,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from stopwise._estimators.auto import Kind, Shape
 from stopwise._estimators.base import BaseStopRegressor
 from stopwise._estimators.docstrings import with_shared_sections
+from stopwise._estimators.fitted_path import read_only
 from stopwise._estimators.inputs import Sample, starting_coefs
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.linear import LinearFeatures
-from stopwise._types import Array, Matrix
+from stopwise._types import Array
 from stopwise.schedules import Schedule
 
 
@@ -83,7 +84,7 @@ class StopRegressor(BaseStopRegressor):
     def coef_(self) -> NDArray[np.floating]:
         """The model's coefficients."""
         check_is_fitted(self)
-        return self._layout.coef(self._model)
+        return read_only(self._layout.coef(self._model))
 
     def _shape(self, sample: Sample) -> Shape:
         n_rows, n_columns = sample.X.shape
@@ -91,9 +92,10 @@ class StopRegressor(BaseStopRegressor):
         return Shape(kind, n_rows, n_columns, sample.n_targets)
 
     def _operator(
-        self, X: Matrix, weights: Array, budget: Budget
+        self, sample: Sample, start: Array | None, budget: Budget
     ) -> tuple[Operator, dict[str, Any]]:
-        return LinearFeatures.of(X, weights, may_shift=self.fit_intercept).operator(X), {}
+        features = LinearFeatures.of(sample.X, sample.weights, may_shift=self.fit_intercept)
+        return features.operator(sample.X), {}
 
     def _start(self, coef_init: ArrayLike, shape: Shape) -> Array:
         return starting_coefs(coef_init, shape.targets, shape.columns, targets_last=False)

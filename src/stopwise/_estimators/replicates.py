@@ -16,7 +16,7 @@ def warn_if_replicated(problem: Problem) -> None:
     """Warn if most rows have a near-duplicate with nearly the same target."""
     operator, rows = problem.operator, np.flatnonzero(problem.weights)
     # With few rows, close pairs arise by chance. With few coefficients, none can be memorised.
-    if len(rows) < 24 or len(rows) > 20 * operator.n_coefs:
+    if len(rows) < 24 or len(rows) > 5 * operator.n_coefs:
         return
     sample = rows[:: max(1, len(rows) // _SAMPLE_SIZE)]
     distances = operator.squared_distances(sample)

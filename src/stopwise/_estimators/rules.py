@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import check_cv
 
 from stopwise._checks import check_option
 from stopwise._engines.problem import Splits
 from stopwise._estimators.auto import Method
 from stopwise._estimators.inputs import Sample, target_steps
+from stopwise._memory import Budget
 from stopwise.schedules import Schedule
 from stopwise.stopping._fixed import Fixed
-from stopwise.stopping._folds import is_shuffled, make_folds
+from stopwise.stopping._folds import is_shuffled, make_folds, shuffled_splits
 from stopwise.stopping._held_out import LeastHeldOutError
 from stopwise.stopping._rule import Rule
 
@@ -53,19 +55,19 @@ class Stopping:
             raise ValueError("stop='validation' needs X_val and y_val as arguments of fit.")
         return name
 
-    def rule(self, method: Method, sample: Sample) -> Rule:
+    def rule(self, method: Method, sample: Sample, budget: Budget) -> Rule:
         """Return the rule that `method` names."""
         if method.rule == "fixed":
             return self._fixed(sample.n_targets)
         is_few = sample.n_targets <= _MOST_TARGETS_AVERAGED
         average = is_few if self.average == "auto" else bool(self.average)
-        return LeastHeldOutError(self._splits(method, sample), self.per_target, average)
+        return LeastHeldOutError(self._splits(method, sample, budget), self.per_target, average)
 
     def assumes_independent_rows(self, method: Method, sample: Sample) -> bool:
         """Say whether rows are held out with no word from the user on which belong together."""
         return method.rule in ("loo", "cv") and sample.groups is None and is_shuffled(self.cv)
 
-    def _splits(self, method: Method, sample: Sample) -> Splits:
+    def _splits(self, method: Method, sample: Sample, budget: Budget) -> Splits:
         if method.rule == "validation":
             return Splits(validation=sample.validation)
         if np.count_nonzero(sample.weights) < 2:
@@ -75,10 +77,13 @@ class Stopping:
             )
         if method.rule == "loo":
             return Splits(leave_one_out=True)
-        options = {"default_count": method.folds, "random_state": self.random_state}
-        return Splits(
-            make_folds(self.cv, sample.X, sample.y, sample.weights, sample.groups, **options)
-        )
+        if is_shuffled(self.cv):
+            splits = shuffled_splits(
+                self.cv, method.folds, sample.weights, sample.groups, self.random_state
+            )
+        else:
+            splits = check_cv(self.cv).split(sample.X, sample.y, sample.groups)
+        return Splits(make_folds(splits, sample.weights, budget))
 
     def _fixed(self, n_targets: int) -> Fixed:
         steps = target_steps(self.stop, "stop", n_targets)
@@ -87,6 +92,8 @@ class Stopping:
                 "average=True weighs iterates by their held-out error, which a fixed stop does "
                 "not compute. Use stop='auto', with max_steps to bound it."
             )
+        if not self.per_target and len(np.unique(steps)) > 1:
+            raise ValueError("per_target=False needs one stop for all targets, not one for each.")
         if steps.max() > self.max_steps:
             raise ValueError(f"stop={self.stop!r} is past max_steps={self.max_steps:.15g}.")
         if self.schedule is not None:

@@ -44,10 +44,16 @@ class Operator(ABC):
     def squared_distances(self, rows: Indices) -> Array:
         """Return the squared distances, in feature space, from `rows` to every row."""
 
+    def centred(self, coefs: Array, mean_row: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, less the prediction for `mean_row`."""
+        predictions = self.forward(coefs, rows)
+        predictions -= (coefs @ mean_row)[:, None]
+        return predictions
+
 
 def require_finite(products: Array) -> Array:
-    """Return products of the data unchanged, unless they have overflowed."""
-    if not np.isfinite(products).all():
+    """Return products of the data unchanged, unless they or their squares overflow."""
+    if not -1e150 < np.min(products, initial=0) <= np.max(products, initial=0) < 1e150:
         raise ValueError(
             "X holds values so large that their products overflow. "
             "Rescale it, for instance with StandardScaler."

@@ -87,14 +87,15 @@ class KernelFeatures:
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
-        rows, n_centres = self.columns.operator(X), self.centres.shape[0]
+        n_rows, n_centres = X.shape[0], self.centres.shape[0]
         as_centres = sparse.csr_array if sparse.issparse(self.centres) else as_dense
 
         def predict(block: slice) -> Array:
-            return coefs @ require_finite(self.kernel(as_centres(rows.take(block)), self.centres)).T
+            rows = as_centres(self.columns.operator(X[block]).copy())
+            return coefs @ require_finite(self.kernel(rows, self.centres)).T
 
-        work = 10 * rows.n_rows * n_centres
-        return np.hstack(thread_map(predict, blocks(rows.n_rows, n_centres), work))
+        work = 10 * n_rows * n_centres
+        return np.hstack(thread_map(predict, blocks(n_rows, n_centres), work))
 
     @property
     def origin(self) -> Array | None:

@@ -36,7 +36,7 @@ def squared_distances(X: Matrix, Z: Matrix) -> Array:
     return distances
 
 
-def linear(X: Matrix, Z: Matrix, gamma: float) -> Array:
+def linear(X: Matrix, Z: Matrix, gamma: None) -> Array:
     """Return x·z. There is no bandwidth."""
     return inner_products(X, Z)
 
@@ -50,6 +50,12 @@ def rbf(X: Matrix, Z: Matrix, gamma: float) -> Array:
 
 def laplacian(X: Matrix, Z: Matrix, gamma: float) -> Array:
     """Return exp(-gamma |x - z|₁)."""
+    if sparse.issparse(X):
+        # scikit-learn's sparse distances take 32-bit indices only.
+        X, Z = (
+            sparse.csr_array((A.data, *sparse.safely_cast_index_arrays(A, np.int32)), A.shape)
+            for A in (X, Z)
+        )
     return np.asarray(np.exp(-gamma * manhattan_distances(X, Z)))
 
 
@@ -114,7 +120,7 @@ _PARAMETER_CHECKS: dict[str, Callable[[str, object], None]] = {
 }
 
 
-def named_kernel(name: str, gamma: float, params: Mapping[str, Any]) -> Kernel:
+def named_kernel(name: str, gamma: float | None, params: Mapping[str, Any]) -> Kernel:
     """Return the kernel of this name, with its parameters checked and bound."""
     known = list(inspect.signature(KERNELS[name]).parameters)[3:]
     for key, value in params.items():
@@ -127,12 +133,13 @@ def named_kernel(name: str, gamma: float, params: Mapping[str, Any]) -> Kernel:
     return partial(KERNELS[name], gamma=gamma, **params)
 
 
-def scale_gamma(X: Matrix, weights: Array) -> float:
-    """Return 1 / (n_features * variance of all entries of X), with rows weighted."""
+def scale_gamma(name: str, X: Matrix, weights: Array) -> float:
+    """Return 1 / (n_features * variance of all entries of X), with rows weighted.
+
+    The Laplacian kernel's distance is not squared, so it takes the standard deviation instead.
+    """
     n_features = X.shape[1]
     if sparse.issparse(X):
-        X = sparse.csr_array(X, copy=True)
-        X.sum_duplicates()
         stored = np.diff(X.indptr)
         values = np.append(X.data, 0.0)
         shares = np.append(np.repeat(weights, stored), weights @ (n_features - stored))
@@ -141,4 +148,5 @@ def scale_gamma(X: Matrix, weights: Array) -> float:
     # Measuring from one of the values gives a constant X a variance of exactly zero.
     values = np.subtract(values, values[np.argmax(shares)], dtype=np.float64)
     variance = np.average((values - np.average(values, weights=shares)) ** 2, weights=shares)
-    return float(1 / (n_features * variance)) if variance > 0 else 1.0
+    spread = math.sqrt(variance) if name == "laplacian" else variance
+    return float(1 / (n_features * spread)) if spread > 0 else 1.0

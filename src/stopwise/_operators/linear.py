@@ -19,6 +19,8 @@ from stopwise._types import Array, Indices, Matrix
 
 _SAMPLE_SIZE = 31
 _FACTORISING_ERROR = 1e-12
+# More than this share of a column is data, however few digits its dtype had to spare.
+_COARSEST_ROUNDING = 1e-3
 # Blocks of fewer rows than this leave BLAS adding up results instead of multiplying.
 _GRAM_BLOCK_ROWS = 2048
 
@@ -52,7 +54,12 @@ class LinearFeatures:
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
-        return self.operator(X).forward(coefs)
+        if not sparse.issparse(X):
+            return Dense(X, self).forward(coefs)
+        # Columns that were full in training may be empty here, and shifting would fill them.
+        is_full = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2
+        rows = Sparse(X, LinearFeatures(self.shift * is_full))
+        return rows.centred(coefs, self.shift * ~is_full)
 
     @property
     def origin(self) -> Array:
@@ -76,8 +83,8 @@ class LinearOperator(Operator):
 
         A combination of columns that is no longer than its noise is an exact dependence.
         """
-        magnitudes = lengths + np.abs(self.features.shift)
-        return _FACTORISING_ERROR * lengths + self._epsilon * magnitudes
+        rounding = self._epsilon * (lengths + np.abs(self.features.shift))
+        return _FACTORISING_ERROR * lengths + np.minimum(rounding, _COARSEST_ROUNDING * lengths)
 
     @abstractmethod
     def take(self, rows: Indices | slice) -> Matrix:

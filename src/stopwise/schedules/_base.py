@@ -109,8 +109,10 @@ class Schedule(BaseEstimator, ABC):
         -------
         self
         """
-        super().set_params(**params)  # type: ignore[no-untyped-call]
-        self.__post_init__()
+        # Try a copy first, so that rejected values leave this schedule as it was.
+        for schedule in clone(self), self:
+            BaseEstimator.set_params(schedule, **params)
+            schedule.__post_init__()
         return self
 
     def __post_init__(self) -> None:

@@ -37,6 +37,8 @@ class Cyclic(Schedule):
     def __post_init__(self) -> None:
         check_count("period", self.period)
         _check_part(self.base, self.period)
+        if not self.base._elapsed(np.array([float(self.period)]))[0]:
+            raise ValueError(f"The first {self.period} step(s) of {self.base!r} are all zero.")
 
     @property
     def _is_relative(self) -> bool:

@@ -1,13 +1,15 @@
 """Turning scikit-learn's ``cv`` and ``groups`` into weighted folds."""
 
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold
 
 from stopwise._engines.problem import Fold
-from stopwise._types import Array, Indices, Matrix
+from stopwise._memory import Budget
+from stopwise._types import Array, Indices
 
 
 def is_shuffled(cv: Any) -> bool:
@@ -15,24 +17,16 @@ def is_shuffled(cv: Any) -> bool:
     return cv is None or isinstance(cv, Integral)
 
 
-def make_folds(
-    cv: Any,
-    X: Matrix,
-    y: Array,
-    weights: Array,
-    groups: Any,
-    *,
-    default_count: int,
-    random_state: Any,
-) -> list[Fold]:
-    """Return the folds of a splitter or list of splits, or shuffle the rows into some."""
-    if is_shuffled(cv):
-        splits = _shuffled(cv, default_count, weights, groups, random_state)
-    else:
-        splits = list(check_cv(cv).split(X, y, groups))
+def make_folds(splits: Iterable[tuple[Any, Any]], weights: Array, budget: Budget) -> list[Fold]:
+    """Return a fold for each pair of training and test rows."""
     rows = np.arange(len(weights))
     folds = []
     for number, (train, test) in enumerate(splits, start=1):
+        budget.require(
+            3 * number * len(rows),
+            f"Keeping {number:,} folds or more",
+            "Use fewer folds, or stop='loo' to leave out one row at a time.",
+        )
         try:
             train, test = rows[train], np.unique(rows[test])
         except IndexError as error:
@@ -53,7 +47,7 @@ def make_folds(
     return folds
 
 
-def _shuffled(
+def shuffled_splits(
     count: Any, default_count: int, weights: Array, groups: Any, random_state: Any
 ) -> list[tuple[Indices, Indices]]:
     """Deal the rows into folds as if those of zero weight were not there."""

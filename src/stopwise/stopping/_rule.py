@@ -11,7 +11,7 @@ from stopwise._types import Array
 
 @dataclass(frozen=True)
 class Request:
-    """A wish to see `factor` times as much time. If it `insists`, the choice is unsafe without."""
+    """A wish to see `factor` times as much time. Engines try harder if it `insists`."""
 
     factor: float
     insists: bool

@@ -1,4 +1,4 @@
-"""Replaying descent in the Krylov spaces of the first gradients, with a certified horizon."""
+"""Replaying descent in the Krylov spaces of the first gradients, with a bound on the error."""
 
 import math
 from dataclasses import dataclass
@@ -76,18 +76,19 @@ class KrylovRun:
             problem.operator.features,
             problem.start,
             problem.start_intercept,
-            _expansion(replays[self._of_fit(0)], basis),
+            _expansion(replays[self._of_fit(0)], basis, dynamics),
             basis @ self._mean_row[:, None],
         )
         held_out = []
         for number, (fold, images) in enumerate(self._images, start=1):
             stacked = np.reshape(images, (-1, self._n_targets, len(fold.test))).swapaxes(0, 1)
-            change = _expansion(replays[self._of_fit(number)], stacked)
+            change = _expansion(replays[self._of_fit(number)], stacked, dynamics)
             change = change.compressed(dynamics, min(settled, shortest.resolved))
             held_out.append(HeldOut.of_rows(problem, fold.weights, fold.test, change))
         if self._splits.validation:
             held_out.append(HeldOut.of_validation(self._splits.validation, trajectory))
         if shortest.resolved < math.inf:
+            # Directions that the bases have yet to find may be arbitrarily slow.
             settled = dynamics.settling_step(0)
         return Path(
             dynamics,
@@ -120,7 +121,7 @@ class KrylovRun:
         """Find how far one recurrence is accurate.
 
         The replayed iterate takes true steps but for a small force along the next basis
-        vector. Descent amplifies no error, so the error is at most that force times the time.
+        vector. Stable steps amplify no error, so the error is at most that force times the time.
         """
         ritz = self._lanczos.ritz(index)
         scale = np.abs(ritz.values).max(initial=self.top)
@@ -140,8 +141,11 @@ class KrylovRun:
         force, length = np.abs(iterates @ ritz.residuals), np.linalg.norm(iterates, axis=1)
         # A force this small is no more than the rounding of the products themselves.
         force[force <= 16 * EPSILON * scale * length] = 0
-        times = dynamics.gain(steps, np.zeros(1))[:, 0]
-        errors = np.append(0, np.cumsum(np.maximum(force[:-1], force[1:]) * np.diff(times)))
+        times = dynamics.times(steps)
+        errors = _drift(force, times)
+        if dynamics.ridge:
+            # A ridge makes old errors fade, so that the force acts only for a time of 1 / ridge.
+            errors = np.minimum(errors, np.maximum.accumulate(force) / dynamics.ridge)
         is_wrong = errors > _TOLERANCE * np.maximum.accumulate(length)
         if is_wrong.any():
             return _Replay(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.BASIS)
@@ -150,7 +154,7 @@ class KrylovRun:
             allowed = times[-1] + (_TOLERANCE * length[-1] - errors[-1]) / force[-1]
             if (resolved := dynamics.last_accurate_step(allowed)) < accurate:
                 return _Replay(ritz, settled, resolved, Limit.BASIS)
-        return _Replay(ritz, settled, accurate, Limit.PRECISION)
+        return _Replay(ritz, settled, accurate, Limit.rounding(self._problem))
 
     def _top_of(self, fits: Array) -> float:
         dimension = self._problem.operator.n_coefs
@@ -174,14 +178,23 @@ class KrylovRun:
         )
 
 
-def _expansion(replays: list[_Replay], basis: Array) -> Expansion:
+def _drift(force: Array, times: Array) -> Array:
+    """Return the running integral of a force over time, where no force for ever is no drift."""
+    strongest = np.maximum(force[:-1], force[1:])
+    steps = np.multiply(
+        strongest, np.diff(times), out=np.zeros_like(strongest), where=strongest > 0
+    )
+    return np.append(0, np.cumsum(steps))
+
+
+def _expansion(replays: list[_Replay], basis: Array, dynamics: Dynamics) -> Expansion:
     """Stack the targets of one fit, padding those with fewer Ritz pairs by silent nodes."""
     size = basis.shape[1]
-    nodes, amplitudes = np.ones((len(replays), size)), np.zeros((len(replays), size))
+    amplitudes = np.zeros((len(replays), size))
+    nodes = np.full_like(amplitudes, dynamics.harmless_eigenvalue)
     mixing = np.zeros((len(replays), size, size))
     for target, replay in enumerate(replays):
         ritz, count = replay.ritz, len(replay.ritz.values)
-        nodes[target] = ritz.values.max(initial=0) or 1.0
         nodes[target, :count], amplitudes[target, :count] = ritz.values, ritz.amplitudes
         mixing[target, :count] = ritz.vectors
     return Expansion(nodes, amplitudes, mixing, basis)

@@ -35,10 +35,11 @@ class _Eigenpairs:
         matrix *= np.outer(self._roots, self._roots)
         # Centring makes the constant vector null. Move it below the spectrum to single it out.
         skip = int(problem.fit_intercept)
-        depth = 2 * max(float(np.linalg.norm(matrix)), abs(grand_mean)) or 1.0
-        matrix -= np.outer(skip * depth * self._roots, self._roots)
+        size = max(float(np.linalg.norm(matrix)), abs(grand_mean))
+        matrix -= np.outer(skip * (2 * size or 1.0) * self._roots, self._roots)
         values, vectors = np.linalg.eigh(matrix)
-        self.values, self._vectors = values[skip:][::-1], vectors.T[skip:][::-1]
+        # A matrix of zeros must not inherit the rounding of that move.
+        self.values, self._vectors = values[skip:][::-1] * (size > 0), vectors.T[skip:][::-1]
         self.scale = float(np.abs(self.values).max(initial=0)) + abs(grand_mean)
 
     def directions(self, which: Mask) -> Array:

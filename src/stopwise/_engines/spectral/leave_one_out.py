@@ -90,7 +90,8 @@ class LeaveOneOut:
     def held_out(self, dynamics: Dynamics, last_step: float) -> HeldOut:
         """Return the leave-one-out residuals of the shortcut's rows, up to `last_step`."""
         bound = self._eigenvalues.max(initial=0) / (1 - self._weights.max(initial=0))
-        combination = RidgeCombination.fit(dynamics, min(bound, dynamics.top), last_step)
+        top = min(bound, dynamics.top)
+        combination = RidgeCombination.fit(dynamics, self.slowest, top, last_step)
         shifts = combination.shifts
         shape = (*self._start_residuals.shape, len(shifts))
         self._problem.budget.require(
@@ -195,7 +196,7 @@ def _orthonormal_span(problem: Problem, spectrum: Spectrum) -> Array:
     """Return the weighted constant, if there is an intercept, and the left singular vectors."""
     rows = np.flatnonzero(problem.weights)
     scaled = spectrum.directions / np.sqrt(spectrum.eigenvalues)[:, None]
-    images = spectrum.operator.forward(scaled, rows) - (scaled @ spectrum.mean_row)[:, None]
+    images = spectrum.operator.centred(scaled, spectrum.mean_row, rows)
     constant = np.ones((int(problem.fit_intercept), len(rows)))
     span = np.vstack([constant, images]) * np.sqrt(problem.weights[rows])
     # One Cholesky step restores orthogonality, and moves the faintest vectors the most.

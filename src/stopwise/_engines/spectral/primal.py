@@ -178,8 +178,7 @@ class PrimalSide:
         # Only the data can tell whether directions this faint are exact dependences.
         faint = np.flatnonzero(is_faint)
         for block in blocks(len(faint), len(weights)):
-            suspects = directions[faint[block]]
-            predictions = self._operator.forward(suspects) - (suspects @ mean_row)[:, None]
+            predictions = self._operator.centred(directions[faint[block]], mean_row)
             if np.any(predictions**2 @ weights > noise[faint[block]]):
                 return None
         keep = ~is_faint & (values > noise)

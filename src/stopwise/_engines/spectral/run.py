@@ -66,9 +66,8 @@ class SpectralRun:
             held_out.append(self._shortcut.held_out(dynamics, last))
         if self._validation:
             held_out.append(HeldOut.of_validation(self._validation, trajectory))
-        return Path(
-            dynamics, trajectory, held_out, problem.targets, settled, resolved, Limit.PRECISION
-        )
+        limit = Limit.rounding(problem)
+        return Path(dynamics, trajectory, held_out, problem.targets, settled, resolved, limit)
 
     def extend(self, factor: float, *, insist: bool) -> bool:
         """Decline: a decomposition holds all that can be known."""
@@ -106,9 +105,11 @@ def _without(problem: Problem, row: int) -> Fold:
 def _require_memory(problem: Problem, splits: Splits) -> None:
     n_rows, n_coefs = problem.operator.n_rows, problem.operator.n_coefs
     size = min(n_rows, n_coefs)
-    n_values = (6 + 2 * len(splits.folds)) * size**2 + 4 * problem.targets.size
     problem.budget.require(
-        n_values + splits.leave_one_out * 4 * n_rows * size,
+        (6 + 2 * len(splits.folds)) * size**2 + 4 * problem.targets.size,
         f"Decomposing a {size:,} by {size:,} matrix",
         "Use engine='krylov' with stop='cv', which only multiplies by the data.",
     )
+    if splits.leave_one_out:
+        purpose = f"Leave-one-out on {n_rows:,} rows"
+        problem.budget.require(6 * size**2 + 4 * n_rows * size, purpose, "Use stop='cv'.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.dynamics import SETTLING_TIME, Dynamics
 from stopwise._engines.expansion import Expansion, apply
 from stopwise._types import Array
 
@@ -22,13 +22,14 @@ _NODES_PER_SHIFT = 4
 # Of the fit, relative to the largest filter.
 _TOLERANCE = 2e-8
 _CUTOFF = 1e-13
+_FINEST_AT_TOP = 1e-6
 
 
 @dataclass(frozen=True)
 class RidgeCombination:
     """Complex penalties, and the linear map from a sampled filter to its multipliers of them."""
 
-    shifts: Complex  # the ridge included
+    shifts: Complex
     nodes: Array
     # The least-squares solve stays in two factors, as their product would lose half the digits.
     analysis: Array  # (nodes, terms)
@@ -36,19 +37,26 @@ class RidgeCombination:
     last_step: float
 
     @classmethod
-    def fit(cls, dynamics: Dynamics, top: float, last_step: float) -> "RidgeCombination":
-        """Match the filters of steps up to `last_step` on the eigenvalues from 0 to `top`."""
-        top = top or dynamics.curvature
-        finest = min(0.5 / dynamics.time(max(last_step, 1)) if last_step else top, top / 4)
+    def fit(
+        cls, dynamics: Dynamics, lowest: float, top: float, last_step: float
+    ) -> "RidgeCombination":
+        """Match the filters up to `last_step`, for nonzero eigenvalues from `lowest` to `top`."""
+        top = top or 1e-9 * dynamics.curvature
+        lowest, duration = min(lowest, top), dynamics.time(last_step)
+        # A filter has detail down to 1 / time, but far below the spectrum that does not matter.
+        settled = (lowest + dynamics.ridge) / (8 * SETTLING_TIME)
+        is_long_settled = duration * settled > 1
+        finest = min(settled if is_long_settled else 0.5 / (duration or 1 / top), top / 4)
         steps = dynamics.grid(last_step, per_decade=8)
         for n_around in (0, 16, 64, 256):
-            poles, nodes = _layout(finest, top, n_around, mirrored=dynamics.overshoots)
-            shifts = poles + dynamics.ridge
+            shifts, nodes = _layout(dynamics, finest, top, n_around)
+            nodes = nodes[nodes >= is_long_settled * lowest / 4]
             importance = nodes + dynamics.ridge + finest
-            design = (importance[:, None] / (nodes[:, None] + shifts)).view(np.float64)
-            left, strengths, right = np.linalg.svd(design, full_matrices=False)
+            columns = importance[:, None] / (nodes[:, None] + shifts)
+            sizes = np.abs(columns).max(axis=0)
+            left, strengths, right = np.linalg.svd((columns / sizes).view(np.float64), False)
             keep = strengths > _CUTOFF * strengths[0]
-            left, synthesis = left[:, keep], right[keep] / strengths[keep, None]
+            left, synthesis = left[:, keep], right[keep] / strengths[keep, None] / sizes.repeat(2)
             filters = dynamics.gain(steps, nodes) * importance
             if np.abs(filters - filters @ left @ left.T).max() <= _TOLERANCE:
                 return cls(shifts, nodes, left * importance[:, None], synthesis, last_step)
@@ -63,17 +71,17 @@ class RidgeCombination:
         return Expansion(self.nodes, np.ones(len(self.nodes)), self.analysis, basis, self.last_step)
 
 
-def _layout(finest: float, top: float, n_around: int, *, mirrored: bool) -> tuple[Complex, Array]:
+def _layout(dynamics: Dynamics, finest: float, top: float, n_around: int) -> tuple[Complex, Array]:
     """Return shifts that resolve detail down to `finest` on [0, top], and nodes to fit them on."""
     ray = _log_spaced(finest, 8 * top, _PER_DECADE) * np.exp(1j * _ANGLE)
     near_zero = _log_spaced(finest / 30, top, _PER_DECADE * _NODES_PER_SHIFT)
     across = top * np.sin(np.linspace(0, np.pi / 2, 32 + 2 * _NODES_PER_SHIFT * n_around)) ** 2
-    shifts, nodes = [ray], [near_zero, across]
-    if mirrored:
+    # The ridge moves the detail near zero to the left of the spectrum, and nothing else.
+    shifts, nodes = [ray + dynamics.ridge], [near_zero, across]
+    if dynamics.overshoots:
         # A step near 2 / top leaves detail at the top of the spectrum, as time does at zero.
-        is_distinct = 1e-6 * top
-        shifts.append(-top - ray[np.abs(ray) > is_distinct])
-        nodes.append(top - near_zero[near_zero > is_distinct / 30])
+        shifts.append(-top - ray[np.abs(ray) > _FINEST_AT_TOP * top])
+        nodes.append(top - near_zero[near_zero > _FINEST_AT_TOP * top / 30])
     if n_around:
         # Irregular large steps leave ripples all along it, which need poles on an ellipse.
         angles = np.pi * (np.arange(n_around) + 0.5) / n_around

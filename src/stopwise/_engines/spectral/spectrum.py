@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -58,13 +59,8 @@ class Spectrum:
         self, problem: Problem, rows: Indices, dynamics: Dynamics, last: float
     ) -> Expansion:
         """Return the change in the predictions for `rows`, up to step `last`."""
-
-        def predict(coefs: Array) -> Array:
-            predictions = self.operator.forward(coefs, rows)
-            predictions -= (coefs @ self.mean_row)[:, None]
-            return predictions
-
         change = self.change(problem)
         if len(rows) > len(self.eigenvalues):
             change = change.compressed(dynamics, last)
+        predict = partial(self.operator.centred, mean_row=self.mean_row, rows=rows)
         return replace(change, basis=map_basis(change.basis, predict))
