@@ -213,3 +213,13 @@ def test_a_ridge_shrinks_a_start_that_constant_columns_leave_alone(engine, sched
 def test_a_path_on_which_no_time_passes(engine, four_rows):
     model = StopRegressor(engine=engine, schedule=Explicit([0, 0.4]), max_steps=1)
     assert_allclose(model.fit(*four_rows).predict([[9]]), 3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fold_of_identical_rows_learns_nothing(engine, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((2, 2))[[0, 0, 0, 1]], rng.standard_normal(4)
+    model = StopRegressor(engine=engine, cv=[([0, 1, 2], [3])])
+    assert_allclose(
+        model.fit(X, y, [1, 2, 3, 9]).path_.held_out(math.inf)[3], y[:3] @ [1, 2, 3] / 6
+    )

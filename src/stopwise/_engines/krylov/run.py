@@ -16,6 +16,9 @@ from stopwise._engines.problem import Fold, Problem, Splits
 from stopwise._types import Array
 
 _TOLERANCE = 5e-7
+# A share of a gradient that rounding alone could have put there.
+_FAINT = 1e-12
+# Basis sizes: at first, the most for a rule that merely wishes for more, and the most of all.
 _FIRST_SIZE = 48
 _FAIR_SIZE = 256
 _LARGEST_SIZE = 2048
@@ -47,6 +50,7 @@ class KrylovRun:
         self._hessians = Hessians(problem, np.repeat(self._fits, self._n_targets, axis=0))
         residuals = np.vstack([problem.residuals(weights) for weights in self._fits])
         gradients = self._hessians.gradients(residuals)
+        self._residual_sizes = np.sqrt(np.vecdot(residuals**2, self._hessians.weights))
         if (pull := problem.ridge_pull) is not None:
             gradients -= np.tile(pull, (len(self._fits), 1))
         # For each fold, the held-out predictions of each basis vector: a by-product of Lanczos.
@@ -128,7 +132,10 @@ class KrylovRun:
         scale += self._centred_away[index // self._n_targets]
         # A gradient has no part in the null space of X, so a faint direction that it does
         # push is real. Dual residuals do have such a part, which predicts nothing.
-        is_faint = np.abs(ritz.amplitudes) <= 1e-12 * np.linalg.norm(ritz.amplitudes)
+        gradient_size = max(
+            np.linalg.norm(ritz.amplitudes), self._residual_sizes[index] * scale**0.5
+        )
+        is_faint = np.abs(ritz.amplitudes) <= _FAINT * gradient_size
         precision = Precision.of(ritz.values, scale, self._problem.operator.is_dual | is_faint)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
