@@ -34,6 +34,7 @@ def spoilt(array, value):
         ({}, {"X": X * 1e-200}, "Rescale"),
         ({}, {"sample_weight": spoilt(WEIGHTS, -1)}, "negative at row 3"),
         ({}, {"sample_weight": spoilt(WEIGHTS, np.nan)}, "sample_weight contains NaN"),
+        ({}, {"sample_weight": spoilt(WEIGHTS, 1e20)}, "row 3 outweighs"),
         ({}, {"sample_weight": 0 * WEIGHTS}, "zero"),
         ({}, {"sample_weight": WEIGHTS[1:]}, "each of the 40 rows"),
         ({}, {"groups": ["a", None] * 20}, "mixes text"),

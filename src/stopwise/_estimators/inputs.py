@@ -113,6 +113,11 @@ def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
     weights = weights / weights.max()
+    if 0 < np.delete(weights, weights.argmax()).sum() < 1e-14:
+        raise ValueError(
+            f"sample_weight at row {weights.argmax()} outweighs all other rows over 1e14-fold, "
+            "so they are lost in rounding. Lower it, or give them 0."
+        )
     return np.asarray(weights / weights.sum())
 
 
