@@ -67,13 +67,17 @@ class HeldOut:
         change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
         return cls(None, np.ones(residuals.shape[1]), residuals, change)
 
-    @cached_property
+    @property
     def condensed(self) -> "HeldOut":
         """A stand-in with the same weighted sums of products, on few rows if that is cheaper."""
-        basis, n_rows = self.change.basis, len(self.weights)
-        vectors = [self.start_residuals, basis.reshape(math.prod(basis.shape[:-1]), n_rows)]
-        if n_rows < _MANY_ROWS or sum(map(len, vectors)) > _FEW_VECTORS:
-            return self
+        n_vectors = len(self.start_residuals) + math.prod(self.change.basis.shape[:-1])
+        is_worth_it = len(self.weights) >= _MANY_ROWS and n_vectors <= _FEW_VECTORS
+        return self._triangular if is_worth_it else self
+
+    @cached_property
+    def _triangular(self) -> "HeldOut":
+        basis = self.change.basis
+        vectors = [self.start_residuals, basis.reshape(-1, len(self.weights))]
         triangle = np.asarray(np.linalg.qr((np.vstack(vectors) * np.sqrt(self.weights)).T, "r"))
         residuals, images = np.split(triangle.T, [len(self.start_residuals)])
         change = replace(self.change, basis=images.reshape(*basis.shape[:-1], len(triangle)))

@@ -153,7 +153,7 @@ class Dense(LinearOperator):
     def squared_distances(self, rows: Indices) -> Array:
         """Return the squared distances from `rows` to every row."""
         parts = map(self.take, blocks(self.n_rows, self.n_coefs))
-        norms = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
+        norms = np.concatenate([squared_norms(part) for part in parts])
         return np.asarray(norms[rows, None] + norms - 2 * self.forward(self.take(rows)))
 
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:

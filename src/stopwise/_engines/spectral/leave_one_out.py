@@ -15,6 +15,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.shifts import Complex, RidgeCombination
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._memory import blocks
+from stopwise._operators.linear import squared_norms
 from stopwise._types import Array, Indices, Mask
 
 # A row lighter than this has only noise for its share of the eigenvectors.
@@ -177,7 +178,7 @@ def _split_row_space(
         span, noise = _orthonormal_span(problem, spectrum), 1e-22
         vectors = span[:, int(problem.fit_intercept) :]
         unexplained = _outside(span, targets)
-        unleveraged = 1 - np.einsum("ij,ij->i", span, span)
+        unleveraged = 1 - squared_norms(span)
         if span.shape[0] == span.shape[1]:
             unleveraged[:] = 0
         else:
