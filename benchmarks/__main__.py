@@ -4,7 +4,6 @@ import argparse
 import itertools
 import os
 import platform
-import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,9 +31,15 @@ def main():
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
         for name, table in tables.items():
-            section = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-            page = re.sub(section, f"{table}\n\n{_setting()}\n", page)
+            page = with_section(page, name, f"{table}\n\n{_setting()}\n")
         PAGE.write_text(page, encoding="utf-8")
+
+
+def with_section(page, name, text):
+    """Return the page with `text` between the marker of this name and the next end marker."""
+    start, end = f"<!-- {name} -->\n", "<!-- end -->"
+    before, rest = page.split(start)
+    return before + start + text + rest[rest.index(end) :]
 
 
 def _parse_arguments():
