@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo figure test lint bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
+figure: $(VENV)/.plot
+	$(BIN)/python examples/figure_1.py
+
+# Each worker has one core, so its BLAS gets one thread.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -17,7 +21,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # For example: make bench ARGS="--data path/to/folder tall sparse"
-bench: $(VENV)/.dev
+bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -29,5 +33,9 @@ $(VENV)/.core: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	touch $@
+
+$(VENV)/.plot $(VENV)/.bench: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet --editable ".[$(subst .,,$(@F))]"
 	touch $@

@@ -19,3 +19,13 @@ def data_folder():
 def four_rows():
     """With Constant(0.4), the slope at step k is 1.4 * (1 - 0.5**k)."""
     return np.arange(4.0)[:, None], np.array([1.0, 3, 2, 6])
+
+
+@pytest.fixture
+def figures():
+    """pyplot without a screen, with its figures closed afterwards."""
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    yield pyplot
+    pyplot.close("all")

@@ -1,13 +1,20 @@
-"""Checks of scalar settings, with one wording for their errors."""
+"""Checks of settings and arrays, with one wording for their errors."""
 
 import math
 from collections.abc import Collection
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from stopwise._types import Array
+from stopwise._types import Array, Matrix
+
+# What scikit-learn's checks should convert rows to.
+ROW_FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+# Fits multiply up to six such magnitudes, which must neither overflow nor vanish.
+_SMALLEST, _LARGEST = 1e-50, 1e50
 
 
 def check_number(
@@ -48,3 +55,44 @@ def as_steps(steps: ArrayLike, name: str = "k") -> Array:
         if np.all((counts >= 0) & (counts == np.floor(counts))):
             return counts
     raise ValueError(f"{name} must count steps: a whole number >= 0, or math.inf; got {steps!r}.")
+
+
+def as_count(step: float) -> int | float:
+    """Return a step as users count it: an int, or math.inf."""
+    return int(step) if math.isfinite(step) else math.inf
+
+
+def as_step_limit(max_steps: float | None) -> float:
+    """Return the last step that the user allows."""
+    if max_steps is None or (isinstance(max_steps, float) and max_steps == math.inf):
+        return math.inf
+    check_count("max_steps", max_steps)
+    return float(max_steps)
+
+
+def check_magnitude(name: str, largest: ArrayLike) -> None:
+    """Require values whose products float64 can hold, given the largest of them."""
+    largest = np.asarray(largest, dtype=np.float64)
+    if np.any((largest > _LARGEST) | ((largest > 0) & (largest < _SMALLEST))):
+        raise ValueError(
+            f"{name} is so large or so small that its products overflow or vanish. "
+            f"Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+        )
+
+
+def canonical(X: Matrix) -> Matrix:
+    """Return sparse rows in a form that SciPy will not tidy in place, in the caller's memory."""
+    if not sparse.issparse(X):
+        return X
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def training_rows(X: Matrix) -> Matrix:
+    """Return rows that scikit-learn has checked, ready for an engine."""
+    X = canonical(X)
+    check_magnitude("X", abs(X[:: 1 + X.shape[0] // 100]).max())
+    return X

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.linalg import expm
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
+from threadpoolctl import threadpool_limits
 
 from stopwise import KernelStopRegressor, StopRegressor
 from stopwise.schedules import Constant, Flow
@@ -126,6 +127,7 @@ def test_a_fit_continues_from_its_own_coefficients(engine):
         assert_close(half.predict(X), whole.predict(X), TOLERANCE[engine])
 
 
+@threadpool_limits.wrap(2)
 def test_large_inputs_are_split_over_threads_without_changing_the_result():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((30_000, 80)) + rng.integers(0, 9, 80)
@@ -135,6 +137,17 @@ def test_large_inputs_are_split_over_threads_without_changing_the_result():
         for rows in X, np.asfortranarray(X), sparse.csr_array(X):
             model = StopRegressor(stop=9, schedule=Constant(0.3), engine=engine)
             assert_close(model.fit(rows, y, weights).coef_, expected, 1e-9)
+
+
+def test_a_large_kernel_is_split_over_threads_without_changing_the_result():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((2_500, 3)), rng.standard_normal((2_500, 2))
+    predictions = []
+    for n_threads in 1, 2:
+        with threadpool_limits(n_threads):
+            model = KernelStopRegressor(engine="krylov", cv=3).fit(X, np.sin(X[:, :2]) + y)
+            predictions.append(model.path_.predict(X, 1000))
+    assert_close(*predictions, 1e-9)
 
 
 @pytest.mark.parametrize("closeness", [1, 1e-5, 0])

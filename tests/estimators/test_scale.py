@@ -36,8 +36,8 @@ def peak_megabytes(task):
     ],
 )
 def test_automatic_method(shape, expected):
-    assert choose_method(shape, "auto", "auto")[:2] == expected
-    assert choose_method(shape, "auto", "loo").engine == "spectral"
+    assert choose_method(shape, "auto", "auto", needs_spectrum=False)[:2] == expected
+    assert choose_method(shape, "auto", "loo", needs_spectrum=True).engine == "spectral"
 
 
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")

@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
 from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._search import earliest_minimum
 from stopwise.schedules import Chain, Constant, Cosine, Exponential, Polynomial
-from stopwise.stopping._search import earliest_minimum
 from tests.oracles import descend, every_schedule, make_data, name_of
 
 

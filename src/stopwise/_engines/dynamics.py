@@ -88,7 +88,7 @@ class Dynamics:
 
     def times(self, steps: Array) -> Array:
         """Return the time that has elapsed at each of `steps`."""
-        return self.schedule._elapsed(steps)
+        return self.schedule._elapsed(steps.ravel()).reshape(steps.shape)
 
     def time(self, step: float) -> float:
         """Return the time that has elapsed at `step`."""
@@ -138,11 +138,12 @@ class Dynamics:
             return
         growth = self._largest_factors(self.grid(min(self.last_step, MAX_STEP), per_decade=4))
         if not (growth[-1] < 1 and growth.max() < _TOLERABLE_GROWTH):
+            refits = ", held-out refits included" if self.curvature > full_curvature else ""
             raise ValueError(
-                f"Gradient descent diverges with {self.schedule!r}: on this data, held-out "
-                f"refits included, rates must stay below {2 / self.curvature:.7g}, which is "
+                f"Gradient descent diverges with {self.schedule!r}: on this data{refits}, rates "
+                f"must stay below {2 / self.curvature:.7g}, which is "
                 f"{2 * full_curvature / self.curvature:.4g} with relative=True. Lower the rates, "
-                "end the path before the large ones with max_steps, or leave schedule=None."
+                "or end the path before the large ones with max_steps."
             )
 
     def _largest_factors(self, steps: Array) -> Array:

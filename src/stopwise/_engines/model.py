@@ -25,6 +25,10 @@ class Blend:
         column = steps.reshape(-1, 1)
         return cls(column, np.ones_like(column))
 
+    def of_target(self, target: int) -> "Blend":
+        """Return one target's blend."""
+        return Blend(*(a[[target]] if len(a) > 1 else a for a in (self.steps, self.weights)))
+
     def coordinates(self, expansion: Expansion, dynamics: Dynamics) -> Array:
         """Return the blend's multipliers of the expansion's basis, (targets or 1, 1, terms)."""
         return self.weights[:, None, :] @ expansion.coordinates(dynamics, self.steps)
@@ -48,6 +52,15 @@ class Trajectory:
     def basis_predictions(self, X: Matrix) -> Array:
         """Return how each basis vector changes the predictions for X."""
         return map_basis(self.change.basis, partial(self.features.apply, X=X)) - self.basis_means
+
+    def prediction_squares(self, X: Matrix) -> Array:
+        """Return the mean square of the change that each shared node makes to X's predictions."""
+        mixing, totals = self.change.mixing, np.zeros(len(self.change.nodes))
+        # Blocks of many rows repay reading a large basis.
+        for rows in blocks(X.shape[0], 1, 2048):
+            changes = self.basis_predictions(X[rows])
+            totals += np.sum(np.square(changes if mixing is None else mixing @ changes), axis=1)
+        return np.asarray(totals / X.shape[0])
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, apply
 from stopwise._engines.model import Blend, Model, Trajectory
 from stopwise._engines.problem import Problem, Validation
+from stopwise._engines.sequence import SequenceModel
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
@@ -48,9 +49,9 @@ class Limit(Enum):
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The residuals of some rows under a fit that did not see them, at every step."""
+    """The residuals of some rows at every step, usually under a fit that did not see them."""
 
-    rows: Indices | None  # None for rows outside the training data
+    rows: Indices | None  # None unless they are training rows that the fit left out
     weights: Array  # (rows,)
     start_residuals: Array  # (targets, rows)
     change: Expansion  # of the predictions
@@ -59,6 +60,11 @@ class HeldOut:
     def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
         """Describe training rows that were left out of a fit with the weights `fit`."""
         return cls(rows, problem.weights[rows], problem.residuals(fit)[:, rows], change)
+
+    @classmethod
+    def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":
+        """Describe all the training rows under the full fit, which did see them."""
+        return cls(None, problem.weights, problem.residuals(problem.weights), change)
 
     @classmethod
     def of_validation(cls, validation: Validation, trajectory: Trajectory) -> "HeldOut":
@@ -100,6 +106,8 @@ class Path:
     settled: float  # no fit or refit moves after this step
     resolved: float  # the engine is accurate up to this step
     resolution_limit: Limit
+    eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
+    sequence_model: SequenceModel | None = None
 
     @property
     def horizon(self) -> float:

@@ -71,11 +71,14 @@ class Validation:
 
 @dataclass(frozen=True)
 class Splits:
-    """The held-out predictions that a stopping rule needs."""
+    """What a stopping rule needs of an engine, beyond the trajectory."""
 
     folds: list[Fold] = field(default_factory=list)
     leave_one_out: bool = False
     validation: Validation | None = None
+    training: bool = False  # score the full fit on its own rows
+    sequence_model: bool = False
+    target_rows: Matrix | None = None  # for the sequence model's test variances
 
     def inflation(self, weights: Array) -> float:
         """Return a bound on how much more curved than the full fit any refit can be."""

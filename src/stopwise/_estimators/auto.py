@@ -68,16 +68,16 @@ _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
 ]
 
 
-def choose_method(shape: Shape, engine: str, rule: str) -> Method:
+def choose_method(shape: Shape, engine: str, rule: str, *, needs_spectrum: bool) -> Method:
     """Fill in whichever of `engine` and `rule` is "auto"."""
     default = next(method for applies, method in _TABLE if applies(shape))
     if engine == "auto":
-        engine = "spectral" if rule == "loo" else default.engine
+        engine = "spectral" if needs_spectrum else default.engine
     if rule == "auto":
         rule = default.rule if engine == "spectral" else "cv"
-    if (engine, rule) == ("krylov", "loo"):
+    if engine == "krylov" and needs_spectrum:
         raise ValueError(
-            "stop='loo' needs the decomposition that engine='spectral' makes. "
-            "With engine='krylov', use stop='cv'."
+            f"stop={rule!r} needs the decomposition that engine='spectral' makes. "
+            "With engine='krylov', use stop='cv' or Discrepancy(noise_var=...)."
         )
     return Method(engine, rule, default.folds)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._checks import check_count, check_number, check_option
+from stopwise._checks import as_step_limit, check_number, check_option
 from stopwise._engines.problem import Problem
 from stopwise._estimators.auto import Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
@@ -22,6 +22,8 @@ from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._types import Array
 from stopwise.schedules import Schedule
+from stopwise.theory._filters import Filters
+from stopwise.theory._ridge import matching_ridge
 
 
 class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
@@ -63,6 +65,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         groups: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
+        X_target: ArrayLike | None = None,
         coef_init: ArrayLike | None = None,
     ) -> Self:
         """Compute the path of gradient descent on all rows, and choose where to stop.
@@ -79,6 +82,9 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
             Labels of rows that must be held out together.
         X_val, y_val : array-like, optional
             Rows on which to choose the stop. They are not trained on.
+        X_target : {array-like, sparse matrix} of shape (n_rows, n_features), optional
+            Unlabelled rows like those that the model will predict for. `PlugInRisk` chooses
+            the stop that suits them.
         coef_init : array-like, optional
             Coefficients at step 0, shaped as ``coef_`` or ``dual_coef_``. Zero by default.
 
@@ -89,9 +95,12 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         self._check_params()
         params = self.get_params(deep=False)  # type: ignore[no-untyped-call]
         schema = Schema(type(self)(**params))
-        sample = schema.sample(X, y, sample_weight, groups, X_val, y_val)
+        sample = schema.sample(X, y, sample_weight, groups, X_val, y_val, X_target)
         shape, stopping = self._shape(sample), self._stopping()
-        method = choose_method(shape, self.engine, stopping.rule_name(sample))
+        name = stopping.rule_name(sample)
+        method = choose_method(
+            shape, self.engine, name, needs_spectrum=stopping.needs_spectrum(name)
+        )
         budget = Budget.of(self.memory_limit)
         rule = stopping.rule(method, sample, budget)
         start = None if coef_init is None else self._start(coef_init, shape)
@@ -113,11 +122,12 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         vars(self).pop("feature_names_in_", None)
         vars(self).update(schema.attributes | attributes)
         self._layout = Layout(schema, sample.y.shape[1:], operator.is_dual, sample.X.dtype)
-        self._blend, self._model = blend, model
+        self._blend, self._model, self._total_weight = blend, model, sample.total_weight
         per_target = self.per_target if method.rule != "fixed" else np.ndim(self.stop) > 0
         self.stop_ = self._layout.stop(choice.stop, per_target=per_target)
-        self.path_ = FittedPath(path, choice.steps, self._layout)
+        self.path_ = FittedPath(path, choice, self._layout)
         self.held_out_predictions_ = self._layout.per_target(held_out)
+        self.noise_var_, self.signal_var_ = map(self._layout.numbers, choice.variances)
         self.schedule_ = path.dynamics.schedule
         self.engine_, self.rule_ = method.engine, method.rule
         return self
@@ -152,10 +162,33 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         weights[np.arange(len(weights))[:, None], steps.searchsorted(blend.steps)] = blend.weights
         return self._layout.per_target(weights)
 
+    @property
+    def effective_dof_(self) -> Any:
+        """The model's effective degrees of freedom, for each target."""
+        filters, eigenvalues = self._filters("effective_dof_")
+        return self._layout.numbers(filters.gain @ eigenvalues)
+
+    @property
+    def alpha_(self) -> Any:
+        """The ``alpha`` at which ridge has as many degrees of freedom, for each target."""
+        return self._layout.numbers(self._total_weight * matching_ridge(*self._filters("alpha_")))
+
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
         return tags
+
+    def _filters(self, wanted: str) -> tuple[Filters, Array]:
+        """Return the model's filters, and the eigenvalues that they belong to."""
+        check_is_fitted(self)
+        dynamics, eigenvalues = self.path_._path.dynamics, self.path_._path.eigenvalues
+        if eigenvalues is None:
+            raise AttributeError(
+                f"{wanted} needs the eigenvalues, which the Krylov engine does not compute. "
+                "Refit with engine='spectral'."
+            )
+        filters = Filters.of_blend(dynamics.schedule, self._blend, eigenvalues, dynamics.ridge)
+        return filters, eigenvalues
 
     def _stopping(self) -> Stopping:
         return Stopping(
@@ -164,7 +197,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
             schedule=self.schedule,
             average=self.average,
             per_target=self.per_target,
-            max_steps=float(self.max_steps or math.inf),
+            max_steps=as_step_limit(self.max_steps),
             random_state=self.random_state,
         )
 
@@ -174,9 +207,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         check_option("fit_intercept", self.fit_intercept, [True, False])
         check_option("per_target", self.per_target, [True, False])
         check_number("ridge", self.ridge)
-        if not _is_unlimited(self.max_steps):
-            check_count("max_steps", self.max_steps)
-        if not _is_unlimited(self.memory_limit):
+        if self.memory_limit not in (None, math.inf):
             check_number("memory_limit, in bytes,", self.memory_limit, above=0)
         if not isinstance(self.schedule, Schedule | None):
             raise ValueError(
@@ -187,7 +218,3 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     def _report(self, message: str) -> None:
         if self.verbose:
             print(f"[{type(self).__name__}] {message}", flush=True)
-
-
-def _is_unlimited(limit: object) -> bool:
-    return limit is None or (isinstance(limit, float) and limit == math.inf)

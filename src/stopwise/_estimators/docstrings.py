@@ -6,11 +6,13 @@ from typing import TypeVar
 Class = TypeVar("Class", bound=type)
 
 _PARAMETERS = """\
-stop : str, int, math.inf or array-like of shape (n_targets,), default="auto"
-    A number of steps, or the rule that chooses it: ``"loo"`` (exact leave-one-out),
-    ``"cv"`` (cross-validation) or ``"validation"`` (on `X_val`). ``"auto"`` follows `cv`,
-    `groups` and `X_val` if given, and otherwise the shape of the data. A number of steps
-    holds nothing out, and ignores those three.
+stop : str, rule, int, math.inf or array-like of shape (n_targets,), default="auto"
+    A number of steps, or the rule that chooses it. Three hold rows out: ``"loo"`` (exact
+    leave-one-out), ``"cv"`` (cross-validation) and ``"validation"`` (on `X_val`). Those of
+    `stopwise.stopping` do not, and are named ``"plugin"``, ``"gcv"``, ``"discrepancy"``,
+    ``"mean_eigenvalue"`` and ``"rademacher"``. ``"auto"`` follows `cv`, `groups`, `X_val`
+    and `X_target` if given, and otherwise the shape of the data. A number of steps ignores
+    those four.
 cv : int, splitter or iterable of splits, optional
     Folds for ``stop="cv"``. An integer shuffles the rows, or whole groups. For rows in time
     order, pass ``TimeSeriesSplit()``.
@@ -46,6 +48,14 @@ step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
 held_out_predictions_ : ndarray shaped as y
     The model's prediction for each training row when refitted without it; NaN for a row that
     was never held out. They also chose the model, so their error is somewhat optimistic.
+effective_dof_ : float or ndarray of shape (n_targets,)
+    The trace of the map from y to the model's fitted values, not counting the intercept.
+    Only the spectral engine knows it.
+alpha_ : float or ndarray of shape (n_targets,)
+    The nearest ridge: the ``alpha`` at which `Ridge`, or `KernelRidge` on the centred kernel,
+    has the same ``effective_dof_``. Only the spectral engine knows it.
+noise_var_, signal_var_ : float or ndarray of shape (n_targets,)
+    The variances that a rule from `stopwise.stopping` was given or estimated; otherwise NaN.
 path_ : FittedPath
     The scored curve (``steps``, ``losses``), and any iterate up to ``horizon``: ``coef(k)``,
     ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``.
@@ -53,8 +63,8 @@ schedule_ : Schedule
     The schedule that ran, in absolute rates.
 engine_ : {"spectral", "krylov"}
     The engine that ran.
-rule_ : {"fixed", "loo", "cv", "validation"}
-    What chose the stop.
+rule_ : str
+    The name of the rule that chose the stop, or ``"fixed"``.
 n_features_in_ : int
     Number of columns seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features_in_,)

@@ -46,9 +46,10 @@ def descend(
             break
 
     if choice.shortfall:
+        has_converged = path.search_end == path.settled < path.horizon
         warnings.warn(
             f"{choice.shortfall}. The path ends at step {path.search_end:.15g}, "
-            f"because {path.limit.value}.",
+            f"because {'nothing moves after that' if has_converged else path.limit.value}.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stopwise._checks import as_count
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Path
 from stopwise._estimators.inputs import Schema, target_steps
 from stopwise._types import Array
+from stopwise.stopping._rule import Choice
 
 Values = TypeVar("Values")
 
@@ -34,11 +36,15 @@ class Layout:
         """Move the axis of targets last, or drop it for a one-dimensional y."""
         return values[0] if self.is_single_target else values.T
 
+    def numbers(self, values: Array) -> Any:
+        """Return a number for each target, given one for each or one for all."""
+        return self.per_target(np.full(math.prod(self.target_shape), values))
+
     def stop(self, steps: Array, *, per_target: bool) -> Any:
         """Return one stop as a Python number, or one for each target as an array."""
         if len(steps) > 1 or (per_target and not self.is_single_target):
             return np.broadcast_to(steps, self.target_shape).copy()
-        return int(steps[0]) if math.isfinite(steps[0]) else math.inf
+        return as_count(steps[0])
 
     def coef(self, model: Model) -> NDArray[np.floating]:
         """Return coefficients shaped as `Ridge` or `KernelRidge` shapes them."""
@@ -73,23 +79,26 @@ class FittedPath:
     steps : ndarray of shape (n_steps,)
         The steps on the scored curve, ascending, with the stops among them.
     losses : ndarray of shape (n_steps,) or (n_steps, n_targets)
-        Their pooled, weighted mean squared errors on held-out rows; NaN with a fixed stop.
+        Their pooled, weighted mean squared errors on held-out rows. A rule that holds none out
+        puts here the curve that it read, and NaN if it read none, as for a fixed stop.
     horizon : float
         The last step that the path answers for. It can be infinite.
     """
 
-    def __init__(self, path: Path, steps: Array, layout: Layout) -> None:
-        self._path, self._layout = path, layout
-        self.steps, self.horizon = read_only(steps), float(path.horizon)
+    def __init__(self, path: Path, choice: Choice, layout: Layout) -> None:
+        self._path, self._scores, self._layout = path, choice.scores, layout
+        self.steps, self.horizon = read_only(choice.steps), float(path.horizon)
 
     def __repr__(self) -> str:
         return f"<path of {len(self.steps)} steps, horizon {self.horizon:.15g}>"
 
     @cached_property
     def losses(self) -> Array:
-        """The held-out errors at `steps`, scored for all targets when first read."""
+        """The errors at `steps`, scored for all targets when first read."""
         losses = np.full((len(self._path.targets), len(self.steps)), np.nan)
-        if self._path.held_out:
+        if self._scores is not None:
+            losses[:] = self._scores
+        elif self._path.held_out:
             losses = self._path.losses(self.steps[None])
         return read_only(self._layout.per_target(losses))
 

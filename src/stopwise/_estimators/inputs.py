@@ -5,17 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from stopwise._checks import as_steps
+from stopwise._checks import ROW_FORMATS, as_steps, canonical, check_magnitude, training_rows
 from stopwise._engines.problem import Validation
 from stopwise._types import Array, Matrix
-
-_FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-# Fits multiply up to six such magnitudes, which must neither overflow nor vanish.
-_SMALLEST, _LARGEST = 1e-50, 1e50
 
 
 @dataclass(frozen=True)
@@ -25,8 +20,10 @@ class Sample:
     X: Matrix
     y: Array  # shaped as the user gave it
     weights: Array  # summing to one
+    total_weight: float  # before they were normalised
     groups: Any
     validation: Validation | None
+    target_rows: Matrix | None
 
     @property
     def targets(self) -> Array:
@@ -55,25 +52,29 @@ class Schema:
         return {name: value for name, value in vars(self._holder).items() if name.endswith("_in_")}
 
     def sample(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any, X_target: Any
     ) -> Sample:
         """Check the training data, and learn its columns."""
         X, y = self._labelled(X, y, reset=True)
-        weights, groups = _normalised_weights(sample_weight, len(y)), _group_labels(groups, len(y))
-        return Sample(X, y, weights, groups, self._validation(X_val, y_val, y.size // len(y)))
+        return Sample(
+            X,
+            y,
+            *_normalised_weights(sample_weight, len(y)),
+            _group_labels(groups, len(y)),
+            self._validation(X_val, y_val, y.size // len(y)),
+            self._target_rows(X_target),
+        )
 
     def rows(self, X: Any) -> Matrix:
         """Return checked rows to predict for."""
-        return _canonical(validate_data(self._holder, X, reset=False, **_FORMATS))
+        return canonical(validate_data(self._holder, X, reset=False, **ROW_FORMATS))
 
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
         """Return checked rows, and a float64 copy of their targets."""
-        X, y = validate_data(self._holder, X, y, reset=reset, multi_output=True, **_FORMATS)
+        X, y = validate_data(self._holder, X, y, reset=reset, multi_output=True, **ROW_FORMATS)
         y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
-        _check_magnitude("y", np.abs(y).max(axis=0))
-        X = _canonical(X)
-        _check_magnitude("X", abs(X[:: 1 + len(y) // 100]).max())
-        return X, y
+        check_magnitude("y", np.abs(y).max(axis=0))
+        return training_rows(X), y
 
     def _validation(self, X_val: Any, y_val: Any, n_targets: int) -> Validation | None:
         """Return the user's validation set, if there is one."""
@@ -89,14 +90,21 @@ class Schema:
             raise ValueError(f"y_val has {len(targets)} target(s), but y has {n_targets}.")
         return Validation(X, targets)
 
+    def _target_rows(self, X_target: Any) -> Matrix | None:
+        """Return the user's unlabelled rows, if there are any."""
+        try:
+            return None if X_target is None else training_rows(self.rows(X_target))
+        except ValueError as error:
+            raise ValueError(f"In X_target: {error}") from None
+
 
 def _by_target(y: Array) -> Array:
     """Return (rows,) or (rows, targets) values as (targets, rows)."""
     return np.ascontiguousarray(y.reshape(len(y), -1).T)
 
 
-def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
-    """Return row weights that sum to one."""
+def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> tuple[Array, float]:
+    """Return row weights that sum to one, and what they summed to."""
     given = 1 if sample_weight is None else sample_weight
     if np.isscalar(given):
         given = np.full(n_rows, given)
@@ -112,13 +120,14 @@ def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
         )
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
-    weights = weights / weights.max()
+    largest = float(weights.max())
+    weights = weights / largest
     if 0 < np.delete(weights, weights.argmax()).sum() < 1e-14:
         raise ValueError(
             f"sample_weight at row {weights.argmax()} outweighs all other rows over 1e14-fold, "
             "so they are lost in rounding. Lower it, or give them 0."
         )
-    return np.asarray(weights / weights.sum())
+    return weights / weights.sum(), largest * float(weights.sum())
 
 
 def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
@@ -149,30 +158,10 @@ def target_steps(k: Any, name: str, n_targets: int) -> Array:
 def starting_coefs(coefs: ArrayLike, n_targets: int, n_coefs: int, *, targets_last: bool) -> Array:
     """Return a copy of `coef_init` as (targets, coefs). One vector serves all targets."""
     start = check_array(coefs, ensure_2d=False, dtype=np.float64, input_name="coef_init")
-    _check_magnitude("coef_init", np.abs(start).max(initial=1))
+    check_magnitude("coef_init", np.abs(start).max(initial=1))
     full_shape = (n_coefs, n_targets) if targets_last else (n_targets, n_coefs)
     if start.shape not in [(n_coefs,), full_shape]:
         raise ValueError(
             f"coef_init must have shape {(n_coefs,)} or {full_shape}; got {start.shape}."
         )
     return np.broadcast_to(start.T if targets_last else start, (n_targets, n_coefs)).copy()
-
-
-def _check_magnitude(name: str, largest: ArrayLike) -> None:
-    largest = np.asarray(largest, dtype=np.float64)
-    if np.any((largest > _LARGEST) | ((largest > 0) & (largest < _SMALLEST))):
-        raise ValueError(
-            f"{name} is so large or so small that its products overflow or vanish. "
-            f"Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
-        )
-
-
-def _canonical(X: Matrix) -> Matrix:
-    """Return sparse rows in a form that SciPy will not tidy in place, in the caller's memory."""
-    if not sparse.issparse(X):
-        return X
-    X = sparse.csr_array(X)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X

@@ -23,6 +23,7 @@ from stopwise._operators.kernels import KERNELS, TRANSLATION_INVARIANT, named_ke
 from stopwise._operators.linear import LinearFeatures, squared_norms
 from stopwise._types import Array, Matrix
 from stopwise.schedules import Schedule
+from stopwise.stopping._in_sample import Criterion
 
 
 @with_shared_sections
@@ -75,7 +76,7 @@ class KernelStopRegressor(BaseStopRegressor):
         kernel: str | Callable[..., Any] = "rbf",
         gamma: float | str = "scale",
         kernel_params: Mapping[str, Any] | None = None,
-        stop: str | ArrayLike = "auto",
+        stop: str | ArrayLike | Criterion = "auto",
         cv: Any = None,
         schedule: Schedule | None = None,
         average: bool | str = "auto",

@@ -17,6 +17,7 @@ from stopwise._operators.base import Operator
 from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array
 from stopwise.schedules import Schedule
+from stopwise.stopping._in_sample import Criterion
 
 
 @with_shared_sections
@@ -54,7 +55,7 @@ class StopRegressor(BaseStopRegressor):
     def __init__(
         self,
         *,
-        stop: str | ArrayLike = "auto",
+        stop: str | ArrayLike | Criterion = "auto",
         cv: Any = None,
         schedule: Schedule | None = None,
         average: bool | str = "auto",

@@ -1,6 +1,6 @@
 """Turning an estimator's parameters and the arguments of `fit` into a stopping rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,19 @@ from stopwise._estimators.auto import Method
 from stopwise._estimators.inputs import Sample, target_steps
 from stopwise._memory import Budget
 from stopwise.schedules import Schedule
+from stopwise.stopping import GCV, Discrepancy, MeanEigenvalue, PlugInRisk, Rademacher
 from stopwise.stopping._fixed import Fixed
 from stopwise.stopping._folds import is_shuffled, make_folds, shuffled_splits
 from stopwise.stopping._held_out import LeastHeldOutError
+from stopwise.stopping._in_sample import Criterion, InSample
 from stopwise.stopping._rule import Rule
 
 _MOST_TARGETS_AVERAGED = 10
+_CRITERIA: dict[str, type[Criterion]] = {
+    criterion._name: criterion
+    for criterion in (PlugInRisk, GCV, Discrepancy, MeanEigenvalue, Rademacher)
+}
+_NAMES = ["auto", "loo", "cv", "validation", *_CRITERIA]
 
 
 @dataclass(frozen=True)
@@ -34,31 +41,47 @@ class Stopping:
 
     def rule_name(self, sample: Sample) -> str:
         """Return the rule that `stop` names or the other arguments imply, else "auto"."""
-        if not isinstance(self.stop, str):
+        if isinstance(self.stop, type):
+            raise ValueError(f"stop is a class. Pass an instance: {self.stop.__name__}().")
+        name = self.stop._name if isinstance(self.stop, Criterion) else self.stop
+        if not isinstance(name, str):
             return "fixed"
-        check_option("stop, if not a step count,", self.stop, ["auto", "loo", "cv", "validation"])
-        name = self.stop
+        check_option("stop, if not a step count or a rule from stopwise.stopping,", name, _NAMES)
         for argument, value, rule in [
             ("cv", self.cv, "cv"),
             ("groups", sample.groups, "cv"),
             ("X_val", sample.validation, "validation"),
+            ("X_target", sample.target_rows, "plugin"),
         ]:
             if value is None:
                 continue
             if name not in ("auto", rule):
                 raise ValueError(
                     f"{argument} is for stop={rule!r}, but this fit would use stop={name!r} "
-                    "and ignore it. Give one way of holding rows out."
+                    "and ignore it. Give one way of choosing the stop."
                 )
             name = rule
         if name == "validation" and sample.validation is None:
             raise ValueError("stop='validation' needs X_val and y_val as arguments of fit.")
         return name
 
+    def needs_spectrum(self, name: str) -> bool:
+        """Say whether the rule of this name can only read a decomposition."""
+        return self._criterion(name)._splits.sequence_model if name in _CRITERIA else name == "loo"
+
     def rule(self, method: Method, sample: Sample, budget: Budget) -> Rule:
         """Return the rule that `method` names."""
+        if method.rule in ("fixed", *_CRITERIA) and self.average not in ("auto", False):
+            raise ValueError(
+                "average=True weighs iterates by their held-out error, which this stop does not "
+                "compute. Use a rule that holds rows out, with max_steps to bound it if need be."
+            )
         if method.rule == "fixed":
             return self._fixed(sample.n_targets)
+        if method.rule in _CRITERIA:
+            criterion = self._criterion(method.rule)
+            splits = replace(criterion._splits, target_rows=sample.target_rows)
+            return InSample(criterion, splits, self.per_target)
         is_few = sample.n_targets <= _MOST_TARGETS_AVERAGED
         average = is_few if self.average == "auto" else bool(self.average)
         return LeastHeldOutError(self._splits(method, sample, budget), self.per_target, average)
@@ -66,6 +89,9 @@ class Stopping:
     def assumes_independent_rows(self, method: Method, sample: Sample) -> bool:
         """Say whether rows are held out with no word from the user on which belong together."""
         return method.rule in ("loo", "cv") and sample.groups is None and is_shuffled(self.cv)
+
+    def _criterion(self, name: str) -> Criterion:
+        return self.stop if isinstance(self.stop, Criterion) else _CRITERIA[name]()
 
     def _splits(self, method: Method, sample: Sample, budget: Budget) -> Splits:
         if method.rule == "validation":
@@ -87,11 +113,6 @@ class Stopping:
 
     def _fixed(self, n_targets: int) -> Fixed:
         steps = target_steps(self.stop, "stop", n_targets)
-        if self.average not in ("auto", False):
-            raise ValueError(
-                "average=True weighs iterates by their held-out error, which a fixed stop does "
-                "not compute. Use stop='auto', with max_steps to bound it."
-            )
         if not self.per_target and len(np.unique(steps)) > 1:
             raise ValueError("per_target=False needs one stop for all targets, not one for each.")
         if steps.max() > self.max_steps:

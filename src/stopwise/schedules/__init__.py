@@ -11,6 +11,7 @@ from stopwise.schedules._explicit import Explicit
 from stopwise.schedules._exponential import Exponential
 from stopwise.schedules._linear import Linear
 from stopwise.schedules._polynomial import Polynomial
+from stopwise.schedules._torch import from_torch
 
 __all__ = [
     "Chain",
@@ -23,4 +24,5 @@ __all__ = [
     "Linear",
     "Polynomial",
     "Schedule",
+    "from_torch",
 ]

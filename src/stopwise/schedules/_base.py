@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 from stopwise._checks import as_steps, check_count, check_number, check_option
+from stopwise._component import Component
+from stopwise._search import first_step
 from stopwise._types import Array
 from stopwise.schedules._product import Product
 
@@ -16,7 +18,7 @@ from stopwise.schedules._product import Product
 MAX_STEP = 1e200
 
 
-class Schedule(BaseEstimator, ABC):
+class Schedule(Component, ABC):
     """The common interface of the schedules, for type annotations and ``isinstance``.
 
     Schedules print, pickle and clone as scikit-learn estimators do, so a grid search can
@@ -97,27 +99,6 @@ class Schedule(BaseEstimator, ABC):
             resolved.set_params(**self._absolute_params(float(curvature)))
         return resolved
 
-    def set_params(self, **params: Any) -> Self:
-        """Change parameters, which are checked as the constructor checks them.
-
-        Parameters
-        ----------
-        **params
-            New values, by name.
-
-        Returns
-        -------
-        self
-        """
-        # Try a copy first, so that rejected values leave this schedule as it was.
-        for schedule in clone(self), self:
-            BaseEstimator.set_params(schedule, **params)
-            schedule.__post_init__()
-        return self
-
-    def __post_init__(self) -> None:
-        """Check the parameters."""
-
     @property
     def _n_steps(self) -> float:
         """The last step."""
@@ -131,6 +112,10 @@ class Schedule(BaseEstimator, ABC):
     @abstractmethod
     def _peak(self) -> float:
         """The largest discrete step, which decides whether descent can overshoot."""
+
+    @abstractmethod
+    def _grows_by(self, step: float) -> bool:
+        """Say whether any step up to this one is larger than the one before it."""
 
     @abstractmethod
     def _absolute_params(self, curvature: float) -> dict[str, Any]: ...
@@ -155,14 +140,8 @@ class Schedule(BaseEstimator, ABC):
 
     def _step_at(self, times: Array) -> Array:
         """Return the first step by which each time has elapsed, or else the last step."""
-        # Positive floats are ordered as their bits are, so 63 bisections settle any magnitude.
-        low = np.full(times.shape, -1, dtype=np.int64)
-        high = np.full(times.shape, float(min(self._n_steps, MAX_STEP))).view(np.int64)
-        for _ in range(63):
-            middle = high - (high - low) // 2
-            has_elapsed = self._elapsed(np.floor(middle.view(np.float64))) >= times
-            low, high = np.where(has_elapsed, low, middle), np.where(has_elapsed, middle, high)
-        return np.floor(high.view(np.float64))
+        last = np.full(times.shape, float(min(self._n_steps, MAX_STEP)))
+        return first_step(lambda steps: self._elapsed(steps) >= times, last)
 
     def _checked_steps(self, k: ArrayLike) -> Array:
         if self._is_relative:
@@ -183,7 +162,7 @@ class Schedule(BaseEstimator, ABC):
 
 
 class RateSchedule(Schedule):
-    """A schedule whose first step, `rate`, is also its largest."""
+    """A schedule whose steps start at `rate`, and never grow."""
 
     rate: float
     relative: bool
@@ -199,6 +178,9 @@ class RateSchedule(Schedule):
     @property
     def _peak(self) -> float:
         return self.rate
+
+    def _grows_by(self, step: float) -> bool:
+        return False
 
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
         return {"rate": self.rate / curvature, "relative": False}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ class Cyclic(Schedule):
     @property
     def _peak(self) -> float:
         return self.base._peak
+
+    def _grows_by(self, step: float) -> bool:
+        return self.base._grows_by(min(step, self.period)) or _grows_after(self, self.period, step)
 
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
         return {"base": self.base.resolve(curvature)}
@@ -110,6 +114,13 @@ class Chain(Schedule):
     def _peak(self) -> float:
         return max(schedule._peak for schedule, _ in self.stages)
 
+    def _grows_by(self, step: float) -> bool:
+        stages = self._taken_in_each_stage(np.array(step))
+        joins = accumulate(length for _, length in self.stages[:-1])
+        return any(part._grows_by(float(taken)) for part, taken in stages) or any(
+            _grows_after(self, join, step) for join in joins
+        )
+
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
         return {"stages": [(part.resolve(curvature), length) for part, length in self.stages]}
 
@@ -134,6 +145,11 @@ class Chain(Schedule):
         for schedule, length in self.stages:
             yield schedule, np.clip(steps - before, 0, float(length))
             before += length
+
+
+def _grows_after(schedule: Schedule, join: float, last: float) -> bool:
+    """Say whether the step after `join` is taken, and is the larger of the two."""
+    return join < last and bool(np.diff(schedule._rates(np.array([join, join + 1.0])))[0] > 0)
 
 
 def _check_part(schedule: object, n_steps: float) -> None:

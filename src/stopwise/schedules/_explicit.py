@@ -56,6 +56,9 @@ class Explicit(WalkedSchedule):
     def _peak(self) -> float:
         return self._largest
 
+    def _grows_by(self, step: float) -> bool:
+        return bool(np.any(np.diff(self._values[: int(step)]) > 0))
+
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
         return {"values": self._values / curvature, "relative": False}
 

@@ -45,6 +45,10 @@ class Product:
             log = np.where(self.log == -np.inf, -np.inf, self.log + other.log)
         return Product(log, self.negative ^ other.negative)
 
+    def reshape(self, *shape: int) -> "Product":
+        """Return the same products in another shape."""
+        return Product(self.log.reshape(shape), self.negative.reshape(shape))
+
     def running(self) -> "Product":
         """Return the cumulative products down the first axis."""
         return Product(np.cumsum(self.log, axis=0), np.logical_xor.accumulate(self.negative))

@@ -1,4 +1,13 @@
-"""Rules that read a path and choose where to stop.
+"""Rules that choose the stop from the training rows alone.
 
-Estimators select them through ``stop=``: a step count, ``"loo"``, ``"cv"`` or ``"validation"``.
+Pass one to an estimator as ``stop=``, or its short name for the default settings. The rules
+that hold rows out have names only: ``"loo"``, ``"cv"`` and ``"validation"``.
 """
+
+from stopwise.stopping._discrepancy import Discrepancy
+from stopwise.stopping._gcv import GCV
+from stopwise.stopping._mean_eigenvalue import MeanEigenvalue
+from stopwise.stopping._plug_in import PlugInRisk
+from stopwise.stopping._rademacher import Rademacher
+
+__all__ = ["GCV", "Discrepancy", "MeanEigenvalue", "PlugInRisk", "Rademacher"]

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from stopwise._engines.model import Blend
 from stopwise._engines.path import Path
 from stopwise._engines.problem import Splits
 from stopwise._types import Array
+from stopwise.theory._variances import Variances
+
+_UNKNOWN = Variances(np.array([np.nan]), np.array([np.nan]))
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Choice:
     steps: Array  # the ascending steps that were considered, the stops among them
     request: Request | None = None
     shortfall: str | None = None  # what the user should hear if the path goes no further
+    scores: Array | None = None  # (targets or 1, steps), if the rule did not read the path's losses
+    variances: Variances = _UNKNOWN  # that the rule assumed
 
 
 class Rule(Protocol):
@@ -32,7 +39,7 @@ class Rule(Protocol):
 
     @property
     def splits(self) -> Splits:
-        """The held-out predictions that the rule reads."""
+        """What the rule reads."""
 
     def choose(self, path: Path) -> Choice:
         """Return the best single steps."""

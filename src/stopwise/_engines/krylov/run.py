@@ -12,8 +12,8 @@ from stopwise._engines.krylov.lanczos import Lanczos, Ritz, extreme_eigenvalues
 from stopwise._engines.model import Trajectory
 from stopwise._engines.path import HeldOut, Limit, Path
 from stopwise._engines.precision import EPSILON, Precision, check_semidefinite
-from stopwise._engines.problem import Fold, Problem, Splits
-from stopwise._types import Array
+from stopwise._engines.problem import Problem, Splits
+from stopwise._types import Array, Indices
 
 _TOLERANCE = 5e-7
 # A share of a gradient that rounding alone could have put there.
@@ -53,8 +53,13 @@ class KrylovRun:
         self._residual_sizes = np.sqrt(np.vecdot(residuals**2, self._hessians.weights))
         if (pull := problem.ridge_pull) is not None:
             gradients -= np.tile(pull, (len(self._fits), 1))
-        # For each fold, the held-out predictions of each basis vector: a by-product of Lanczos.
-        self._images: list[tuple[Fold, list[Array]]] = [(fold, []) for fold in splits.folds]
+        scored = {number: fold.test for number, fold in enumerate(splits.folds, start=1)}
+        if splits.training:
+            scored[0] = np.arange(problem.operator.n_rows)
+        # Each basis vector's predictions for the rows that score its fit: a by-product of Lanczos.
+        self._images: list[tuple[int, Indices, list[Array]]] = [
+            (number, rows, []) for number, rows in scored.items()
+        ]
         self._lanczos = Lanczos(self._multiply, gradients)
         self._lanczos.advance(first_size)
         self._is_limited_by_basis = True
@@ -84,11 +89,15 @@ class KrylovRun:
             basis @ self._mean_row[:, None],
         )
         held_out = []
-        for number, (fold, images) in enumerate(self._images, start=1):
-            stacked = np.reshape(images, (-1, self._n_targets, len(fold.test))).swapaxes(0, 1)
+        for number, rows, images in self._images:
+            stacked = np.reshape(images, (-1, self._n_targets, len(rows))).swapaxes(0, 1)
             change = _expansion(replays[self._of_fit(number)], stacked, dynamics)
             change = change.compressed(dynamics, min(settled, shortest.resolved))
-            held_out.append(HeldOut.of_rows(problem, fold.weights, fold.test, change))
+            held_out.append(
+                HeldOut.of_rows(problem, self._fits[number], rows, change)
+                if number
+                else HeldOut.of_training(problem, change)
+            )
         if self._splits.validation:
             held_out.append(HeldOut.of_validation(self._splits.validation, trajectory))
         if shortest.resolved < math.inf:
@@ -117,8 +126,8 @@ class KrylovRun:
 
     def _multiply(self, vectors: Array) -> Array:
         predictions = self._hessians.predictions(vectors)
-        for number, (fold, images) in enumerate(self._images, start=1):
-            images.append(predictions[self._of_fit(number), fold.test])
+        for number, rows, images in self._images:
+            images.append(predictions[self._of_fit(number), rows])
         return self._hessians.gradients(predictions)
 
     def _replay(self, index: int, dynamics: Dynamics) -> _Replay:
@@ -176,6 +185,7 @@ class KrylovRun:
     def _require_memory(self, size: int) -> None:
         operator, n_fits = self._problem.operator, len(self._fits)
         n_held_out = sum(len(fold.test) for fold in self._splits.folds)
+        n_held_out += self._splits.training * operator.n_rows
         size = min(size, operator.n_coefs)
         stored = (n_fits + 1) * operator.n_coefs + 2 * n_held_out + 2 * n_fits * size
         self._problem.budget.require(

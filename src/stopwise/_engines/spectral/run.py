@@ -1,6 +1,7 @@
 """Assembling the spectra of a fit and its refits into a path."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,13 +9,14 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.model import Trajectory
 from stopwise._engines.path import HeldOut, Limit, Path
 from stopwise._engines.problem import Fold, Problem, Splits
+from stopwise._engines.sequence import SequenceModel
 from stopwise._engines.spectral.dual import KernelSide, WideSide
 from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalSide
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._operators.gram import Gram
 from stopwise._operators.linear import LinearOperator
-from stopwise._types import Indices
+from stopwise._types import Array, Indices
 
 
 class SpectralRun:
@@ -22,7 +24,7 @@ class SpectralRun:
 
     def __init__(self, problem: Problem, splits: Splits) -> None:
         _require_memory(problem, splits)
-        self._problem, self._validation = problem, splits.validation
+        self._problem, self._splits = problem, splits
         self._side = _smaller_side(problem, splits.folds)
         self._full = self._side.decompose(problem.weights)
         self.top = self._full.top
@@ -45,7 +47,7 @@ class SpectralRun:
 
     def path(self, dynamics: Dynamics) -> Path:
         """Return the whole path."""
-        problem = self._problem
+        problem, splits = self._problem, self._splits
         spectra = [self._full, *(spectrum for spectrum, _ in self._refits)]
         slowest = min(spectrum.slowest(problem) for spectrum in spectra)
         time_limit = min(spectrum.time_limit for spectrum in spectra)
@@ -55,7 +57,6 @@ class SpectralRun:
         settled, resolved = dynamics.settling_step(slowest), dynamics.last_accurate_step(time_limit)
         last = min(settled, resolved)
 
-        trajectory = self._trajectory()
         held_out = [
             HeldOut.of_rows(
                 problem, fit.weights, rows, fit.prediction_change(problem, rows, dynamics, last)
@@ -64,16 +65,42 @@ class SpectralRun:
         ]
         if self._shortcut:
             held_out.append(self._shortcut.held_out(dynamics, last))
-        if self._validation:
-            held_out.append(HeldOut.of_validation(self._validation, trajectory))
-        limit = Limit.rounding(problem)
-        return Path(dynamics, trajectory, held_out, problem.targets, settled, resolved, limit)
+        if splits.validation:
+            held_out.append(HeldOut.of_validation(splits.validation, self.trajectory))
+        if splits.training:
+            every_row = np.arange(problem.operator.n_rows)
+            change = self._full.prediction_change(problem, every_row, dynamics, last)
+            held_out.append(HeldOut.of_training(problem, change))
+        return Path(
+            dynamics,
+            self.trajectory,
+            held_out,
+            problem.targets,
+            settled,
+            resolved,
+            Limit.rounding(problem),
+            self.eigenvalues,
+            self.sequence_model() if splits.sequence_model else None,
+        )
 
     def extend(self, factor: float, *, insist: bool) -> bool:
         """Decline: a decomposition holds all that can be known."""
         return False
 
-    def _trajectory(self) -> Trajectory:
+    def sequence_model(self) -> SequenceModel:
+        """Return the full fit's sequence model."""
+        rows = self._splits.target_rows
+        squares = None if rows is None else self.trajectory.prediction_squares(rows)
+        return self._full.sequence_model(self._problem, squares)
+
+    @property
+    def eigenvalues(self) -> Array:
+        """The full fit's positive eigenvalues, descending."""
+        return self._full.eigenvalues[self._full.eigenvalues > 0]
+
+    @cached_property
+    def trajectory(self) -> Trajectory:
+        """The full fit, whose first nodes are its eigenvalues."""
         problem, full = self._problem, self._full
         change = full.change(problem)
         basis_means = change.basis @ full.mean_row

@@ -1,4 +1,4 @@
-"""The global minimum of a loss curve over whole steps, for many curves at once."""
+"""Searches over whole steps, for many curves at once: a first passage, or a global minimum."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,25 @@ TIE = 1e-7
 _NEGLIGIBLE = 1e-20
 
 
+def first_step(has_happened: Callable[[Array], Mask], last: Array) -> Array:
+    """Return, for each of several lasting events, the step at which it happens, or else `last`."""
+    # Positive floats are ordered as their bits are, so 63 bisections settle any magnitude.
+    low, high = np.full(last.shape, -1, dtype=np.int64), last.view(np.int64)
+    for _ in range(63):
+        middle = high - (high - low) // 2
+        is_past = has_happened(np.floor(middle.view(np.float64)))
+        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+    return np.floor(high.view(np.float64))
+
+
 def earliest_minimum(
-    losses_at: Callable[[Array], Array], grid: Array, losses: Array, *, probes: int, digits: int
+    losses_at: Callable[[Array], Array],
+    grid: Array,
+    losses: Array,
+    *,
+    probes: int,
+    digits: int,
+    tolerance: float = TIE,
 ) -> Array:
     """Refine each curve's `losses` on a `grid` of steps to the earliest step at its minimum.
 
@@ -25,7 +42,7 @@ def earliest_minimum(
     curves = np.arange(len(losses))
     while True:
         lowest = losses.min(axis=1)
-        tie = TIE * lowest + _NEGLIGIBLE * losses[:, 0]
+        tie = tolerance * lowest + _NEGLIGIBLE * losses[:, 0]
         earliest = np.argmax(losses <= (lowest + tie)[:, None], axis=1)
         before, after = _neighbours(steps, np.isfinite(steps))
 

@@ -1,0 +1,30 @@
+"""The base of the small objects that estimators take as parameters."""
+
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, clone
+
+
+class Component(BaseEstimator):
+    """A dataclass that prints, pickles and clones as an estimator does, and is always valid."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, which are checked as the constructor checks them.
+
+        Parameters
+        ----------
+        **params
+            New values, by name.
+
+        Returns
+        -------
+        self
+        """
+        # Try a copy first, so that rejected values leave this object as it was.
+        for component in clone(self), self:
+            BaseEstimator.set_params(component, **params)
+            component.__post_init__()
+        return self
+
+    def __post_init__(self) -> None:
+        """Check the parameters."""

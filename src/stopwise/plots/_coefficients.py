@@ -1,0 +1,115 @@
+"""Coefficients along the path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from stopwise._checks import check_count
+from stopwise._types import Array
+from stopwise.plots._display import (
+    Display,
+    fitted,
+    mark_stop,
+    name_line,
+    target_index,
+    use_step_axis,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+# More grey lines than this only darken the picture.
+_MOST_LINES = 200
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CoefficientPathDisplay(Display):
+    """Each coefficient against the step. Those largest at the stop are named, the rest grey.
+
+    Parameters
+    ----------
+    steps : ndarray of shape (n_steps,)
+    coefs : ndarray of shape (n_steps, n_features)
+        Only the 200 largest at the stop are drawn.
+    stop : float
+    feature_names : sequence of str, optional
+    n_named : int, default=10
+    """
+
+    steps: Array
+    coefs: Array
+    stop: float
+    feature_names: Sequence[str] | None = None
+    n_named: int = 10
+
+    def __post_init__(self) -> None:
+        check_count("n_named", self.n_named, at_least=0)
+        if self.feature_names is not None and len(self.feature_names) != self.coefs.shape[1]:
+            raise ValueError(
+                f"feature_names must name the {self.coefs.shape[1]} features; "
+                f"got {len(self.feature_names)} names."
+            )
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        target: int | None = None,
+        feature_names: Sequence[str] | None = None,
+        n_named: int = 10,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the path of a fitted linear model, up to a thousand times the time of its stop.
+
+        Parameters
+        ----------
+        estimator : fitted StopRegressor, or a Pipeline that ends in one
+        target : int, optional
+            Which target, if there are several.
+        feature_names : sequence of str, optional
+            By default, the names seen in `fit`.
+        n_named : int, default=10
+            How many coefficients get a colour and a name.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        CoefficientPathDisplay
+        """
+        model = fitted(estimator)
+        if model._layout.is_dual:
+            raise ValueError("A kernel model has no coefficient for each feature to draw.")
+        path, index = model.path_._path, target_index(model, target)
+        dynamics, start = path.dynamics, path.trajectory.start
+        stop = float(np.broadcast_to(model.stop_, len(path.targets))[index])
+        reach = dynamics.step_at(1e3 * dynamics.time(stop)) if stop else np.inf
+        steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
+        coefs = path.trajectory.change.select(slice(index, index + 1)).at(dynamics, steps[None])[0]
+        if feature_names is None:
+            feature_names = getattr(model, "feature_names_in_", None)
+        return cls(
+            steps=steps,
+            coefs=coefs if start is None else coefs + start[index],
+            stop=stop,
+            feature_names=feature_names,
+            n_named=n_named,
+        ).plot(ax)
+
+    def _draw(self, ax: "Axes") -> "list[Line2D]":
+        # At step 0 all coefficients may be equal, so the end of the path breaks ties.
+        at_stop = self.coefs[np.searchsorted(self.steps[:-1], self.stop)]
+        order = np.lexsort((-np.abs(self.coefs[-1]), -np.abs(at_stop)))
+        named, others = order[: self.n_named], order[self.n_named : _MOST_LINES]
+        names = None if self.feature_names is None else list(self.feature_names)
+        lines = ax.plot(self.steps, self.coefs[:, named])
+        for line, feature in zip(lines, named, strict=True):
+            name_line(line, f"x{feature}" if names is None else str(names[feature]))
+        lines += ax.plot(self.steps, self.coefs[:, others], color="0.8", linewidth=0.6, zorder=1)
+        mark_stop(ax, "stop", self.stop)
+        use_step_axis(ax, self.steps)
+        ax.set_ylabel("coefficient")
+        return lines

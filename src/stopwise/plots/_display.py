@@ -1,0 +1,97 @@
+"""What the displays share: their axes, and how they show steps, stops and names."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from stopwise._estimators.base import BaseStopRegressor
+from stopwise._types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+
+_INVISIBLE = "\N{ZERO WIDTH SPACE}"
+
+
+class Display(ABC):
+    """Data that can draw itself."""
+
+    def plot(self, ax: "Axes | None" = None) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new figure.
+
+        Returns
+        -------
+        self
+            With ``ax_``, ``figure_``, and the curves as ``lines_``.
+        """
+        if ax is None:
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                raise ImportError(
+                    "stopwise.plots needs matplotlib: pip install 'stopwise[plot]'."
+                ) from error
+            _, ax = pyplot.subplots(layout="constrained")
+        self.ax_, self.figure_, self.lines_ = ax, ax.figure, self._draw(ax)
+        if ax.get_legend_handles_labels()[0]:
+            for text in ax.legend(fontsize="small").get_texts():
+                # A name that has "$" in it is not a formula.
+                text.set(text=text.get_text().removeprefix(_INVISIBLE), parse_math=False)
+        return self
+
+    @abstractmethod
+    def _draw(self, ax: "Axes") -> "list[Line2D]": ...
+
+
+def name_line(line: "Line2D", name: str) -> None:
+    """Label a line with the user's text, which a legend would skip if it began with "_"."""
+    line.set_label(_INVISIBLE + name if name.startswith("_") else name)
+
+
+def fitted(estimator: Any) -> BaseStopRegressor:
+    """Return a fitted stopwise estimator, which may be the last step of a pipeline."""
+    model = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if not isinstance(model, BaseStopRegressor):
+        raise ValueError(
+            f"Expected a stopwise estimator, or a Pipeline that ends in one; got {model!r}."
+        )
+    check_is_fitted(model)
+    return model
+
+
+def target_index(model: BaseStopRegressor, target: int | None) -> int:
+    """Return which target to show."""
+    n_targets = len(model.path_._path.targets)
+    if target not in range(n_targets) and (target is not None or n_targets > 1):
+        raise ValueError(
+            f"target must say which to show, from 0 to {n_targets - 1}; got {target!r}."
+        )
+    return int(target or 0)
+
+
+def use_step_axis(ax: "Axes", steps: Array) -> None:
+    """Put steps on a logarithmic axis that has room for step 0."""
+    ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+    # Several displays may share the axes, and the widest decides.
+    last = max(steps[np.isfinite(steps)].max(), np.nan_to_num(ax.dataLim.x1, posinf=0), 1)
+    stride = 1 + int(np.log10(last)) // 6
+    decades = np.arange(stride if stride > 1 else 0, np.log10(last) + 1e-9, stride)
+    ax.set(xlabel="step", xticks=[0, *10**decades], xlim=(-0.1, last))
+    ax.set_xticks([], minor=True)
+
+
+def mark_stop(ax: "Axes", name: str, step: float) -> None:
+    """Draw a vertical line at a stop, unless that never comes."""
+    if np.isfinite(step):
+        label = f"{name}: {step:,.0f}" if step < 1e9 else f"{name}: {step:.3g}"
+        ax.axvline(step, color="0.2", linestyle="--", linewidth=1, label=label)

@@ -1,0 +1,109 @@
+"""What an iterate has learnt of each direction, beside ridge."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._engines.model import Blend
+from stopwise._types import Array
+from stopwise.plots._display import Display, fitted, target_index
+from stopwise.schedules import Schedule
+from stopwise.theory._filters import Filters
+from stopwise.theory._inputs import as_absolute, as_non_negative, as_step
+from stopwise.theory._ridge import matching_ridge
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FilterDisplay(Display):
+    """The share of least squares that descent has reached along each eigenvalue, and ridge's.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_points,)
+        Positive eigenvalues at which the filter is known, ascending.
+    learnt : ndarray of shape (n_points,)
+        Descent's share, which without a ridge is 1 - Φ.
+    eigenvalues : ndarray of shape (n_eigenvalues,)
+        The data's own, which are marked along the axis.
+    ridge : float
+        The penalty to compare with. The ``from_`` methods match the degrees of freedom.
+    """
+
+    points: Array
+    learnt: Array
+    eigenvalues: Array
+    ridge: float
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, target: int | None = None, ax: "Axes | None" = None
+    ) -> Self:
+        """Draw the filter of a fitted model, which may be an average of iterates.
+
+        Parameters
+        ----------
+        estimator : stopwise estimator fitted by the spectral engine, or a Pipeline that ends in one
+        target : int, optional
+            Which target, if there are several.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        FilterDisplay
+        """
+        model = fitted(estimator)
+        dynamics, eigenvalues = model.path_._path.dynamics, model.path_._path.eigenvalues
+        if eigenvalues is None:
+            raise ValueError("Only engine='spectral' knows the eigenvalues, which a filter needs.")
+        blend = model._blend.of_target(target_index(model, target))
+        return cls._of(dynamics.schedule, blend, eigenvalues, dynamics.ridge).plot(ax)
+
+    @classmethod
+    def from_schedule(
+        cls, schedule: Schedule, step: float, eigenvalues: ArrayLike, *, ax: "Axes | None" = None
+    ) -> Self:
+        """Draw the filter of one iterate of unpenalised descent.
+
+        Parameters
+        ----------
+        schedule : Schedule
+        step : int or math.inf
+        eigenvalues : array-like of shape (n_eigenvalues,)
+            Those of X'X/n, such as ``Risk.eigenvalues``. Zeros are left out.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        FilterDisplay
+        """
+        values = np.sort(as_non_negative("eigenvalues", eigenvalues, np.size(eigenvalues)))[::-1]
+        schedule, values = as_absolute(schedule, values[0]), values[values > 0]
+        blend = Blend.single(as_step(schedule, step))
+        return cls._of(schedule, blend, values, ridge=0.0).plot(ax)
+
+    @classmethod
+    def _of(cls, schedule: Schedule, blend: Blend, eigenvalues: Array, ridge: float) -> Self:
+        if not eigenvalues.size:
+            raise ValueError("There is no positive eigenvalue, and so no filter to draw.")
+        points = np.geomspace(eigenvalues.min() / 10, eigenvalues.max(), 400)
+        learnt = points * Filters.of_blend(schedule, blend, points, ridge).gain[0]
+        (nearest,) = matching_ridge(
+            Filters.of_blend(schedule, blend, eigenvalues, ridge), eigenvalues
+        )
+        return cls(points=points, learnt=learnt, eigenvalues=eigenvalues.copy(), ridge=nearest)
+
+    def _draw(self, ax: "Axes") -> "list[Line2D]":
+        points, label = self.points, f"ridge, penalty {self.ridge:.3g}"
+        lines = [
+            *ax.plot(points, self.learnt, label="gradient descent"),
+            *ax.plot(points, points / (points + self.ridge), "--", label=label),
+        ]
+        ax.plot(self.eigenvalues, 0 * self.eigenvalues, "|", color="0.2", label="eigenvalues")
+        ax.set(xscale="log", xlabel="eigenvalue", ylabel="share learnt")
+        return lines

@@ -1,0 +1,84 @@
+"""The curve that chose a model's stop."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from stopwise._types import Array
+from stopwise.plots._display import Display, fitted, mark_stop, use_step_axis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+_SCORES = {
+    "plugin": "estimated excess risk",
+    "gcv": "GCV score",
+    "discrepancy": "training mean squared error",
+}
+_MOST_NAMED = 10
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HeldOutCurveDisplay(Display):
+    """The held-out error against the step, with the stop.
+
+    Parameters
+    ----------
+    steps : ndarray of shape (n_steps,)
+    losses : ndarray of shape (n_steps,) or (n_steps, n_targets)
+    stop : float or ndarray of shape (n_targets,)
+    score_name : str, default="held-out mean squared error"
+    """
+
+    steps: Array
+    losses: Array
+    stop: Any
+    score_name: str = "held-out mean squared error"
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: "Axes | None" = None) -> Self:
+        """Draw the curve that a fitted model's rule read.
+
+        Parameters
+        ----------
+        estimator : fitted stopwise estimator, or a Pipeline that ends in one
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        HeldOutCurveDisplay
+        """
+        model = fitted(estimator)
+        path = model.path_
+        if np.isnan(path.losses).all():
+            raise ValueError(
+                f"This model's rule, {model.rule_!r}, scored no curve. Fit with stop='auto' to "
+                "see the held-out error."
+            )
+        name = _SCORES.get(model.rule_, cls.score_name)
+        return cls(steps=path.steps, losses=path.losses, stop=model.stop_, score_name=name).plot(ax)
+
+    def _draw(self, ax: "Axes") -> "list[Line2D]":
+        curves = np.reshape(self.losses, (len(self.steps), -1))
+        stops = np.broadcast_to(self.stop, curves.shape[1]).astype(np.float64)
+        lines = ax.plot(self.steps, curves)
+        at_stops = curves[np.searchsorted(self.steps, stops), np.arange(len(stops))]
+        if len(set(stops)) == 1:
+            mark_stop(ax, "stop", stops[0])
+        else:
+            ax.plot(stops, at_stops, "o", color="0.2", markersize=4, label="stops")
+        if 1 < len(lines) <= _MOST_NAMED:
+            for target, line in enumerate(lines):
+                line.set_label(f"target {target}")
+        use_step_axis(ax, self.steps)
+        ax.set_ylabel(self.score_name)
+
+        # Late iterates can be so bad, or so good, that they would flatten the part that matters.
+        top, low = max(curves[0].max(), at_stops.max()), max(curves.min(), at_stops.min() / 10)
+        if top > 30 * low > 0:
+            ax.set(yscale="log", ylim=(low / 1.5, 1.5 * min(curves.max(), 3 * top)))
+        elif curves.max() > 2 * top:
+            ax.set_ylim(low - top / 20, 2 * top)
+        return lines

@@ -1,0 +1,171 @@
+"""Exact risk curves: one in its parts, or several schedules together."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from stopwise._checks import as_step_limit, check_option
+from stopwise._types import Array
+from stopwise.plots._display import Display, mark_stop, name_line, use_step_axis
+from stopwise.schedules import Schedule
+from stopwise.schedules._base import MAX_STEP
+from stopwise.theory import Risk, RiskCurve
+from stopwise.theory._stops import plan
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BiasVarianceDisplay(Display):
+    """The excess risk against the step, with its squared bias, its variance and its minimum.
+
+    Parameters
+    ----------
+    steps : ndarray of shape (n_steps,)
+    curve : RiskCurve
+    stop : float
+    """
+
+    steps: Array
+    curve: RiskCurve
+    stop: float
+
+    @classmethod
+    def from_risk(
+        cls,
+        risk: Risk,
+        schedule: Schedule,
+        *,
+        max_steps: float | None = None,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the exact risk of a schedule.
+
+        Parameters
+        ----------
+        risk : stopwise.theory.Risk
+        schedule : Schedule
+        max_steps : int, optional
+            The last step to consider. By default, the curve runs until it settles.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        BiasVarianceDisplay
+        """
+        steps, _, stop = _steps_to_show(risk, schedule, max_steps)
+        return cls(steps=steps, curve=risk.at(schedule, steps), stop=stop).plot(ax)
+
+    def _draw(self, ax: "Axes") -> "list[Line2D]":
+        lines = [
+            *ax.plot(self.steps, self.curve.total, "k", linewidth=2, label="risk"),
+            *ax.plot(self.steps, self.curve.bias, label="squared bias"),
+            *ax.plot(self.steps, self.curve.variance, label="variance"),
+        ]
+        mark_stop(ax, "best stop", self.stop)
+        use_step_axis(ax, self.steps)
+        _use_risk_axis(ax, self.curve.total, room_below=10)
+        return lines
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ScheduleComparisonDisplay(Display):
+    """The excess risk of several schedules, with a dot at the least of each.
+
+    Parameters
+    ----------
+    curves : dict of str to (ndarray, ndarray)
+        Each schedule's name, with its steps or times, and its risks.
+    against : {"step", "time"}, default="step"
+        What the first of those arrays holds.
+    """
+
+    curves: Mapping[str, tuple[Array, Array]]
+    against: str = "step"
+
+    def __post_init__(self) -> None:
+        check_option("against", self.against, ["step", "time"])
+        if not self.curves:
+            raise ValueError("There are no schedules to compare.")
+
+    @classmethod
+    def from_risk(
+        cls,
+        risk: Risk,
+        schedules: Sequence[Schedule] | Mapping[str, Schedule],
+        *,
+        against: str = "step",
+        max_steps: float | None = None,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the exact risk of each schedule.
+
+        Parameters
+        ----------
+        risk : stopwise.theory.Risk
+        schedules : list of Schedule, or dict of them by name
+        against : {"step", "time"}, default="step"
+            Against time, the sum of the step sizes, small steps give nearly the same curve.
+        max_steps : int, optional
+            The last step to consider. By default, each curve runs until it settles.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        ScheduleComparisonDisplay
+        """
+        if not isinstance(schedules, Mapping):
+            schedules = {
+                f"{number}. {textwrap.shorten(repr(schedule), 60, placeholder=' …')}": schedule
+                for number, schedule in enumerate(schedules, start=1)
+            }
+        curves = {}
+        for name, schedule in schedules.items():
+            steps, times, _ = _steps_to_show(risk, schedule, max_steps)
+            curves[name] = times if against == "time" else steps, risk.at(schedule, steps).total
+        return cls(curves=curves, against=against).plot(ax)
+
+    def _draw(self, ax: "Axes") -> "list[Line2D]":
+        lines = []
+        for name, (points, risks) in self.curves.items():
+            lines += ax.plot(points, risks, marker="o", markevery=[risks.argmin()])
+            name_line(lines[-1], str(name))
+        points, risks = map(np.concatenate, zip(*self.curves.values(), strict=True))
+        if self.against == "step":
+            use_step_axis(ax, points)
+        else:
+            ax.set_xscale(
+                "symlog", linthresh=10 ** math.floor(math.log10(points[points > 0].min()))
+            )
+            ax.set(xlabel="time, the sum of the step sizes", xlim=(0, points.max()))
+        _use_risk_axis(ax, risks, room_below=1)
+        return lines
+
+
+def _steps_to_show(
+    risk: Risk, schedule: Schedule, max_steps: float | None
+) -> tuple[Array, Array, float]:
+    """Return steps up to where the curve settles, their times, and the best stop."""
+    if not isinstance(risk, Risk):
+        raise ValueError(f"risk must be a stopwise.theory.Risk; got {risk!r}.")
+    setting, stop = risk._setting, risk.optimal_stop(schedule, max_steps=max_steps)
+    dynamics = plan(schedule, setting.eigenvalues, setting.ridge, as_step_limit(max_steps))
+    settled = dynamics.settling_step(setting.eigenvalues[setting.matters].min(initial=math.inf))
+    # A decaying schedule can take a hundred decades to settle, which would hide its minimum.
+    last = min(max(settled, 1), dynamics.last_step, 1e6 * (float(stop) + 1), MAX_STEP)
+    steps = np.union1d(np.append(0, np.geomspace(1, last, 400).round()), min(float(stop), last))
+    return steps, dynamics.times(steps), stop
+
+
+def _use_risk_axis(ax: "Axes", risks: Array, *, room_below: float) -> None:
+    ax.set_ylabel("excess risk")
+    if (top := risks.max()) > 0:
+        bottom = max(risks.min(), 1e-12 * top) / room_below
+        margin = (top / bottom) ** 0.05 * 1.001
+        ax.set(yscale="log", ylim=(bottom / margin, top * margin))

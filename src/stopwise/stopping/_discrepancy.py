@@ -1,0 +1,63 @@
+"""Morozov's discrepancy principle."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._checks import check_number
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Splits
+from stopwise._types import Array, Mask
+from stopwise.stopping._in_sample import (
+    Criterion,
+    check_optional,
+    first_passage,
+    for_each_target,
+    variances_of,
+)
+from stopwise.stopping._rule import Choice
+from stopwise.theory._variances import Variances
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Discrepancy(Criterion):
+    """Stops once the training error is down to the noise; ``stop="discrepancy"``.
+
+    ``path_.losses`` holds the training error. Given `noise_var`, the rule needs no
+    decomposition, and so runs on every engine.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance of the noise. By default it is estimated from the marginal likelihood.
+    factor : float, default=1.0
+        The stop is the first step whose mean squared error is at most ``factor * noise_var``.
+    """
+
+    noise_var: ArrayLike | None = None
+    factor: float = 1.0
+    _name = "discrepancy"
+
+    def __post_init__(self) -> None:
+        check_optional("noise_var", self.noise_var)
+        check_number("factor", self.factor, above=0)
+
+    @property
+    def _splits(self) -> Splits:
+        return Splits(training=True, sequence_model=self.noise_var is None)
+
+    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+        def pooled(values: Array) -> Array:
+            return values if per_target else values.mean(axis=0, keepdims=True)
+
+        if self.noise_var is None:
+            variances = variances_of(path, None, None, per_target=per_target)
+        else:
+            noise = pooled(for_each_target("noise_var", self.noise_var, path))
+            variances = Variances(noise, np.full_like(noise, np.nan))
+
+        def is_due(steps: Array) -> Mask:
+            return pooled(path.losses(steps)) <= self.factor * variances.noise[:, None]
+
+        return replace(first_passage(path, is_due, variances.noise), variances=variances)

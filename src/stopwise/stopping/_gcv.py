@@ -1,0 +1,52 @@
+"""Generalised cross-validation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stopwise._engines.path import Path
+from stopwise._memory import blocks
+from stopwise._types import Array
+from stopwise.stopping._in_sample import Criterion, require_no_pull, sequence_model
+from stopwise.stopping._least import least
+from stopwise.stopping._rule import Choice
+from stopwise.theory._filters import Filters
+
+# The score of an iterate that leaves no degree of freedom, as a multiple of step 0's error.
+_HOPELESS = 1e30
+
+
+@dataclass(repr=False, eq=False)
+class GCV(Criterion):
+    """Minimises the training error over ``(1 - dof / n)**2``; ``stop="gcv"``.
+
+    The degrees of freedom count the intercept. ``path_.losses`` holds the score. For gradient
+    descent it is not a consistent estimate of the test error when there are about as many
+    columns as rows (Patil, Wu and Tibshirani, 2024), so prefer ``stop="loo"`` there.
+    """
+
+    _name = "gcv"
+
+    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+        require_no_pull(self, path)
+        model, dynamics = sequence_model(path), path.dynamics
+        n_spare = model.n_free - len(model.eigenvalues)
+        hopeless = _HOPELESS * (model.energies.sum(axis=1) + model.remainder)[:, None]
+
+        def scores(steps: Array) -> Array:
+            errors, n_left = np.empty((len(hopeless), steps.shape[1])), np.empty(steps.shape)
+            for block in blocks(steps.shape[1], len(steps) * len(model.eigenvalues)):
+                # Both come from what is unlearnt, as both vanish when descent interpolates.
+                unlearnt = Filters.of_descent(
+                    dynamics.schedule, steps[:, block], model.eigenvalues, dynamics.ridge
+                ).unlearnt
+                errors[:, block] = (unlearnt**2 @ model.energies[:, :, None])[..., 0]
+                n_left[:, block] = n_spare + unlearnt.sum(axis=2)
+            errors += model.remainder[:, None]
+            is_left = n_left > 1e-100
+            return np.where(
+                is_left, errors * (model.n_rows / np.where(is_left, n_left, 1)) ** 2, hopeless
+            )
+
+        choice = least("GCV score", scores, path, per_target=per_target)
+        return replace(choice, scores=scores(choice.steps[None]))

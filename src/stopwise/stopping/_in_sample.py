@@ -1,0 +1,110 @@
+"""What the rules that hold no rows out have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._checks import check_number
+from stopwise._component import Component
+from stopwise._engines.model import Blend
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Splits
+from stopwise._engines.sequence import SequenceModel
+from stopwise._search import first_step
+from stopwise._types import Array, Mask
+from stopwise.schedules._base import MAX_STEP
+from stopwise.stopping._rule import Choice, Request
+from stopwise.theory._variances import Variances, estimate_variances
+
+
+class Criterion(Component, ABC):
+    """The public face of such a rule: its settings, and how it reads a path."""
+
+    #: What ``stop=`` and ``rule_`` call it.
+    _name: ClassVar[str]
+
+    @property
+    def _splits(self) -> Splits:
+        return Splits(sequence_model=True)
+
+    @abstractmethod
+    def _choose(self, path: Path, *, per_target: bool) -> Choice: ...
+
+
+@dataclass(frozen=True)
+class InSample:
+    """A criterion at work on one fit."""
+
+    criterion: Criterion
+    splits: Splits
+    per_target: bool
+
+    def choose(self, path: Path) -> Choice:
+        """Return the criterion's steps."""
+        return self.criterion._choose(path, per_target=self.per_target)
+
+    def blend(self, path: Path, choice: Choice) -> Blend:
+        """Return the iterate itself."""
+        return Blend.single(choice.stop)
+
+
+def sequence_model(path: Path) -> SequenceModel:
+    """Return the sequence model that a criterion's splits asked for."""
+    assert path.sequence_model is not None
+    return path.sequence_model
+
+
+def check_optional(name: str, value: ArrayLike | None) -> None:
+    """Require None, a non-negative number, or a list of them."""
+    if value is not None:
+        for number in np.ravel(value).tolist() if np.ndim(value) == 1 else [value]:
+            check_number(name, number)
+
+
+def for_each_target(name: str, value: ArrayLike | None, path: Path) -> Array:
+    """Return a setting as one number for each target, or NaN if it was not given."""
+    n_targets = len(path.targets)
+    values = np.asarray(value, dtype=np.float64)
+    if values.shape not in [(), (n_targets,)]:
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {n_targets} target(s); "
+            f"got shape {values.shape}."
+        )
+    return np.full(n_targets, values)
+
+
+def variances_of(
+    path: Path, noise_var: ArrayLike | None, signal_var: ArrayLike | None, *, per_target: bool
+) -> Variances:
+    """Return the variances that were given, and estimates of the others."""
+    noise = for_each_target("noise_var", noise_var, path)
+    signal = for_each_target("signal_var", signal_var, path)
+    return estimate_variances(sequence_model(path), noise, signal, per_target=per_target)
+
+
+def require_no_pull(criterion: Criterion, path: Path) -> None:
+    """Refuse a ridge that pulls on a start, which a sequence model does not describe."""
+    if path.dynamics.ridge and path.trajectory.start is not None:
+        raise ValueError(
+            f"stop={criterion._name!r} cannot take both coef_init and a ridge. Set ridge=0, "
+            "leave coef_init out, or use a rule that holds rows out."
+        )
+
+
+def first_passage(path: Path, is_due: Callable[[Array], Mask], noise: Array) -> Choice:
+    """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
+    # A condition may hold for a while only, so bisect no further than it is first seen to.
+    grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))
+    on_grid = is_due(grid[None])
+    is_found, seen = on_grid.any(axis=1), grid[on_grid.argmax(axis=1)]
+    first = first_step(lambda steps: is_due(steps[:, None])[:, 0], seen)
+    stop = np.where(is_found, first, path.search_end)
+    steps = np.union1d(grid[grid <= path.search_end], stop)
+    # Without noise, running until nothing moves is what every rule means.
+    if np.all(is_found | ((noise == 0) & (path.search_end == path.settled))):
+        return Choice(stop, steps)
+    return Choice(stop, steps, Request(3.0, insists=True), "The rule's condition was never met")

@@ -1,0 +1,57 @@
+"""Stopping where a score is least, and judging whether the path is long enough to tell."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stopwise._engines.path import Limit, Path
+from stopwise._search import earliest_minimum
+from stopwise._types import Array
+from stopwise.stopping._rule import Choice, Request
+
+# With more stops than this to find, search coarsely: each probe is a product with all targets.
+_MANY_STOPS = 64
+# A minimum is believed once the path is known to this many times its elapsed time.
+_MARGIN = 3.0
+# A curve may fall again unless it has risen this clearly, with this share in its second half.
+_CLEAR_RISE, _RECENT = 1.01, 0.05
+# A fall deserves a warning if it is this share of the error, and the fit is not exact already.
+_NOTABLE_FALL, _EXACT_FIT = 1e-5, 1e-12
+
+
+def least(
+    name: str, scores_at: Callable[[Array], Array], path: Path, *, per_target: bool
+) -> Choice:
+    """Return the best steps so far, step 0 included, and ask for more if better ones may follow.
+
+    `scores_at` maps (targets or 1, count) steps to (targets, count) scores.
+    """
+
+    def losses_at(steps: Array) -> Array:
+        return scores_at(steps) if per_target else scores_at(steps).mean(axis=0, keepdims=True)
+
+    dynamics = path.dynamics
+    is_coarse = per_target and len(path.targets) > _MANY_STOPS
+    per_decade, probes, digits = (4, 1, 2) if is_coarse else (12, 3, 6)
+    end = path.search_end
+    grid = dynamics.grid(end, per_decade)
+    losses = losses_at(grid[None])
+    stop = earliest_minimum(losses_at, grid, losses, probes=probes, digits=digits)
+
+    times = dynamics.times(grid)
+    halfway = losses[:, np.searchsorted(times, times[-1] / 2, side="right") - 1]
+    last, lowest = losses[:, -1], losses.min(axis=1)
+    has_turned = (last >= _CLEAR_RISE * lowest) & (last - halfway >= _RECENT * (last - lowest))
+    least_fall = _NOTABLE_FALL * last + _EXACT_FIT * losses[:, 0]
+    is_falling = (last == lowest) & (halfway - last > least_fall)
+
+    request = shortfall = None
+    if (needed := _MARGIN * dynamics.time(stop.max())) > times[-1]:
+        request = Request(needed / times[-1], insists=True)
+    elif end == 0 or not has_turned.all():
+        request = Request(_MARGIN, insists=False)
+    if is_falling.any() and (end == path.horizon or end < path.settled):
+        shortfall = f"The {name} was still falling"
+    elif request and end == path.horizon and path.limit is Limit.CONDITIONING:
+        shortfall = "Some directions in X may be too faint to have been learnt"
+    return Choice(stop, np.union1d(grid, stop), request, shortfall)

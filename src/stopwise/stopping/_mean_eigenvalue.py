@@ -1,0 +1,49 @@
+"""The paper's estimate of the best stop."""
+
+from dataclasses import dataclass, replace
+
+from numpy.typing import ArrayLike
+
+from stopwise._engines.path import Path
+from stopwise.stopping._in_sample import (
+    Criterion,
+    check_optional,
+    first_passage,
+    sequence_model,
+    variances_of,
+)
+from stopwise.stopping._rule import Choice
+from stopwise.theory._stops import estimated_time, require_estimate_applies, signal_to_noise
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MeanEigenvalue(Criterion):
+    """Stops at the time ``log(1 + n * s * σ² / τ²) / s`` (Eq. 11); ``stop="mean_eigenvalue"``.
+
+    Here s is the mean eigenvalue: over the columns, or for a kernel over the rows. It needs
+    ``ridge=0``, and rates of at most 1 / curvature. When the signal is strong it stops too soon.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance τ² of the noise. By default it is estimated from the marginal likelihood.
+    signal_var : float or array-like of shape (n_targets,), optional
+        The prior variance σ² of each coefficient about `coef_init`, likewise.
+    """
+
+    noise_var: ArrayLike | None = None
+    signal_var: ArrayLike | None = None
+    _name = "mean_eigenvalue"
+
+    def __post_init__(self) -> None:
+        check_optional("noise_var", self.noise_var)
+        check_optional("signal_var", self.signal_var)
+
+    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+        model, dynamics = sequence_model(path), path.dynamics
+        require_estimate_applies(dynamics.schedule, dynamics.top, dynamics.ridge)
+        variances = variances_of(path, self.noise_var, self.signal_var, per_target=per_target)
+        ratios = signal_to_noise(variances.signal, variances.noise, model.n_rows)
+        times = estimated_time(model.eigenvalues.sum() / model.n_coefs, ratios)[:, None]
+        choice = first_passage(path, lambda steps: dynamics.times(steps) >= times, variances.noise)
+        return replace(choice, variances=variances)

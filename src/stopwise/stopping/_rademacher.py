@@ -1,0 +1,81 @@
+"""The rule of Raskutti, Wainwright and Yu."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._engines.path import Path
+from stopwise._types import Array, Mask
+from stopwise.schedules._base import MAX_STEP
+from stopwise.stopping._in_sample import (
+    Criterion,
+    check_optional,
+    first_passage,
+    for_each_target,
+    sequence_model,
+    variances_of,
+)
+from stopwise.stopping._rule import Choice
+from stopwise.theory._stops import overshooting
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Rademacher(Criterion):
+    """Stops before the local Rademacher complexity outgrows the signal; ``stop="rademacher"``.
+
+    The rule of Raskutti, Wainwright and Yu (2014) stops one step before the first time t with
+    ``sqrt(sum(min(s, 1 / t)) / n) > radius / (2 * e * τ * t)``, summed over the eigenvalues.
+    It guarantees a rate of convergence in sample, not the least risk, and stops early. It needs
+    ``ridge=0``, and rates that never grow and are at most 1 / curvature.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance τ² of the noise. By default it is estimated from the marginal likelihood.
+    radius : float or array-like of shape (n_targets,), optional
+        A bound on the distance from `coef_init` to the true coefficients; the published rule
+        has 1. By default, their expected distance within the span of the rows, at the
+        estimated signal variance.
+    """
+
+    noise_var: ArrayLike | None = None
+    radius: ArrayLike | None = None
+    _name = "rademacher"
+
+    def __post_init__(self) -> None:
+        check_optional("noise_var", self.noise_var)
+        check_optional("radius", self.radius)
+
+    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+        model, dynamics = sequence_model(path), path.dynamics
+        _require(dynamics.ridge and f"ridge=0, but it is {dynamics.ridge:g}")
+        _require(overshooting(dynamics.schedule, dynamics.top))
+        variances = variances_of(path, self.noise_var, None, per_target=per_target)
+        radii = for_each_target("radius", self.radius, path)
+        if self.radius is None:
+            radii = np.sqrt(variances.signal * len(model.eigenvalues))
+        elif not per_target:
+            radii = np.sqrt(np.mean(radii**2, keepdims=True))
+        ascending = model.eigenvalues[::-1]
+        sums = np.append(0, np.cumsum(ascending))
+
+        def is_due(steps: Array) -> Mask:
+            """Say whether one more step would be too many."""
+            times = dynamics.times(np.minimum(steps + 1, min(dynamics.end, MAX_STEP)))
+            n_below = np.searchsorted(ascending, 1 / np.maximum(times, 1e-300))
+            # This is t·sqrt(sum(min(s, 1/t))), arranged so that it does not overflow.
+            spread = np.sqrt(times) * np.sqrt(times * sums[n_below] + len(ascending) - n_below)
+            noise = 2 * math.e * np.sqrt(variances.noise / model.n_rows)
+            return np.asarray((noise[:, None] * spread > radii[:, None]) | (radii[:, None] == 0))
+
+        choice = first_passage(path, is_due, variances.noise)
+        if dynamics.schedule._grows_by(choice.stop.max()):
+            _require("steps that never grow, but this schedule's do before the stop")
+        return replace(choice, variances=variances)
+
+
+def _require(broken_condition: object) -> None:
+    if broken_condition:
+        raise ValueError(f"stop='rademacher' needs {broken_condition}.")

@@ -1,0 +1,27 @@
+"""Exact results on gradient descent for least squares, on plain arrays with no intercept.
+
+Descent minimises ``|y - X @ coef|**2 / (2 * n) + ridge * |coef|**2 / 2``. A *direction* is an
+eigenvector of X'X/n. Arrays with an entry for each run from the largest eigenvalue to the
+smallest, and include the null space. Theorems are numbered as in Sonthalia, Lok and Rebrova,
+*On Regularization via Early Stopping for Least Squares Regression* (2024).
+"""
+
+from stopwise.theory._penalty import direction_penalties, equivalent_penalty, penalty_factor
+from stopwise.theory._ridge import ridge_rates, ridge_stops
+from stopwise.theory._risk import Risk
+from stopwise.theory._setting import RiskCurve
+from stopwise.theory._trajectory import Trajectory, trajectory
+from stopwise.theory._verdict import Verdict
+
+__all__ = [
+    "Risk",
+    "RiskCurve",
+    "Trajectory",
+    "Verdict",
+    "direction_penalties",
+    "equivalent_penalty",
+    "penalty_factor",
+    "ridge_rates",
+    "ridge_stops",
+    "trajectory",
+]

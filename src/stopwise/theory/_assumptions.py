@@ -1,0 +1,78 @@
+"""Turning what a user assumes about the noise, the truth and the start into a `Setting`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._checks import check_number
+from stopwise._types import Array
+from stopwise.theory._covariance import with_test_covariance
+from stopwise.theory._decomposition import Decomposition
+from stopwise.theory._inputs import as_covariance, as_data, as_non_negative
+from stopwise.theory._setting import Setting
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """The arguments of `Risk`, which documents them."""
+
+    noise_var: float
+    signal_var: float | None
+    coef: ArrayLike | None
+    test_cov: ArrayLike | None
+    ridge: float
+    coef_init: ArrayLike | None
+    init_var: float
+
+    def __post_init__(self) -> None:
+        if (self.signal_var is None) == (self.coef is None):
+            raise ValueError(
+                "Give either coef, the true coefficients, or signal_var, their variance under "
+                "an isotropic prior; not both, and not neither."
+            )
+        if self.signal_var is not None:
+            check_number("signal_var", self.signal_var)
+        check_number("noise_var", self.noise_var)
+        check_number("init_var", self.init_var)
+        check_number("ridge", self.ridge)
+
+    def on_spectrum(self, eigenvalues: Array, n_rows: int) -> Setting:
+        """Return the setting, if the vectors and the covariance are in the eigenbasis already."""
+        setting, size = self._unturned(eigenvalues, n_rows), len(eigenvalues)
+        if self.test_cov is None:
+            return setting
+        if np.ndim(self.test_cov) == 1:
+            return replace(setting, weights=as_non_negative("test_cov", self.test_cov, size))
+        return with_test_covariance(setting, as_covariance(self.test_cov, size), None)
+
+    def on_data(self, decomposition: Decomposition) -> Setting:
+        """Return the setting, if they are in the coordinates of X's columns."""
+        setting = self._unturned(decomposition.eigenvalues, decomposition.n_rows)
+        vectors = setting.coef, setting.error
+        if self.test_cov is None:
+            # No test row has a part in the null space, which for wide data is too large to span.
+            coef, error = (decomposition.coordinates(v) if v.any() else v for v in vectors)
+            return replace(setting, coef=coef, error=error)
+        covariance = as_covariance(self.test_cov, len(setting.eigenvalues))
+        basis = decomposition.basis()
+        setting = replace(setting, coef=basis @ setting.coef, error=basis @ setting.error)
+        return with_test_covariance(setting, covariance, basis)
+
+    def _unturned(self, eigenvalues: Array, n_rows: int) -> Setting:
+        shape = eigenvalues.shape
+        start = np.zeros(shape)
+        if self.coef_init is not None:
+            start = as_data("coef_init", self.coef_init, shape)
+        coef = start if self.coef is None else as_data("coef", self.coef, shape)
+        return Setting(
+            eigenvalues,
+            n_rows,
+            float(self.ridge),
+            float(self.noise_var),
+            float(self.signal_var or 0),
+            float(self.init_var),
+            coef,
+            start - coef,
+            weights=eigenvalues,
+        )

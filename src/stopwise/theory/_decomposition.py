@@ -1,0 +1,58 @@
+"""The spectral engine's decomposition, as the p eigenpairs that the theorems speak of."""
+
+from functools import cached_property
+
+import numpy as np
+
+from stopwise._engines.problem import Problem, Splits
+from stopwise._engines.spectral import SpectralRun
+from stopwise._memory import Budget
+from stopwise._operators.linear import LinearFeatures, as_dense
+from stopwise._types import Array, Matrix
+
+
+class Decomposition:
+    """The eigenpairs of X'X/n, and the first gradients of any `targets` along them."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        targets: Array | None = None,
+        *,
+        ridge: float = 0.0,
+        start: Array | None = None,
+        centre: bool = False,
+    ) -> None:
+        self.n_rows, n_coefs = X.shape
+        weights = np.full(self.n_rows, 1 / self.n_rows)
+        operator = LinearFeatures(np.zeros(n_coefs)).operator(X)
+        targets = np.zeros((1, self.n_rows)) if targets is None else targets
+        self._budget = Budget.of(None)
+        problem = Problem(operator, targets, weights, centre, ridge, start, self._budget)
+        self.run = SpectralRun(problem, Splits())
+        self.rank = len(self.run.eigenvalues)
+        self.eigenvalues = np.pad(self.run.eigenvalues, (0, n_coefs - self.rank))
+
+    @cached_property
+    def directions(self) -> Array:
+        """The unit eigenvectors of the positive eigenvalues, as rows."""
+        change = self.run.trajectory.change
+        if change.mixing is None:
+            return as_dense(change.basis[: self.rank])
+        # A unit eigenvector of XX'/n combines the rows into a vector of length sqrt(s).
+        return as_dense(change.mixing @ change.basis / np.sqrt(change.nodes)[:, None])
+
+    def coordinates(self, vector: Array) -> Array:
+        """Return a vector along the directions, in a null basis that spreads it evenly."""
+        seen, n_null = self.directions @ vector, len(vector) - self.rank
+        unseen = np.linalg.norm(vector - seen @ self.directions) / np.sqrt(max(n_null, 1))
+        return np.append(seen, np.full(n_null, unseen))
+
+    def basis(self) -> Array:
+        """Return all p eigenvectors as rows, with an arbitrary basis of the null space."""
+        size = len(self.eigenvalues)
+        if self.rank == size:
+            return self.directions
+        self._budget.require(4 * size**2, f"A {size:,} by {size:,} matrix", "Use fewer columns.")
+        complete = np.linalg.qr(self.directions.T, mode="complete").Q
+        return np.vstack([self.directions, complete.T[self.rank :]])

@@ -1,0 +1,89 @@
+"""From a ridge penalty to descent (Theorem 3), and from an iterate to the nearest ridge."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+
+from stopwise._checks import check_number
+from stopwise._types import Array
+from stopwise.schedules import Schedule
+from stopwise.theory._decomposition import Decomposition
+from stopwise.theory._filters import Filters
+from stopwise.theory._inputs import as_rows
+from stopwise.theory._stops import closest_steps, plan
+
+
+def ridge_rates(X: ArrayLike, ridge: float) -> Array:
+    """Return the rate for each direction with which one step from zero is the ridge solution.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+    ridge : float
+        The penalty on the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
+        1 / (s + ridge) at the eigenvalue s, or zero where both are zero. `trajectory` takes
+        it as a schedule.
+
+    Examples
+    --------
+    >>> from stopwise.theory import ridge_rates, trajectory
+    >>> X, y = [[2.0, 0.0], [0.0, 1.0]], [5.0, 2.0]
+    >>> trajectory(X, y, ridge_rates(X, 0.5)).coef(1)
+    array([2., 1.])
+    """
+    check_number("ridge", ridge)
+    eigenvalues = Decomposition(as_rows(X)).eigenvalues
+    return np.asarray(Filters.of_ridge(np.array([float(ridge)]), eigenvalues).gain[0])
+
+
+def ridge_stops(X: ArrayLike, schedule: Schedule, ridge: float) -> Array:
+    """Return the stop for each direction at which unpenalised descent is nearest to ridge.
+
+    That is where Φ is nearest to ridge / (s + ridge). Smaller steps come nearer.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+    schedule : Schedule
+        Any stable schedule. Relative rates refer to the unpenalised objective.
+    ridge : float
+        The penalty to imitate.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
+        For ``trajectory(X, y, schedule).coef(stops, per_direction=True)``. A direction that
+        never gets far enough has the schedule's last step, which may be infinite.
+    """
+    check_number("ridge", ridge)
+    eigenvalues = Decomposition(as_rows(X)).eigenvalues
+    odds = eigenvalues / ridge if ridge else np.full_like(eigenvalues, np.inf)
+    return closest_steps(plan(schedule, eigenvalues, 0.0, math.inf), eigenvalues, odds)
+
+
+def matching_ridge(filters: Filters, eigenvalues: Array) -> Array:
+    """Return the penalty at which ridge has the degrees of freedom of each row of filters."""
+    sums = zip(filters.gain @ eigenvalues, filters.unlearnt.sum(axis=1), strict=True)
+    return np.array([_ridge_with(learnt, unlearnt, eigenvalues) for learnt, unlearnt in sums])
+
+
+def _ridge_with(learnt: float, unlearnt: float, eigenvalues: Array) -> float:
+    """Match the odds of the two sums, which keep their digits whichever of them is tiny."""
+    if learnt <= 0:
+        return math.inf
+    if unlearnt <= 1e-200:
+        return 0.0
+    log_odds, logs = math.log(learnt) - math.log(unlearnt), np.log(eigenvalues)
+
+    def excess(log_ridge: float) -> float:
+        gain = 1 / (eigenvalues + math.exp(log_ridge))
+        return math.log(eigenvalues @ gain) - math.log(gain.sum()) - log_ridge - log_odds
+
+    # Ridge's odds lie between those of its slowest direction and its fastest.
+    return math.exp(brentq(excess, logs.min() - log_odds - 1, logs.max() - log_odds + 1))

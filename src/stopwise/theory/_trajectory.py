@@ -1,0 +1,145 @@
+"""Every iterate of gradient descent, in closed form (Theorems 1 and 9)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._checks import check_number
+from stopwise._engines.expansion import apply
+from stopwise._types import Array
+from stopwise.schedules import Constant, Schedule
+from stopwise.theory._decomposition import Decomposition
+from stopwise.theory._filters import Filters
+from stopwise.theory._inputs import (
+    as_absolute,
+    as_data,
+    as_direction_steps,
+    as_non_negative,
+    as_rows,
+)
+
+
+def trajectory(
+    X: ArrayLike,
+    y: ArrayLike,
+    schedule: Schedule | ArrayLike,
+    ridge: float = 0.0,
+    coef_init: ArrayLike | None = None,
+) -> "Trajectory":
+    """Return the exact path of gradient descent, for the cost of one decomposition.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+    schedule : Schedule, or array-like of shape (n_features,)
+        Any step sizes, stable or not; or a constant rate for each direction, as
+        `ridge_rates` returns.
+    ridge : float, default=0.0
+        The penalty in the objective.
+    coef_init : array-like of shape (n_features,) or (n_targets, n_features), optional
+        The coefficients at step 0. Zero by default.
+
+    Returns
+    -------
+    Trajectory
+
+    Examples
+    --------
+    >>> from stopwise.schedules import Constant
+    >>> from stopwise.theory import trajectory
+    >>> path = trajectory([[1.0, 1.0]], [2.0], Constant(0.25), coef_init=[1.0, -1.0])
+    >>> path.coef(1), path.limit
+    (array([ 1.5, -0.5]), array([2., 0.]))
+    """
+    check_number("ridge", ridge)
+    rows = as_rows(X)
+    (n_rows, n_coefs), target_shape = rows.shape, np.shape(y)[1:2]
+    targets = as_data("y", y, (n_rows,), (n_rows, *target_shape)).reshape(n_rows, -1).T
+    start = None
+    if coef_init is not None:
+        start = as_data("coef_init", coef_init, (n_coefs,), (*target_shape, n_coefs))
+        start = np.broadcast_to(start, (len(targets), n_coefs))
+    speeds = np.ones(n_coefs)
+    if np.ndim(schedule) > 0:  # type: ignore[arg-type]
+        name = "schedule, as a rate for each direction (for a rate for each step, use Explicit),"
+        speeds, schedule = as_non_negative(name, schedule, n_coefs), Constant(1.0)
+    decomposition = Decomposition(rows, targets, ridge=ridge, start=start)
+    absolute = as_absolute(schedule, decomposition.eigenvalues[0] + ridge)
+    return Trajectory(decomposition, absolute, speeds, ridge, target_shape)
+
+
+class Trajectory:
+    """The iterates of one run of descent. `trajectory` makes it.
+
+    Attributes
+    ----------
+    eigenvalues : ndarray of shape (n_features,)
+        Those of X'X/n, descending.
+    directions : ndarray of shape (rank, n_features)
+        The unit eigenvectors of the positive eigenvalues, as rows.
+    """
+
+    def __init__(
+        self,
+        decomposition: Decomposition,
+        schedule: Schedule,
+        speeds: Array,
+        ridge: float,
+        target_shape: tuple[int, ...],
+    ) -> None:
+        self.eigenvalues = decomposition.eigenvalues
+        self.directions = decomposition.directions.copy()
+        self._fit = decomposition.run.trajectory
+        self._schedule, self._speeds, self._target_shape = schedule, speeds, target_shape
+        # A direction that takes c times the step is one that has c times the curvature.
+        self._curvatures = speeds * (self.eigenvalues + ridge)
+
+    def coef(self, k: ArrayLike, *, per_direction: bool = False) -> Array:
+        """Return the coefficients after `k` steps.
+
+        Parameters
+        ----------
+        k : int, math.inf or array-like of them
+            Number of steps.
+        per_direction : bool, default=False
+            Whether `k` holds a stop for each direction, as `ridge_stops` returns, rather
+            than several iterates.
+
+        Returns
+        -------
+        ndarray of shape (n_features,) or (n_targets, n_features)
+            With the axes of `k` in front, if it names several iterates.
+        """
+        if per_direction:
+            steps = as_direction_steps(self._schedule, k, len(self._speeds))
+            shape, filters_of, steps = (), Filters.of_pairs, steps[None]
+        else:
+            steps = self._schedule._checked_steps(k)
+            shape, filters_of, steps = steps.shape, Filters.of_descent, steps.ravel()
+        gain = self._speeds * filters_of(self._schedule, steps, self._curvatures, 0.0).gain
+
+        change, start = self._fit.change, self._fit.start
+        coordinates = self._gain_of_nodes(gain)[:, None, :] * change.amplitudes
+        if change.mixing is not None:
+            coordinates = apply(coordinates, change.mixing)
+        coefs = apply(coordinates, change.basis) + (0 if start is None else start)
+        return coefs.reshape(*shape, *self._target_shape, len(self._speeds))
+
+    @property
+    def limit(self) -> Array:
+        """Where descent ends: at the schedule's last step, or after infinitely many.
+
+        If the steps are stable and their sum is infinite, that is the minimum-norm solution,
+        plus, without a ridge, the part of the start that X cannot see.
+        """
+        return self.coef(self._schedule._n_steps)
+
+    def _gain_of_nodes(self, gain: Array) -> Array:
+        """Any nodes past the rank stand for the null space, where a ridge shrinks the start."""
+        rank, n_nodes = len(self.directions), len(self._fit.change.nodes)
+        if n_nodes > rank and np.any(gain[:, rank:] != gain[:, -1:]):
+            raise ValueError(
+                "The null space of X has no preferred directions, and the ridge moves the start "
+                "there. Give all of its directions the same rate and the same stop."
+            )
+        return gain[:, np.where(np.arange(n_nodes) < rank, np.arange(n_nodes), -1)]

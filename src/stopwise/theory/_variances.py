@@ -1,0 +1,128 @@
+"""The variances of the noise and of an isotropic signal, from their marginal likelihood.
+
+Along the eigenvalue s, the start's residual has mean energy τ²/n · (1 + ρs), where
+ρ = n·σ²/τ². The rest of it is noise alone. So the likelihood has one awkward parameter, ρ.
+
+Its maximum is a poor estimate where it is flat. With no visible signal, it finds some in a third
+of all draws; with as many columns as rows, it often finds no noise. So ρ is the median of the
+likelihood over log ρ, which is the maximum whenever the data is clear.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise._engines.precision import EPSILON
+from stopwise._engines.sequence import SequenceModel
+from stopwise._types import Array
+
+# Where the likelihood levels off, the range of ρ must end. It runs down to this share of the
+# least detectable ρ, and up to where the faintest direction has this much signal over noise.
+_FAINTEST, _CLEAREST = 1e-3, 1e2
+# A ρ below this share of the least detectable is reported as no signal.
+_NO_SIGNAL = 0.1
+# Where the likelihood falls by itself, only rounding bounds the range.
+_WIDEST = EPSILON**-3
+_GRID_SIZE = 128
+_NEGLIGIBLE_LOG = 16.0
+
+
+class Variances(NamedTuple):
+    """τ² and σ², for each target or for all."""
+
+    noise: Array
+    signal: Array
+
+
+def estimate_variances(
+    model: SequenceModel, noise: Array, signal: Array, *, per_target: bool
+) -> Variances:
+    """Fill in whichever of each target's `noise` and `signal` variances are NaN."""
+    energies, remainder, replicates = model.energies, model.remainder, 1
+    if not per_target:
+        replicates = len(energies)
+        energies, remainder, noise, signal = (
+            array.mean(axis=0, keepdims=True) for array in (energies, remainder, noise, signal)
+        )
+    likelihoods = (
+        _Likelihood(model, *target, replicates)
+        for target in zip(energies, remainder, noise, signal, strict=True)
+    )
+    return Variances(*np.array([likelihood.estimate() for likelihood in likelihoods]).T)
+
+
+class _Likelihood:
+    """One target's likelihood of ρ, with τ² given, implied by σ², or else at its best."""
+
+    def __init__(
+        self,
+        model: SequenceModel,
+        energies: Array,
+        remainder: float,
+        noise: float,
+        signal: float,
+        replicates: int,
+    ) -> None:
+        self._model, self._replicates = model, replicates
+        self._noise, self._signal, self._energies = noise, signal, energies
+        self._has_spare_rows = model.n_free > len(energies)
+        self._remainder = max(remainder, EPSILON**2 * energies.sum()) * self._has_spare_rows
+
+    def estimate(self) -> tuple[float, float]:
+        """Return τ² and σ²."""
+        model, noise, signal = self._model, self._noise, self._signal
+        if not math.isnan(noise + signal):
+            return noise, signal
+        if model.n_free < 1:
+            raise ValueError(
+                "No variance can be estimated from 1 sample and an intercept. Give more rows, or "
+                "give the variances."
+            )
+        if not self._energies.any() or signal == 0:
+            ratio = 0.0
+        elif noise == 0:
+            return 0.0, float(np.mean(self._energies / model.eigenvalues))
+        else:
+            ratio = self._median_ratio()
+        if math.isnan(noise):
+            noise = model.n_rows * float(self._levels(np.array([ratio]))[0])
+        return noise, noise * ratio / model.n_rows if math.isnan(signal) else signal
+
+    def _median_ratio(self) -> float:
+        eigenvalues = self._model.eigenvalues
+        detectable = 1 / float(np.linalg.norm(eigenvalues))
+        may_lack_signal = math.isnan(self._signal)
+        may_lack_noise = math.isnan(self._noise) and not self._has_spare_rows
+        low = math.log(detectable * (_FAINTEST if may_lack_signal else 1 / _WIDEST))
+        high = math.log((_CLEAREST if may_lack_noise else _WIDEST) / eigenvalues.min())
+        while True:
+            # Zoom in until the cells resolve the likelihood, however sharp its peak.
+            edges = np.linspace(low, high, _GRID_SIZE + 1)
+            logs = self._log_likelihoods(np.exp((edges[1:] + edges[:-1]) / 2))
+            first, last = np.flatnonzero(logs >= logs.max() - _NEGLIGIBLE_LOG)[[0, -1]]
+            if last - first > _GRID_SIZE / 2 or high - low < 1e-6:
+                break
+            low, high = edges[max(first - 1, 0)], edges[min(last + 2, _GRID_SIZE)]
+        mass = np.append(0, np.cumsum(np.exp(logs - logs.max())))
+        ratio = math.exp(np.interp(mass[-1] / 2, mass, edges))
+        return 0.0 if may_lack_signal and ratio < _NO_SIGNAL * detectable else ratio
+
+    def _log_likelihoods(self, ratios: Array) -> Array:
+        levels = self._levels(ratios)
+        spread = np.log1p(np.outer(ratios, self._model.eigenvalues)).sum(axis=1)
+        deviance = spread + self._model.n_free * np.log(levels) + self._whitened(ratios) / levels
+        return np.asarray(-self._replicates * deviance / 2)
+
+    def _levels(self, ratios: Array) -> Array:
+        """Return τ²/n at each ratio."""
+        if not math.isnan(self._noise):
+            return np.full_like(ratios, self._noise / self._model.n_rows)
+        if self._signal > 0 and ratios.all():
+            return self._signal / ratios
+        return self._whitened(ratios) / self._model.n_free
+
+    def _whitened(self, ratios: Array) -> Array:
+        """Return the energy that would be left if the signal were scaled out of each direction."""
+        shares = 1 / (1 + np.outer(ratios, self._model.eigenvalues))
+        return np.asarray(shares @ self._energies + self._remainder)

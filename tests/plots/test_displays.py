@@ -1,0 +1,125 @@
+"""The displays draw the numbers that the models and the theory hold."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from stopwise import KernelStopRegressor, StopRegressor, plots
+from stopwise.schedules import Constant, Cosine, Exponential, Polynomial
+from stopwise.theory import Risk
+from tests.oracles import make_data
+
+pytestmark = pytest.mark.usefixtures("figures")
+X, Y, _ = make_data("tall")
+RISK = Risk(X, noise_var=1, signal_var=1)
+
+
+def legend_of(display):
+    display.figure_.canvas.draw()
+    return [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("stop", ["loo", "plugin", "gcv", "discrepancy"])
+@pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
+def test_the_curve_and_its_stop(estimator, stop):
+    pipeline = make_pipeline(StandardScaler(), estimator(stop=stop)).fit(X, Y[:, 0])
+    display, model = plots.HeldOutCurveDisplay.from_estimator(pipeline), pipeline[-1]
+    assert_array_equal(display.lines_[0].get_data(), [model.path_.steps, model.path_.losses])
+    assert legend_of(display) == [f"stop: {model.stop_:,}"]
+    assert ("held-out" in display.ax_.get_ylabel()) == (stop == "loo")
+    low, high = display.ax_.get_ylim()
+    assert low <= model.path_.losses[model.path_.steps == model.stop_] <= high
+
+
+def test_each_target_has_a_curve():
+    model = StopRegressor().fit(X, Y)
+    display = plots.HeldOutCurveDisplay.from_estimator(model)
+    assert legend_of(display) == ["target 0", "target 1", "stops"]
+    assert_allclose(
+        display.ax_.lines[-1].get_data(), [model.stop_, model.path_.losses.min(0)], 1e-6
+    )
+
+
+@pytest.mark.parametrize("params", [{}, {"engine": "krylov"}, {"stop": 0}, {"stop": np.inf}])
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+def test_coefficient_paths_are_the_iterates(shape, params):
+    rows, y, _ = make_data(shape)
+    model = StopRegressor(**params).fit(rows, y, coef_init=np.ones(rows.shape[1]))
+    display = plots.CoefficientPathDisplay.from_estimator(model, target=1, n_named=2)
+    assert_allclose(display.coefs, [model.path_.coef(k)[1] for k in display.steps], atol=1e-12)
+    assert len(display.lines_) == rows.shape[1]
+    assert len(legend_of(display)) == 2 + np.isfinite(display.stop)
+
+
+def test_names_are_shown_as_they_are_written():
+    names = ["_id", r"$\frac$", "cost $ in US$", "_child0", "e", "f", "g"]
+    model = StopRegressor().fit(pd.DataFrame(X, columns=names), Y[:, 0])
+    assert set(names) < set(legend_of(plots.CoefficientPathDisplay.from_estimator(model)))
+
+
+def test_the_filter_stands_beside_the_nearest_ridge():
+    model = StopRegressor(stop=[3, 40], schedule=Constant(0.5)).fit(X, Y)
+    display = plots.FilterDisplay.from_estimator(model, target=1)
+    (points, descent), (_, ridge) = (line.get_data() for line in display.lines_)
+    assert_allclose(descent, 1 - (1 - 0.5 * points) ** 40)
+    assert_allclose(ridge, points / (points + model.alpha_[1] / len(X)))
+    alone = plots.FilterDisplay.from_schedule(Constant(0.5), 40, [0, *display.eigenvalues])
+    assert_allclose([alone.ridge, *alone.learnt], [display.ridge, *descent])
+
+
+@pytest.mark.parametrize(
+    "schedule", [Constant(0.1), Exponential(0.1, 0.5), Cosine(0.1, 1)], ids=repr
+)
+def test_bias_and_variance(schedule):
+    display = plots.BiasVarianceDisplay.from_risk(RISK, schedule)
+    curve = RISK.at(schedule, display.steps)
+    drawn = [line.get_ydata() for line in display.lines_]
+    assert_array_equal(drawn, [curve.total, curve.bias, curve.variance])
+    assert_allclose(curve.total.min(), RISK.at(schedule, display.stop).total)
+    assert legend_of(display)[:3] == ["risk", "squared bias", "variance"]
+
+
+def test_schedules_share_an_axis_of_steps_or_of_time(figures):
+    contenders = [Constant(0.1), Polynomial(0.1, 0.5)]
+    _, (left, right) = figures.subplots(1, 2)
+    by_step = plots.ScheduleComparisonDisplay.from_risk(RISK, contenders, ax=left)
+    by_time = plots.ScheduleComparisonDisplay.from_risk(RISK, contenders, against="time", ax=right)
+    assert (by_step.ax_, by_time.ax_) == (left, right)
+    assert legend_of(by_step)[0] == "1. Constant(rate=0.1)"
+    for schedule, one, other in zip(contenders, by_step.lines_, by_time.lines_, strict=True):
+        assert_allclose(other.get_xdata(), schedule.elapsed(one.get_xdata()))
+        assert one.get_xdata()[one.get_markevery()] == RISK.optimal_stop(schedule)
+
+
+@pytest.mark.parametrize(
+    ("display", "model", "message"),
+    [
+        (plots.HeldOutCurveDisplay, StopRegressor(stop=5), "scored no curve"),
+        (plots.HeldOutCurveDisplay, StandardScaler(), "Expected a stopwise estimator"),
+        (plots.CoefficientPathDisplay, KernelStopRegressor(), "kernel model"),
+        (plots.CoefficientPathDisplay, StopRegressor(), "target must.*0 to 1"),
+        (plots.FilterDisplay, StopRegressor(engine="krylov"), "engine='spectral'"),
+    ],
+)
+def test_what_cannot_be_drawn_is_an_error(display, model, message):
+    with pytest.raises(ValueError, match=message):
+        display.from_estimator(model.fit(X, Y))
+    with pytest.raises(NotFittedError):
+        display.from_estimator(StopRegressor())
+
+
+def test_no_extra_is_loaded_until_it_is_needed_and_a_missing_one_is_named():
+    program = (
+        "import sys, stopwise; assert not {'matplotlib', 'torch'} & set(sys.modules);"
+        "sys.modules['matplotlib'] = None;"
+        "stopwise.plots.FilterDisplay.from_schedule(stopwise.schedules.Flow(1), 1, [1])"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "pip install 'stopwise[plot]'" in result.stderr

@@ -1,0 +1,49 @@
+"""Each example runs, and shows what it says that it does."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from examples import figure_1
+from stopwise.schedules import Polynomial
+
+pytestmark = pytest.mark.usefixtures("figures")
+
+
+def run(name):
+    return runpy.run_path(Path(figure_1.__file__).with_name(f"{name}.py"))
+
+
+def test_a_good_start_beats_ridge():
+    result = run("good_start")
+    assert result["descent"] < result["ridge"] / 4
+    assert result["ours"] < result["theirs"] / 4
+
+
+def test_stopping_removes_the_peak_of_random_features():
+    stopped, limit = np.array(list(run("random_features")["results"].values())).T
+    assert stopped.max() < 2 * stopped.min()
+    assert limit[2] > 100 * limit[[0, 1, 3, 4]].max()
+
+
+def test_target_rows_help_under_covariate_shift():
+    *others, informed = run("covariate_shift")["errors"].values()
+    assert informed < 0.95 * min(others)
+
+
+def test_two_minima():
+    assert run("two_minima")["stops"] == (7, 23978)
+
+
+def test_every_display_has_curves():
+    assert all(display.lines_ for display in run("displays")["displays"])
+
+
+@pytest.mark.parametrize("name", "BC")
+def test_the_simulation_in_figure_1_lies_on_the_exact_curve(name, figures):
+    setting, schedule = figure_1.SETTINGS[name], Polynomial(0.9, 0.5, relative=True)
+    figure_1.draw_panel(ax := figures.subplots()[1], setting, schedule)
+    steps, simulated = ax.lines[1].get_data()
+    np.testing.assert_allclose(simulated, setting.risk().at(schedule, steps).total, rtol=0.02)
