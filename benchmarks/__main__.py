@@ -10,11 +10,12 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_info
 
-from benchmarks import accuracy, crossover, speed
+from benchmarks import accuracy, crossover, risk_curve, rules, speed
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-NAMES = [*speed.WORKLOADS, "accuracy", "crossover"]
-NEED_FOLDER = {"accuracy", *(name for name, w in speed.WORKLOADS.items() if w.needs_folder)}
+NAMES = [*speed.WORKLOADS, "accuracy", "crossover", "rules", "public-rules", "risk"]
+NEED_FOLDER = {"accuracy", "public-rules"}
+NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
 def main():
@@ -28,6 +29,14 @@ def main():
         tables["accuracy"] = _table(accuracy.HEADER, accuracy.rows(options.data))
     if "crossover" in options.names:
         tables["crossover"] = _table(crossover.HEADER, crossover.rows(options.repeats))
+    if "rules" in options.names:
+        tables["rules"] = _table(rules.HEADER, rules.rows())
+        tables["plug-in"] = _table(rules.PLUG_IN_HEADER, rules.plug_in_rows())
+    if "public-rules" in options.names:
+        tables["public-rules"] = _table(rules.PUBLIC_HEADER, rules.public_rows(options.data))
+    if "risk" in options.names:
+        tables["risk"] = _table(risk_curve.HEADER, risk_curve.rows())
+        tables["landweber"] = _table(risk_curve.PEER_HEADER, risk_curve.peer_rows())
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
         for name, table in tables.items():

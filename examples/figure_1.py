@@ -36,13 +36,13 @@ class Setting(NamedTuple):
         normal = np.random.default_rng(self.seed).standard_normal((self.n, self.p))
         return normal * np.sqrt(self.variances)
 
-    def risk(self):
-        """Return the exact risk on new rows of the same kind."""
+    def risk(self, test_variances=None):
+        """Return the exact risk on new rows, whose columns by default vary as these do."""
         return theory.Risk(
             self.rows(),
             noise_var=self.noise_sd**2,
             signal_var=1 / self.p,
-            test_cov=np.diag(self.variances),
+            test_cov=np.diag(self.variances if test_variances is None else test_variances),
         )
 
     def draw(self, n_draws, rng):

@@ -178,6 +178,23 @@ def test_rows_that_are_all_alike_give_the_mean(name, estimator):
     assert_allclose(model.predict(np.ones((1, 2))), 3)
 
 
+@pytest.mark.parametrize("name", ["plugin", "gcv"])
+@pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
+def test_a_row_entered_twice_is_no_proof_that_there_is_no_noise(name, estimator):
+    X, y, _ = make_data("wide", n_targets=1)
+    y, counts = y[:, 0] + np.random.default_rng(0).standard_normal(15), np.arange(15) // 10 + 1
+    repeated = estimator(stop=name).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert repeated.stop_ == pytest.approx(estimator(stop=name).fit(X, y, counts).stop_, rel=1e-4)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_equal_rows_of_a_discrete_design_all_count(noise):
+    X = np.eye(20).repeat(4, axis=0)
+    y = X @ np.arange(20.0) + noise * (np.arange(80) % 4 == 0)
+    model = StopRegressor(stop="plugin").fit(X, y)
+    assert_allclose(model.noise_var_, noise / 4, rtol=0.02, atol=1e-20)
+
+
 def test_target_rows_choose_the_rule_and_move_the_stop():
     X, y, _ = make_data("tall", n_targets=1)
     frame = pd.DataFrame(X - X.mean(axis=0), columns=list("abcdefg"))

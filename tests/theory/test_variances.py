@@ -61,8 +61,7 @@ def test_noise_is_found_at_any_scale(noise_var, unit):
 def test_pure_noise_seldom_passes_for_signal():
     X, rng = draw(200, 50, 1)[0], np.random.default_rng(1)
     signals = [Risk.from_data(X, rng.standard_normal(200)).signal_var for _ in range(100)]
-    assert np.mean(np.equal(signals, 0)) > 0.65
-    assert np.quantile(signals, 0.9) < 1 / 200
+    assert np.mean(np.equal(signals, 0)) > 0.9
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -45,7 +45,9 @@ class GCV(Criterion):
             errors += model.remainder[:, None]
             is_left = n_left > 1e-100
             return np.where(
-                is_left, errors * (model.n_rows / np.where(is_left, n_left, 1)) ** 2, hopeless
+                is_left,
+                errors * (model.n_independent / np.where(is_left, n_left, 1)) ** 2,
+                hopeless,
             )
 
         choice = least("GCV score", scores, path, per_target=per_target)

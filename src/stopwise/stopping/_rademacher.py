@@ -25,7 +25,7 @@ from stopwise.theory._stops import overshooting
 class Rademacher(Criterion):
     """Stops before the local Rademacher complexity outgrows the signal; ``stop="rademacher"``.
 
-    The rule of Raskutti, Wainwright and Yu (2014) stops one step before the first time t with
+    The rule of Raskutti, Wainwright and Yu stops one step before the first time t with
     ``sqrt(sum(min(s, 1 / t)) / n) > radius / (2 * e * τ * t)``, summed over the eigenvalues.
     It guarantees a rate of convergence in sample, not the least risk, and stops early. It needs
     ``ridge=0``, and rates that never grow and are at most 1 / curvature.

@@ -3,15 +3,17 @@
 Along the eigenvalue s, the start's residual has mean energy τ²/n · (1 + ρs), where
 ρ = n·σ²/τ². The rest of it is noise alone. So the likelihood has one awkward parameter, ρ.
 
-Its maximum is a poor estimate where it is flat. With no visible signal, it finds some in a third
-of all draws; with as many columns as rows, it often finds no noise. So ρ is the median of the
-likelihood over log ρ, which is the maximum whenever the data is clear.
+Its maximum is a poor estimate where it is flat: in pure noise it finds a signal in a third of all
+draws, and with more columns than rows it often finds no noise. So the likelihood is integrated
+over log ρ. If most of it lies below the least detectable ρ, there is no signal. Otherwise ρ is
+the median of the rest, which is the maximum whenever the data is clear.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import norm
 
 from stopwise._engines.precision import EPSILON
 from stopwise._engines.sequence import SequenceModel
@@ -20,8 +22,6 @@ from stopwise._types import Array
 # Where the likelihood levels off, the range of ρ must end. It runs down to this share of the
 # least detectable ρ, and up to where the faintest direction has this much signal over noise.
 _FAINTEST, _CLEAREST = 1e-3, 1e2
-# A ρ below this share of the least detectable is reported as no signal.
-_NO_SIGNAL = 0.1
 # Where the likelihood falls by itself, only rounding bounds the range.
 _WIDEST = EPSILON**-3
 _GRID_SIZE = 128
@@ -67,7 +67,7 @@ class _Likelihood:
         self._model, self._replicates = model, replicates
         self._noise, self._signal, self._energies = noise, signal, energies
         self._has_spare_rows = model.n_free > len(energies)
-        self._remainder = max(remainder, EPSILON**2 * energies.sum()) * self._has_spare_rows
+        self._remainder = max(remainder, EPSILON**2 * energies.sum())
 
     def estimate(self) -> tuple[float, float]:
         """Return τ² and σ²."""
@@ -91,7 +91,8 @@ class _Likelihood:
 
     def _median_ratio(self) -> float:
         eigenvalues = self._model.eigenvalues
-        detectable = 1 / float(np.linalg.norm(eigenvalues))
+        # This is about the standard error of ρ when it is zero.
+        detectable = 1 / math.sqrt(self._replicates) / float(norm(eigenvalues))
         may_lack_signal = math.isnan(self._signal)
         may_lack_noise = math.isnan(self._noise) and not self._has_spare_rows
         low = math.log(detectable * (_FAINTEST if may_lack_signal else 1 / _WIDEST))
@@ -105,8 +106,10 @@ class _Likelihood:
                 break
             low, high = edges[max(first - 1, 0)], edges[min(last + 2, _GRID_SIZE)]
         mass = np.append(0, np.cumsum(np.exp(logs - logs.max())))
-        ratio = math.exp(np.interp(mass[-1] / 2, mass, edges))
-        return 0.0 if may_lack_signal and ratio < _NO_SIGNAL * detectable else ratio
+        faint = np.interp(math.log(detectable), edges, mass) if may_lack_signal else 0
+        if faint > mass[-1] / 2:
+            return 0.0
+        return math.exp(np.interp((faint + mass[-1]) / 2, mass, edges))
 
     def _log_likelihoods(self, ratios: Array) -> Array:
         levels = self._levels(ratios)

@@ -9,7 +9,7 @@ import numpy as np
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.problem import Problem
-from stopwise._engines.sequence import SequenceModel
+from stopwise._engines.sequence import SequenceModel, count_independent_rows
 from stopwise._operators.base import Operator
 from stopwise._types import Array, Indices
 
@@ -66,14 +66,15 @@ class Spectrum:
         variances = eigenvalues
         if prediction_squares is not None:
             variances = prediction_squares[is_positive] / squared_lengths
-        n_rows = int(np.count_nonzero(self.weights))
+        n_rows, n_independent = int(np.count_nonzero(self.weights)), count_independent_rows(problem)
         return SequenceModel(
             eigenvalues,
             energies,
             self._remainder(problem),
             variances,
             n_rows,
-            n_free=n_rows - problem.fit_intercept,
+            n_independent,
+            n_free=n_independent - problem.fit_intercept,
             n_coefs=n_rows if problem.operator.is_dual else problem.operator.n_coefs,
         )
 
