@@ -195,6 +195,14 @@ def test_equal_rows_of_a_discrete_design_all_count(noise):
     assert_allclose(model.noise_var_, noise / 4, rtol=0.02, atol=1e-20)
 
 
+@pytest.mark.parametrize("name", ["plugin", "discrepancy", "mean_eigenvalue", "rademacher"])
+def test_no_signal_means_no_step(name):
+    y = np.random.default_rng(0).standard_normal((40, 30))
+    model = StopRegressor(stop=name, fit_intercept=False).fit(make_data("tall")[0], y)
+    assert np.count_nonzero(is_noise := model.signal_var_ == 0) > 20
+    assert not model.stop_[is_noise].any()
+
+
 def test_target_rows_choose_the_rule_and_move_the_stop():
     X, y, _ = make_data("tall", n_targets=1)
     frame = pd.DataFrame(X - X.mean(axis=0), columns=list("abcdefg"))

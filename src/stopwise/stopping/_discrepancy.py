@@ -57,7 +57,10 @@ class Discrepancy(Criterion):
             noise = pooled(for_each_target("noise_var", self.noise_var, path))
             variances = Variances(noise, np.full_like(noise, np.nan))
 
+        # With no signal, the estimated noise is step 0's error, and rounding must not decide.
+        allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)
+
         def is_due(steps: Array) -> Mask:
-            return pooled(path.losses(steps)) <= self.factor * variances.noise[:, None]
+            return pooled(path.losses(steps)) <= allowed
 
         return replace(first_passage(path, is_due, variances.noise), variances=variances)
