@@ -1,4 +1,4 @@
-"""Descent from last year's model shrinks towards it, and so beats any ridge, which cannot."""
+"""Descent from last year's model shrinks towards it, and beats a ridge that shrinks to zero."""
 
 import numpy as np
 from sklearn.linear_model import RidgeCV

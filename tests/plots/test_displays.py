@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -64,6 +65,25 @@ def test_names_are_shown_as_they_are_written():
     assert set(names) < set(legend_of(plots.CoefficientPathDisplay.from_estimator(model)))
 
 
+def test_names_come_through_a_pipeline_and_a_search():
+    pipeline = make_pipeline(StandardScaler(), StopRegressor())
+    search = GridSearchCV(pipeline, {"stopregressor__ridge": [0]}, cv=2)
+    search.fit(pd.DataFrame(X, columns=list("abcdefg")), Y[:, 0])
+    assert set("abcdefg") < set(legend_of(plots.CoefficientPathDisplay.from_estimator(search)))
+
+
+def test_two_models_share_axes():
+    ax = None
+    for name, scale in ("small", 1), ("large", 3):
+        model = StopRegressor().fit(X, scale * Y[:, 0])
+        display = plots.HeldOutCurveDisplay.from_estimator(model, name=name, ax=ax)
+        ax = display.ax_
+    assert legend_of(display)[::2] == ["small", "large"]
+    low, high = ax.get_ylim()
+    assert low < model.path_.losses.min() / 9 < model.path_.losses[0] < high
+    assert display.plot(linewidth=7).lines_[0].get_linewidth() == 7
+
+
 def test_the_filter_stands_beside_the_nearest_ridge():
     model = StopRegressor(stop=[3, 40], schedule=Constant(0.5)).fit(X, Y)
     display = plots.FilterDisplay.from_estimator(model, target=1)
@@ -82,7 +102,7 @@ def test_bias_and_variance(schedule):
     curve = RISK.at(schedule, display.steps)
     drawn = [line.get_ydata() for line in display.lines_]
     assert_array_equal(drawn, [curve.total, curve.bias, curve.variance])
-    assert_allclose(curve.total.min(), RISK.at(schedule, display.stop).total)
+    assert display.steps[curve.total.argmin()] == min(display.stop, display.steps[-1])
     assert legend_of(display)[:3] == ["risk", "squared bias", "variance"]
 
 

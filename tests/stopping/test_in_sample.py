@@ -45,7 +45,8 @@ def test_gcv_minimises_its_score(shape, ridge):
     model.fit(X, y, weights)
     scores = np.array(
         [
-            np.average((y - hat @ y) ** 2, 0, weights) / (1 - np.trace(hat) / len(y)) ** 2
+            np.average((y - hat @ y) ** 2, 0, weights)
+            / np.average(1 - hat.diagonal(), 0, weights) ** 2
             for hat in smoothers(X, model.schedule_.rates(3000), weights, ridge)
         ]
     )
@@ -115,16 +116,59 @@ def test_given_the_variances_the_rules_are_the_theory(name):
 def test_the_plug_in_curve_is_the_risk_on_target_rows_centred_as_the_training_rows(
     shape, ridge, form
 ):
-    X, y, weights = make_data(shape, n_targets=1)
-    target_rows, weights = 2 * make_data(shape, seed=1)[0][:9], weights / weights.mean()
+    X, y, _ = make_data(shape, n_targets=1)
+    target_rows, mean = 2 * make_data(shape, seed=1)[0][:9], X.mean(axis=0)
     model = StopRegressor(stop=PlugInRisk(noise_var=0.5, signal_var=2), ridge=ridge)
-    model.fit(form(X), y[:, 0], weights, X_target=form(target_rows))
-    mean = np.average(X, 0, weights)
+    model.fit(form(X), y[:, 0], X_target=form(target_rows))
     test_cov = (target_rows - mean).T @ (target_rows - mean) / 9
-    scaled = (X - mean) * np.sqrt(weights)[:, None]
-    risk = Risk(scaled, noise_var=0.5, signal_var=2, test_cov=test_cov, ridge=ridge)
+    risk = Risk(X - mean, noise_var=0.5, signal_var=2, test_cov=test_cov, ridge=ridge)
     exact = risk.at(model.schedule_, model.path_.steps).total
     assert_close(model.path_.losses - model.path_.losses[0], exact - exact[0], 1e-9)
+
+
+@shapes
+def test_with_weights_the_plug_in_curve_is_the_weighted_risk_under_equal_noise(shape):
+    X, y, weights = make_data(shape, n_targets=1)
+    model = StopRegressor(stop=PlugInRisk(noise_var=0.5, signal_var=2), schedule=SCHEDULE)
+    steps = model.fit(X, y[:, 0], weights).path_.steps[:20].astype(int)
+    shares = weights / weights.sum()
+    risks = [
+        shares
+        @ (2 * np.sum((hat @ X - X) ** 2, axis=1) + 0.5 * np.sum((hat - shares) ** 2, axis=1))
+        for hat in smoothers(X, model.schedule_.rates(steps[-1]), weights)
+    ]
+    assert_allclose(model.path_.losses[:20], np.take(risks, steps))
+
+
+@every_rule
+def test_rows_of_negligible_weight_count_for_nothing(name):
+    X, y, _ = make_data("tall")
+    without, faint = (
+        StopRegressor(stop=name).fit(X, y, np.where(np.arange(40) < 15, 1, rest))
+        for rest in (0, 1e-12)
+    )
+    assert_allclose(faint.stop_, without.stop_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_linear_kernel_stops_as_the_linear_model_does(name):
+    X, y, _ = make_data("tall")
+    kernel = KernelStopRegressor(stop=name, kernel="linear").fit(X, y)
+    assert_allclose(kernel.stop_, StopRegressor(stop=name).fit(X, y).stop_, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("last", [260, 331, 400])
+def test_no_step_of_a_jagged_curve_is_missed(last):
+    X, y, _ = make_data("tall", n_targets=1)
+    X, y = X * np.r_[1, [0.1] * 6], y[:, 0]
+    cycle = Cyclic(Explicit([0.3, 0.3, 3], relative=True), 3)
+    model = StopRegressor(stop="gcv", schedule=cycle, max_steps=last).fit(X, y)
+    hats = np.array(list(smoothers(X, model.schedule_.rates(last), np.ones(40))))
+    errors = np.mean((hats @ y - y) ** 2, axis=1)
+    assert model.stop_ == np.argmin(errors / (40 - np.trace(hats, axis1=1, axis2=2)) ** 2)
+    model.set_params(stop=Discrepancy(noise_var=errors[last - 20])).fit(X, y)
+    assert model.stop_ == np.argmax(errors <= errors[last - 20])
 
 
 @pytest.mark.parametrize("name", ["plugin", "gcv", "discrepancy", "rademacher"])
@@ -178,15 +222,48 @@ def test_rows_that_are_all_alike_give_the_mean(name, estimator):
     assert_allclose(model.predict(np.ones((1, 2))), 3)
 
 
-@pytest.mark.parametrize("name", ["plugin", "gcv"])
+def noisy_wide_data():
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((40, 100)) / np.arange(1, 101)
+    return X, X @ rng.standard_normal(100) + 0.5 * rng.standard_normal(40)
+
+
+@pytest.mark.parametrize("name", ["plugin", "gcv", "discrepancy"])
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
-def test_a_row_entered_twice_is_no_proof_that_there_is_no_noise(name, estimator):
-    X, y, _ = make_data("wide", n_targets=1)
-    y, counts = y[:, 0] + np.random.default_rng(0).standard_normal(15), np.arange(15) // 10 + 1
-    repeated = estimator(stop=name).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    assert repeated.stop_ == pytest.approx(estimator(stop=name).fit(X, y, counts).stop_, rel=1e-4)
+@pytest.mark.parametrize("decimals", [20, 7, 4])
+@pytest.mark.parametrize("copied", [[0], [1, 1, 5, 9]])
+def test_a_row_entered_twice_is_no_proof_that_there_is_no_noise(name, estimator, decimals, copied):
+    X, y = noisy_wide_data()
+    once = estimator(stop=name).fit(X, y)
+    # A second target, which differs on the copies, must not change how the first is judged.
+    targets = np.c_[np.append(y, y[copied].round(decimals)), np.arange(40 + len(copied))]
+    twice = estimator(stop=name).fit(np.vstack([X, X[copied].round(decimals)]), targets)
+    assert twice.effective_dof_[0] == pytest.approx(once.effective_dof_, rel=0.25)
 
 
+@pytest.mark.parametrize("name", ["plugin", "gcv", "discrepancy"])
+@pytest.mark.parametrize("decimals", [20, 4])
+def test_centring_by_hand_is_no_proof_that_there_is_no_noise(name, decimals):
+    X, y = noisy_wide_data()
+    centred = ((values - values.mean(axis=0)).round(decimals) for values in (X, y))
+    by_hand = StopRegressor(stop=name, fit_intercept=False).fit(*centred)
+    assert by_hand.stop_ == pytest.approx(StopRegressor(stop=name).fit(X, y).stop_, rel=0.1)
+
+
+def test_mostly_replicated_rows_are_a_warning():
+    X, y = (values.repeat(3, axis=0) for values in noisy_wide_data())
+    for call in StopRegressor(stop="plugin").fit, Risk.from_data:
+        with pytest.warns(UserWarning, match="near-duplicate"):
+            call(X, y)
+    StopRegressor(stop=PlugInRisk(noise_var=0.25)).fit(X, y)
+
+
+def test_given_all_its_settings_a_rule_estimates_nothing():
+    model = StopRegressor(stop=Rademacher(noise_var=1, radius=0)).fit([[1.0]], [2.0])
+    assert np.isnan(model.signal_var_)
+
+
+@pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
 @pytest.mark.parametrize("noise", [0, 1])
 def test_equal_rows_of_a_discrete_design_all_count(noise):
     X = np.eye(20).repeat(4, axis=0)

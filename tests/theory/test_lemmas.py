@@ -48,7 +48,14 @@ def test_the_gain_obeys_its_recurrence_even_where_a_factor_vanishes(schedule):
 
 
 @pairs
-def test_lemma_1_the_symbol_converges_uniformly_to_its_limit(x, q):
+def test_lemma_1_the_limit_is_continuous(x, q):
+    nudges = np.array([1e-3, 1e-6, 1e-9])
+    gaps = np.abs(factor(x + nudges, q, math.inf) - factor(x, q, math.inf))
+    assert_allclose(gaps / nudges, abs(float(mp.diff(lambda a: mp.qp(a, q), x))), rtol=0.02)
+
+
+@pairs
+def test_lemma_2_the_symbol_converges_uniformly_to_its_limit(x, q):
     nearby = x * np.linspace(0.9, 1.1, 5)
     limits = [float(mp.qp(value, q)) for value in nearby]
     gaps = np.abs(factor(nearby, q, [10, 30, 300]) - limits).max(axis=1)
@@ -56,7 +63,7 @@ def test_lemma_1_the_symbol_converges_uniformly_to_its_limit(x, q):
 
 
 @pairs
-def test_lemma_2_the_ratio_of_limits_interpolates(x, q):
+def test_the_ratio_of_limits_interpolates(x, q):
     assert_allclose([interpolant(x, q, k) for k in range(8)], factor(x, q, range(8)))
 
 
@@ -69,8 +76,9 @@ def test_lemma_3_gives_the_derivative(x, q, u):
 
 @pairs
 def test_lemma_4_derivatives_fade_geometrically(x, q):
-    early, late = (factor(x, q, k) * log_derivative(x, q, k) for k in (90, 93))
-    assert_allclose(early / late, q**-3)
+    k = round(math.log(1e-4) / math.log(q))
+    early, late = (interpolant(x, q, u + 0.01) - interpolant(x, q, u - 0.01) for u in (k, k + 3))
+    assert_allclose(early / late, q**-3, rtol=2e-3)
 
 
 @pytest.mark.parametrize("u", [0.5, 2.0, 4.3])

@@ -1,6 +1,7 @@
 """Input that the theory does not cover gets an error that names the cause."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from stopwise import theory
@@ -40,6 +41,8 @@ def known(**given):
         (lambda: Risk.from_spectrum(np.eye(2), 5, noise_var=1, signal_var=1), "eigenvalues must"),
         (lambda: Risk.from_spectrum([1], 0, noise_var=1, signal_var=1), "n_samples"),
         (lambda: Risk.from_spectrum([1], 1, noise_var=1, coef=[1], test_cov=[-1]), "test_cov"),
+        (lambda: Risk.from_spectrum([1e200], 1, noise_var=1, signal_var=1), "so large"),
+        (lambda: risk(noise_var=1e200), "noise_var must be"),
         (lambda: Risk.from_data(X, [1, 2, 3]), r"y must have shape \(2,\)"),
         (lambda: Risk.from_data(X, y, noise_var=-1), "noise_var must be"),
         (lambda: risk().at(0.1, 5), "schedule must be one of"),
@@ -56,7 +59,7 @@ def known(**given):
         (lambda: risk(ridge=1).estimated_stop(STEADY), "needs ridge=0"),
         (lambda: risk(ridge=1).lower_bound(), "needs ridge=0"),
         (lambda: known(test_cov=np.diag([1, 2, 3])).lower_bound(), "Assumption 3"),
-        (lambda: known(ridge=1).optimal_stop(STEADY, per_direction=True), "needs ridge=0"),
+        (lambda: known(ridge=1).optimal_direction_stops(STEADY), "needs ridge=0"),
         (lambda: theory.trajectory(X, [1, 2, 3], STEADY), "y must have shape"),
         (lambda: theory.trajectory(X, y, 0.1), "schedule must be one of"),
         (lambda: theory.trajectory(X, y, [0.1] * 9), "use Explicit"),
@@ -76,5 +79,5 @@ def test_the_error_names_the_cause(call, message):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_the_rounding_of_a_singular_covariance_is_no_fault(dtype):
     rows = np.random.default_rng(0).standard_normal((2, 3)).astype(dtype)
-    start = risk(test_cov=rows.T @ rows).at(STEADY, 0).total
+    start = risk(test_cov=pd.DataFrame(rows.T @ rows)).at(STEADY, 0).total
     assert start == pytest.approx(np.sum(rows**2))

@@ -87,7 +87,6 @@ def test_a_spectrum_in_any_order_is_as_good_as_the_data(shape):
     X = make_data(shape)[0]
     n, p = X.shape
     values, vectors = np.linalg.eigh(X.T @ X / n)
-    values[values < 1e-12] = 0
     coef, test_cov = np.arange(p) / p, random_covariance(p)
     common = {"noise_var": 1, "ridge": 0.1}
     turned = {"coef": coef @ vectors, "test_cov": vectors.T @ test_cov @ vectors}
@@ -99,6 +98,14 @@ def test_a_spectrum_in_any_order_is_as_good_as_the_data(shape):
     expected, *others = (risk.at(Flow(0.1), [[0, 3], [50, math.inf]]).total for risk in risks)
     assert expected.shape == (2, 2)
     assert_allclose(others, [expected] * 2, rtol=1e-9)
+
+
+@shapes
+def test_a_solver_leaves_rounding_in_the_null_space_and_that_is_not_learnt(shape):
+    X = make_data(shape)[0]
+    given = {"noise_var": 1, "signal_var": 1, "test_cov": np.eye(X.shape[1])}
+    risk = Risk.from_spectrum(np.linalg.eigvalsh(X.T @ X / len(X)), len(X), **given)
+    assert_allclose(risk.of_ridge(0).total, Risk(X, **given).of_ridge(0).total)
 
 
 def test_wide_data_needs_no_square_matrix():

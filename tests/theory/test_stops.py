@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from examples.figure_1 import SETTINGS
-from stopwise.schedules import Constant, Cosine, Exponential, Flow, Polynomial
-from stopwise.theory import Risk
+from stopwise.schedules import Constant, Cosine, Cyclic, Explicit, Exponential, Flow, Polynomial
+from stopwise.theory import Risk, trajectory
 from tests.oracles import every_schedule, make_data, name_of
 
 # For powers 0, 1/4, 1/2 and 3/4: the best stop, its risk, the estimate, and their ratio of risks.
@@ -104,6 +104,20 @@ def test_the_optimum_is_the_least_of_all_steps(schedule, seed):
     assert_allclose(curve[risk.optimal_stop(schedule, max_steps=last)], curve.min(), rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "schedule", [Constant(1.999), Cyclic(Explicit([0.3, 0.3, 3]), 3), Constant(2.1)], ids=repr
+)
+@pytest.mark.parametrize("seed", range(6))
+def test_the_optimum_of_a_jagged_curve(schedule, seed):
+    rng = np.random.default_rng(seed)
+    roots, last = rng.standard_normal((3, 3)), 300 if schedule._peak > 2 else 20_000
+    risk = Risk.from_spectrum(
+        [1, 3e-3, 1e-3], 10, noise_var=1e-3, coef=rng.standard_normal(3), test_cov=roots @ roots.T
+    )
+    curve = risk.at(schedule, np.arange(last + 1)).total
+    assert_allclose(curve[risk.optimal_stop(schedule, max_steps=last)], curve.min(), rtol=1e-12)
+
+
 def test_a_risk_that_only_falls_is_least_at_the_end():
     risk = Risk.from_spectrum([1, 0.1], 10, noise_var=1e-3, signal_var=1)
     assert risk.optimal_stop(Exponential(0.5, 0.9)) == math.inf
@@ -130,17 +144,35 @@ def test_stops_for_each_direction_reach_the_lower_bound(shape, is_known):
     n, p = X.shape
     given = {"coef": np.linspace(-1, 1, p)} if is_known else {"signal_var": 0.5}
     risk = Risk(X, noise_var=2, test_cov=np.eye(p) + X.T @ X, **given)
-    stops = risk.optimal_stop(flow, per_direction=True)
+    stops = risk.optimal_direction_stops(flow)
     assert_allclose(risk.at(flow, stops, per_direction=True).total, risk.lower_bound(), rtol=1e-10)
     moves = risk.eigenvalues > 0
-    assert_allclose(risk.estimated_stop(flow, per_direction=True)[moves], stops[moves], atol=1)
+    assert_allclose(risk.estimated_direction_stops(flow)[moves], stops[moves], atol=1)
     if not is_known:
         assert_allclose(risk.of_ridge(2 / (n * 0.5)).total, risk.lower_bound())
 
 
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_real_iterates_stopped_in_each_direction_reach_the_lower_bound(is_repeated):
+    rng, flow = np.random.default_rng(0), Flow(1e-7)
+    X, coef, roots = make_data("tall")[0][:9, :4], rng.standard_normal(4), rng.random((4, 4))
+    X, test_cov = (2 * np.eye(4), roots @ roots.T) if is_repeated else (X, np.eye(4))
+    risk = Risk(X, noise_var=1, coef=coef, test_cov=test_cov)
+    stops = risk.optimal_direction_stops(flow)
+    # Descent is linear, so the noise-free targets give the bias, and unit vectors the variance.
+    path = trajectory(X, np.c_[X @ coef, np.eye(len(X))], flow)
+    errors = path.coef(stops, per_direction=True)
+    if is_repeated:
+        errors = sum(
+            path.coef(k) @ np.outer(v, v) for k, v in zip(stops, risk.directions, strict=True)
+        )
+    errors[0] -= coef
+    assert_allclose(np.sum(errors @ test_cov * errors), risk.lower_bound())
+
+
 def test_the_estimate_in_the_null_space_and_beyond_a_schedule():
     risk = Risk.from_spectrum([1, 0], 10, noise_var=2, signal_var=1)
-    assert_array_equal(risk.estimated_stop(Constant(0.1), per_direction=True), [18, 50])
+    assert_array_equal(risk.estimated_direction_stops(Constant(0.1)), [18, 50])
     assert (
         risk.estimated_stop(Exponential(0.1, 0.9))
         == risk.estimated_stop(Cosine(0.1, 9))

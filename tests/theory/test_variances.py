@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 from sklearn.linear_model import BayesianRidge
 
+from stopwise import StopRegressor
 from stopwise.theory import Risk
 
 
@@ -20,7 +21,7 @@ def test_clear_data_gives_the_maximum_of_the_likelihood(shape):
     X, y = draw(*shape, 0.05)
     flat = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
     peer = BayesianRidge(fit_intercept=False, tol=1e-9, **flat).fit(X, y)
-    risk = Risk.from_data(X, y)
+    risk = Risk.from_data(X, y, fit_intercept=False)
     ours, best = (
         multivariate_normal(cov=noise * np.eye(len(y)) + signal * X @ X.T).logpdf(y)
         for noise, signal in [
@@ -44,7 +45,7 @@ def test_one_variance_is_the_median_of_the_likelihood_given_the_other(shape, kno
         for log in logs
     ]
     median = np.interp(0.5, np.cumsum(density) / np.sum(density), logs + 0.0125)
-    risk = Risk.from_data(X, y, **{known: 4})
+    risk = Risk.from_data(X, y, fit_intercept=False, **{known: 4})
     assert getattr(risk, known) == 4
     assert_allclose(getattr(risk, unknown), np.exp(median), rtol=0.05)
 
@@ -64,13 +65,12 @@ def test_pure_noise_seldom_passes_for_signal():
     assert np.mean(np.equal(signals, 0)) > 0.9
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_centring_wide_data_does_not_hide_its_noise(dtype):
-    X, y = draw(100, 200, 1.0)
-    X = (X - X.mean(axis=0)).astype(dtype)
-    risks = [Risk.from_data(X, targets) for targets in (y - y.mean(), y + 50)]
-    assert_allclose([risk.noise_var for risk in risks], risks[0].noise_var)
-    assert 0.6 < risks[0].noise_var < 1.5
+@pytest.mark.parametrize("shape", [(100, 200), (200, 20)])
+def test_the_intercept_is_that_of_the_estimators(shape):
+    X, y = draw(*shape, 1.0)
+    risk, model = Risk.from_data(X + 1e4, y[:, None] + 50), StopRegressor(stop="plugin").fit(X, y)
+    assert_allclose([risk.noise_var, risk.signal_var], [model.noise_var_, model.signal_var_])
+    assert risk.optimal_stop(model.schedule_) == pytest.approx(model.stop_, rel=2e-3)
 
 
 def test_a_start_leaves_only_its_own_error_as_signal():
@@ -82,3 +82,5 @@ def test_a_start_leaves_only_its_own_error_as_signal():
 def test_targets_of_zero_have_neither():
     risk = Risk.from_data(np.eye(3), np.zeros(3))
     assert risk.noise_var == risk.signal_var == 0
+    assert repr(risk) == "<Risk on 3 × 3, noise_var=0, signal_var=0>"
+    assert Risk(np.eye(1), noise_var=1, coef=[0]).signal_var is None

@@ -132,6 +132,15 @@ class Dynamics:
             steps = np.concatenate([steps, steps + 1, np.arange(16.0 * per_decade)])
         return np.unique(steps[steps <= last])
 
+    def ringing_steps(self, last: float, most: int) -> Array:
+        """Return every step, up to `most`, for as long as overshooting makes a curve jagged."""
+        if not self.overshoots:
+            return np.empty(0)
+        steps = self.grid(min(last, most), per_decade=4)
+        # A cycle can amplify, within itself, a factor that looks negligible at its end.
+        n_ringing = np.flatnonzero(self._largest_factors(steps) > 1e-9 / _TOLERABLE_GROWTH)[-1] + 1
+        return np.arange(steps[min(n_ringing, len(steps) - 1)] + 1)
+
     def _check_stable(self, full_curvature: float) -> None:
         """Raise if descent amplifies the error of any fit or refit."""
         if self.schedule._peak * (self.top + self.ridge) * _ROUNDING < 2:

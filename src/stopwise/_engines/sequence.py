@@ -1,10 +1,7 @@
-"""Least squares as a sequence of independent scalar problems, one for each eigendirection."""
+"""Least squares as a sequence of scalar problems, one for each eigendirection."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from stopwise._engines.problem import Problem
 from stopwise._types import Array
 
 
@@ -12,33 +9,17 @@ from stopwise._types import Array
 class SequenceModel:
     """The start's residuals in the eigenbasis, which is all that a formula for risk can use.
 
-    A target's energies and its remainder add up to its mean squared error at step 0.
+    A target's energies and its remainder add up to its mean squared error at step 0. Noise of
+    variance τ² puts τ² / n_rows * noise_scales into the energies, and τ² / n_rows * n_spare into
+    the remainder. With equal weights the scales are 1, and the other two are plain counts.
     """
 
-    eigenvalues: Array  # (directions,), positive
+    eigenvalues: Array  # (directions,), positive and descending
     energies: Array  # (targets, directions)
     remainder: Array  # (targets,): what no iterate can explain
     test_variances: Array  # (directions,): of the rows to predict for
-    n_rows: int  # of positive weight
-    n_independent: int  # the rows, less any that are mere copies
-    n_free: int  # those, less one for an intercept
-    n_coefs: int
-
-
-def count_independent_rows(problem: Problem) -> int:
-    """Count the rows of positive weight, leaving out those that were entered more than once.
-
-    A copy agrees with its original exactly, which would pass for proof that there is no noise.
-    Equal rows are taken at their word if some differ in their targets, or if most rows have one.
-    """
-    operator, rows = problem.operator, np.flatnonzero(problem.weights)
-    # With many rows to spare, a few copies cannot hide the noise in the others.
-    if len(rows) > 5 * operator.n_coefs:
-        return len(rows)
-    probe = np.random.default_rng(0).standard_normal((1, operator.n_coefs))
-    marks = operator.forward(probe)[0, rows]
-    order = np.argsort(marks)
-    is_repeat = np.diff(marks[order]) <= 1e-13 * np.abs(marks).max()
-    n_repeats = int(np.count_nonzero(is_repeat))
-    targets_differ = np.diff(problem.targets[:, rows[order]])[:, is_repeat].any()
-    return len(rows) if targets_differ or 2 * n_repeats > len(rows) else len(rows) - n_repeats
+    noise_scales: Array  # (directions,)
+    n_rows: float  # the effective number, 1 / sum(weights**2)
+    n_spare: float  # the rows that neither the directions nor an intercept use up
+    n_void: Array  # (targets,): dimensions that lack noise by construction, as a copied row does
+    n_dimensions: int  # of the feature space, or the rows if that is not known

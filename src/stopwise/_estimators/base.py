@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import as_step_limit, check_number, check_option
 from stopwise._engines.problem import Problem
+from stopwise._engines.replicates import warn_if_replicated
 from stopwise._estimators.auto import Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
 from stopwise._estimators.fitted_path import FittedPath, Layout, read_only
 from stopwise._estimators.inputs import Sample, Schema
-from stopwise._estimators.replicates import warn_if_replicated
 from stopwise._estimators.rules import Stopping
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator

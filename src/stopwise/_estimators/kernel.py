@@ -158,7 +158,9 @@ class KernelStopRegressor(BaseStopRegressor):
         else:
             gamma = float(self.gamma)
         kernel = named_kernel(self.kernel, gamma, params)
-        return KernelFeatures(kernel, columns, centres, is_invariant).operator(), {"gamma_": gamma}
+        gram = KernelFeatures(kernel, columns, centres, is_invariant).operator()
+        gram.n_dimensions = X.shape[1] if is_linear else None
+        return gram, {"gamma_": gamma}
 
     def _start(self, coef_init: ArrayLike, shape: Shape) -> Array:
         if self.ridge:

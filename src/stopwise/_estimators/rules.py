@@ -87,7 +87,9 @@ class Stopping:
         return LeastHeldOutError(self._splits(method, sample, budget), self.per_target, average)
 
     def assumes_independent_rows(self, method: Method, sample: Sample) -> bool:
-        """Say whether rows are held out with no word from the user on which belong together."""
+        """Say whether noise is judged with no word from the user on which rows belong together."""
+        if method.rule in _CRITERIA:
+            return getattr(self.stop, "noise_var", None) is None
         return method.rule in ("loo", "cv") and sample.groups is None and is_shuffled(self.cv)
 
     def _criterion(self, name: str) -> Criterion:

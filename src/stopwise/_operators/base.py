@@ -27,6 +27,8 @@ class Operator(ABC):
     features: Features
     n_rows: int
     n_coefs: int
+    #: Of the feature space, which for most kernels is infinite or unknown.
+    n_dimensions: int | None = None
 
     @abstractmethod
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:

@@ -76,6 +76,7 @@ class LinearOperator(Operator):
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
         self.features = features
         self.n_rows, self.n_coefs = X.shape
+        self.n_dimensions = self.n_coefs
         self._epsilon = float(np.finfo(X.dtype).eps)
 
     def noise(self, lengths: Array) -> Array:

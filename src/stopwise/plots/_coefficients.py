@@ -10,6 +10,7 @@ from stopwise._checks import check_count
 from stopwise._types import Array
 from stopwise.plots._display import (
     Display,
+    feature_names_of,
     fitted,
     mark_stop,
     name_line,
@@ -71,7 +72,7 @@ class CoefficientPathDisplay(Display):
         target : int, optional
             Which target, if there are several.
         feature_names : sequence of str, optional
-            By default, the names seen in `fit`.
+            By default, those of the columns that reached the model.
         n_named : int, default=10
             How many coefficients get a colour and a name.
         ax : matplotlib.axes.Axes, optional
@@ -90,7 +91,7 @@ class CoefficientPathDisplay(Display):
         steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
         coefs = path.trajectory.change.select(slice(index, index + 1)).at(dynamics, steps[None])[0]
         if feature_names is None:
-            feature_names = getattr(model, "feature_names_in_", None)
+            feature_names = feature_names_of(estimator)
         return cls(
             steps=steps,
             coefs=coefs if start is None else coefs + start[index],

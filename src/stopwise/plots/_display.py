@@ -1,5 +1,6 @@
 """What the displays share: their axes, and how they show steps, stops and names."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,13 +22,15 @@ _INVISIBLE = "\N{ZERO WIDTH SPACE}"
 class Display(ABC):
     """Data that can draw itself."""
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: "Axes | None" = None, **line_style: Any) -> Self:
         """Draw the display.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, on a new figure.
+        **line_style
+            Properties to set on the curves, such as ``linewidth``.
 
         Returns
         -------
@@ -43,6 +46,8 @@ class Display(ABC):
                 ) from error
             _, ax = pyplot.subplots(layout="constrained")
         self.ax_, self.figure_, self.lines_ = ax, ax.figure, self._draw(ax)
+        for line in self.lines_:
+            line.set(**line_style)
         if ax.get_legend_handles_labels()[0]:
             for text in ax.legend(fontsize="small").get_texts():
                 # A name that has "$" in it is not a formula.
@@ -59,14 +64,25 @@ def name_line(line: "Line2D", name: str) -> None:
 
 
 def fitted(estimator: Any) -> BaseStopRegressor:
-    """Return a fitted stopwise estimator, which may be the last step of a pipeline."""
-    model = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    """Return a fitted stopwise estimator, which may end a pipeline, or be the best of a search."""
+    best = getattr(estimator, "best_estimator_", estimator)
+    model = best[-1] if isinstance(best, Pipeline) else best
     if not isinstance(model, BaseStopRegressor):
         raise ValueError(
             f"Expected a stopwise estimator, or a Pipeline that ends in one; got {model!r}."
         )
     check_is_fitted(model)
     return model
+
+
+def feature_names_of(estimator: Any) -> Any:
+    """Return the names of the columns that reach the model, if they are known."""
+    best = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(best, Pipeline) and len(best) > 1:
+        # Not every transformer can name its output.
+        with contextlib.suppress(AttributeError):
+            return best[:-1].get_feature_names_out()
+    return getattr(fitted(best), "feature_names_in_", None)
 
 
 def target_index(model: BaseStopRegressor, target: int | None) -> int:
@@ -90,8 +106,8 @@ def use_step_axis(ax: "Axes", steps: Array) -> None:
     ax.set_xticks([], minor=True)
 
 
-def mark_stop(ax: "Axes", name: str, step: float) -> None:
+def mark_stop(ax: "Axes", name: str, step: float, color: Any = "0.2") -> None:
     """Draw a vertical line at a stop, unless that never comes."""
     if np.isfinite(step):
         label = f"{name}: {step:,.0f}" if step < 1e9 else f"{name}: {step:.3g}"
-        ax.axvline(step, color="0.2", linestyle="--", linewidth=1, label=label)
+        ax.axvline(step, color=color, linestyle="--", linewidth=1, label=label)

@@ -11,7 +11,7 @@ from stopwise._types import Array
 from stopwise.plots._display import Display, fitted, target_index
 from stopwise.schedules import Schedule
 from stopwise.theory._filters import Filters
-from stopwise.theory._inputs import as_absolute, as_non_negative, as_step
+from stopwise.theory._inputs import as_absolute, as_spectrum, as_step
 from stopwise.theory._ridge import matching_ridge
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class FilterDisplay(Display):
     learnt : ndarray of shape (n_points,)
         Descent's share, which without a ridge is 1 - Φ.
     eigenvalues : ndarray of shape (n_eigenvalues,)
-        The data's own, which are marked along the axis.
+        The data's own within that range, which are marked along the axis.
     ridge : float
         The penalty to compare with. The ``from_`` methods match the degrees of freedom.
     """
@@ -82,7 +82,7 @@ class FilterDisplay(Display):
         -------
         FilterDisplay
         """
-        values = np.sort(as_non_negative("eigenvalues", eigenvalues, np.size(eigenvalues)))[::-1]
+        values = np.sort(as_spectrum(eigenvalues))[::-1]
         schedule, values = as_absolute(schedule, values[0]), values[values > 0]
         blend = Blend.single(as_step(schedule, step))
         return cls._of(schedule, blend, values, ridge=0.0).plot(ax)
@@ -91,15 +91,21 @@ class FilterDisplay(Display):
     def _of(cls, schedule: Schedule, blend: Blend, eigenvalues: Array, ridge: float) -> Self:
         if not eigenvalues.size:
             raise ValueError("There is no positive eigenvalue, and so no filter to draw.")
-        points = np.geomspace(eigenvalues.min() / 10, eigenvalues.max(), 400)
+        filters = Filters.of_blend(schedule, blend, eigenvalues, ridge)
+        (nearest,) = matching_ridge(filters, eigenvalues)
+        # Far below the penalty nothing is learnt, and a kernel's spectrum goes on for decades.
+        lowest = max(eigenvalues.min() / 10, min(nearest, eigenvalues.max()) / 1e3)
+        points = np.geomspace(lowest, eigenvalues.max(), 400)
         learnt = points * Filters.of_blend(schedule, blend, points, ridge).gain[0]
-        (nearest,) = matching_ridge(
-            Filters.of_blend(schedule, blend, eigenvalues, ridge), eigenvalues
+        return cls(
+            points=points,
+            learnt=learnt,
+            eigenvalues=eigenvalues[eigenvalues >= lowest],
+            ridge=nearest,
         )
-        return cls(points=points, learnt=learnt, eigenvalues=eigenvalues.copy(), ridge=nearest)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
-        points, label = self.points, f"ridge, penalty {self.ridge:.3g}"
+        points, label = self.points, f"ridge at alpha / n = {self.ridge:.3g}"
         lines = [
             *ax.plot(points, self.learnt, label="gradient descent"),
             *ax.plot(points, points / (points + self.ridge), "--", label=label),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from stopwise._types import Array
-from stopwise.plots._display import Display, fitted, mark_stop, use_step_axis
+from stopwise.plots._display import Display, fitted, mark_stop, name_line, use_step_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,20 +30,26 @@ class HeldOutCurveDisplay(Display):
     losses : ndarray of shape (n_steps,) or (n_steps, n_targets)
     stop : float or ndarray of shape (n_targets,)
     score_name : str, default="held-out mean squared error"
+    name : str, optional
     """
 
     steps: Array
     losses: Array
     stop: Any
     score_name: str = "held-out mean squared error"
+    name: str | None = None
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: "Axes | None" = None) -> Self:
+    def from_estimator(
+        cls, estimator: Any, *, name: str | None = None, ax: "Axes | None" = None
+    ) -> Self:
         """Draw the curve that a fitted model's rule read.
 
         Parameters
         ----------
         estimator : fitted stopwise estimator, or a Pipeline that ends in one
+        name : str, optional
+            What the legend calls the curve, to tell models apart on shared axes.
         ax : matplotlib.axes.Axes, optional
 
         Returns
@@ -57,21 +63,26 @@ class HeldOutCurveDisplay(Display):
                 f"This model's rule, {model.rule_!r}, scored no curve. Fit with stop='auto' to "
                 "see the held-out error."
             )
-        name = _SCORES.get(model.rule_, cls.score_name)
-        return cls(steps=path.steps, losses=path.losses, stop=model.stop_, score_name=name).plot(ax)
+        score_name = _SCORES.get(model.rule_, cls.score_name)
+        return cls(
+            steps=path.steps, losses=path.losses, stop=model.stop_, score_name=score_name, name=name
+        ).plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
         curves = np.reshape(self.losses, (len(self.steps), -1))
         stops = np.broadcast_to(self.stop, curves.shape[1]).astype(np.float64)
+        earlier = ax.get_ylim() if ax.lines else None
         lines = ax.plot(self.steps, curves)
         at_stops = curves[np.searchsorted(self.steps, stops), np.arange(len(stops))]
+        if len(lines) == 1 and self.name is not None:
+            name_line(lines[0], self.name)
+        elif 1 < len(lines) <= _MOST_NAMED:
+            for target, line in enumerate(lines):
+                name_line(line, f"{self.name or ''} target {target}".strip())
         if len(set(stops)) == 1:
-            mark_stop(ax, "stop", stops[0])
+            mark_stop(ax, "stop", stops[0], lines[0].get_color() if len(lines) == 1 else "0.2")
         else:
             ax.plot(stops, at_stops, "o", color="0.2", markersize=4, label="stops")
-        if 1 < len(lines) <= _MOST_NAMED:
-            for target, line in enumerate(lines):
-                line.set_label(f"target {target}")
         use_step_axis(ax, self.steps)
         ax.set_ylabel(self.score_name)
 
@@ -81,4 +92,7 @@ class HeldOutCurveDisplay(Display):
             ax.set(yscale="log", ylim=(low / 1.5, 1.5 * min(curves.max(), 3 * top)))
         elif curves.max() > 2 * top:
             ax.set_ylim(low - top / 20, 2 * top)
+        if earlier:  # another model's curve must stay in view, and this one come into it
+            bottom = min(earlier[0], low / 1.05) if earlier[0] > 0 else low / 1.5
+            ax.set_ylim(bottom, max(earlier[1], 1.05 * top))
         return lines

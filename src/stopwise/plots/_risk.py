@@ -1,20 +1,18 @@
 """Exact risk curves: one in its parts, or several schedules together."""
 
 import math
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from stopwise._checks import as_step_limit, check_option
+from stopwise._checks import check_option
 from stopwise._types import Array
 from stopwise.plots._display import Display, mark_stop, name_line, use_step_axis
 from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 from stopwise.theory import Risk, RiskCurve
-from stopwise.theory._stops import plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +68,7 @@ class BiasVarianceDisplay(Display):
         ]
         mark_stop(ax, "best stop", self.stop)
         use_step_axis(ax, self.steps)
-        _use_risk_axis(ax, self.curve.total, room_below=10)
+        _use_risk_axis(ax, self.curve.total, self.curve.variance.max() or math.inf, room_below=10)
         return lines
 
 
@@ -98,7 +96,7 @@ class ScheduleComparisonDisplay(Display):
     def from_risk(
         cls,
         risk: Risk,
-        schedules: Sequence[Schedule] | Mapping[str, Schedule],
+        schedules: Sequence[Schedule] | Mapping[str, Schedule] | Schedule,
         *,
         against: str = "step",
         max_steps: float | None = None,
@@ -120,11 +118,10 @@ class ScheduleComparisonDisplay(Display):
         -------
         ScheduleComparisonDisplay
         """
+        if isinstance(schedules, Schedule):
+            schedules = [schedules]
         if not isinstance(schedules, Mapping):
-            schedules = {
-                f"{number}. {textwrap.shorten(repr(schedule), 60, placeholder=' …')}": schedule
-                for number, schedule in enumerate(schedules, start=1)
-            }
+            schedules = {f"{i}. {_short_name(each)}": each for i, each in enumerate(schedules, 1)}
         curves = {}
         for name, schedule in schedules.items():
             steps, times, _ = _steps_to_show(risk, schedule, max_steps)
@@ -144,8 +141,12 @@ class ScheduleComparisonDisplay(Display):
                 "symlog", linthresh=10 ** math.floor(math.log10(points[points > 0].min()))
             )
             ax.set(xlabel="time, the sum of the step sizes", xlim=(0, points.max()))
-        _use_risk_axis(ax, risks, room_below=1)
+        _use_risk_axis(ax, risks, math.inf, room_below=1)
         return lines
+
+
+def _short_name(schedule: Schedule) -> str:
+    return repr(schedule) if len(repr(schedule)) <= 50 else type(schedule).__name__
 
 
 def _steps_to_show(
@@ -155,17 +156,24 @@ def _steps_to_show(
     if not isinstance(risk, Risk):
         raise ValueError(f"risk must be a stopwise.theory.Risk; got {risk!r}.")
     setting, stop = risk._setting, risk.optimal_stop(schedule, max_steps=max_steps)
-    dynamics = plan(schedule, setting.eigenvalues, setting.ridge, as_step_limit(max_steps))
+    dynamics = risk._dynamics(schedule, max_steps)
     settled = dynamics.settling_step(setting.eigenvalues[setting.matters].min(initial=math.inf))
+    if math.isinf(dynamics.last_step):
+        settled = min(settled, dynamics.step_at(0.999 * dynamics.time(math.inf)))
     # A decaying schedule can take a hundred decades to settle, which would hide its minimum.
-    last = min(max(settled, 1), dynamics.last_step, 1e6 * (float(stop) + 1), MAX_STEP)
+    last = min(
+        max(settled, stop if stop < math.inf else 0, 1),
+        dynamics.last_step,
+        1e6 * (float(stop) + 1),
+        MAX_STEP,
+    )
     steps = np.union1d(np.append(0, np.geomspace(1, last, 400).round()), min(float(stop), last))
     return steps, dynamics.times(steps), stop
 
 
-def _use_risk_axis(ax: "Axes", risks: Array, *, room_below: float) -> None:
+def _use_risk_axis(ax: "Axes", risks: Array, also_shown: float, *, room_below: float) -> None:
     ax.set_ylabel("excess risk")
     if (top := risks.max()) > 0:
-        bottom = max(risks.min(), 1e-12 * top) / room_below
+        bottom = max(min(risks.min(), also_shown), 1e-12 * top) / room_below
         margin = (top / bottom) ** 0.05 * 1.001
         ax.set(yscale="log", ylim=(bottom / margin, top * margin))

@@ -22,6 +22,7 @@ def from_torch(scheduler: Any, n_steps: int, *, ridge: float = 0.0) -> Explicit:
     ----------
     scheduler : torch.optim.lr_scheduler.LRScheduler
         Attached to `torch.optim.SGD` without momentum, with one rate for all parameters.
+        A copy is stepped, so a `LambdaLR`'s function must depend on its argument alone.
     n_steps : int
         Number of steps to read.
     ridge : float, default=0.0
@@ -76,9 +77,9 @@ def _check_kind(scheduler: Any) -> None:
         )
     if type(scheduler.optimizer) is not SGD:
         raise ValueError(
-            f"The optimiser is {type(scheduler.optimizer).__name__}, but the theory describes only "
-            "plain gradient descent, whose best stop can be a hundred times later. Use "
-            "torch.optim.SGD without momentum."
+            f"The optimiser is {type(scheduler.optimizer).__name__}, but only torch.optim.SGD "
+            "itself is known to take the plain steps that the theory describes. With an adaptive "
+            "method, the best stop can come a hundred times sooner."
         )
 
 

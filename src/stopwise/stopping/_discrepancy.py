@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
@@ -13,11 +12,10 @@ from stopwise.stopping._in_sample import (
     Criterion,
     check_optional,
     first_passage,
-    for_each_target,
-    variances_of,
+    noise_of,
 )
+from stopwise.stopping._least import pooled
 from stopwise.stopping._rule import Choice
-from stopwise.theory._variances import Variances
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -48,19 +46,11 @@ class Discrepancy(Criterion):
         return Splits(training=True, sequence_model=self.noise_var is None)
 
     def _choose(self, path: Path, *, per_target: bool) -> Choice:
-        def pooled(values: Array) -> Array:
-            return values if per_target else values.mean(axis=0, keepdims=True)
-
-        if self.noise_var is None:
-            variances = variances_of(path, None, None, per_target=per_target)
-        else:
-            noise = pooled(for_each_target("noise_var", self.noise_var, path))
-            variances = Variances(noise, np.full_like(noise, np.nan))
-
+        variances = noise_of(path, self.noise_var, per_target=per_target)
         # With no signal, the estimated noise is step 0's error, and rounding must not decide.
         allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)
 
         def is_due(steps: Array) -> Mask:
-            return pooled(path.losses(steps)) <= allowed
+            return pooled(path.losses(steps), per_target=per_target) <= allowed
 
         return replace(first_passage(path, is_due, variances.noise), variances=variances)

@@ -20,9 +20,10 @@ _HOPELESS = 1e30
 class GCV(Criterion):
     """Minimises the training error over ``(1 - dof / n)**2``; ``stop="gcv"``.
 
-    The degrees of freedom count the intercept. ``path_.losses`` holds the score. For gradient
-    descent it is not a consistent estimate of the test error when there are about as many
-    columns as rows (Patil, Wu and Tibshirani, 2024), so prefer ``stop="loo"`` there.
+    The degrees of freedom count the intercept; with weights, ``dof / n`` is the weighted mean
+    leverage. ``path_.losses`` holds the score. For gradient descent it is not a consistent
+    estimate of the test error when the columns are comparable in number to the rows (Patil, Wu
+    and Tibshirani, 2024), so prefer ``stop="loo"`` there.
     """
 
     _name = "gcv"
@@ -30,25 +31,22 @@ class GCV(Criterion):
     def _choose(self, path: Path, *, per_target: bool) -> Choice:
         require_no_pull(self, path)
         model, dynamics = sequence_model(path), path.dynamics
-        n_spare = model.n_free - len(model.eigenvalues)
         hopeless = _HOPELESS * (model.energies.sum(axis=1) + model.remainder)[:, None]
+        n_rows, n_spare = (count - model.n_void[:, None] for count in (model.n_rows, model.n_spare))
+        n_spare[np.abs(n_spare) < 1e-9] = 0
 
         def scores(steps: Array) -> Array:
-            errors, n_left = np.empty((len(hopeless), steps.shape[1])), np.empty(steps.shape)
+            errors, n_left = np.empty((2, len(hopeless), steps.shape[1]))
             for block in blocks(steps.shape[1], len(steps) * len(model.eigenvalues)):
                 # Both come from what is unlearnt, as both vanish when descent interpolates.
                 unlearnt = Filters.of_descent(
                     dynamics.schedule, steps[:, block], model.eigenvalues, dynamics.ridge
                 ).unlearnt
                 errors[:, block] = (unlearnt**2 @ model.energies[:, :, None])[..., 0]
-                n_left[:, block] = n_spare + unlearnt.sum(axis=2)
-            errors += model.remainder[:, None]
+                n_left[:, block] = n_spare + unlearnt @ model.noise_scales
             is_left = n_left > 1e-100
-            return np.where(
-                is_left,
-                errors * (model.n_independent / np.where(is_left, n_left, 1)) ** 2,
-                hopeless,
-            )
+            inflation = (n_rows / np.where(is_left, n_left, 1)) ** 2
+            return np.where(is_left, (errors + model.remainder[:, None]) * inflation, hopeless)
 
         choice = least("GCV score", scores, path, per_target=per_target)
         return replace(choice, scores=scores(choice.steps[None]))

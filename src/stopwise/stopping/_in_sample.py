@@ -17,6 +17,7 @@ from stopwise._engines.sequence import SequenceModel
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
+from stopwise.stopping._least import MOST_RINGING, pooled
 from stopwise.stopping._rule import Choice, Request
 from stopwise.theory._variances import Variances, estimate_variances
 
@@ -86,6 +87,14 @@ def variances_of(
     return estimate_variances(sequence_model(path), noise, signal, per_target=per_target)
 
 
+def noise_of(path: Path, noise_var: ArrayLike | None, *, per_target: bool) -> Variances:
+    """Return the noise variance, for a rule that needs the signal's only to estimate that."""
+    if noise_var is None:
+        return variances_of(path, None, None, per_target=per_target)
+    noise = pooled(for_each_target("noise_var", noise_var, path), per_target=per_target)
+    return Variances(noise, np.full_like(noise, np.nan))
+
+
 def require_no_pull(criterion: Criterion, path: Path) -> None:
     """Refuse a ridge that pulls on a start, which a sequence model does not describe."""
     if path.dynamics.ridge and path.trajectory.start is not None:
@@ -99,8 +108,9 @@ def first_passage(path: Path, is_due: Callable[[Array], Mask], noise: Array) -> 
     """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
     # A condition may hold for a while only, so bisect no further than it is first seen to.
     grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))
-    on_grid = is_due(grid[None])
-    is_found, seen = on_grid.any(axis=1), grid[on_grid.argmax(axis=1)]
+    searched = np.union1d(grid, path.dynamics.ringing_steps(path.search_end, MOST_RINGING))
+    were_due = is_due(searched[None])
+    is_found, seen = were_due.any(axis=1), searched[were_due.argmax(axis=1)]
     first = first_step(lambda steps: is_due(steps[:, None])[:, 0], seen)
     stop = np.where(is_found, first, path.search_end)
     steps = np.union1d(grid[grid <= path.search_end], stop)

@@ -9,6 +9,8 @@ from stopwise._search import earliest_minimum
 from stopwise._types import Array
 from stopwise.stopping._rule import Choice, Request
 
+# A curve that oscillates is scored at every step, up to this one.
+MOST_RINGING = 2**12
 # With more stops than this to find, search coarsely: each probe is a product with all targets.
 _MANY_STOPS = 64
 # A minimum is believed once the path is known to this many times its elapsed time.
@@ -17,6 +19,11 @@ _MARGIN = 3.0
 _CLEAR_RISE, _RECENT = 1.01, 0.05
 # A fall deserves a warning if it is this share of the error, and the fit is not exact already.
 _NOTABLE_FALL, _EXACT_FIT = 1e-5, 1e-12
+
+
+def pooled(values: Array, *, per_target: bool) -> Array:
+    """Return each target's values, or their mean if the targets share a stop."""
+    return values if per_target else values.mean(axis=0, keepdims=True)
 
 
 def least(
@@ -28,17 +35,18 @@ def least(
     """
 
     def losses_at(steps: Array) -> Array:
-        return scores_at(steps) if per_target else scores_at(steps).mean(axis=0, keepdims=True)
+        return pooled(scores_at(steps), per_target=per_target)
 
     dynamics = path.dynamics
     is_coarse = per_target and len(path.targets) > _MANY_STOPS
     per_decade, probes, digits = (4, 1, 2) if is_coarse else (12, 3, 6)
     end = path.search_end
     grid = dynamics.grid(end, per_decade)
-    losses = losses_at(grid[None])
-    stop = earliest_minimum(losses_at, grid, losses, probes=probes, digits=digits)
+    searched = grid if is_coarse else np.union1d(grid, dynamics.ringing_steps(end, MOST_RINGING))
+    losses = losses_at(searched[None])
+    stop = earliest_minimum(losses_at, searched, losses, probes=probes, digits=digits)
 
-    times = dynamics.times(grid)
+    times = dynamics.times(searched)
     halfway = losses[:, np.searchsorted(times, times[-1] / 2, side="right") - 1]
     last, lowest = losses[:, -1], losses.min(axis=1)
     has_turned = (last >= _CLEAR_RISE * lowest) & (last - halfway >= _RECENT * (last - lowest))

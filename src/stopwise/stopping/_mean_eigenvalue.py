@@ -13,15 +13,16 @@ from stopwise.stopping._in_sample import (
     variances_of,
 )
 from stopwise.stopping._rule import Choice
-from stopwise.theory._stops import estimated_time, require_estimate_applies, signal_to_noise
+from stopwise.theory._conditions import no_overshoot, no_ridge, require
+from stopwise.theory._estimate import estimated_time, signal_to_noise
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class MeanEigenvalue(Criterion):
     """Stops at the time ``log(1 + n * s * σ² / τ²) / s`` (Eq. 11); ``stop="mean_eigenvalue"``.
 
-    Here s is the mean eigenvalue: over the columns, or for a kernel over the rows. It needs
-    ``ridge=0``, and rates of at most 1 / curvature. When the signal is strong it stops too soon.
+    Here s is the mean eigenvalue: over the columns, or for a nonlinear kernel over the rows.
+    It needs ``ridge=0``, and rates of at most 1 / curvature. On a strong signal it stops too soon.
 
     Parameters
     ----------
@@ -41,9 +42,10 @@ class MeanEigenvalue(Criterion):
 
     def _choose(self, path: Path, *, per_target: bool) -> Choice:
         model, dynamics = sequence_model(path), path.dynamics
-        require_estimate_applies(dynamics.schedule, dynamics.top, dynamics.ridge)
+        conditions = no_ridge(dynamics.ridge), no_overshoot(dynamics.schedule, dynamics.top)
+        require("stop='mean_eigenvalue'", *conditions)
         variances = variances_of(path, self.noise_var, self.signal_var, per_target=per_target)
         ratios = signal_to_noise(variances.signal, variances.noise, model.n_rows)
-        times = estimated_time(model.eigenvalues.sum() / model.n_coefs, ratios)[:, None]
+        times = estimated_time(model.eigenvalues.sum() / model.n_dimensions, ratios)[:, None]
         choice = first_passage(path, lambda steps: dynamics.times(steps) >= times, variances.noise)
         return replace(choice, variances=variances)

@@ -54,9 +54,7 @@ class PlugInRisk(Criterion):
         require_no_pull(self, path)
         model, dynamics = sequence_model(path), path.dynamics
         variances = variances_of(path, self.noise_var, self.signal_var, per_target=per_target)
-        unit = Setting.isotropic(
-            model.eigenvalues, model.n_rows, dynamics.ridge, model.test_variances
-        )
+        unit = Setting.of_unit_variances(model, dynamics.ridge)
 
         def risks(steps: Array) -> Array:
             curve = unit.of_descent(dynamics.schedule, steps)

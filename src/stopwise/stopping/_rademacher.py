@@ -14,11 +14,13 @@ from stopwise.stopping._in_sample import (
     check_optional,
     first_passage,
     for_each_target,
+    noise_of,
     sequence_model,
     variances_of,
 )
+from stopwise.stopping._least import pooled
 from stopwise.stopping._rule import Choice
-from stopwise.theory._stops import overshooting
+from stopwise.theory._conditions import no_overshoot, no_ridge, require
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -50,14 +52,15 @@ class Rademacher(Criterion):
 
     def _choose(self, path: Path, *, per_target: bool) -> Choice:
         model, dynamics = sequence_model(path), path.dynamics
-        _require(dynamics.ridge and f"ridge=0, but it is {dynamics.ridge:g}")
-        _require(overshooting(dynamics.schedule, dynamics.top))
-        variances = variances_of(path, self.noise_var, None, per_target=per_target)
-        radii = for_each_target("radius", self.radius, path)
+        schedule = dynamics.schedule
+        require("stop='rademacher'", no_ridge(dynamics.ridge), no_overshoot(schedule, dynamics.top))
         if self.radius is None:
+            variances = variances_of(path, self.noise_var, None, per_target=per_target)
             radii = np.sqrt(variances.signal * len(model.eigenvalues))
-        elif not per_target:
-            radii = np.sqrt(np.mean(radii**2, keepdims=True))
+        else:
+            variances = noise_of(path, self.noise_var, per_target=per_target)
+            squares = for_each_target("radius", self.radius, path) ** 2
+            radii = np.sqrt(pooled(squares, per_target=per_target))
         ascending = model.eigenvalues[::-1]
         sums = np.append(0, np.cumsum(ascending))
 
@@ -71,11 +74,8 @@ class Rademacher(Criterion):
             return np.asarray((noise[:, None] * spread > radii[:, None]) | (radii[:, None] == 0))
 
         choice = first_passage(path, is_due, variances.noise)
-        if dynamics.schedule._grows_by(choice.stop.max()):
-            _require("steps that never grow, but this schedule's do before the stop")
+        if schedule._grows_by(choice.stop.max()):
+            require(
+                "stop='rademacher'", "steps that never grow, but this schedule's do before the stop"
+            )
         return replace(choice, variances=variances)
-
-
-def _require(broken_condition: object) -> None:
-    if broken_condition:
-        raise ValueError(f"stop='rademacher' needs {broken_condition}.")

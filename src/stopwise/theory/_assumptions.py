@@ -12,6 +12,8 @@ from stopwise.theory._decomposition import Decomposition
 from stopwise.theory._inputs import as_covariance, as_data, as_non_negative
 from stopwise.theory._setting import Setting
 
+_LARGEST = 1e100  # the square of the largest data
+
 
 @dataclass(frozen=True)
 class Assumptions:
@@ -32,9 +34,9 @@ class Assumptions:
                 "an isotropic prior; not both, and not neither."
             )
         if self.signal_var is not None:
-            check_number("signal_var", self.signal_var)
-        check_number("noise_var", self.noise_var)
-        check_number("init_var", self.init_var)
+            check_number("signal_var", self.signal_var, at_most=_LARGEST)
+        check_number("noise_var", self.noise_var, at_most=_LARGEST)
+        check_number("init_var", self.init_var, at_most=_LARGEST)
         check_number("ridge", self.ridge)
 
     def on_spectrum(self, eigenvalues: Array, n_rows: int) -> Setting:
@@ -44,7 +46,7 @@ class Assumptions:
             return setting
         if np.ndim(self.test_cov) == 1:
             return replace(setting, weights=as_non_negative("test_cov", self.test_cov, size))
-        return with_test_covariance(setting, as_covariance(self.test_cov, size), None)
+        return with_test_covariance(setting, as_covariance(self.test_cov, size))
 
     def on_data(self, decomposition: Decomposition) -> Setting:
         """Return the setting, if they are in the coordinates of X's columns."""
@@ -53,11 +55,11 @@ class Assumptions:
         if self.test_cov is None:
             # No test row has a part in the null space, which for wide data is too large to span.
             coef, error = (decomposition.coordinates(v) if v.any() else v for v in vectors)
-            return replace(setting, coef=coef, error=error)
+            return replace(setting, coef=coef, error=error, directions=decomposition.directions)
         covariance = as_covariance(self.test_cov, len(setting.eigenvalues))
         basis = decomposition.basis()
         setting = replace(setting, coef=basis @ setting.coef, error=basis @ setting.error)
-        return with_test_covariance(setting, covariance, basis)
+        return with_test_covariance(replace(setting, directions=basis), covariance)
 
     def _unturned(self, eigenvalues: Array, n_rows: int) -> Setting:
         shape = eigenvalues.shape

@@ -15,11 +15,12 @@ _ROUNDING = 16 * EPSILON
 _MIXING = 1e-9
 
 
-def with_test_covariance(setting: Setting, covariance: Array, basis: Array | None) -> Setting:
-    """Return the setting under this covariance, whose coordinates `basis` maps to directions."""
+def with_test_covariance(setting: Setting, covariance: Array) -> Setting:
+    """Return the setting under this covariance, which its directions, if any, must still turn."""
     # Each entry is rounded in proportion to the product of two of these.
-    scales = np.sqrt(covariance.diagonal())
+    scales, basis = np.sqrt(covariance.diagonal()), setting.directions
     if basis is not None:
+        basis = basis.copy()
         covariance, scales = basis @ covariance @ basis.T, np.abs(basis) @ scales
     vectors = np.stack([setting.coef, setting.error])
     # Under an isotropic prior only the variances count, so any basis serves. Otherwise, choose
@@ -30,6 +31,8 @@ def with_test_covariance(setting: Setting, covariance: Array, basis: Array | Non
             vectors[:, group], scales[group] = vectors[:, group] @ rotation, scales[group].max()
             covariance[:, group] = covariance[:, group] @ rotation
             covariance[group] = rotation.T @ covariance[group]
+            if basis is not None:
+                basis[group] = rotation.T @ basis[group]
     variances = covariance.diagonal()
     return replace(
         setting,
@@ -37,6 +40,7 @@ def with_test_covariance(setting: Setting, covariance: Array, basis: Array | Non
         error=vectors[1],
         weights=np.where(variances > _ROUNDING * scales**2, variances, 0.0),
         covariance=covariance,
+        directions=basis,
         commutes=_is_diagonal(covariance, scales),
     )
 

@@ -25,11 +25,11 @@ class Decomposition:
     ) -> None:
         self.n_rows, n_coefs = X.shape
         weights = np.full(self.n_rows, 1 / self.n_rows)
-        operator = LinearFeatures(np.zeros(n_coefs)).operator(X)
+        operator = LinearFeatures.of(X, weights, may_shift=centre).operator(X)
         targets = np.zeros((1, self.n_rows)) if targets is None else targets
         self._budget = Budget.of(None)
-        problem = Problem(operator, targets, weights, centre, ridge, start, self._budget)
-        self.run = SpectralRun(problem, Splits())
+        self.problem = Problem(operator, targets, weights, centre, ridge, start, self._budget)
+        self.run = SpectralRun(self.problem, Splits())
         self.rank = len(self.run.eigenvalues)
         self.eigenvalues = np.pad(self.run.eigenvalues, (0, n_coefs - self.rank))
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
 from stopwise._checks import ROW_FORMATS, check_magnitude, training_rows
+from stopwise._engines.precision import Precision
 from stopwise._operators.linear import as_dense
 from stopwise._types import Array, Matrix
 from stopwise.schedules import Schedule
@@ -43,6 +44,13 @@ def as_non_negative(name: str, values: Any, size: int) -> Array:
     return np.maximum(array, 0)
 
 
+def as_spectrum(values: Any) -> Array:
+    """Return eigenvalues, with the rounding that a solver leaves of a null space set to zero."""
+    eigenvalues = as_non_negative("eigenvalues", values, np.size(values))
+    check_magnitude("The root of the eigenvalues", np.sqrt(eigenvalues.max()))
+    return np.where(Precision.of(eigenvalues, eigenvalues.max()).is_null, 0.0, eigenvalues)
+
+
 def as_covariance(values: Any, size: int) -> Array:
     """Return a test covariance that is symmetric and positive semidefinite, up to rounding."""
     matrix = as_shaped("test_cov", values, (size, size))
@@ -50,7 +58,9 @@ def as_covariance(values: Any, size: int) -> Array:
     units = np.sqrt(np.abs(matrix.diagonal()))
     units[units == 0] = units.max() or 1
     scaled = matrix / np.outer(units, units)
-    is_single = getattr(values, "dtype", None) == np.float32
+    # Entries that float32 can hold were probably computed in it.
+    with np.errstate(over="ignore"):
+        is_single = np.array_equal(matrix.astype(np.float32), matrix)
     rounding = size * (1e-6 if is_single else 1e-12)
     if np.abs(scaled - scaled.T).max() > rounding:
         raise ValueError("test_cov is not symmetric. For test rows Z, it is Z.T @ Z / len(Z).")

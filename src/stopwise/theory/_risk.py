@@ -2,31 +2,30 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._checks import as_count, as_step_limit, check_count
-from stopwise._operators.linear import squared_norms
+from stopwise._checks import as_count, as_step_limit, check_count, check_option
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.replicates import warn_if_replicated
 from stopwise._types import Array
 from stopwise.schedules import Schedule
-from stopwise.theory import _stops
+from stopwise.theory import _estimate, _stops
 from stopwise.theory._assumptions import Assumptions
+from stopwise.theory._conditions import no_overshoot, no_ridge, require
 from stopwise.theory._decomposition import Decomposition
 from stopwise.theory._inputs import (
     as_absolute,
     as_data,
     as_direction_steps,
-    as_non_negative,
     as_rows,
+    as_spectrum,
 )
 from stopwise.theory._setting import RiskCurve, Setting
 from stopwise.theory._variances import estimate_variances
 from stopwise.theory._verdict import Verdict, decide
-
-# Columns whose means are this small beside their spread were centred, in some precision.
-_CENTRED = 1e-5
 
 
 class Risk:
@@ -58,8 +57,12 @@ class Risk:
     ----------
     eigenvalues : ndarray of shape (n_features,)
         Those of X'X/n, in the order of every result that is given for each direction.
-    noise_var, signal_var : float
-        As given or estimated. `signal_var` is zero if the coefficients are known.
+    directions : ndarray of shape (rank, n_features) or None
+        The unit eigenvectors of the positive ones, as rows; None for a bare spectrum. Within a
+        repeated eigenvalue they follow `test_cov`, and may differ from a trajectory's.
+    noise_var : float
+    signal_var : float or None
+        As given or estimated; None if the coefficients are known.
 
     Examples
     --------
@@ -86,6 +89,7 @@ class Risk:
     ) -> None:
         assumptions = Assumptions(noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var)
         self._setting = assumptions.on_data(Decomposition(as_rows(X)))
+        self._is_known = coef is not None
 
     @classmethod
     def from_spectrum(
@@ -106,9 +110,10 @@ class Risk:
         Parameters
         ----------
         eigenvalues : array-like of shape (n_features,)
-            Those of X'X/n, zeros included, in any order.
+            Those of X'X/n, zeros included, in any order. Any below 1e-14 of the largest, and far
+            below all others, are taken for rounded zeros.
         n_samples : int
-            The number of rows.
+            The number of rows. It only scales the noise, and so may be less than the rank.
         noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var
             As for `Risk`, but with vectors and `test_cov` in the eigenbasis. A diagonal
             `test_cov` may be given as a vector.
@@ -119,8 +124,8 @@ class Risk:
         """
         assumptions = Assumptions(noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var)
         check_count("n_samples", n_samples)
-        values = as_non_negative("eigenvalues", eigenvalues, np.size(eigenvalues))
-        return cls._of(assumptions.on_spectrum(values, n_samples))
+        setting = assumptions.on_spectrum(as_spectrum(eigenvalues), n_samples)
+        return cls._of(setting, is_known=coef is not None)
 
     @classmethod
     def from_data(
@@ -128,6 +133,7 @@ class Risk:
         X: ArrayLike,
         y: ArrayLike,
         *,
+        fit_intercept: bool = True,
         noise_var: float | None = None,
         signal_var: float | None = None,
         test_cov: ArrayLike | None = None,
@@ -136,13 +142,13 @@ class Risk:
     ) -> Self:
         """Return the risk under an isotropic prior, with variances estimated from `y`.
 
-        There is no intercept, so if `y` needs one, centre the columns of X. The mean of `y` is
-        then set aside.
-
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        fit_intercept : bool, default=True
+            Whether descent runs on centred X and y, as the estimators' does. `test_cov` is then
+            about the mean of X, and the intercept's own risk, ``noise_var / n``, is left out.
         noise_var, signal_var : float, optional
             Those not given are estimated from their marginal likelihood. If `y` shows no
             signal, `signal_var` is zero.
@@ -155,23 +161,23 @@ class Risk:
         """
         known = [0.0 if variance is None else variance for variance in (noise_var, signal_var)]
         assumptions = Assumptions(known[0], known[1], None, test_cov, ridge, coef_init, 0.0)
+        check_option("fit_intercept", fit_intercept, [True, False])
         rows = as_rows(X)
         n_rows, n_coefs = rows.shape
-        targets = as_data("y", y, (n_rows,))[None]
+        targets = as_data("y", y, (n_rows,), (n_rows, 1)).reshape(1, n_rows)
         start = None if coef_init is None else as_data("coef_init", coef_init, (n_coefs,))[None]
-        # A centred y has exactly no energy along the constant, which would pass for no noise.
-        sums = rows.sum(axis=0, dtype=np.float64)
-        is_centred = bool(np.all(sums**2 <= _CENTRED**2 * n_rows * squared_norms(rows.T)))
-        decomposition = Decomposition(rows, targets, start=start, centre=is_centred)
+        decomposition = Decomposition(rows, targets, start=start, centre=fit_intercept)
+        if noise_var is None:
+            warn_if_replicated(decomposition.problem)
         given = np.array([[noise_var], [signal_var]], dtype=np.float64)
         model = decomposition.run.sequence_model()
         (noise,), (signal,) = estimate_variances(model, given[0], given[1], per_target=True)
         estimated = replace(assumptions, noise_var=noise, signal_var=signal)
-        return cls._of(estimated.on_data(decomposition))
+        return cls._of(estimated.on_data(decomposition), is_known=False)
 
     def __repr__(self) -> str:
         setting = self._setting
-        truth = f"signal_var={setting.signal_var:.4g}" if setting.signal_var else "known coef"
+        truth = "known coef" if self._is_known else f"signal_var={setting.signal_var:.4g}"
         shape = f"{setting.n_rows} × {len(setting.eigenvalues)}"
         return f"<Risk on {shape}, noise_var={setting.noise_var:.4g}, {truth}>"
 
@@ -181,14 +187,20 @@ class Risk:
         return self._setting.eigenvalues.copy()
 
     @property
+    def directions(self) -> Array | None:
+        """The eigenvectors of the positive eigenvalues."""
+        basis, rank = self._setting.directions, np.count_nonzero(self._setting.eigenvalues)
+        return None if basis is None else basis[:rank].copy()
+
+    @property
     def noise_var(self) -> float:
         """The variance of the noise."""
         return self._setting.noise_var
 
     @property
-    def signal_var(self) -> float:
+    def signal_var(self) -> float | None:
         """The prior variance of each true coefficient."""
-        return self._setting.signal_var
+        return None if self._is_known else self._setting.signal_var
 
     def at(self, schedule: Schedule, steps: ArrayLike, *, per_direction: bool = False) -> RiskCurve:
         """Return the risk after each number of steps (Theorem 4).
@@ -230,43 +242,57 @@ class Risk:
             raise ValueError(f"penalties must be numbers >= 0; got {penalties!r}.")
         return self._setting.of_ridge(values)
 
-    def optimal_stop(
-        self, schedule: Schedule, *, max_steps: float | None = None, per_direction: bool = False
-    ) -> Any:
+    def optimal_stop(self, schedule: Schedule, *, max_steps: float | None = None) -> int | float:
         """Return the step of least risk, searching from step 0 to the limit.
 
         Parameters
         ----------
         schedule : Schedule
-            Any schedule that does not diverge.
+            One that diverges is an error, unless the run has at most 4,096 steps.
         max_steps : int, optional
             The last step to consider.
-        per_direction : bool, default=False
-            Whether to stop each direction at its own best step, which reaches `lower_bound`
-            as closely as whole steps can, and has the same conditions.
 
         Returns
         -------
-        int, math.inf or ndarray of shape (n_features,)
+        int or math.inf
             ``math.inf`` if the risk falls for ever.
         """
-        setting = self._setting
-        dynamics = _stops.plan(
-            schedule, setting.eigenvalues, setting.ridge, as_step_limit(max_steps)
-        )
-        if per_direction:
-            _require("A best stop for each direction", setting.entanglement())
-            return _stops.closest_steps(dynamics, setting.eigenvalues, setting.odds)
+        setting, dynamics = self._setting, self._dynamics(schedule, max_steps)
         if not setting.matters.any():
             return 0
 
         def risks(steps: Array) -> Array:
             return setting.of_descent(dynamics.schedule, steps).total
 
-        slowest = setting.eigenvalues[setting.matters].min()
-        return as_count(_stops.best_steps(risks, dynamics, slowest)[0])
+        return as_count(_stops.best_steps(risks, dynamics, setting.eigenvalues[setting.matters])[0])
 
-    def estimated_stop(self, schedule: Schedule, *, per_direction: bool = False) -> Any:
+    def optimal_direction_stops(
+        self, schedule: Schedule, *, max_steps: float | None = None
+    ) -> Array:
+        """Return each direction's own best step. Together they come nearest to `lower_bound`.
+
+        Parameters
+        ----------
+        schedule, max_steps
+            As for `optimal_stop`.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            For ``at(schedule, stops, per_direction=True)``.
+
+        Raises
+        ------
+        ValueError
+            Where `lower_bound` does.
+        """
+        setting = self._setting
+        require("A best stop for each direction", setting.entanglement())
+        return _stops.closest_steps(
+            self._dynamics(schedule, max_steps), setting.eigenvalues, setting.odds
+        )
+
+    def estimated_stop(self, schedule: Schedule) -> int | float:
         """Return the paper's estimate of the best stop (Eq. 11, corrected).
 
         It is the first step by which the time ``log(1 + n * s * σ² / τ²) / s`` has elapsed,
@@ -277,22 +303,29 @@ class Risk:
         ----------
         schedule : Schedule
             With rates of at most 1 / curvature. `ridge` must be zero.
-        per_direction : bool, default=False
-            Whether to return the estimate at each eigenvalue instead.
 
         Returns
         -------
-        int, math.inf or ndarray of shape (n_features,)
-            Infinite if the schedule never reaches that time.
+        int or math.inf
+            ``math.inf`` if the schedule ends, or dwindles, before that time.
         """
-        setting, schedule = self._setting, self._absolute(schedule)
-        eigenvalues, errors = setting.eigenvalues, setting.squared_errors
-        _stops.require_estimate_applies(schedule, eigenvalues.max(), setting.ridge)
-        if not per_direction:
-            eigenvalues, errors = eigenvalues.mean(keepdims=True), errors.mean(keepdims=True)
-        ratios = _stops.signal_to_noise(errors, setting.noise_var, setting.n_rows)
-        steps = _stops.steps_reaching(schedule, _stops.estimated_time(eigenvalues, ratios))
-        return steps if per_direction else as_count(steps[0])
+        means = (v.mean(keepdims=True) for v in (self.eigenvalues, self._setting.squared_errors))
+        return as_count(self._estimates(schedule, *means)[0])
+
+    def estimated_direction_stops(self, schedule: Schedule) -> Array:
+        """Return the paper's estimate at each eigenvalue, rather than at their mean.
+
+        Parameters
+        ----------
+        schedule : Schedule
+            As for `estimated_stop`.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            Infinite where the schedule ends, or dwindles, too soon.
+        """
+        return self._estimates(schedule, self.eigenvalues, self._setting.squared_errors)
 
     def verdict(self, schedule: Schedule) -> Verdict:
         """Say whether stopping early beats running `schedule` to its end (Theorems 5 to 8).
@@ -325,19 +358,25 @@ class Risk:
             Unless `ridge` is zero, and the prior is isotropic or `test_cov` commutes with X'X.
         """
         setting = self._setting
-        _require("The lower bound", setting.entanglement())
+        require("The lower bound", setting.entanglement())
         return math.fsum(setting.weights * setting.squared_errors / (1 + setting.odds))
 
     @classmethod
-    def _of(cls, setting: Setting) -> Self:
+    def _of(cls, setting: Setting, *, is_known: bool) -> Self:
         risk = cls.__new__(cls)
-        risk._setting = setting
+        risk._setting, risk._is_known = setting, is_known
         return risk
 
     def _absolute(self, schedule: Schedule) -> Schedule:
         return as_absolute(schedule, self._setting.eigenvalues.max() + self._setting.ridge)
 
+    def _dynamics(self, schedule: Schedule, max_steps: float | None) -> Dynamics:
+        setting = self._setting
+        return _stops.plan(schedule, setting.eigenvalues, setting.ridge, as_step_limit(max_steps))
 
-def _require(result: str, broken_condition: str | None) -> None:
-    if broken_condition:
-        raise ValueError(f"{result} needs {broken_condition}.")
+    def _estimates(self, schedule: Schedule, eigenvalues: Array, errors: Array) -> Array:
+        setting, schedule = self._setting, self._absolute(schedule)
+        top = setting.eigenvalues.max()
+        require("Eq. 11", no_ridge(setting.ridge), no_overshoot(schedule, top))
+        ratios = _estimate.signal_to_noise(errors, setting.noise_var, setting.n_rows)
+        return _estimate.steps_reaching(schedule, _estimate.estimated_time(eigenvalues, ratios))

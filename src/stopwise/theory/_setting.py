@@ -6,14 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from stopwise._engines.sequence import SequenceModel
 from stopwise._memory import blocks
 from stopwise._types import Array, Mask
 from stopwise.schedules import Schedule
+from stopwise.theory._conditions import no_ridge
+from stopwise.theory._estimate import signal_to_noise
 from stopwise.theory._filters import Filters
-from stopwise.theory._stops import signal_to_noise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RiskCurve:
     """Expected excess risk, as numbers or as arrays shaped as the steps or penalties.
 
@@ -41,7 +43,7 @@ class Setting:
     """All that risk depends on. Vectors have an entry for each direction."""
 
     eigenvalues: Array
-    n_rows: int
+    n_rows: float
     ridge: float
     noise_var: float
     signal_var: float  # of the true coefficients about `coef`
@@ -51,12 +53,25 @@ class Setting:
     weights: Array  # the test rows' variances
     covariance: Array | None = None  # the test rows', if it was given as a matrix
     commutes: bool = True  # whether it is diagonal, but for rounding
+    noise_scales: Array | None = None  # each direction's multiple of τ²/n, if rows have weights
+    directions: Array | None = None  # as rows, if they are known
 
     @classmethod
-    def isotropic(cls, eigenvalues: Array, n_rows: int, ridge: float, weights: Array) -> "Setting":
-        """Return the setting of unit variances, whose bias scales with σ² and variance with τ²."""
-        zeros = np.zeros_like(eigenvalues)
-        return cls(eigenvalues, n_rows, ridge, 1.0, 1.0, 0.0, zeros, zeros, weights)
+    def of_unit_variances(cls, model: SequenceModel, ridge: float) -> "Setting":
+        """Return the isotropic setting whose bias scales with σ², and its variance with τ²."""
+        zeros = np.zeros_like(model.eigenvalues)
+        return cls(
+            model.eigenvalues,
+            model.n_rows,
+            ridge,
+            noise_var=1.0,
+            signal_var=1.0,
+            init_var=0.0,
+            coef=zeros,
+            error=zeros,
+            weights=model.test_variances,
+            noise_scales=model.noise_scales,
+        )
 
     def of_descent(self, schedule: Schedule, steps: Array) -> RiskCurve:
         """Return the risk at each of `steps`."""
@@ -97,14 +112,12 @@ class Setting:
 
     def entanglement(self) -> str | None:
         """Name the broken condition, unless risk is a sum of a parabola in each direction's Φ."""
-        if self.ridge:
-            return f"ridge=0, but it is {self.ridge:g}"
         if not (self.commutes or self.is_isotropic):
             return (
                 "a test covariance that shares its eigenvectors with X'X (Assumption 3), or else "
                 "an isotropic prior (Assumption 4), but neither holds"
             )
-        return None
+        return no_ridge(self.ridge)
 
     @cached_property
     def _tested(self) -> "Setting":
@@ -116,6 +129,7 @@ class Setting:
             coef=self.coef[keep],
             error=self.error[keep],
             weights=self.weights[keep],
+            noise_scales=None if self.noise_scales is None else self.noise_scales[keep],
             covariance=None if covariance is None else covariance[np.ix_(keep, keep)],
         )
 
@@ -128,7 +142,10 @@ class Setting:
     def _parts(self, filters: Filters) -> Array:
         """Return the bias and the variance of each row of filters."""
         weights = self.weights
-        variance = self.noise_var / self.n_rows * (filters.gain**2 @ (weights * self.eigenvalues))
+        noise = (
+            self.noise_var / self.n_rows * (1 if self.noise_scales is None else self.noise_scales)
+        )
+        variance = filters.gain**2 @ (noise * weights * self.eigenvalues)
         bias = np.zeros_like(variance)
         if self.signal_var:
             bias += self.signal_var * (filters.unlearnt**2 @ weights)

@@ -1,6 +1,5 @@
-"""Searching exact curves for their best step, and the paper's estimate of it."""
+"""Searching exact curves for their best step."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,29 +14,34 @@ from stopwise.theory._inputs import as_absolute
 
 # Formulas are good to rounding, so only values that agree this closely count as a tie.
 _TIE = 1e-13
+# A curve that oscillates is evaluated at every step: at least this far, or for this much work.
+_LEAST_RINGING, _RINGING_WORK = 2**12, 2**20
 
 
 def plan(schedule: Schedule, eigenvalues: Array, ridge: float, max_steps: float) -> Dynamics:
-    """Return descent on this spectrum, unless it diverges."""
+    """Return descent on this spectrum, unless it diverges for long."""
     top = float(eigenvalues.max())
+    absolute = as_absolute(schedule, top + ridge)
+    # A short run is searched at every step, so it need not be stable.
+    if min(max_steps, absolute._n_steps) <= _LEAST_RINGING:
+        return Dynamics(absolute, ridge, top, max_steps)
     return Dynamics.plan(
-        as_absolute(schedule, top + ridge),
-        ridge=ridge,
-        max_steps=max_steps,
-        top=top,
-        inflation=1.0,
-        exact_top=lambda: top,
+        absolute, ridge=ridge, max_steps=max_steps, top=top, inflation=1.0, exact_top=lambda: top
     )
 
 
-def best_steps(losses_at: Callable[[Array], Array], dynamics: Dynamics, slowest: float) -> Array:
+def best_steps(
+    losses_at: Callable[[Array], Array], dynamics: Dynamics, eigenvalues: Array
+) -> Array:
     """Return where each curve is least, from step 0 to the limit.
 
-    `losses_at` maps (curves or 1, count) steps to (curves, count) losses, which depend on no
-    eigenvalue below `slowest`.
+    `losses_at` maps (curves or 1, count) steps to (curves, count) losses, which depend on these
+    `eigenvalues` alone.
     """
-    end = min(dynamics.settling_step(slowest), dynamics.last_step)
+    end = min(dynamics.settling_step(eigenvalues.min()), dynamics.last_step)
     grid = dynamics.grid(min(end, MAX_STEP), per_decade=24)
+    most = max(_LEAST_RINGING, _RINGING_WORK // len(eigenvalues))
+    grid = np.union1d(grid, dynamics.ringing_steps(end, most))
     losses = losses_at(grid[None])
     stops = earliest_minimum(losses_at, grid, losses, probes=3, digits=15, tolerance=_TIE)
     if end > MAX_STEP and np.any(stops > grid[-2]):
@@ -59,45 +63,12 @@ def closest_steps(dynamics: Dynamics, eigenvalues: Array, odds: Array) -> Array:
     left, learnt = 1 / (1 + odds), 1 / (1 + 1 / odds)
 
     def distances(steps: Array) -> Array:
-        each = np.broadcast_to(steps.T, (steps.shape[1], len(values)))
-        filters = Filters.of_pairs(dynamics.schedule, each, values, 0.0)
+        if len(steps) == 1:
+            filters = Filters.of_descent(dynamics.schedule, steps[0], values, 0.0)
+        else:
+            filters = Filters.of_pairs(dynamics.schedule, steps.T, values, 0.0)
         # Compare whichever share is the smaller, as that one has all its digits.
         return np.abs(np.where(odds > 1, filters.residual - left, values * filters.gain - learnt)).T
 
-    stops[moves] = best_steps(distances, dynamics, float(values.min()))
+    stops[moves] = best_steps(distances, dynamics, values)
     return stops
-
-
-def signal_to_noise(signal_var: Array | float, noise_var: Array | float, n_rows: int) -> Array:
-    """Return n·σ²/τ², the reciprocal of the best ridge. No signal gives 0, whatever the noise."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.where(signal_var > 0, np.divide(n_rows * signal_var, noise_var), 0.0)
-
-
-def estimated_time(eigenvalues: Array | float, ratio: Array) -> Array:
-    """Return when gradient flow is best along each eigenvalue, at this ratio (Eq. 11)."""
-    is_flat = np.equal(eigenvalues, 0)
-    curvatures = np.where(is_flat, 1, eigenvalues)
-    return np.where(is_flat, ratio, np.log1p(curvatures * ratio) / curvatures)
-
-
-def steps_reaching(schedule: Schedule, times: Array) -> Array:
-    """Return the first step by which each time has elapsed, or infinity if none has."""
-    latest = schedule.elapsed(min(schedule._n_steps, MAX_STEP))
-    return np.where(times <= latest, schedule._step_at(np.minimum(times, latest)), math.inf)
-
-
-def overshooting(schedule: Schedule, curvature: float) -> str | None:
-    """Name the condition on the rates that the results on stopping share, if it is broken."""
-    if schedule._peak * curvature <= 1 + 1e-9:
-        return None
-    return (
-        f"rates of at most 1 / curvature, which is {1 / curvature:.7g}, but the schedule "
-        f"reaches {schedule._peak:.7g}"
-    )
-
-
-def require_estimate_applies(schedule: Schedule, top: float, ridge: float) -> None:
-    """Raise unless descent is near enough to unpenalised gradient flow for Eq. 11."""
-    if broken := f"ridge=0, but it is {ridge:g}" if ridge else overshooting(schedule, top):
-        raise ValueError(f"The mean-eigenvalue estimate of the stop needs {broken}.")

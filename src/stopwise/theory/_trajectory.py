@@ -94,6 +94,9 @@ class Trajectory:
         # A direction that takes c times the step is one that has c times the curvature.
         self._curvatures = speeds * (self.eigenvalues + ridge)
 
+    def __repr__(self) -> str:
+        return f"<Trajectory of {len(self.eigenvalues)} coefficients, rank {len(self.directions)}>"
+
     def coef(self, k: ArrayLike, *, per_direction: bool = False) -> Array:
         """Return the coefficients after `k` steps.
 

@@ -3,10 +3,10 @@
 Along the eigenvalue s, the start's residual has mean energy τ²/n · (1 + ρs), where
 ρ = n·σ²/τ². The rest of it is noise alone. So the likelihood has one awkward parameter, ρ.
 
-Its maximum is a poor estimate where it is flat: in pure noise it finds a signal in a third of all
-draws, and with more columns than rows it often finds no noise. So the likelihood is integrated
-over log ρ. If most of it lies below the least detectable ρ, there is no signal. Otherwise ρ is
-the median of the rest, which is the maximum whenever the data is clear.
+Its maximum is a poor estimate where it is flat: it often finds a signal in pure noise, and with
+more columns than rows, no noise at all. So the likelihood is integrated over log ρ. If most of it
+lies below the least detectable ρ, there is no signal. Otherwise ρ is the median of the rest, which
+is the maximum whenever the data is clear.
 """
 
 import math
@@ -39,16 +39,10 @@ def estimate_variances(
     model: SequenceModel, noise: Array, signal: Array, *, per_target: bool
 ) -> Variances:
     """Fill in whichever of each target's `noise` and `signal` variances are NaN."""
-    energies, remainder, replicates = model.energies, model.remainder, 1
+    columns, replicates = [model.energies, model.remainder, model.n_void, noise, signal], 1
     if not per_target:
-        replicates = len(energies)
-        energies, remainder, noise, signal = (
-            array.mean(axis=0, keepdims=True) for array in (energies, remainder, noise, signal)
-        )
-    likelihoods = (
-        _Likelihood(model, *target, replicates)
-        for target in zip(energies, remainder, noise, signal, strict=True)
-    )
+        columns, replicates = [column.mean(axis=0, keepdims=True) for column in columns], len(noise)
+    likelihoods = (_Likelihood(model, replicates, *target) for target in zip(*columns, strict=True))
     return Variances(*np.array([likelihood.estimate() for likelihood in likelihoods]).T)
 
 
@@ -58,23 +52,27 @@ class _Likelihood:
     def __init__(
         self,
         model: SequenceModel,
+        replicates: int,
         energies: Array,
         remainder: float,
+        n_void: float,
         noise: float,
         signal: float,
-        replicates: int,
     ) -> None:
-        self._model, self._replicates = model, replicates
-        self._noise, self._signal, self._energies = noise, signal, energies
-        self._has_spare_rows = model.n_free > len(energies)
+        self._n_rows, self._replicates = model.n_rows, replicates
+        self._noise, self._signal = noise, signal
+        # In these units, every direction has the same noise.
+        self._eigenvalues = model.eigenvalues / model.noise_scales
+        self._energies = energies / model.noise_scales
+        self._n_free = len(energies) + model.n_spare - n_void
         self._remainder = max(remainder, EPSILON**2 * energies.sum())
 
     def estimate(self) -> tuple[float, float]:
         """Return τ² and σ²."""
-        model, noise, signal = self._model, self._noise, self._signal
+        noise, signal = self._noise, self._signal
         if not math.isnan(noise + signal):
             return noise, signal
-        if model.n_free < 1:
+        if self._n_free < 1e-6:
             raise ValueError(
                 "No variance can be estimated from 1 sample and an intercept. Give more rows, or "
                 "give the variances."
@@ -82,21 +80,24 @@ class _Likelihood:
         if not self._energies.any() or signal == 0:
             ratio = 0.0
         elif noise == 0:
-            return 0.0, float(np.mean(self._energies / model.eigenvalues))
+            return 0.0, float(np.mean(self._energies / self._eigenvalues))
         else:
             ratio = self._median_ratio()
         if math.isnan(noise):
-            noise = model.n_rows * float(self._levels(np.array([ratio]))[0])
-        return noise, noise * ratio / model.n_rows if math.isnan(signal) else signal
+            noise = self._n_rows * float(self._levels(np.array([ratio]))[0])
+        return noise, noise * ratio / self._n_rows if math.isnan(signal) else signal
 
     def _median_ratio(self) -> float:
-        eigenvalues = self._model.eigenvalues
+        eigenvalues = self._eigenvalues
         # This is about the standard error of ρ when it is zero.
         detectable = 1 / math.sqrt(self._replicates) / float(norm(eigenvalues))
         may_lack_signal = math.isnan(self._signal)
-        may_lack_noise = math.isnan(self._noise) and not self._has_spare_rows
+        n_free = max(round(self._n_free), 1)
+        may_lack_noise = math.isnan(self._noise) and n_free <= len(eigenvalues)
+        # The nearly null directions that copied rows leave are not counted.
+        faintest = np.sort(eigenvalues)[-n_free:][0]
         low = math.log(detectable * (_FAINTEST if may_lack_signal else 1 / _WIDEST))
-        high = math.log((_CLEAREST if may_lack_noise else _WIDEST) / eigenvalues.min())
+        high = math.log((_CLEAREST if may_lack_noise else _WIDEST) / faintest)
         while True:
             # Zoom in until the cells resolve the likelihood, however sharp its peak.
             edges = np.linspace(low, high, _GRID_SIZE + 1)
@@ -113,19 +114,19 @@ class _Likelihood:
 
     def _log_likelihoods(self, ratios: Array) -> Array:
         levels = self._levels(ratios)
-        spread = np.log1p(np.outer(ratios, self._model.eigenvalues)).sum(axis=1)
-        deviance = spread + self._model.n_free * np.log(levels) + self._whitened(ratios) / levels
+        spread = np.log1p(np.outer(ratios, self._eigenvalues)).sum(axis=1)
+        deviance = spread + self._n_free * np.log(levels) + self._whitened(ratios) / levels
         return np.asarray(-self._replicates * deviance / 2)
 
     def _levels(self, ratios: Array) -> Array:
         """Return τ²/n at each ratio."""
         if not math.isnan(self._noise):
-            return np.full_like(ratios, self._noise / self._model.n_rows)
+            return np.full_like(ratios, self._noise / self._n_rows)
         if self._signal > 0 and ratios.all():
             return self._signal / ratios
-        return self._whitened(ratios) / self._model.n_free
+        return self._whitened(ratios) / self._n_free
 
     def _whitened(self, ratios: Array) -> Array:
         """Return the energy that would be left if the signal were scaled out of each direction."""
-        shares = 1 / (1 + np.outer(ratios, self._model.eigenvalues))
+        shares = 1 / (1 + np.outer(ratios, self._eigenvalues))
         return np.asarray(shares @ self._energies + self._remainder)

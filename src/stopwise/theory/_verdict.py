@@ -12,8 +12,8 @@ from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
+from stopwise.theory._conditions import no_overshoot
 from stopwise.theory._setting import Setting
-from stopwise.theory._stops import overshooting
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def decide(setting: Setting, schedule: Schedule) -> Verdict:
     """Return the verdict on a schedule in absolute rates."""
     curvatures, matters = setting.eigenvalues + setting.ridge, setting.matters
     end = schedule._n_steps
-    broken = setting.entanglement() or overshooting(schedule, curvatures.max())
+    broken = setting.entanglement() or no_overshoot(schedule, curvatures.max())
     # Logarithms tell Φ from its threshold even where both round to 0 or to 1.
     log_thresholds = -np.log1p(np.full_like(curvatures, np.nan) if broken else setting.odds)
     limits = schedule._product(np.array([end]), curvatures)[0]
@@ -97,13 +97,16 @@ def decide(setting: Setting, schedule: Schedule) -> Verdict:
         return verdict("undecided", f"{reason}, and the others stop short of it. {_ADVICE}")
 
     first, last = _crossings(schedule, curvatures[matters], log_thresholds[matters])
-    if not _moves_after(schedule, last, curvatures[matters]):
-        reason = "Every direction goes past its best point, but none moves after the last has"
-        return verdict("undecided", f"{reason}, so the end may be as good. {_ADVICE}")
     low, high = as_count(max(first - 1, 0)), as_count(last)
-    reason = "Every direction goes past its best point, so the risk ends by rising."
+    if not _moves_after(schedule, last, curvatures[matters]):
+        # The end is then among the candidates, and the theorem does not say which is best.
+        *before, at_end = setting.of_descent(schedule, np.array([low, max(high - 1, 0), end])).total
+        if min(before) >= at_end * (1 - 1e-12):
+            reason = "Every direction goes past its best point, but none moves after the last has"
+            return verdict("undecided", f"{reason}, so the end may be the best. {_ADVICE}")
+    reason = "Every direction goes past its best point, and the end is not the best step."
     where = f"at step {low:,}" if low == high else f"between steps {low:,.15g} and {high:,.15g}"
-    return verdict("beneficial", f"{reason} It is least {where}.", theorem, (low, high))
+    return verdict("beneficial", f"{reason} The risk is least {where}.", theorem, (low, high))
 
 
 _ADVICE = "The exact curve still decides: see optimal_stop."

@@ -13,6 +13,7 @@ from stopwise._engines.sequence import SequenceModel
 from stopwise._engines.spectral.dual import KernelSide, WideSide
 from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalSide
+from stopwise._engines.spectral.sequence import sequence_model
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._operators.gram import Gram
 from stopwise._operators.linear import LinearOperator
@@ -91,7 +92,7 @@ class SpectralRun:
         """Return the full fit's sequence model."""
         rows = self._splits.target_rows
         squares = None if rows is None else self.trajectory.prediction_squares(rows)
-        return self._full.sequence_model(self._problem, squares)
+        return sequence_model(self._problem, self._full, squares)
 
     @property
     def eigenvalues(self) -> Array:

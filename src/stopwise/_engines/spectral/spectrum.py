@@ -9,7 +9,6 @@ import numpy as np
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.problem import Problem
-from stopwise._engines.sequence import SequenceModel, count_independent_rows
 from stopwise._operators.base import Operator
 from stopwise._types import Array, Indices
 
@@ -56,28 +55,6 @@ class Spectrum:
             np.vstack([self.directions, pull - seen @ self.directions]),
         )
 
-    def sequence_model(self, problem: Problem, prediction_squares: Array | None) -> SequenceModel:
-        """Return the fit's sequence model, given the directions' mean squares on test rows."""
-        is_positive = self.eigenvalues > 0
-        eigenvalues = self.eigenvalues[is_positive]
-        # A dual direction has length sqrt(s) in feature space, and a primal one length 1.
-        squared_lengths = eigenvalues if self.operator.is_dual else np.ones_like(eigenvalues)
-        energies = self.amplitudes[:, is_positive] ** 2 * (squared_lengths / eigenvalues)
-        variances = eigenvalues
-        if prediction_squares is not None:
-            variances = prediction_squares[is_positive] / squared_lengths
-        n_rows, n_independent = int(np.count_nonzero(self.weights)), count_independent_rows(problem)
-        return SequenceModel(
-            eigenvalues,
-            energies,
-            self._remainder(problem),
-            variances,
-            n_rows,
-            n_independent,
-            n_free=n_independent - problem.fit_intercept,
-            n_coefs=n_rows if problem.operator.is_dual else problem.operator.n_coefs,
-        )
-
     def prediction_change(
         self, problem: Problem, rows: Indices, dynamics: Dynamics, last: float
     ) -> Expansion:
@@ -87,13 +64,3 @@ class Spectrum:
             change = change.compressed(dynamics, last)
         predict = partial(self.operator.centred, mean_row=self.mean_row, rows=rows)
         return replace(change, basis=map_basis(change.basis, predict))
-
-    def _remainder(self, problem: Problem) -> Array:
-        """Measure the error of least squares, as subtracting energies would lose a faint noise."""
-        residuals = problem.residuals(self.weights)
-        if self.null_row_vectors is None:
-            solution = self.amplitudes / self.eigenvalues @ self.directions
-            return (residuals - self.operator.centred(solution, self.mean_row)) ** 2 @ self.weights
-        scaled = (residuals * np.sqrt(self.weights))[:, self.weights > 0]
-        idle = [scaled @ self.null_row_vectors.T, self.amplitudes[:, self.eigenvalues == 0]]
-        return np.asarray(np.sum(np.hstack(idle) ** 2, axis=1))

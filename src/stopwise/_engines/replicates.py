@@ -1,0 +1,69 @@
+"""Noticing replicated rows, which make the noise look far smaller than it is."""
+
+import warnings
+
+import numpy as np
+
+from stopwise._engines.problem import Problem
+from stopwise._memory import blocks
+from stopwise._types import Array, Indices
+
+_SAMPLE_SIZE = 48
+_MOST_REPLICATES = 16
+# Rows are replicates, or copies, if they are this many times closer than the next nearest.
+_REPLICATE_GAP, _COPY_GAP = 5.0, 30.0
+
+
+def warn_if_replicated(problem: Problem) -> None:
+    """Warn if most rows have a near-duplicate with nearly the same target."""
+    rows = np.flatnonzero(problem.weights)
+    # With few rows, close pairs arise by chance.
+    if len(rows) < 24 or not _can_memorise(problem):
+        return
+    sample = rows[:: max(1, len(rows) // _SAMPLE_SIZE)]
+    twins, targets = _first_twins(problem, sample, _REPLICATE_GAP), problem.targets
+    differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
+    agrees = differences < np.mean(targets[:, rows].var(axis=1)) / _REPLICATE_GAP**2
+    if np.mean((twins != sample) & agrees) > 0.6:
+        warnings.warn(
+            "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
+            "too late. If they are replicates of the same samples, average them, or pass groups= "
+            "to fit with stop='auto', so that they are held out together.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def weight_of_copies(problem: Problem) -> Array:
+    """Return, for each target, the weight of the rows that merely repeat an earlier one.
+
+    A copy agrees with its original, which would pass for proof that there is no noise. Like rows
+    are taken at their word if their targets often differ, or if they are most of the data.
+    """
+    rows, targets = np.flatnonzero(problem.weights), problem.targets
+    if len(rows) < 3 or not _can_memorise(problem):
+        return np.zeros(len(targets))
+    parts = blocks(len(rows), len(problem.weights), size=2**22)
+    twins = np.concatenate([_first_twins(problem, rows[part], _COPY_GAP) for part in parts])
+    repeats, originals = rows[twins < rows], twins[twins < rows]
+    spread = targets[:, rows].std(axis=1, keepdims=True)
+    agrees = np.abs(targets[:, repeats] - targets[:, originals]) <= spread / _COPY_GAP
+    are_copies = (agrees.sum(axis=1) >= 0.8 * len(repeats)) & (2 * len(repeats) <= len(rows))
+    return np.asarray(agrees @ problem.weights[repeats] * are_copies)
+
+
+def _can_memorise(problem: Problem) -> bool:
+    return bool(np.count_nonzero(problem.weights) <= 5 * problem.operator.n_coefs)
+
+
+def _first_twins(problem: Problem, rows: Indices, gap: float) -> Indices:
+    """Return the first other row in each row's tight cluster, or itself if it is in none."""
+    distances = problem.operator.squared_distances(rows)
+    distances[:, problem.weights == 0] = distances[np.arange(len(rows)), rows] = np.inf
+    count = min(_MOST_REPLICATES + 1, int(np.count_nonzero(problem.weights)) - 1)
+    nearest = np.sort(np.partition(distances, count - 1)[:, :count])
+    # Rounding leaves exact duplicates at tiny, uneven distances, which are no gap.
+    nearest = np.maximum(nearest, 1e-9 * nearest[:, -1:])
+    is_edge = nearest[:, 1:] > gap**2 * nearest[:, :-1]
+    radii = np.max(nearest[:, :-1] * is_edge, axis=1, keepdims=True)
+    return np.where(is_edge.any(axis=1), np.argmax(distances <= radii, axis=1), rows)
