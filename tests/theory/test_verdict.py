@@ -73,6 +73,12 @@ def test_a_step_that_lands_on_the_limit_proves_nothing():
     assert risk.optimal_stop(Constant(1.0, relative=True)) == 1
 
 
+def test_stops_past_64_bits_are_counted():
+    verdict = Risk.from_spectrum([1], 1, noise_var=1e-20, signal_var=1).verdict(Polynomial(0.5, 1))
+    assert verdict.conclusion == "beneficial"
+    assert verdict.stop_range[1] == pytest.approx(1e40 / math.pi)  # as Φ tends to (πk)^(-1/2)
+
+
 def test_a_single_step_too_many_is_seen():
     verdict = Risk.from_spectrum([1], 1, noise_var=10, signal_var=1e-3).verdict(Explicit([0.9]))
     assert (verdict.conclusion, verdict.stop_range) == ("beneficial", (0, 1))

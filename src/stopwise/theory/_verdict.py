@@ -100,7 +100,8 @@ def decide(setting: Setting, schedule: Schedule) -> Verdict:
     low, high = as_count(max(first - 1, 0)), as_count(last)
     if not _moves_after(schedule, last, curvatures[matters]):
         # The end is then among the candidates, and the theorem does not say which is best.
-        *before, at_end = setting.of_descent(schedule, np.array([low, max(high - 1, 0), end])).total
+        steps = np.array([low, max(high - 1, 0), end], dtype=np.float64)
+        *before, at_end = setting.of_descent(schedule, steps).total
         if min(before) >= at_end * (1 - 1e-12):
             reason = "Every direction goes past its best point, but none moves after the last has"
             return verdict("undecided", f"{reason}, so the end may be the best. {_ADVICE}")
@@ -127,6 +128,7 @@ def _crossings(
 
 def _moves_after(schedule: Schedule, step: float, eigenvalues: Array) -> bool:
     steps = np.array([min(step, MAX_STEP), schedule._n_steps])
-    then, finally_ = schedule._product(steps, eigenvalues).log
+    then, at_end = schedule._product(steps, eigenvalues).log
     # A step of 1 / curvature solves its direction but for rounding, which is no movement.
-    return bool(np.any((finally_ < then) & (then > math.log(1e-15))))
+    is_solved = (schedule._peak * eigenvalues > 1 - 1e-9) & (then < math.log(1e-15))
+    return bool(np.any((at_end < then) & ~is_solved))
