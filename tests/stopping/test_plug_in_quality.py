@@ -16,4 +16,4 @@ def test_on_the_settings_of_figure_1(scenario):
     ratios = risk.at(schedule, stops).total / risk.at(schedule, best).total
     assert np.median(ratios) <= 1.1
     # Where no signal can be seen, a single step costs up to 80 times the risk.
-    assert best > 0 or np.quantile(ratios, 0.9) == 1
+    assert best > 0 or np.quantile(stops, 0.9) == 0

@@ -16,7 +16,10 @@ _MIXING = 1e-9
 
 
 def with_test_covariance(setting: Setting, covariance: Array) -> Setting:
-    """Return the setting under this covariance, which its directions, if any, must still turn."""
+    """Return the setting under this covariance.
+
+    It is over X's columns if the setting has directions, and otherwise in the eigenbasis already.
+    """
     # Each entry is rounded in proportion to the product of two of these.
     scales, basis = np.sqrt(covariance.diagonal()), setting.directions
     if basis is not None:
@@ -54,7 +57,6 @@ def _repeated(eigenvalues: Array) -> list[Indices]:
 
 def _is_diagonal(covariance: Array, scales: Array) -> bool:
     variances = covariance.diagonal()
-    allowed = _MIXING * np.maximum.outer(variances, variances) + _ROUNDING * np.outer(
-        scales, scales
-    )
+    allowed = _MIXING * np.maximum.outer(variances, variances)
+    allowed += _ROUNDING * np.outer(scales, scales)
     return bool(np.all(np.abs(covariance - np.diag(variances)) <= allowed))
