@@ -46,6 +46,15 @@ def check_option(name: str, value: object, options: Collection[str | bool]) -> N
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
 
 
+def check_per_target(name: str, unit: str, shape: tuple[int, ...], n_targets: int) -> None:
+    """Require a single value, or one for each target."""
+    if shape not in [(), (n_targets,)]:
+        raise ValueError(
+            f"{name} must be one {unit}, or one for each of the {n_targets} target(s); "
+            f"got shape {shape}."
+        )
+
+
 def as_steps(steps: ArrayLike, name: str = "k") -> Array:
     """Convert step counts to float64, which holds counts past 2**63 and infinity."""
     given = np.asarray(steps)

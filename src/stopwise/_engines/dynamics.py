@@ -15,6 +15,8 @@ from stopwise.schedules._base import MAX_STEP
 _DEFAULT_RATE = 0.01
 # After this many time constants, exp(-t) is below float64's rounding.
 SETTLING_TIME = 40.0
+# A curve that oscillates is searched at every step, at least up to this one.
+RINGING_STEPS = 2**12
 # Large steps may let the error grow for a while, but past this it costs real descent digits.
 _TOLERABLE_GROWTH = 1e4
 # A rate at the limit of stability must not pass because the curvature was rounded down.
@@ -132,7 +134,7 @@ class Dynamics:
             steps = np.concatenate([steps, steps + 1, np.arange(16.0 * per_decade)])
         return np.unique(steps[steps <= last])
 
-    def ringing_steps(self, last: float, most: int) -> Array:
+    def ringing_steps(self, last: float, most: int = RINGING_STEPS) -> Array:
         """Return every step, up to `most`, for as long as overshooting makes a curve jagged."""
         if not self.overshoots:
             return np.empty(0)

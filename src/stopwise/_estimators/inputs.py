@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from stopwise._checks import ROW_FORMATS, as_steps, canonical, check_magnitude, training_rows
+from stopwise._checks import (
+    ROW_FORMATS,
+    as_steps,
+    canonical,
+    check_magnitude,
+    check_per_target,
+    training_rows,
+)
 from stopwise._engines.problem import Validation
 from stopwise._types import Array, Matrix
 
@@ -147,11 +154,7 @@ def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
 def target_steps(k: Any, name: str, n_targets: int) -> Array:
     """Return one step as shape (1,), or one for each target."""
     steps = as_steps(k, name)
-    if steps.shape not in [(), (n_targets,)]:
-        raise ValueError(
-            f"{name} must be one step, or one for each of the {n_targets} target(s); "
-            f"got shape {steps.shape}."
-        )
+    check_per_target(name, "step", steps.shape, n_targets)
     return np.atleast_1d(steps)
 
 

@@ -46,6 +46,10 @@ class Operator(ABC):
     def squared_distances(self, rows: Indices) -> Array:
         """Return the squared distances, in feature space, from `rows` to every row."""
 
+    def squared_mean_lengths(self, weights: Array) -> Array:
+        """Return the squared length, in feature space, of the mean row under each of `weights`."""
+        return np.asarray(np.abs(np.vecdot(self.forward(self.adjoint(weights)), weights)))
+
     def centred(self, coefs: Array, mean_row: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, less the prediction for `mean_row`."""
         predictions = self.forward(coefs, rows)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._checks import check_number
+from stopwise._checks import check_number, check_per_target
 from stopwise._component import Component
 from stopwise._engines.model import Blend
 from stopwise._engines.path import Path
@@ -17,7 +17,7 @@ from stopwise._engines.sequence import SequenceModel
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
-from stopwise.stopping._least import MOST_RINGING, pooled
+from stopwise.stopping._least import pooled
 from stopwise.stopping._rule import Choice, Request
 from stopwise.theory._variances import Variances, estimate_variances
 
@@ -70,11 +70,7 @@ def for_each_target(name: str, value: ArrayLike | None, path: Path) -> Array:
     """Return a setting as one number for each target, or NaN if it was not given."""
     n_targets = len(path.targets)
     values = np.asarray(value, dtype=np.float64)
-    if values.shape not in [(), (n_targets,)]:
-        raise ValueError(
-            f"{name} must be one number, or one for each of the {n_targets} target(s); "
-            f"got shape {values.shape}."
-        )
+    check_per_target(name, "number", values.shape, n_targets)
     return np.full(n_targets, values)
 
 
@@ -108,7 +104,7 @@ def first_passage(path: Path, is_due: Callable[[Array], Mask], noise: Array) -> 
     """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
     # A condition may hold for a while only, so bisect no further than it is first seen to.
     grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))
-    searched = np.union1d(grid, path.dynamics.ringing_steps(path.search_end, MOST_RINGING))
+    searched = np.union1d(grid, path.dynamics.ringing_steps(path.search_end))
     were_due = is_due(searched[None])
     is_found, seen = were_due.any(axis=1), searched[were_due.argmax(axis=1)]
     first = first_step(lambda steps: is_due(steps[:, None])[:, 0], seen)

@@ -9,8 +9,6 @@ from stopwise._search import earliest_minimum
 from stopwise._types import Array
 from stopwise.stopping._rule import Choice, Request
 
-# A curve that oscillates is scored at every step, up to this one.
-MOST_RINGING = 2**12
 # With more stops than this to find, search coarsely: each probe is a product with all targets.
 _MANY_STOPS = 64
 # A minimum is believed once the path is known to this many times its elapsed time.
@@ -42,7 +40,7 @@ def least(
     per_decade, probes, digits = (4, 1, 2) if is_coarse else (12, 3, 6)
     end = path.search_end
     grid = dynamics.grid(end, per_decade)
-    searched = grid if is_coarse else np.union1d(grid, dynamics.ringing_steps(end, MOST_RINGING))
+    searched = grid if is_coarse else np.union1d(grid, dynamics.ringing_steps(end))
     losses = losses_at(searched[None])
     stop = earliest_minimum(losses_at, searched, losses, probes=probes, digits=digits)
 

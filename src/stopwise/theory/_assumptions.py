@@ -72,7 +72,7 @@ class Assumptions:
             n_rows,
             float(self.ridge),
             float(self.noise_var),
-            float(self.signal_var or 0),
+            None if self.signal_var is None else float(self.signal_var),
             float(self.init_var),
             coef,
             start - coef,

@@ -89,7 +89,6 @@ class Risk:
     ) -> None:
         assumptions = Assumptions(noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var)
         self._setting = assumptions.on_data(Decomposition(as_rows(X)))
-        self._is_known = coef is not None
 
     @classmethod
     def from_spectrum(
@@ -124,8 +123,7 @@ class Risk:
         """
         assumptions = Assumptions(noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var)
         check_count("n_samples", n_samples)
-        setting = assumptions.on_spectrum(as_spectrum(eigenvalues), n_samples)
-        return cls._of(setting, is_known=coef is not None)
+        return cls._of(assumptions.on_spectrum(as_spectrum(eigenvalues), n_samples))
 
     @classmethod
     def from_data(
@@ -173,11 +171,11 @@ class Risk:
         model = decomposition.run.sequence_model()
         (noise,), (signal,) = estimate_variances(model, given[0], given[1], per_target=True)
         estimated = replace(assumptions, noise_var=noise, signal_var=signal)
-        return cls._of(estimated.on_data(decomposition), is_known=False)
+        return cls._of(estimated.on_data(decomposition))
 
     def __repr__(self) -> str:
         setting = self._setting
-        truth = "known coef" if self._is_known else f"signal_var={setting.signal_var:.4g}"
+        truth = "known coef" if self.signal_var is None else f"signal_var={self.signal_var:.4g}"
         shape = f"{setting.n_rows} × {len(setting.eigenvalues)}"
         return f"<Risk on {shape}, noise_var={setting.noise_var:.4g}, {truth}>"
 
@@ -200,7 +198,7 @@ class Risk:
     @property
     def signal_var(self) -> float | None:
         """The prior variance of each true coefficient."""
-        return None if self._is_known else self._setting.signal_var
+        return self._setting.signal_var
 
     def at(self, schedule: Schedule, steps: ArrayLike, *, per_direction: bool = False) -> RiskCurve:
         """Return the risk after each number of steps (Theorem 4).
@@ -362,9 +360,9 @@ class Risk:
         return math.fsum(setting.weights * setting.squared_errors / (1 + setting.odds))
 
     @classmethod
-    def _of(cls, setting: Setting, *, is_known: bool) -> Self:
+    def _of(cls, setting: Setting) -> Self:
         risk = cls.__new__(cls)
-        risk._setting, risk._is_known = setting, is_known
+        risk._setting = setting
         return risk
 
     def _absolute(self, schedule: Schedule) -> Schedule:

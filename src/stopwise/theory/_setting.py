@@ -46,7 +46,7 @@ class Setting:
     n_rows: float
     ridge: float
     noise_var: float
-    signal_var: float  # of the true coefficients about `coef`
+    signal_var: float | None  # of the true coefficients about `coef`, unless they are known
     init_var: float  # of the start about its mean
     coef: Array
     error: Array  # the start's mean, less `coef`
@@ -98,7 +98,7 @@ class Setting:
     @property
     def squared_errors(self) -> Array:
         """The start's mean squared error along each direction."""
-        return np.asarray(self.error**2 + self.signal_var + self.init_var)
+        return np.asarray(self.error**2 + (self.signal_var or 0) + self.init_var)
 
     @property
     def odds(self) -> Array:

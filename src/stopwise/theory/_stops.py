@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.dynamics import RINGING_STEPS, Dynamics
 from stopwise._search import earliest_minimum
 from stopwise._types import Array
 from stopwise.schedules import Schedule
@@ -14,8 +14,8 @@ from stopwise.theory._inputs import as_absolute
 
 # Formulas are good to rounding, so only values that agree this closely count as a tie.
 _TIE = 1e-13
-# A curve that oscillates is evaluated at every step: at least this far, or for this much work.
-_LEAST_RINGING, _RINGING_WORK = 2**12, 2**20
+# With few directions, a jagged curve is followed further: up to this many values of Φ.
+_RINGING_WORK = 2**20
 
 
 def plan(schedule: Schedule, eigenvalues: Array, ridge: float, max_steps: float) -> Dynamics:
@@ -23,7 +23,7 @@ def plan(schedule: Schedule, eigenvalues: Array, ridge: float, max_steps: float)
     top = float(eigenvalues.max())
     absolute = as_absolute(schedule, top + ridge)
     # A short run is searched at every step, so it need not be stable.
-    if min(max_steps, absolute._n_steps) <= _LEAST_RINGING:
+    if min(max_steps, absolute._n_steps) <= RINGING_STEPS:
         return Dynamics(absolute, ridge, top, max_steps)
     return Dynamics.plan(
         absolute, ridge=ridge, max_steps=max_steps, top=top, inflation=1.0, exact_top=lambda: top
@@ -40,7 +40,7 @@ def best_steps(
     """
     end = min(dynamics.settling_step(eigenvalues.min()), dynamics.last_step)
     grid = dynamics.grid(min(end, MAX_STEP), per_decade=24)
-    most = max(_LEAST_RINGING, _RINGING_WORK // len(eigenvalues))
+    most = max(RINGING_STEPS, _RINGING_WORK // len(eigenvalues))
     grid = np.union1d(grid, dynamics.ringing_steps(end, most))
     losses = losses_at(grid[None])
     stops = earliest_minimum(losses_at, grid, losses, probes=3, digits=15, tolerance=_TIE)

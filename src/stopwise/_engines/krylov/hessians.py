@@ -28,13 +28,6 @@ class Hessians:
     def _centring(self) -> Array:
         return self.problem.centring(self.weights)
 
-    @cached_property
-    def centred_away(self) -> Array:
-        """The squared length of each fit's mean row, which the products' rounding still feels."""
-        operator = self.problem.operator
-        products = operator.forward(operator.adjoint(self._centring))
-        return np.asarray(np.abs(np.vecdot(products, self._centring)))
-
     def coefs(self, vectors: Array) -> Array:
         """Return the coefficients that (block rows, any number, dimension) vectors stand for."""
         if not self.problem.operator.is_dual:

@@ -43,7 +43,8 @@ class KrylovRun:
         self._n_targets = len(problem.targets)
         first_size = min(_FIRST_SIZE, problem.operator.n_rows + 2)
         self._require_memory(first_size)
-        self._centred_away = Hessians(problem, self._fits).centred_away
+        # The products' rounding still feels the mean rows that centring takes away.
+        self._centred_away = problem.operator.squared_mean_lengths(problem.centring(self._fits))
         self._mean_row = problem.operator.mean_row(problem.centring(problem.weights))
         self.top = self._top_of(self._fits[:1])
 

@@ -71,7 +71,7 @@ def _were_centred(problem: Problem, eigenvalues: Array, n_rows: float) -> Mask:
     operator, weights, targets = problem.operator, problem.weights, problem.targets
     if problem.fit_intercept:
         return np.zeros(len(targets), dtype=bool)
-    squared_mean_row = operator.forward(operator.adjoint(weights[None]))[0] @ weights
+    (squared_mean_row,) = operator.squared_mean_lengths(weights[None])
     rows_were = n_rows * squared_mean_row < _CENTRED * eigenvalues.sum()
     return np.asarray(
         rows_were & (n_rows * (targets @ weights) ** 2 < _CENTRED * targets**2 @ weights)
