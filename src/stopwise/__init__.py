@@ -1,8 +1,18 @@
-"""Regression tuned by early stopping, for the price of one fit."""
+"""Regression and classification tuned by early stopping, for the price of one fit."""
 
-from stopwise import plots, schedules, stopping, theory
-from stopwise._estimators.kernel import KernelStopRegressor
-from stopwise._estimators.linear import StopRegressor
+from stopwise import losses, plots, schedules, stopping, theory
+from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
+from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 
 __version__ = "0.1.0"
-__all__ = ["KernelStopRegressor", "StopRegressor", "plots", "schedules", "stopping", "theory"]
+__all__ = [
+    "KernelStopClassifier",
+    "KernelStopRegressor",
+    "StopClassifier",
+    "StopRegressor",
+    "losses",
+    "plots",
+    "schedules",
+    "stopping",
+    "theory",
+]

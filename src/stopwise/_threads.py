@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 
 # Below this many operations, waking threads costs more than it saves.
 _WORTH_THREADS = 2_000_000
+#: The operations that a loss spends on one prediction, with its exponential.
+ELEMENTWISE = 20
 # BLAS's thread limit belongs to the process, so only one caller at a time may lower it.
 _in_use = threading.Lock()
 

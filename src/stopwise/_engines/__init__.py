@@ -1,1 +1,1 @@
-"""Engines: ways to compute the whole path of gradient descent without walking it."""
+"""Engines: ways to compute the path of gradient descent; for least squares, without walking it."""

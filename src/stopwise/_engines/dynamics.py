@@ -149,13 +149,7 @@ class Dynamics:
             return
         growth = self._largest_factors(self.grid(min(self.last_step, MAX_STEP), per_decade=4))
         if not (growth[-1] < 1 and growth.max() < _TOLERABLE_GROWTH):
-            refits = ", held-out refits included" if self.curvature > full_curvature else ""
-            raise ValueError(
-                f"Gradient descent diverges with {self.schedule!r}: on this data{refits}, rates "
-                f"must stay below {2 / self.curvature:.7g}, which is "
-                f"{2 * full_curvature / self.curvature:.4g} with relative=True. Lower the rates, "
-                "or end the path before the large ones with max_steps."
-            )
+            raise divergence(self.schedule, 2, self.curvature, full_curvature)
 
     def _largest_factors(self, steps: Array) -> Array:
         """Return the largest |Φ_k| over the curvatures at which a step can overshoot."""
@@ -163,3 +157,13 @@ class Dynamics:
         curvatures = np.linspace(lowest, self.curvature * _ROUNDING, 257)
         product = self.schedule._product(steps, curvatures)
         return np.asarray(np.abs(product.value()).max(axis=1))
+
+
+def divergence(schedule: Schedule, limit: float, worst: float, full: float) -> ValueError:
+    """Return the error for rates past `limit` / `worst`, the largest curvature of any fit."""
+    refits = ", held-out refits included" if worst > full else ""
+    return ValueError(
+        f"Gradient descent diverges with {schedule!r}: on this data{refits}, rates must stay "
+        f"below {limit / worst:.7g}, which is {limit * full / worst:.4g} with relative=True. "
+        "Lower the rates, or end the path before the large ones with max_steps."
+    )

@@ -1,5 +1,6 @@
 """The full fit: its trajectory, and the model at one point or blend of points on it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -63,12 +64,46 @@ class Trajectory:
         return np.asarray(totals / X.shape[0])
 
 
+class Model(ABC):
+    """A linear predictor of several targets, on some features of the rows."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Features:
+        """What applies coefficients to rows."""
+
+    @property
+    @abstractmethod
+    def coef(self) -> Array:
+        """The coefficients, (targets, coefs)."""
+
+    @property
+    @abstractmethod
+    def offset(self) -> Array:
+        """The constants that go with `features`."""
+
+    @cached_property
+    def intercept(self) -> Array:
+        """The constant to add to predictions made from `coef` and the user's unshifted rows."""
+        origin = self.features.origin
+        return self.offset if origin is None else self.predict(origin)[:, 0]
+
+    def predict(self, X: Matrix) -> Array:
+        """Return the predictions, (targets, rows)."""
+        return self.features.apply(self.coef, X) + self.offset[:, None]
+
+
 @dataclass(frozen=True)
-class Model:
+class FilterModel(Model):
     """A predictor from a trajectory. Its coefficients are formed only when they are needed."""
 
     trajectory: Trajectory
     coordinates: Array  # (targets, 1, terms)
+
+    @property
+    def features(self) -> Features:
+        """What applies coefficients to rows."""
+        return self.trajectory.features
 
     @cached_property
     def coef(self) -> Array:
@@ -77,25 +112,20 @@ class Model:
         change = apply(self.coordinates, self.trajectory.change.basis)[:, 0]
         return change if start is None else start + change
 
-    @cached_property
-    def intercept(self) -> Array:
-        """The constant to add to predictions made from `coef` and the user's unshifted rows."""
-        origin = self.trajectory.features.origin
-        return self._offset if origin is None else self.predict(origin)[:, 0]
+    @property
+    def offset(self) -> Array:
+        """The constants that go with `features`."""
+        trajectory = self.trajectory
+        return trajectory.start_intercept - apply(self.coordinates, trajectory.basis_means)[:, 0, 0]
 
     def predict(self, X: Matrix) -> Array:
         """Return the predictions, (targets, rows)."""
         trajectory = self.trajectory
         basis = trajectory.change.basis
         if basis.ndim == 3 or basis.shape[0] >= min(len(self.coordinates), basis.shape[1]):
-            return trajectory.features.apply(self.coef, X) + self._offset[:, None]
+            return super().predict(X)
         # The basis is smaller than the coefficients, as for wide data with many targets.
         predictions = trajectory.start_predictions(X)
         for rows in blocks(X.shape[0], basis.shape[0]):
             predictions[:, rows] += self.coordinates[:, 0] @ trajectory.basis_predictions(X[rows])
         return predictions
-
-    @property
-    def _offset(self) -> Array:
-        trajectory = self.trajectory
-        return trajectory.start_intercept - apply(self.coordinates, trajectory.basis_means)[:, 0, 0]

@@ -1,25 +1,18 @@
-"""What an engine knows about a run of descent, and the interface by which it learns more."""
+"""What every engine knows about a run of descent, and the interface by which it learns more."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
-from stopwise._engines.dynamics import Dynamics
-from stopwise._engines.expansion import Expansion, apply
-from stopwise._engines.model import Blend, Model, Trajectory
-from stopwise._engines.problem import Problem, Validation
-from stopwise._engines.sequence import SequenceModel
-from stopwise._memory import blocks
+from stopwise._engines.model import Blend, Model
+from stopwise._engines.problem import Problem
 from stopwise._types import Array, Indices
-from stopwise.schedules._base import MAX_STEP
-
-# Factorising held-out rows is cheaper than scoring them when they are this many and this thin.
-_MANY_ROWS, _FEW_VECTORS = 10_000, 32
+from stopwise.schedules import Schedule
 
 
 class Limit(Enum):
@@ -40,6 +33,11 @@ class Limit(Enum):
         "the Krylov engine resolved the path no further. Refit with stop set to the step that "
         "you need, standardise the features, or use engine='spectral'"
     )
+    STEP_LIMIT = (
+        "that is the limit on steps. Descent is slow on unscaled features, so scale them, for "
+        "instance with StandardScaler; or raise max_steps"
+    )
+    WALKED = "descent had no need to go further. Refit with stop set to the step that you need"
 
     @classmethod
     def rounding(cls, problem: Problem) -> "Limit":
@@ -47,141 +45,98 @@ class Limit(Enum):
         return cls.KERNEL_ROUNDING if problem.operator.is_dual else cls.CONDITIONING
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """The residuals of some rows at every step, usually under a fit that did not see them."""
+class Scored(NamedTuple):
+    """The rows on which a path is judged. One that several folds hold out recurs."""
 
-    rows: Indices | None  # None unless they are training rows that the fit left out
-    weights: Array  # (rows,)
-    start_residuals: Array  # (targets, rows)
-    change: Expansion  # of the predictions
-
-    @classmethod
-    def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
-        """Describe training rows that were left out of a fit with the weights `fit`."""
-        return cls(rows, problem.weights[rows], problem.residuals(fit)[:, rows], change)
-
-    @classmethod
-    def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":
-        """Describe all the training rows under the full fit, which did see them."""
-        return cls(None, problem.weights, problem.residuals(problem.weights), change)
-
-    @classmethod
-    def of_validation(cls, validation: Validation, trajectory: Trajectory) -> "HeldOut":
-        """Describe the user's validation rows under the full fit."""
-        residuals = validation.targets - trajectory.start_predictions(validation.X)
-        change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
-        return cls(None, np.ones(residuals.shape[1]), residuals, change)
-
-    @property
-    def condensed(self) -> "HeldOut":
-        """A stand-in with the same weighted sums of products, on few rows if that is cheaper."""
-        n_vectors = len(self.start_residuals) + math.prod(self.change.basis.shape[:-1])
-        is_worth_it = len(self.weights) >= _MANY_ROWS and n_vectors <= _FEW_VECTORS
-        return self._triangular if is_worth_it else self
-
-    @cached_property
-    def _triangular(self) -> "HeldOut":
-        basis = self.change.basis
-        vectors = [self.start_residuals, basis.reshape(-1, len(self.weights))]
-        triangle = np.asarray(np.linalg.qr((np.vstack(vectors) * np.sqrt(self.weights)).T, "r"))
-        residuals, images = np.split(triangle.T, [len(self.start_residuals)])
-        change = replace(self.change, basis=images.reshape(*basis.shape[:-1], len(triangle)))
-        return HeldOut(None, np.ones(len(triangle)), residuals, change)
-
-    def residuals(self, dynamics: Dynamics, steps: Array, targets: slice) -> Array:
-        """Return (targets, steps, rows) residuals at `steps` of (targets or 1, steps)."""
-        change = self.change.select(targets).at(dynamics, steps)
-        return np.subtract(self.start_residuals[targets, None, :], change, out=change)
+    rows: Indices | None  # None unless they are training rows that a fit left out
+    weights: Array  # summing to one
+    targets: Array  # (targets, scored rows)
 
 
-@dataclass(frozen=True)
-class Path:
-    """Every iterate up to `horizon`, with its held-out residuals."""
+class Path(ABC):
+    """Iterates up to `horizon`, with their predictions for held-out rows."""
 
-    dynamics: Dynamics
-    trajectory: Trajectory
-    held_out: list[HeldOut]
     targets: Array  # (targets, training rows)
     settled: float  # no fit or refit moves after this step
-    resolved: float  # the engine is accurate up to this step
-    resolution_limit: Limit
-    eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
-    sequence_model: SequenceModel | None = None
 
     @property
+    @abstractmethod
+    def schedule(self) -> Schedule:
+        """The steps, in absolute rates."""
+
+    @property
+    @abstractmethod
     def horizon(self) -> float:
         """The last step that the path answers for."""
-        return min(self.resolved, self.dynamics.last_step)
 
     @property
+    @abstractmethod
     def search_end(self) -> float:
         """The last step worth scoring."""
-        return min(self.horizon, self.settled, MAX_STEP)
 
     @property
+    @abstractmethod
     def limit(self) -> Limit:
         """What sets the horizon."""
-        if self.horizon > MAX_STEP / 2:
-            return Limit.DECAY
-        if self.horizon == self.dynamics.end:
-            return Limit.SCHEDULE
-        return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
 
+    @property
+    def checkpoints(self) -> Array:
+        """The only steps that the path answers for, or none if it answers for all."""
+        return np.empty(0)
+
+    @property
+    @abstractmethod
+    def scored(self) -> Scored | None:
+        """The rows that score the path, if any do."""
+
+    @abstractmethod
+    def times(self, steps: Array) -> Array:
+        """Return the time that has elapsed at each of `steps`."""
+
+    @abstractmethod
     def model(self, blend: Blend) -> Model:
         """Return the full fit's model."""
-        return Model(self.trajectory, blend.coordinates(self.trajectory.change, self.dynamics))
 
+    @abstractmethod
     def losses(self, steps: Array) -> Array:
-        """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
-        totals = np.zeros((len(self.targets), steps.shape[1]))
-        for part in (whole.condensed for whole in self.held_out):
-            for targets, columns in self._batches(part, steps.shape[1]):
-                own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
-                residuals = part.residuals(self.dynamics, own_steps, targets)
-                totals[targets, columns] += np.square(residuals, out=residuals) @ part.weights
-        return totals / sum(part.weights.sum() for part in self.held_out)
+        """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
 
-    def residual_gram(self, steps: Array, target: int) -> Array:
-        """Return the weighted inner products of one target's held-out residuals at `steps`."""
-        gram = np.zeros((len(steps), len(steps)))
-        for part in (whole.condensed for whole in self.held_out):
-            residuals = part.residuals(self.dynamics, steps[None], slice(target, target + 1))[0]
-            residuals *= np.sqrt(part.weights)
-            gram += residuals @ residuals.T
-        return gram
+    @abstractmethod
+    def predictions(self, blend: Blend) -> Array:
+        """Return the predictions for the scored rows, (targets, scored rows)."""
+
+    def time(self, step: float) -> float:
+        """Return the time that has elapsed at `step`."""
+        return float(self.times(np.array([step], dtype=np.float64))[0])
 
     def held_out_predictions(self, blend: Blend) -> Array:
         """Return each training row's mean held-out prediction, or NaN if it has none."""
-        totals, counts = np.zeros_like(self.targets), np.zeros(self.targets.shape[1])
-        for part in self.held_out:
-            if part.rows is not None:
-                change = apply(blend.coordinates(part.change, self.dynamics), part.change.basis)
-                totals[:, part.rows] += part.start_residuals - change[:, 0]
-                counts[part.rows] += 1
-        return self.targets - totals / np.where(counts > 0, counts, np.nan)
+        if (scored := self.scored) is None or (rows := scored.rows) is None:
+            return np.full_like(self.targets, np.nan)
+        shape = len(rows), self.targets.shape[1]
+        owners = sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape)
+        counts = owners.sum(axis=0)
+        return np.asarray(self.predictions(blend) @ owners / np.where(counts > 0, counts, np.nan))
 
-    def _batches(self, part: HeldOut, n_steps: int) -> Iterator[tuple[slice, slice]]:
-        width = max(len(part.weights), part.change.nodes.shape[-1])
-        for columns in blocks(n_steps, width):
-            for targets in blocks(len(self.targets), width * (columns.stop - columns.start)):
-                yield targets, columns
+
+@dataclass(frozen=True)
+class Plan:
+    """How the user wants the steps taken."""
+
+    schedule: Schedule | None
+    max_steps: float
+    momentum: bool
+    report: Callable[[str], None]
 
 
 class Run(Protocol):
-    """An engine at work on one problem and its splits."""
+    """An engine at work on one problem, its splits and a plan."""
 
-    #: The largest eigenvalue of the full fit's second moments.
-    top: float
-
-    def exact_top(self) -> float:
-        """Return the largest eigenvalue of the full fit or any refit."""
-
-    def path(self, dynamics: Dynamics) -> Path:
+    def path(self) -> Path:
         """Return the path as far as it is known."""
 
     def extend(self, factor: float, *, insist: bool) -> bool:
         """Work towards resolving `factor` times as much time, and say whether there was any to do.
 
-        Unless told to `insist`, an engine declines once it has made a fair effort.
+        Unless told to `insist`, an engine may decline once it has made a fair effort.
         """

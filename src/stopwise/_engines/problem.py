@@ -8,11 +8,12 @@ import numpy as np
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._types import Array, Indices, Matrix
+from stopwise.losses import Loss, Squared
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Weighted least squares with a ridge, for several targets at once."""
+    """A weighted mean loss with a ridge, for several targets at once."""
 
     operator: Operator
     targets: Array  # (n_targets, n_rows)
@@ -21,6 +22,7 @@ class Problem:
     ridge: float
     start: Array | None  # (n_targets, n_coefs)
     budget: Budget
+    loss: Loss = field(default_factory=Squared)
 
     @cached_property
     def _start_residuals(self) -> tuple[Array, Array]:
@@ -47,6 +49,11 @@ class Problem:
         """Return the weights whose mean a fit subtracts: none without an intercept."""
         return weights * self.fit_intercept
 
+    @cached_property
+    def longest_row(self) -> float:
+        """The length, in feature space, of the longest row that has any weight."""
+        return float(np.sqrt(self.operator.squared_lengths()[self.weights > 0].max(initial=0)))
+
     @property
     def ridge_pull(self) -> Array | None:
         """The ridge's share of the first gradient, which a start at zero does not have."""
@@ -67,6 +74,7 @@ class Validation:
 
     X: Matrix
     targets: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,11 @@ class Splits:
     training: bool = False  # score the full fit on its own rows
     sequence_model: bool = False
     target_rows: Matrix | None = None  # for the sequence model's test variances
+    stops: Array | None = None  # steps that must be on the path, if they are known beforehand
+
+    def fits(self, weights: Array) -> Array:
+        """Return the weights of the full fit, and then of each fold."""
+        return np.array([weights, *(fold.weights for fold in self.folds)])
 
     def inflation(self, weights: Array) -> float:
         """Return a bound on how much more curved than the full fit any refit can be."""

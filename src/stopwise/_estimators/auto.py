@@ -44,12 +44,19 @@ class Method(NamedTuple):
     rule: str
     folds: int
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether the rule reads rows that a fit has not seen."""
+        return self.rule in ("loo", "cv", "validation")
+
 
 _LEAVE_ONE_OUT = Method("spectral", "loo", folds=5)
 _FOLD_SPECTRA = Method("spectral", "cv", folds=5)
 _KRYLOV = Method("krylov", "cv", folds=5)
 # Each fold adds a vector to every pass over a kernel matrix, and those passes are the whole cost.
 _THRIFTY_KRYLOV = Method("krylov", "cv", folds=3)
+_DESCENT = Method("descent", "cv", folds=5)
+_THRIFTY_DESCENT = Method("descent", "cv", folds=3)
 
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
@@ -68,8 +75,29 @@ _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
 ]
 
 
-def choose_method(shape: Shape, engine: str, rule: str, *, needs_spectrum: bool) -> Method:
-    """Fill in whichever of `engine` and `rule` is "auto"."""
+def choose_method(
+    shape: Shape, engine: str, rule: str, *, needs_spectrum: bool, needs_steps: str | None
+) -> Method:
+    """Fill in whichever of `engine` and `rule` is "auto".
+
+    `needs_steps` names any setting that only real steps can follow.
+    """
+    if needs_steps and engine not in ("auto", "descent"):
+        raise ValueError(
+            f"engine={engine!r} computes plain steps on the squared loss. "
+            f"{needs_steps} needs engine='descent' or 'auto'."
+        )
+    if needs_steps or engine == "descent":
+        if rule not in ("auto", "cv", "validation", "fixed", "stability"):
+            raise ValueError(
+                f"stop={rule!r} is for plain steps on the squared loss, with an exact engine. "
+                f"With {needs_steps or f'{engine=}'}, use stop='cv' or a validation set"
+                f"{'; cv=LeaveOneOut() refits for every row' if rule == 'loo' else ''}."
+            )
+        is_large_kernel = shape.kind == "kernel" and shape.rows > 5_000
+        default = _THRIFTY_DESCENT if is_large_kernel else _DESCENT
+        return default if rule == "auto" else default._replace(rule=rule)
+
     default = next(method for applies, method in _TABLE if applies(shape))
     if engine == "auto":
         engine = "spectral" if needs_spectrum else default.engine

@@ -1,46 +1,65 @@
-"""What the linear and kernel regressors share, which is everything but their operator."""
+"""What all four estimators share, which is everything but their operator and their targets."""
 
 import math
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import as_step_limit, check_number, check_option
+from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.path import Plan
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import warn_if_replicated
-from stopwise._estimators.auto import Shape, choose_method
+from stopwise._estimators.auto import Method, Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
-from stopwise._estimators.fitted_path import FittedPath, Layout, read_only
+from stopwise._estimators.fitted_path import ClassifierPath, FittedPath
+from stopwise._estimators.guarantee import Guarantee, Premises
 from stopwise._estimators.inputs import Sample, Schema
+from stopwise._estimators.layout import ClassLayout, Layout, read_only
 from stopwise._estimators.rules import Stopping
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._types import Array
+from stopwise.losses import Loss, Squared
 from stopwise.schedules import Schedule
 from stopwise.theory._filters import Filters
 from stopwise.theory._ridge import matching_ridge
 
 
-class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
-    """Least squares by gradient descent, stopped early."""
+class BaseStopEstimator(BaseEstimator, ABC):
+    """Gradient descent, stopped early."""
 
+    loss: str | Loss
     stop: Any
     cv: Any
+    scoring: Any
     schedule: Schedule | None
+    momentum: bool | str
     average: bool | str
     ridge: float
     fit_intercept: bool
-    per_target: bool
     max_steps: float | None
     engine: str
     memory_limit: float | None
     random_state: Any
     verbose: bool
+
+    @abstractmethod
+    def _schema(self) -> Schema:
+        """Return what checks the rows and targets."""
+
+    @abstractmethod
+    def _loss(self, sample: Sample) -> Loss:
+        """Return the loss, as it applies to these targets."""
+
+    @abstractmethod
+    def _is_per_target(self) -> bool:
+        """Say whether each target may have its own stop."""
 
     @abstractmethod
     def _shape(self, sample: Sample) -> Shape:
@@ -75,7 +94,7 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows. They are neither rescaled nor changed.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Targets.
+            Targets; for a classifier, one label for each row.
         sample_weight : array-like of shape (n_samples,), optional
             Non-negative weights of the rows, in the fit and in the held-out error.
         groups : array-like of shape (n_samples,), optional
@@ -93,59 +112,74 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         self
         """
         self._check_params()
-        params = self.get_params(deep=False)  # type: ignore[no-untyped-call]
-        schema = Schema(type(self)(**params))
+        schema = self._schema()
         sample = schema.sample(X, y, sample_weight, groups, X_val, y_val, X_target)
         shape, stopping = self._shape(sample), self._stopping()
-        name = stopping.rule_name(sample)
-        method = choose_method(
-            shape, self.engine, name, needs_spectrum=stopping.needs_spectrum(name)
-        )
+        loss = clone(self._loss(sample))
+        method = self._method(shape, stopping, stopping.rule_name(sample), loss)
         budget = Budget.of(self.memory_limit)
-        rule = stopping.rule(method, sample, budget)
         start = None if coef_init is None else self._start(coef_init, shape)
 
         self._report(f"{method.engine} engine, stop by {method.rule}")
         operator, attributes = self._operator(sample, start, budget)
+        intercept, ridge = self.fit_intercept, self.ridge
         problem = Problem(
-            operator, sample.targets, sample.weights, self.fit_intercept, self.ridge, start, budget
+            operator, sample.targets, sample.weights, intercept, ridge, start, budget, loss
         )
-        path, choice = descend(
-            problem, method.engine, rule, self.schedule, stopping.max_steps, self._report
-        )
+        if method.rule == "stability":
+            stopping = stopping.by_stability(problem, self._kernel_bound)
+        rule = stopping.rule(method, sample, loss, budget)
+        momentum = self._uses_momentum(method, loss)
+        plan = Plan(stopping.schedule, stopping.max_steps, momentum, self._report)
+        path, choice = descend(problem, method.engine, rule, plan)
         if stopping.assumes_independent_rows(method, sample):
             warn_if_replicated(problem)
         blend = rule.blend(path, choice)
         model, held_out = path.model(blend), path.held_out_predictions(blend)
+        premises = Premises.of(self, problem, method, plan, path.schedule, choice.stop.max())
 
         # Attributes change only now, so a fit that fails leaves the earlier one whole.
         vars(self).pop("feature_names_in_", None)
         vars(self).update(schema.attributes | attributes)
-        self._layout = Layout(schema, sample.y.shape[1:], operator.is_dual, sample.X.dtype)
+        shapes = schema, sample.y.shape[1:], operator.is_dual, sample.X.dtype
+        if sample.classes:
+            self._layout: Layout = ClassLayout(*shapes, sample.classes, loss._gives_probabilities)
+        else:
+            self._layout = Layout(*shapes)
         self._blend, self._model, self._total_weight = blend, model, sample.total_weight
-        per_target = self.per_target if method.rule != "fixed" else np.ndim(self.stop) > 0
+        self._premises = premises
+        per_target = stopping.per_target and (method.rule != "fixed" or np.ndim(self.stop) > 0)
         self.stop_ = self._layout.stop(choice.stop, per_target=per_target)
-        self.path_ = FittedPath(path, choice, self._layout)
+        self.path_ = (ClassifierPath if sample.classes else FittedPath)(path, choice, self._layout)
         self.held_out_predictions_ = self._layout.per_target(held_out)
-        self.noise_var_, self.signal_var_ = map(self._layout.numbers, choice.variances)
-        self.schedule_ = path.dynamics.schedule
+        self.noise_var_, self.signal_var_ = map(self._layout.per_curve, choice.variances)
+        self.loss_, self.schedule_, self.momentum_ = loss, path.schedule, momentum
         self.engine_, self.rule_ = method.engine, method.rule
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.floating]:
-        """Predict with the chosen model.
+    def stability(self, kernel_bound: float | None = None) -> Guarantee:
+        """Return how much replacing one training row could change the model, or why none can say.
+
+        This is the theorem of `stopwise.theory.Stability`. It needs plain steps from zero on a
+        Lipschitz loss, no intercept, and a stop, rates and kernel that were not chosen by looking
+        at the rows. It cannot see a scaler or a search that did look at them.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to predict for.
+        kernel_bound : float, optional
+            κ, such that K(x, x) ≤ κ² for every possible row; for a linear model, the largest
+            possible length of a row. By default it is that of `StabilityBound`, or 1 for the RBF,
+            Laplacian and Matérn kernels.
 
         Returns
         -------
-        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        Guarantee
+            With ``holds``. If that is true, ``bound`` on the change in any row's loss,
+            ``distance`` on the change in the model, and ``norm`` on its size; otherwise
+            ``reasons``. Print it to read it.
         """
         check_is_fitted(self)
-        return self._layout.predict(self._model, X)
+        return self._premises.guarantee(kernel_bound)
 
     @property
     def intercept_(self) -> Any:
@@ -158,54 +192,88 @@ class BaseStopRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         """The weight of each of ``path_.steps`` in the model, for each target."""
         check_is_fitted(self)
         steps, blend = self.path_.steps, self._blend
-        weights = np.zeros((len(self._model.coordinates), len(steps)))
+        weights = np.zeros((max(map(len, (blend.steps, blend.weights))), len(steps)))
         weights[np.arange(len(weights))[:, None], steps.searchsorted(blend.steps)] = blend.weights
-        return self._layout.per_target(weights)
+        return np.asarray(self._layout.per_curve(weights))
 
     @property
     def effective_dof_(self) -> Any:
         """The model's effective degrees of freedom, for each target."""
         filters, eigenvalues = self._filters("effective_dof_")
-        return self._layout.numbers(filters.gain @ eigenvalues)
+        return self._layout.per_curve(filters.gain @ eigenvalues)
 
     @property
     def alpha_(self) -> Any:
         """The ``alpha`` at which ridge has as many degrees of freedom, for each target."""
-        return self._layout.numbers(self._total_weight * matching_ridge(*self._filters("alpha_")))
+        return self._layout.per_curve(self._total_weight * matching_ridge(*self._filters("alpha_")))
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
         return tags
 
+    @property
+    def _scales_gamma(self) -> bool:
+        """Whether the features themselves follow the data."""
+        return False
+
+    @property
+    def _kernel_bound(self) -> float | None:
+        """The length that no row can exceed, if there is one."""
+        return None
+
     def _filters(self, wanted: str) -> tuple[Filters, Array]:
         """Return the model's filters, and the eigenvalues that they belong to."""
         check_is_fitted(self)
-        dynamics, eigenvalues = self.path_._path.dynamics, self.path_._path.eigenvalues
-        if eigenvalues is None:
+        path = self.path_._path
+        if not isinstance(path, FilterPath) or path.eigenvalues is None:
             raise AttributeError(
-                f"{wanted} needs the eigenvalues, which the Krylov engine does not compute. "
-                "Refit with engine='spectral'."
+                f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "
+                "compute. For the squared loss, refit with engine='spectral'."
             )
-        filters = Filters.of_blend(dynamics.schedule, self._blend, eigenvalues, dynamics.ridge)
-        return filters, eigenvalues
+        filters = Filters.of_blend(
+            path.schedule, self._blend, path.eigenvalues, path.dynamics.ridge
+        )
+        return filters, path.eigenvalues
+
+    def _blank(self) -> Self:
+        return type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
+
+    def _method(self, shape: Shape, stopping: Stopping, rule: str, loss: Loss) -> Method:
+        needs_steps = None
+        if self.momentum not in ("auto", False):
+            if rule == "stability":
+                raise ValueError("stop='stability' counts plain steps. Set momentum=False.")
+            needs_steps = "momentum=True"
+        if not isinstance(loss, Squared):
+            needs_steps = f"loss={self.loss!r}"
+        needs_spectrum = stopping.needs_spectrum(rule)
+        return choose_method(
+            shape, self.engine, rule, needs_spectrum=needs_spectrum, needs_steps=needs_steps
+        )
+
+    def _uses_momentum(self, method: Method, loss: Loss) -> bool:
+        if self.momentum != "auto":
+            return bool(self.momentum)
+        return method.holds_out and self.schedule is None and not isinstance(loss, Squared)
 
     def _stopping(self) -> Stopping:
         return Stopping(
             stop=self.stop,
             cv=self.cv,
+            scoring=self.scoring,
             schedule=self.schedule,
             average=self.average,
-            per_target=self.per_target,
+            per_target=self._is_per_target(),
             max_steps=as_step_limit(self.max_steps),
             random_state=self.random_state,
         )
 
     def _check_params(self) -> None:
         check_option("engine", self.engine, ["auto", *ENGINES])
+        check_option("momentum", self.momentum, ["auto", True, False])
         check_option("average", self.average, ["auto", True, False])
         check_option("fit_intercept", self.fit_intercept, [True, False])
-        check_option("per_target", self.per_target, [True, False])
         check_number("ridge", self.ridge)
         if self.memory_limit not in (None, math.inf):
             check_number("memory_limit, in bytes,", self.memory_limit, above=0)

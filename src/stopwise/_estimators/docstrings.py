@@ -5,32 +5,67 @@ from typing import TypeVar
 
 Class = TypeVar("Class", bound=type)
 
+_KERNEL_PARAMETERS = """\
+kernel : str or callable, default="rbf"
+    One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
+    ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
+    function of two matrices that returns its value for every pair of their rows.
+gamma : float or "scale", default="scale"
+    Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
+    1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
+kernel_params : dict, optional
+    ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
+    ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords."""
+
+_REGRESSOR_PARAMETERS = """\
+loss : "squared" or Loss, default="squared"
+    Or ``losses.Huber(threshold)``, or ``losses.Quantile(level)``.
+per_target : bool, default=True
+    Whether each target gets its own stop, or all share the one best for their mean loss."""
+
+_CLASSIFIER_PARAMETERS = """\
+loss : {"logistic", "smooth_hinge", "squared"} or Loss, default="logistic"
+    Only the first gives probabilities, and is multinomial for over two classes. The others fit
+    each class against the rest, as +1 against -1. ``"squared"`` runs on the exact engines.
+class_weight : dict or "balanced", optional
+    Factors on each class's rows, in the fit and wherever held-out rows are scored.
+    ``"balanced"`` gives all classes the same total weight."""
+
 _PARAMETERS = """\
 stop : str, rule, int, math.inf or array-like of shape (n_targets,), default="auto"
-    A number of steps, or the rule that chooses it. Three hold rows out: ``"loo"`` (exact
-    leave-one-out), ``"cv"`` (cross-validation) and ``"validation"`` (on `X_val`). Those of
-    `stopwise.stopping` do not, and are named ``"plugin"``, ``"gcv"``, ``"discrepancy"``,
-    ``"mean_eigenvalue"`` and ``"rademacher"``. ``"auto"`` follows `cv`, `groups`, `X_val`
-    and `X_target` if given, and otherwise the shape of the data. A number of steps ignores
-    those four.
+    A number of steps, or the rule that chooses it. Three hold rows out: ``"cv"``
+    (cross-validation), ``"validation"`` (on `X_val`) and, for the squared loss, ``"loo"``
+    (exact leave-one-out). Those of `stopwise.stopping` do not: for the squared loss
+    ``"plugin"``, ``"gcv"``, ``"discrepancy"``, ``"mean_eigenvalue"`` and ``"rademacher"``, and
+    for the others ``"stability"``. ``"auto"`` follows `cv`, `groups`, `X_val` and `X_target` if
+    given, and otherwise the shape of the data. A number of steps ignores those four, and
+    `scoring`.
 cv : int, splitter or iterable of splits, optional
-    Folds for ``stop="cv"``. An integer shuffles the rows, or whole groups. For rows in time
-    order, pass ``TimeSeriesSplit()``.
+    Folds for ``stop="cv"``. An integer shuffles the rows, or whole groups, and stratifies
+    classes. For rows in time order, pass ``TimeSeriesSplit()``.
+scoring : str or scorer, optional
+    What judges the held-out rows, all together, in place of the loss: a name such as
+    ``"accuracy"``, or the result of `sklearn.metrics.make_scorer`.
 schedule : Schedule, optional
-    Step sizes, from `stopwise.schedules`. By default constant, at 0.01 / curvature.
+    Step sizes, from `stopwise.schedules`. By default constant: 0.01 / curvature on the exact
+    engines, and 1 / curvature on the descent engine. With momentum they follow the curvature.
+momentum : bool or "auto", default="auto"
+    Whether to take Nesterov's steps. ``"auto"`` does so if the loss is not the squared one, the
+    schedule is the default, and rows are held out.
 average : bool or "auto", default="auto"
-    Whether the model is the average of iterates with the least held-out error, rather than
-    iterate ``stop_``. ``"auto"`` averages if rows are held out, for up to ten targets.
+    Whether the model is the average of iterates with the least held-out loss, rather than
+    iterate ``stop_``. ``"auto"`` averages if rows are held out and `scoring` is the loss,
+    unless the targets are many.
 ridge : float, default=0.0
     Penalty added to the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``.
 fit_intercept : bool, default=True
     Whether to fit a constant term, which is not regularised.
-per_target : bool, default=True
-    Whether each target gets its own stop, or all share the one best for their mean error.
 max_steps : int, optional
-    The last step to consider. Steps cost nothing, so by default there is no limit.
-engine : {"auto", "spectral", "krylov"}, default="auto"
-    Whether to decompose the data, or only multiply by it.
+    The last step to consider. By default there is none on the exact engines, where steps cost
+    nothing, and the descent engine searches up to 10,000.
+engine : {"auto", "spectral", "krylov", "descent"}, default="auto"
+    Whether to decompose the data, only multiply by it, or really take the steps. The first two
+    are the exact engines, which serve plain steps on the squared loss.
 memory_limit : int, optional
     Bytes that any one stage of the fit may need before it is refused. By default, what is free.
 random_state : int, RandomState or None, default=0
@@ -38,16 +73,29 @@ random_state : int, RandomState or None, default=0
 verbose : bool, default=False
     Whether to print the method, and progress along the path."""
 
-_ATTRIBUTES = """\
+_REGRESSOR_ATTRIBUTES = """\
 intercept_ : float or ndarray of shape (n_targets,)
     The constant term.
 stop_ : int, math.inf or ndarray of shape (n_targets,)
     The best single step.
-step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
-    The weight of each of ``path_.steps`` in the model.
 held_out_predictions_ : ndarray shaped as y
     The model's prediction for each training row when refitted without it; NaN for a row that
-    was never held out. They also chose the model, so their error is somewhat optimistic.
+    was never held out. They also chose the model, so their error is somewhat optimistic."""
+
+_CLASSIFIER_ATTRIBUTES = """\
+intercept_ : ndarray of shape (1,) or (n_classes,)
+    The constant terms.
+classes_ : ndarray of shape (n_classes,)
+    The labels, sorted.
+stop_ : int or math.inf
+    The best single step, which all classes share.
+held_out_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+    The model's `decision_function` for each training row when refitted without it; NaN for a row
+    that was never held out. They also chose the model, so their loss is somewhat optimistic."""
+
+_ATTRIBUTES = """\
+step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
+    The weight of each of ``path_.steps`` in the model.
 effective_dof_ : float or ndarray of shape (n_targets,)
     The trace of the map from y to the model's fitted values, not counting the intercept.
     Only the spectral engine knows it.
@@ -58,10 +106,16 @@ noise_var_, signal_var_ : float or ndarray of shape (n_targets,)
     The variances that a rule from `stopwise.stopping` was given or estimated; otherwise NaN.
 path_ : FittedPath
     The scored curve (``steps``, ``losses``), and any iterate up to ``horizon``: ``coef(k)``,
-    ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``.
+    ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``; for a classifier also
+    ``decision_function(X, k)`` and ``predict_proba(X, k)``. The descent engine keeps only the
+    iterates at ``steps``.
+loss_ : Loss
+    The loss that was minimised.
+momentum_ : bool
+    Whether the steps were Nesterov's.
 schedule_ : Schedule
     The schedule that ran, in absolute rates.
-engine_ : {"spectral", "krylov"}
+engine_ : {"spectral", "krylov", "descent"}
     The engine that ran.
 rule_ : str
     The name of the rule that chose the stop, or ``"fixed"``.
@@ -72,7 +126,14 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
 
 
 def with_shared_sections(estimator: Class) -> Class:
-    """Fill the lines ``{parameters}`` and ``{attributes}`` of a class's docstring."""
-    text = inspect.cleandoc(estimator.__doc__ or "")
-    estimator.__doc__ = text.format(parameters=_PARAMETERS, attributes=_ATTRIBUTES)
+    """Fill lines such as ``{parameters}`` and ``{attributes}`` in a class's docstring."""
+    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(
+        kernel_parameters=_KERNEL_PARAMETERS,
+        regressor_parameters=_REGRESSOR_PARAMETERS,
+        classifier_parameters=_CLASSIFIER_PARAMETERS,
+        parameters=_PARAMETERS,
+        regressor_attributes=_REGRESSOR_ATTRIBUTES,
+        classifier_attributes=_CLASSIFIER_ATTRIBUTES,
+        attributes=_ATTRIBUTES,
+    )
     return estimator

@@ -2,45 +2,33 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.descent import DescentRun
+from stopwise._engines.filter_path import FilterRun
 from stopwise._engines.krylov import KrylovRun
-from stopwise._engines.path import Path, Run
+from stopwise._engines.path import Path, Plan, Run
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
-from stopwise.schedules import Schedule
 from stopwise.stopping._rule import Choice, Rule
 
-ENGINES: dict[str, Callable[[Problem, Splits], Run]] = {
-    "spectral": SpectralRun,
-    "krylov": KrylovRun,
+ENGINES: dict[str, Callable[[Problem, Splits, Plan], Run]] = {
+    "spectral": partial(FilterRun, SpectralRun),
+    "krylov": partial(FilterRun, KrylovRun),
+    "descent": DescentRun,
 }
 
 
-def descend(
-    problem: Problem,
-    engine: str,
-    rule: Rule,
-    schedule: Schedule | None,
-    max_steps: float,
-    report: Callable[[str], None],
-) -> tuple[Path, Choice]:
+def descend(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> tuple[Path, Choice]:
     """Extend the path until the rule is content, or the engine can go no further."""
-    run = ENGINES[engine](problem, rule.splits)
-    dynamics = Dynamics.plan(
-        schedule,
-        ridge=problem.ridge,
-        max_steps=max_steps,
-        top=run.top,
-        inflation=rule.splits.inflation(problem.weights),
-        exact_top=run.exact_top,
-    )
+    run = ENGINES[engine](problem, rule.splits, plan)
     while True:
-        path = run.path(dynamics)
+        path = run.path()
         choice = rule.choose(path)
-        report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
+        plan.report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
         request = choice.request
         if not (request and run.extend(request.factor, insist=request.insists)):
             break

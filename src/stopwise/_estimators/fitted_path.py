@@ -1,85 +1,32 @@
 """The path as users see it: their shapes, their dtype, and checked arguments."""
 
-import math
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stopwise._checks import as_count
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Path
-from stopwise._estimators.inputs import Schema, target_steps
+from stopwise._estimators.inputs import target_steps
+from stopwise._estimators.layout import ClassLayout, Layout, read_only
 from stopwise._types import Array
 from stopwise.stopping._rule import Choice
-
-Values = TypeVar("Values")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Converts the engines' (targets, ...) float64 arrays to what scikit-learn's users expect."""
-
-    schema: Schema
-    target_shape: tuple[int, ...]  # of one row of y
-    is_dual: bool
-    dtype: np.dtype[Any]
-
-    @property
-    def is_single_target(self) -> bool:
-        """Whether y was one-dimensional."""
-        return not self.target_shape
-
-    def per_target(self, values: Array) -> Array:
-        """Move the axis of targets last, or drop it for a one-dimensional y."""
-        return values[0] if self.is_single_target else values.T
-
-    def numbers(self, values: Array) -> Any:
-        """Return a number for each target, given one for each or one for all."""
-        return self.per_target(np.full(math.prod(self.target_shape), values))
-
-    def stop(self, steps: Array, *, per_target: bool) -> Any:
-        """Return one stop as a Python number, or one for each target as an array."""
-        if len(steps) > 1 or (per_target and not self.is_single_target):
-            return np.broadcast_to(steps, self.target_shape).copy()
-        return as_count(steps[0])
-
-    def coef(self, model: Model) -> NDArray[np.floating]:
-        """Return coefficients shaped as `Ridge` or `KernelRidge` shapes them."""
-        is_by_row = self.is_single_target or self.is_dual
-        coef = self.per_target(model.coef) if is_by_row else model.coef
-        return coef.astype(self.dtype)
-
-    def intercept(self, model: Model) -> Any:
-        """Return the intercept: a number, or one for each target."""
-        return self.per_target(model.intercept.astype(self.dtype))
-
-    def predict(self, model: Model, X: Any) -> NDArray[np.floating]:
-        """Check the rows of X, and predict in their dtype."""
-        X = self.schema.rows(X)
-        return self.per_target(model.predict(X)).astype(X.dtype, copy=False)
-
-
-def read_only(values: Values) -> Values:
-    """Make an edit fail loudly, where it would not reach the model or would corrupt it."""
-    if isinstance(values, np.ndarray):
-        values.setflags(write=False)
-    return values
 
 
 class FittedPath:
     """Every iterate of a fitted model's descent, and how each did on held-out rows.
 
     Wherever a method takes `k`, that is one step or one for each target, up to `horizon`.
+    The descent engine keeps only the iterates at `steps`.
 
     Attributes
     ----------
     steps : ndarray of shape (n_steps,)
         The steps on the scored curve, ascending, with the stops among them.
     losses : ndarray of shape (n_steps,) or (n_steps, n_targets)
-        Their pooled, weighted mean squared errors on held-out rows. A rule that holds none out
+        Their pooled, weighted mean loss on held-out rows: for the squared loss the mean squared
+        error, not halved; and with ``scoring``, minus the score. A rule that holds no rows out
         puts here the curve that it read, and NaN if it read none, as for a fixed stop.
     horizon : float
         The last step that the path answers for. It can be infinite.
@@ -95,12 +42,11 @@ class FittedPath:
     @cached_property
     def losses(self) -> Array:
         """The errors at `steps`, scored for all targets when first read."""
-        losses = np.full((len(self._path.targets), len(self.steps)), np.nan)
-        if self._scores is not None:
-            losses[:] = self._scores
-        elif self._path.held_out:
+        losses = self._scores
+        if losses is None and self._path.scored:
             losses = self._path.losses(self.steps[None])
-        return read_only(self._layout.per_target(losses))
+        unknown = np.full((1, len(self.steps)), np.nan)
+        return read_only(np.asarray(self._layout.per_curve(unknown if losses is None else losses)))
 
     def coef(self, k: ArrayLike) -> NDArray[np.floating]:
         """Return the coefficients of iterate `k`.
@@ -113,7 +59,7 @@ class FittedPath:
         -------
         ndarray, shaped as ``coef_`` or ``dual_coef_``
         """
-        return self._layout.coef(self._path.model(self._iterate(k)))
+        return self._layout.coef(self._model(k))
 
     def intercept(self, k: ArrayLike) -> Any:
         """Return the intercept of iterate `k`.
@@ -126,10 +72,10 @@ class FittedPath:
         -------
         float or ndarray of shape (n_targets,)
         """
-        return self._layout.intercept(self._path.model(self._iterate(k)))
+        return self._layout.intercept(self._model(k))
 
-    def predict(self, X: ArrayLike, k: ArrayLike) -> NDArray[np.floating]:
-        """Return the predictions of iterate `k`.
+    def predict(self, X: ArrayLike, k: ArrayLike) -> NDArray[Any]:
+        """Return the predictions of iterate `k`, as the estimator's ``predict`` would.
 
         Parameters
         ----------
@@ -140,7 +86,7 @@ class FittedPath:
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._layout.predict(self._path.model(self._iterate(k)), X)
+        return self._layout.predict(self._model(k), X)
 
     def held_out(self, k: ArrayLike) -> Array:
         """Return what `k` steps without each training row predict for it.
@@ -151,16 +97,63 @@ class FittedPath:
 
         Returns
         -------
-        ndarray shaped as y
+        ndarray, shaped as ``held_out_predictions_``
             NaN for a row that was never held out, and the mean for one held out repeatedly.
         """
         return self._layout.per_target(self._path.held_out_predictions(self._iterate(k)))
 
+    def _model(self, k: ArrayLike) -> Model:
+        return self._path.model(self._iterate(k))
+
     def _iterate(self, k: ArrayLike) -> Blend:
-        steps = target_steps(k, "k", len(self._path.targets))
+        steps = target_steps(k, "k", self._layout.n_stops)
         if steps.max() > self.horizon:
             raise ValueError(
                 f"Step {steps.max():.15g} is past this path's horizon, {self.horizon:.15g}, "
                 f"because {self._path.limit.value}."
             )
+        kept = self._path.checkpoints
+        if (lost := np.setdiff1d(steps[steps < kept.max(initial=0)], kept)).size:
+            after = kept.searchsorted(lost[0])
+            raise ValueError(
+                f"Step {lost[0]:.0f} is not among the checkpoints that the descent engine kept, "
+                f"which are path_.steps. The nearest are {kept[after - 1]:.0f} and "
+                f"{kept[after]:.0f}. For this very step, refit with stop={lost[0]:.0f}."
+            )
         return Blend.single(steps)
+
+
+class ClassifierPath(FittedPath):
+    """Every iterate of a fitted classifier, as `FittedPath` describes. Here `k` is one step."""
+
+    _layout: ClassLayout
+
+    def decision_function(self, X: ArrayLike, k: float) -> NDArray[np.floating]:
+        """Return the scores of iterate `k`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        k : int or math.inf
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        return self._layout.outputs(self._model(k), X)
+
+    def predict_proba(self, X: ArrayLike, k: float) -> NDArray[np.floating]:
+        """Return the probabilities of iterate `k`, if the loss is logistic.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        k : int or math.inf
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        if not self._layout.has_probabilities:
+            raise ValueError("Only loss='logistic' gives probabilities. Use decision_function.")
+        return np.asarray(np.exp(self._layout.log_probabilities(self._model(k), X)))

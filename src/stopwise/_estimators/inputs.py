@@ -1,10 +1,10 @@
 """Checking and converting the arrays that users pass to `fit` and `predict`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
@@ -17,6 +17,7 @@ from stopwise._checks import (
     training_rows,
 )
 from stopwise._engines.problem import Validation
+from stopwise._estimators.classes import Classes
 from stopwise._types import Array, Matrix
 
 
@@ -25,17 +26,23 @@ class Sample:
     """The checked data of one call to `fit`."""
 
     X: Matrix
-    y: Array  # shaped as the user gave it
+    y: Array  # shaped as the user gave it; for classes, signs that are shaped as scores
     weights: Array  # summing to one
     total_weight: float  # before they were normalised
     groups: Any
     validation: Validation | None
     target_rows: Matrix | None
+    classes: Classes | None = None
 
     @property
     def targets(self) -> Array:
         """The targets as (targets, rows)."""
         return _by_target(self.y)
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The user's y."""
+        return self.classes.decide(self.y) if self.classes else self.y
 
     @property
     def n_targets(self) -> int:
@@ -95,7 +102,7 @@ class Schema:
             raise ValueError(f"In X_val and y_val: {error}") from None
         if len(targets := _by_target(y)) != n_targets:
             raise ValueError(f"y_val has {len(targets)} target(s), but y has {n_targets}.")
-        return Validation(X, targets)
+        return Validation(X, targets, np.ones(len(y)))
 
     def _target_rows(self, X_target: Any) -> Matrix | None:
         """Return the user's unlabelled rows, if there are any."""
@@ -103,6 +110,42 @@ class Schema:
             return None if X_target is None else training_rows(self.rows(X_target))
         except ValueError as error:
             raise ValueError(f"In X_target: {error}") from None
+
+
+class LabelSchema(Schema):
+    """The columns and the classes seen in training."""
+
+    def __init__(self, blank: BaseEstimator, class_weight: Any) -> None:
+        super().__init__(blank)
+        self._class_weight = class_weight
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The fitted attributes that describe the columns and classes."""
+        return super().attributes | {"classes_": self._classes.labels}
+
+    def sample(self, *data: Any) -> Sample:
+        """Check the training data, learn its columns and classes, and weigh the classes."""
+        sample, classes = super().sample(*data), self._classes
+        indices = classes.positions(sample.y)
+        factors = classes.weights(self._class_weight, indices, sample.weights)
+        weights, share = _normalised_weights(sample.weights * factors[indices], len(indices))
+        if validation := sample.validation:
+            signs = validation.targets[0] if sample.y.ndim == 1 else validation.targets.T
+            validation = replace(validation, weights=factors[classes.positions(signs)])
+            if not validation.weights.any():
+                raise ValueError("Every class in y_val has a weight of zero.")
+        total = share * sample.total_weight
+        return replace(
+            sample, weights=weights, total_weight=total, validation=validation, classes=classes
+        )
+
+    def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
+        """Return checked rows, and their labels as signs."""
+        X, y = validate_data(self._holder, X, y, reset=reset, **ROW_FORMATS)
+        if reset:
+            self._classes = Classes.of(y)
+        return training_rows(X), self._classes.signs(y)
 
 
 def _by_target(y: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Kernel least squares, tuned by early stopping."""
+"""What the kernel estimators share: a coefficient for each training row."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,98 +12,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_number, check_option
 from stopwise._estimators.auto import Shape
-from stopwise._estimators.base import BaseStopRegressor
-from stopwise._estimators.docstrings import with_shared_sections
-from stopwise._estimators.fitted_path import read_only
+from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.inputs import Sample, starting_coefs
+from stopwise._estimators.layout import read_only
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.gram import CallableFeatures, KernelFeatures, PrecomputedFeatures
 from stopwise._operators.kernels import KERNELS, TRANSLATION_INVARIANT, named_kernel, scale_gamma
 from stopwise._operators.linear import LinearFeatures, squared_norms
 from stopwise._types import Array, Matrix
-from stopwise.schedules import Schedule
-from stopwise.stopping._in_sample import Criterion
 
 
-@with_shared_sections
-class KernelStopRegressor(BaseStopRegressor):
-    """Kernel regression regularised by stopping gradient descent early.
+class KernelModel(BaseStopEstimator):
+    """Descent in a kernel's feature space."""
 
-    It takes the place of `KernelRidge` in a grid search over ``alpha``. Unlike that, it fits
-    an intercept, by centring the kernel in feature space. The kernel matrix is held in
-    memory, at 8 bytes for each pair of training rows.
-
-    Parameters
-    ----------
-    kernel : str or callable, default="rbf"
-        One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
-        ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
-        function of two matrices that returns its value for every pair of their rows.
-    gamma : float or "scale", default="scale"
-        Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
-        1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
-    kernel_params : dict, optional
-        ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
-        ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords.
-    {parameters}
-
-    Attributes
-    ----------
-    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
-        Predictions are ``kernel(X, X_train) @ dual_coef_ + intercept_``.
-    gamma_ : float or None
-        The value of `gamma` that was used; None for a kernel that has none.
-    {attributes}
-
-    See Also
-    --------
-    StopRegressor : The same for linear models, at any number of rows.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_friedman1
-    >>> from stopwise import KernelStopRegressor
-    >>> X, y = make_friedman1(600, noise=1.0, random_state=0)
-    >>> model = KernelStopRegressor().fit(X[:400], y[:400])
-    >>> round(model.score(X[400:], y[400:]), 1)
-    0.9
-    """
-
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[..., Any] = "rbf",
-        gamma: float | str = "scale",
-        kernel_params: Mapping[str, Any] | None = None,
-        stop: str | ArrayLike | Criterion = "auto",
-        cv: Any = None,
-        schedule: Schedule | None = None,
-        average: bool | str = "auto",
-        ridge: float = 0.0,
-        fit_intercept: bool = True,
-        per_target: bool = True,
-        max_steps: float | None = None,
-        engine: str = "auto",
-        memory_limit: float | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.kernel_params = kernel_params
-        self.stop = stop
-        self.cv = cv
-        self.schedule = schedule
-        self.average = average
-        self.ridge = ridge
-        self.fit_intercept = fit_intercept
-        self.per_target = per_target
-        self.max_steps = max_steps
-        self.engine = engine
-        self.memory_limit = memory_limit
-        self.random_state = random_state
-        self.verbose = verbose
+    kernel: str | Callable[..., Any]
+    gamma: float | str
+    kernel_params: Mapping[str, Any] | None
 
     @property
     def dual_coef_(self) -> NDArray[np.floating]:
@@ -120,13 +45,24 @@ class KernelStopRegressor(BaseStopRegressor):
         super()._check_params()
         if not callable(self.kernel):
             check_option("kernel, if not a function,", self.kernel, [*KERNELS, "precomputed"])
-        has_gamma = not callable(self.kernel) and self.kernel not in ("linear", "precomputed")
-        if has_gamma and not (isinstance(self.gamma, str) and self.gamma == "scale"):
+        if self._has_gamma and not self._scales_gamma:
             check_number("gamma, if not 'scale',", self.gamma, above=0)
         if not isinstance(self.kernel_params, Mapping | None):
             raise ValueError(f"kernel_params must be a dict or None; got {self.kernel_params!r}.")
         if self.kernel == "precomputed" and self.kernel_params:
             raise ValueError("kernel='precomputed' takes no kernel_params.")
+
+    @property
+    def _has_gamma(self) -> bool:
+        return not callable(self.kernel) and self.kernel not in ("linear", "precomputed")
+
+    @property
+    def _scales_gamma(self) -> bool:
+        return self._has_gamma and isinstance(self.gamma, str) and self.gamma == "scale"
+
+    @property
+    def _kernel_bound(self) -> float | None:
+        return 1.0 if self.kernel in TRANSLATION_INVARIANT else None
 
     def _shape(self, sample: Sample) -> Shape:
         return Shape("kernel", len(sample.y), len(sample.y), sample.n_targets)
@@ -140,7 +76,7 @@ class KernelStopRegressor(BaseStopRegressor):
         budget.require(
             len(weights) ** 2,
             f"The kernel matrix of {len(weights):,} rows",
-            "Fit on fewer rows, or put scikit-learn's Nystroem before StopRegressor in a Pipeline.",
+            "Fit on fewer rows, or put scikit-learn's Nystroem before a linear estimator.",
         )
         if callable(self.kernel):
             features = CallableFeatures(partial(self.kernel, **params), X.astype(np.float64))
@@ -177,7 +113,7 @@ def _warn_if_unresolvable(X: Matrix) -> None:
     if np.any((squares > 0) & (squares < 1e-11 * squares.max())):
         warnings.warn(
             "The columns of X differ so much in scale that the linear kernel loses the smallest "
-            "in rounding. Standardise them, or use StopRegressor, which keeps them.",
+            "in rounding. Standardise them, or use a linear estimator, which keeps them.",
             UserWarning,
             stacklevel=4,
         )

@@ -1,30 +1,46 @@
 """Turning an estimator's parameters and the arguments of `fit` into a stopping rule."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 
 from stopwise._checks import check_option
-from stopwise._engines.problem import Splits
+from stopwise._engines.problem import Problem, Splits
 from stopwise._estimators.auto import Method
 from stopwise._estimators.inputs import Sample, target_steps
+from stopwise._estimators.scoring import Scorer
 from stopwise._memory import Budget
+from stopwise.losses import Loss
 from stopwise.schedules import Schedule
-from stopwise.stopping import GCV, Discrepancy, MeanEigenvalue, PlugInRisk, Rademacher
+from stopwise.stopping import (
+    GCV,
+    Discrepancy,
+    MeanEigenvalue,
+    PlugInRisk,
+    Rademacher,
+    StabilityBound,
+)
 from stopwise.stopping._fixed import Fixed
-from stopwise.stopping._folds import is_shuffled, make_folds, shuffled_splits
+from stopwise.stopping._folds import is_shuffled, make_folds, require_seen_classes, shuffled_splits
 from stopwise.stopping._held_out import LeastHeldOutError
 from stopwise.stopping._in_sample import Criterion, InSample
+from stopwise.stopping._patience import LeastHeldOutLoss
 from stopwise.stopping._rule import Rule
+from stopwise.stopping._scoring import BestScore
+
+Stop: TypeAlias = str | ArrayLike | Criterion | StabilityBound
 
 _MOST_TARGETS_AVERAGED = 10
+# Averaging a walked path takes twenty copies of the held-out predictions, of at most this many.
+_MOST_PREDICTIONS_AVERAGED = 2_000_000
 _CRITERIA: dict[str, type[Criterion]] = {
     criterion._name: criterion
     for criterion in (PlugInRisk, GCV, Discrepancy, MeanEigenvalue, Rademacher)
 }
-_NAMES = ["auto", "loo", "cv", "validation", *_CRITERIA]
+_NAMES = ["auto", "loo", "cv", "validation", *_CRITERIA, "stability"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,7 @@ class Stopping:
 
     stop: Any
     cv: Any
+    scoring: Any
     schedule: Schedule | None
     average: bool | str
     per_target: bool
@@ -43,7 +60,7 @@ class Stopping:
         """Return the rule that `stop` names or the other arguments imply, else "auto"."""
         if isinstance(self.stop, type):
             raise ValueError(f"stop is a class. Pass an instance: {self.stop.__name__}().")
-        name = self.stop._name if isinstance(self.stop, Criterion) else self.stop
+        name = self.stop._name if isinstance(self.stop, Criterion | StabilityBound) else self.stop
         if not isinstance(name, str):
             return "fixed"
         check_option("stop, if not a step count or a rule from stopwise.stopping,", name, _NAMES)
@@ -61,6 +78,8 @@ class Stopping:
                     "and ignore it. Give one way of choosing the stop."
                 )
             name = rule
+        if self.scoring is not None and name not in ("auto", "loo", "cv", "validation"):
+            raise ValueError(f"scoring is for held-out rows, but stop={name!r} holds none out.")
         if name == "validation" and sample.validation is None:
             raise ValueError("stop='validation' needs X_val and y_val as arguments of fit.")
         return name
@@ -69,22 +88,28 @@ class Stopping:
         """Say whether the rule of this name can only read a decomposition."""
         return self._criterion(name)._splits.sequence_model if name in _CRITERIA else name == "loo"
 
-    def rule(self, method: Method, sample: Sample, budget: Budget) -> Rule:
+    def rule(self, method: Method, sample: Sample, loss: Loss, budget: Budget) -> Rule[Any]:
         """Return the rule that `method` names."""
-        if method.rule in ("fixed", *_CRITERIA) and self.average not in ("auto", False):
+        if method.holds_out:
+            return self._held_out(method, sample, loss, budget)
+        if self.average not in ("auto", False):
             raise ValueError(
                 "average=True weighs iterates by their held-out error, which this stop does not "
                 "compute. Use a rule that holds rows out, with max_steps to bound it if need be."
             )
-        if method.rule == "fixed":
-            return self._fixed(sample.n_targets)
-        if method.rule in _CRITERIA:
-            criterion = self._criterion(method.rule)
-            splits = replace(criterion._splits, target_rows=sample.target_rows)
-            return InSample(criterion, splits, self.per_target)
-        is_few = sample.n_targets <= _MOST_TARGETS_AVERAGED
-        average = is_few if self.average == "auto" else bool(self.average)
-        return LeastHeldOutError(self._splits(method, sample, budget), self.per_target, average)
+        if method.rule not in _CRITERIA:
+            return self._fixed(1 if sample.classes else sample.n_targets)
+        criterion = self._criterion(method.rule)
+        splits = replace(criterion._splits, target_rows=sample.target_rows)
+        return InSample(criterion, splits, self.per_target)
+
+    def by_stability(self, problem: Problem, kernel_bound: float | None) -> "Stopping":
+        """Return the fixed stop and schedule that the stability rule comes to."""
+        rule = self.stop if isinstance(self.stop, StabilityBound) else StabilityBound()
+        bound = rule.kernel_bound or kernel_bound or problem.longest_row or 1.0
+        n_rows = int(np.count_nonzero(problem.weights))
+        schedule, stop = rule._plan(problem.loss, n_rows, bound, self.schedule)
+        return replace(self, stop=stop, schedule=schedule)
 
     def assumes_independent_rows(self, method: Method, sample: Sample) -> bool:
         """Say whether noise is judged with no word from the user on which rows belong together."""
@@ -94,6 +119,22 @@ class Stopping:
 
     def _criterion(self, name: str) -> Criterion:
         return self.stop if isinstance(self.stop, Criterion) else _CRITERIA[name]()
+
+    def _held_out(self, method: Method, sample: Sample, loss: Loss, budget: Budget) -> Rule[Any]:
+        splits, is_walked = self._splits(method, sample, budget), method.engine == "descent"
+        least = LeastHeldOutLoss if is_walked else LeastHeldOutError
+        if self.scoring in (None, loss._scoring):
+            is_cheap = loss._n_curves(sample.n_targets) <= _MOST_TARGETS_AVERAGED
+            is_cheap &= not is_walked or sample.y.size <= _MOST_PREDICTIONS_AVERAGED
+            average = is_cheap if self.average == "auto" else bool(self.average)
+            return least(splits, self.per_target, average)
+        if self.average not in ("auto", False):
+            raise ValueError(
+                "average=True weighs iterates by their held-out loss, and would ignore "
+                f"scoring={self.scoring!r}. Leave one of the two at its default."
+            )
+        scorer = Scorer(self.scoring, sample.classes, has_probabilities=loss._gives_probabilities)
+        return BestScore(least(splits, self.per_target, False), scorer, self.per_target)
 
     def _splits(self, method: Method, sample: Sample, budget: Budget) -> Splits:
         if method.rule == "validation":
@@ -105,13 +146,17 @@ class Stopping:
             )
         if method.rule == "loo":
             return Splits(leave_one_out=True)
+        classes = sample.classes.positions(sample.y) if sample.classes else None
         if is_shuffled(self.cv):
             splits = shuffled_splits(
-                self.cv, method.folds, sample.weights, sample.groups, self.random_state
+                self.cv, method.folds, sample.weights, sample.groups, classes, self.random_state
             )
         else:
-            splits = check_cv(self.cv).split(sample.X, sample.y, sample.groups)
-        return Splits(make_folds(splits, sample.weights, budget))
+            splits = check_cv(self.cv).split(sample.X, sample.labels, sample.groups)
+        folds = make_folds(splits, sample.weights, budget)
+        if classes is not None:
+            require_seen_classes(folds, sample.weights, classes)
+        return Splits(folds)
 
     def _fixed(self, n_targets: int) -> Fixed:
         steps = target_steps(self.stop, "stop", n_targets)

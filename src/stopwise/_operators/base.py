@@ -43,8 +43,17 @@ class Operator(ABC):
         """Return the vector whose product with coefficients is their mean prediction."""
 
     @abstractmethod
+    def squared_lengths(self) -> Array:
+        """Return the squared length of each row, in feature space."""
+
+    @abstractmethod
+    def _inner_products(self, rows: Indices) -> Array:
+        """Return the inner products, in feature space, of `rows` with every row."""
+
     def squared_distances(self, rows: Indices) -> Array:
         """Return the squared distances, in feature space, from `rows` to every row."""
+        norms = self.squared_lengths()
+        return np.asarray(norms[rows, None] + norms - 2 * self._inner_products(rows))
 
     def squared_mean_lengths(self, weights: Array) -> Array:
         """Return the squared length, in feature space, of the mean row under each of `weights`."""

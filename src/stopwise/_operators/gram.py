@@ -55,10 +55,12 @@ class Gram(Operator):
         """Return the weighted mean of the matrix's rows."""
         return np.asarray(self.forward(weights[None])[0])
 
-    def squared_distances(self, rows: Indices) -> Array:
-        """Return the squared distances, in feature space, from `rows` to every row."""
-        norms = self.matrix.diagonal()
-        return np.asarray(norms[rows, None] + norms - 2 * self.matrix[rows])
+    def squared_lengths(self) -> Array:
+        """Return the matrix's diagonal."""
+        return self.matrix.diagonal()
+
+    def _inner_products(self, rows: Indices) -> Array:
+        return self.matrix[rows]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ The shift need not be the mean: engines finish the centring, separately for each
 """
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from stopwise._memory import blocks
 from stopwise._operators.base import Operator, require_finite
-from stopwise._threads import shares, thread_map
+from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
 _SAMPLE_SIZE = 31
@@ -23,6 +24,9 @@ _FACTORISING_ERROR = 1e-12
 _COARSEST_ROUNDING = 1e-3
 # Blocks of fewer rows than this leave BLAS adding up results instead of multiplying.
 _GRAM_BLOCK_ROWS = 2048
+# A sweep's predictions are read about ten times, so this many (1 MB) should stay in cache; but
+# each block also reads all the coefficients, which only this many rows repay.
+_SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class LinearOperator(Operator):
         self.features = features
         self.n_rows, self.n_coefs = X.shape
         self.n_dimensions = self.n_coefs
+        self._n_entries = X.size
         self._epsilon = float(np.finfo(X.dtype).eps)
 
     def noise(self, lengths: Array) -> Array:
@@ -98,6 +103,33 @@ class LinearOperator(Operator):
     @abstractmethod
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         """Return A'A and `others` @ A, where A is `rows` of X, each scaled by its root."""
+
+    @abstractmethod
+    def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
+        """Return, for each thread, the blocks of shifted rows in which to sweep so many vectors."""
+
+    @abstractmethod
+    def mean_squares(self, weights: Array) -> Array:
+        """Return the weighted mean square of each shifted column."""
+
+    def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
+        """Return `adjoint` of the responses to `forward`, and their sums, reading each row once.
+
+        `respond` gets a block of rows with their predictions, which it may overwrite.
+        """
+
+        def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
+            gradients, sums = np.zeros(coefs.shape), np.zeros(len(coefs))
+            for rows, block in share:
+                responses = respond(rows, np.ascontiguousarray(coefs @ block.T))
+                gradients += responses @ block
+                sums += responses.sum(axis=1)
+            return gradients, sums
+
+        work = len(coefs) * (self._n_entries // 4 + ELEMENTWISE * self.n_rows)
+        totals = thread_map(total, self._sweep_blocks(len(coefs)), work)
+        gradients, sums = zip(*totals, strict=True)
+        return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
 
     def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
         """Return the weighted sums, over `rows`, of x x' and of [1, targets] x'."""
@@ -151,11 +183,27 @@ class Dense(LinearOperator):
         row_blocks = list(blocks(self.n_rows, self.n_coefs))
         return np.asarray(np.sum(thread_map(total, shares(len(row_blocks)), self._X.size), axis=0))
 
-    def squared_distances(self, rows: Indices) -> Array:
-        """Return the squared distances from `rows` to every row."""
+    def mean_squares(self, weights: Array) -> Array:
+        """Return the weighted mean square of each shifted column."""
+        parts = [weights[rows] @ self.take(rows) ** 2 for rows in blocks(self.n_rows, self.n_coefs)]
+        return np.asarray(np.sum(parts, axis=0))
+
+    def squared_lengths(self) -> Array:
+        """Return the squared length of each shifted row."""
         parts = map(self.take, blocks(self.n_rows, self.n_coefs))
-        norms = np.concatenate([squared_norms(part) for part in parts])
-        return np.asarray(norms[rows, None] + norms - 2 * self.forward(self.take(rows)))
+        return np.concatenate([squared_norms(part) for part in parts])
+
+    def _inner_products(self, rows: Indices) -> Array:
+        return self.forward(self.take(rows))
+
+    def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
+        def read(share: slice) -> Iterable[tuple[slice, Matrix]]:
+            for start in range(share.start, share.stop, length):
+                rows = slice(start, min(start + length, share.stop))
+                yield rows, self.take(rows)
+
+        length = max(_SWEEP_BLOCK_SIZE // max(n_vectors, self.n_coefs // 2), _SWEEP_BLOCK_ROWS)
+        return list(map(read, shares(self.n_rows)))
 
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
@@ -218,10 +266,19 @@ class Sparse(LinearOperator):
         parts = thread_map(lambda band: residuals[:, band[0]] @ band[1], self._bands, work)
         return np.ascontiguousarray(sum(parts[1:], parts[0]))
 
-    def squared_distances(self, rows: Indices) -> Array:
-        """Return the squared distances from `rows` to every row."""
-        norms = squared_norms(self._X)
-        return np.asarray(norms[rows, None] + norms - 2 * inner_products(self._X[rows], self._X))
+    def mean_squares(self, weights: Array) -> Array:
+        """Return the weighted mean square of each shifted column."""
+        return np.asarray(weights @ self._X.power(2))
+
+    def squared_lengths(self) -> Array:
+        """Return the squared length of each shifted row."""
+        return squared_norms(self._X)
+
+    def _inner_products(self, rows: Indices) -> Array:
+        return inner_products(self._X[rows], self._X)
+
+    def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
+        return [[band] for band in self._bands]
 
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         scaled = sparse.diags_array(roots) @ self._X[rows]

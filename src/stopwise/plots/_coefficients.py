@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from stopwise._checks import check_count
+from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.model import Blend
+from stopwise._engines.path import Path
 from stopwise._types import Array
 from stopwise.plots._display import (
     Display,
@@ -68,9 +71,9 @@ class CoefficientPathDisplay(Display):
 
         Parameters
         ----------
-        estimator : fitted StopRegressor, or a Pipeline that ends in one
+        estimator : fitted StopRegressor or StopClassifier, or a Pipeline that ends in one
         target : int, optional
-            Which target, if there are several.
+            Which target, if there are several; or which class, if there are over two.
         feature_names : sequence of str, optional
             By default, those of the columns that reached the model.
         n_named : int, default=10
@@ -85,16 +88,15 @@ class CoefficientPathDisplay(Display):
         if model._layout.is_dual:
             raise ValueError("A kernel model has no coefficient for each feature to draw.")
         path, index = model.path_._path, target_index(model, target)
-        dynamics, start = path.dynamics, path.trajectory.start
         stop = float(np.broadcast_to(model.stop_, len(path.targets))[index])
-        reach = dynamics.step_at(1e3 * dynamics.time(stop)) if stop else np.inf
-        steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
-        coefs = path.trajectory.change.select(slice(index, index + 1)).at(dynamics, steps[None])[0]
+        steps, coefs = (
+            _filtered(path, index, stop) if isinstance(path, FilterPath) else _kept(path, index)
+        )
         if feature_names is None:
             feature_names = feature_names_of(estimator)
         return cls(
             steps=steps,
-            coefs=coefs if start is None else coefs + start[index],
+            coefs=coefs,
             stop=stop,
             feature_names=feature_names,
             n_named=n_named,
@@ -114,3 +116,18 @@ class CoefficientPathDisplay(Display):
         use_step_axis(ax, self.steps)
         ax.set_ylabel("coefficient")
         return lines
+
+
+def _filtered(path: FilterPath, target: int, stop: float) -> tuple[Array, Array]:
+    """Return steps enough for a smooth curve, and one target's coefficients there."""
+    dynamics, start = path.dynamics, path.trajectory.start
+    reach = dynamics.step_at(1e3 * dynamics.time(stop)) if stop else np.inf
+    steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
+    coefs = path.trajectory.change.select(slice(target, target + 1)).at(dynamics, steps[None])[0]
+    return steps, coefs if start is None else coefs + start[target]
+
+
+def _kept(path: Path, target: int) -> tuple[Array, Array]:
+    """Return the checkpoints, and one target's coefficients there."""
+    steps = path.checkpoints
+    return steps, np.array([path.model(Blend.single(step)).coef[target] for step in steps[:, None]])

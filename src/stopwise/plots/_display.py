@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._estimators.base import BaseStopRegressor
+from stopwise._estimators.base import BaseStopEstimator
 from stopwise._types import Array
 
 if TYPE_CHECKING:
@@ -63,11 +63,11 @@ def name_line(line: "Line2D", name: str) -> None:
     line.set_label(_INVISIBLE + name if name.startswith("_") else name)
 
 
-def fitted(estimator: Any) -> BaseStopRegressor:
+def fitted(estimator: Any) -> BaseStopEstimator:
     """Return a fitted stopwise estimator, which may end a pipeline, or be the best of a search."""
     best = getattr(estimator, "best_estimator_", estimator)
     model = best[-1] if isinstance(best, Pipeline) else best
-    if not isinstance(model, BaseStopRegressor):
+    if not isinstance(model, BaseStopEstimator):
         raise ValueError(
             f"Expected a stopwise estimator, or a Pipeline that ends in one; got {model!r}."
         )
@@ -85,8 +85,8 @@ def feature_names_of(estimator: Any) -> Any:
     return getattr(fitted(best), "feature_names_in_", None)
 
 
-def target_index(model: BaseStopRegressor, target: int | None) -> int:
-    """Return which target to show."""
+def target_index(model: BaseStopEstimator, target: int | None) -> int:
+    """Return which target, or which class, to show."""
     n_targets = len(model.path_._path.targets)
     if target not in range(n_targets) and (target is not None or n_targets > 1):
         raise ValueError(

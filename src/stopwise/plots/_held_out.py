@@ -63,7 +63,11 @@ class HeldOutCurveDisplay(Display):
                 f"This model's rule, {model.rule_!r}, scored no curve. Fit with stop='auto' to "
                 "see the held-out error."
             )
-        score_name = _SCORES.get(model.rule_, cls.score_name)
+        score_name = _SCORES.get(model.rule_, f"held-out {model.loss_._title}")
+        if model.scoring not in (None, model.loss_._scoring):
+            score_name = (
+                f"minus held-out {model.scoring if isinstance(model.scoring, str) else 'score'}"
+            )
         return cls(
             steps=path.steps, losses=path.losses, stop=model.stop_, score_name=score_name, name=name
         ).plot(ax)
@@ -86,6 +90,8 @@ class HeldOutCurveDisplay(Display):
         use_step_axis(ax, self.steps)
         ax.set_ylabel(self.score_name)
 
+        if curves.min() < 0:  # minus a score, which has no natural zero
+            return lines
         # Late iterates can be so bad, or so good, that they would flatten the part that matters.
         top, low = max(curves[0].max(), at_stops.max()), max(curves.min(), at_stops.min() / 10)
         if top > 30 * low > 0:

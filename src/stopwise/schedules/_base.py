@@ -11,7 +11,7 @@ from sklearn.base import clone
 from stopwise._checks import as_steps, check_count, check_number, check_option
 from stopwise._component import Component
 from stopwise._search import first_step
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 from stopwise.schedules._product import Product
 
 # The largest finite step count. Its products with rates and eigenvalues still fit in a float.
@@ -129,6 +129,10 @@ class Schedule(Component, ABC):
     @abstractmethod
     def _product(self, steps: Array, eigenvalues: Array) -> Product:
         """Return Φ, with a row for each step and a column for each eigenvalue."""
+
+    def _flows(self, steps: Array) -> Mask:
+        """Say which steps are stretches of gradient flow, and not jumps along the gradient."""
+        return np.zeros(steps.shape, dtype=bool)
 
     def _gain(self, steps: Array, eigenvalues: Array) -> Array:
         """Return G = (1 - Φ) / eigenvalue, which maps the first gradient to the iterate."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stopwise._checks import check_count
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 from stopwise.schedules._base import Schedule
 from stopwise.schedules._product import Product
 
@@ -57,6 +57,9 @@ class Cyclic(Schedule):
 
     def _rates(self, steps: Array) -> Array:
         return self.base._rates((steps - 1) % self.period + 1)
+
+    def _flows(self, steps: Array) -> Mask:
+        return self.base._flows((steps - 1) % self.period + 1)
 
     def _elapsed(self, steps: Array) -> Array:
         cycles, partial_and_whole = self._in_cycles(steps)
@@ -129,6 +132,12 @@ class Chain(Schedule):
         for schedule, taken in self._taken_in_each_stage(steps):
             rates[taken > 0] = schedule._rates(taken[taken > 0])
         return rates
+
+    def _flows(self, steps: Array) -> Mask:
+        flows = np.empty(steps.shape, dtype=bool)
+        for schedule, taken in self._taken_in_each_stage(steps):
+            flows[taken > 0] = schedule._flows(taken[taken > 0])
+        return flows
 
     def _elapsed(self, steps: Array) -> Array:
         times = [part._elapsed(taken) for part, taken in self._taken_in_each_stage(steps)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP, RateSchedule
 from stopwise.schedules._product import Product
 
@@ -61,6 +61,9 @@ class Flow(_Steady):
     @property
     def _peak(self) -> float:
         return 0.0
+
+    def _flows(self, steps: Array) -> Mask:
+        return np.ones(steps.shape, dtype=bool)
 
     def _product(self, steps: Array, eigenvalues: Array) -> Product:
         return Product.positive(-self.rate * eigenvalues).repeated(steps)

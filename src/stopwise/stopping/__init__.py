@@ -9,5 +9,6 @@ from stopwise.stopping._gcv import GCV
 from stopwise.stopping._mean_eigenvalue import MeanEigenvalue
 from stopwise.stopping._plug_in import PlugInRisk
 from stopwise.stopping._rademacher import Rademacher
+from stopwise.stopping._stability_bound import StabilityBound
 
-__all__ = ["GCV", "Discrepancy", "MeanEigenvalue", "PlugInRisk", "Rademacher"]
+__all__ = ["GCV", "Discrepancy", "MeanEigenvalue", "PlugInRisk", "Rademacher", "StabilityBound"]

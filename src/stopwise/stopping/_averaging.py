@@ -5,18 +5,23 @@ it beats every single iterate.
 """
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import minimize, nnls
 
+from stopwise._engines.descent import WalkedPath
+from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
-from stopwise._engines.path import Path
 from stopwise._types import Array
+from stopwise.losses import Loss
 
 # Iterates far past the best fit noise. They can cancel some held-out residuals by luck, and
 # then wreck predictions elsewhere, so only those within this factor in time take part.
 _REACH = 10.0
+# Each candidate costs a pass over the held-out predictions whenever a loss other than the squared
+# one is evaluated, so only those at these multiples of the best time take part there.
+_MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, _REACH])
 
 
-def best_average(path: Path, steps: Array, stop: Array) -> Blend:
+def best_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
     """Return the best average of `steps` for each target, or for all if they share a `stop`."""
     times = path.dynamics.times(steps)
     weights = np.zeros((len(stop), len(steps)))
@@ -25,8 +30,53 @@ def best_average(path: Path, steps: Array, stop: Array) -> Blend:
         targets = [index] if len(stop) > 1 else range(len(path.targets))
         gram = np.sum([path.residual_gram(steps[:count], target) for target in targets], axis=0)
         weights[index, :count] = _simplex_minimum(gram, int(np.searchsorted(steps, best)))
+    return _blend(steps, weights)
+
+
+def best_walked_average(path: WalkedPath, stop: Array) -> Blend:
+    """Return the best average of checkpoints for each curve, or for all if they share a `stop`."""
+    assert path.scored is not None
+    steps, (_, row_weights, targets) = path.checkpoints, path.scored
+    times = path.times(steps)
+    weights = np.zeros((len(stop), len(steps)))
+    for index, best in enumerate(np.searchsorted(steps, stop)):
+        outputs = slice(index, index + 1) if len(stop) > 1 else slice(None)
+        nearest = np.searchsorted(times, _MULTIPLES * times[best], side="right") - 1
+        others = np.setdiff1d(nearest, best)
+        chosen = np.append(best, others)
+        predictions = np.stack(
+            [path.predictions(Blend.single(steps[[c]]))[outputs] for c in chosen]
+        )
+        scale = path.scores.typical[outputs, best].sum()
+        weights[index, chosen] = _least_loss(
+            path.loss, targets[outputs], predictions, row_weights / (scale or 1)
+        )
+    return _blend(steps, weights)
+
+
+def _blend(steps: Array, weights: Array) -> Blend:
     is_used = weights.any(axis=0)
     return Blend(steps[None, is_used], weights[:, is_used])
+
+
+def _least_loss(loss: Loss, targets: Array, predictions: Array, row_weights: Array) -> Array:
+    """Return the weights of the average with the least loss. The best single entry is first."""
+    first = np.eye(1, len(predictions)).ravel()
+    changes = (predictions - predictions[0]).reshape(len(predictions), -1)
+    baseline = loss._value(targets, predictions[0])
+
+    def gain(weights: Array) -> tuple[float, Array]:
+        average = predictions[0] + (weights @ changes).reshape(targets.shape)
+        value = np.sum((loss._value(targets, average) - baseline) @ row_weights)
+        return value, changes @ (loss._gradient(targets, average) * row_weights).ravel()
+
+    sum_to_one = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
+    bounds = [(0, None)] * len(first)
+    result = minimize(
+        gain, first, jac=True, method="SLSQP", bounds=bounds, constraints=sum_to_one, tol=1e-6
+    )
+    weights = np.where(result.x > 1e-9, result.x, 0)
+    return np.asarray(weights / weights.sum()) if result.fun < 0 else first
 
 
 def _simplex_minimum(gram: Array, best: int) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
-from stopwise._engines.path import Path
+from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.problem import Splits
 from stopwise._types import Array, Mask
 from stopwise.stopping._in_sample import (
@@ -23,7 +23,7 @@ class Discrepancy(Criterion):
     """Stops once the training error is down to the noise; ``stop="discrepancy"``.
 
     ``path_.losses`` holds the training error. Given `noise_var`, the rule needs no
-    decomposition, and so runs on every engine.
+    decomposition, and so runs on the Krylov engine too.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ class Discrepancy(Criterion):
     def _splits(self) -> Splits:
         return Splits(training=True, sequence_model=self.noise_var is None)
 
-    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
         variances = noise_of(path, self.noise_var, per_target=per_target)
         # With no signal, the estimated noise is step 0's error, and rounding must not decide.
         allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)

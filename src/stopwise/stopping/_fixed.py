@@ -1,7 +1,7 @@
 """Stopping at a step that the user names."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,17 +17,23 @@ class Fixed:
     """Stops at `steps`: one for all targets, or one for each."""
 
     steps: Array
-    splits: Splits = field(default_factory=Splits)
+
+    @property
+    def splits(self) -> Splits:
+        """What the rule reads."""
+        return Splits(stops=self.steps)
 
     def choose(self, path: Path) -> Choice:
         """Return the steps, or as near to them as the path reaches."""
         stop, last = np.minimum(self.steps, path.horizon), self.steps.max()
         if last <= path.horizon:
-            return Choice(stop, np.unique(stop))
-        reached = path.dynamics.time(path.horizon)
-        factor = path.dynamics.time(last) / reached if reached else math.inf
+            return Choice(stop, np.union1d(path.checkpoints, stop))
+        reached = path.time(path.horizon)
+        factor = path.time(last) / reached if reached else math.inf
         shortfall = f"stop={last:.15g} is out of reach, so the model is an earlier iterate"
-        return Choice(stop, np.unique(stop), Request(factor, insists=True), shortfall)
+        return Choice(
+            stop, np.union1d(path.checkpoints, stop), Request(factor, insists=True), shortfall
+        )
 
     def blend(self, path: Path, choice: Choice) -> Blend:
         """Return the iterate itself."""

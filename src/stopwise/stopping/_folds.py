@@ -1,15 +1,18 @@
 """Turning scikit-learn's ``cv`` and ``groups`` into weighted folds."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from stopwise._engines.problem import Fold
 from stopwise._memory import Budget
 from stopwise._types import Array, Indices
+
+_TOO_RARE = "If classes are that rare, give a validation set, or a step count as stop."
 
 
 def is_shuffled(cv: Any) -> bool:
@@ -48,23 +51,50 @@ def make_folds(splits: Iterable[tuple[Any, Any]], weights: Array, budget: Budget
 
 
 def shuffled_splits(
-    count: Any, default_count: int, weights: Array, groups: Any, random_state: Any
+    count: Any,
+    default_count: int,
+    weights: Array,
+    groups: Any,
+    classes: Indices | None,
+    random_state: Any,
 ) -> list[tuple[Indices, Indices]]:
-    """Deal the rows into folds as if those of zero weight were not there."""
+    """Deal the rows into folds as if those of zero weight were not there, and evenly by class."""
     used = np.flatnonzero(weights)
     used_groups = None if groups is None else groups[used]
     available = len(used if groups is None else np.unique(groups[used]))
     if available < 2:
         raise ValueError("groups holds a single group, but cross-validation needs two or more.")
-    splitter: Any = (KFold if groups is None else GroupKFold)(
-        min(default_count, available) if count is None else count,
-        shuffle=True,
-        random_state=random_state,
-    )
+    kinds: Any = KFold, GroupKFold
+    used_classes = None
+    if classes is not None:
+        kinds, used_classes = (StratifiedKFold, StratifiedGroupKFold), classes[used]
+        available = min(available, np.bincount(used_classes).max())
+        if available < 2:
+            raise ValueError(f"No class has more than 1 sample to hold out. {_TOO_RARE}")
+    n_folds = min(default_count, available) if count is None else count
+    splitter = kinds[groups is not None](n_folds, shuffle=True, random_state=random_state)
     labels = np.zeros(len(weights), dtype=np.intp)
-    for label, (_, test) in enumerate(splitter.split(used, groups=used_groups)):
-        labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
+    with warnings.catch_warnings():
+        # Losses are pooled over the folds, so a rare class need not be in every one.
+        warnings.filterwarnings("ignore", "The least populated class")
+        for label, (_, test) in enumerate(splitter.split(used, used_classes, used_groups)):
+            labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
     return [
         (np.flatnonzero(labels != label), np.flatnonzero(labels == label))
         for label in range(splitter.n_splits)
     ]
+
+
+def require_seen_classes(folds: list[Fold], weights: Array, classes: Indices) -> None:
+    """Refuse folds that mostly hold out classes which they have not trained on."""
+    unseen = total = 0.0
+    for fold in folds:
+        is_unseen = np.bincount(classes, fold.weights) == 0
+        unseen += weights[fold.test] @ is_unseen[classes[fold.test]]
+        total += weights[fold.test].sum()
+    if unseen > total / 2:
+        raise ValueError(
+            "Most held-out rows are of a class that their fold has no training row of, so they "
+            "cannot show where to stop. If the rows are sorted by class, use cv=None, which "
+            f"stratifies. {_TOO_RARE}"
+        )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stopwise._engines.path import Path
+from stopwise._engines.filter_path import FilterPath
 from stopwise._memory import blocks
 from stopwise._types import Array
 from stopwise.stopping._in_sample import Criterion, require_no_pull, sequence_model
@@ -28,7 +28,7 @@ class GCV(Criterion):
 
     _name = "gcv"
 
-    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
         require_no_pull(self, path)
         model, dynamics = sequence_model(path), path.dynamics
         hopeless = _HOPELESS * (model.energies.sum(axis=1) + model.remainder)[:, None]

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
-from stopwise._engines.path import Path
 from stopwise._engines.problem import Splits
 from stopwise.stopping._averaging import best_average
 from stopwise.stopping._least import least
@@ -18,11 +18,11 @@ class LeastHeldOutError:
     per_target: bool
     average: bool
 
-    def choose(self, path: Path) -> Choice:
+    def choose(self, path: FilterPath) -> Choice:
         """Return the best steps so far, and ask for more path if better ones may follow."""
         return least("held-out error", path.losses, path, per_target=self.per_target)
 
-    def blend(self, path: Path, choice: Choice) -> Blend:
+    def blend(self, path: FilterPath, choice: Choice) -> Blend:
         """Return the best average of iterates, or the best iterate."""
         if self.average:
             return best_average(path, choice.steps, choice.stop)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number, check_per_target
 from stopwise._component import Component
+from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
-from stopwise._engines.path import Path
 from stopwise._engines.problem import Splits
 from stopwise._engines.sequence import SequenceModel
 from stopwise._search import first_step
@@ -33,7 +33,7 @@ class Criterion(Component, ABC):
         return Splits(sequence_model=True)
 
     @abstractmethod
-    def _choose(self, path: Path, *, per_target: bool) -> Choice: ...
+    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice: ...
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,16 @@ class InSample:
     splits: Splits
     per_target: bool
 
-    def choose(self, path: Path) -> Choice:
+    def choose(self, path: FilterPath) -> Choice:
         """Return the criterion's steps."""
         return self.criterion._choose(path, per_target=self.per_target)
 
-    def blend(self, path: Path, choice: Choice) -> Blend:
+    def blend(self, path: FilterPath, choice: Choice) -> Blend:
         """Return the iterate itself."""
         return Blend.single(choice.stop)
 
 
-def sequence_model(path: Path) -> SequenceModel:
+def sequence_model(path: FilterPath) -> SequenceModel:
     """Return the sequence model that a criterion's splits asked for."""
     assert path.sequence_model is not None
     return path.sequence_model
@@ -66,7 +66,7 @@ def check_optional(name: str, value: ArrayLike | None) -> None:
             check_number(name, number)
 
 
-def for_each_target(name: str, value: ArrayLike | None, path: Path) -> Array:
+def for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Array:
     """Return a setting as one number for each target, or NaN if it was not given."""
     n_targets = len(path.targets)
     values = np.asarray(value, dtype=np.float64)
@@ -75,7 +75,7 @@ def for_each_target(name: str, value: ArrayLike | None, path: Path) -> Array:
 
 
 def variances_of(
-    path: Path, noise_var: ArrayLike | None, signal_var: ArrayLike | None, *, per_target: bool
+    path: FilterPath, noise_var: ArrayLike | None, signal_var: ArrayLike | None, *, per_target: bool
 ) -> Variances:
     """Return the variances that were given, and estimates of the others."""
     noise = for_each_target("noise_var", noise_var, path)
@@ -83,7 +83,7 @@ def variances_of(
     return estimate_variances(sequence_model(path), noise, signal, per_target=per_target)
 
 
-def noise_of(path: Path, noise_var: ArrayLike | None, *, per_target: bool) -> Variances:
+def noise_of(path: FilterPath, noise_var: ArrayLike | None, *, per_target: bool) -> Variances:
     """Return the noise variance, for a rule that needs the signal's only to estimate that."""
     if noise_var is None:
         return variances_of(path, None, None, per_target=per_target)
@@ -91,7 +91,7 @@ def noise_of(path: Path, noise_var: ArrayLike | None, *, per_target: bool) -> Va
     return Variances(noise, np.full_like(noise, np.nan))
 
 
-def require_no_pull(criterion: Criterion, path: Path) -> None:
+def require_no_pull(criterion: Criterion, path: FilterPath) -> None:
     """Refuse a ridge that pulls on a start, which a sequence model does not describe."""
     if path.dynamics.ridge and path.trajectory.start is not None:
         raise ValueError(
@@ -100,7 +100,7 @@ def require_no_pull(criterion: Criterion, path: Path) -> None:
         )
 
 
-def first_passage(path: Path, is_due: Callable[[Array], Mask], noise: Array) -> Choice:
+def first_passage(path: FilterPath, is_due: Callable[[Array], Mask], noise: Array) -> Choice:
     """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
     # A condition may hold for a while only, so bisect no further than it is first seen to.
     grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stopwise._engines.path import Limit, Path
+from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.path import Limit
 from stopwise._search import earliest_minimum
 from stopwise._types import Array
 from stopwise.stopping._rule import Choice, Request
@@ -12,9 +13,9 @@ from stopwise.stopping._rule import Choice, Request
 # With more stops than this to find, search coarsely: each probe is a product with all targets.
 _MANY_STOPS = 64
 # A minimum is believed once the path is known to this many times its elapsed time.
-_MARGIN = 3.0
+MARGIN = 3.0
 # A curve may fall again unless it has risen this clearly, with this share in its second half.
-_CLEAR_RISE, _RECENT = 1.01, 0.05
+CLEAR_RISE, RECENT = 0.01, 0.05
 # A fall deserves a warning if it is this share of the error, and the fit is not exact already.
 _NOTABLE_FALL, _EXACT_FIT = 1e-5, 1e-12
 
@@ -25,7 +26,7 @@ def pooled(values: Array, *, per_target: bool) -> Array:
 
 
 def least(
-    name: str, scores_at: Callable[[Array], Array], path: Path, *, per_target: bool
+    name: str, scores_at: Callable[[Array], Array], path: FilterPath, *, per_target: bool
 ) -> Choice:
     """Return the best steps so far, step 0 included, and ask for more if better ones may follow.
 
@@ -47,15 +48,16 @@ def least(
     times = dynamics.times(searched)
     halfway = losses[:, np.searchsorted(times, times[-1] / 2, side="right") - 1]
     last, lowest = losses[:, -1], losses.min(axis=1)
-    has_turned = (last >= _CLEAR_RISE * lowest) & (last - halfway >= _RECENT * (last - lowest))
+    rise = last - lowest
+    has_turned = (rise >= CLEAR_RISE * lowest) & (last - halfway >= RECENT * rise)
     least_fall = _NOTABLE_FALL * last + _EXACT_FIT * losses[:, 0]
     is_falling = (last == lowest) & (halfway - last > least_fall)
 
     request = shortfall = None
-    if (needed := _MARGIN * dynamics.time(stop.max())) > times[-1]:
+    if (needed := MARGIN * dynamics.time(stop.max())) > times[-1]:
         request = Request(needed / times[-1], insists=True)
     elif end == 0 or not has_turned.all():
-        request = Request(_MARGIN, insists=False)
+        request = Request(MARGIN, insists=False)
     if is_falling.any() and (end == path.horizon or end < path.settled):
         shortfall = f"The {name} was still falling"
     elif request and end == path.horizon and path.limit is Limit.CONDITIONING:

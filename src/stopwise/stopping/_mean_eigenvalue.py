@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
-from stopwise._engines.path import Path
+from stopwise._engines.filter_path import FilterPath
 from stopwise.stopping._in_sample import (
     Criterion,
     check_optional,
@@ -40,7 +40,7 @@ class MeanEigenvalue(Criterion):
         check_optional("noise_var", self.noise_var)
         check_optional("signal_var", self.signal_var)
 
-    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
         model, dynamics = sequence_model(path), path.dynamics
         conditions = no_ridge(dynamics.ridge), no_overshoot(dynamics.schedule, dynamics.top)
         require("stop='mean_eigenvalue'", *conditions)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
-from stopwise._engines.path import Path
+from stopwise._engines.filter_path import FilterPath
 from stopwise._types import Array
 from stopwise.stopping._in_sample import (
     Criterion,
@@ -50,7 +50,7 @@ class PlugInRisk(Criterion):
         check_optional("noise_var", self.noise_var)
         check_optional("signal_var", self.signal_var)
 
-    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
         require_no_pull(self, path)
         model, dynamics = sequence_model(path), path.dynamics
         variances = variances_of(path, self.noise_var, self.signal_var, per_target=per_target)

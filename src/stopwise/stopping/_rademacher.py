@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._engines.path import Path
+from stopwise._engines.filter_path import FilterPath
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
 from stopwise.stopping._in_sample import (
@@ -50,7 +50,7 @@ class Rademacher(Criterion):
         check_optional("noise_var", self.noise_var)
         check_optional("radius", self.radius)
 
-    def _choose(self, path: Path, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
         model, dynamics = sequence_model(path), path.dynamics
         schedule = dynamics.schedule
         require("stop='rademacher'", no_ridge(dynamics.ridge), no_overshoot(schedule, dynamics.top))

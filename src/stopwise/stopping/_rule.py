@@ -1,7 +1,7 @@
 """The protocol that stopping rules follow."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from stopwise._engines.problem import Splits
 from stopwise._types import Array
 from stopwise.theory._variances import Variances
 
+AnyPath = TypeVar("AnyPath", bound=Path, contravariant=True)
 _UNKNOWN = Variances(np.array([np.nan]), np.array([np.nan]))
 
 
@@ -34,15 +35,15 @@ class Choice:
     variances: Variances = _UNKNOWN  # that the rule assumed
 
 
-class Rule(Protocol):
-    """A way to choose the model."""
+class Rule(Protocol[AnyPath]):
+    """A way to choose the model, from the kind of path that it can read."""
 
     @property
     def splits(self) -> Splits:
         """What the rule reads."""
 
-    def choose(self, path: Path) -> Choice:
+    def choose(self, path: AnyPath) -> Choice:
         """Return the best single steps."""
 
-    def blend(self, path: Path, choice: Choice) -> Blend:
+    def blend(self, path: AnyPath, choice: Choice) -> Blend:
         """Return the model to hand over, once the choice is final."""

@@ -4,18 +4,22 @@ Descent minimises ``|y - X @ coef|**2 / (2 * n) + ridge * |coef|**2 / 2``. A *di
 eigenvector of X'X/n. Arrays with an entry for each run from the largest eigenvalue to the
 smallest, and include the null space. Theorems are numbered as in Sonthalia, Lok and Rebrova,
 *On Regularization via Early Stopping for Least Squares Regression* (2024).
+
+`Stability` holds the bounds for other losses.
 """
 
 from stopwise.theory._penalty import direction_penalties, equivalent_penalty, penalty_factor
 from stopwise.theory._ridge import ridge_rates, ridge_stops
 from stopwise.theory._risk import Risk
 from stopwise.theory._setting import RiskCurve
+from stopwise.theory._stability import Stability
 from stopwise.theory._trajectory import Trajectory, trajectory
 from stopwise.theory._verdict import Verdict
 
 __all__ = [
     "Risk",
     "RiskCurve",
+    "Stability",
     "Trajectory",
     "Verdict",
     "direction_penalties",

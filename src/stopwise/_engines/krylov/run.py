@@ -7,11 +7,12 @@ import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion
-from stopwise._engines.krylov.hessians import Hessians
-from stopwise._engines.krylov.lanczos import Lanczos, Ritz, extreme_eigenvalues
+from stopwise._engines.filter_path import FilterPath, HeldOut
+from stopwise._engines.hessians import Hessians
+from stopwise._engines.lanczos import Lanczos, Ritz
 from stopwise._engines.model import Trajectory
-from stopwise._engines.path import HeldOut, Limit, Path
-from stopwise._engines.precision import EPSILON, Precision, check_semidefinite
+from stopwise._engines.path import Limit
+from stopwise._engines.precision import EPSILON, Precision
 from stopwise._engines.problem import Problem, Splits
 from stopwise._types import Array, Indices
 
@@ -39,7 +40,7 @@ class KrylovRun:
 
     def __init__(self, problem: Problem, splits: Splits) -> None:
         self._problem, self._splits = problem, splits
-        self._fits = np.array([problem.weights, *(fold.weights for fold in splits.folds)])
+        self._fits = splits.fits(problem.weights)
         self._n_targets = len(problem.targets)
         first_size = min(_FIRST_SIZE, problem.operator.n_rows + 2)
         self._require_memory(first_size)
@@ -69,7 +70,7 @@ class KrylovRun:
         """Return the largest eigenvalue of the full fit or any refit."""
         return self._top_of(self._fits)
 
-    def path(self, dynamics: Dynamics) -> Path:
+    def path(self, dynamics: Dynamics) -> FilterPath:
         """Return the path as far as the bases resolve it."""
         problem = self._problem
         count = len(self._hessians.weights)
@@ -104,7 +105,7 @@ class KrylovRun:
         if shortest.resolved < math.inf:
             # Directions that the bases have yet to find may be arbitrarily slow.
             settled = dynamics.settling_step(0)
-        return Path(
+        return FilterPath(
             dynamics,
             trajectory,
             held_out,
@@ -174,10 +175,7 @@ class KrylovRun:
         return _Replay(ritz, settled, accurate, Limit.rounding(self._problem))
 
     def _top_of(self, fits: Array) -> float:
-        dimension = self._problem.operator.n_coefs
-        extremes = extreme_eigenvalues(Hessians(self._problem, fits), len(fits), dimension)
-        check_semidefinite(extremes, np.abs(extremes).max() + self._centred_away.max())
-        return float(extremes.max(initial=0))
+        return Hessians(self._problem, fits).top(self._centred_away.max())
 
     def _of_fit(self, number: int) -> slice:
         """Return the rows of the block that belong to the full fit (0) or to a fold."""

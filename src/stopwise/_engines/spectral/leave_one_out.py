@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stopwise._engines.dynamics import SETTLING_TIME, Dynamics
-from stopwise._engines.path import HeldOut
+from stopwise._engines.filter_path import HeldOut
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.shifts import Complex, RidgeCombination
 from stopwise._engines.spectral.spectrum import Spectrum

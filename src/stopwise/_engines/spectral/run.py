@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.filter_path import FilterPath, HeldOut
 from stopwise._engines.model import Trajectory
-from stopwise._engines.path import HeldOut, Limit, Path
+from stopwise._engines.path import Limit
 from stopwise._engines.problem import Fold, Problem, Splits
 from stopwise._engines.sequence import SequenceModel
 from stopwise._engines.spectral.dual import KernelSide, WideSide
@@ -46,7 +47,7 @@ class SpectralRun:
         tops = [self.top, *(spectrum.top for spectrum, _ in self._refits)]
         return max(*tops, self._shortcut.exact_top() if self._shortcut else 0)
 
-    def path(self, dynamics: Dynamics) -> Path:
+    def path(self, dynamics: Dynamics) -> FilterPath:
         """Return the whole path."""
         problem, splits = self._problem, self._splits
         spectra = [self._full, *(spectrum for spectrum, _ in self._refits)]
@@ -72,7 +73,7 @@ class SpectralRun:
             every_row = np.arange(problem.operator.n_rows)
             change = self._full.prediction_change(problem, every_row, dynamics, last)
             held_out.append(HeldOut.of_training(problem, change))
-        return Path(
+        return FilterPath(
             dynamics,
             self.trajectory,
             held_out,

@@ -1,10 +1,12 @@
-"""The Hessians of several fits to the same rows, applied in one pass over the data."""
+"""The least-squares Hessians of several fits, applied in one pass over the data."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from stopwise._engines.lanczos import extreme_eigenvalues
+from stopwise._engines.precision import check_semidefinite
 from stopwise._engines.problem import Problem
 from stopwise._types import Array
 
@@ -50,3 +52,9 @@ class Hessians:
     def __call__(self, vectors: Array) -> Array:
         """Return the Hessians' products with `vectors`."""
         return self.gradients(self.predictions(vectors))
+
+    def top(self, centred_away: float) -> float:
+        """Return the largest eigenvalue of any, given the squared length of the mean rows."""
+        extremes = extreme_eigenvalues(self, len(self.weights), self.problem.operator.n_coefs)
+        check_semidefinite(extremes, np.abs(extremes).max() + centred_away)
+        return float(extremes.max(initial=0))

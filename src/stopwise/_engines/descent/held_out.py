@@ -1,0 +1,57 @@
+"""Collecting the predictions for held-out rows as the steps pass over them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._engines.path import Scored
+from stopwise._engines.problem import Problem, Splits
+from stopwise._operators.linear import Dense
+from stopwise._types import Array, Indices
+
+# About how many checkpoints a search leaves.
+_USUAL_CHECKPOINTS = 40
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Which fit predicts each scored row, in order of row."""
+
+    fits: Indices
+    rows: Indices
+    #: All rows, shifted, if they and the folds' coefficients take less room than the predictions.
+    X: Array | None
+
+    @classmethod
+    def of(cls, problem: Problem, splits: Splits) -> "Folds":
+        """List the rows that the folds hold out."""
+        sizes = [len(fold.test) for fold in splits.folds]
+        rows = np.concatenate([fold.test for fold in splits.folds])
+        order = np.argsort(rows, kind="stable")
+        operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
+        needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
+        X = (
+            operator.copy()
+            if isinstance(operator, Dense) and needed < n_vectors * len(rows)
+            else None
+        )
+        return cls(np.repeat(np.arange(1, len(sizes) + 1), sizes)[order], rows[order], X)
+
+    def scored(self, problem: Problem) -> Scored:
+        """Return the rows' weights and targets."""
+        weights = problem.weights[self.rows]
+        return Scored(self.rows, weights / weights.sum(), problem.targets[:, self.rows])
+
+    def collect(self, into: Array, block: slice, predictions: Array) -> None:
+        """Copy the held-out ones among all fits' predictions for a block of rows."""
+        own = slice(*np.searchsorted(self.rows, [block.start, block.stop]))
+        into[:, own] = predictions[self.fits[own], :, self.rows[own] - block.start].T
+
+    def predict(self, coefs: Array, offsets: Array) -> Array:
+        """Make the predictions afresh, from the kept rows and every fit's coefficients."""
+        assert self.X is not None
+        predictions = np.empty((coefs.shape[1], len(self.rows)))
+        for fit in range(1, len(coefs)):
+            own = np.flatnonzero(self.fits == fit)
+            predictions[:, own] = coefs[fit] @ self.X[self.rows[own]].T + offsets[fit, :, None]
+        return predictions

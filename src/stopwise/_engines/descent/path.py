@@ -1,0 +1,157 @@
+"""A path that was walked step by step, and is remembered at checkpoints."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stopwise._engines.descent.held_out import Folds
+from stopwise._engines.model import Blend, Model
+from stopwise._engines.path import Limit, Path, Scored
+from stopwise._operators.base import Features
+from stopwise._types import Array, Indices, Mask
+from stopwise.losses import Loss
+from stopwise.schedules import Schedule
+
+# The first two digits of the checkpoints: round, and at most a sixth apart.
+_LEADS = (11, 12, 13, 14, 15, 16, 18, 20, 22, 25, 28, 30, 35, 40, 45, 50, 55, 60, 70, 80, 90, 100)
+
+
+def next_checkpoint(step: int) -> int:
+    """Return the first regular checkpoint after `step`."""
+    if step < 10:
+        return step + 1
+    unit: int = 10 ** (len(str(step)) - 2)
+    return unit * next(lead for lead in _LEADS if lead * unit > step)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How a checkpoint did on the scored rows, for each curve."""
+
+    loss: Array
+    typical: Array  # the size of loss against which a change is large or small
+    is_unlearnt: Mask  # whether a column on a tiny scale would still lower the training loss
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One iterate of the full fit, and of the folds if they must predict again."""
+
+    step: int
+    time: float
+    coefs: Array  # (fits, outputs, coefs)
+    offsets: Array  # (fits, outputs)
+    predictions: Array | None  # (outputs, scored rows)
+    scores: Scores | None
+
+
+class _Coefficients(Model):
+    def __init__(self, features: Features, coef: Array, offset: Array) -> None:
+        self._features, self._coef, self._offset = features, coef, offset
+
+    @property
+    def features(self) -> Features:
+        return self._features
+
+    @property
+    def coef(self) -> Array:
+        return self._coef
+
+    @property
+    def offset(self) -> Array:
+        return self._offset
+
+
+@dataclass(frozen=True)
+class WalkedPath(Path):
+    """Answers at its checkpoints and, if descent has settled, at every step after them."""
+
+    loss: Loss
+    features: Features
+    targets: Array
+    kept: tuple[Checkpoint, ...]
+    settled: float
+    folds: Folds | None
+    _scored: Scored | None
+    _schedule: Schedule
+    _horizon: float
+    _limit: Limit
+
+    @property
+    def schedule(self) -> Schedule:
+        """The steps, in absolute rates."""
+        return self._schedule
+
+    @property
+    def horizon(self) -> float:
+        """The last step that the path answers for."""
+        return self._horizon
+
+    @property
+    def search_end(self) -> float:
+        """The last step that was taken."""
+        return float(self.kept[-1].step)
+
+    @property
+    def limit(self) -> Limit:
+        """What sets the horizon."""
+        return self._limit
+
+    @cached_property
+    def checkpoints(self) -> Array:
+        """The steps that were kept."""
+        return np.array([checkpoint.step for checkpoint in self.kept], dtype=np.float64)
+
+    @property
+    def scored(self) -> Scored | None:
+        """The rows that score the path, if any do."""
+        return self._scored
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Every checkpoint's scores, in arrays of (curves, checkpoints)."""
+        fields = zip(*(vars(checkpoint.scores).values() for checkpoint in self.kept), strict=True)
+        return Scores(*map(np.column_stack, fields))
+
+    def times(self, steps: Array) -> Array:
+        """Return the time that has elapsed at each of `steps`, with what momentum added."""
+        return np.array([checkpoint.time for checkpoint in self.kept])[self._index(steps)]
+
+    def model(self, blend: Blend) -> Model:
+        """Return the full fit's model."""
+        coef = self._mix(blend, lambda checkpoint: checkpoint.coefs[0])
+        offset = self._mix(blend, lambda checkpoint: checkpoint.offsets[0, :, None])
+        return _Coefficients(self.features, coef, offset[:, 0])
+
+    def losses(self, steps: Array) -> Array:
+        """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
+        return np.take_along_axis(self.scores.loss, self._index(steps), axis=1)
+
+    def predictions(self, blend: Blend) -> Array:
+        """Return the predictions for the scored rows, (outputs, scored rows)."""
+        if self.folds is None or self.folds.X is None:
+            return self._mix(blend, lambda checkpoint: np.asarray(checkpoint.predictions))
+        coefs = self._mix(blend, lambda checkpoint: checkpoint.coefs)
+        offsets = self._mix(blend, lambda checkpoint: checkpoint.offsets[..., None])
+        return self.folds.predict(coefs, offsets[..., 0])
+
+    def work(self, first: int, last: int) -> Array:
+        """Return, for each curve, the squared distance between two checkpoints over their time."""
+        start, end = self.kept[first], self.kept[last]
+        moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.scores.loss), -1)
+        return np.asarray(np.vecdot(moves, moves) / (end.time - start.time or math.inf))
+
+    def _index(self, steps: Array) -> Indices:
+        return np.searchsorted(self.checkpoints[:-1], steps)
+
+    def _mix(self, blend: Blend, part: Callable[[Checkpoint], Array]) -> Array:
+        """Return the blend of some (..., outputs, any) part of the checkpoints."""
+        indices = self._index(blend.steps)
+        total = np.zeros_like(part(self.kept[0]))
+        for index in np.unique(indices):
+            weights = np.sum(blend.weights * (indices == index), axis=1, keepdims=True)
+            total += weights * part(self.kept[index])
+        return total

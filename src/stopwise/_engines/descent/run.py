@@ -1,0 +1,174 @@
+"""Walking the full fit and every fold together, and keeping checkpoints."""
+
+import math
+import time
+from functools import partial
+
+import numpy as np
+
+from stopwise._engines.descent.held_out import Folds
+from stopwise._engines.descent.objectives import Objectives, Observer
+from stopwise._engines.descent.pace import pace_of
+from stopwise._engines.descent.path import Checkpoint, Scores, WalkedPath, next_checkpoint
+from stopwise._engines.descent.walker import Walker
+from stopwise._engines.path import Limit, Plan, Scored
+from stopwise._engines.problem import Problem, Splits
+from stopwise._operators.linear import LinearOperator
+from stopwise._types import Array, Mask
+
+# Steps: the fewest that show a curve's shape, and the most unless the user names a number.
+_FIRST_STEPS, _MOST_STEPS = 8, 10_000
+# The most for a rule that merely wishes for more, with momentum and without.
+_FAIR_STEPS = {True: 500, False: 5_000}
+# Steps are dear, so the rule looks again each time that the time has grown by this much.
+_STRIDE = 1.2
+# A column is faint below this share of the largest variance, and unlearnt while it explains
+# this share of the loss's slopes.
+_FAINT, _UNLEARNT = 1e-3, 1e-3
+_SECONDS_BETWEEN_REPORTS = 1.0
+
+
+class DescentRun:
+    """Takes real steps, for as long as the rule asks for more."""
+
+    def __init__(self, problem: Problem, splits: Splits, plan: Plan) -> None:
+        self._problem, self._validation, self._plan = problem, splits.validation, plan
+        fits, operator = splits.fits(problem.weights), problem.operator
+        self._kept: list[Checkpoint] = []
+        self._n_values = len(fits) * len(problem.targets) * 16 * operator.n_coefs
+        self._require_memory(len(fits) * len(problem.targets) * 2 * operator.n_rows)
+
+        self._folds = Folds.of(problem, splits) if splits.folds else None
+        self._scored = self._folds.scored(problem) if self._folds else None
+        if validation := splits.validation:
+            weights = validation.weights / validation.weights.sum()
+            self._scored = Scored(None, weights, validation.targets)
+        self._faint_scales = _faint_scales(problem) if self._scored else None
+
+        self._objectives = Objectives.of(problem, fits)
+        if operator.is_dual:
+            _ = self._objectives.top  # refuses an indefinite kernel
+        self._pace = pace_of(
+            plan, self._objectives, problem.ridge, splits.inflation(problem.weights)
+        )
+        self._stops = np.empty(0) if splits.stops is None else splits.stops
+        named = self._stops[np.isfinite(self._stops)].max(initial=0)
+        allowed = max(_MOST_STEPS, named) if plan.max_steps == math.inf else plan.max_steps
+        self._last_step = min(allowed, self._pace.end)
+
+        self._reported = time.monotonic()
+        predictions, observe = self._observer()
+        self._walker = Walker(
+            self._objectives, self._pace, observe, momentum=plan.momentum, ridge=problem.ridge
+        )
+        self._keep(predictions)
+        first = self._stops.max() if self._stops.size else _FIRST_STEPS
+        while self._walker.step < first and self._walk():
+            pass
+
+    def path(self) -> WalkedPath:
+        """Return the path as far as it has been walked."""
+        step, end = self._walker.step, self._pace.end
+        horizon = min(end, self._plan.max_steps) if self._is_settled else step
+        if horizon == end:
+            limit = Limit.SCHEDULE
+        else:
+            limit = Limit.STEP_LIMIT if horizon >= self._last_step else Limit.WALKED
+        return WalkedPath(
+            self._problem.loss,
+            self._problem.operator.features,
+            self._problem.targets,
+            tuple(self._kept),
+            step if self._is_settled else math.inf,
+            self._folds,
+            self._scored,
+            self._pace.schedule(is_endless=self._is_settled),
+            horizon,
+            limit,
+        )
+
+    def extend(self, factor: float, *, insist: bool) -> bool:
+        """Walk towards `factor` times as much time, and say whether there was a step to take."""
+        before = self._walker.step
+        if insist or before < _FAIR_STEPS[self._plan.momentum]:
+            goal = self._walker.time * min(factor, _STRIDE)
+            while self._walk() and self._walker.time < goal:
+                pass
+        return self._walker.step > before
+
+    def _walk(self) -> bool:
+        """Go on to the next checkpoint, if there is one."""
+        walker = self._walker
+        if self._is_settled or walker.step >= self._last_step:
+            return False
+        later_stop = self._stops[self._stops > walker.step].min(initial=math.inf)
+        goal = min(next_checkpoint(walker.step), later_stop, self._last_step)
+        while walker.step < goal - 1:
+            walker.advance(None)
+            self._report()
+        predictions, observe = self._observer()
+        walker.advance(observe)
+        self._keep(predictions)
+        self._report()
+        return True
+
+    def _observer(self) -> tuple[Array | None, Observer | None]:
+        """Return room for the folds' predictions, and what fills it during a step."""
+        if self._folds is None:
+            return None, None
+        predictions = np.empty((len(self._problem.targets), len(self._folds.rows)))
+        return predictions, partial(self._folds.collect, predictions)
+
+    def _keep(self, predictions: Array | None) -> None:
+        walker, objectives = self._walker, self._objectives
+        coefs, offsets = objectives.coefs(walker.points), objectives.offsets(walker.points)
+        if self._validation:
+            features = self._problem.operator.features
+            predictions = features.apply(coefs[0], self._validation.X) + offsets[0, :, None]
+        verdict = None if predictions is None else self._judge(predictions)
+        if self._folds and self._folds.X is not None:
+            predictions = None
+        else:
+            coefs, offsets = coefs[:1], offsets[:1]
+        self._require_memory(coefs.size + (0 if predictions is None else predictions.size))
+        self._kept.append(
+            Checkpoint(walker.step, walker.time, coefs.copy(), offsets, predictions, verdict)
+        )
+        self._is_settled = walker.is_settled
+
+    def _judge(self, predictions: Array) -> Scores:
+        assert self._scored is not None
+        loss, (_, weights, targets) = self._problem.loss, self._scored
+        scores = loss._score(targets, predictions)
+        is_unlearnt: Mask = np.zeros(len(scores), dtype=bool)
+        if self._faint_scales is not None:
+            gradient = self._objectives.coefs(self._walker.gradients)[0]
+            explained = np.max(gradient**2 * self._faint_scales, axis=1)
+            slopes = loss._gradient(targets, predictions.copy()) ** 2 @ weights
+            is_unlearnt |= (explained > _UNLEARNT * slopes).reshape(len(scores), -1).any(axis=1)
+        return Scores(scores @ weights, loss._typical(scores, weights), is_unlearnt)
+
+    def _report(self) -> None:
+        if (now := time.monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
+            self._reported, last = now, self._kept[-1]
+            score = "" if last.scores is None else f", held-out loss {last.scores.loss.mean():.5g}"
+            self._plan.report(f"step {self._walker.step:,}{score}")
+
+    def _require_memory(self, n_more_values: int) -> None:
+        self._n_values += n_more_values
+        self._problem.budget.require(
+            self._n_values,
+            f"Descent with {len(self._kept) + 1} checkpoint(s) of "
+            f"{len(self._problem.targets):,} output(s)",
+            "Use fewer folds, a validation set, or max_steps.",
+        )
+
+
+def _faint_scales(problem: Problem) -> Array | None:
+    """Return 1 / variance for the columns that descent is slow to learn, if any, and else 0."""
+    if not isinstance(problem.operator, LinearOperator):
+        return None
+    squares = problem.operator.mean_squares(problem.weights)
+    variances = squares - problem.operator.mean_row(problem.centring(problem.weights)) ** 2
+    is_faint = (variances > 1e-12 * squares) & (variances < _FAINT * variances.max())
+    return is_faint / np.where(is_faint, variances, 1) if is_faint.any() else None

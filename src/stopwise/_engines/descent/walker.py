@@ -1,0 +1,90 @@
+"""Plain and Nesterov steps, taken by all fits together."""
+
+import math
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+from stopwise._engines.descent.objectives import Objectives, Observer
+from stopwise._engines.descent.pace import Pace
+from stopwise._engines.precision import check_semidefinite
+from stopwise._types import Array
+
+# A gradient that has shrunk to this share of the first is rounding.
+_STILL = 1e-13
+
+
+class Walker:
+    """The current iterates, with their gradients.
+
+    With momentum, the iterate is the look-ahead point at which Nesterov's method takes its
+    gradient, so that the one pass over the data also gives its held-out predictions.
+    """
+
+    def __init__(
+        self,
+        objectives: Objectives,
+        pace: Pace,
+        observe: Observer | None,
+        *,
+        momentum: bool,
+        ridge: float,
+    ) -> None:
+        self._objectives, self._pace = objectives, pace
+        self._momentum, self._ridge = momentum, ridge
+        self.step = 0
+        self.points = self._landed = objectives.start
+        #: How far a constant force of 1 would have moved a point: plain steps' sum of rates.
+        self.time = self._landed_time = 0.0
+        self.gradients = objectives.gradients(self.points, observe)
+        self._first_squares = objectives.inner(self.gradients, self.gradients).max(axis=0)
+        self._curvature = float(objectives.first_curvatures.max())
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more steps would move nothing."""
+        squares = self._objectives.inner(self.gradients, self.gradients)
+        check_semidefinite(squares, np.abs(self._first_squares).max())
+        is_still = bool(np.all(squares <= _STILL**2 * self._first_squares))
+        return is_still or self.step >= self._pace.last_useful
+
+    def advance(self, observe: Observer | None) -> None:
+        """Take a step."""
+        self.step += 1
+        rate, is_flow = self._pace.step(self.step, self._curvature)
+        points = self._flow(rate) if is_flow else self.points - rate * self.gradients
+        time = self.time + rate
+        if self._momentum:
+            inertia = self._inertia(rate)
+            points, self._landed = points + inertia * (points - self._landed), points
+            time, self._landed_time = time + inertia * (time - self._landed_time), time
+        gradients = self._objectives.gradients(points, observe)
+        if self._momentum:
+            self._curvature = self._secant(points - self.points, gradients - self.gradients)
+        self.points, self.gradients, self.time = points, gradients, time
+
+    def _inertia(self, rate: float) -> float:
+        # A ridge makes the objective strongly convex, and more momentum than this only rings.
+        root = math.sqrt(min(rate * self._ridge, 1))
+        return min((self.step - 1) / (self.step + 2), (1 - root) / (1 + root))
+
+    def _secant(self, move: Array, change: Array) -> float:
+        """Return the largest curvature that a step has shown, by the `change` in the gradient.
+
+        By co-coercivity this ratio is at most the objective's smoothness. It favours the
+        steepest directions, and so reveals one as soon as it starts to oscillate.
+        """
+        squares, products = (self._objectives.inner(change, other) for other in (change, move))
+        is_clear = (squares > _STILL**2 * self._first_squares) & (products > 0)
+        return float(np.max(squares[is_clear] / products[is_clear], initial=0))
+
+    def _flow(self, duration: float) -> Array:
+        def velocity(_: float, state: Array) -> Array:
+            return -self._objectives.gradients(state.reshape(self.points.shape)).ravel()
+
+        # Coordinates are on several scales, and some stay at zero.
+        reach = np.abs(self.points) + np.abs(self.gradients) * min(duration, 1 / self._curvature)
+        tolerance = 1e-12 * (reach + reach.mean(axis=2, keepdims=True)).ravel() + 1e-300
+        span, state = (0, duration), self.points.ravel()
+        flow = solve_ivp(velocity, span, state, "DOP853", [duration], rtol=1e-11, atol=tolerance)
+        return np.asarray(flow.y).reshape(self.points.shape)

@@ -1,0 +1,216 @@
+"""The path of least squares, on which every iterate is a filter and none need be walked to."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.expansion import Expansion, apply
+from stopwise._engines.model import Blend, FilterModel, Trajectory
+from stopwise._engines.path import Limit, Path, Plan, Scored
+from stopwise._engines.problem import Problem, Splits, Validation
+from stopwise._engines.sequence import SequenceModel
+from stopwise._memory import blocks
+from stopwise._types import Array, Indices
+from stopwise.schedules import Schedule
+from stopwise.schedules._base import MAX_STEP
+
+# Factorising held-out rows is cheaper than scoring them when they are this many and this thin.
+_MANY_ROWS, _FEW_VECTORS = 10_000, 32
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The residuals of some rows at every step, usually under a fit that did not see them."""
+
+    rows: Indices | None  # None unless they are training rows that the fit left out
+    weights: Array  # (rows,)
+    start_residuals: Array  # (targets, rows)
+    change: Expansion  # of the predictions
+    targets: Array | None = None  # unless they are training rows
+
+    @classmethod
+    def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
+        """Describe training rows that were left out of a fit with the weights `fit`."""
+        return cls(rows, problem.weights[rows], problem.residuals(fit)[:, rows], change)
+
+    @classmethod
+    def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":
+        """Describe all the training rows under the full fit, which did see them."""
+        return cls(None, problem.weights, problem.residuals(problem.weights), change)
+
+    @classmethod
+    def of_validation(cls, validation: Validation, trajectory: Trajectory) -> "HeldOut":
+        """Describe the user's validation rows under the full fit."""
+        residuals = validation.targets - trajectory.start_predictions(validation.X)
+        change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
+        return cls(None, validation.weights, residuals, change, validation.targets)
+
+    @property
+    def condensed(self) -> "HeldOut":
+        """A stand-in with the same weighted sums of products, on few rows if that is cheaper."""
+        n_vectors = len(self.start_residuals) + math.prod(self.change.basis.shape[:-1])
+        is_worth_it = len(self.weights) >= _MANY_ROWS and n_vectors <= _FEW_VECTORS
+        return self._triangular if is_worth_it else self
+
+    @cached_property
+    def _triangular(self) -> "HeldOut":
+        basis = self.change.basis
+        vectors = [self.start_residuals, basis.reshape(-1, len(self.weights))]
+        triangle = np.asarray(np.linalg.qr((np.vstack(vectors) * np.sqrt(self.weights)).T, "r"))
+        residuals, images = np.split(triangle.T, [len(self.start_residuals)])
+        change = replace(self.change, basis=images.reshape(*basis.shape[:-1], len(triangle)))
+        return HeldOut(None, np.ones(len(triangle)), residuals, change)
+
+    def residuals(self, dynamics: Dynamics, steps: Array, targets: slice) -> Array:
+        """Return (targets, steps, rows) residuals at `steps` of (targets or 1, steps)."""
+        change = self.change.select(targets).at(dynamics, steps)
+        return np.subtract(self.start_residuals[targets, None, :], change, out=change)
+
+
+@dataclass(frozen=True)
+class FilterPath(Path):
+    """Every iterate up to `horizon`, with its held-out residuals."""
+
+    dynamics: Dynamics
+    trajectory: Trajectory
+    held_out: list[HeldOut]
+    targets: Array
+    settled: float
+    resolved: float  # the engine is accurate up to this step
+    resolution_limit: Limit
+    eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
+    sequence_model: SequenceModel | None = None
+
+    @property
+    def schedule(self) -> Schedule:
+        """The steps, in absolute rates."""
+        return self.dynamics.schedule
+
+    @property
+    def horizon(self) -> float:
+        """The last step that the path answers for."""
+        return min(self.resolved, self.dynamics.last_step)
+
+    @property
+    def search_end(self) -> float:
+        """The last step worth scoring."""
+        return min(self.horizon, self.settled, MAX_STEP)
+
+    @property
+    def limit(self) -> Limit:
+        """What sets the horizon."""
+        if self.horizon > MAX_STEP / 2:
+            return Limit.DECAY
+        if self.horizon == self.dynamics.end:
+            return Limit.SCHEDULE
+        return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
+
+    @property
+    def scored(self) -> Scored | None:
+        """The rows that score the path, if any do."""
+        if not self.held_out:
+            return None
+        weights = np.concatenate([part.weights for part in self.held_out])
+        weights /= weights.sum()
+        if (first := self.held_out[0]).rows is None:
+            return Scored(None, weights, self._targets_of(first))
+        rows = np.concatenate([part.rows for part in self.held_out])
+        return Scored(rows, weights, self.targets[:, rows])
+
+    def times(self, steps: Array) -> Array:
+        """Return the time that has elapsed at each of `steps`."""
+        return self.dynamics.times(steps)
+
+    def model(self, blend: Blend) -> FilterModel:
+        """Return the full fit's model."""
+        coordinates = blend.coordinates(self.trajectory.change, self.dynamics)
+        return FilterModel(self.trajectory, coordinates)
+
+    def losses(self, steps: Array) -> Array:
+        """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
+        totals = np.zeros((len(self.targets), steps.shape[1]))
+        for part in (whole.condensed for whole in self.held_out):
+            for targets, columns in self._batches(part, steps.shape[1]):
+                own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
+                residuals = part.residuals(self.dynamics, own_steps, targets)
+                totals[targets, columns] += np.square(residuals, out=residuals) @ part.weights
+        return totals / sum(part.weights.sum() for part in self.held_out)
+
+    def residual_gram(self, steps: Array, target: int) -> Array:
+        """Return the weighted inner products of one target's held-out residuals at `steps`."""
+        gram = np.zeros((len(steps), len(steps)))
+        for part in (whole.condensed for whole in self.held_out):
+            residuals = part.residuals(self.dynamics, steps[None], slice(target, target + 1))[0]
+            residuals *= np.sqrt(part.weights)
+            gram += residuals @ residuals.T
+        return gram
+
+    def predictions(self, blend: Blend) -> Array:
+        """Return the predictions for the scored rows, (targets, scored rows)."""
+
+        def of(part: HeldOut) -> Array:
+            change = apply(blend.coordinates(part.change, self.dynamics), part.change.basis)
+            return np.asarray(self._targets_of(part) - (part.start_residuals - change[:, 0]))
+
+        return np.hstack(list(map(of, self.held_out)))
+
+    def _targets_of(self, part: HeldOut) -> Array:
+        if part.targets is not None:
+            return part.targets
+        return self.targets if part.rows is None else self.targets[:, part.rows]
+
+    def _batches(self, part: HeldOut, n_steps: int) -> Iterator[tuple[slice, slice]]:
+        width = max(len(part.weights), part.change.nodes.shape[-1])
+        for columns in blocks(n_steps, width):
+            for targets in blocks(len(self.targets), width * (columns.stop - columns.start)):
+                yield targets, columns
+
+
+class Spectra(Protocol):
+    """An engine that learns the spectra of a problem's fits, which serve any schedule."""
+
+    #: The largest eigenvalue of the full fit's second moments.
+    top: float
+
+    def exact_top(self) -> float:
+        """Return the largest eigenvalue of the full fit or any refit."""
+
+    def path(self, dynamics: Dynamics) -> FilterPath:
+        """Return the path as far as it is known."""
+
+    def extend(self, factor: float, *, insist: bool) -> bool:
+        """Learn more of the spectra, as `Run.extend` describes."""
+
+
+class FilterRun:
+    """Such an engine, at work on one schedule."""
+
+    def __init__(
+        self,
+        engine: Callable[[Problem, Splits], Spectra],
+        problem: Problem,
+        splits: Splits,
+        plan: Plan,
+    ) -> None:
+        self._spectra = engine(problem, splits)
+        self._dynamics = Dynamics.plan(
+            plan.schedule,
+            ridge=problem.ridge,
+            max_steps=plan.max_steps,
+            top=self._spectra.top,
+            inflation=splits.inflation(problem.weights),
+            exact_top=self._spectra.exact_top,
+        )
+
+    def path(self) -> FilterPath:
+        """Return the path as far as it is known."""
+        return self._spectra.path(self._dynamics)
+
+    def extend(self, factor: float, *, insist: bool) -> bool:
+        """Work towards resolving `factor` times as much time, and say whether there was any."""
+        return self._spectra.extend(factor, insist=insist)

@@ -1,0 +1,73 @@
+"""Class labels: from the user's to the engines' signs, and from scores back again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from stopwise._checks import check_number
+from stopwise._types import Array, Indices
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The sorted labels. Two have one score, which favours the second; more have one each."""
+
+    labels: NDArray[Any]
+
+    @classmethod
+    def of(cls, y: NDArray[Any]) -> "Classes":
+        """Return the classes in y."""
+        if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
+            raise ValueError("y mixes text with other values. Give every row a label of one kind.")
+        check_classification_targets(y)
+        return cls(np.unique(y))
+
+    def signs(self, y: NDArray[Any]) -> Array:
+        """Return +1 for each row's class and -1 for the others, shaped as scores are."""
+        present, inverse = np.unique(y, return_inverse=True)
+        positions = {label: index for index, label in enumerate(self.labels.tolist())}
+        if unknown := [label for label in present.tolist() if label not in positions]:
+            raise ValueError(f"The class {unknown[0]!r} has no row in the training data.")
+        indices = np.array([positions[label] for label in present.tolist()])[inverse]
+        signs = np.where(indices[:, None] == np.arange(len(self.labels)), 1.0, -1.0)
+        return signs[:, 1] if len(self.labels) == 2 else signs
+
+    def positions(self, scores: NDArray[np.floating]) -> Indices:
+        """Return which class has the highest score."""
+        return np.asarray(_for_each_class(scores).argmax(axis=1))
+
+    def weights(self, class_weight: Any, indices: Indices, row_weights: Array) -> Array:
+        """Return the factor on each class's rows."""
+        totals = np.bincount(indices, row_weights, len(self.labels))
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        elif isinstance(class_weight, dict | None):
+            for label, weight in (class_weight or {}).items():
+                check_number(f"class_weight[{label!r}]", weight)
+            factors = compute_class_weight(class_weight, classes=self.labels, y=self.labels)
+        else:
+            raise ValueError(
+                f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
+            )
+        if len(present := self.labels[factors * totals > 0]) < 2:
+            found = f"only one class, {present.tolist()[0]!r}" if len(present) else "no class"
+            among = "" if len(self.labels) < 2 else " among the rows of positive weight"
+            raise ValueError(f"A classifier needs two classes or more, but y has {found}{among}.")
+        return np.asarray(factors)
+
+    def decide(self, scores: NDArray[np.floating]) -> NDArray[Any]:
+        """Return the label with the highest score."""
+        return np.asarray(self.labels[self.positions(scores)])
+
+    def log_probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Return the log probabilities that the logistic loss gives these scores."""
+        return np.asarray(log_softmax(_for_each_class(scores), axis=1))
+
+
+def _for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:
+    return scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores])

@@ -1,0 +1,205 @@
+"""The regressors."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from stopwise._checks import check_option
+from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.docstrings import with_shared_sections
+from stopwise._estimators.inputs import Sample, Schema
+from stopwise._estimators.kernel import KernelModel
+from stopwise._estimators.linear import LinearModel
+from stopwise._estimators.rules import Stop
+from stopwise.losses import Huber, Loss, Quantile, Squared
+from stopwise.losses._names import as_loss
+from stopwise.schedules import Schedule
+
+
+class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
+    """Numbers as targets."""
+
+    per_target: bool
+
+    def predict(self, X: ArrayLike) -> NDArray[np.floating]:
+        """Predict with the chosen model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to predict for.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        check_is_fitted(self)
+        return self._layout.predict(self._model, X)
+
+    def _schema(self) -> Schema:
+        return Schema(self._blank())
+
+    def _loss(self, sample: Sample) -> Loss:
+        if not isinstance(loss := as_loss(self.loss), Squared | Huber | Quantile):
+            raise ValueError(
+                f"loss={self.loss!r} is for classifiers. A regressor takes 'squared', "
+                "losses.Huber(threshold) or losses.Quantile(level)."
+            )
+        return loss._for_targets(sample.targets, sample.weights)
+
+    def _is_per_target(self) -> bool:
+        check_option("per_target", self.per_target, [True, False])
+        return self.per_target
+
+
+@with_shared_sections
+class StopRegressor(LinearModel, _Regressor):
+    """Linear regression regularised by stopping gradient descent early.
+
+    It takes the place of `RidgeCV`, with no grid to choose. Descent minimises the weighted mean
+    loss, by default half the squared error, plus ``ridge * |coef|**2 / 2``. As with ridge, put
+    the features on comparable scales first.
+
+    Parameters
+    ----------
+    {regressor_parameters}
+    {parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The model's coefficients.
+    {regressor_attributes}
+    {attributes}
+
+    See Also
+    --------
+    KernelStopRegressor : The same in a kernel's feature space.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from stopwise import StopRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = StopRegressor().fit(X, y)
+    >>> round(model.score(X, y), 1)
+    0.5
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: str | Loss = "squared",
+        per_target: bool = True,
+        stop: Stop = "auto",
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        schedule: Schedule | None = None,
+        momentum: bool | str = "auto",
+        average: bool | str = "auto",
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        max_steps: float | None = None,
+        engine: str = "auto",
+        memory_limit: float | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.loss = loss
+        self.per_target = per_target
+        self.stop = stop
+        self.cv = cv
+        self.scoring = scoring
+        self.schedule = schedule
+        self.momentum = momentum
+        self.average = average
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.max_steps = max_steps
+        self.engine = engine
+        self.memory_limit = memory_limit
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+@with_shared_sections
+class KernelStopRegressor(KernelModel, _Regressor):
+    """Kernel regression regularised by stopping gradient descent early.
+
+    It takes the place of `KernelRidge` in a grid search over ``alpha``. Unlike that, it fits
+    an intercept, by centring the kernel in feature space. The kernel matrix is held in
+    memory, at 8 bytes for each pair of training rows.
+
+    Parameters
+    ----------
+    {kernel_parameters}
+    {regressor_parameters}
+    {parameters}
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        Predictions are ``kernel(X, X_train) @ dual_coef_ + intercept_``.
+    gamma_ : float or None
+        The value of `gamma` that was used; None for a kernel that has none.
+    {regressor_attributes}
+    {attributes}
+
+    See Also
+    --------
+    StopRegressor : The same for linear models, at any number of rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from stopwise import KernelStopRegressor
+    >>> X, y = make_friedman1(600, noise=1.0, random_state=0)
+    >>> model = KernelStopRegressor().fit(X[:400], y[:400])
+    >>> round(model.score(X[400:], y[400:]), 1)
+    0.9
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        gamma: float | str = "scale",
+        kernel_params: Mapping[str, Any] | None = None,
+        loss: str | Loss = "squared",
+        per_target: bool = True,
+        stop: Stop = "auto",
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        schedule: Schedule | None = None,
+        momentum: bool | str = "auto",
+        average: bool | str = "auto",
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        max_steps: float | None = None,
+        engine: str = "auto",
+        memory_limit: float | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.kernel_params = kernel_params
+        self.loss = loss
+        self.per_target = per_target
+        self.stop = stop
+        self.cv = cv
+        self.scoring = scoring
+        self.schedule = schedule
+        self.momentum = momentum
+        self.average = average
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.max_steps = max_steps
+        self.engine = engine
+        self.memory_limit = memory_limit
+        self.random_state = random_state
+        self.verbose = verbose

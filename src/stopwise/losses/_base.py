@@ -1,0 +1,122 @@
+"""What every loss offers, in terms of the few things that each must define."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+
+from stopwise._component import Component
+from stopwise._types import Array
+
+# A slope of this share of the steepest is flat, but clear of the rounding in a sum over rows.
+_FLAT = 1e-12
+
+
+class Loss(Component, ABC):
+    """The common interface of the losses, for type annotations and ``isinstance``.
+
+    Losses print, pickle and clone as scikit-learn estimators do, so a grid search can set
+    ``loss__threshold``. Writing new subclasses is not supported.
+    """
+
+    #: What plots call the held-out curve, and the ``scoring`` that means the same, if any.
+    _title: ClassVar[str]
+    _scoring: ClassVar[str | None] = None
+    _gives_probabilities: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def lipschitz(self) -> float:
+        """L, the largest length of the gradient."""
+
+    @property
+    @abstractmethod
+    def smoothness(self) -> float:
+        """M₀, the largest curvature."""
+
+    def value(self, y: ArrayLike, predictions: ArrayLike) -> Array:
+        """Return the loss of each prediction.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,)
+            Targets. Two classes are 0 and 1, or -1 and 1; more are counted from 0.
+        predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+            What a regressor's ``predict`` or a classifier's ``decision_function`` gives.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._value(*self._arguments(y, predictions)).ravel()
+
+    def gradient(self, y: ArrayLike, predictions: ArrayLike) -> Array:
+        """Return the derivative of each loss with respect to its prediction.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,)
+            As for `value`.
+        predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+
+        Returns
+        -------
+        ndarray, shaped as `predictions`
+        """
+        gradients = self._gradient(*self._arguments(y, predictions))
+        return gradients.T if np.ndim(predictions) == 2 else gradients[0]
+
+    def _arguments(self, y: ArrayLike, predictions: ArrayLike) -> tuple[Array, Array]:
+        """Return copies of a user's arguments, shaped as the engine passes them."""
+        if np.ndim(y) > 1 or np.shape(y) != np.shape(predictions):
+            raise ValueError(
+                f"{self!r} takes a flat list of y, and one prediction for each; got shapes "
+                f"{np.shape(y)} for y and {np.shape(predictions)} for the predictions."
+            )
+        return np.array(y, np.float64, ndmin=2), np.array(predictions, np.float64, ndmin=2)
+
+    @abstractmethod
+    def _value(self, targets: Array, predictions: Array) -> Array:
+        """Return the losses of (..., outputs, rows) predictions; one a row if it couples them."""
+
+    @abstractmethod
+    def _gradient(self, targets: Array, predictions: Array) -> Array:
+        """Return the derivatives, overwriting `predictions` to make them."""
+
+    def _for_targets(self, targets: Array, weights: Array) -> Self:
+        """Return the loss with any setting that follows the data filled in."""
+        return self
+
+    def _n_curves(self, n_outputs: int) -> int:
+        """Return into how many independent problems the loss separates."""
+        return n_outputs
+
+    def _score(self, targets: Array, predictions: Array) -> Array:
+        """Return what held-out rows are judged by."""
+        return self._value(targets, predictions)
+
+    def _typical(self, scores: Array, weights: Array) -> Array:
+        """Return, for each curve, the size of score against which a change is large or small."""
+        return np.asarray(scores @ weights)
+
+    def _best_constant(self, targets: Array, weights: Array, offsets: Array | None) -> Array:
+        """Return what to add to each output's `offsets`, if any, for the least weighted loss."""
+        shifts = np.zeros_like(targets) if offsets is None else offsets
+        return np.array([self._root(*pair, weights) for pair in zip(targets, shifts, strict=True)])
+
+    def _root(self, targets: Array, offsets: Array, weights: Array) -> float:
+        def excess(constant: float, slope: float) -> float:
+            return float(self._gradient(targets, offsets + constant) @ weights - slope)
+
+        def crossing(slope: float) -> float:
+            if excess(low, slope) >= 0 or excess(high, slope) <= 0:
+                return low if excess(low, slope) >= 0 else high
+            return float(brentq(excess, low, high, (slope,), xtol=1e-14 * bend, maxiter=1000))
+
+        bend, gaps = self.lipschitz / self.smoothness, (targets - offsets)[weights > 0]
+        low, high = float(gaps.min() - 4 * bend), float(gaps.max() + 4 * bend)
+        # The minimum can be an interval, as a median's is. Take its middle, not rounding's choice.
+        flat = _FLAT * min(self.lipschitz, self.smoothness * float(np.ptp(gaps)) or np.inf)
+        return (crossing(-flat) + crossing(flat)) / 2

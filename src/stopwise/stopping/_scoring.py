@@ -1,0 +1,60 @@
+"""Stopping where the user's own score of the held-out rows is best."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stopwise._engines.model import Blend
+from stopwise._engines.path import Path, Scored
+from stopwise._engines.problem import Splits
+from stopwise._search import TIE
+from stopwise._types import Array
+from stopwise.stopping._least import MARGIN, pooled
+from stopwise.stopping._rule import Choice, Request, Rule
+
+
+@dataclass(frozen=True)
+class BestScore:
+    """Scores the steps that a rule on the loss considers, and takes the best.
+
+    A score may be jagged and of any scale, so the loss still decides how much path is enough.
+    """
+
+    by_loss: Rule[Any]
+    #: Maps the scored rows' predictions to a score for each curve. Higher is better.
+    score: Callable[[Scored, Array], Array]
+    per_target: bool
+    _known: dict[float, Array] = field(default_factory=dict)
+
+    @property
+    def splits(self) -> Splits:
+        """What the rule reads."""
+        return self.by_loss.splits
+
+    def choose(self, path: Path) -> Choice:
+        """Return the best steps so far, and ask for more path if better ones may follow."""
+        choice, scored = self.by_loss.choose(path), path.scored
+        assert scored is not None
+        for step in set(choice.steps) - set(self._known):
+            self._known[step] = self.score(scored, path.predictions(Blend.single(np.array([step]))))
+        negated = -np.column_stack([self._known[step] for step in choice.steps])
+        losses = np.nan_to_num(
+            pooled(negated, per_target=self.per_target), nan=np.inf, posinf=np.inf
+        )
+        lowest = losses.min(axis=1, keepdims=True)
+        if not np.isfinite(lowest).all():
+            raise ValueError(
+                "scoring gives no finite score at any step. Check that it suits these targets, "
+                "and that the held-out rows include every class that it needs."
+            )
+        stop = choice.steps[np.argmax(losses <= lowest + TIE * np.abs(lowest), axis=1)]
+        request = choice.request
+        if request is None and MARGIN * path.time(stop.max()) > path.time(path.search_end):
+            request = Request(MARGIN, insists=False)
+        return Choice(stop, choice.steps, request, choice.shortfall, negated)
+
+    def blend(self, path: Path, choice: Choice) -> Blend:
+        """Return the iterate itself."""
+        return Blend.single(choice.stop)

@@ -1,0 +1,212 @@
+"""The stability of gradient descent on a convex, Lipschitz, smooth loss, and what follows."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._checks import as_steps, check_count, check_number
+from stopwise._types import Array
+from stopwise.losses import Loss
+from stopwise.losses._names import as_loss
+
+# A rate that was computed as a limit must not exceed it by rounding.
+_ROUNDING = 1 + 1e-9
+
+
+@dataclass(frozen=True, init=False)
+class Stability:
+    """The bounds of Ciliberto's lecture *Early Stopping* (2018), with their constants.
+
+    They are for T plain steps of size η on the mean loss of n independent rows, from zero, with
+    no intercept and no ridge, when neither η, T nor the kernel was chosen by looking at the rows.
+
+    Parameters
+    ----------
+    loss : Loss or str
+        Its constants are L and M₀. The squared loss has no L, and is refused.
+    n_samples : int
+        The number of training rows, n.
+    kernel_bound : float, default=1.0
+        κ, such that K(x, x) ≤ κ² for every possible row. For a linear model it is the
+        largest possible length of a row; for RBF, Laplacian and Matérn kernels it is 1.
+    rate : float, optional
+        η, at most 2 / M. By default it is 1 / M.
+
+    Attributes
+    ----------
+    lipschitz : float
+        Lκ, the loss's Lipschitz constant as a function of the model.
+    smoothness : float
+        M = M₀κ², likewise.
+    rate : float
+
+    Examples
+    --------
+    >>> from stopwise.theory import Stability
+    >>> bounds = Stability("logistic", n_samples=10_000)
+    >>> float(bounds.uniform_stability(25))
+    0.02
+    >>> bounds.optimal_stop(norm_bound=8.0)
+    100
+    """
+
+    loss: Loss
+    _: KW_ONLY
+    n_samples: int
+    kernel_bound: float
+    rate: float
+
+    def __init__(
+        self,
+        loss: Loss | str,
+        *,
+        n_samples: int,
+        kernel_bound: float = 1.0,
+        rate: float | None = None,
+    ) -> None:
+        loss = as_loss(loss)
+        if loss.lipschitz == math.inf:
+            raise ValueError(
+                f"The stability bounds need a Lipschitz loss, and {loss!r} is not one. "
+                "Use losses.Huber, or theory.Risk for the exact risk of least squares."
+            )
+        check_count("n_samples", n_samples)
+        check_number("kernel_bound", kernel_bound, above=0)
+        vars(self).update(loss=loss, n_samples=int(n_samples), kernel_bound=float(kernel_bound))
+        if rate is not None:
+            check_number("rate", rate, above=0)
+        vars(self).update(rate=1 / self.smoothness if rate is None else float(rate))
+        self._require_rate("Stability", 2)
+
+    @property
+    def lipschitz(self) -> float:
+        """Lκ."""
+        return self.loss.lipschitz * self.kernel_bound
+
+    @property
+    def smoothness(self) -> float:
+        """M₀κ²."""
+        return self.loss.smoothness * self.kernel_bound**2
+
+    def iterate_norm(self, steps: ArrayLike) -> Array:
+        """Return TηLκ, a bound on the norm of the model.
+
+        Parameters
+        ----------
+        steps : int or array-like of them
+
+        Returns
+        -------
+        float or ndarray, shaped as `steps`
+        """
+        return self._times(steps) * self.lipschitz
+
+    def iterate_distance(self, steps: ArrayLike) -> Array:
+        """Return 2TηLκ / n, a bound on how far replacing one row can move the model, in norm.
+
+        Parameters
+        ----------
+        steps : int or array-like of them
+
+        Returns
+        -------
+        float or ndarray, shaped as `steps`
+        """
+        return 2 * self.iterate_norm(steps) / self.n_samples
+
+    def uniform_stability(self, steps: ArrayLike) -> Array:
+        """Return 2TηL²κ² / n, a bound on how far replacing one row can move the loss anywhere.
+
+        It also bounds the expected gap between the test loss and the training loss.
+
+        Parameters
+        ----------
+        steps : int or array-like of them
+
+        Returns
+        -------
+        float or ndarray, shaped as `steps`
+        """
+        return self.lipschitz * self.iterate_distance(steps)
+
+    def excess_risk(self, steps: ArrayLike, norm_bound: float) -> Array:
+        """Return 2TηL²κ² / n + B² / (2Tη), a bound on the expected excess risk. η ≤ 1 / M.
+
+        Parameters
+        ----------
+        steps : int or array-like of them
+        norm_bound : float
+            B. The excess is over the risk of any model whose norm is at most this.
+
+        Returns
+        -------
+        float or ndarray, shaped as `steps`
+        """
+        self._require_rate("The bound on the excess risk", 1)
+        return self._excess_risk(self._times(steps), norm_bound)
+
+    def optimal_stop(self, norm_bound: float) -> int:
+        """Return the step, near B√n / (2ηLκ), at which `excess_risk` is least.
+
+        It minimises the bound, which is 2LκB / √n there, and need not minimise the risk.
+
+        Parameters
+        ----------
+        norm_bound : float
+
+        Returns
+        -------
+        int
+        """
+        below = max(math.floor(1 / (self.optimal_ridge(norm_bound) * self.rate)), 1)
+        return below + int(np.argmin(self.excess_risk([below, below + 1], norm_bound)))
+
+    def tikhonov_excess_risk(self, ridge: ArrayLike, norm_bound: float) -> Array:
+        """Return 2L²κ² / (nλ) + λB² / 2, the bound for the minimiser of loss + λ‖f‖² / 2.
+
+        It is `excess_risk` with λ in the place of 1 / (Tη).
+
+        Parameters
+        ----------
+        ridge : float or array-like
+            λ.
+        norm_bound : float
+
+        Returns
+        -------
+        float or ndarray, shaped as `ridge`
+        """
+        for penalty in np.ravel(ridge).tolist():
+            check_number("ridge", penalty, above=0)
+        return self._excess_risk(1 / np.asarray(ridge, dtype=np.float64), norm_bound)
+
+    def optimal_ridge(self, norm_bound: float) -> float:
+        """Return 2Lκ / (B√n), the λ at which `tikhonov_excess_risk` is least.
+
+        Parameters
+        ----------
+        norm_bound : float
+
+        Returns
+        -------
+        float
+        """
+        check_number("norm_bound", norm_bound, above=0)
+        return 2 * self.lipschitz / (norm_bound * math.sqrt(self.n_samples))
+
+    def _times(self, steps: ArrayLike) -> Array:
+        return self.rate * as_steps(steps, "steps")
+
+    def _excess_risk(self, times: Array, norm_bound: float) -> Array:
+        check_number("norm_bound", norm_bound, above=0)
+        with np.errstate(divide="ignore"):
+            return 2 * self.lipschitz**2 * times / self.n_samples + norm_bound**2 / (2 * times)
+
+    def _require_rate(self, result: str, multiple: int) -> None:
+        if self.rate * self.smoothness > multiple * _ROUNDING:
+            raise ValueError(
+                f"{result} needs rates of at most {multiple} / (M₀κ²), which is "
+                f"{multiple / self.smoothness:.7g}; got {self.rate:.7g}."
+            )
