@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ _WORTH_THREADS = 2_000_000
 ELEMENTWISE = 20
 # BLAS's thread limit belongs to the process, so only one caller at a time may lower it.
 _in_use = threading.Lock()
+_holder = threading.local()
 
 
 @cache
@@ -33,6 +35,8 @@ def _pool(process: int, workers: int) -> ThreadPoolExecutor:
 
 def n_threads() -> int:
     """Return the threads that BLAS may use, so that the user's limits on it bind us too."""
+    if held := getattr(_holder, "n_threads", 0):
+        return int(held)
     return int(min((pool.num_threads for pool in _blas().lib_controllers), default=1))
 
 
@@ -42,14 +46,30 @@ def shares(length: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
+@contextmanager
+def blas_held() -> Iterator[bool]:
+    """Keep BLAS to one thread and leave its others to `thread_map`. Yield whether that was done.
+
+    BLAS's threads spin for a while after each product, so a loop that alternates between theirs
+    and ours runs faster on ours alone.
+    """
+    if (is_held := bool(getattr(_holder, "n_threads", 0))) or not _in_use.acquire(blocking=False):
+        yield is_held
+        return
+    try:
+        _holder.n_threads = n_threads()
+        with _blas().limit(limits=1):
+            yield True
+    finally:
+        _holder.n_threads = 0
+        _in_use.release()
+
+
 def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
     """Map `task` over `items` in order, in threads if `work` operations in all justify them."""
     items = list(items)
-    workers = n_threads() if work >= _WORTH_THREADS and len(items) > 1 else 1
-    if workers < 2 or not _in_use.acquire(blocking=False):
-        return [task(item) for item in items]
-    try:
-        with _blas().limit(limits=1):
-            return list(_pool(os.getpid(), workers).map(task, items))
-    finally:
-        _in_use.release()
+    if work >= _WORTH_THREADS and len(items) > 1 and (workers := n_threads()) > 1:
+        with blas_held() as is_held:
+            if is_held:
+                return list(_pool(os.getpid(), workers).map(task, items))
+    return [task(item) for item in items]

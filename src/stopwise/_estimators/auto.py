@@ -56,6 +56,7 @@ _KRYLOV = Method("krylov", "cv", folds=5)
 # Each fold adds a vector to every pass over a kernel matrix, and those passes are the whole cost.
 _THRIFTY_KRYLOV = Method("krylov", "cv", folds=3)
 _DESCENT = Method("descent", "cv", folds=5)
+# Each fold adds as much to every step as the full fit does.
 _THRIFTY_DESCENT = Method("descent", "cv", folds=3)
 
 # The first line that applies decides.
@@ -94,8 +95,8 @@ def choose_method(
                 f"With {needs_steps or f'{engine=}'}, use stop='cv' or a validation set"
                 f"{'; cv=LeaveOneOut() refits for every row' if rule == 'loo' else ''}."
             )
-        is_large_kernel = shape.kind == "kernel" and shape.rows > 5_000
-        default = _THRIFTY_DESCENT if is_large_kernel else _DESCENT
+        is_large = shape.rows > (5_000 if shape.kind == "kernel" else 10_000)
+        default = _THRIFTY_DESCENT if is_large else _DESCENT
         return default if rule == "auto" else default._replace(rule=rule)
 
     default = next(method for applies, method in _TABLE if applies(shape))

@@ -65,9 +65,8 @@ class HeldOutCurveDisplay(Display):
             )
         score_name = _SCORES.get(model.rule_, f"held-out {model.loss_._title}")
         if model.scoring not in (None, model.loss_._scoring):
-            score_name = (
-                f"minus held-out {model.scoring if isinstance(model.scoring, str) else 'score'}"
-            )
+            name_of_score = model.scoring if isinstance(model.scoring, str) else "score"
+            score_name = f"minus the held-out {name_of_score}"
         return cls(
             steps=path.steps, losses=path.losses, stop=model.stop_, score_name=score_name, name=name
         ).plot(ax)

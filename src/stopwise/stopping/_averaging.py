@@ -5,7 +5,7 @@ it beats every single iterate.
 """
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+from scipy.optimize import LinearConstraint, minimize, nnls
 
 from stopwise._engines.descent import WalkedPath
 from stopwise._engines.filter_path import FilterPath
@@ -19,6 +19,7 @@ _REACH = 10.0
 # Each candidate costs a pass over the held-out predictions whenever a loss other than the squared
 # one is evaluated, so only those at these multiples of the best time take part there.
 _MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, _REACH])
+_LEAST_EXCESS = 1e-3
 
 
 def best_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
@@ -43,14 +44,15 @@ def best_walked_average(path: WalkedPath, stop: Array) -> Blend:
         outputs = slice(index, index + 1) if len(stop) > 1 else slice(None)
         nearest = np.searchsorted(times, _MULTIPLES * times[best], side="right") - 1
         others = np.setdiff1d(nearest, best)
-        chosen = np.append(best, others)
-        predictions = np.stack(
-            [path.predictions(Blend.single(steps[[c]]))[outputs] for c in chosen]
-        )
-        scale = path.scores.typical[outputs, best].sum()
-        weights[index, chosen] = _least_loss(
-            path.loss, targets[outputs], predictions, row_weights / (scale or 1)
-        )
+        if others.size:
+            own, *rest = (path.predictions(Blend.single(steps[[k]]))[outputs] for k in [best, *others])
+            scale = path.scores.typical[outputs, best].sum() or 1
+            losses = path.scores.loss[outputs].sum(axis=0)
+            excess = (losses[others] - losses[best]) / scale
+            weights[index, others] = _shares(
+                path.loss, targets[outputs], row_weights / scale, own, np.array(rest) - own, excess
+            )
+        weights[index, best] = max(1 - weights[index].sum(), 0)
     return _blend(steps, weights)
 
 
@@ -59,24 +61,33 @@ def _blend(steps: Array, weights: Array) -> Blend:
     return Blend(steps[None, is_used], weights[:, is_used])
 
 
-def _least_loss(loss: Loss, targets: Array, predictions: Array, row_weights: Array) -> Array:
-    """Return the weights of the average with the least loss. The best single entry is first."""
-    first = np.eye(1, len(predictions)).ravel()
-    changes = (predictions - predictions[0]).reshape(len(predictions), -1)
-    baseline = loss._value(targets, predictions[0])
+def _shares(
+    loss: Loss, targets: Array, row_weights: Array, best: Array, changes: Array, excess: Array
+) -> Array:
+    """Return the share of each of `changes` to add to the `best` predictions, at most one in all.
 
-    def gain(weights: Array) -> tuple[float, Array]:
-        average = predictions[0] + (weights @ changes).reshape(targets.shape)
+    The whole of each would add its `excess` to the loss. In units of that, all are about equally
+    curved, and the search is short and does not magnify rounding.
+    """
+    units = 1 / np.sqrt(np.maximum(excess, _LEAST_EXCESS))
+    changes, baseline = changes.reshape(len(units), -1), loss._value(targets, best)
+
+    def objective(amounts: Array) -> tuple[float, Array]:
+        average = best + ((amounts * units) @ changes).reshape(best.shape)
         value = np.sum((loss._value(targets, average) - baseline) @ row_weights)
-        return value, changes @ (loss._gradient(targets, average) * row_weights).ravel()
+        return value, units * (changes @ (loss._gradient(targets, average) * row_weights).ravel())
 
-    sum_to_one = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
-    bounds = [(0, None)] * len(first)
     result = minimize(
-        gain, first, jac=True, method="SLSQP", bounds=bounds, constraints=sum_to_one, tol=1e-6
+        objective,
+        np.zeros(len(units)),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, None)] * len(units),
+        constraints=LinearConstraint(units, ub=1),
+        tol=1e-6,
     )
-    weights = np.where(result.x > 1e-9, result.x, 0)
-    return np.asarray(weights / weights.sum()) if result.fun < 0 else first
+    shares = np.where((result.x > 1e-12) & (result.fun < 0), result.x * units, 0)
+    return np.asarray(shares / max(shares.sum(), 1))
 
 
 def _simplex_minimum(gram: Array, best: int) -> Array:

@@ -13,9 +13,11 @@ from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
 from stopwise.stopping._rule import Choice, Request
 
 # A change is too small to walk on for if it is this share of the loss, or this of step 0's...
-_SMALL, _NEGLIGIBLE = 2e-3, 1e-6
+_SMALL, _NEGLIGIBLE = 3e-3, 1e-6
 # ...unless it is this share of all that has been gained, as it is when the rates are tiny.
 _MUCH = 0.1
+# After a clear rise, a minimum is believed at this many times its time.
+_SHORT_MARGIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,15 @@ class LeastHeldOutLoss:
         fall = losses[:, : recent + 1].min(axis=1) - lowest
         is_falling = fall > np.clip(_MUCH * (losses[:, 0] - lowest), TIE * scale, small)
         rise = last - lowest
-        has_turned = (best <= recent) & (rise >= CLEAR_RISE * scale)
-        has_turned &= last - losses[:, recent] > RECENT * rise
+        late_rise = last - losses[np.arange(len(losses)), np.maximum(best, recent)]
+        has_turned = (rise >= CLEAR_RISE * scale) & (late_rise > RECENT * rise)
+        has_turned &= (_SHORT_MARGIN * times[best] <= times[-1]) & path.has_descended(best)
         # On a plateau, a direction that is still being learnt carries the iterate ever further.
         quickening = path.work(recent, -1) - path.work(earlier, recent)
         is_level = np.ptp(losses[:, recent:], axis=1) <= small
         is_level &= pooled(quickening, per_target=self.per_target) <= 0
 
-        is_unlearnt = (unlearnt[:, -1] > 0) & ~has_turned
+        is_falling, is_unlearnt = is_falling & ~has_turned, (unlearnt[:, -1] > 0) & ~has_turned
         request = shortfall = None
         if np.any(is_falling | is_unlearnt):
             request = Request(MARGIN, insists=True)

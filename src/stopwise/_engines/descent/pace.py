@@ -16,10 +16,10 @@ from stopwise.schedules._base import MAX_STEP
 # Nesterov's steps diverge once the rate times the curvature passes this, and plain ones at 2.
 _NESTEROV_LIMIT = 4 / 3
 # That product for the adaptive rates: at first, when a weak signal is soon overshot, and later.
-_FIRST, _SAFE = 0.25, 0.75
+_FIRST, _SAFE = 0.5, 0.9
 # They climb a ladder, one rung a step, so that rounding in the curvature cannot change them.
-_RUNG = 2**0.25
-_HIGHEST_RUNG = 4 * 53
+_RUNG = math.sqrt(2)
+_HIGHEST_RUNG = 2 * 53
 _LOOKAHEAD = 1024
 
 

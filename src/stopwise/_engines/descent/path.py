@@ -73,6 +73,7 @@ class WalkedPath(Path):
     features: Features
     targets: Array
     kept: tuple[Checkpoint, ...]
+    slope: Array  # (outputs, coefs): of the training objective, at the last checkpoint
     settled: float
     folds: Folds | None
     _scored: Scored | None
@@ -143,6 +144,15 @@ class WalkedPath(Path):
         start, end = self.kept[first], self.kept[last]
         moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.scores.loss), -1)
         return np.asarray(np.vecdot(moves, moves) / (end.time - start.time or math.inf))
+
+    def has_descended(self, since: Indices) -> Mask:
+        """Say whether the training objective is lower than at each curve's checkpoint `since`.
+
+        It is convex, so it is lower if it still slopes down along the way from there. It is not
+        while momentum overshoots.
+        """
+        moves = self.kept[-1].coefs[0] - self.model(Blend.single(self.checkpoints[since])).coef
+        return np.asarray(np.vecdot(moves, self.slope).reshape(len(since), -1).sum(axis=1) <= 0)
 
     def _index(self, steps: Array) -> Indices:
         return np.searchsorted(self.checkpoints[:-1], steps)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from stopwise._engines.descent.walker import Walker
 from stopwise._engines.path import Limit, Plan, Scored
 from stopwise._engines.problem import Problem, Splits
 from stopwise._operators.linear import LinearOperator
+from stopwise._threads import blas_held
 from stopwise._types import Array, Mask
 
 # Steps: the fewest that show a curve's shape, and the most unless the user names a number.
@@ -79,6 +81,7 @@ class DescentRun:
             self._problem.operator.features,
             self._problem.targets,
             tuple(self._kept),
+            self._objectives.paired(self._walker.gradients)[0].copy(),
             step if self._is_settled else math.inf,
             self._folds,
             self._scored,
@@ -103,12 +106,14 @@ class DescentRun:
             return False
         later_stop = self._stops[self._stops > walker.step].min(initial=math.inf)
         goal = min(next_checkpoint(walker.step), later_stop, self._last_step)
-        while walker.step < goal - 1:
-            walker.advance(None)
-            self._report()
-        predictions, observe = self._observer()
-        walker.advance(observe)
-        self._keep(predictions)
+        # A kernel's product is one large call, which BLAS spreads over the cores itself.
+        with nullcontext() if self._problem.operator.is_dual else blas_held():
+            while walker.step < goal - 1:
+                walker.advance(None)
+                self._report()
+            predictions, observe = self._observer()
+            walker.advance(observe)
+            self._keep(predictions)
         self._report()
         return True
 

@@ -12,6 +12,8 @@ from stopwise._types import Array
 
 # A gradient that has shrunk to this share of the first is rounding.
 _STILL = 1e-13
+# A change of slope is clear of rounding if it is this share of the slope.
+_CLEAR = 1e-6
 
 
 class Walker:
@@ -74,8 +76,10 @@ class Walker:
         By co-coercivity this ratio is at most the objective's smoothness. It favours the
         steepest directions, and so reveals one as soon as it starts to oscillate.
         """
-        squares, products = (self._objectives.inner(change, other) for other in (change, move))
-        is_clear = (squares > _STILL**2 * self._first_squares) & (products > 0)
+        inner = self._objectives.inner
+        squares, products = inner(change, change), inner(change, move)
+        rounding = _CLEAR * np.abs(inner(self.gradients, move))
+        is_clear = (squares > _STILL**2 * self._first_squares) & (products > rounding)
         return float(np.max(squares[is_clear] / products[is_clear], initial=0))
 
     def _flow(self, duration: float) -> Array:
