@@ -4,6 +4,13 @@ import math
 
 import numpy as np
 
+from stopwise import (
+    KernelStopClassifier,
+    KernelStopRegressor,
+    StopClassifier,
+    StopRegressor,
+    losses,
+)
 from stopwise import schedules as s
 
 
@@ -87,3 +94,56 @@ def assert_close(actual, expected, tolerance):
     assert np.shape(actual) == np.shape(expected)
     scale = np.nanmax(np.abs(expected))
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def slopes_of(loss, y, scores):
+    """Return a loss's derivatives from its textbook formula. Classes are counted from 0."""
+    name = type(loss).__name__
+    if name == "Multinomial":
+        return np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True) - np.eye(len(scores.T))[y]
+    if name == "Logistic":
+        return 1 / (1 + np.exp(-scores)) - y
+    if name == "SmoothHinge":
+        signs = 2 * (y if scores.ndim == 1 else np.eye(len(scores.T))[y]) - 1
+        margins = signs * scores
+        return signs * np.select([margins > 1, margins > 0], [0, margins - 1], -1)
+    errors = scores - y
+    if name == "Huber":
+        return np.where(np.abs(errors) < loss.threshold, errors, loss.threshold * np.sign(errors))
+    if name == "Quantile":
+        return np.interp(errors, [-loss.smoothing, loss.smoothing], [0, 1]) - loss.level
+    return errors
+
+
+def walk(X, y, loss, rates, start, weights=None, ridge=0.0, momentum=False):
+    """Take plain or Nesterov steps on any loss, with no intercept, from (features[, outputs])."""
+    weights = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
+    coef = landed = start
+    for k, rate in enumerate(rates, start=1):
+        stepped = coef - rate * ((X.T * weights) @ slopes_of(loss, y, X @ coef) + ridge * coef)
+        coef, landed = stepped + momentum * (k - 1) / (k + 2) * (stepped - landed), stepped
+    return coef
+
+
+def make_task(loss, shape="tall", seed=0):
+    """Return X, y, uneven weights, and the linear and kernel estimators that take this loss."""
+    X, y, weights = make_data(shape, seed, n_targets=3)
+    y = y - y.mean(axis=0)
+    if isinstance(loss, losses.Multinomial | losses.Logistic | losses.SmoothHinge):
+        y = 1 * (y[:, 0] > 0) if isinstance(loss, losses.Logistic) else y.argmax(axis=1)
+        return X, y, weights, StopClassifier, KernelStopClassifier
+    return X, y[:, :2], weights, StopRegressor, KernelStopRegressor
+
+
+def outputs(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+EVERY_LOSS = [
+    losses.Squared(),
+    losses.Huber(0.4),
+    losses.Quantile(0.8, smoothing=0.3),
+    losses.Logistic(),
+    losses.Multinomial(),
+    losses.SmoothHinge(),
+]

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stopwise import KernelStopRegressor, StopRegressor
+from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier, StopRegressor
+from stopwise.losses import Huber
 from stopwise.schedules import Constant
 from tests.oracles import assert_close, make_data
 
@@ -29,6 +30,11 @@ estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegr
         StopRegressor(engine="krylov"),
         KernelStopRegressor(),
         KernelStopRegressor(engine="krylov"),
+        StopRegressor(loss=Huber(1.0)),
+        StopClassifier(),
+        StopClassifier(loss="squared"),
+        KernelStopClassifier(),
+        KernelStopClassifier(loss="smooth_hinge"),
     ]
 )
 def test_estimator_checks(estimator, check):
@@ -46,7 +52,7 @@ def test_a_grid_search_reaches_the_schedule_inside_a_pipeline():
 
 @estimators
 @pytest.mark.parametrize("shape", ["tall", "wide"])
-@pytest.mark.parametrize("params", [{}, {"cv": 3}, {"engine": "krylov"}])
+@pytest.mark.parametrize("params", [{}, {"cv": 3}, {"engine": "krylov"}, {"loss": Huber(1.0)}])
 def test_a_fit_owns_its_data_and_survives_pickling(estimator, shape, params):
     X, y, weights = make_data(shape)
     X -= X.mean(axis=0)
@@ -59,7 +65,7 @@ def test_a_fit_owns_its_data_and_survives_pickling(estimator, shape, params):
     gc.collect()
     assert reference() is None
     assert_allclose(model.predict(new), before.predict(new))
-    assert_allclose(model.path_.held_out(9), before.path_.held_out(9))
+    assert_allclose(model.path_.held_out(8), before.path_.held_out(8))
     assert_allclose(model.path_.losses, before.path_.losses)
 
 

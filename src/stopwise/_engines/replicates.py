@@ -14,7 +14,7 @@ _MOST_REPLICATES = 16
 _REPLICATE_GAP, _COPY_GAP = 5.0, 30.0
 
 
-def warn_if_replicated(problem: Problem) -> None:
+def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
     """Warn if most rows have a near-duplicate with nearly the same target."""
     rows = np.flatnonzero(problem.weights)
     # With few rows, close pairs arise by chance.
@@ -24,7 +24,9 @@ def warn_if_replicated(problem: Problem) -> None:
     twins, targets = _first_twins(problem, sample, _REPLICATE_GAP), problem.targets
     differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
     agrees = differences < np.mean(targets[:, rows].var(axis=1)) / _REPLICATE_GAP**2
-    if np.mean((twins != sample) & agrees) > 0.6:
+    # A small class that lies far from the others is a cluster too.
+    n_clusters = len(np.unique(np.minimum(twins, sample)))
+    if np.mean((twins != sample) & agrees) > 0.6 and n_clusters > 2 * n_classes:
         warnings.warn(
             "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
             "too late. If they are replicates of the same samples, average them, or pass groups= "

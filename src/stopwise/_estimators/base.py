@@ -128,12 +128,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
         )
         if method.rule == "stability":
             stopping = stopping.by_stability(problem, self._kernel_bound)
-        rule = stopping.rule(method, sample, loss, budget)
+        rule = stopping.rule(method, sample, problem)
         momentum = self._uses_momentum(method, loss)
         plan = Plan(stopping.schedule, stopping.max_steps, momentum, self._report)
         path, choice = descend(problem, method.engine, rule, plan)
         if stopping.assumes_independent_rows(method, sample):
-            warn_if_replicated(problem)
+            warn_if_replicated(problem, len(sample.classes.labels) if sample.classes else 0)
         blend = rule.blend(path, choice)
         model, held_out = path.model(blend), path.held_out_predictions(blend)
         premises = Premises.of(self, problem, method, plan, path.schedule, choice.stop.max())

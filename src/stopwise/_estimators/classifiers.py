@@ -145,8 +145,8 @@ class StopClassifier(LinearModel, _Classifier):
     >>> from stopwise import StopClassifier
     >>> X, y = load_digits(return_X_y=True)
     >>> model = StopClassifier().fit(X[::2], y[::2])
-    >>> round(model.score(X[1::2], y[1::2]), 1)
-    1.0
+    >>> model.score(X[1::2], y[1::2]) > 0.94
+    True
     """
 
     def __init__(

@@ -113,7 +113,7 @@ def _warn_if_unresolvable(X: Matrix) -> None:
     if np.any((squares > 0) & (squares < 1e-11 * squares.max())):
         warnings.warn(
             "The columns of X differ so much in scale that the linear kernel loses the smallest "
-            "in rounding. Standardise them, or use a linear estimator, which keeps them.",
+            "in rounding. Standardise them, or use StopRegressor or StopClassifier.",
             UserWarning,
             stacklevel=4,
         )

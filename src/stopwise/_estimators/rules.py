@@ -13,7 +13,6 @@ from stopwise._estimators.auto import Method
 from stopwise._estimators.inputs import Sample, target_steps
 from stopwise._estimators.scoring import Scorer
 from stopwise._memory import Budget
-from stopwise.losses import Loss
 from stopwise.schedules import Schedule
 from stopwise.stopping import (
     GCV,
@@ -88,10 +87,10 @@ class Stopping:
         """Say whether the rule of this name can only read a decomposition."""
         return self._criterion(name)._splits.sequence_model if name in _CRITERIA else name == "loo"
 
-    def rule(self, method: Method, sample: Sample, loss: Loss, budget: Budget) -> Rule[Any]:
+    def rule(self, method: Method, sample: Sample, problem: Problem) -> Rule[Any]:
         """Return the rule that `method` names."""
         if method.holds_out:
-            return self._held_out(method, sample, loss, budget)
+            return self._held_out(method, sample, problem)
         if self.average not in ("auto", False):
             raise ValueError(
                 "average=True weighs iterates by their held-out error, which this stop does not "
@@ -120,21 +119,25 @@ class Stopping:
     def _criterion(self, name: str) -> Criterion:
         return self.stop if isinstance(self.stop, Criterion) else _CRITERIA[name]()
 
-    def _held_out(self, method: Method, sample: Sample, loss: Loss, budget: Budget) -> Rule[Any]:
-        splits, is_walked = self._splits(method, sample, budget), method.engine == "descent"
-        least = LeastHeldOutLoss if is_walked else LeastHeldOutError
+    def _held_out(self, method: Method, sample: Sample, problem: Problem) -> Rule[Any]:
+        def least(average: bool) -> Rule[Any]:
+            if is_walked:
+                return LeastHeldOutLoss(splits, self.per_target, average, problem.operator.is_dual)
+            return LeastHeldOutError(splits, self.per_target, average)
+
+        splits, loss = self._splits(method, sample, problem.budget), problem.loss
+        is_walked = method.engine == "descent"
         if self.scoring in (None, loss._scoring):
             is_cheap = loss._n_curves(sample.n_targets) <= _MOST_TARGETS_AVERAGED
             is_cheap &= not is_walked or sample.y.size <= _MOST_PREDICTIONS_AVERAGED
-            average = is_cheap if self.average == "auto" else bool(self.average)
-            return least(splits, self.per_target, average)
+            return least(average=is_cheap if self.average == "auto" else bool(self.average))
         if self.average not in ("auto", False):
             raise ValueError(
                 "average=True weighs iterates by their held-out loss, and would ignore "
                 f"scoring={self.scoring!r}. Leave one of the two at its default."
             )
         scorer = Scorer(self.scoring, sample.classes, has_probabilities=loss._gives_probabilities)
-        return BestScore(least(splits, self.per_target, False), scorer, self.per_target)
+        return BestScore(least(average=False), scorer, self.per_target)
 
     def _splits(self, method: Method, sample: Sample, budget: Budget) -> Splits:
         if method.rule == "validation":

@@ -15,10 +15,10 @@ from stopwise.losses import Loss
 
 # Iterates far past the best fit noise. They can cancel some held-out residuals by luck, and
 # then wreck predictions elsewhere, so only those within this factor in time take part.
-_REACH = 10.0
+REACH = 10.0
 # Each candidate costs a pass over the held-out predictions whenever a loss other than the squared
 # one is evaluated, so only those at these multiples of the best time take part there.
-_MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, _REACH])
+_MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, REACH])
 _LEAST_EXCESS = 1e-3
 
 
@@ -27,7 +27,7 @@ def best_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
     times = path.dynamics.times(steps)
     weights = np.zeros((len(stop), len(steps)))
     for index, best in enumerate(stop):
-        count = np.count_nonzero(times <= _REACH * path.dynamics.time(best))
+        count = np.count_nonzero(times <= REACH * path.dynamics.time(best))
         targets = [index] if len(stop) > 1 else range(len(path.targets))
         gram = np.sum([path.residual_gram(steps[:count], target) for target in targets], axis=0)
         weights[index, :count] = _simplex_minimum(gram, int(np.searchsorted(steps, best)))
@@ -45,7 +45,9 @@ def best_walked_average(path: WalkedPath, stop: Array) -> Blend:
         nearest = np.searchsorted(times, _MULTIPLES * times[best], side="right") - 1
         others = np.setdiff1d(nearest, best)
         if others.size:
-            own, *rest = (path.predictions(Blend.single(steps[[k]]))[outputs] for k in [best, *others])
+            own, *rest = (
+                path.predictions(Blend.single(steps[[k]]))[outputs] for k in [best, *others]
+            )
             scale = path.scores.typical[outputs, best].sum() or 1
             losses = path.scores.loss[outputs].sum(axis=0)
             excess = (losses[others] - losses[best]) / scale

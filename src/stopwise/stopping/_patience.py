@@ -8,7 +8,7 @@ from stopwise._engines.descent import WalkedPath
 from stopwise._engines.model import Blend
 from stopwise._engines.problem import Splits
 from stopwise._search import TIE
-from stopwise.stopping._averaging import best_walked_average
+from stopwise.stopping._averaging import REACH, best_walked_average
 from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
 from stopwise.stopping._rule import Choice, Request
 
@@ -27,6 +27,7 @@ class LeastHeldOutLoss:
     splits: Splits
     per_target: bool
     average: bool
+    is_kernel: bool
 
     def choose(self, path: WalkedPath) -> Choice:
         """Return the best checkpoints so far, and ask for more if better ones may follow."""
@@ -51,7 +52,9 @@ class LeastHeldOutLoss:
         rise = last - lowest
         late_rise = last - losses[np.arange(len(losses)), np.maximum(best, recent)]
         has_turned = (rise >= CLEAR_RISE * scale) & (late_rise > RECENT * rise)
-        has_turned &= (_SHORT_MARGIN * times[best] <= times[-1]) & path.has_descended(best)
+        # A kernel model's best average is often a much later iterate, shrunk towards step 0.
+        margin = REACH if self.is_kernel and self.average else _SHORT_MARGIN
+        has_turned &= (margin * times[best] <= times[-1]) & path.has_descended(best)
         # On a plateau, a direction that is still being learnt carries the iterate ever further.
         quickening = path.work(recent, -1) - path.work(earlier, recent)
         is_level = np.ptp(losses[:, recent:], axis=1) <= small

@@ -1,9 +1,9 @@
 """Walking the full fit and every fold together, and keeping checkpoints."""
 
 import math
-import time
 from contextlib import nullcontext
 from functools import partial
+from time import monotonic
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class DescentRun:
         allowed = max(_MOST_STEPS, named) if plan.max_steps == math.inf else plan.max_steps
         self._last_step = min(allowed, self._pace.end)
 
-        self._reported = time.monotonic()
+        self._reported = monotonic()
         predictions, observe = self._observer()
         self._walker = Walker(
             self._objectives, self._pace, observe, momentum=plan.momentum, ridge=problem.ridge
@@ -154,7 +154,7 @@ class DescentRun:
         return Scores(scores @ weights, loss._typical(scores, weights), is_unlearnt)
 
     def _report(self) -> None:
-        if (now := time.monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
+        if (now := monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
             self._reported, last = now, self._kept[-1]
             score = "" if last.scores is None else f", held-out loss {last.scores.loss.mean():.5g}"
             self._plan.report(f"step {self._walker.step:,}{score}")
