@@ -10,11 +10,12 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_info
 
-from benchmarks import accuracy, crossover, risk_curve, rules, speed
+from benchmarks import accuracy, classification, crossover, risk_curve, robust, rules, speed
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = [*speed.WORKLOADS, "accuracy", "crossover", "rules", "public-rules", "risk"]
-NEED_FOLDER = {"accuracy", "public-rules"}
+NAMES += ["logistic", "svc", "robust"]
+NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -37,6 +38,14 @@ def main():
     if "risk" in options.names:
         tables["risk"] = _table(risk_curve.HEADER, risk_curve.rows())
         tables["landweber"] = _table(risk_curve.PEER_HEADER, risk_curve.peer_rows())
+    if "logistic" in options.names:
+        tables["logistic"] = _table(classification.HEADER, classification.rows(options.data))
+    if "svc" in options.names:
+        tables["svc"] = _table(
+            classification.KERNEL_HEADER, classification.kernel_rows(options.data)
+        )
+    if "robust" in options.names:
+        tables["robust"] = _table(robust.HEADER, robust.rows(options.data))
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
         for name, table in tables.items():

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 NOISE = 3.0
@@ -57,6 +59,26 @@ def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000):
     starts = per_row * np.arange(shape[0] + 1, dtype=np.int32)
     X = sparse.csr_array((rng.standard_normal(len(columns)), columns, starts), shape)
     return _with_target(X, n_rows, rng)
+
+
+def ten_classes(n_rows, n_columns, power, seed, n_test=5_000):
+    """Return Gaussian features with variance j**-power in column j, and softmax labels."""
+    rng = np.random.default_rng(seed)
+    variances = np.arange(1.0, n_columns + 1) ** -power
+    X = rng.standard_normal((n_rows + n_test, n_columns)) * np.sqrt(variances)
+    scores = X @ rng.standard_normal((n_columns, 10)) * (NOISE / np.sqrt(variances.sum()))
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def labelled(folder, name, seed):
+    """Return a stratified split of NAME.csv.gz: standardised, or if it is text, as TF-IDF."""
+    table = pd.read_csv(Path(folder) / f"{name}.csv.gz")
+    y, is_text = table.pop("target").to_numpy(), "text" in table
+    rows = table["text"] if is_text else table.to_numpy(float)
+    X, X_test, y, y_test = train_test_split(rows, y, stratify=y, random_state=seed)
+    features = (TfidfVectorizer() if is_text else StandardScaler()).fit(X)
+    return Data(features.transform(X), y, features.transform(X_test), y_test)
 
 
 def read(folder, name):

@@ -9,6 +9,7 @@ from sklearn.preprocessing import KernelCenterer
 DENSE_GRID = np.logspace(-3, 5, 20)
 RBF_GRID = np.logspace(-5, 2, 20)
 SPARSE_GRID = np.logspace(-3, 3, 10)
+SVC_GRID = np.logspace(-1, 3, 9)
 WIDE_GRID = np.logspace(-8, 6, 57)
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
-from examples import figure_1
+from examples import embeddings, figure_1, lecture
 from stopwise.schedules import Polynomial
 
 pytestmark = pytest.mark.usefixtures("figures")
@@ -35,6 +36,30 @@ def test_target_rows_help_under_covariate_shift():
 
 def test_two_minima():
     assert run("two_minima")["stops"] == (7, 23978)
+
+
+def test_a_flipped_label_comes_near_the_stability_bound_and_stays_under_it():
+    _, observed, bound = lecture.stability(last=30, n_trials=3)
+    assert 0.2 < np.max(observed / bound) < 1
+
+
+def test_excess_risks_fall_and_stay_under_their_bound():
+    bound, *measured = lecture.excess_risks([100, 1_600], n_draws=2).values()
+    assert np.all(np.array(measured) < bound)
+    assert all(late < early / 1.5 for early, late in measured)
+
+
+def test_one_run_does_as_well_as_a_grid_with_fewer_gradients():
+    run, [grid] = lecture.one_run_against_many([10])
+    assert run[0] < grid[0] / 2
+    assert run[1] < 1.05 * grid[1]
+
+
+def test_a_probe_of_embeddings_matches_its_peer():
+    digits = load_digits()
+    frozen = embeddings.autoencoder_embeddings(digits.images[:600] / 16)
+    ours, theirs = embeddings.probe(frozen, digits.target[:600], 100).values()
+    assert ours[1] < 1.05 * theirs[1]
 
 
 def test_every_display_has_curves():

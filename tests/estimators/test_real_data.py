@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_digits, load_iris
 
-from benchmarks import accuracy, datasets
-from stopwise import KernelStopRegressor, StopRegressor
+from benchmarks import accuracy, classification, datasets
+from stopwise import KernelStopRegressor, StopClassifier, StopRegressor
 
 
 def test_as_good_as_tuned_ridge_on_diabetes():
@@ -47,3 +48,15 @@ def test_ordinary_data_raises_no_alarm_until_it_is_replicated(load):
     noise = 1e-3 * X.std() * np.random.default_rng(0).standard_normal(X.shape)
     with pytest.warns(UserWarning, match="near-duplicate"):
         KernelStopRegressor(cv=5).fit(np.r_[X, X + noise], np.r_[y, y])
+
+
+@pytest.mark.parametrize(("name", "n_splits"), [("sonar", 4), ("spambase", 3), ("sentiment", 1)])
+def test_as_good_as_tuned_logistic_regression_on_public_sets(data_folder, name, n_splits):
+    totals = np.zeros(3)
+    for seed in range(n_splits):
+        data = datasets.labelled(data_folder, name, seed)
+        models = (
+            model.fit(data.X, data.y) for model in (StopClassifier(), clone(classification.PEER))
+        )
+        totals += classification.log_losses(data, *models)
+    assert totals[1] < 1.03 * totals[0]

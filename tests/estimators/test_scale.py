@@ -39,7 +39,10 @@ def test_automatic_method(shape, expected):
     assert (
         choose_method(shape, "auto", "auto", needs_spectrum=False, needs_steps=None)[:2] == expected
     )
-    assert choose_method(shape, "auto", "loo", needs_spectrum=True, needs_steps=None).engine == "spectral"
+    assert (
+        choose_method(shape, "auto", "loo", needs_spectrum=True, needs_steps=None).engine
+        == "spectral"
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")

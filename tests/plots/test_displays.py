@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from stopwise import KernelStopRegressor, StopRegressor, plots
+from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, plots
 from stopwise.schedules import Constant, Cosine, Exponential, Polynomial
 from stopwise.theory import Risk
 from tests.oracles import make_data
@@ -133,6 +133,19 @@ def test_what_cannot_be_drawn_is_an_error(display, model, message):
         display.from_estimator(model.fit(X, Y))
     with pytest.raises(NotFittedError):
         display.from_estimator(StopRegressor())
+
+
+@pytest.mark.parametrize(
+    ("scoring", "label"), [(None, "held-out log loss"), ("accuracy", "minus the held-out accuracy")]
+)
+def test_a_classifier_is_drawn_at_its_checkpoints(scoring, label):
+    model = StopClassifier(scoring=scoring).fit(X, np.digitize(Y[:, 0], np.sort(Y[:, 0])[[13, 26]]))
+    curve = plots.HeldOutCurveDisplay.from_estimator(model)
+    assert_array_equal(curve.lines_[0].get_ydata(), model.path_.losses)
+    assert curve.ax_.get_ylabel() == label
+    assert curve.ax_.get_ylim()[0] < model.path_.losses.min() < curve.ax_.get_ylim()[1]
+    coefs = plots.CoefficientPathDisplay.from_estimator(model, target=2).coefs
+    assert_array_equal(coefs, [model.path_.coef(k)[2] for k in model.path_.steps])
 
 
 def test_no_extra_is_loaded_until_it_is_needed_and_a_missing_one_is_named():
