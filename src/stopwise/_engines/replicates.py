@@ -24,9 +24,10 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
     twins, targets = _first_twins(problem, sample, _REPLICATE_GAP), problem.targets
     differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
     agrees = differences < np.mean(targets[:, rows].var(axis=1)) / _REPLICATE_GAP**2
+    is_replicated = (twins != sample) & agrees
     # A small class that lies far from the others is a cluster too.
-    n_clusters = len(np.unique(np.minimum(twins, sample)))
-    if np.mean((twins != sample) & agrees) > 0.6 and n_clusters > 2 * n_classes:
+    n_clusters = len(np.unique(np.minimum(twins, sample)[is_replicated]))
+    if np.mean(is_replicated) > 0.6 and n_clusters > 2 * n_classes:
         warnings.warn(
             "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
             "too late. If they are replicates of the same samples, average them, or pass groups= "
