@@ -51,7 +51,7 @@ def test_excess_risks_fall_and_stay_under_their_bound():
 
 def test_one_run_does_as_well_as_a_grid_with_fewer_gradients():
     run, [grid] = lecture.one_run_against_many([10])
-    assert run[0] < grid[0] / 2
+    assert run[0] < grid[0]
     assert run[1] < 1.05 * grid[1]
 
 

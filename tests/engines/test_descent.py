@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold, ShuffleSplit
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from stopwise import StopClassifier, StopRegressor, losses
 from stopwise import schedules as s
@@ -178,7 +179,12 @@ def test_blocks_of_rows_and_threads_do_not_change_the_result():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((6_000, 4)) + 3
     y = np.argmax(X @ rng.standard_normal((4, 8)) / 2 + rng.gumbel(size=(6_000, 8)), axis=1)
-    dense, as_sparse = (StopClassifier().fit(rows, y) for rows in (X, sparse.csr_array(X)))
+    with threadpool_limits(3):
+        before = threadpool_info()
+        dense = StopClassifier().fit(X, y)
+        assert threadpool_info() == before
+    with threadpool_limits(1):
+        as_sparse = StopClassifier().fit(sparse.csr_array(X), y)
     assert_close(dense.held_out_predictions_, as_sparse.held_out_predictions_, 1e-7)
     assert_allclose(dense.path_.losses, as_sparse.path_.losses, rtol=1e-9)
     # Narrow dense rows are kept, in place of every checkpoint's predictions.

@@ -176,6 +176,27 @@ def test_a_class_of_one_row_is_kept(estimator, loss, n_common, three_classes):
     assert model.score(X, y) > 0.7
 
 
+@pytest.mark.parametrize("n_rows", range(20, 24))
+def test_a_balanced_class_of_one_row_is_not_scored_where_it_was_not_seen(n_rows, three_classes):
+    X, y = three_classes[0][:n_rows], np.arange(n_rows) == 0
+    model = StopClassifier(class_weight="balanced").fit(X, y)
+    expected = model.loss_.value(y[1:], model.path_.held_out(3)[1:]).mean()
+    assert_allclose(model.path_.losses[3], expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fit_is_replayed_though_momentum_coasts_where_the_hinge_is_flat(seed):
+    X, y = np.random.default_rng(seed).standard_normal((12, 40)), np.arange(12) % 2
+    X[:, :10] += y[:, None]
+    cv = StratifiedKFold(3)
+    model = StopClassifier(loss="smooth_hinge", fit_intercept=False, cv=cv).fit(X, y)
+    last = model.path_.steps[-1]
+    again = clone(model).set_params(stop=last, schedule=model.schedule_, momentum=model.momentum_)
+    assert_close(again.fit(X, y).coef_, model.path_.coef(last), 1e-9)
+    refits = cross_val_predict(again, X, y, cv=cv, method="decision_function")
+    assert_close(refits, model.path_.held_out(last), 1e-9)
+
+
 def test_the_probability_of_a_rare_class_is_calibrated():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((8_000, 20))

@@ -52,6 +52,20 @@ def test_a_constant_target_is_predicted(loss):
     assert_allclose(StopRegressor(loss=loss).fit(X, np.full(30, 7.0)).predict(X), 7.0, rtol=1e-12)
 
 
+@pytest.mark.parametrize("loss", [Huber(1.35), Quantile(0.5)])
+def test_a_fill_value_does_not_swallow_the_other_rows(loss):
+    X, y = draw(300)
+    assert StopRegressor(loss=loss).fit(X, np.where(np.arange(300) < 5, 1e20, y)).score(X, y) > 0.9
+
+
+def test_an_outlier_does_not_set_the_smoothing_where_most_of_y_is_zero():
+    X, y = draw(300)
+    y = np.maximum(y - 3, 0)
+    y[3] = 1e9
+    assert 1e-3 < StopRegressor(loss=Quantile(0.9)).fit(X, y).loss_.smoothing < 3e-3
+    assert_allclose(StopRegressor(loss=Quantile(0.9)).fit(X, np.full(300, 2e-6)).predict(X), 2e-6)
+
+
 def test_a_grid_search_reaches_the_loss():
     search = GridSearchCV(StopRegressor(loss=Quantile(0.9)), {"loss__level": [0.02, 0.5]}, cv=2)
     assert search.fit(*draw(200)).best_estimator_.loss_.level == 0.5

@@ -1,14 +1,17 @@
 """How far descent walks, which iterates it averages, and when it warns."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import softmax
-from sklearn.datasets import load_breast_cancer, make_classification, make_regression
+from sklearn.datasets import load_breast_cancer, load_wine, make_classification, make_regression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from stopwise import KernelStopClassifier, StopClassifier, StopRegressor, losses
@@ -24,10 +27,27 @@ def X():
     return np.random.default_rng(0).standard_normal((1_000, 4))
 
 
-def test_a_plateau_is_crossed_to_a_signal_between_two_near_copies(X):
-    y = noisy_labels(4 * X[:, 1])
-    X[:, 1] = X[:, 0] + X[:, 1] / 50
-    assert StopClassifier().fit(X, y).score(X, y) > 0.85
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("n_rows", "shared_signal"), [(600, 0), (600, 1), (2_500, 0), (2_500, 1)])
+def test_a_plateau_is_crossed_to_a_signal_between_near_copies(seed, n_rows, shared_signal):
+    shared, *own = np.random.default_rng(seed).standard_normal((6, n_rows))
+    X = shared[:, None] + np.transpose(own) / 100
+    y = noisy_labels(3 * (own[0] - own[1]) + shared_signal * shared, seed)
+    assert StopClassifier().fit(X, y).score(X, y) > 0.83
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_early_rise_does_not_end_the_walk_on_unscaled_columns(seed):
+    X, X_test, y, y_test = train_test_split(*load_wine(return_X_y=True), random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        assert StopClassifier(max_steps=1_000).fit(X, y).score(X_test, y_test) > 0.88
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_faint_column_of_noise_is_not_waited_for(seed):
+    X = np.random.default_rng(seed).standard_normal((300, 3))
+    model = StopClassifier().fit(X * [1, 1, 1e-5], noisy_labels(2 * X[:, 0], seed))
+    assert model.path_.horizon <= 500
 
 
 def test_a_plateau_is_crossed_to_a_signal_in_a_small_column(X):
@@ -49,6 +69,16 @@ def test_the_ringing_of_momentum_is_not_taken_for_overfitting(seed):
     model = StopRegressor(loss=losses.Huber(1.35)).fit(X, spoilt)
     best = np.mean((LinearRegression().fit(X, y).predict(X) - y) ** 2)
     assert np.mean((model.predict(X) - y) ** 2) < 1.05 * best
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("n_rows", [600, 2_000])
+def test_folds_and_the_full_fit_may_stop_ringing_at_different_steps(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, 8))
+    signal = 3e4 * X @ rng.standard_normal(8)
+    model = StopRegressor(loss=losses.Huber(1.35)).fit(X, signal + rng.standard_normal(n_rows))
+    assert np.std(model.predict(X) - signal) < 0.3
 
 
 @pytest.mark.parametrize("loss", ["logistic", "smooth_hinge"])
@@ -98,12 +128,23 @@ def test_the_average_is_of_iterates_and_is_the_best_of_them(n_classes):
     held_out = np.array([path.held_out(k) for k in path.steps])
     assert_allclose(np.tensordot(weights, held_out, 1), model.held_out_predictions_, atol=1e-12)
 
+    held_out = held_out[: np.flatnonzero(weights)[-1] + 1]
+
     def loss_of(logits):
         return model.loss_.value(y, np.tensordot(softmax(logits), held_out, 1)).mean()
 
     reached = model.loss_.value(y, model.held_out_predictions_).mean()
     assert reached < path.losses.min()
-    assert reached < 1.005 * minimize(loss_of, np.zeros(len(weights))).fun
+    assert reached < 1.005 * minimize(loss_of, np.zeros(len(held_out))).fun
+
+
+@pytest.mark.parametrize("loss", ["logistic", "smooth_hinge"])
+def test_one_wild_cell_does_not_decide_the_stop(X, loss):
+    y = noisy_labels(X @ [3, -2, 1, 0])
+    X[0, 0] = -100 if y[0] else 100
+    X = scale(X)
+    limit = StopClassifier(loss=loss, stop=300, momentum=True).fit(X, y)
+    assert StopClassifier(loss=loss).fit(X, y).score(X, y) > limit.score(X, y) - 0.01
 
 
 def test_without_averaging_the_model_is_the_best_iterate_on_the_validation_rows(X):

@@ -51,9 +51,10 @@ def test_replacing_a_row_stays_within_the_guarantee(loss, seed, power, steps):
     assert np.linalg.norm(model.coef_) <= guarantee.norm
     rng = np.random.default_rng(seed)
     probes, targets = KAPPA * normalize(rng.standard_normal((2_000, 7))), rng.choice(y, 2_000)
-    other = X.copy()
-    other[seed] *= -1
-    changed = clone(model).fit(other, y)
+    other_X, other_y = X.copy(), y.copy()
+    other_X[seed] *= (-1) ** seed
+    other_y[seed] = y[np.argmax(np.abs(y - y[seed]))]
+    changed = clone(model).fit(other_X, other_y)
     assert np.linalg.norm(changed.coef_ - model.coef_) <= guarantee.distance * (1 + 1e-9)
     before, after = (loss.value(targets, outputs(each, probes)) for each in (model, changed))
     assert np.abs(after - before).max() <= guarantee.bound * (1 + 1e-9)
@@ -113,7 +114,8 @@ def test_the_rule_stops_at_the_optimum_and_is_vouched_for():
         ({"schedule": Constant(8.1), "gamma": 1.0}, {}, "rates reach 8.1"),
         ({"gamma": "scale"}, {}, "gamma was scaled"),
         ({"kernel": "linear", "schedule": Constant(0.01)}, {}, "pass kernel_bound="),
-        ({"class_weight": "balanced"}, {}, "unequal weights"),
+        ({"class_weight": "balanced"}, {"y": np.arange(40) % 2}, "class_weight"),
+        ({}, {"y": [0, 1] * 19 + [1, 2]}, "single row"),
         ({}, {"sample_weight": np.arange(40)}, "unequal weights"),
         ({}, {"coef_init": np.ones(40)}, "coef_init"),
         ({"ridge": 0.1}, {}, "ridge"),
@@ -124,7 +126,7 @@ def test_each_broken_condition_is_the_reason_given(params, arguments, reason):
     X, y, _ = bounded_task(losses.Logistic())
     model = KernelStopClassifier(gamma=0.01, stop=5, schedule=Constant(1.0), fit_intercept=False)
     assert model.fit(X, y).stability().holds
-    guarantee = model.set_params(**params).fit(X, y, **arguments).stability()
+    guarantee = model.set_params(**params).fit(X, **({"y": y} | arguments)).stability()
     assert not guarantee
     assert guarantee.bound is None
     assert len(guarantee.reasons) == 1

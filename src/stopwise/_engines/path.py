@@ -34,10 +34,10 @@ class Limit(Enum):
         "you need, standardise the features, or use engine='spectral'"
     )
     STEP_LIMIT = (
-        "that is the limit on steps. Descent is slow on unscaled features, so scale them, for "
-        "instance with StandardScaler; or raise max_steps"
+        "that is the limit on steps. If the features' scales differ, scale them, for instance "
+        "with StandardScaler; otherwise raise max_steps"
     )
-    WALKED = "descent had no need to go further. Refit with stop set to the step that you need"
+    WALKED = "descent went no further. To see later steps, fit with a larger number as stop"
 
     @classmethod
     def rounding(cls, problem: Problem) -> "Limit":

@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
 
 
@@ -66,6 +66,8 @@ class Fold:
 
     weights: Array  # (n_rows,), summing to one; zero off the training rows
     test: Indices
+    #: Descent does not score test rows of an unseen class, whose loss is arbitrarily large.
+    is_scored: Mask | bool = True
 
 
 @dataclass(frozen=True)

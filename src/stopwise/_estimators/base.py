@@ -18,9 +18,9 @@ from stopwise._engines.replicates import warn_if_replicated
 from stopwise._estimators.auto import Method, Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
 from stopwise._estimators.fitted_path import ClassifierPath, FittedPath
-from stopwise._estimators.guarantee import Guarantee, Premises
 from stopwise._estimators.inputs import Sample, Schema
 from stopwise._estimators.layout import ClassLayout, Layout, read_only
+from stopwise._estimators.obstacles import obstacles_in
 from stopwise._estimators.rules import Stopping
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
@@ -28,6 +28,7 @@ from stopwise._types import Array
 from stopwise.losses import Loss, Squared
 from stopwise.schedules import Schedule
 from stopwise.theory._filters import Filters
+from stopwise.theory._guarantee import Guarantee, Premises
 from stopwise.theory._ridge import matching_ridge
 
 
@@ -126,8 +127,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
         problem = Problem(
             operator, sample.targets, sample.weights, intercept, ridge, start, budget, loss
         )
+        kernel_bound = stopping.kernel_bound or self._kernel_bound
         if method.rule == "stability":
-            stopping = stopping.by_stability(problem, self._kernel_bound)
+            stopping = stopping.by_stability(problem, kernel_bound)
         rule = stopping.rule(method, sample, problem)
         momentum = self._uses_momentum(method, loss)
         plan = Plan(stopping.schedule, stopping.max_steps, momentum, self._report)
@@ -136,7 +138,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
             warn_if_replicated(problem, len(sample.classes.labels) if sample.classes else 0)
         blend = rule.blend(path, choice)
         model, held_out = path.model(blend), path.held_out_predictions(blend)
-        premises = Premises.of(self, problem, method, plan, path.schedule, choice.stop.max())
+        obstacles = obstacles_in(problem, plan, method.rule, kernel_bound) + self._obstacles(sample)
+        premises = Premises.of(problem, path.schedule, choice.stop.max(), kernel_bound, obstacles)
 
         # Attributes change only now, so a fit that fails leaves the earlier one whole.
         vars(self).pop("feature_names_in_", None)
@@ -173,7 +176,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
 
         Returns
         -------
-        Guarantee
+        stopwise.theory.Guarantee
             With ``holds``. If that is true, ``bound`` on the change in any row's loss,
             ``distance`` on the change in the model, and ``norm`` on its size; otherwise
             ``reasons``. Print it to read it.
@@ -212,10 +215,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
         tags.input_tags.sparse = True
         return tags
 
-    @property
-    def _scales_gamma(self) -> bool:
-        """Whether the features themselves follow the data."""
-        return False
+    def _obstacles(self, sample: Sample) -> list[str]:
+        """Return the conditions of the stability theorem that a subclass's own settings break."""
+        return []
 
     @property
     def _kernel_bound(self) -> float | None:

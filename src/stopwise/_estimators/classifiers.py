@@ -111,6 +111,12 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
             return Logistic() if sample.n_targets == 1 else Multinomial()
         return loss
 
+    def _obstacles(self, sample: Sample) -> list[str]:
+        obstacles = ["class_weight makes a row's weight follow its label"] * bool(self.class_weight)
+        if np.unique_counts(sample.labels[sample.weights > 0]).counts.min() == 1:
+            obstacles.append("a class has a single row, so replacing it would change the classes")
+        return obstacles
+
     def _is_per_target(self) -> bool:
         return False
 

@@ -118,7 +118,8 @@ class FittedPath:
             raise ValueError(
                 f"Step {lost[0]:.0f} is not among the checkpoints that the descent engine kept, "
                 f"which are path_.steps. The nearest are {kept[after - 1]:.0f} and "
-                f"{kept[after]:.0f}. For this very step, refit with stop={lost[0]:.0f}."
+                f"{kept[after]:.0f}. For this very step, refit with stop={lost[0]:.0f}, "
+                "schedule=model.schedule_ and momentum=model.momentum_."
             )
         return Blend.single(steps)
 

@@ -64,6 +64,10 @@ class KernelModel(BaseStopEstimator):
     def _kernel_bound(self) -> float | None:
         return 1.0 if self.kernel in TRANSLATION_INVARIANT else None
 
+    def _obstacles(self, sample: Sample) -> list[str]:
+        own = ["gamma was scaled to the data; give a number"] * self._scales_gamma
+        return own + super()._obstacles(sample)
+
     def _shape(self, sample: Sample) -> Shape:
         return Shape("kernel", len(sample.y), len(sample.y), sample.n_targets)
 

@@ -51,6 +51,10 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
             )
         return loss._for_targets(sample.targets, sample.weights)
 
+    def _obstacles(self, sample: Sample) -> list[str]:
+        is_scaled = isinstance(self.loss, Quantile) and self.loss.smoothing is None
+        return ["the loss's smoothing was scaled to the data; give a number"] * is_scaled
+
     def _is_per_target(self) -> bool:
         check_option("per_target", self.per_target, [True, False])
         return self.per_target

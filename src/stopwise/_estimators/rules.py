@@ -23,10 +23,10 @@ from stopwise.stopping import (
     StabilityBound,
 )
 from stopwise.stopping._fixed import Fixed
-from stopwise.stopping._folds import is_shuffled, make_folds, require_seen_classes, shuffled_splits
+from stopwise.stopping._folds import is_shuffled, make_folds, shuffled_splits, with_seen_classes
 from stopwise.stopping._held_out import LeastHeldOutError
 from stopwise.stopping._in_sample import Criterion, InSample
-from stopwise.stopping._patience import LeastHeldOutLoss
+from stopwise.stopping._patience import Patience, Proof
 from stopwise.stopping._rule import Rule
 from stopwise.stopping._scoring import BestScore
 
@@ -54,6 +54,11 @@ class Stopping:
     per_target: bool
     max_steps: float
     random_state: Any
+
+    @property
+    def kernel_bound(self) -> float | None:
+        """The bound on a row's length that the user gave the stability rule, if any."""
+        return self.stop.kernel_bound if isinstance(self.stop, StabilityBound) else None
 
     def rule_name(self, sample: Sample) -> str:
         """Return the rule that `stop` names or the other arguments imply, else "auto"."""
@@ -105,7 +110,7 @@ class Stopping:
     def by_stability(self, problem: Problem, kernel_bound: float | None) -> "Stopping":
         """Return the fixed stop and schedule that the stability rule comes to."""
         rule = self.stop if isinstance(self.stop, StabilityBound) else StabilityBound()
-        bound = rule.kernel_bound or kernel_bound or problem.longest_row or 1.0
+        bound = kernel_bound or problem.longest_row or 1.0
         n_rows = int(np.count_nonzero(problem.weights))
         schedule, stop = rule._plan(problem.loss, n_rows, bound, self.schedule)
         return replace(self, stop=stop, schedule=schedule)
@@ -122,7 +127,8 @@ class Stopping:
     def _held_out(self, method: Method, sample: Sample, problem: Problem) -> Rule[Any]:
         def least(average: bool) -> Rule[Any]:
             if is_walked:
-                return LeastHeldOutLoss(splits, self.per_target, average, problem.operator.is_dual)
+                proof = Proof.for_problem(problem, average=average)
+                return Patience(splits, self.per_target, average, proof)
             return LeastHeldOutError(splits, self.per_target, average)
 
         splits, loss = self._splits(method, sample, problem.budget), problem.loss
@@ -157,9 +163,9 @@ class Stopping:
         else:
             splits = check_cv(self.cv).split(sample.X, sample.labels, sample.groups)
         folds = make_folds(splits, sample.weights, budget)
-        if classes is not None:
-            require_seen_classes(folds, sample.weights, classes)
-        return Splits(folds)
+        return Splits(
+            folds if classes is None else with_seen_classes(folds, sample.weights, classes)
+        )
 
     def _fixed(self, n_targets: int) -> Fixed:
         steps = target_steps(self.stop, "stop", n_targets)

@@ -72,7 +72,12 @@ class Scorer:
                 warnings.simplefilter("ignore", UndefinedMetricWarning)
                 return np.array([self._scorer(self._echo, *pair, **options) for pair in pairs])
         except (AttributeError, TypeError, ValueError) as error:
+            is_improper = "predict_proba" in str(error)
+            cause = (
+                "only the logistic loss of a classifier gives probabilities"
+                if is_improper
+                else error
+            )
             raise ValueError(
-                f"scoring={self._scoring!r} failed on the held-out predictions. It must suit the "
-                f"task, and only the logistic loss gives probabilities. It said: {error}"
+                f"scoring={self._scoring!r} failed on the held-out predictions: {cause}"
             ) from error

@@ -1,5 +1,6 @@
 """What every loss offers, in terms of the few things that each must define."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
@@ -25,6 +26,8 @@ class Loss(Component, ABC):
     _title: ClassVar[str]
     _scoring: ClassVar[str | None] = None
     _gives_probabilities: ClassVar[bool] = False
+    #: The most that one held-out row can count for.
+    _worst_score: ClassVar[float] = math.inf
 
     @property
     @abstractmethod
@@ -44,7 +47,7 @@ class Loss(Component, ABC):
         y : array-like of shape (n_samples,)
             Targets. Two classes are 0 and 1, or -1 and 1; more are counted from 0.
         predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
-            What a regressor's ``predict`` or a classifier's ``decision_function`` gives.
+            A prediction or score for each row; for `Multinomial`, a score for each class.
 
         Returns
         -------
@@ -95,7 +98,7 @@ class Loss(Component, ABC):
 
     def _score(self, targets: Array, predictions: Array) -> Array:
         """Return what held-out rows are judged by."""
-        return self._value(targets, predictions)
+        return np.minimum(self._value(targets, predictions), self._worst_score)
 
     def _typical(self, scores: Array, weights: Array) -> Array:
         """Return, for each curve, the size of score against which a change is large or small."""
@@ -118,5 +121,5 @@ class Loss(Component, ABC):
         bend, gaps = self.lipschitz / self.smoothness, (targets - offsets)[weights > 0]
         low, high = float(gaps.min() - 4 * bend), float(gaps.max() + 4 * bend)
         # The minimum can be an interval, as a median's is. Take its middle, not rounding's choice.
-        flat = _FLAT * min(self.lipschitz, self.smoothness * float(np.ptp(gaps)) or np.inf)
+        flat = _FLAT * min(self.lipschitz, self.smoothness * float(np.ptp(gaps)) or math.inf)
         return (crossing(-flat) + crossing(flat)) / 2

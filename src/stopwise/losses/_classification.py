@@ -12,10 +12,14 @@ from stopwise.losses._base import Loss
 
 # A class that a fit never saw starts with this probability, so that its score is finite.
 _UNSEEN = 1e-8
+# One wild row must not decide the stop. scikit-learn's log loss clips probabilities to the same end.
+_WORST_SCORE = -math.log(np.finfo(np.float64).eps)
 
 
 class _OfMargin(Loss):
     """A loss of the score times the sign of the class."""
+
+    _worst_score = _WORST_SCORE
 
     @property
     def lipschitz(self) -> float:
@@ -114,6 +118,7 @@ class Multinomial(Loss):
     _title = "log loss"
     _scoring = "neg_log_loss"
     _gives_probabilities = True
+    _worst_score = _WORST_SCORE
 
     @property
     def lipschitz(self) -> float:

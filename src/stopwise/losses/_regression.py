@@ -13,6 +13,8 @@ from stopwise.losses._base import Loss
 
 # Smoothing biases a quantile once it is as wide as the noise, which may be far below y's spread.
 _SMOOTHING = 1e-3
+# The spread that is assumed of a constant y, relative to its size.
+_CONSTANT = 1e-6
 
 
 @dataclass(repr=False, eq=False)
@@ -169,9 +171,14 @@ class Quantile(_Robust):
         if self.smoothing is not None:
             return self
         deviations = np.abs(targets - _median(targets, weights)[:, None])
-        # Where most of y is one value, as with counts, the median deviation is zero.
-        spreads = np.where((m := _median(deviations, weights)) > 0, m, deviations @ weights)
-        spread = min(spreads[spreads > 0], default=1.0)
+        spreads = _median(deviations, weights)
+        for target in np.flatnonzero((spreads == 0) & (deviations @ weights > 0)):
+            # Most of y is one value, as with counts, so go by the others.
+            others = weights * (deviations[target] > 0)
+            spreads[target] = _median(deviations[[target]], others)[0]
+        spread = min(
+            spreads[spreads > 0], default=_CONSTANT * (np.abs(targets @ weights).max() or 1)
+        )
         return replace(self, smoothing=float(_SMOOTHING * spread))
 
 

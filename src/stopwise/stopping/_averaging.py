@@ -43,13 +43,13 @@ def best_walked_average(path: WalkedPath, stop: Array) -> Blend:
     for index, best in enumerate(np.searchsorted(steps, stop)):
         outputs = slice(index, index + 1) if len(stop) > 1 else slice(None)
         nearest = np.searchsorted(times, _MULTIPLES * times[best], side="right") - 1
-        others = np.setdiff1d(nearest, best)
+        others = np.setdiff1d(nearest[~path.is_lagging[outputs, nearest].any(axis=0)], best)
         if others.size:
             own, *rest = (
                 path.predictions(Blend.single(steps[[k]]))[outputs] for k in [best, *others]
             )
-            scale = path.scores.typical[outputs, best].sum() or 1
-            losses = path.scores.loss[outputs].sum(axis=0)
+            scale = path.standings.typical[outputs, best].sum() or 1
+            losses = path.standings.change[outputs].sum(axis=0)
             excess = (losses[others] - losses[best]) / scale
             weights[index, others] = _shares(
                 path.loss, targets[outputs], row_weights / scale, own, np.array(rest) - own, excess
@@ -73,6 +73,8 @@ def _shares(
     """
     units = 1 / np.sqrt(np.maximum(excess, _LEAST_EXCESS))
     changes, baseline = changes.reshape(len(units), -1), loss._value(targets, best)
+    # A row whose score is capped has no say, and leaving it out keeps the problem convex.
+    row_weights = row_weights * np.all(baseline < loss._worst_score, axis=0)
 
     def objective(amounts: Array) -> tuple[float, Array]:
         average = best + ((amounts * units) @ changes).reshape(best.shape)

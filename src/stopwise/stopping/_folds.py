@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -85,16 +86,16 @@ def shuffled_splits(
     ]
 
 
-def require_seen_classes(folds: list[Fold], weights: Array, classes: Indices) -> None:
-    """Refuse folds that mostly hold out classes which they have not trained on."""
-    unseen = total = 0.0
-    for fold in folds:
-        is_unseen = np.bincount(classes, fold.weights) == 0
-        unseen += weights[fold.test] @ is_unseen[classes[fold.test]]
-        total += weights[fold.test].sum()
-    if unseen > total / 2:
+def with_seen_classes(folds: list[Fold], weights: Array, classes: Indices) -> list[Fold]:
+    """Mark the test rows of classes that their folds have trained on, which must be most."""
+    marked = [
+        replace(f, is_scored=np.bincount(classes, f.weights)[classes[f.test]] > 0) for f in folds
+    ]
+    is_seen = np.concatenate([np.compress(weights[f.test] > 0, f.is_scored) for f in marked])
+    if is_seen.mean() < 0.5:
         raise ValueError(
             "Most held-out rows are of a class that their fold has no training row of, so they "
             "cannot show where to stop. If the rows are sorted by class, use cv=None, which "
             f"stratifies. {_TOO_RARE}"
         )
+    return marked

@@ -2,6 +2,9 @@
 
 from stopwise.schedules import Schedule
 
+# A rate that was computed as a limit must not exceed it by rounding.
+_ROUNDING = 1 + 1e-9
+
 
 def no_ridge(ridge: float) -> str | None:
     """Descent is unpenalised."""
@@ -10,11 +13,21 @@ def no_ridge(ridge: float) -> str | None:
 
 def no_overshoot(schedule: Schedule, curvature: float) -> str | None:
     """No step passes the minimum in any direction."""
-    if schedule._peak * curvature <= 1 + 1e-9:
+    if schedule._peak * curvature <= _ROUNDING:
         return None
     return (
         f"rates of at most 1 / curvature, which is {1 / curvature:.7g}, but the schedule "
         f"reaches {schedule._peak:.7g}"
+    )
+
+
+def rate_within(rate: float, multiple: int, smoothness: float) -> str | None:
+    """No step is over this multiple of 1 / M, the smoothness of a single row's loss."""
+    if rate * smoothness <= multiple * _ROUNDING:
+        return None
+    return (
+        f"rates of at most {multiple} / (M₀κ²), which is {multiple / smoothness:.7g}, but the "
+        f"rates reach {rate:.7g}"
     )
 
 

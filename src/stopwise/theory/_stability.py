@@ -10,9 +10,7 @@ from stopwise._checks import as_steps, check_count, check_number
 from stopwise._types import Array
 from stopwise.losses import Loss
 from stopwise.losses._names import as_loss
-
-# A rate that was computed as a limit must not exceed it by rounding.
-_ROUNDING = 1 + 1e-9
+from stopwise.theory._conditions import rate_within, require
 
 
 @dataclass(frozen=True, init=False)
@@ -25,7 +23,8 @@ class Stability:
     Parameters
     ----------
     loss : Loss or str
-        Its constants are L and M₀. The squared loss has no L, and is refused.
+        Its constants are L and M₀. The squared loss has no L, and is refused. ``"logistic"``
+        means two classes; for more, pass ``Multinomial()`` or a fitted model's ``loss_``.
     n_samples : int
         The number of training rows, n.
     kernel_bound : float, default=1.0
@@ -205,8 +204,4 @@ class Stability:
             return 2 * self.lipschitz**2 * times / self.n_samples + norm_bound**2 / (2 * times)
 
     def _require_rate(self, result: str, multiple: int) -> None:
-        if self.rate * self.smoothness > multiple * _ROUNDING:
-            raise ValueError(
-                f"{result} needs rates of at most {multiple} / (M₀κ²), which is "
-                f"{multiple / self.smoothness:.7g}; got {self.rate:.7g}."
-            )
+        require(result, rate_within(self.rate, multiple, self.smoothness))

@@ -14,16 +14,17 @@ _USUAL_CHECKPOINTS = 40
 
 
 @dataclass(frozen=True)
-class Folds:
+class HeldOutRows:
     """Which fit predicts each scored row, in order of row."""
 
     fits: Indices
     rows: Indices
+    weights: Array
     #: All rows, shifted, if they and the folds' coefficients take less room than the predictions.
     X: Array | None
 
     @classmethod
-    def of(cls, problem: Problem, splits: Splits) -> "Folds":
+    def of(cls, problem: Problem, splits: Splits) -> "HeldOutRows":
         """List the rows that the folds hold out."""
         sizes = [len(fold.test) for fold in splits.folds]
         rows = np.concatenate([fold.test for fold in splits.folds])
@@ -35,12 +36,13 @@ class Folds:
             if isinstance(operator, Dense) and needed < n_vectors * len(rows)
             else None
         )
-        return cls(np.repeat(np.arange(1, len(sizes) + 1), sizes)[order], rows[order], X)
+        fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
+        weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in splits.folds])
+        return cls(fits[order], rows[order], weights[order] / weights.sum(), X)
 
     def scored(self, problem: Problem) -> Scored:
         """Return the rows' weights and targets."""
-        weights = problem.weights[self.rows]
-        return Scored(self.rows, weights / weights.sum(), problem.targets[:, self.rows])
+        return Scored(self.rows, self.weights, problem.targets[:, self.rows])
 
     def collect(self, into: Array, block: slice, predictions: Array) -> None:
         """Copy the held-out ones among all fits' predictions for a block of rows."""

@@ -98,12 +98,8 @@ class Objectives(ABC):
 
     def inner(self, left: Array, right: Array) -> Array:
         """Return the inner products of differences of points, (fits, curves)."""
-        products = np.vecdot(self.coefs(left), self.paired(right)) + left[..., -1] * right[..., -1]
-        return self._by_curve(products)
-
-    def paired(self, points: Array) -> Array:
-        """Return what to multiply coefficients by for their inner product with these points."""
-        return points[..., -1 - self._problem.operator.n_coefs : -1]
+        paired = right[..., -1 - self._problem.operator.n_coefs : -1]  # a kernel's predictions
+        return self._by_curve(np.vecdot(self.coefs(left), paired) + left[..., -1] * right[..., -1])
 
     def _by_curve(self, values: Array) -> Array:
         return np.asarray(values.reshape(len(values), self._n_curves, -1).sum(axis=2))

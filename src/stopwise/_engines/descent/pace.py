@@ -20,6 +20,9 @@ _FIRST, _SAFE = 0.5, 0.9
 # They climb a ladder, one rung a step, so that rounding in the curvature cannot change them.
 _RUNG = math.sqrt(2)
 _HIGHEST_RUNG = 2 * 53
+# A rate that is too large for one row, while that crosses a bend of the loss, does no harm. One
+# that stays so for this many steps does, as does one that is this many times too large.
+_PERSISTENT, _GROSS = 10, 30.0
 _LOOKAHEAD = 1024
 
 
@@ -82,6 +85,7 @@ class _Watched(_Scheduled):
 
     def __init__(self, schedule: Schedule, objectives: Objectives, ridge: float) -> None:
         self._objectives, self._ridge = objectives, ridge
+        self._n_unstable = 0
         self._full_curvature = objectives.top + ridge or 1.0
         super().__init__(schedule.resolve(self._full_curvature))
 
@@ -89,7 +93,9 @@ class _Watched(_Scheduled):
         rate, is_flow = super().step(number, curvature)
         if is_flow:
             raise ValueError("Flow takes no steps that momentum could extend. Set momentum=False.")
-        if rate * curvature > _NESTEROV_LIMIT:
+        excess = rate * curvature / _NESTEROV_LIMIT
+        self._n_unstable = self._n_unstable + 1 if excess > 1 else 0
+        if self._n_unstable >= min(number, _PERSISTENT) or excess > _GROSS:
             worst = self._objectives.exact_top + self._ridge
             if rate * worst > _NESTEROV_LIMIT:
                 raise divergence(self._schedule, _NESTEROV_LIMIT, worst, self._full_curvature)

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stopwise._engines.descent.held_out import Folds
+from stopwise._engines.descent.held_out import HeldOutRows
+from stopwise._engines.descent.judge import Standing
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Limit, Path, Scored
 from stopwise._operators.base import Features
@@ -28,24 +29,17 @@ def next_checkpoint(step: int) -> int:
 
 
 @dataclass(frozen=True)
-class Scores:
-    """How a checkpoint did on the scored rows, for each curve."""
-
-    loss: Array
-    typical: Array  # the size of loss against which a change is large or small
-    is_unlearnt: Mask  # whether a column on a tiny scale would still lower the training loss
-
-
-@dataclass(frozen=True)
 class Checkpoint:
     """One iterate of the full fit, and of the folds if they must predict again."""
 
     step: int
     time: float
+    climbs: Array  # (fits, curves): each objective's slope along the way from the last checkpoint
+    is_lagging: Mask  # (curves,): whether the folds are no guide to the full fit here
     coefs: Array  # (fits, outputs, coefs)
     offsets: Array  # (fits, outputs)
     predictions: Array | None  # (outputs, scored rows)
-    scores: Scores | None
+    standing: Standing | None
 
 
 class _Coefficients(Model):
@@ -73,9 +67,8 @@ class WalkedPath(Path):
     features: Features
     targets: Array
     kept: tuple[Checkpoint, ...]
-    slope: Array  # (outputs, coefs): of the training objective, at the last checkpoint
     settled: float
-    folds: Folds | None
+    folds: HeldOutRows | None
     _scored: Scored | None
     _schedule: Schedule
     _horizon: float
@@ -112,10 +105,15 @@ class WalkedPath(Path):
         return self._scored
 
     @cached_property
-    def scores(self) -> Scores:
-        """Every checkpoint's scores, in arrays of (curves, checkpoints)."""
-        fields = zip(*(vars(checkpoint.scores).values() for checkpoint in self.kept), strict=True)
-        return Scores(*map(np.column_stack, fields))
+    def standings(self) -> Standing:
+        """Every checkpoint's standing, in arrays of (curves, checkpoints)."""
+        known = [checkpoint.standing for checkpoint in self.kept if checkpoint.standing]
+        return Standing(*map(np.column_stack, zip(*known, strict=True)))
+
+    @cached_property
+    def is_lagging(self) -> Mask:
+        """Where, in (curves, checkpoints), momentum rings in the full fit and not in the folds."""
+        return np.column_stack([checkpoint.is_lagging for checkpoint in self.kept])
 
     def times(self, steps: Array) -> Array:
         """Return the time that has elapsed at each of `steps`, with what momentum added."""
@@ -129,7 +127,7 @@ class WalkedPath(Path):
 
     def losses(self, steps: Array) -> Array:
         """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
-        return np.take_along_axis(self.scores.loss, self._index(steps), axis=1)
+        return np.take_along_axis(self.standings.loss, self._index(steps), axis=1)
 
     def predictions(self, blend: Blend) -> Array:
         """Return the predictions for the scored rows, (outputs, scored rows)."""
@@ -142,17 +140,18 @@ class WalkedPath(Path):
     def work(self, first: int, last: int) -> Array:
         """Return, for each curve, the squared distance between two checkpoints over their time."""
         start, end = self.kept[first], self.kept[last]
-        moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.scores.loss), -1)
+        moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.standings.loss), -1)
         return np.asarray(np.vecdot(moves, moves) / (end.time - start.time or math.inf))
 
     def has_descended(self, since: Indices) -> Mask:
-        """Say whether the training objective is lower than at each curve's checkpoint `since`.
+        """Say whether every fit's objective is lower than at each curve's checkpoint `since`.
 
-        It is convex, so it is lower if it still slopes down along the way from there. It is not
-        while momentum overshoots.
+        A convex function rises by no more than its final slope, so the climbs bound it. They are
+        positive while momentum overshoots. One checkpoint stands for curves that are pooled.
         """
-        moves = self.kept[-1].coefs[0] - self.model(Blend.single(self.checkpoints[since])).coef
-        return np.asarray(np.vecdot(moves, self.slope).reshape(len(since), -1).sum(axis=1) <= 0)
+        heights = np.cumsum([checkpoint.climbs for checkpoint in self.kept], axis=0)
+        heights = heights.reshape(*heights.shape[:2], len(since), -1).sum(axis=3)
+        return np.asarray(np.all(heights[since, :, np.arange(len(since))] >= heights[-1].T, axis=1))
 
     def _index(self, steps: Array) -> Indices:
         return np.searchsorted(self.checkpoints[:-1], steps)

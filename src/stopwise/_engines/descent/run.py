@@ -7,16 +7,16 @@ from time import monotonic
 
 import numpy as np
 
-from stopwise._engines.descent.held_out import Folds
+from stopwise._engines.descent.held_out import HeldOutRows
+from stopwise._engines.descent.judge import Judge
 from stopwise._engines.descent.objectives import Objectives, Observer
 from stopwise._engines.descent.pace import pace_of
-from stopwise._engines.descent.path import Checkpoint, Scores, WalkedPath, next_checkpoint
+from stopwise._engines.descent.path import Checkpoint, WalkedPath, next_checkpoint
 from stopwise._engines.descent.walker import Walker
 from stopwise._engines.path import Limit, Plan, Scored
 from stopwise._engines.problem import Problem, Splits
-from stopwise._operators.linear import LinearOperator
 from stopwise._threads import blas_held
-from stopwise._types import Array, Mask
+from stopwise._types import Array
 
 # Steps: the fewest that show a curve's shape, and the most unless the user names a number.
 _FIRST_STEPS, _MOST_STEPS = 8, 10_000
@@ -24,9 +24,8 @@ _FIRST_STEPS, _MOST_STEPS = 8, 10_000
 _FAIR_STEPS = {True: 500, False: 5_000}
 # Steps are dear, so the rule looks again each time that the time has grown by this much.
 _STRIDE = 1.2
-# A column is faint below this share of the largest variance, and unlearnt while it explains
-# this share of the loss's slopes.
-_FAINT, _UNLEARNT = 1e-3, 1e-3
+# Arrays the size of all coefficients, and of all predictions, that a step holds at once.
+_COEF_COPIES, _PREDICTION_COPIES = 16, 2
 _SECONDS_BETWEEN_REPORTS = 1.0
 
 
@@ -37,15 +36,16 @@ class DescentRun:
         self._problem, self._validation, self._plan = problem, splits.validation, plan
         fits, operator = splits.fits(problem.weights), problem.operator
         self._kept: list[Checkpoint] = []
-        self._n_values = len(fits) * len(problem.targets) * 16 * operator.n_coefs
-        self._require_memory(len(fits) * len(problem.targets) * 2 * operator.n_rows)
+        self._n_values = 0
+        each = _COEF_COPIES * operator.n_coefs + _PREDICTION_COPIES * operator.n_rows
+        self._require_memory(len(fits) * len(problem.targets) * each)
 
-        self._folds = Folds.of(problem, splits) if splits.folds else None
+        self._folds = HeldOutRows.of(problem, splits) if splits.folds else None
         self._scored = self._folds.scored(problem) if self._folds else None
         if validation := splits.validation:
             weights = validation.weights / validation.weights.sum()
             self._scored = Scored(None, weights, validation.targets)
-        self._faint_scales = _faint_scales(problem) if self._scored else None
+        self._judge = Judge(problem, self._scored) if self._scored else None
 
         self._objectives = Objectives.of(problem, fits)
         if operator.is_dual:
@@ -63,7 +63,7 @@ class DescentRun:
         self._walker = Walker(
             self._objectives, self._pace, observe, momentum=plan.momentum, ridge=problem.ridge
         )
-        self._keep(predictions)
+        self._keep(predictions, self._walker.points)
         first = self._stops.max() if self._stops.size else _FIRST_STEPS
         while self._walker.step < first and self._walk():
             pass
@@ -81,7 +81,6 @@ class DescentRun:
             self._problem.operator.features,
             self._problem.targets,
             tuple(self._kept),
-            self._objectives.paired(self._walker.gradients)[0].copy(),
             step if self._is_settled else math.inf,
             self._folds,
             self._scored,
@@ -106,6 +105,7 @@ class DescentRun:
             return False
         later_stop = self._stops[self._stops > walker.step].min(initial=math.inf)
         goal = min(next_checkpoint(walker.step), later_stop, self._last_step)
+        origin = walker.points
         # A kernel's product is one large call, which BLAS spreads over the cores itself.
         with nullcontext() if self._problem.operator.is_dual else blas_held():
             while walker.step < goal - 1:
@@ -113,7 +113,7 @@ class DescentRun:
                 self._report()
             predictions, observe = self._observer()
             walker.advance(observe)
-            self._keep(predictions)
+            self._keep(predictions, origin)
         self._report()
         return True
 
@@ -124,39 +124,32 @@ class DescentRun:
         predictions = np.empty((len(self._problem.targets), len(self._folds.rows)))
         return predictions, partial(self._folds.collect, predictions)
 
-    def _keep(self, predictions: Array | None) -> None:
+    def _keep(self, predictions: Array | None, origin: Array) -> None:
+        """Add a checkpoint, given the points at the last one."""
         walker, objectives = self._walker, self._objectives
         coefs, offsets = objectives.coefs(walker.points), objectives.offsets(walker.points)
         if self._validation:
             features = self._problem.operator.features
             predictions = features.apply(coefs[0], self._validation.X) + offsets[0, :, None]
-        verdict = None if predictions is None else self._judge(predictions)
+        standing = None
+        if self._judge and predictions is not None:
+            standing = self._judge(predictions, objectives.coefs(walker.gradients)[0])
         if self._folds and self._folds.X is not None:
             predictions = None
         else:
             coefs, offsets = coefs[:1], offsets[:1]
+        climbs = objectives.inner(walker.gradients, walker.points - origin)
         self._require_memory(coefs.size + (0 if predictions is None else predictions.size))
-        self._kept.append(
-            Checkpoint(walker.step, walker.time, coefs.copy(), offsets, predictions, verdict)
-        )
+        progress = walker.step, walker.time, climbs, walker.is_lagging
+        self._kept.append(Checkpoint(*progress, coefs.copy(), offsets, predictions, standing))
         self._is_settled = walker.is_settled
-
-    def _judge(self, predictions: Array) -> Scores:
-        assert self._scored is not None
-        loss, (_, weights, targets) = self._problem.loss, self._scored
-        scores = loss._score(targets, predictions)
-        is_unlearnt: Mask = np.zeros(len(scores), dtype=bool)
-        if self._faint_scales is not None:
-            gradient = self._objectives.coefs(self._walker.gradients)[0]
-            explained = np.max(gradient**2 * self._faint_scales, axis=1)
-            slopes = loss._gradient(targets, predictions.copy()) ** 2 @ weights
-            is_unlearnt |= (explained > _UNLEARNT * slopes).reshape(len(scores), -1).any(axis=1)
-        return Scores(scores @ weights, loss._typical(scores, weights), is_unlearnt)
 
     def _report(self) -> None:
         if (now := monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
             self._reported, last = now, self._kept[-1]
-            score = "" if last.scores is None else f", held-out loss {last.scores.loss.mean():.5g}"
+            score = (
+                "" if last.standing is None else f", held-out loss {last.standing.loss.mean():.5g}"
+            )
             self._plan.report(f"step {self._walker.step:,}{score}")
 
     def _require_memory(self, n_more_values: int) -> None:
@@ -167,13 +160,3 @@ class DescentRun:
             f"{len(self._problem.targets):,} output(s)",
             "Use fewer folds, a validation set, or max_steps.",
         )
-
-
-def _faint_scales(problem: Problem) -> Array | None:
-    """Return 1 / variance for the columns that descent is slow to learn, if any, and else 0."""
-    if not isinstance(problem.operator, LinearOperator):
-        return None
-    squares = problem.operator.mean_squares(problem.weights)
-    variances = squares - problem.operator.mean_row(problem.centring(problem.weights)) ** 2
-    is_faint = (variances > 1e-12 * squares) & (variances < _FAINT * variances.max())
-    return is_faint / np.where(is_faint, variances, 1) if is_faint.any() else None

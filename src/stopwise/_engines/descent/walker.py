@@ -8,12 +8,14 @@ from scipy.integrate import solve_ivp
 from stopwise._engines.descent.objectives import Objectives, Observer
 from stopwise._engines.descent.pace import Pace
 from stopwise._engines.precision import check_semidefinite
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 
 # A gradient that has shrunk to this share of the first is rounding.
 _STILL = 1e-13
 # A change of slope is clear of rounding if it is this share of the slope.
 _CLEAR = 1e-6
+# The full fit lags if its gradient is this many times any fold's.
+_LAG = 5.0
 
 
 class Walker:
@@ -40,15 +42,25 @@ class Walker:
         self.time = self._landed_time = 0.0
         self.gradients = objectives.gradients(self.points, observe)
         self._first_squares = objectives.inner(self.gradients, self.gradients).max(axis=0)
-        self._curvature = float(objectives.first_curvatures.max())
+        self._curvature = self._first_curvature = float(objectives.first_curvatures.max())
 
     @property
     def is_settled(self) -> bool:
         """Whether more steps would move nothing."""
-        squares = self._objectives.inner(self.gradients, self.gradients)
+        inner, coasting = self._objectives.inner, self.points - self._landed
+        squares = inner(self.gradients, self.gradients)
         check_semidefinite(squares, np.abs(self._first_squares).max())
         is_still = bool(np.all(squares <= _STILL**2 * self._first_squares))
+        if is_still and self._momentum:
+            sizes = np.abs(inner(self.points, self.points)).max(axis=0)
+            is_still = bool(np.all(inner(coasting, coasting) <= _STILL**2 * sizes))
         return is_still or self.step >= self._pace.last_useful
+
+    @property
+    def is_lagging(self) -> Mask:
+        """For each curve, whether the full fit is far from rest while every fold is near it."""
+        full, *folds = np.abs(self._objectives.inner(self.gradients, self.gradients))
+        return np.asarray(full > _LAG**2 * np.max(folds or [full], axis=0))
 
     def advance(self, observe: Observer | None) -> None:
         """Take a step."""
@@ -73,13 +85,13 @@ class Walker:
     def _secant(self, move: Array, change: Array) -> float:
         """Return the largest curvature that a step has shown, by the `change` in the gradient.
 
-        By co-coercivity this ratio is at most the objective's smoothness. It favours the
+        By co-coercivity that measure is at most the objective's smoothness. It favours the
         steepest directions, and so reveals one as soon as it starts to oscillate.
         """
         inner = self._objectives.inner
         squares, products = inner(change, change), inner(change, move)
-        rounding = _CLEAR * np.abs(inner(self.gradients, move))
-        is_clear = (squares > _STILL**2 * self._first_squares) & (products > rounding)
+        slopes = inner(self.gradients, move)
+        is_clear = (squares > _STILL**2 * self._first_squares) & (products > _CLEAR * abs(slopes))
         return float(np.max(squares[is_clear] / products[is_clear], initial=0))
 
     def _flow(self, duration: float) -> Array:
@@ -87,7 +99,9 @@ class Walker:
             return -self._objectives.gradients(state.reshape(self.points.shape)).ravel()
 
         # Coordinates are on several scales, and some stay at zero.
-        reach = np.abs(self.points) + np.abs(self.gradients) * min(duration, 1 / self._curvature)
+        reach = np.abs(self.points) + np.abs(self.gradients) * min(
+            duration, 1 / self._first_curvature
+        )
         tolerance = 1e-12 * (reach + reach.mean(axis=2, keepdims=True)).ravel() + 1e-300
         span, state = (0, duration), self.points.ravel()
         flow = solve_ivp(velocity, span, state, "DOP853", [duration], rtol=1e-11, atol=tolerance)

@@ -2,25 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from stopwise._checks import check_number
-from stopwise._engines.path import Plan
 from stopwise._engines.problem import Problem
-from stopwise._estimators.auto import Method
 from stopwise.losses import Loss
 from stopwise.schedules import Schedule
-from stopwise.theory import Stability
+from stopwise.theory._conditions import rate_within
+from stopwise.theory._stability import Stability
 
 # Rows that were scaled to a length exceed it by their rounding, in float32 too.
-_ROUNDING = 1 + 1e-6
+_LENGTH_ROUNDING = 1 + 1e-6
 
 
 @dataclass(frozen=True)
 class Guarantee:
     """What replacing one training row can do to a model. It is true if it `holds`.
+
+    An estimator's ``stability`` makes it; print it to read it. A classifier's new row must be of
+    a class that it knows.
 
     Attributes
     ----------
@@ -69,38 +68,19 @@ class Premises:
 
     @classmethod
     def of(
-        cls, model: Any, problem: Problem, method: Method, plan: Plan, ran: Schedule, stop: float
+        cls,
+        problem: Problem,
+        schedule: Schedule,
+        stop: float,
+        kernel_bound: float | None,
+        obstacles: list[str],
     ) -> "Premises":
-        """Note what a fit did, and which of its model's settings break the theorem's conditions."""
-        weights, is_by_bound = problem.weights[problem.weights > 0], method.rule == "stability"
-        bound = getattr(model.stop, "kernel_bound", None) or model._kernel_bound
-        conditions = {
-            "the squared loss is not Lipschitz": problem.loss.lipschitz < math.inf,
-            "the stop was chosen from the data; use stop='stability' or a number of steps": (
-                is_by_bound or method.rule == "fixed"
-            ),
-            "the steps have momentum": not plan.momentum,
-            "the rates were scaled to the data; give a schedule in absolute rates": (
-                plan.schedule is not None and not plan.schedule._is_relative
-            ),
-            "the rule took its bound from the longest row; give StabilityBound a kernel_bound": (
-                not is_by_bound or bound is not None
-            ),
-            "the model has an intercept; set fit_intercept=False": not problem.fit_intercept,
-            "gamma was scaled to the data; give a number": not model._scales_gamma,
-            "the loss's smoothing was scaled to the data; give a number": (
-                getattr(model.loss, "smoothing", 0) is not None
-            ),
-            "the rows or classes have unequal weights": (
-                np.ptp(weights) <= 1e-12 * weights[0]
-                and getattr(model, "class_weight", None) is None
-            ),
-            "descent started from coef_init, not from zero": problem.start is None,
-            "the objective has a ridge": not problem.ridge,
-        }
-        obstacles = tuple(reason for reason, is_met in conditions.items() if not is_met)
-        longest = math.nan if obstacles else problem.longest_row
-        return cls(obstacles, problem.loss, len(weights), ran, stop, bound, longest)
+        """Note them, with a pass over the rows only if the theorem may apply."""
+        n_rows, longest = (
+            int((problem.weights > 0).sum()),
+            math.nan if obstacles else problem.longest_row,
+        )
+        return cls(tuple(obstacles), problem.loss, n_rows, schedule, stop, kernel_bound, longest)
 
     def guarantee(self, kernel_bound: float | None) -> Guarantee:
         """Return the theorem's bounds for this κ, or why there are none."""
@@ -123,15 +103,13 @@ class Premises:
         return Guarantee(True, (), *(float(of(1)) * time / bounds.rate for of in each))
 
     def _broken_by(self, bound: float) -> list[str]:
-        reasons, limit = [], 2 / (self.loss.smoothness * bound**2)
-        if self.longest_row > bound * _ROUNDING:
+        reasons = []
+        if self.longest_row > bound * _LENGTH_ROUNDING:
             reasons.append(
                 f"a training row has length {self.longest_row:.7g}, over kernel_bound={bound:g}"
             )
-        if self.schedule._peak > limit * (1 + 1e-9):
-            reasons.append(
-                f"the rates reach {self.schedule._peak:.7g}, over 2 / (M₀κ²), which is {limit:.7g}"
-            )
+        if needed := rate_within(self.schedule._peak, 2, self.loss.smoothness * bound**2):
+            reasons.append(f"the theorem needs {needed}")
         if self.stop == math.inf:
             reasons.append("the bound grows with the steps, and stop is infinite")
         return reasons
