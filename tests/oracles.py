@@ -118,10 +118,14 @@ def slopes_of(loss, y, scores):
 def walk(X, y, loss, rates, start, weights=None, ridge=0.0, momentum=False):
     """Take plain or Nesterov steps on any loss, with no intercept, from (features[, outputs])."""
     weights = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
-    coef = landed = start
-    for k, rate in enumerate(rates, start=1):
-        stepped = coef - rate * ((X.T * weights) @ slopes_of(loss, y, X @ coef) + ridge * coef)
-        coef, landed = stepped + momentum * (k - 1) / (k + 2) * (stepped - landed), stepped
+    coef, landed, k = start, start, 0
+    for rate in rates:
+        gradient = (X.T * weights) @ slopes_of(loss, y, X @ coef) + ridge * coef
+        stepped = coef - rate * gradient
+        climb = np.sum(gradient * (stepped - landed), None if name_of(loss) == "Multinomial" else 0)
+        k = np.where(climb > 0, 1, k + 1)
+        inertia = momentum * (k - 1) / (k + 2)
+        coef, landed = stepped + inertia * (stepped - landed), stepped
     return coef
 
 

@@ -12,7 +12,7 @@ from stopwise.losses._base import Loss
 
 # A class that a fit never saw starts with this probability, so that its score is finite.
 _UNSEEN = 1e-8
-# One wild row must not decide the stop. scikit-learn's log loss clips probabilities to the same end.
+# One wild row must not decide the stop. scikit-learn's log loss is clipped here too.
 _WORST_SCORE = -math.log(np.finfo(np.float64).eps)
 
 

@@ -121,7 +121,8 @@ class _Curves:
         is_near = self._changes <= (self.small - self._gain)[:, None]
         is_sound = is_near & (self._pooled(self._path.is_lagging) == 0)
         changes = np.where(is_sound | ~is_sound.any(axis=1, keepdims=True), self._changes, np.inf)
-        return np.argmax(changes <= (changes.min(axis=1) + TIE * self._scale)[:, None], axis=1)
+        least = changes.min(axis=1) + TIE * self._scale
+        return np.asarray(np.argmax(changes <= least[:, None], axis=1))
 
     def _pooled(self, values: Array | Mask) -> Array:
         return pooled(values.astype(np.float64), per_target=self._per_target)

@@ -42,6 +42,7 @@ class Walker:
         self.time = self._landed_time = 0.0
         self.gradients = objectives.gradients(self.points, observe)
         self._first_squares = objectives.inner(self.gradients, self.gradients).max(axis=0)
+        self._run_up = np.zeros_like(objectives.first_curvatures)  # steps since momentum started
         self._curvature = self._first_curvature = float(objectives.first_curvatures.max())
 
     @property
@@ -69,18 +70,22 @@ class Walker:
         points = self._flow(rate) if is_flow else self.points - rate * self.gradients
         time = self.time + rate
         if self._momentum:
-            inertia = self._inertia(rate)
-            points, self._landed = points + inertia * (points - self._landed), points
-            time, self._landed_time = time + inertia * (time - self._landed_time), time
+            velocity, self._landed = points - self._landed, points
+            # Momentum that has begun to carry a fit uphill starts afresh, or it would ring.
+            is_downhill = self._objectives.inner(self.gradients, velocity) <= 0
+            self._run_up = 1 + self._run_up * is_downhill
+            points = points + self._inertia(self._run_up, rate)[..., None] * velocity
+            gained, self._landed_time = time - self._landed_time, time
+            time += float(self._inertia(np.array(self.step), rate)) * gained
         gradients = self._objectives.gradients(points, observe)
         if self._momentum:
             self._curvature = self._secant(points - self.points, gradients - self.gradients)
         self.points, self.gradients, self.time = points, gradients, time
 
-    def _inertia(self, rate: float) -> float:
+    def _inertia(self, run_up: Array, rate: float) -> Array:
         # A ridge makes the objective strongly convex, and more momentum than this only rings.
         root = math.sqrt(min(rate * self._ridge, 1))
-        return min((self.step - 1) / (self.step + 2), (1 - root) / (1 + root))
+        return np.minimum((run_up - 1) / (run_up + 2), (1 - root) / (1 + root))
 
     def _secant(self, move: Array, change: Array) -> float:
         """Return the largest curvature that a step has shown, by the `change` in the gradient.
