@@ -191,6 +191,14 @@ def test_blocks_of_rows_and_threads_do_not_change_the_result():
     assert len(pickle.dumps(dense)) < len(pickle.dumps(as_sparse)) / 4
 
 
+@pytest.mark.parametrize(
+    "params", [{}, {"stop": 3}, {"stop": 3, "schedule": s.Flow(1.0)}, {"momentum": False}]
+)
+def test_constant_columns_give_the_prior(params):
+    model = StopClassifier(**params).fit(np.full((20, 2), 3.0), np.arange(20) < 5)
+    assert_allclose(model.predict_proba([[0, 9]]), [[0.75, 0.25]])
+
+
 def test_the_path_answers_at_its_checkpoints_only():
     X, y, *_ = make_task(losses.Logistic())
     path = StopClassifier(stop=123).fit(X, y).path_

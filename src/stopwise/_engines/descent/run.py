@@ -147,9 +147,7 @@ class DescentRun:
     def _report(self) -> None:
         if (now := monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
             self._reported, last = now, self._kept[-1]
-            score = (
-                "" if last.standing is None else f", held-out loss {last.standing.loss.mean():.5g}"
-            )
+            score = f", held-out loss {last.standing.loss.mean():.5g}" if last.standing else ""
             self._plan.report(f"step {self._walker.step:,}{score}")
 
     def _require_memory(self, n_more_values: int) -> None:

@@ -104,9 +104,8 @@ class Walker:
             return -self._objectives.gradients(state.reshape(self.points.shape)).ravel()
 
         # Coordinates are on several scales, and some stay at zero.
-        reach = np.abs(self.points) + np.abs(self.gradients) * min(
-            duration, 1 / self._first_curvature
-        )
+        brief = duration / max(duration * self._first_curvature, 1)
+        reach = np.abs(self.points) + brief * np.abs(self.gradients)
         tolerance = 1e-12 * (reach + reach.mean(axis=2, keepdims=True)).ravel() + 1e-300
         span, state = (0, duration), self.points.ravel()
         flow = solve_ivp(velocity, span, state, "DOP853", [duration], rtol=1e-11, atol=tolerance)
