@@ -1,8 +1,7 @@
 """Regression and classification tuned by early stopping, for the price of one fit."""
 
-from stopwise import losses, plots, schedules, stopping, theory
-from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
-from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
@@ -10,9 +9,37 @@ __all__ = [
     "KernelStopRegressor",
     "StopClassifier",
     "StopRegressor",
+    "load",
     "losses",
     "plots",
+    "save",
     "schedules",
     "stopping",
     "theory",
 ]
+
+if _TYPE_CHECKING:
+    from stopwise import losses, plots, schedules, stopping, theory
+    from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
+    from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
+    from stopwise._storage import load, save
+else:
+    # Names load on first use, so that the command can show its help without the numeric stack.
+    _HOMES = {
+        "KernelStopClassifier": "_estimators.classifiers",
+        "KernelStopRegressor": "_estimators.regressors",
+        "StopClassifier": "_estimators.classifiers",
+        "StopRegressor": "_estimators.regressors",
+        "load": "_storage",
+        "save": "_storage",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name in __all__:
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

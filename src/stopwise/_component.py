@@ -1,5 +1,6 @@
-"""The base of the small objects that estimators take as parameters."""
+"""The small objects that estimators take as parameters."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
@@ -28,3 +29,10 @@ class Component(BaseEstimator):
 
     def __post_init__(self) -> None:
         """Check the parameters."""
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """Stands, in a loaded model, for a parameter that was code: a splitter or a scorer."""
+
+    kind: str

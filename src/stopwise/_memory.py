@@ -15,6 +15,12 @@ def blocks(length: int, width: int, size: int = BLOCK_SIZE) -> Iterator[slice]:
     return (slice(start, min(start + stride, length)) for start in range(0, length, stride))
 
 
+def even_blocks(length: int, count: int) -> list[slice]:
+    """Cut `range(length)` into `count` slices of nearly one size, or fewer if some are empty."""
+    count = max(1, min(count, length))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
 @dataclass(frozen=True)
 class Budget:
     """Bytes of working memory that a fit may use."""

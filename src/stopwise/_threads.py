@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from stopwise._memory import even_blocks
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -42,8 +44,7 @@ def n_threads() -> int:
 
 def shares(length: int) -> list[slice]:
     """Cut `range(length)` into one slice for each thread."""
-    count = max(1, min(n_threads(), length))
-    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+    return even_blocks(length, n_threads())
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -158,6 +158,12 @@ class FilterPath(Path):
             return np.asarray(self._targets_of(part) - (part.start_residuals - change[:, 0]))
 
         return np.hstack(list(map(of, self.held_out)))
+
+    def reweighted(self, weights: Array) -> Self:
+        """Return the path for choosing an average by other weights of the scored rows."""
+        ends = np.cumsum([len(part.weights) for part in self.held_out])
+        parts = zip(self.held_out, np.split(weights, ends[:-1]), strict=True)
+        return replace(self, held_out=[replace(part, weights=own) for part, own in parts])
 
     def _targets_of(self, part: HeldOut) -> Array:
         if part.targets is not None:

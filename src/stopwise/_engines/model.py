@@ -93,6 +93,28 @@ class Model(ABC):
         return self.features.apply(self.coef, X) + self.offset[:, None]
 
 
+class Coefficients(Model):
+    """A predictor whose coefficients are at hand."""
+
+    def __init__(self, features: Features, coef: Array, offset: Array) -> None:
+        self._features, self._coef, self._offset = features, coef, offset
+
+    @property
+    def features(self) -> Features:
+        """What applies coefficients to rows."""
+        return self._features
+
+    @property
+    def coef(self) -> Array:
+        """The coefficients, (targets, coefs)."""
+        return self._coef
+
+    @property
+    def offset(self) -> Array:
+        """The constants that go with `features`."""
+        return self._offset
+
+
 @dataclass(frozen=True)
 class FilterModel(Model):
     """A predictor from a trajectory. Its coefficients are formed only when they are needed."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -104,6 +104,10 @@ class Path(ABC):
     @abstractmethod
     def predictions(self, blend: Blend) -> Array:
         """Return the predictions for the scored rows, (targets, scored rows)."""
+
+    @abstractmethod
+    def reweighted(self, weights: Array) -> Self:
+        """Return the path for choosing an average by other weights of the scored rows."""
 
     def time(self, step: float) -> float:
         """Return the time that has elapsed at `step`."""

@@ -1,6 +1,8 @@
 """Noticing replicated rows, which make the noise look far smaller than it is."""
 
+import math
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,16 @@ from stopwise._types import Array, Indices
 _SAMPLE_SIZE = 48
 _MOST_REPLICATES = 16
 # Rows are replicates, or copies, if they are this many times closer than the next nearest.
-_REPLICATE_GAP, _COPY_GAP = 5.0, 30.0
+REPLICATE_GAP, COPY_GAP = 5.0, 30.0
+#: Chance does not make replicates of this share of the rows, even in one dimension.
+MOST_ROWS = 0.6
+
+
+class TwinShares(NamedTuple):
+    """The share of rows with a twin, and with one that has nearly the same target."""
+
+    twinned: float
+    agreeing: float
 
 
 def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
@@ -20,14 +31,7 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
     # With few rows, close pairs arise by chance.
     if len(rows) < 24 or not _can_memorise(problem):
         return
-    sample = rows[:: max(1, len(rows) // _SAMPLE_SIZE)]
-    twins, targets = _first_twins(problem, sample, _REPLICATE_GAP), problem.targets
-    differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
-    agrees = differences < np.mean(targets[:, rows].var(axis=1)) / _REPLICATE_GAP**2
-    is_replicated = (twins != sample) & agrees
-    # A small class that lies far from the others is a cluster too.
-    n_clusters = len(np.unique(np.minimum(twins, sample)[is_replicated]))
-    if np.mean(is_replicated) > 0.6 and n_clusters > 2 * n_classes:
+    if twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes).agreeing > MOST_ROWS:
         warnings.warn(
             "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
             "too late. If they are replicates of the same samples, average them, or pass groups= "
@@ -35,6 +39,21 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
             UserWarning,
             stacklevel=3,
         )
+
+
+def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) -> TwinShares:
+    """Estimate how many rows have a twin, which is `gap` times closer than other rows are."""
+    rows, targets = np.flatnonzero(problem.weights), problem.targets
+    # The golden ratio spreads a sample evenly, but in step with no pattern of the rows.
+    places = np.arange(sample_size) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)
+    sample = rows if len(rows) <= sample_size else np.unique(rows[places.astype(np.intp)])
+    twins = _first_twins(problem, sample, gap)
+    differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
+    agrees = (twins != sample) & (differences < np.mean(targets[:, rows].var(axis=1)) / gap**2)
+    # A small class that lies far from the others is a cluster too.
+    n_clusters = len(np.unique(np.minimum(twins, sample)[agrees]))
+    agreeing = float(np.mean(agrees)) if n_clusters > 2 * n_classes else 0.0
+    return TwinShares(float(np.mean(twins != sample)), agreeing)
 
 
 def weight_of_copies(problem: Problem) -> Array:
@@ -47,10 +66,10 @@ def weight_of_copies(problem: Problem) -> Array:
     if len(rows) < 3 or not _can_memorise(problem):
         return np.zeros(len(targets))
     parts = blocks(len(rows), len(problem.weights), size=2**22)
-    twins = np.concatenate([_first_twins(problem, rows[part], _COPY_GAP) for part in parts])
+    twins = np.concatenate([_first_twins(problem, rows[part], COPY_GAP) for part in parts])
     repeats, originals = rows[twins < rows], twins[twins < rows]
     spread = targets[:, rows].std(axis=1, keepdims=True)
-    agrees = np.abs(targets[:, repeats] - targets[:, originals]) <= spread / _COPY_GAP
+    agrees = np.abs(targets[:, repeats] - targets[:, originals]) <= spread / COPY_GAP
     are_copies = (agrees.sum(axis=1) >= 0.8 * len(repeats)) & (2 * len(repeats) <= len(rows))
     return np.asarray(agrees @ problem.weights[repeats] * are_copies)
 

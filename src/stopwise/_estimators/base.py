@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import as_step_limit, check_number, check_option
-from stopwise._engines.filter_path import FilterPath
+from stopwise._component import Omitted
 from stopwise._engines.path import Plan
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import warn_if_replicated
@@ -149,11 +149,11 @@ class BaseStopEstimator(BaseEstimator, ABC):
             self._layout: Layout = ClassLayout(*shapes, sample.classes, loss._gives_probabilities)
         else:
             self._layout = Layout(*shapes)
-        self._blend, self._model, self._total_weight = blend, model, sample.total_weight
-        self._premises = premises
+        self._model, self._total_weight, self._premises = model, sample.total_weight, premises
         per_target = stopping.per_target and (method.rule != "fixed" or np.ndim(self.stop) > 0)
         self.stop_ = self._layout.stop(choice.stop, per_target=per_target)
-        self.path_ = (ClassifierPath if sample.classes else FittedPath)(path, choice, self._layout)
+        path_type = ClassifierPath if sample.classes else FittedPath
+        self.path_ = path_type(path, choice, blend, self._layout)
         self.held_out_predictions_ = self._layout.per_target(held_out)
         self.noise_var_, self.signal_var_ = map(self._layout.per_curve, choice.variances)
         self.loss_, self.schedule_, self.momentum_ = loss, path.schedule, momentum
@@ -194,7 +194,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
     def step_weights_(self) -> Array:
         """The weight of each of ``path_.steps`` in the model, for each target."""
         check_is_fitted(self)
-        steps, blend = self.path_.steps, self._blend
+        steps, blend = self.path_.steps, self.path_._blend
         weights = np.zeros((max(map(len, (blend.steps, blend.weights))), len(steps)))
         weights[np.arange(len(weights))[:, None], steps.searchsorted(blend.steps)] = blend.weights
         return np.asarray(self._layout.per_curve(weights))
@@ -227,16 +227,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
     def _filters(self, wanted: str) -> tuple[Filters, Array]:
         """Return the model's filters, and the eigenvalues that they belong to."""
         check_is_fitted(self)
-        path = self.path_._path
-        if not isinstance(path, FilterPath) or path.eigenvalues is None:
+        if (spectrum := self.path_._spectrum) is None:
             raise AttributeError(
                 f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "
                 "compute. For the squared loss, refit with engine='spectral'."
             )
-        filters = Filters.of_blend(
-            path.schedule, self._blend, path.eigenvalues, path.dynamics.ridge
-        )
-        return filters, path.eigenvalues
+        return Filters.of_blend(self.schedule_, self.path_._blend, *spectrum), spectrum.eigenvalues
 
     def _blank(self) -> Self:
         return type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
@@ -272,6 +268,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
         )
 
     def _check_params(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, Omitted):
+                raise ValueError(
+                    f"{name} was a {value.kind}, which a model file does not hold. To refit, "
+                    f"first call set_params({name}=...)."
+                )
         check_option("engine", self.engine, ["auto", *ENGINES])
         check_option("momentum", self.momentum, ["auto", True, False])
         check_option("average", self.average, ["auto", True, False])

@@ -1,17 +1,27 @@
 """The path as users see it: their shapes, their dtype, and checked arguments."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Path
 from stopwise._estimators.inputs import target_steps
+from stopwise._estimators.intervals import Residuals
 from stopwise._estimators.layout import ClassLayout, Layout, read_only
 from stopwise._types import Array
+from stopwise.stopping._cross_fitting import cross_fitted
 from stopwise.stopping._rule import Choice
+
+
+class Spectrum(NamedTuple):
+    """The curvatures that a fit's filters act on."""
+
+    eigenvalues: Array
+    ridge: float
 
 
 class FittedPath:
@@ -32,8 +42,8 @@ class FittedPath:
         The last step that the path answers for. It can be infinite.
     """
 
-    def __init__(self, path: Path, choice: Choice, layout: Layout) -> None:
-        self._path, self._scores, self._layout = path, choice.scores, layout
+    def __init__(self, path: Path, choice: Choice, blend: Blend, layout: Layout) -> None:
+        self._path, self._choice, self._blend, self._layout = path, choice, blend, layout
         self.steps, self.horizon = read_only(choice.steps), float(path.horizon)
 
     def __repr__(self) -> str:
@@ -42,7 +52,7 @@ class FittedPath:
     @cached_property
     def losses(self) -> Array:
         """The errors at `steps`, scored for all targets when first read."""
-        losses = self._scores
+        losses = self._choice.scores
         if losses is None and self._path.scored:
             losses = self._path.losses(self.steps[None])
         unknown = np.full((1, len(self.steps)), np.nan)
@@ -102,6 +112,23 @@ class FittedPath:
         """
         return self._layout.per_target(self._path.held_out_predictions(self._iterate(k)))
 
+    @cached_property
+    def _cross_fitted(self) -> Array:
+        """The model's predictions for the scored rows, with the least flattery that is cheap."""
+        return cross_fitted(self._path, self._choice, self._blend)
+
+    @cached_property
+    def _residuals(self) -> Residuals | None:
+        scored = self._path.scored
+        return Residuals.of(scored, self._cross_fitted) if scored else None
+
+    @property
+    def _spectrum(self) -> Spectrum | None:
+        path = self._path
+        if isinstance(path, FilterPath) and path.eigenvalues is not None:
+            return Spectrum(path.eigenvalues, path.dynamics.ridge)
+        return None
+
     def _model(self, k: ArrayLike) -> Model:
         return self._path.model(self._iterate(k))
 
@@ -158,3 +185,29 @@ class ClassifierPath(FittedPath):
         if not self._layout.has_probabilities:
             raise ValueError("Only loss='logistic' gives probabilities. Use decision_function.")
         return np.asarray(np.exp(self._layout.log_probabilities(self._model(k), X)))
+
+
+class SavedPath:
+    """What a model file keeps of a `FittedPath`: ``steps``, ``losses`` and ``horizon``."""
+
+    def __init__(
+        self,
+        steps: Array,
+        losses: Array,
+        horizon: float,
+        *,
+        blend: Blend,
+        spectrum: Spectrum | None,
+        residuals: Residuals | None,
+    ) -> None:
+        self.steps, self.losses, self.horizon = read_only(steps), read_only(losses), horizon
+        self._blend, self._spectrum, self._residuals = blend, spectrum, residuals
+
+    def __repr__(self) -> str:
+        return f"<saved curve of {len(self.steps)} steps>"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"A loaded model's path has no {name!r}: the file holds the chosen model and the "
+            "curve, but no other iterate. Refit to have them."
+        )

@@ -15,6 +15,7 @@ from stopwise._estimators.inputs import Sample, Schema
 from stopwise._estimators.kernel import KernelModel
 from stopwise._estimators.linear import LinearModel
 from stopwise._estimators.rules import Stop
+from stopwise._types import Array
 from stopwise.losses import Huber, Loss, Quantile, Squared
 from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule
@@ -39,6 +40,38 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         """
         check_is_fitted(self)
         return self._layout.predict(self._model, X)
+
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.9
+    ) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+        """Return intervals that hold about `coverage` of new rows' targets.
+
+        Each is the prediction, plus or minus the held-out absolute residual of rank
+        ``ceil((n + 1) * coverage)``. So all have one width, and the coverage is an average over
+        rows like the held-out ones, not a promise for each.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to predict for.
+        coverage : float, default=0.9
+            Above 0, and at most n / (n + 1) for n held-out rows.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        radius, centre = self._interval_radius(coverage), self.predict(X)
+        return centre - radius.astype(centre.dtype), centre + radius.astype(centre.dtype)
+
+    def _interval_radius(self, coverage: float) -> Array:
+        check_is_fitted(self)
+        if (residuals := self.path_._residuals) is None:
+            raise ValueError(
+                f"Intervals come from held-out rows, but this model's rule, {self.rule_!r}, held "
+                "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
+            )
+        return residuals.radius(coverage)
 
     def _schema(self) -> Schema:
         return Schema(self._blank())

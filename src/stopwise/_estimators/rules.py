@@ -39,7 +39,7 @@ _CRITERIA: dict[str, type[Criterion]] = {
     criterion._name: criterion
     for criterion in (PlugInRisk, GCV, Discrepancy, MeanEigenvalue, Rademacher)
 }
-_NAMES = ["auto", "loo", "cv", "validation", *_CRITERIA, "stability"]
+RULE_NAMES = ["auto", "loo", "cv", "validation", *_CRITERIA, "stability"]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ class Stopping:
         name = self.stop._name if isinstance(self.stop, Criterion | StabilityBound) else self.stop
         if not isinstance(name, str):
             return "fixed"
-        check_option("stop, if not a step count or a rule from stopwise.stopping,", name, _NAMES)
+        check_option(
+            "stop, if not a step count or a rule from stopwise.stopping,", name, RULE_NAMES
+        )
         for argument, value, rule in [
             ("cv", self.cv, "cv"),
             ("groups", sample.groups, "cv"),

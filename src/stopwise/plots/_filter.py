@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
 from stopwise._types import Array
 from stopwise.plots._display import Display, fitted, target_index
@@ -59,11 +58,10 @@ class FilterDisplay(Display):
         FilterDisplay
         """
         model = fitted(estimator)
-        path = model.path_._path
-        if not isinstance(path, FilterPath) or path.eigenvalues is None:
+        if (spectrum := model.path_._spectrum) is None:
             raise ValueError("Only engine='spectral' knows the eigenvalues, which a filter needs.")
-        blend = model._blend.of_target(target_index(model, target))
-        return cls._of(path.schedule, blend, path.eigenvalues, path.dynamics.ridge).plot(ax)
+        blend = model.path_._blend.of_target(target_index(model, target))
+        return cls._of(model.schedule_, blend, *spectrum).plot(ax)
 
     @classmethod
     def from_schedule(

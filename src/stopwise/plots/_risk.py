@@ -57,7 +57,7 @@ class BiasVarianceDisplay(Display):
         -------
         BiasVarianceDisplay
         """
-        steps, _, stop = _steps_to_show(risk, schedule, max_steps)
+        steps, _, stop = steps_to_show(risk, schedule, max_steps)
         return cls(steps=steps, curve=risk.at(schedule, steps), stop=stop).plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
@@ -124,7 +124,7 @@ class ScheduleComparisonDisplay(Display):
             schedules = {f"{i}. {_short_name(each)}": each for i, each in enumerate(schedules, 1)}
         curves = {}
         for name, schedule in schedules.items():
-            steps, times, _ = _steps_to_show(risk, schedule, max_steps)
+            steps, times, _ = steps_to_show(risk, schedule, max_steps)
             curves[name] = times if against == "time" else steps, risk.at(schedule, steps).total
         return cls(curves=curves, against=against).plot(ax)
 
@@ -149,7 +149,7 @@ def _short_name(schedule: Schedule) -> str:
     return repr(schedule) if len(repr(schedule)) <= 50 else type(schedule).__name__
 
 
-def _steps_to_show(
+def steps_to_show(
     risk: Risk, schedule: Schedule, max_steps: float | None
 ) -> tuple[Array, Array, float]:
     """Return steps up to where the curve settles, their times, and the best stop."""

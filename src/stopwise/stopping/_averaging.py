@@ -10,8 +10,10 @@ from scipy.optimize import LinearConstraint, minimize, nnls
 from stopwise._engines.descent import WalkedPath
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
+from stopwise._engines.path import Path
 from stopwise._types import Array
 from stopwise.losses import Loss
+from stopwise.stopping._rule import Choice
 
 # Iterates far past the best fit noise. They can cancel some held-out residuals by luck, and
 # then wreck predictions elsewhere, so only those within this factor in time take part.
@@ -22,8 +24,15 @@ _MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, REACH]
 _LEAST_EXCESS = 1e-3
 
 
-def best_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
-    """Return the best average of `steps` for each target, or for all if they share a `stop`."""
+def best_average(path: Path, choice: Choice) -> Blend:
+    """Return the best average of iterates for each curve, or for all if they share a stop."""
+    if isinstance(path, FilterPath):
+        return _least_squares_average(path, choice.steps, choice.stop)
+    assert isinstance(path, WalkedPath)
+    return _checkpoint_average(path, choice.stop)
+
+
+def _least_squares_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
     times = path.dynamics.times(steps)
     weights = np.zeros((len(stop), len(steps)))
     for index, best in enumerate(stop):
@@ -34,8 +43,7 @@ def best_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
     return _blend(steps, weights)
 
 
-def best_walked_average(path: WalkedPath, stop: Array) -> Blend:
-    """Return the best average of checkpoints for each curve, or for all if they share a `stop`."""
+def _checkpoint_average(path: WalkedPath, stop: Array) -> Blend:
     assert path.scored is not None
     steps, (_, row_weights, targets) = path.checkpoints, path.scored
     times = path.times(steps)

@@ -24,6 +24,4 @@ class LeastHeldOutError:
 
     def blend(self, path: FilterPath, choice: Choice) -> Blend:
         """Return the best average of iterates, or the best iterate."""
-        if self.average:
-            return best_average(path, choice.steps, choice.stop)
-        return Blend.single(choice.stop)
+        return best_average(path, choice) if self.average else Blend.single(choice.stop)

@@ -9,7 +9,7 @@ from stopwise._engines.model import Blend
 from stopwise._engines.problem import Problem, Splits
 from stopwise._search import TIE
 from stopwise._types import Array, Indices, Mask
-from stopwise.stopping._averaging import REACH, best_walked_average
+from stopwise.stopping._averaging import REACH, best_average
 from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
 from stopwise.stopping._rule import Choice, Request
 
@@ -72,7 +72,7 @@ class Patience:
 
     def blend(self, path: WalkedPath, choice: Choice) -> Blend:
         """Return the best average of iterates, or the best iterate."""
-        return best_walked_average(path, choice.stop) if self.average else Blend.single(choice.stop)
+        return best_average(path, choice) if self.average else Blend.single(choice.stop)
 
 
 class _Curves:

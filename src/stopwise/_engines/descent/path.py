@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from stopwise._engines.descent.held_out import HeldOutRows
 from stopwise._engines.descent.judge import Standing
-from stopwise._engines.model import Blend, Model
+from stopwise._engines.model import Blend, Coefficients, Model
 from stopwise._engines.path import Limit, Path, Scored
 from stopwise._operators.base import Features
 from stopwise._types import Array, Indices, Mask
@@ -40,23 +41,6 @@ class Checkpoint:
     offsets: Array  # (fits, outputs)
     predictions: Array | None  # (outputs, scored rows)
     standing: Standing | None
-
-
-class _Coefficients(Model):
-    def __init__(self, features: Features, coef: Array, offset: Array) -> None:
-        self._features, self._coef, self._offset = features, coef, offset
-
-    @property
-    def features(self) -> Features:
-        return self._features
-
-    @property
-    def coef(self) -> Array:
-        return self._coef
-
-    @property
-    def offset(self) -> Array:
-        return self._offset
 
 
 @dataclass(frozen=True)
@@ -123,7 +107,7 @@ class WalkedPath(Path):
         """Return the full fit's model."""
         coef = self._mix(blend, lambda checkpoint: checkpoint.coefs[0])
         offset = self._mix(blend, lambda checkpoint: checkpoint.offsets[0, :, None])
-        return _Coefficients(self.features, coef, offset[:, 0])
+        return Coefficients(self.features, coef, offset[:, 0])
 
     def losses(self, steps: Array) -> Array:
         """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
@@ -136,6 +120,11 @@ class WalkedPath(Path):
         coefs = self._mix(blend, lambda checkpoint: checkpoint.coefs)
         offsets = self._mix(blend, lambda checkpoint: checkpoint.offsets[..., None])
         return self.folds.predict(coefs, offsets[..., 0])
+
+    def reweighted(self, weights: Array) -> Self:
+        """Return the path for choosing an average by other weights of the scored rows."""
+        assert self._scored is not None
+        return replace(self, _scored=self._scored._replace(weights=weights))
 
     def work(self, first: int, last: int) -> Array:
         """Return, for each curve, the squared distance between two checkpoints over their time."""

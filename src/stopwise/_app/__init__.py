@@ -1,0 +1,1 @@
+"""The ``stopwise`` command."""

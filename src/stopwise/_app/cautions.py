@@ -1,0 +1,135 @@
+"""Signs that a table is not what it seems, or that the held-out score flatters the model."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from stopwise._app.scores import Outcomes
+from stopwise._app.training import Training
+from stopwise._engines.problem import Problem
+from stopwise._engines.replicates import COPY_GAP, MOST_ROWS, REPLICATE_GAP, twin_shares
+from stopwise._memory import Budget
+from stopwise._operators.linear import LinearFeatures
+from stopwise._tables.encoders import Category, Date, Number
+from stopwise._tables.text import counted, listing, loosely, quote
+from stopwise._types import Array, Indices
+
+_ROWS_READ, _TWINS_SOUGHT = 50_000, 200
+# Fewer repeats than this share of the rows, or a weaker correlation than this, flatter little.
+_MANY_REPEATS, _STRONG_CORRELATION = 0.1, 0.2
+_ROWS_TO_SWAMP = 100  # for each coefficient: a linear model then cannot learn a row by heart
+
+
+def about_values(training: Training) -> Iterator[str]:
+    """Warn of codes for no value that were read as numbers, and of labels that may be one."""
+    numeric = [e.column for e in training.encoders if isinstance(e, Number)]
+    numeric += [] if training.classes else [training.target.name]
+    suspects: dict[float, list[str]] = {}
+    for column in training.table.select(numeric):
+        for code in _likely_codes(column.numbers()[:: 1 + len(training.y) // _ROWS_READ]):
+            suspects.setdefault(code, []).append(column.name)
+    for code, names in suspects.items():
+        yield (
+            f"{code:.0f} looks like a code for no value in {listing(names)}, but was read as a "
+            f"number. If it is one, add --missing={code:.0f}."
+        )
+
+    labelled = {e.column: e.levels for e in training.encoders if isinstance(e, Category)}
+    for name, labels in (labelled | {training.target.name: training.classes or []}).items():
+        firsts: dict[str, str] = {}
+        twins = (label for label in labels if firsts.setdefault(loosely(label), label) != label)
+        if second := next(twins, None):
+            yield (
+                f"{quote(name)} has both {quote(firsts[loosely(second)])} and {quote(second)}, "
+                "which count as different. If they are the same, spell them alike."
+            )
+
+
+def about_score(
+    training: Training, outcomes: Outcomes, rows: Indices, *, has_kernel: bool
+) -> Iterator[str]:
+    """Warn where the held-out `rows` were closer to the fitted ones than new rows will be."""
+    if training.roles.group or training.roles.time:
+        return
+    for column in training.identifiers:
+        counts = column.labels.counts
+        if column.name and counts[counts > 1].sum() >= _MANY_REPEATS * len(training.y):
+            yield (
+                f"{quote(column.name)} looks like an identifier, and repeats: "
+                f"{counted(len(counts), 'value')} in {counted(int(counts.sum()), 'row')}. If the "
+                "model is for new ones, the score is too good. Add "
+                f"--group {quote(column.name)} to hold each one's rows out together."
+            )
+    if share := _share_duplicated(training, has_kernel=has_kernel):
+        yield (
+            f"About {share:.0%} of the rows have a duplicate or near-duplicate, which helps to "
+            "predict them when they are held out, so the score may be too good. Remove the "
+            "repeats, or give --group a column that says which belong together."
+        )
+    if (correlation := _serial_correlation(training, outcomes, rows)) > _STRONG_CORRELATION:
+        dates = [e.column for e in training.encoders if isinstance(e, Date)]
+        yield (
+            f"Errors on neighbouring rows are alike (correlation {correlation:.2f}), so shuffled "
+            "rows are easier to predict than new ones will be, and the score is likely too good. "
+            f"If the rows are in time order, add --time {quote(dates[0]) if dates else 'COLUMN'}; "
+            "if they come in batches, add --group COLUMN."
+        )
+
+
+def _likely_codes(values: Array) -> Iterator[float]:
+    """Yield each extreme that is whole, repeated or all nines, and unlike the other values."""
+    for extreme in {np.fmin.reduce(values), np.fmax.reduce(values)}:
+        if extreme == 0 or not extreme.is_integer():
+            continue
+        others = values[(values != extreme) & ~np.isnan(values)]
+        is_nines = bool(re.fullmatch(r"-?9{2,}", f"{extreme:.0f}"))
+        if not (is_nines or np.count_nonzero(values == extreme) >= 3) or others.size < 10:
+            continue
+        low, high = others.min(), others.max()
+        is_far = max(low - extreme, extreme - high) > high - low > 0
+        if (is_far and len(np.unique(others)) > 2) or (
+            extreme < 0 <= low and (is_nines or len(np.unique(others)) > 10)
+        ):
+            yield float(extreme)
+
+
+def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
+    X, y, n_classes = training.X, training.y, len(training.classes or [])
+    n_rows = len(y)
+    if n_rows < 24 or (not has_kernel and n_rows > max(_ROWS_READ, _ROWS_TO_SWAMP * X.shape[1])):
+        return 0.0
+    weights = np.full(n_rows, 1 / n_rows)
+    operator = LinearFeatures.of(X, weights, may_shift=False).operator(X)
+    targets = np.equal.outer(np.arange(n_classes), y) * 1.0 if n_classes else y[None]
+    problem = Problem(operator, targets, weights, False, 0.0, None, Budget.of(None))
+    sought = min(_TWINS_SOUGHT, max(20_000_000 // n_rows, 20))
+    if (near := twin_shares(problem, sought, REPLICATE_GAP, n_classes).agreeing) > MOST_ROWS:
+        return near
+    # Rows also coincide by chance where features have few values, but then their targets differ.
+    twinned, agreeing = twin_shares(problem, sought, COPY_GAP, n_classes)
+    return agreeing if agreeing > max(_MANY_REPEATS, 0.9 * twinned) else 0.0
+
+
+def _serial_correlation(training: Training, outcomes: Outcomes, rows: Indices) -> float:
+    """Return the correlation of each row's error with the next's, if it is more than chance."""
+    steps = np.diff(training.y)
+    # In a file that is sorted by its target, neighbours' errors are alike for that reason alone.
+    if (
+        steps.min() >= 0
+        or steps.max() <= 0
+        or np.count_nonzero(steps) < len(training.classes or [])
+    ):
+        return 0.0
+    errors = np.zeros((len(training.y), *outcomes.outputs.shape[1:]))
+    if outcomes.has_classes:
+        errors[rows] = -softmax(outcomes.outputs, axis=1)
+        errors[rows, outcomes.y] += 1
+    else:
+        errors[rows] = outcomes.y - outcomes.outputs
+    errors -= errors.mean(axis=0)
+    products = (errors[1:] * errors[:-1]).reshape(len(steps), -1).sum(axis=1)
+    is_clear = products.sum() > 3 * math.sqrt(products @ products)
+    return float(products.sum() / np.sum(errors**2)) if is_clear else 0.0

@@ -1,0 +1,111 @@
+"""What the command says. The user's text is shown as text, never as markup or as controls."""
+
+import json
+import math
+import re
+import sys
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+# Characters that move the cursor, start an escape sequence or reverse the text.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LABEL_WIDTH = 12
+_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+
+class Result(NamedTuple):
+    """What a command found: for programs, and as labelled lines for people."""
+
+    record: dict[str, Any]  # with its "warnings"
+    lines: list[tuple[str, str]]
+
+
+def show(result: Result, *, as_json: bool) -> None:
+    """Print a result, and then its warnings."""
+    if as_json:
+        print(json.dumps(_finite(result.record), indent=2, allow_nan=False))
+    else:
+        console = Console()
+        width = console.width - _LABEL_WIDTH if console.is_terminal else sys.maxsize
+        for label, text in result.lines:
+            lines = textwrap.wrap(text, max(width, 20), break_on_hyphens=False)
+            _print(
+                console, f"{label:<{_LABEL_WIDTH}}", "bold", f"\n{'':{_LABEL_WIDTH}}".join(lines)
+            )
+    warn(result.record["warnings"])
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Print warnings on standard error."""
+    for message in messages:
+        _print(Console(stderr=True), "Warning: ", "bold yellow", message)
+
+
+def error(message: str) -> None:
+    """Print an error on standard error, in at most two lines."""
+    first, _, rest = message.strip().partition("\n")
+    _print(
+        Console(stderr=True), "Error: ", "bold red", f"{first}\n{' '.join(rest.split())}".strip()
+    )
+
+
+def without_controls(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+@contextmanager
+def progress(first_stage: str) -> Iterator[None]:
+    """Show the current `stage` and the time so far, if standard error is a terminal."""
+    columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        bar.add_task(first_stage, total=None)
+        token = _progress.set(bar)
+        try:
+            yield
+        finally:
+            _progress.reset(token)
+
+
+def stage(description: str) -> None:
+    """Say what is being done. The description is ours, with none of the user's text in it."""
+    if bar := _progress.get():
+        bar.update(bar.task_ids[0], description=description, refresh=True)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yield a list that, after the block, holds the warnings that were meant for users."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield messages
+    messages += sorted({str(w.message) for w in caught if issubclass(w.category, UserWarning)})
+
+
+def _print(console: Console, label: str, style: str, text: str) -> None:
+    printable = without_controls(text).encode(console.encoding, "backslashreplace")
+    console.print(Text.assemble((label, style), printable.decode(console.encoding)), soft_wrap=True)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity or NaN, so they become "inf" and null."""
+    match value:
+        case dict():
+            return {key: _finite(item) for key, item in value.items()}
+        case list():
+            return list(map(_finite, value))
+        case float() if not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+    return value

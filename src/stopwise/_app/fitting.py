@@ -1,0 +1,110 @@
+"""``stopwise fit``."""
+
+import hashlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stopwise._app import cautions, console, summary
+from stopwise._app.outputs import check_outputs
+from stopwise._app.scores import Outcomes, best_constant, scorecard
+from stopwise._app.settings import Settings
+from stopwise._app.training import Roles, Training, prepare
+from stopwise._estimators.base import BaseStopEstimator
+from stopwise._files import replacing
+from stopwise._memory import Budget
+from stopwise._storage import save
+from stopwise._tables.model import TableModel
+from stopwise._tables.request import Request
+from stopwise._tables.text import counted
+from stopwise._types import Indices
+
+
+def fit(
+    data: Path, request: Request, roles: Roles, settings: Settings, out: Path, report: Path | None
+) -> console.Result:
+    """Fit, save and report a model."""
+    check_outputs({"--out": out, "--report": report}, data)
+    _check_validation(roles, settings)
+    training = prepare(data, request, roles, settings.task)
+    console.stage(f"Fitting {counted(len(training.y), 'row')}")
+    estimator, troubles = _fitted(training, settings)
+
+    console.stage("Scoring")
+    outcomes, rows = _held_out(estimator, training)
+    constant = best_constant(
+        training.y, training.weights, estimator.loss_, len(training.classes or [])
+    )
+    record = summary.of_table(training) | summary.of_estimator(estimator)
+    record |= scorecard(outcomes, constant, estimator.loss_)
+    record["warnings"] = [*cautions.about_values(training), *troubles, *_about_skill(record)]
+    if outcomes:
+        has_kernel = settings.has_kernel
+        record["warnings"] += cautions.about_score(training, outcomes, rows, has_kernel=has_kernel)
+
+    classes = np.array(training.classes, dtype=object) if training.classes else None
+    kept = record | {"_constant": constant, "_fingerprint": fingerprint(training.X, training.y)}
+    model = TableModel(estimator, classes, training.encoders, request.spelling.missing, kept)
+    console.stage("Saving")
+    save(model, out)
+    if report:
+        from stopwise._app.report import render  # matplotlib is slow to import
+
+        console.stage("Drawing the report")
+        with replacing(report) as stream:
+            stream.write(render(model, outcomes).encode("utf-8", "backslashreplace"))
+    saved = " and ".join(str(path) for path in (out, report) if path)
+    return console.Result(record, [*summary.described(record).lines, ("Saved", saved)])
+
+
+def fingerprint(X: Any, y: Any) -> str:
+    """Return a digest by which to know the training rows again."""
+    rows = slice(None, None, 1 + len(y) // 1_000)
+    sums = np.asarray(X[rows].sum(axis=1)) + y[rows]
+    return hashlib.sha256(sums.astype("<f4").tobytes()).hexdigest()[:16]
+
+
+def _check_validation(roles: Roles, settings: Settings) -> None:
+    if roles.group and roles.time:
+        raise ValueError("--group and --time are two ways of holding rows out. Choose one.")
+    if (roles.group or roles.time) and settings.params["stop"] not in ("auto", "cv"):
+        option = "--group" if roles.group else "--time"
+        raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")
+
+
+def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, list[str]]:
+    """Return the fitted estimator, and its warnings without their advice for programmers."""
+    n_rows, groups = len(training.y), training.groups
+    if settings.has_kernel:
+        Budget.of(None).require(
+            n_rows**2, f"A kernel on {n_rows:,} rows", "Leave out --kernel, or take fewer rows."
+        )
+    if groups is not None and not groups.any():
+        raise ValueError("--group needs two groups or more, but its column has one value.")
+    estimator = settings.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
+    with console.collected_warnings() as messages:
+        warnings.filterwarnings("ignore", "Most rows have a near-duplicate")  # cautions says it
+        estimator.fit(training.X, training.y, training.weights, groups=groups)
+    return estimator, [". ".join(message.split(". ")[:2]).rstrip(".") + "." for message in messages]
+
+
+def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:
+    """Return what the held-out rows were predicted to be, and which they are."""
+    path = estimator.path_
+    if (scored := path._path.scored) is None or (rows := scored.rows) is None:
+        return None, np.empty(0, dtype=np.intp)
+    outputs = estimator._layout.per_target(path._cross_fitted)
+    kind = Outcomes.of_classes if training.classes else Outcomes
+    return kind(training.y[rows], outputs, scored.weights), rows
+
+
+def _about_skill(record: dict[str, Any]) -> Iterator[str]:
+    metric = "log_loss" if "log_loss" in record["scores"] else record["metric"]
+    if metric:
+        ours, constant = record["scores"][metric], record["baselines"][metric]
+        if ours <= constant if metric == "accuracy" else ours >= 0.99 * constant:
+            advice = "" if record["kernel"] != "linear" else " --kernel rbf may find a curved one."
+            yield f"The model is hardly better than a constant: it has found no pattern.{advice}"

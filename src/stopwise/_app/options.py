@@ -1,0 +1,94 @@
+"""The command's arguments and options, as its help describes them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+
+def _in_panel(panel: str) -> Any:
+    def option(names: str, metavar: str | None, text: str) -> Any:
+        return Option(
+            *names.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+        )
+
+    return option
+
+
+_main, _column, _model, _file = map(_in_panel, ["Options", "Columns", "Model", "Reading the file"])
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, gzip, xlsx or Parquet file.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
+Target = Annotated[str, _main("--target", "COLUMN", "The column to predict.")]
+OtherTarget = Annotated[
+    str | None, _main("--target", "COLUMN", "The true values, if not under their name in training.")
+]
+ModelOut = Annotated[Path, _main("--out", "MODEL", "Where to save the model.")]
+TableOut = Annotated[Path | None, _main("--out", "FILE", "Write the CSV here, not to the screen.")]
+Report = Annotated[Path | None, _main("--report", "FILE.html", "Also write a one-page report.")]
+Json = Annotated[bool, _main("--json", None, "Print one JSON object instead of text.")]
+Interval = Annotated[
+    float | None, _main("--interval", "SHARE", "Add bounds that hold this share, such as 0.9.")
+]
+Keep = Annotated[list[str] | None, _main("--keep", "COLUMN", "Copy it to the output. Repeatable.")]
+Steps = Annotated[int | None, _main("--steps", "N", "The run's length, if the schedule has none.")]
+Plot = Annotated[Path | None, _main("--plot", "FILE.png", "Also draw the curve: PNG, SVG or PDF.")]
+_SCHEDULES = "Such as constant:0.1 or 'Cosine(0.9, 500, relative=True)'."
+Planned = Annotated[str, _main("--schedule", "SCHEDULE", f"The run's step sizes. {_SCHEDULES}")]
+
+Weight = Annotated[str | None, _column("--weight", "COLUMN", "How much each row counts.")]
+Group = Annotated[
+    str | None, _column("--group", "COLUMN", "Hold out together the rows that share a value.")
+]
+Time = Annotated[
+    str | None, _column("--time", "COLUMN", "Validate forward, on rows later than those fitted.")
+]
+Ignore = Annotated[list[str] | None, _column("--ignore", "COLUMN", "Leave it out. Repeatable.")]
+Categorical = Annotated[
+    list[str] | None, _column("--categorical", "COLUMN", "Use it as categories. Repeatable.")
+]
+Numeric = Annotated[
+    list[str] | None, _column("--numeric", "COLUMN", "Use it as numbers. Repeatable.")
+]
+
+Task = Annotated[
+    Literal["regression", "classification"] | None,
+    _model("--task", "TASK", "regression or classification. By default, as the target looks."),
+]
+Kernel = Annotated[
+    Literal["linear", "rbf", "laplacian", "matern", "polynomial", "ntk"],
+    _model("--kernel", "NAME", "linear (the default), rbf, laplacian, matern, polynomial or ntk."),
+]
+Gamma = Annotated[
+    float | None, _model("--gamma", "NUMBER", "The kernel's factor on distances. Larger is finer.")
+]
+Loss = Annotated[
+    str | None,
+    _model(
+        "--loss",
+        "LOSS",
+        "squared (the default), huber:THRESHOLD or quantile:LEVEL; for classes, logistic (the "
+        "default), smooth_hinge or squared.",
+    ),
+]
+Rule = Annotated[
+    str,
+    _model(
+        "--rule --stop",
+        "RULE",
+        "auto (the default), loo or cv. Or, with no held-out score: plugin, gcv, discrepancy, "
+        "mean_eigenvalue, rademacher, stability, or a number of steps.",
+    ),
+]
+Schedule = Annotated[str | None, _model("--schedule", "SCHEDULE", f"Step sizes. {_SCHEDULES}")]
+
+Missing = Annotated[
+    list[str] | None, _file("--missing", "CODE", "A code for no value: --missing=-200. Repeatable.")
+]
+Encoding = Annotated[str | None, _file("--encoding", "NAME", "Such as utf-8 or cp1252.")]
+Separator = Annotated[str | None, _file("--separator", "CHAR", "Between cells: a mark, or 'tab'.")]
+Decimal = Annotated[Literal[".", ","] | None, _file("--decimal", "CHAR", "A point or a comma.")]
+DayFirst = Annotated[
+    bool | None, _file("--day-first/--month-first", None, "How to read a date such as 01/02/2024.")
+]
+Sheet = Annotated[str | None, _file("--sheet", "NAME", "Which sheet of a workbook.")]

@@ -1,0 +1,109 @@
+"""``stopwise plan``."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stopwise._app import cautions, console, summary
+from stopwise._app.outputs import check_outputs
+from stopwise._app.settings import parse_schedule
+from stopwise._app.training import Roles, prepare
+from stopwise._files import replacing
+from stopwise._tables.request import Request
+from stopwise.plots._risk import BiasVarianceDisplay, steps_to_show
+from stopwise.schedules import Chain, Schedule
+from stopwise.theory import Risk
+
+_SCOPE = (
+    "full-batch gradient descent on squared loss (half the mean squared error), from zero, on "
+    "these features, centred. It does not hold for minibatches, momentum or Adam"
+)
+_POINTS_LISTED, _BAR_LENGTH = 10, 24
+
+
+def plan(
+    data: Path, request: Request, roles: Roles, schedule: str, steps: int | None, plot: Path | None
+) -> console.Result:
+    """Apply Sonthalia, Lok and Rebrova's theory to a run that has not been made."""
+    check_outputs({"--plot": plot}, data)
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot {plot} must end in .png, .svg or .pdf.")
+    run = _cut(parse_schedule(schedule), steps)
+    training = prepare(data, request, roles, "regression")
+
+    console.stage("Computing the risk")
+    with console.collected_warnings() as warnings:
+        risk = Risk.from_data(training.X, training.y)
+    shown, _, stop = steps_to_show(risk, run, None)
+    verdict, curve = risk.verdict(run), risk.at(run, shown)
+    record = summary.of_table(training) | {
+        "scope": _SCOPE,
+        "schedule": " ".join(repr(run).split()),
+        "curvature": float(risk.eigenvalues.max()),
+        "noise_var": risk.noise_var,
+        "signal_var": risk.signal_var,
+        "verdict": verdict.conclusion,
+        "reason": verdict.reason,
+        "theorem": verdict.theorem,
+        "stop": stop,
+        "estimated_stop": risk.estimated_stop(run) if verdict.assumption else None,
+        "risk": float(risk.at(run, stop).total),
+        "risk_at_end": float(risk.at(run, run._n_steps).total),
+        "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
+        | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
+        "warnings": [*cautions.about_values(training), *(w.split(". ")[0] + "." for w in warnings)],
+    }
+    if plot:
+        _draw(BiasVarianceDisplay(steps=shown, curve=curve, stop=stop), plot)
+    lines = [*summary.table_lines(record), *_lines(record), *_curve_lines(record)]
+    return console.Result(record, lines)
+
+
+def _cut(schedule: Schedule, steps: int | None) -> Schedule:
+    if steps is None:
+        return schedule
+    if not 1 <= steps <= schedule._n_steps:
+        raise ValueError(f"--steps must be from 1 to the schedule's {schedule._n_steps:,.0f}.")
+    return Chain([(schedule, steps)])
+
+
+def _lines(record: summary.Record) -> Iterator[tuple[str, str]]:
+    yield "Applies to", _SCOPE
+    yield "Schedule", f"{record['schedule']}; 1 / curvature is {1 / record['curvature']:.4g}"
+    variances = f"{record['noise_var']:.4g}, and of each coefficient {record['signal_var']:.4g}"
+    yield "Estimated", f"variance of the noise {variances}"
+    theorem = f" (Theorem {record['theorem']})" if record["theorem"] else ""
+    reason = record["reason"].replace("see optimal_stop", "see the stop below")
+    yield "Verdict", f"{record['verdict']}{theorem}. {reason}"
+    risks = f"excess risk {record['risk']:.4g}, against {record['risk_at_end']:.4g} at the end"
+    yield "Stop", f"{summary.step_in_words(record['stop'])}: {risks}"
+    if (estimate := record["estimated_stop"]) is not None:
+        words = (
+            "past the end of the run" if math.isinf(estimate) else summary.step_in_words(estimate)
+        )
+        yield "", f"the paper's rule of thumb (Eq. 11) says {words}"
+
+
+def _curve_lines(record: summary.Record) -> Iterator[tuple[str, str]]:
+    """List the risk at a few steps, with bars on a logarithmic scale."""
+    steps, risks = (np.array(record["curve"][key]) for key in ("steps", "risk"))
+    best = min(np.searchsorted(steps, float(record["stop"])), len(steps) - 1)
+    spaced = np.searchsorted(steps, np.geomspace(1, max(steps[-1], 1), _POINTS_LISTED).round())
+    places = np.unique([0, best, *np.minimum(spaced, len(steps) - 1)])
+    logs = np.log(np.maximum(risks[places], max(1e-12 * risks.max(), 1e-300)))
+    lengths = 1 + (_BAR_LENGTH - 1) * (logs - logs.min()) / (np.ptp(logs) or 1)
+    yield "Risk curve", f"{'step':>12} {'excess risk':>12}"
+    for place, length in zip(places, lengths, strict=True):
+        mark = " least" if place == best else ""
+        yield "", f"{steps[place]:>12,.9g} {risks[place]:>12.4g} {'#' * round(length)}{mark}"
+
+
+def _draw(display: BiasVarianceDisplay, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    display.plot(figure.subplots())
+    with replacing(path) as stream:
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)

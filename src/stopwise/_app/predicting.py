@@ -1,0 +1,96 @@
+"""``stopwise predict``."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stopwise._app import console
+from stopwise._app.outputs import check_outputs
+from stopwise._app.saved import SavedModel
+from stopwise._files import replacing
+from stopwise._tables.reading import PARQUET, WORKBOOKS, read_table
+from stopwise._tables.request import Request
+from stopwise._tables.text import counted, quote
+from stopwise._types import Matrix
+
+_FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\n]"
+_SIGNED_NUMBER = r"[+-][0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?"
+
+
+def predict(
+    model: Path,
+    data: Path,
+    request: Request,
+    coverage: float | None,
+    keep: list[str],
+    out: Path | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return a row for each of the table's, and any warnings."""
+    check_outputs({"--out": out}, data, model)
+    if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
+        raise ValueError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
+    saved = SavedModel.load(model)
+    if coverage is not None and saved.classes:
+        raise ValueError("--interval is for numbers, and this model predicts classes.")
+    if coverage is not None and not 0 < coverage < 1:
+        raise ValueError(
+            f"--interval takes a share between 0 and 1, such as 0.9, not {coverage:g}."
+        )
+
+    console.stage("Reading")
+    request = replace(saved.request(request, *keep), verbatim=tuple(keep), keeps_every_row=True)
+    table = read_table(data, request)
+    kept = {column.name: column.as_written() for column in table.select(keep)}
+    console.stage(f"Predicting for {counted(len(table), 'row')}")
+    with console.collected_warnings() as warnings:
+        outputs = _outputs(saved, saved.features(table, keep), coverage)
+    if clashes := kept.keys() & outputs.keys():
+        raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
+    if n_gaps := table.rows[-1] - table.rows[0] + 1 - len(table):
+        warnings.append(f"{counted(n_gaps, 'empty row')} among the others got no row of output.")
+    return pd.DataFrame(kept | outputs), warnings
+
+
+def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:
+    """Write UTF-8 in which no text is a formula to a spreadsheet, or a control to a terminal."""
+    is_shown = out is None and sys.stdout.isatty()
+
+    def inert(text: pd.Series) -> pd.Series:
+        # The writer would not quote a bare carriage return, which then starts a row.
+        text = text.str.replace("\r\n?", "\n", regex=True)
+        is_formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
+        text = text.mask(is_formula, "'" + text)
+        return text.map(console.without_controls) if is_shown else text
+
+    table = predictions.apply(lambda cells: inert(cells) if cells.dtype == "str" else cells)
+    style = {
+        "header": list(inert(pd.Series(table.columns))),
+        "index": False,
+        "lineterminator": "\n",
+    }
+    if out is None:
+        table.to_csv(sys.stdout.buffer, **style)
+    else:
+        with replacing(out) as stream:
+            table.to_csv(stream, **style)
+
+
+def _outputs(saved: SavedModel, X: Matrix, coverage: float | None) -> dict[str, Any]:
+    estimator, classes = saved.estimator, saved.classes
+    if classes:
+        places = estimator._layout.classes.positions(scores := estimator.decision_function(X))
+        outputs: dict[str, Any] = {"prediction": pd.Series(classes).array.take(places)}
+        if estimator.loss_._gives_probabilities:
+            chances = np.exp(estimator._layout.classes.log_probabilities(scores))
+            outputs |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
+        return outputs
+    outputs = {"prediction": estimator.predict(X)}
+    if coverage is not None:
+        outputs["lower"], outputs["upper"] = estimator.predict_interval(X, coverage)
+    if outputs["prediction"].ndim == 1:
+        return outputs
+    return {f"{key}_{k}": each for key, all in outputs.items() for k, each in enumerate(all.T, 1)}

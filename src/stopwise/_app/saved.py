@@ -1,0 +1,77 @@
+"""A model file, as the commands use it, whether the command or a program saved it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from stopwise._app import summary
+from stopwise._storage import load
+from stopwise._tables.model import TableModel
+from stopwise._tables.request import Request
+from stopwise._tables.table import Table
+from stopwise._tables.text import counted
+from stopwise._types import Matrix
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """An estimator, with the way from a table to its features."""
+
+    model: Any  # as `load` gave it
+    estimator: Any
+    summary: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a model file."""
+        model = load(path)
+        if isinstance(model, TableModel):
+            return cls(model, model.estimator, model._summary)
+        estimator = model[-1] if isinstance(model, Pipeline) else model
+        classes = list(map(str, estimator.classes_)) if hasattr(estimator, "classes_") else None
+        record = {
+            "rows": estimator._premises.n_rows,
+            "features": model.n_features_in_,
+            "target": None,
+            "task": "classification" if classes else "regression",
+            "classes": classes,
+            "columns": dict.fromkeys(getattr(model, "feature_names_in_", []), "number"),
+            "warnings": [],
+        }
+        return cls(model, estimator, record | summary.of_estimator(estimator))
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels of the classes, if there are any."""
+        return self.summary["classes"] or []
+
+    def request(self, given: Request, *others: str) -> Request:
+        """Return a request for the model's columns and `others`, with its codes for no value."""
+        codes = (*given.spelling.missing, *self.summary.get("missing", ()))
+        spelling = replace(given.spelling, missing=codes)
+        return replace(given, wanted=(*self.summary["columns"], *others), spelling=spelling)
+
+    def features(self, table: Table, others: list[str]) -> Matrix:
+        """Return what the estimator takes. `others` names columns that are there for other uses."""
+        if isinstance(self.model, TableModel):
+            return self.model._features(table)
+        if names := list(self.summary["columns"]):
+            columns = table.select(names)
+        else:
+            taken = [column.name for column in table.select(others)]
+            columns = [column for column in table.columns if column.name not in taken]
+        if len(columns) != self.summary["features"]:
+            raise ValueError(
+                f"The model has no names for its {counted(self.summary['features'], 'column')}, so "
+                f"it takes them in order, but {table.source} has {len(columns):,}."
+            )
+        for column in columns:
+            if (is_gap := np.isnan(column.numbers())).any():
+                column.refuse_rows(is_gap, "and only models from stopwise fit can fill a gap.")
+        X = np.column_stack([column.numbers() for column in columns])
+        X = pd.DataFrame(X, columns=names) if names else X
+        return self.model[:-1].transform(X) if isinstance(self.model, Pipeline) else X

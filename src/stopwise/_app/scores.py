@@ -1,0 +1,82 @@
+"""Scores that an analyst can read, each beside that of always giving the same answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from stopwise._types import Array, Indices
+from stopwise.losses import Huber, Loss, Quantile
+
+TITLES = {
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
+    "quantile_loss": "quantile loss",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+}
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Rows that a model had not seen, with its outputs for them."""
+
+    y: Any  # numbers, or places among the classes; -1 for a class that it does not know
+    outputs: Array  # (rows,) predictions, or (rows, classes) scores
+    weights: Array
+
+    @classmethod
+    def of_classes(cls, y: Indices, scores: Array, weights: Array) -> "Outcomes":
+        """Take scores as `decision_function` gives them."""
+        both = scores if scores.ndim == 2 else np.column_stack([np.zeros(len(y)), scores])
+        return cls(y, both, weights)
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the targets are classes."""
+        return self.outputs.ndim == 2
+
+    def scores(self, loss: Loss) -> dict[str, float]:
+        """Return the scores that suit a loss, with the most telling first."""
+        if self.has_classes:
+            scores = {"accuracy": self._mean(self.outputs.argmax(axis=1) == self.y)}
+            if loss._gives_probabilities and self.y.min() >= 0:
+                own = log_softmax(self.outputs, axis=1)[np.arange(len(self.y)), self.y]
+                scores["log_loss"] = -self._mean(own)
+            return scores
+        errors = self.y - self.outputs
+        scores = {"rmse": self._mean(errors**2) ** 0.5, "mae": self._mean(np.abs(errors))}
+        if isinstance(loss, Quantile):
+            return {"quantile_loss": self._mean(errors * (loss.level - (errors < 0)))} | scores
+        return dict(reversed(scores.items())) if isinstance(loss, Huber) else scores
+
+    def _mean(self, values: Any) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+def best_constant(y: Any, weights: Array, loss: Loss, n_classes: int) -> Any:
+    """Return the best output that ignores the features: a number, or a score for each class."""
+    if n_classes:
+        shares = np.bincount(y[y >= 0], weights[y >= 0], n_classes) / weights.sum()
+        return np.log(np.maximum(shares, np.finfo(float).tiny)).tolist()
+    return float(loss._best_constant(y[None], weights / weights.sum(), None)[0])
+
+
+def scorecard(outcomes: Outcomes | None, constant: Any, loss: Loss) -> dict[str, Any]:
+    """Return the scores of a model and of a constant, under their keys in the JSON."""
+    if outcomes is None:
+        return {"metric": None, "score": None, "baseline": None, "scores": {}, "baselines": {}}
+    repeated = np.broadcast_to(constant, outcomes.outputs.shape)
+    scores = outcomes.scores(loss)
+    baselines = Outcomes(outcomes.y, repeated, outcomes.weights).scores(loss)
+    metric = next(iter(scores))
+    headline = {"metric": metric, "score": scores[metric], "baseline": baselines[metric]}
+    return headline | {"scores": scores, "baselines": baselines}
+
+
+def formatted(metric: str, score: float) -> str:
+    """Return a score with the digits that matter."""
+    if metric == "accuracy":
+        return f"{score:.1%}"
+    return f"{score:,.0f}" if 1e3 <= score < 1e15 else f"{score:.4g}"

@@ -1,0 +1,119 @@
+"""Turning the command's options into an estimator."""
+
+import ast
+import inspect
+import math
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Self
+
+from stopwise import losses, schedules
+from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
+from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
+from stopwise._estimators.rules import RULE_NAMES
+from stopwise._tables.text import quote
+
+_TASKS: dict[type, str] = {
+    losses.Huber: "regression",
+    losses.Quantile: "regression",
+    losses.Logistic: "classification",
+    losses.Multinomial: "classification",
+    losses.SmoothHinge: "classification",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The task, if the user has said or implied it, and the estimator's parameters."""
+
+    task: str | None
+    params: dict[str, Any]
+
+    @classmethod
+    def parse(
+        cls,
+        task: str | None,
+        kernel: str,
+        gamma: float | None,
+        loss: str | None,
+        rule: str,
+        schedule: str | None,
+    ) -> Self:
+        """Read the options' text."""
+        params: dict[str, Any] = {"stop": _parse_rule(rule)}
+        if kernel != "linear":
+            params |= {"kernel": kernel, "gamma": "scale" if gamma is None else gamma}
+        elif gamma is not None:
+            raise ValueError("--gamma is for a kernel. Add --kernel rbf, or leave it out.")
+        if schedule is not None:
+            params["schedule"] = parse_schedule(schedule)
+        if loss is not None:
+            params["loss"] = _parse_component("--loss", loss, losses, "huber:1.5 or quantile:0.9")
+            implied = _TASKS.get(type(params["loss"]), task)
+            if task not in (None, implied):
+                raise ValueError(f"--loss {loss} is for {implied}, but --task is {task}.")
+            task = implied
+        return cls(task, params)
+
+    @property
+    def has_kernel(self) -> bool:
+        """Whether the model is nonlinear."""
+        return "kernel" in self.params
+
+    def estimator(self, *, has_classes: bool, cv: Any) -> BaseStopEstimator:
+        """Return the estimator, unfitted."""
+        kinds = (StopRegressor, KernelStopRegressor), (StopClassifier, KernelStopClassifier)
+        estimator: BaseStopEstimator = kinds[has_classes][self.has_kernel](**self.params, cv=cv)
+        return estimator
+
+
+def parse_schedule(text: str) -> schedules.Schedule:
+    """Read a schedule. A bare number is a constant rate."""
+    text = text if text.strip()[:1].isalpha() else f"constant:{text}"
+    example = "constant:0.1 or 'Cosine(0.9, 500, relative=True)'"
+    schedule: schedules.Schedule = _parse_component("--schedule", text, schedules, example)
+    return schedule
+
+
+def _parse_rule(text: str) -> str | float:
+    names = [name for name in RULE_NAMES if name != "validation"]
+    if (name := text.lower().replace("-", "_")) in names:
+        return name
+    try:
+        if (steps := float(text)) >= 0 and (steps == math.inf or steps.is_integer()):
+            return steps
+    except ValueError:
+        pass
+    raise ValueError(f"--rule takes {', '.join(names)} or a number of steps, not {quote(text)}.")
+
+
+def _parse_component(option: str, text: str, module: ModuleType, example: str) -> Any:
+    """Read a call such as Cosine(0.5, 100), or cosine:0.5,100, without running it as Python."""
+    kinds = {
+        name.lower(): kind
+        for name in module.__all__
+        if isinstance(kind := getattr(module, name), type) and not inspect.isabstract(kind)
+    }
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Call(ast.Name(name), arguments, keywords):
+                kind = kinds[name.lower().replace("_", "")]
+                named = {str(keyword.arg): value(keyword.value) for keyword in keywords}
+                return kind(*map(value, arguments), **named)
+            case ast.List(items) | ast.Tuple(items):
+                return list(map(value, items))
+            case ast.Name(name):
+                return {"true": True, "false": False, "inf": math.inf}[name.lower()]
+        return ast.literal_eval(node)
+
+    name, _, arguments = text.strip().partition(":")
+    call = text.strip() if "(" in name else f"{name.replace('-', '_')}({arguments})"
+    try:
+        return value(ast.parse(call, mode="eval").body)
+    except (SyntaxError, KeyError):
+        problem = f"The names are {', '.join(kinds)}"
+    except (TypeError, ValueError) as error:
+        problem = str(error).replace(".__init__()", "").rstrip(".")
+    raise ValueError(f"{option} {quote(text)} is not of a form such as {example}.\n{problem}.")

@@ -1,0 +1,144 @@
+"""The record of a fit, which `fit` prints and saves, and `inspect` and the report show again."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stopwise._app.console import Result
+from stopwise._app.scores import TITLES, formatted
+from stopwise._estimators.base import BaseStopEstimator
+from stopwise._tables.encoders import Number
+from stopwise._tables.text import counted, listing, quote
+
+if TYPE_CHECKING:
+    from stopwise._app.training import Training
+
+Record = dict[str, Any]
+Lines = Iterator[tuple[str, str]]
+
+_USES = {
+    "number": ("Numbers", "standardised"),
+    "category": ("Categories", "a feature for each value"),
+    "date": ("Dates", "as a trend, and the cycles that they cover"),
+    "time of day": ("Times", "as a daily cycle"),
+}
+
+
+def of_table(training: "Training") -> Record:
+    """Record what was read, and what was done with it."""
+    table, roles = training.table, training.roles
+    given = {"weight": roles.weight, "group": roles.group, "time": roles.time}
+    gaps = table.select(
+        [e.column for e in training.encoders if isinstance(e, Number) and e.has_gaps]
+    )
+    kinds = {encoder.column: encoder.kind for encoder in training.encoders}
+    return {
+        "file": table.source,
+        "reading": list(table.notes),
+        "rows": len(table),
+        "features": training.X.shape[1],
+        "target": training.target.name,
+        "task": "classification" if training.classes else "regression",
+        "task_note": training.task_note,
+        "classes": training.classes,
+        "columns": {name: kinds[name] for name in table.names if name in kinds},
+        "imputed": {column.name: int(np.isnan(column.numbers()).sum()) for column in gaps},
+        "set_aside": training.set_aside,
+        "missing": list(training.target.spelling.missing),
+    } | {role: name and table.get(name).name for role, name in given.items()}
+
+
+def of_estimator(estimator: BaseStopEstimator) -> Record:
+    """Record how the model was chosen."""
+    loss = estimator.loss_
+    return {
+        "estimator": type(estimator).__name__,
+        "kernel": getattr(estimator, "kernel", "linear"),
+        "gamma": getattr(estimator, "gamma_", None),
+        "loss": repr(loss).removesuffix("()"),
+        "rule": estimator.rule_,
+        "stop": np.asarray(estimator.stop_, dtype=object).tolist(),
+        "iterates": int(np.count_nonzero(estimator.path_._blend.weights, axis=1).max()),
+    }
+
+
+def described(record: Record) -> Result:
+    """Return a record without its private keys, and in words."""
+    public = {key: value for key, value in record.items() if not key.startswith("_")}
+    return Result(public, [*table_lines(record), *_model_lines(record), *_held_out_lines(record)])
+
+
+def table_lines(record: Record) -> Lines:
+    """Say what was read, and what was done with it."""
+    if "file" in record:
+        yield "Read", read_line(record)
+    classes = record["classes"]
+    what = f"{len(classes):,} classes, {listing(classes)}" if classes else "a number"
+    note = f" ({record['task_note']})" if record.get("task_note") else ""
+    yield "Target", f"{quote(record['target'])}: {what}{note}" if record["target"] else what
+    for kind, (label, treatment) in _USES.items():
+        if names := [name for name, own in record["columns"].items() if own == kind]:
+            yield label, listing(names) + (f": {treatment}" if "file" in record else "")
+    if record.get("missing"):
+        yield "Missing", f"{listing(record['missing'])} means no value"
+    if imputed := record.get("imputed"):
+        cells = counted(sum(imputed.values()), "missing value")
+        yield "Imputed", f"{cells} in {listing(list(imputed))}: the mean, and a flag"
+    reasons: dict[str, list[str]] = {}
+    for name, reason in record.get("set_aside", {}).items():
+        reasons.setdefault(reason, []).append(name)
+    for reason, names in reasons.items():
+        yield "Set aside", f"{listing(names)}: {reason}"
+    if record.get("weight"):
+        yield "Weights", quote(record["weight"])
+
+
+def read_line(record: Record) -> str:
+    """Say how many rows a file gave, and how it was read."""
+    return f"{counted(record['rows'], 'row')} of {record['file']}: {'; '.join(record['reading'])}"
+
+
+def score_lines(record: Record) -> Lines:
+    """Give each score beside the constant's."""
+    for index, (metric, score) in enumerate(record["scores"].items()):
+        ours, theirs = formatted(metric, score), formatted(metric, record["baselines"][metric])
+        yield "" if index else "Score", f"{TITLES[metric]} {ours}, against {theirs} for a constant"
+
+
+def held_out_how(record: Record) -> str:
+    """Say which rows were held out."""
+    if record.get("time"):
+        return f"later rows, by {quote(record['time'])}, each period predicted from those before"
+    if record.get("group"):
+        return f"whole groups of {quote(record['group'])}"
+    return "each row in turn" if record["rule"] == "loo" else "rows in shuffled folds"
+
+
+def step_in_words(step: float) -> str:
+    """Return a step as people read it."""
+    if math.isinf(step):
+        return "the limit"
+    return f"step {step:,.0f}" if step < 1e15 else f"step {step:.3g}"
+
+
+def _model_lines(record: Record) -> Lines:
+    kernel = f"{record['kernel']} kernel" if record["kernel"] != "linear" else "linear"
+    gamma = f", gamma {record['gamma']:.3g}" if record["gamma"] else ""
+    yield (
+        "Model",
+        f"{kernel}{gamma}; {counted(record['features'], 'feature')}; {record['loss']} loss",
+    )
+    stops = ", ".join(map(step_in_words, np.ravel(record["stop"])[:10]))
+    chosen = "as given" if record["rule"] == "fixed" else f"by the rule {record['rule']}"
+    averaged = f"; the model averages {record['iterates']} steps" if record["iterates"] > 1 else ""
+    yield "Stop", f"{stops}, {chosen}{averaged}"
+
+
+def _held_out_lines(record: Record) -> Lines:
+    if record.get("scores"):
+        yield "Held out", held_out_how(record)
+        yield from score_lines(record)
+    elif "scores" in record:
+        yield "Score", "none, as this rule holds no rows out. stopwise evaluate scores new rows"

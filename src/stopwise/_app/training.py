@@ -1,0 +1,174 @@
+"""From a table and the roles of its columns to the arrays that an estimator takes."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stopwise._app import console
+from stopwise._app.labelled import classes_of, task_of, usable_rows, weights_of
+from stopwise._tables.column import Column
+from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number, feature_matrix
+from stopwise._tables.kinds import Reading, kind_of, reading_of
+from stopwise._tables.reading import read_table
+from stopwise._tables.request import Request
+from stopwise._tables.table import Table
+from stopwise._tables.text import counted, loosely, quote
+from stopwise._threads import thread_map
+from stopwise._types import Array, Indices, Matrix
+
+_FEWEST_ROWS, _FORWARD_FOLDS = 5, 5
+_NO_FEATURES = "target", "weight", "group", "ignore"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user has said about columns."""
+
+    target: str
+    weight: str | None
+    group: str | None
+    time: str | None
+    ignore: list[str]
+    categorical: list[str]
+    numeric: list[str]
+
+    def options(self, table: Table) -> dict[str, str]:
+        """Return the option, if any, that each of the table's columns was given to."""
+        options: dict[str, str] = {}
+        for option, given in vars(self).items():
+            for column in table.select([given] if isinstance(given, str) else given or []):
+                if options.setdefault(column.name, option) != option:
+                    raise ValueError(
+                        f"Column {quote(column.name)} is given to both --{options[column.name]} "
+                        f"and --{option}. Choose one."
+                    )
+        return options
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows to fit, and how they were made."""
+
+    table: Table
+    roles: Roles
+    target: Column
+    task_note: str
+    classes: list[str] | None
+    encoders: list[Encoder]
+    set_aside: dict[str, str]  # each column that is no feature, with the reason
+    identifiers: list[Column]
+    X: Matrix
+    y: Any  # numbers, or places in `classes`
+    weights: Array
+
+    @property
+    def groups(self) -> Indices | None:
+        """A number for each row's group."""
+        return self.table.get(self.roles.group).labels.codes if self.roles.group else None
+
+    def forward_folds(self) -> list[tuple[Indices, Indices]] | None:
+        """Return folds that train on all that came before their test rows, if there is a time."""
+        if self.roles.time is None:
+            return None
+        times = _times(column := self.table.get(self.roles.time))
+        shares = np.arange(1, _FORWARD_FOLDS + 1) / (_FORWARD_FOLDS + 1)
+        if not (later := times[times > times.min()]).size:
+            raise ValueError(f"--time needs two times or more, but {quote(column.name)} has one.")
+        starts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), later.min()))
+        periods = np.searchsorted(starts, times, side="right")
+        return [
+            (np.flatnonzero(periods < period), np.flatnonzero(periods == period))
+            for period in range(1, len(starts) + 1)
+        ]
+
+
+def prepare(path: Path, request: Request, roles: Roles, task: str | None) -> Training:
+    """Read a file, and encode it for the given task or the one that its target suggests."""
+    console.stage("Reading")
+    wanted = [name for name in (roles.target, roles.weight, roles.group, roles.time) if name]
+    table = read_table(path, replace(request, wanted=(*wanted, *roles.ignore)))
+
+    console.stage(f"Encoding {counted(len(table), 'row')}")
+    options = roles.options(table)
+    table = usable_rows(table, [roles.target, roles.group, roles.time], roles.weight)
+    if len(table) < _FEWEST_ROWS:
+        raise ValueError(
+            f"{path} has {counted(len(table), 'row')} to learn from. A model needs {_FEWEST_ROWS}."
+        )
+    target, weights = table.get(roles.target), weights_of(table, roles.weight)
+    task, task_note = (task, "") if task else task_of(target)
+    classes, y = classes_of(target) if task == "classification" else (None, target.numbers())
+    if y.min() == y.max():
+        raise ValueError(f"The target {quote(target.name)} is the same in every row.")
+
+    columns = [column for column in table.columns if options.get(column.name) not in _NO_FEATURES]
+    table.select([name for name, n in Counter(c.name for c in columns).items() if name and n > 1])
+
+    def study(column: Column) -> tuple[Encoder | str, bool]:
+        reading = _reading(column, options.get(column.name), is_alone=len(columns) == 1)
+        return _encoder(column, reading, weights), reading.names_things
+
+    studies = list(zip(columns, thread_map(study, columns, 10 * len(table)), strict=True))
+    set_aside = {c.name or "(no name)": use for c, (use, _) in studies if isinstance(use, str)}
+    # In this order, the model does not depend on the file's, even by rounding.
+    encoders = [use for _, (use, _) in studies if not isinstance(use, str)]
+    encoders.sort(key=lambda encoder: (loosely(encoder.column), encoder.column))
+    if not encoders:
+        reasons = "; ".join(f"{quote(name)} ({why})" for name, why in list(set_aside.items())[:5])
+        advice = f"\nSet aside: {reasons}. --numeric or --categorical keeps a column."
+        raise ValueError(f"{path} has no column to predict from.{advice if reasons else ''}")
+    X = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
+    set_aside |= {name: "ignored" for name, option in options.items() if option == "ignore"}
+    identifiers = [column for column, (_, names_things) in studies if names_things]
+    return Training(
+        table, roles, target, task_note, classes, encoders, set_aside, identifiers, X, y, weights
+    )
+
+
+def _reading(column: Column, option: str | None, *, is_alone: bool) -> Reading:
+    if not column.name:
+        return Reading("identifier")
+    if option is None:
+        return reading_of(column, may_count_rows=not is_alone)
+    if (kind := kind_of(column)) == "empty":
+        return Reading("empty")
+    if option == "time":
+        return Reading("date" if kind == "text" else kind)
+    return Reading("category" if option == "categorical" else "number")
+
+
+def _encoder(column: Column, reading: Reading, weights: Array) -> Encoder | str:
+    """Return a column's encoder, or why it has none."""
+    encoder: Encoder
+    match reading.use:
+        case "number":
+            encoder = Number.learn(column.name, column.numbers(), weights)
+            is_constant = encoder.low == encoder.high and not encoder.has_gaps
+        case "category":
+            encoder = Category.learn(column)
+            is_constant = len(encoder.levels) + encoder.has_gaps == 1
+        case "date":
+            encoder = Date.learn(column, weights)
+            is_constant = encoder.trend.low == encoder.trend.high and not encoder.trend.has_gaps
+        case "time of day":
+            encoder, is_constant = Clock(column.name), len(column.labels.distinct) == 1
+        case "identifier":
+            return "an identifier" if column.is_numeric else "an identifier or free text"
+        case "empty":
+            return "empty"
+    return "constant" if is_constant else encoder
+
+
+def _times(column: Column) -> Array:
+    kind = kind_of(column)
+    if kind != "time of day":
+        return column.numbers() if kind == "number" else column.days()
+    if np.any(np.diff(times := column.clock()) < 0):
+        raise ValueError(
+            f"{quote(column.name)} holds times of day, which do not put several days in order. "
+            "Give --time the column of dates."
+        )
+    return times

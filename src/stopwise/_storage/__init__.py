@@ -1,0 +1,85 @@
+"""Model files, which hold data and never code."""
+
+import os
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from stopwise._storage import container, estimators, pipelines, tables
+from stopwise._tables.model import TableModel
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file, which every later release can load.
+
+    The file holds what predicts, the held-out curve, and the residuals behind intervals; a kernel
+    model's also holds its training rows. It replaces an earlier file only once it is complete.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Any of the four, alone or after a `StandardScaler` in a `Pipeline`; or what `load` gave.
+        Its kernel must not be a function.
+    path : str or path-like
+
+    See Also
+    --------
+    load : Read it back.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import stopwise
+    >>> model = stopwise.StopRegressor(stop=100).fit([[0], [1], [2]], [1, 3, 5])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     stopwise.save(model, f"{folder}/line.stopwise")
+    ...     stopwise.load(f"{folder}/line.stopwise").predict([[1]])
+    array([3.])
+    """
+    content, estimator = {}, model
+    if isinstance(model, TableModel):
+        content["table"], estimator = tables.describe(model), model.estimator
+    elif isinstance(model, Pipeline):
+        content["pipeline"], estimator = pipelines.describe(model), model[-1]
+    if type(estimator) not in estimators.ESTIMATORS.values():
+        raise ValueError(
+            "save takes one of stopwise's four estimators, and then a path; got a "
+            f"{type(estimator).__name__}. Of a search, save its best_estimator_."
+        )
+    check_is_fitted(estimator)
+    container.write(content | {"estimator": estimators.describe(estimator)}, path)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` or the ``stopwise fit`` command wrote. No code in the file runs.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    model
+        What was saved, but without ``held_out_predictions_`` or the other iterates of ``path_``.
+        The command's models take data frames with their table's columns, and have ``predict``,
+        ``predict_proba``, ``predict_interval``, ``transform`` and ``estimator``.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or comes from a release with a newer format.
+    """
+    path = os.fspath(path)
+    try:
+        content = container.read(path)
+        estimator = estimators.restore(content["estimator"])
+        if "table" in content:
+            return tables.restore(content["table"], estimator)
+        if "pipeline" in content:
+            return pipelines.restore(content["pipeline"], estimator)
+    except container.ModelFileError:
+        raise
+    except container.SIGNS_OF_DAMAGE as error:
+        raise container.ModelFileError.damaged(path, "it does not read as one") from error
+    return estimator

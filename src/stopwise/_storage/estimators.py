@@ -1,0 +1,144 @@
+"""A fitted estimator as plain data, and back. The keys here are part of the file format."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._component import Omitted
+from stopwise._engines.model import Blend, Coefficients
+from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.classes import Classes
+from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
+from stopwise._estimators.fitted_path import SavedPath, Spectrum
+from stopwise._estimators.inputs import Schema
+from stopwise._estimators.intervals import Residuals
+from stopwise._estimators.layout import ClassLayout, Layout
+from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
+from stopwise._operators.base import Features
+from stopwise._operators.gram import KernelFeatures, PrecomputedFeatures
+from stopwise._operators.kernels import TRANSLATION_INVARIANT, named_kernel
+from stopwise._operators.linear import LinearFeatures
+from stopwise._storage.values import NotDataError, encode
+from stopwise.stopping._folds import is_shuffled
+from stopwise.theory._guarantee import Premises
+
+ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (StopRegressor, KernelStopRegressor, StopClassifier, KernelStopClassifier)
+}
+_COLUMNS = "n_features_in_", "feature_names_in_"
+_ATTRIBUTES = (
+    *_COLUMNS,
+    *("classes_", "gamma_", "stop_", "noise_var_", "signal_var_"),
+    *("loss_", "schedule_", "momentum_", "engine_", "rule_"),
+)
+
+
+def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
+    """Return what predicts, and what says how it was chosen."""
+    model, layout, path = estimator._model, estimator._layout, estimator.path_
+    params = estimator.get_params(deep=False)  # type: ignore[no-untyped-call]
+    residuals = None if isinstance(layout, ClassLayout) else path._residuals
+    premises = estimator._premises
+    return {
+        "class": type(estimator).__name__,
+        "params": {name: _as_data(name, value) for name, value in params.items()},
+        "attributes": _attributes(vars(estimator), _ATTRIBUTES),
+        "features": _describe_features(model.features),
+        "coef": model.coef,
+        "offset": model.offset,
+        "target_shape": layout.target_shape,
+        "dtype": layout.dtype.name,
+        "total_weight": estimator._total_weight,
+        "curve": [path.steps, path.losses, path.horizon],
+        "average": [path._blend.steps, path._blend.weights],
+        "spectrum": path._spectrum,
+        "residuals": residuals and [residuals.sizes, residuals.weights, residuals.n_rows],
+        "stability": [
+            premises.obstacles,
+            premises.n_rows,
+            premises.kernel_bound,
+            premises.longest_row,
+        ],
+    }
+
+
+def restore(saved: dict[str, Any]) -> BaseStopEstimator:
+    """Return the estimator that `describe` was given, less its other iterates."""
+    estimator: BaseStopEstimator = ESTIMATORS[saved["class"]](**saved["params"])
+    vars(estimator).update(attributes := _attributes(saved["attributes"], _ATTRIBUTES))
+    vars(holder := estimator._blank()).update(_attributes(attributes, _COLUMNS))
+
+    features = _restore_features(saved["features"])
+    estimator._model = Coefficients(features, saved["coef"], saved["offset"])
+    is_dual, loss = not isinstance(features, LinearFeatures), estimator.loss_
+    shapes = Schema(holder), tuple(saved["target_shape"]), is_dual, np.dtype(saved["dtype"])
+    if "classes_" in attributes:
+        classes = Classes(attributes["classes_"])
+        estimator._layout = ClassLayout(*shapes, classes, loss._gives_probabilities)
+    else:
+        estimator._layout = Layout(*shapes)
+
+    vars(estimator)["path_"] = SavedPath(
+        *saved["curve"],
+        blend=Blend(*saved["average"]),
+        spectrum=saved["spectrum"] and Spectrum(*saved["spectrum"]),
+        residuals=saved["residuals"] and Residuals(*saved["residuals"]),
+    )
+    obstacles, n_rows, kernel_bound, longest_row = saved["stability"]
+    stop = float(np.max(estimator.stop_))
+    estimator._premises = Premises(
+        tuple(obstacles), loss, n_rows, estimator.schedule_, stop, kernel_bound, longest_row
+    )
+    estimator._total_weight = saved["total_weight"]
+    return estimator
+
+
+def _attributes(values: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
+
+
+def _as_data(name: str, value: Any) -> Any:
+    """Return a parameter, or else a marker that keeps a refit from quietly doing without it."""
+    marker = value if isinstance(value, Omitted) else Omitted(type(value).__name__)
+    if name == "cv":
+        return value if is_shuffled(value) else marker
+    try:
+        encode(value, {})
+    except NotDataError:
+        return marker
+    return value
+
+
+def _describe_features(features: Features) -> dict[str, Any]:
+    match features:
+        case LinearFeatures(shift):
+            return {"kind": "columns", "shift": shift}
+        case PrecomputedFeatures():
+            return {"kind": "precomputed"}
+        case KernelFeatures(partial() as kernel, columns, centres):
+            params = dict(kernel.keywords)
+            return {
+                "kind": "kernel",
+                "name": kernel.func.__name__,
+                "gamma": params.pop("gamma"),
+                "params": params,
+                "shift": columns.shift,
+                "centres": sparse.csr_array(centres) if sparse.issparse(centres) else centres,
+            }
+    raise ValueError(
+        "A model file holds no code, so it cannot hold a kernel that is a function. Use a named "
+        "kernel, or kernel='precomputed'."
+    )
+
+
+def _restore_features(saved: dict[str, Any]) -> Features:
+    if saved["kind"] == "precomputed":
+        return PrecomputedFeatures()
+    columns = LinearFeatures(saved["shift"])
+    if saved["kind"] == "columns":
+        return columns
+    kernel = named_kernel(saved["name"], saved["gamma"], saved["params"])
+    return KernelFeatures(kernel, columns, saved["centres"], saved["name"] in TRANSLATION_INVARIANT)

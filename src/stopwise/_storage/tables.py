@@ -1,0 +1,38 @@
+"""The command's encoding of a table as plain data, and back."""
+
+from dataclasses import asdict
+from typing import Any
+
+from stopwise._estimators.base import BaseStopEstimator
+from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number
+from stopwise._tables.model import TableModel
+
+_ENCODERS: dict[str, type[Encoder]] = {kind.kind: kind for kind in (Number, Category, Date, Clock)}
+
+
+def describe(model: TableModel) -> dict[str, Any]:
+    """Return all of the model but its estimator."""
+    return {
+        "classes": model.classes_,
+        "encoders": list(map(_describe_encoder, model._encoders)),
+        "missing": model._missing,
+        "summary": model._summary,
+    }
+
+
+def restore(saved: dict[str, Any], estimator: BaseStopEstimator) -> TableModel:
+    """Return the model that `describe` was given."""
+    encoders = list(map(_restore_encoder, saved["encoders"]))
+    return TableModel(
+        estimator, saved["classes"], encoders, tuple(saved["missing"]), saved["summary"]
+    )
+
+
+def _describe_encoder(encoder: Encoder) -> dict[str, Any]:
+    return asdict(encoder) | {"kind": encoder.kind}
+
+
+def _restore_encoder(fields: dict[str, Any]) -> Encoder:
+    if (kind := _ENCODERS[fields.pop("kind")]) is Date:
+        fields["trend"] = Number(**fields["trend"])
+    return kind(**fields)

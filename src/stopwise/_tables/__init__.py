@@ -1,0 +1,1 @@
+"""Tables as people save them: reading their cells, and encoding their columns as features."""

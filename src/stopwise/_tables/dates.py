@@ -1,0 +1,81 @@
+"""Dates and times of day as people write them. Both are measured in days."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from stopwise._types import Array
+
+_CLOCK = r"(?i)^([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?(?:([ap])m)?$"
+_DOTTED_CLOCK = r"([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
+_THEN_TIME = r"(,?[ T][0-9]{1,2}:.*)?"
+_YEAR_FIRST = rf"[0-9]{{4}}([-/][0-9]{{1,2}}|[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}{_THEN_TIME})"
+_YEAR_LAST = r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})((?:,? [0-9].*)?)$"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"[0-9]{1,2}(st|nd|rd|th)?\.?"
+_MONTH_NAMED = (
+    rf"(?i)([a-z]+,? )?(({_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?([0-9]{{2}}){{1,2}}"
+    rf"{_THEN_TIME}|{_MONTH}[- /][0-9]{{4}})"
+)
+# Spreadsheets count days from 30 December 1899. Counts in this range are the years 1927 to 2119.
+_SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
+
+
+def as_days(times: pd.Series) -> Array:
+    """Return the days since 1970, in UTC where the times have a zone."""
+    instants = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.asarray((instants - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+
+
+def read_dates(text: pd.Series, *, day_first: bool) -> Array:
+    """Return the date in each cell, or NaN if it holds none."""
+    text = text.str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
+    dates = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_MONTH_NAMED))
+    if len(parts := _year_last(text)):
+        day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
+        year = parts[3].astype(int)
+        year += np.select([year < 69, year < 100], [2000, 1900])
+        iso = year.astype(str) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
+        # The parser would swap an impossible month with the day.
+        dates = dates.fillna(iso.where(month.astype(int) <= 12))
+    with warnings.catch_warnings(action="ignore"):  # of cells that it gives up on
+        return as_days(pd.to_datetime(dates, format="mixed", errors="coerce", utc=True))
+
+
+def implied_day_first(text: pd.Series) -> bool | None:
+    """Say whether the day comes before the month, or None if it matters and no cell shows it."""
+    parts = _year_last(text)
+    first, second = parts[0].astype(int), parts[2].astype(int)
+    if lead := np.sum(first > 12) - np.sum(second > 12):
+        return bool(lead > 0)
+    # Nobody puts the month first between points.
+    return True if np.all((parts[1] == ".") | (first == second)) else None
+
+
+def has_order(text: pd.Series) -> bool:
+    """Say whether any cell is a date that could have its day or its month first."""
+    return len(_year_last(text)) > 0
+
+
+def numbers_as_days(numbers: Array) -> Array:
+    """Return the dates that a spreadsheet's serial numbers, or YYYYMMDD, stand for; else NaN."""
+    is_serial = (numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1])
+    compact = pd.Series(np.where((numbers > 1e7) & (numbers < 1e8), numbers, 0).astype(int))
+    dates = pd.to_datetime(compact.astype(str), format="%Y%m%d", errors="coerce")
+    return np.where(is_serial, numbers + _SERIAL_EPOCH, as_days(dates))
+
+
+def read_clock(text: pd.Series) -> Array:
+    """Return the time of day in each cell, or NaN if it holds none."""
+    text = text.str.replace(f"^{_DOTTED_CLOCK}", r"\1:\2:\3", regex=True)
+    parts = text[text.str.fullmatch(_CLOCK)].str.extract(_CLOCK)
+    hour, minute, second = (parts[index].astype(float).fillna(0) for index in range(3))
+    hour = hour.where(parts[3].isna(), hour % 12 + 12 * parts[3].isin(["p", "P"]))
+    days = (hour + (minute + second / 60) / 60) / 24
+    return np.asarray(days.where(days <= 1).reindex(text.index))
+
+
+def _year_last(text: pd.Series) -> pd.DataFrame:
+    """Split dates such as 31/01/2024 into a number, a mark, a number, the year and the time."""
+    return text[text.str.fullmatch(_YEAR_LAST)].str.extract(_YEAR_LAST)
