@@ -24,7 +24,8 @@ _ROWS_TO_SWAMP = 100  # for each coefficient: a linear model then cannot learn a
 
 
 def about_values(training: Training) -> Iterator[str]:
-    """Warn of codes for no value that were read as numbers, and of labels that may be one."""
+    """Warn of guesses in reading, of codes for no value, and of labels that may be one."""
+    yield from training.table.warnings
     numeric = [e.column for e in training.encoders if isinstance(e, Number)]
     numeric += [] if training.classes else [training.target.name]
     suspects: dict[float, list[str]] = {}

@@ -37,6 +37,7 @@ def evaluate(
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     with console.collected_warnings() as warnings:
         X = saved.features(table, [target, *filter(None, [weight])])
+    warnings += table.warnings
     weights, column, coverage = weights_of(table, weight), table.get(target), None
     if classes:
         places, unseen = places_among(classes, column)

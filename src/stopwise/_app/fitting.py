@@ -29,7 +29,7 @@ def fit(
     """Fit, save and report a model."""
     check_outputs({"--out": out, "--report": report}, data)
     _check_validation(roles, settings)
-    training = prepare(data, request, roles, settings.task)
+    training = prepare(data, request, roles, settings.task, has_kernel=settings.has_kernel)
     console.stage(f"Fitting {counted(len(training.y), 'row')}")
     estimator, troubles = _fitted(training, settings)
 

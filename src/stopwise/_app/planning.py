@@ -31,7 +31,7 @@ def plan(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot {plot} must end in .png, .svg or .pdf.")
     run = _cut(parse_schedule(schedule), steps)
-    training = prepare(data, request, roles, "regression")
+    training = prepare(data, request, roles, "regression", has_kernel=False)
 
     console.stage("Computing the risk")
     with console.collected_warnings() as warnings:

@@ -52,7 +52,7 @@ def predict(
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
     if n_gaps := table.rows[-1] - table.rows[0] + 1 - len(table):
         warnings.append(f"{counted(n_gaps, 'empty row')} among the others got no row of output.")
-    return pd.DataFrame(kept | outputs), warnings
+    return pd.DataFrame(kept | outputs), [*table.warnings, *warnings]
 
 
 def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:

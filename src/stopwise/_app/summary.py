@@ -21,7 +21,7 @@ Lines = Iterator[tuple[str, str]]
 _USES = {
     "number": ("Numbers", "standardised"),
     "category": ("Categories", "a feature for each value"),
-    "date": ("Dates", "as a trend, and the cycles that they cover"),
+    "date": ("Dates", "as elapsed time, or the cycles that they cover"),
     "time of day": ("Times", "as a daily cycle"),
 }
 

@@ -20,6 +20,7 @@ from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Matrix
 
 _FEWEST_ROWS, _FORWARD_FOLDS = 5, 5
+_ONLY_ORDERS = "only puts the rows in order"
 _NO_FEATURES = "target", "weight", "group", "ignore"
 
 
@@ -85,7 +86,9 @@ class Training:
         ]
 
 
-def prepare(path: Path, request: Request, roles: Roles, task: str | None) -> Training:
+def prepare(
+    path: Path, request: Request, roles: Roles, task: str | None, *, has_kernel: bool
+) -> Training:
     """Read a file, and encode it for the given task or the one that its target suggests."""
     console.stage("Reading")
     wanted = [name for name in (roles.target, roles.weight, roles.group, roles.time) if name]
@@ -108,8 +111,11 @@ def prepare(path: Path, request: Request, roles: Roles, task: str | None) -> Tra
     table.select([name for name, n in Counter(c.name for c in columns).items() if name and n > 1])
 
     def study(column: Column) -> tuple[Encoder | str, bool]:
-        reading = _reading(column, options.get(column.name), is_alone=len(columns) == 1)
-        return _encoder(column, reading, weights), reading.names_things
+        option, is_alone = options.get(column.name), len(columns) == 1
+        reading = _reading(column, option, is_alone=is_alone)
+        # Past the last date, a kernel would not go on with a trend, but forget what it has learnt.
+        has_trend = not (has_kernel and option == "time") or is_alone
+        return _encoder(column, reading, weights, has_trend=has_trend), reading.names_things
 
     studies = list(zip(columns, thread_map(study, columns, 10 * len(table)), strict=True))
     set_aside = {c.name or "(no name)": use for c, (use, _) in studies if isinstance(use, str)}
@@ -140,10 +146,12 @@ def _reading(column: Column, option: str | None, *, is_alone: bool) -> Reading:
     return Reading("category" if option == "categorical" else "number")
 
 
-def _encoder(column: Column, reading: Reading, weights: Array) -> Encoder | str:
+def _encoder(column: Column, reading: Reading, weights: Array, *, has_trend: bool) -> Encoder | str:
     """Return a column's encoder, or why it has none."""
     encoder: Encoder
     match reading.use:
+        case "number" if not has_trend:
+            return _ONLY_ORDERS
         case "number":
             encoder = Number.learn(column.name, column.numbers(), weights)
             is_constant = encoder.low == encoder.high and not encoder.has_gaps
@@ -151,15 +159,15 @@ def _encoder(column: Column, reading: Reading, weights: Array) -> Encoder | str:
             encoder = Category.learn(column)
             is_constant = len(encoder.levels) + encoder.has_gaps == 1
         case "date":
-            encoder = Date.learn(column, weights)
-            is_constant = encoder.trend.low == encoder.trend.high and not encoder.trend.has_gaps
+            encoder = Date.learn(column, weights, has_trend=has_trend)
+            is_constant = not encoder.names
         case "time of day":
             encoder, is_constant = Clock(column.name), len(column.labels.distinct) == 1
         case "identifier":
             return "an identifier" if column.is_numeric else "an identifier or free text"
         case "empty":
             return "empty"
-    return "constant" if is_constant else encoder
+    return encoder if not is_constant else "constant" if has_trend else _ONLY_ORDERS
 
 
 def _times(column: Column) -> Array:

@@ -33,6 +33,6 @@ def _describe_encoder(encoder: Encoder) -> dict[str, Any]:
 
 
 def _restore_encoder(fields: dict[str, Any]) -> Encoder:
-    if (kind := _ENCODERS[fields.pop("kind")]) is Date:
+    if (kind := _ENCODERS[fields.pop("kind")]) is Date and fields["trend"]:
         fields["trend"] = Number(**fields["trend"])
     return kind(**fields)

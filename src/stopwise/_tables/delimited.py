@@ -20,6 +20,8 @@ from stopwise._tables.request import Request
 from stopwise._tables.table import VOTERS, Table, spelling_of
 from stopwise._tables.text import loosely, quote
 
+# A table has too few words to tell code pages apart: with more on offer, even UTF-8 is misread.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 # The start of a file shows how it is written. pandas then reads it all, on every core.
 _START_BYTES, _DIALECT_CHARACTERS, _START_ROWS = 2**23, 20_000, 1_000
@@ -41,6 +43,9 @@ def read_delimited(path: Path, request: Request) -> Table:
         if row := re.search(r"fields in line (\d+)", str(error)):
             raise overhang(str(path), row[1]) from None
         raise ValueError(f"{path} has a quotation mark that is never closed: {error}") from None
+    if encoding == "cp1252" and not request.encoding:
+        doubt = f"{path} is not Unicode, and was read as cp1252. If text looks wrong, give --encoding."
+        table = replace(table, warnings=(doubt,))
     notes = [f"{encoding} text", f"separated by {_SEPARATORS.get(separator, quote(separator))}"]
     return replace(table, notes=(*notes, *table.notes))
 
@@ -60,12 +65,12 @@ def _is_gzipped(path: Path) -> bool:
 
 
 def _encoding(start: bytes, path: Path) -> str:
-    if (guess := charset_normalizer.from_bytes(start, preemptive_behaviour=False).best()) is None:
+    if (guess := charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS).best()) is None:
         raise ValueError(
-            f"{path} does not look like text. If it is a workbook, Parquet or gzip, end its name "
-            "in .xlsx, .parquet or .gz; if it is text, give its --encoding."
+            f"{path} is not Unicode or Western text. Give its --encoding, such as cp1251 or cp932."
+            "\nIf it is a workbook, Parquet or gzip, end its name in .xlsx, .parquet or .gz."
         )
-    return "utf-8" if guess.encoding == "ascii" else guess.encoding.replace("_", "-")
+    return guess.encoding.replace("_", "-")
 
 
 def _separator(text: str) -> str:

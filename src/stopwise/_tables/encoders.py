@@ -127,12 +127,12 @@ class Date:
 
     kind: ClassVar = "date"
     column: str
-    trend: Number
+    trend: Number | None
     cycles: list[str]
     day_first: bool | None  # how training wrote it, for a few later rows that do not show
 
     @classmethod
-    def learn(cls, column: "Column", weights: Array) -> Self:
+    def learn(cls, column: "Column", weights: Array, *, has_trend: bool) -> Self:
         """See which cycles a column's dates cover, and resolve."""
         days = column.days()
         known = np.unique(days[~np.isnan(days)])
@@ -142,18 +142,19 @@ class Date:
             for name, period in _PERIODS.items()
             if span >= 1.5 * period and gap < period / 2 and np.ptp(known % period) > 1e-6
         ]
-        return cls(column.name, Number.learn(column.name, days, weights), cycles, column.day_first)
+        trend = Number.learn(column.name, days, weights) if has_trend and span else None
+        return cls(column.name, trend, cycles, column.day_first)
 
     @property
     def names(self) -> list[str]:
         """The features' names."""
         cycles = [name for cycle in self.cycles for name in _wave_names(self.column, cycle)]
-        return self.trend.names + cycles
+        return (self.trend.names if self.trend else []) + cycles
 
     def encode(self, column: "Column") -> Array:
         """Return the features, (features, rows)."""
         days = column.days(self.day_first)
-        trend = self.trend.standardise(days)
+        trend = self.trend.standardise(days) if self.trend else np.empty((0, len(days)))
         return np.vstack([trend, *(_waves(days / _PERIODS[cycle]) for cycle in self.cycles)])
 
 

@@ -44,7 +44,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def either_way(marks: str) -> str:
-    """Return the pattern of cells, such as 1,234, where one of `marks` may or may not be decimal."""
+    """Return the pattern of cells, such as 1,234, where a mark may or may not be decimal."""
     return rf"[^0-9.,]*[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}[^0-9.,]*"
 
 

@@ -71,7 +71,8 @@ def _read_workbook(path: Path, request: Request) -> Table:
     body = sheet.iloc[header + 1 :].set_axis(sheet.index[header + 1 :] + 1)
     spelling = spelling_of(text_cells(body), request.spelling, request.decimal)
     table = Table.of_frame(body, header_names(sheet.iloc[header]), spelling, str(path))
-    note = f"sheet {quote(name)}"
+    table = table.noting(f"sheet {quote(name)}")
     if alike := [other for other in names if other != name and headers[other][1] == n_found > 0]:
-        note += f", and not {listing(alike)}, which --sheet would choose"
-    return under_header(replace(table, notes=(note,)), header)
+        doubt = f"Only sheet {quote(name)} was read, and not {listing(alike)}. --sheet chooses."
+        table = replace(table, warnings=(doubt,))
+    return under_header(table, header)

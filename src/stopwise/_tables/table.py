@@ -26,6 +26,7 @@ class Table:
     rows: pd.Index  # their numbers, as a spreadsheet shows them
     source: str  # what messages call the table
     notes: tuple[str, ...] = ()  # how it was read
+    warnings: tuple[str, ...] = ()  # where that was a guess
 
     @classmethod
     def of_frame(
@@ -113,7 +114,7 @@ class Table:
             advice = f"The nearest name is {quote(spare[near[0]])}."
         else:
             advice = f"Its columns are {listing(self.names)}."
-        return f"{self.source} has no column named {listing(lacking)}.\n{advice}"
+        return f"{self.source} has no column named {listing(lacking)}.\n{advice} {' '.join(self.warnings)}"
 
 
 def spelling_of(cells: Iterable[str], given: Spelling, decimal: str | None) -> Spelling:
