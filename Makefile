@@ -4,7 +4,12 @@ BIN := $(VENV)/bin
 
 .PHONY: demo figure test lint bench clean
 
-demo: $(VENV)/.core
+demo: $(VENV)/.cli
+	$(BIN)/python examples/diabetes_table.py demo
+	$(BIN)/stopwise fit demo/patients.csv --target progression --out demo/model.stopwise --report demo/report.html
+	$(BIN)/stopwise evaluate demo/model.stopwise demo/new.csv
+	$(BIN)/stopwise predict demo/model.stopwise demo/new.csv --keep patient --interval 0.9 --out demo/predictions.csv
+	@head -4 demo/predictions.csv
 	$(BIN)/python examples/demo.py
 
 figure: $(VENV)/.plot
@@ -25,7 +30,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(VENV) demo .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -36,6 +41,6 @@ $(VENV)/.dev: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@
 
-$(VENV)/.plot $(VENV)/.bench: $(VENV)/.core
+$(VENV)/.cli $(VENV)/.plot $(VENV)/.bench: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --editable ".[$(subst .,,$(@F))]"
 	touch $@

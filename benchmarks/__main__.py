@@ -10,12 +10,22 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_info
 
-from benchmarks import accuracy, classification, crossover, risk_curve, robust, rules, speed
+from benchmarks import (
+    accuracy,
+    classification,
+    command,
+    crossover,
+    intervals,
+    risk_curve,
+    robust,
+    rules,
+    speed,
+)
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = [*speed.WORKLOADS, "accuracy", "crossover", "rules", "public-rules", "risk"]
-NAMES += ["logistic", "svc", "robust"]
-NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust"}
+NAMES += ["logistic", "svc", "robust", "intervals", "command"]
+NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -46,6 +56,10 @@ def main():
         )
     if "robust" in options.names:
         tables["robust"] = _table(robust.HEADER, robust.rows(options.data))
+    if "intervals" in options.names:
+        tables["intervals"] = _table(intervals.HEADER, intervals.rows(options.data))
+    if "command" in options.names:
+        tables["command"] = _table(command.HEADER, command.rows(options.repeats))
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
         for name, table in tables.items():

@@ -1,10 +1,16 @@
-"""The entry to the ``stopwise`` command, which works well enough without its extra to name it."""
+"""The entry to the ``stopwise`` command."""
 
+import atexit
+import gc
 import sys
 
 
 def main() -> None:
     """Run the command, and exit with its status."""
+    # Importing the numeric stack makes half a million objects, all of which live to the end.
+    # Searching them for garbage, then and at exit, takes a third of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         from stopwise._app.cli import run
 

@@ -1,5 +1,7 @@
 """The subcommands' signatures. Each imports its work when it runs, so that help is quick."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -7,9 +9,12 @@ import typer
 import stopwise
 from stopwise._app import console
 from stopwise._app import options as o
+from stopwise._app.outputs import check_outputs
+from stopwise._app.roles import Roles
 
 if TYPE_CHECKING:
     from stopwise._tables.request import Request
+    from stopwise._tables.table import Table
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 
@@ -29,7 +34,7 @@ def run(arguments: list[str]) -> int:
 
 
 @app.callback(invoke_without_command=True)
-def _main(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+def _main(version: o.Version = False) -> None:
     """Fit a tuned model to a table, and predict with it. Early stopping does the tuning."""
     if version:
         typer.echo(f"stopwise {stopwise.__version__}")
@@ -63,15 +68,14 @@ def fit(
     sheet: o.Sheet = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
+    check_outputs({"--out": out, "--report": report}, data)
+    roles = Roles(target, weight, group, time, ignore, categorical, numeric)
     with console.progress("Starting"):
-        from stopwise._app import fitting, settings, training
+        from stopwise._app import fitting, settings
 
-        roles = training.Roles(
-            target, weight, group, time, ignore or [], categorical or [], numeric or []
-        )
-        request = _request(missing, encoding, separator, decimal, day_first, sheet)
         choices = settings.Settings.parse(task, kernel, gamma, loss, rule, schedule)
-        result = fitting.fit(data, request, roles, choices, out, report)
+        request = _request(missing, encoding, separator, decimal, day_first, sheet)
+        result = fitting.fit(_read(data, request, roles), roles, choices, out, report)
     console.show(result, as_json=as_json)
 
 
@@ -90,6 +94,7 @@ def predict(
     sheet: o.Sheet = None,
 ) -> None:
     """Predict for each row of a table, as CSV."""
+    check_outputs({"--out": out}, data, model)
     with console.progress("Starting"):
         from stopwise._app import predicting
 
@@ -141,14 +146,13 @@ def plan(
     sheet: o.Sheet = None,
 ) -> None:
     """Say whether and when to stop a planned run of full-batch descent on squared loss."""
+    check_outputs({"--plot": plot}, data)
+    roles = Roles(target, None, None, None, ignore, categorical, numeric)
     with console.progress("Starting"):
-        from stopwise._app import planning, training
+        from stopwise._app import planning
 
-        roles = training.Roles(
-            target, None, None, None, ignore or [], categorical or [], numeric or []
-        )
         request = _request(missing, encoding, separator, decimal, day_first, sheet)
-        result = planning.plan(data, request, roles, schedule, steps, plot)
+        result = planning.plan(_read(data, request, roles), roles, schedule, steps, plot)
     console.show(result, as_json=as_json)
 
 
@@ -158,6 +162,13 @@ def inspect(model: o.Model, as_json: o.Json = False) -> None:
     from stopwise._app import saved, summary
 
     console.show(summary.described(saved.SavedModel.load(model).summary), as_json=as_json)
+
+
+def _read(data: Path, request: "Request", roles: Roles) -> "Table":
+    from stopwise._tables.reading import read_table
+
+    console.stage("Reading")
+    return read_table(data, replace(request, wanted=roles.names))
 
 
 def _request(

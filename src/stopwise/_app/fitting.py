@@ -9,27 +9,26 @@ from typing import Any
 import numpy as np
 
 from stopwise._app import cautions, console, summary
-from stopwise._app.outputs import check_outputs
+from stopwise._app.roles import Roles
 from stopwise._app.scores import Outcomes, best_constant, scorecard
 from stopwise._app.settings import Settings
-from stopwise._app.training import Roles, Training, prepare
+from stopwise._app.training import Training, prepare
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._files import replacing
 from stopwise._memory import Budget
 from stopwise._storage import save
 from stopwise._tables.model import TableModel
-from stopwise._tables.request import Request
+from stopwise._tables.table import Table
 from stopwise._tables.text import counted
 from stopwise._types import Indices
 
 
 def fit(
-    data: Path, request: Request, roles: Roles, settings: Settings, out: Path, report: Path | None
+    table: Table, roles: Roles, settings: Settings, out: Path, report: Path | None
 ) -> console.Result:
     """Fit, save and report a model."""
-    check_outputs({"--out": out, "--report": report}, data)
     _check_validation(roles, settings)
-    training = prepare(data, request, roles, settings.task, has_kernel=settings.has_kernel)
+    training = prepare(table, roles, settings.task, has_kernel=settings.has_kernel)
     console.stage(f"Fitting {counted(len(training.y), 'row')}")
     estimator, troubles = _fitted(training, settings)
 
@@ -47,7 +46,7 @@ def fit(
 
     classes = np.array(training.classes, dtype=object) if training.classes else None
     kept = record | {"_constant": constant, "_fingerprint": fingerprint(training.X, training.y)}
-    model = TableModel(estimator, classes, training.encoders, request.spelling.missing, kept)
+    model = TableModel(estimator, classes, training.encoders, tuple(record["missing"]), kept)
     console.stage("Saving")
     save(model, out)
     if report:
@@ -68,8 +67,6 @@ def fingerprint(X: Any, y: Any) -> str:
 
 
 def _check_validation(roles: Roles, settings: Settings) -> None:
-    if roles.group and roles.time:
-        raise ValueError("--group and --time are two ways of holding rows out. Choose one.")
     if (roles.group or roles.time) and settings.params["stop"] not in ("auto", "cv"):
         option = "--group" if roles.group else "--time"
         raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")

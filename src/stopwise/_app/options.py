@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 
 def _in_panel(panel: str) -> Any:
-    def option(names: str, metavar: str | None, text: str) -> Any:
+    def option(names: str, metavar: str, text: str) -> Any:
         return Option(
             *names.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False
         )
@@ -26,7 +26,8 @@ OtherTarget = Annotated[
 ModelOut = Annotated[Path, _main("--out", "MODEL", "Where to save the model.")]
 TableOut = Annotated[Path | None, _main("--out", "FILE", "Write the CSV here, not to the screen.")]
 Report = Annotated[Path | None, _main("--report", "FILE.html", "Also write a one-page report.")]
-Json = Annotated[bool, _main("--json", None, "Print one JSON object instead of text.")]
+Version = Annotated[bool, _main("--version", " ", "Show the version.")]
+Json = Annotated[bool, _main("--json", " ", "Print one JSON object instead of text.")]
 Interval = Annotated[
     float | None, _main("--interval", "SHARE", "Add bounds that hold this share, such as 0.9.")
 ]
@@ -89,6 +90,6 @@ Encoding = Annotated[str | None, _file("--encoding", "NAME", "Such as utf-8 or c
 Separator = Annotated[str | None, _file("--separator", "CHAR", "Between cells: a mark, or 'tab'.")]
 Decimal = Annotated[Literal[".", ","] | None, _file("--decimal", "CHAR", "A point or a comma.")]
 DayFirst = Annotated[
-    bool | None, _file("--day-first/--month-first", None, "How to read a date such as 01/02/2024.")
+    bool | None, _file("--day-first/--month-first", " ", "How to read a date such as 01/02/2024.")
 ]
 Sheet = Annotated[str | None, _file("--sheet", "NAME", "Which sheet of a workbook.")]

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from stopwise._app import cautions, console, summary
-from stopwise._app.outputs import check_outputs
+from stopwise._app.roles import Roles
 from stopwise._app.settings import parse_schedule
-from stopwise._app.training import Roles, prepare
+from stopwise._app.training import prepare
+from stopwise._checks import as_count
 from stopwise._files import replacing
-from stopwise._tables.request import Request
+from stopwise._tables.table import Table
 from stopwise.plots._risk import BiasVarianceDisplay, steps_to_show
 from stopwise.schedules import Chain, Schedule
 from stopwise.theory import Risk
@@ -24,14 +25,13 @@ _POINTS_LISTED, _BAR_LENGTH = 10, 24
 
 
 def plan(
-    data: Path, request: Request, roles: Roles, schedule: str, steps: int | None, plot: Path | None
+    table: Table, roles: Roles, schedule: str, steps: int | None, plot: Path | None
 ) -> console.Result:
     """Apply Sonthalia, Lok and Rebrova's theory to a run that has not been made."""
-    check_outputs({"--plot": plot}, data)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot {plot} must end in .png, .svg or .pdf.")
-    run = _cut(parse_schedule(schedule), steps)
-    training = prepare(data, request, roles, "regression", has_kernel=False)
+    run = _cut(given := parse_schedule(schedule), steps)
+    training = prepare(table, roles, "regression", has_kernel=False)
 
     console.stage("Computing the risk")
     with console.collected_warnings() as warnings:
@@ -40,7 +40,8 @@ def plan(
     verdict, curve = risk.verdict(run), risk.at(run, shown)
     record = summary.of_table(training) | {
         "scope": _SCOPE,
-        "schedule": " ".join(repr(run).split()),
+        "schedule": " ".join(repr(given).split()),
+        "steps": as_count(run._n_steps),
         "curvature": float(risk.eigenvalues.max()),
         "noise_var": risk.noise_var,
         "signal_var": risk.signal_var,
@@ -71,7 +72,11 @@ def _cut(schedule: Schedule, steps: int | None) -> Schedule:
 
 def _lines(record: summary.Record) -> Iterator[tuple[str, str]]:
     yield "Applies to", _SCOPE
-    yield "Schedule", f"{record['schedule']}; 1 / curvature is {1 / record['curvature']:.4g}"
+    length = "with no end" if math.isinf(record["steps"]) else f"for {record['steps']:,} steps"
+    yield (
+        "Schedule",
+        f"{record['schedule']}, {length}; 1 / curvature is {1 / record['curvature']:.4g}",
+    )
     variances = f"{record['noise_var']:.4g}, and of each coefficient {record['signal_var']:.4g}"
     yield "Estimated", f"variance of the noise {variances}"
     theorem = f" (Theorem {record['theorem']})" if record["theorem"] else ""

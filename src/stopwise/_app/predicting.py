@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from stopwise._app import console
-from stopwise._app.outputs import check_outputs
 from stopwise._app.saved import SavedModel
 from stopwise._files import replacing
 from stopwise._tables.reading import PARQUET, WORKBOOKS, read_table
@@ -30,7 +29,6 @@ def predict(
     out: Path | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return a row for each of the table's, and any warnings."""
-    check_outputs({"--out": out}, data, model)
     if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
         raise ValueError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
     saved = SavedModel.load(model)

@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from sklearn.base import is_regressor
 
 import stopwise
 from stopwise._app import summary
@@ -22,6 +23,7 @@ from stopwise._tables.model import TableModel
 from stopwise.plots import HeldOutCurveDisplay
 
 _MOST_POINTS, _MOST_COEFFICIENTS, _MOST_CLASSES = 3_000, 15, 26
+_SHOWN_PAST_THE_STOP = 1_000
 _BLUE = "#2166ac"
 _STYLE = {
     "axes.prop_cycle": f"cycler(color=['{_BLUE[1:]}'])",
@@ -42,7 +44,7 @@ def render(model: TableModel, outcomes: Outcomes | None) -> str:
     )
     curve = scatter = confusion = None
     if not np.isnan(estimator.path_.losses).all():
-        curve = _picture(lambda ax: HeldOutCurveDisplay.from_estimator(estimator, ax=ax))
+        curve = _picture(lambda ax: _draw_curve(ax, estimator))
     if outcomes and outcomes.has_classes:
         confusion = _confusion(outcomes, record["classes"])
     elif outcomes:
@@ -75,6 +77,16 @@ def _picture(draw: Callable[[Axes], object]) -> str:
         draw(figure.subplots())
         figure.savefig(svg := io.BytesIO(), format="svg", dpi=200, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _draw_curve(ax: Axes, estimator: Any) -> None:
+    display = HeldOutCurveDisplay.from_estimator(estimator, ax=Figure().subplots())
+    # The path may go on for twenty decades, in which nothing happens.
+    is_shown = display.steps <= _SHOWN_PAST_THE_STOP * max(display.stop, 1)
+    display.steps, display.losses = display.steps[is_shown], display.losses[is_shown]
+    if display.score_name == "held-out mean squared error" and is_regressor(estimator):
+        display.losses, display.score_name = np.sqrt(display.losses), "held-out RMSE"
+    display.plot(ax)
 
 
 def _draw_predictions(ax: Axes, outcomes: Outcomes) -> None:

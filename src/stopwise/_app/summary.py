@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def of_table(training: "Training") -> Record:
     )
     kinds = {encoder.column: encoder.kind for encoder in training.encoders}
     return {
-        "file": table.source,
+        "file": Path(table.source).name,
         "reading": list(table.notes),
         "rows": len(table),
         "features": training.X.shape[1],

@@ -1,19 +1,17 @@
 """From a table and the roles of its columns to the arrays that an estimator takes."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from stopwise._app import console
 from stopwise._app.labelled import classes_of, task_of, usable_rows, weights_of
+from stopwise._app.roles import Roles
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number, feature_matrix
 from stopwise._tables.kinds import Reading, kind_of, reading_of
-from stopwise._tables.reading import read_table
-from stopwise._tables.request import Request
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted, loosely, quote
 from stopwise._threads import thread_map
@@ -22,31 +20,6 @@ from stopwise._types import Array, Indices, Matrix
 _FEWEST_ROWS, _FORWARD_FOLDS = 5, 5
 _ONLY_ORDERS = "only puts the rows in order"
 _NO_FEATURES = "target", "weight", "group", "ignore"
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user has said about columns."""
-
-    target: str
-    weight: str | None
-    group: str | None
-    time: str | None
-    ignore: list[str]
-    categorical: list[str]
-    numeric: list[str]
-
-    def options(self, table: Table) -> dict[str, str]:
-        """Return the option, if any, that each of the table's columns was given to."""
-        options: dict[str, str] = {}
-        for option, given in vars(self).items():
-            for column in table.select([given] if isinstance(given, str) else given or []):
-                if options.setdefault(column.name, option) != option:
-                    raise ValueError(
-                        f"Column {quote(column.name)} is given to both --{options[column.name]} "
-                        f"and --{option}. Choose one."
-                    )
-        return options
 
 
 @dataclass(frozen=True)
@@ -86,20 +59,15 @@ class Training:
         ]
 
 
-def prepare(
-    path: Path, request: Request, roles: Roles, task: str | None, *, has_kernel: bool
-) -> Training:
-    """Read a file, and encode it for the given task or the one that its target suggests."""
-    console.stage("Reading")
-    wanted = [name for name in (roles.target, roles.weight, roles.group, roles.time) if name]
-    table = read_table(path, replace(request, wanted=(*wanted, *roles.ignore)))
-
+def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -> Training:
+    """Encode a table for the given task, or the one that its target suggests."""
     console.stage(f"Encoding {counted(len(table), 'row')}")
     options = roles.options(table)
     table = usable_rows(table, [roles.target, roles.group, roles.time], roles.weight)
     if len(table) < _FEWEST_ROWS:
         raise ValueError(
-            f"{path} has {counted(len(table), 'row')} to learn from. A model needs {_FEWEST_ROWS}."
+            f"{table.source} has {counted(len(table), 'row')} to learn from. "
+            f"A model needs {_FEWEST_ROWS} or more."
         )
     target, weights = table.get(roles.target), weights_of(table, roles.weight)
     task, task_note = (task, "") if task else task_of(target)
@@ -109,13 +77,14 @@ def prepare(
 
     columns = [column for column in table.columns if options.get(column.name) not in _NO_FEATURES]
     table.select([name for name, n in Counter(c.name for c in columns).items() if name and n > 1])
+    given_weights = weights if roles.weight else None
 
     def study(column: Column) -> tuple[Encoder | str, bool]:
         option, is_alone = options.get(column.name), len(columns) == 1
         reading = _reading(column, option, is_alone=is_alone)
         # Past the last date, a kernel would not go on with a trend, but forget what it has learnt.
         has_trend = not (has_kernel and option == "time") or is_alone
-        return _encoder(column, reading, weights, has_trend=has_trend), reading.names_things
+        return _encoder(column, reading, given_weights, has_trend=has_trend), reading.names_things
 
     studies = list(zip(columns, thread_map(study, columns, 10 * len(table)), strict=True))
     set_aside = {c.name or "(no name)": use for c, (use, _) in studies if isinstance(use, str)}
@@ -125,7 +94,9 @@ def prepare(
     if not encoders:
         reasons = "; ".join(f"{quote(name)} ({why})" for name, why in list(set_aside.items())[:5])
         advice = f"\nSet aside: {reasons}. --numeric or --categorical keeps a column."
-        raise ValueError(f"{path} has no column to predict from.{advice if reasons else ''}")
+        raise ValueError(
+            f"{table.source} has no column to predict from.{advice if reasons else ''}"
+        )
     X = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
     set_aside |= {name: "ignored" for name, option in options.items() if option == "ignore"}
     identifiers = [column for column, (_, names_things) in studies if names_things]
@@ -146,14 +117,16 @@ def _reading(column: Column, option: str | None, *, is_alone: bool) -> Reading:
     return Reading("category" if option == "categorical" else "number")
 
 
-def _encoder(column: Column, reading: Reading, weights: Array, *, has_trend: bool) -> Encoder | str:
+def _encoder(
+    column: Column, reading: Reading, weights: Array | None, *, has_trend: bool
+) -> Encoder | str:
     """Return a column's encoder, or why it has none."""
     encoder: Encoder
     match reading.use:
         case "number" if not has_trend:
             return _ONLY_ORDERS
         case "number":
-            encoder = Number.learn(column.name, column.numbers(), weights)
+            encoder = Number.learn(column.name, column.measured, weights)
             is_constant = encoder.low == encoder.high and not encoder.has_gaps
         case "category":
             encoder = Category.learn(column)
@@ -173,7 +146,7 @@ def _encoder(column: Column, reading: Reading, weights: Array, *, has_trend: boo
 def _times(column: Column) -> Array:
     kind = kind_of(column)
     if kind != "time of day":
-        return column.numbers() if kind == "number" else column.days()
+        return column.numbers() if kind == "number" else column.days().values
     if np.any(np.diff(times := column.clock()) < 0):
         raise ValueError(
             f"{quote(column.name)} holds times of day, which do not put several days in order. "

@@ -12,8 +12,8 @@ from stopwise._types import Array, Matrix
 
 _COMPRESSION_ERROR = 1e-10
 _WIDEST_RANGE = 1e18
-# No basis of so few vectors compresses enough to repay the work.
-_FEW_TERMS = 64
+# No basis of so few vectors compresses enough to repay the work, unless it predicts many rows.
+_FEW_TERMS, _MANY_PREDICTIONS = 64, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ class Expansion:
         """Return the vectors, (targets, steps, length), at `steps` of (targets or 1, steps)."""
         return apply(self.coordinates(dynamics, steps), self.basis)
 
-    def compressed(self, dynamics: Dynamics, last: float) -> "Expansion":
+    def compressed(self, dynamics: Dynamics, last: float, n_rows: int = 0) -> "Expansion":
         """Return the same vectors up to step `last` from fewer basis vectors, if that saves any.
 
         Filters are smooth, so all of them together span only a few dimensions for each decade
-        of time, however many nodes there are.
+        of time, however many nodes there are. The basis is about to predict `n_rows` rows.
         """
         n_terms = self.basis.shape[-2]
-        if dynamics.overshoots or n_terms <= _FEW_TERMS:
+        if dynamics.overshoots or (n_terms <= _FEW_TERMS and n_terms * n_rows < _MANY_PREDICTIONS):
             return self
         steps = dynamics.grid(last, per_decade=16)[1:]
         if not steps.size:

@@ -15,12 +15,14 @@ from stopwise._engines.path import Limit, Path, Plan, Scored
 from stopwise._engines.problem import Problem, Splits, Validation
 from stopwise._engines.sequence import SequenceModel
 from stopwise._memory import blocks
+from stopwise._threads import thread_map
 from stopwise._types import Array, Indices
 from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 
 # Factorising held-out rows is cheaper than scoring them when they are this many and this thin.
 _MANY_ROWS, _FEW_VECTORS = 10_000, 32
+_QR_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,14 @@ class HeldOut:
     def _triangular(self) -> "HeldOut":
         basis = self.change.basis
         vectors = [self.start_residuals, basis.reshape(-1, len(self.weights))]
-        triangle = np.asarray(np.linalg.qr((np.vstack(vectors) * np.sqrt(self.weights)).T, "r"))
+
+        def factor(rows: slice) -> Array:
+            block = np.vstack([part[:, rows] for part in vectors]) * np.sqrt(self.weights[rows])
+            return np.asarray(np.linalg.qr(block.T, "r"))
+
+        # A tall factorisation is bound by memory, so factorise blocks that stay in cache first.
+        parts = thread_map(factor, blocks(len(self.weights), 1, _QR_BLOCK_ROWS), 10 * basis.size)
+        triangle = np.asarray(np.linalg.qr(np.vstack(parts), "r"))
         residuals, images = np.split(triangle.T, [len(self.start_residuals)])
         change = replace(self.change, basis=images.reshape(*basis.shape[:-1], len(triangle)))
         return HeldOut(None, np.ones(len(triangle)), residuals, change)

@@ -19,6 +19,7 @@ class Blend:
 
     steps: Array  # (targets or 1, terms)
     weights: Array  # the same shape
+    is_tuned: bool = False  # whether held-out rows chose the weights
 
     @classmethod
     def single(cls, steps: Array) -> "Blend":

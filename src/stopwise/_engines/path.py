@@ -119,7 +119,7 @@ class Path(ABC):
             return np.full_like(self.targets, np.nan)
         shape = len(rows), self.targets.shape[1]
         owners = sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape)
-        counts = owners.sum(axis=0)
+        counts = np.bincount(rows, minlength=shape[1])
         return np.asarray(self.predictions(blend) @ owners / np.where(counts > 0, counts, np.nan))
 
 

@@ -1,5 +1,6 @@
 """One column's cells, read as whichever kind of value is asked for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, NoReturn
@@ -47,6 +48,28 @@ class Labels(NamedTuple):
         return np.append(values, np.nan)[self.codes]
 
 
+class Extent(NamedTuple):
+    """The range of some numbers, which is NaN if all are missing, and whether any is."""
+
+    low: float
+    high: float
+    has_gaps: bool
+
+    @classmethod
+    def of(cls, values: Array) -> "Extent":
+        """Measure values among which NaN means missing."""
+        if math.isnan(low := float(values.min())):
+            return cls(float(np.fmin.reduce(values)), float(np.fmax.reduce(values)), True)
+        return cls(low, float(values.max()), False)
+
+
+class Numbers(NamedTuple):
+    """Cells as numbers."""
+
+    values: Array
+    extent: Extent
+
+
 @dataclass(frozen=True)
 class Column:
     """Cells that are numbers, instants or text, indexed by the rows' numbers in the file."""
@@ -90,10 +113,11 @@ class Column:
 
     def numbers(self) -> Array:
         """Return the cells as numbers, or name one that is not."""
-        return self._numbers
+        return self.measured.values
 
     @cached_property
-    def _numbers(self) -> Array:
+    def measured(self) -> Numbers:
+        """The same, with their extent."""
         if self.is_numeric:
             values = np.asarray(self.cells, dtype=np.float64)
             if self._missing_numbers.size:
@@ -106,17 +130,20 @@ class Column:
                     "is decimal, with --decimal . or --decimal ,",
                 )
             values = self._by_row(self.label_numbers, "a number")
-        if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > _LARGEST:
+        extent = Extent.of(values)
+        if max(extent.high, -extent.low) > _LARGEST:
             self.refuse_rows(
                 np.abs(values) > _LARGEST,
                 "which is too large to compute with. Correct it, or name it with --missing.",
             )
-        return values
+        return Numbers(values, extent)
 
-    def days(self, usually_day_first: bool | None = None) -> Array:
+    def days(self, usually_day_first: bool | None = None) -> Numbers:
         """Return the cells as days since 1970, or name one that is no date."""
-        if self.is_temporal:
-            return dates.as_days(self.cells)
+        days = dates.as_days(self.cells) if self.is_temporal else self._days(usually_day_first)
+        return Numbers(days, Extent.of(days))
+
+    def _days(self, usually_day_first: bool | None) -> Array:
         text, day_first = self.labels.distinct, self.day_first
         if day_first is None and (day_first := usually_day_first) is None and dates.has_order(text):
             forward, backward = (dates.read_dates(text, day_first=way) for way in (True, False))

@@ -44,7 +44,9 @@ def read_delimited(path: Path, request: Request) -> Table:
             raise overhang(str(path), row[1]) from None
         raise ValueError(f"{path} has a quotation mark that is never closed: {error}") from None
     if encoding == "cp1252" and not request.encoding:
-        doubt = f"{path} is not Unicode, and was read as cp1252. If text looks wrong, give --encoding."
+        doubt = (
+            f"{path} is not Unicode, and was read as cp1252. If text looks wrong, give --encoding."
+        )
         table = replace(table, warnings=(doubt,))
     notes = [f"{encoding} text", f"separated by {_SEPARATORS.get(separator, quote(separator))}"]
     return replace(table, notes=(*notes, *table.notes))

@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from stopwise._memory import Budget
+from stopwise._memory import Budget, blocks
 from stopwise._tables.text import counted, listing, loosely, match, quote
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Matrix
 
 if TYPE_CHECKING:  # loading a model does not need pandas
-    from stopwise._tables.column import Column
+    from stopwise._tables.column import Column, Numbers
 
 MOST_CATEGORIES = 100_000
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 # A value this many times the training range beyond it is more likely a slip than a measurement.
 _FAR = 3
+_CACHED = 2**15  # values whose temporaries stay in cache
 
 
 @dataclass(frozen=True)
@@ -36,49 +37,50 @@ class Number:
     has_gaps: bool
 
     @classmethod
-    def learn(cls, name: str, values: Array, weights: Array) -> Self:
-        """Measure values that are not all missing."""
-        if has_gaps := bool(np.isnan(values.sum())):
-            values, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
-        total = weights.sum()
-        deviations = values - (mean := np.einsum("i,i", values, weights) / total)
-        scale = math.sqrt(np.einsum("i,i,i", deviations, deviations, weights) / total)
-        low, high = float(values.min()), float(values.max())
-        return cls(name, float(mean), scale if low < high and scale else 1.0, low, high, has_gaps)
+    def learn(cls, name: str, numbers: "Numbers", weights: Array | None) -> Self:
+        """Measure numbers that are not all missing."""
+        values, (low, high, has_gaps) = numbers
+        if has_gaps:
+            is_known = ~np.isnan(values)
+            values, weights = values[is_known], None if weights is None else weights[is_known]
+        mean, variance = float(np.average(values, weights=weights)), 0.0
+        for rows in blocks(len(values), 1, _CACHED):
+            deviations = values[rows] - mean
+            weighted = deviations if weights is None else deviations * weights[rows]
+            variance += float(deviations @ weighted)
+        scale = math.sqrt(variance / (len(values) if weights is None else weights.sum()))
+        return cls(name, mean, scale if low < high and scale else 1.0, low, high, has_gaps)
 
     @property
     def names(self) -> list[str]:
         """The features' names."""
         return [self.column, *[f"{self.column} is missing"] * self.has_gaps]
 
-    def encode(self, column: "Column") -> Array:
-        """Return the features, (features, rows)."""
-        values = column.numbers()
+    def fill(self, features: Array, column: "Column") -> None:
+        """Write a column's features into zeros of shape (features, rows)."""
+        values, (low, high, _) = numbers = column.measured
         margin = _FAR * (self.high - self.low) or math.inf
-        is_far = (values < self.low - margin) | (values > self.high + margin)
-        if is_far.any():
-            first = np.argmax(is_far)
+        if low < self.low - margin or high > self.high + margin:
+            far = np.flatnonzero((values < self.low - margin) | (values > self.high + margin))
             _warn(
                 f"{quote(self.column)} ran from {self.low:g} to {self.high:g} in training, but is "
-                f"far outside that in {counted(int(is_far.sum()), 'row')}: {values[first]:g} in "
-                f"row {column.cells.index[first]}. Such predictions are not to be trusted."
+                f"far outside that in {counted(len(far), 'row')}: {values[far[0]]:g} in "
+                f"row {column.cells.index[far[0]]}. Such predictions are not to be trusted."
             )
-        return self.standardise(values)
+        self.standardise(features, numbers)
 
-    def standardise(self, values: Array) -> Array:
-        """Return the features of these values."""
-        features = np.empty((1 + self.has_gaps, len(values)))
-        np.subtract(values, self.mean, out=features[0])
-        features[0] /= self.scale
-        features[1:] = is_gap = np.isnan(values)
-        if is_gap.any():
+    def standardise(self, features: Array, numbers: "Numbers") -> None:
+        """Write the features of these numbers."""
+        for rows in blocks(len(numbers.values), 1, _CACHED):
+            np.multiply(numbers.values[rows] - self.mean, 1 / self.scale, out=features[0, rows])
+        if numbers.extent.has_gaps:
+            features[1:] = is_gap = np.isnan(numbers.values)
             features[0, is_gap] = 0
             if not self.has_gaps:
                 _warn(
                     f"{quote(self.column)} has no value in {counted(int(is_gap.sum()), 'row')}, "
                     "which got the mean of the training rows."
                 )
-        return features
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,12 @@ class Category:
         names = [f"{self.column} = {level}" for level in self.levels]
         return names + [f"{self.column} is missing"] * self.has_gaps
 
-    def encode(self, column: "Column") -> sparse.coo_array:
-        """Return the features, (features, rows)."""
+    def fill(self, features: Array, column: "Column") -> None:
+        """Write a column's features into zeros of shape (features, rows)."""
+        features[self.ones(column)] = 1
+
+    def ones(self, column: "Column") -> tuple[Indices, Indices]:
+        """Return the feature and the row of each 1."""
         places, unseen = places_among(self.levels, column)
         if unseen:
             _warn(
@@ -117,8 +123,8 @@ class Category:
             )
         if self.has_gaps:
             places[column.labels.codes < 0] = len(self.levels)
-        rows, shape = np.flatnonzero(places >= 0), (len(self.levels) + self.has_gaps, len(places))
-        return sparse.coo_array((np.ones(len(rows)), (places[rows], rows)), shape)
+        rows = np.flatnonzero(places >= 0)
+        return places[rows], rows
 
 
 @dataclass(frozen=True)
@@ -132,15 +138,13 @@ class Date:
     day_first: bool | None  # how training wrote it, for a few later rows that do not show
 
     @classmethod
-    def learn(cls, column: "Column", weights: Array, *, has_trend: bool) -> Self:
+    def learn(cls, column: "Column", weights: Array | None, *, has_trend: bool) -> Self:
         """See which cycles a column's dates cover, and resolve."""
         days = column.days()
-        known = np.unique(days[~np.isnan(days)])
-        span, gap = np.ptp(known), np.median(np.diff(known)) if len(known) > 1 else 0
+        known = np.unique(days.values[~np.isnan(days.values)])
+        span, gap = np.ptp(known), np.diff(known).min(initial=math.inf)
         cycles = [
-            name
-            for name, period in _PERIODS.items()
-            if span >= 1.5 * period and gap < period / 2 and np.ptp(known % period) > 1e-6
+            name for name, period in _PERIODS.items() if span >= 1.5 * period and gap < 0.9 * period
         ]
         trend = Number.learn(column.name, days, weights) if has_trend and span else None
         return cls(column.name, trend, cycles, column.day_first)
@@ -151,11 +155,13 @@ class Date:
         cycles = [name for cycle in self.cycles for name in _wave_names(self.column, cycle)]
         return (self.trend.names if self.trend else []) + cycles
 
-    def encode(self, column: "Column") -> Array:
-        """Return the features, (features, rows)."""
-        days = column.days(self.day_first)
-        trend = self.trend.standardise(days) if self.trend else np.empty((0, len(days)))
-        return np.vstack([trend, *(_waves(days / _PERIODS[cycle]) for cycle in self.cycles)])
+    def fill(self, features: Array, column: "Column") -> None:
+        """Write a column's features into zeros of shape (features, rows)."""
+        days, start = column.days(self.day_first), len(self.trend.names) if self.trend else 0
+        if self.trend:
+            self.trend.standardise(features[:start], days)
+        if self.cycles:
+            features[start:] = np.vstack([_waves(days.values / _PERIODS[c]) for c in self.cycles])
 
 
 @dataclass(frozen=True)
@@ -170,9 +176,9 @@ class Clock:
         """The features' names."""
         return _wave_names(self.column, "day")
 
-    def encode(self, column: "Column") -> Array:
-        """Return the features, (features, rows)."""
-        return _waves(column.clock())
+    def fill(self, features: Array, column: "Column") -> None:
+        """Write a column's features into zeros of shape (features, rows)."""
+        features[:] = _waves(column.clock())
 
 
 Encoder: TypeAlias = Number | Category | Date | Clock
@@ -180,24 +186,26 @@ Encoder: TypeAlias = Number | Category | Date | Clock
 
 def feature_matrix(encoders: Sequence[Encoder], columns: Sequence["Column"]) -> Matrix:
     """Return the features side by side, as a sparse matrix if categories make most of them zero."""
-    pairs, n_rows = list(zip(encoders, columns, strict=True)), len(columns[0].cells)
-    widths = [len(encoder.names) for encoder in encoders]
+    n_rows, widths = len(columns[0].cells), [len(encoder.names) for encoder in encoders]
     n_filled = sum(1 if e.kind == "category" else n for e, n in zip(encoders, widths, strict=True))
     if sum(widths) > max(10 * n_filled, 200):
-        blocks = [sparse.coo_array(encoder.encode(column)) for encoder, column in pairs]
-        return sparse.csr_array(sparse.vstack(blocks).T)
+        return sparse.csr_array(sparse.vstack(list(map(_sparse_block, encoders, columns))).T)
 
     purpose = f"Encoding {n_rows:,} rows as {sum(widths):,} features"
     Budget.of(None).require(n_rows * sum(widths), purpose, "Take fewer rows or columns.")
-    features, ends = np.empty((sum(widths), n_rows)), np.cumsum(widths)
-
-    def fill(place: int) -> None:
-        block = encoders[place].encode(columns[place])
-        block = block if isinstance(block, np.ndarray) else block.toarray()
-        features[ends[place] - widths[place] : ends[place]] = block
-
-    thread_map(fill, range(len(pairs)), n_rows * 10)
+    features = np.zeros((sum(widths), n_rows))
+    jobs = zip(encoders, np.split(features, np.cumsum(widths)[:-1]), columns, strict=True)
+    thread_map(lambda job: job[0].fill(*job[1:]), jobs, 10 * n_rows)
     return features.T
+
+
+def _sparse_block(encoder: Encoder, column: "Column") -> sparse.coo_array:
+    shape = len(encoder.names), len(column.cells)
+    if isinstance(encoder, Category):
+        ones = encoder.ones(column)
+        return sparse.coo_array((np.ones(len(ones[0])), ones), shape)
+    encoder.fill(features := np.zeros(shape), column)
+    return sparse.coo_array(features)
 
 
 def in_order(labels: list[str]) -> list[str]:

@@ -38,9 +38,8 @@ def kind_of(column: Column) -> Kind:
     if column.is_temporal:
         return "date" if column.cells.count() else "empty"
     if column.is_numeric:
-        values = column.numbers()
-        is_empty = np.isnan(values[0]) and np.isnan(values).all()
-        return "empty" if is_empty else _number_or_date(column, values)
+        values, extent = column.measured
+        return "empty" if np.isnan(extent.low) else _number_or_date(column, values)
     if not len(column.labels.distinct):
         return "empty"
 
@@ -103,8 +102,8 @@ def _is_whole(column: Column) -> bool:
 
 def _counts_rows(column: Column) -> bool:
     """Say whether a column is 1, 2, 3 and so on, give or take rows that were removed."""
-    values = column.numbers()
-    if len(values) < _MANY_VALUES or not 0 <= values[0] <= 2 or not values[-1] <= 1.1 * len(values):
+    values, (low, high, _) = column.measured
+    if not (low >= 0 and _MANY_VALUES <= len(values) <= high + 1 <= 1.2 * len(values)):
         return False
     steps = np.diff(values)
-    return bool(np.all((steps >= 1) & (steps % 1 == 0)))
+    return bool(np.all(steps >= 1) and not np.any(steps % 1))

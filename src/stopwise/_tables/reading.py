@@ -58,7 +58,9 @@ def _read_workbook(path: Path, request: Request) -> Table:
                     f"{path} has no sheet named {quote(request.sheet)}, only {listing(names)}."
                 )
             names = [names[places[0]]]
-        sheets = book.parse(names, header=None, dtype=object, keep_default_na=False, na_values=[""])
+        sheets = pd.read_excel(
+            book, names, header=None, dtype=object, keep_default_na=False, na_values=[""]
+        )
     headers = {
         name: find_header(sheet.head(50).to_numpy().tolist(), request.wanted)
         for name, sheet in sheets.items()

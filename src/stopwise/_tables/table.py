@@ -114,7 +114,8 @@ class Table:
             advice = f"The nearest name is {quote(spare[near[0]])}."
         else:
             advice = f"Its columns are {listing(self.names)}."
-        return f"{self.source} has no column named {listing(lacking)}.\n{advice} {' '.join(self.warnings)}"
+        advice = " ".join([advice, *self.warnings])
+        return f"{self.source} has no column named {listing(lacking)}.\n{advice}"
 
 
 def spelling_of(cells: Iterable[str], given: Spelling, decimal: str | None) -> Spelling:
@@ -138,12 +139,16 @@ def _uniform(cells: pd.Series, decimal: str) -> pd.Series:
     """Return cells as NumPy's numbers or instants if all are, and otherwise as text."""
     if (isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf") or cells.dtype == "str":
         return cells
-    values = cells if cells.dtype.kind == "M" else cells.astype(object)
+    if cells.dtype.kind == "M":
+        return pd.to_datetime(cells)
+    if cells.dtype.kind in "iuf" and not (cells.abs() > 2**53).any():
+        return pd.Series(cells.to_numpy(np.float64, na_value=np.nan), cells.index)
+    values = cells.astype(object)
     match pd.api.types.infer_dtype(values.dropna()):
         case "floating" | "mixed-integer-float" | "decimal" | "empty":
             return values.where(values.notna(), np.nan).astype(np.float64)
-        case "datetime64" | "datetime" | "date":
-            return pd.to_datetime(values, utc=values.dtype.kind != "M")
+        case "datetime" | "date":
+            return pd.to_datetime(values, utc=any(getattr(v, "tzinfo", None) for v in values))
         case "string":
             return values.astype("str")
 

@@ -68,7 +68,7 @@ def _checkpoint_average(path: WalkedPath, stop: Array) -> Blend:
 
 def _blend(steps: Array, weights: Array) -> Blend:
     is_used = weights.any(axis=0)
-    return Blend(steps[None, is_used], weights[:, is_used])
+    return Blend(steps[None, is_used], weights[:, is_used], is_tuned=True)
 
 
 def _shares(

@@ -32,7 +32,7 @@ def make_folds(splits: Iterable[tuple[Any, Any]], weights: Array, budget: Budget
             "Use fewer folds, or stop='loo' to leave out one row at a time.",
         )
         try:
-            train, test = rows[train], np.unique(rows[test])
+            train, test = rows[train], np.flatnonzero(np.bincount(rows[test]))
         except IndexError as error:
             raise ValueError(f"Split {number} of cv does not fit X's {len(rows)} rows.") from error
         # A row that a split repeats, as the bootstrap does, counts each time.

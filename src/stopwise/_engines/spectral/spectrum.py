@@ -61,6 +61,6 @@ class Spectrum:
         """Return the change in the predictions for `rows`, up to step `last`."""
         change = self.change(problem)
         if len(rows) > len(self.eigenvalues):
-            change = change.compressed(dynamics, last)
+            change = change.compressed(dynamics, last, len(rows))
         predict = partial(self.operator.centred, mean_row=self.mean_row, rows=rows)
         return replace(change, basis=map_basis(change.basis, predict))

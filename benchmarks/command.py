@@ -1,0 +1,43 @@
+"""The whole ``stopwise fit`` command on a large CSV file, against pandas only reading it."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks import datasets
+
+HEADER = ("File", "stopwise fit (s)", "read_csv (s)", "Ratio", "On one thread (s)", "Ratio")
+ROWS, COLUMNS = 1_000_000, 50
+
+
+def rows(repeats):
+    """Yield a table row for each way of writing the numbers."""
+    data = datasets.dense(ROWS, COLUMNS - 1, n_test=0)
+    columns = {f"x{j}": column for j, column in enumerate(data.X.T)} | {"y": data.y}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        read = f"pandas.read_csv({str(path)!r})"
+        programs = [
+            ["-m", "stopwise", "fit", path, "--target", "y", "--out", path.with_name("model")],
+            ["-c", f"import pandas; {read}"],
+            ["-c", f"import pandas; pandas.set_option('mode.max_threads', 1); {read}"],
+        ]
+        for title, decimals in ("Every digit", None), ("Four decimals", 4):
+            written = {k: v.round(decimals) if decimals else v for k, v in columns.items()}
+            pyarrow.csv.write_csv(pa.table(written), path)
+            _, *runs = ([_seconds(program) for program in programs] for _ in range(1 + repeats))
+            ours, *theirs = map(statistics.median, zip(*runs, strict=True))
+            figures = [ours, *(figure for peer in theirs for figure in (peer, ours / peer))]
+            yield f"{title}, {path.stat().st_size / 1e6:.0f} MB", *(f"{x:.2f}" for x in figures)
+
+
+def _seconds(program):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *program], check=True, capture_output=True)
+    return time.perf_counter() - start

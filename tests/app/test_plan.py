@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.preprocessing import scale
+
+from stopwise.schedules import Constant
+from stopwise.theory import Risk
+
+
+@pytest.fixture
+def wide(command):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 30))
+    table = pd.DataFrame(X).add_prefix("x").assign(y=X.sum(axis=1) + 4 * rng.normal(size=60))
+    table.to_csv("wide.csv", index=False)
+    return Risk.from_data(scale(X), table.y)
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(None, "beneficial"), (2, "not beneficial")])
+def test_the_plan_is_the_theory_s(command, wide, steps, verdict):
+    options = ["--target", "y", "--schedule", "0.01", *["--steps", steps] * bool(steps)]
+    record = command.json("plan", "wide.csv", *options)
+    assert record["verdict"] == verdict
+    assert record["stop"] == wide.optimal_stop(Constant(0.01), max_steps=steps)
+    assert_allclose(
+        record["curve"]["risk"], wide.at(Constant(0.01), record["curve"]["steps"]).total
+    )
+    text = command("plan", "wide.csv", *options, "--plot", "risk.png")
+    assert "full-batch gradient descent on squared loss" in text
+    assert f"{record['risk']:.4g} # least" in text
+    assert Path("risk.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_rates_that_the_theorems_do_not_cover(command, wide):
+    options = "plan", "wide.csv", "--target", "y", "--schedule"
+    assert command.json(*options, "constant:1.5,relative=True")["verdict"] == "undecided"
+    assert "diverge" in command.error(*options, "constant:3,relative=True")
+    assert "--steps" in command.error(*options, "cosine:0.1,10", "--steps", 11)
