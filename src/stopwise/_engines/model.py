@@ -29,7 +29,8 @@ class Blend:
 
     def of_target(self, target: int) -> "Blend":
         """Return one target's blend."""
-        return Blend(*(a[[target]] if len(a) > 1 else a for a in (self.steps, self.weights)))
+        steps, weights = (a[[target]] if len(a) > 1 else a for a in (self.steps, self.weights))
+        return Blend(steps, weights, self.is_tuned)
 
     def coordinates(self, expansion: Expansion, dynamics: Dynamics) -> Array:
         """Return the blend's multipliers of the expansion's basis, (targets or 1, 1, terms)."""
