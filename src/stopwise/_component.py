@@ -1,6 +1,8 @@
 """The small objects that estimators take as parameters."""
 
+import inspect
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
@@ -29,6 +31,16 @@ class Component(BaseEstimator):
 
     def __post_init__(self) -> None:
         """Check the parameters."""
+
+
+def classes_in(module: ModuleType) -> dict[str, type[Component]]:
+    """Return the components that a public module offers, by name."""
+    members = {name: getattr(module, name) for name in module.__all__}
+    return {
+        name: member
+        for name, member in members.items()
+        if isinstance(member, type) and not inspect.isabstract(member)
+    }
 
 
 @dataclass(frozen=True)

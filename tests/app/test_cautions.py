@@ -1,5 +1,7 @@
 """Each warning comes when it should, and goes when its advice is taken."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,12 +49,14 @@ def test_a_file_sorted_by_its_target_is_not_drift(command, plain):
 
 
 @pytest.mark.parametrize(
-    ("column", "code", "count"), [("a", -1, 9), ("b", 9999, 1), ("Price", -200, 5)]
+    ("column", "code", "count"),
+    [("a", -1, 9), ("b", 9999, 1), ("c", -999.9, 2), ("Price", -200, 5)],
 )
 def test_a_code_for_no_value(command, plain, column, code, count):
     plain.loc[7 * np.arange(count), column] = code
-    assert warned(command.fit(plain), f"--missing={code}")
-    assert not command.fit(plain, f"--missing={code}")["warnings"]
+    advice = command.fit(plain)["warnings"][0].split(" add ")[1].removesuffix(".")
+    assert str(code) in advice
+    assert not command.fit(plain, *shlex.split(advice))["warnings"]
 
 
 def test_labels_that_differ_by_case_stay_apart_with_a_warning(command, plain):
@@ -66,3 +70,22 @@ def test_no_pattern_and_no_convergence(command, plain):
     record = command.fit(plain, "--schedule", "cosine:0.001,10")
     assert warned(record, "still falling")
     assert not warned(record, "schedule=None")
+
+
+def test_a_code_can_be_for_one_column(command, plain):
+    table = plain.assign(Price=np.where(plain.Price > 5.5, 1, -1), a=plain.a.mask(plain.a > 6, -1))
+    record = command.fit(table, "--missing", "A=-1")
+    assert (record["rows"], list(record["imputed"])) == (240, ["a"])
+
+
+def test_a_date_that_is_a_code(command, plain):
+    days = (
+        pd.date_range("2024", periods=240).strftime("%Y-%m-%d").where(plain.a < 6.5, "9999-12-31")
+    )
+    assert warned(command.fit(plain.assign(end=days)), "--missing=9999-12-31")
+
+
+def test_a_wild_target_and_a_class_called_na(command, plain):
+    assert warned(command.fit(plain.assign(Price=["NA", "EU", "APAC"] * 80)), "'NA' in row 2")
+    plain.loc[100, "Price"] = 1e4
+    assert warned(command.fit(plain), "row 102, which outweighs")

@@ -1,5 +1,7 @@
 """The command fits what the library would, given the same decisions."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,7 +96,8 @@ def test_classes(command, plain, labels):
     chances = command.predict(plain)[[f"probability_{label}" for label in labels]]
     assert_allclose(chances, model.predict_proba(scaled(plain)), atol=1e-6)
     assert_allclose(ours.predict_proba(plain), chances)
-    assert list(ours.predict(plain)) == [labels[place] for place in model.predict(scaled(plain))]
+    as_read = pd.read_csv(io.StringIO(table.to_csv()), keep_default_na=False).Price
+    assert list(ours.predict(plain) == as_read) == list(model.predict(scaled(plain)) == y)
 
     table[:100].to_csv("new.csv", index=False)
     scores = command.json("evaluate", "model", "new.csv")["scores"]
@@ -166,6 +169,9 @@ def test_many_categories_stay_sparse_up_to_a_limit(command, monkeypatch):
         ("--time City", "not a date"),
         ("--time Area --group City", "Choose one"),
         ("--group City --rule loo", "auto or cv"),
+        ("--rule loo --loss huber:1", "needs --loss squared"),
+        ("--missing Aera=0", "'Aera'"),
+        ("--sheet 2", "workbook"),
         ("--rule soon", "--rule takes"),
         ("--loss huber", "threshold"),
         ("--loss quantile:2", "between 0 and 1"),

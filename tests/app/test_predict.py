@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics import get_scorer, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -47,10 +47,36 @@ def test_an_unseen_category_is_the_average_of_the_known(command, homes):
     assert "1 category that training did not have: 'Lima'" in command.err
 
 
-def test_values_far_outside_training_are_pointed_out(command, homes):
+@pytest.mark.parametrize(
+    ("change", "clue"),
+    [
+        ({"Area": 1e6}, "'Area' has '1000000' in row 2"),
+        ({"Sale Date": "0202-01-05"}, "far outside"),
+        ({"Change": "45%"}, "with no sign in training, but here with %"),
+        ({"City": np.nan}, "'City' has no value in 90 rows"),
+        ({"Rooms": np.nan}, "'Rooms' has no value"),
+    ],
+)
+def test_rows_unlike_training_are_pointed_out(command, homes, change, clue):
     command.fit(homes)
-    command.predict(homes.assign(Area=homes.Area * 1000))
-    assert "'Area' ran from" in command.err
+    command.predict(homes.assign(**change))
+    assert clue in command.err
+
+
+def test_a_loaded_table_model_is_at_home_in_scikit_learn(command, homes):
+    command.fit(homes, target="Lift")
+    model = stopwise.load("model")
+    expected = np.mean(model.predict(homes) == homes.Lift)
+    assert get_scorer("accuracy")(model, homes, homes.Lift) == expected > 0.4
+    assert not hasattr(model, "predict_interval")
+    assert set(model.feature_names_in_) == set(homes) - {"Deed ID", "Lift"}
+    with pytest.raises(ValueError, match="no rows"):
+        model.predict(homes[:0])
+
+
+def test_booleans_match_as_numbers_too(command, homes):
+    command.fit(homes)
+    assert_allclose(command.predict(homes.astype({"Lift": int})), command.predict(homes))
 
 
 def test_refusals(command, homes):
@@ -84,7 +110,9 @@ def test_evaluate(command, plain):
     record, y = command.json("evaluate", "model", "table.csv"), test.Price.to_numpy()
     assert record["score"] == pytest.approx(root_mean_squared_error(y, output.prediction))
     assert record["baseline"] == pytest.approx(np.sqrt(np.mean((y - train.Price.mean()) ** 2)))
-    assert record["coverage"] == pytest.approx(np.mean((output.lower <= y) & (y <= output.upper)))
+    assert record["coverage_90"] == pytest.approx(
+        np.mean((output.lower <= y) & (y <= output.upper))
+    )
     assert (record["rows"], record["warnings"]) == (120, [])
     assert "In training" in command("evaluate", "model", "table.csv")
 
@@ -111,6 +139,8 @@ def test_a_program_s_models_work_too(command, plain):
     plain.to_csv("more.csv", index=False)
     assert "takes them in order" in command.error("predict", "model", "more.csv")
 
+    stopwise.save(model := StopRegressor().fit(X, plain[["Price"]]), "model")
+    assert_allclose(command.predict(X)[["prediction"]], model.predict(X))
     stopwise.save(model := StopRegressor().fit(X, np.column_stack([y, -y])), "model")
     assert_allclose(command.predict(X)[["prediction_1", "prediction_2"]], model.predict(X))
     assert "Stop" in command("inspect", "model")

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import stopwise
-from stopwise._tables import delimited, header, reading
+from stopwise._tables import dates, delimited, header, reading
 
 
 def text(edit=lambda content: content, encoding="utf-8", name="saved.csv", **style):
@@ -87,6 +87,10 @@ SAME = {
     "capitals": frame(lambda table: table.rename(columns=lambda name: f" {name.upper()} ")),
     "reversed": frame(lambda table: table.iloc[:, ::-1]),
     "totals": frame(with_totals),
+    "totals first": frame(lambda table: with_totals(table).iloc[np.roll(range(91), 1)]),
+    "totals and a source": lambda table: text(lambda t: t + "Source: a registry\n")(
+        with_totals(table)
+    ),
     "day first": text(date_format="%d/%m/%Y"),
     "month first": text(date_format="%m/%d/%y"),
     "dotted dates": text(date_format="%d.%m.%Y %H.%M.%S"),
@@ -112,7 +116,8 @@ SAME = {
 def test_a_file_saved_another_way_gives_the_same_model_and_predictions(command, homes, name):
     clean, other = command.fit(homes), SAME[name](homes)
     expected = command.predict(homes).prediction
-    assert_allclose(command.predict(other).prediction[: len(homes)], expected, rtol=1e-12)
+    rows = command.predict(other).prediction[int(name == "totals first") :]
+    assert_allclose(rows[: len(homes)], expected, rtol=1e-12)
     record = command.fit(other)
     assert (record["rows"], record["features"]) == (90, clean["features"])
     assert_allclose(command.predict(homes).prediction, expected, rtol=1e-9)
@@ -127,7 +132,7 @@ def test_the_clean_file_is_read_as_it_was_meant(command, homes):
     }
     assert (list(record["set_aside"]), record["imputed"]) == (["Deed ID"], {"Area": 1})
     model = stopwise.load("model")
-    features = pd.DataFrame(model.transform(homes), columns=model.feature_names)
+    features = pd.DataFrame(model.transform(homes), columns=model.get_feature_names_out())
     area = (homes.Area - homes.Area.mean()) / homes.Area.std(ddof=0)
     assert_allclose(features["Area"], area.fillna(0), atol=1e-12)
     assert_allclose(features["Area is missing"], homes.Area.isna())
@@ -157,6 +162,15 @@ UNCLEAR = {
     "units": (cells({"Area": "{} m²".format}), ["'Area'", "m²", "not a number"]),
     "two currencies": (cells({"Price": lambda x: f"{'$€'[x > 6e3]}{x}"}), ["€", "not a number"]),
     "date order": (cells({"Sale Date": "01/{:%m/%Y}".format}), ["--day-first", "--month-first"]),
+    "century": (cells({"Sale Date": "{:%d/%m}/60".format}), ["two digits"]),
+    "year first": (text(date_format="%y-%m-%d"), ["two digits"]),
+    "currency code": (cells({"Area": "CHF {}".format}), ["'CHF ", "not a number"]),
+    "minutes": (cells({"Area": lambda x: f"{x // 30 + 25:.0f}:{x % 60:02.0f}"}), ["not a number"]),
+    "units in the target": (cells({"Price": lambda x: f"{x % 7:.0f} days"}), ["--task"]),
+    "stray quote": (
+        text(lambda t: t.replace("A-1004", '"A').replace("A-1040", 'A"'), sep="\t"),
+        ["row 6", "stray quotation mark"],
+    ),
     "slid cells": (text(lambda t: t.replace("A-1004", "A,1004")), ["Row 6", "more cells"]),
     "short header": (text(lambda t: t.replace("Deed ID,", "")), ["Row 2", "more cells"]),
     "open quote": (text(lambda t: t + '"'), ["quotation mark"]),
@@ -255,3 +269,51 @@ def test_limits_are_refused_before_the_rows_are_read(command, homes, monkeypatch
     assert "has 8 columns" in command.fit_error(homes)
     monkeypatch.setattr(reading, "_GROWTH", {".csv": 1e15})
     assert "of memory" in command.fit_error(homes)
+
+
+def test_lists_between_commas_do_not_make_points_thousands(command, plain):
+    table = plain.round(3).assign(Price=plain.Price.round(), b="1,2", c=["1,2", "2,3"] * 120)
+    command.fit(text(float_format="%.3f")(table.astype({"Price": int})))
+    assert stopwise.load("model")._encoders[0].mean == pytest.approx(table.a.mean())
+
+
+@pytest.mark.parametrize("year", [1969, 1970, 1999, 2000, 2031])
+def test_short_years_have_one_century_however_they_are_spelt(year):
+    day = pd.Timestamp(year, 3, 25, 14, 30)
+    forms = ["%d/%m/%y %H:%M", "%d-%b-%y %H:%M", "%B %d, %y %H:%M:%S", "%d %b %Y %H:%M"]
+    days = dates.read_dates(pd.Series([day.strftime(form) for form in forms]), day_first=True)
+    assert_allclose(days, day.timestamp() / 86_400)
+
+
+def test_a_few_later_rows_are_spelt_as_training_was(command):
+    x = np.random.default_rng(0).uniform(1, 9, 30).round(2)
+    command.fit(text(sep=";", decimal=",")(pd.DataFrame({"x": x, "z": 1, "Price": x})))
+    Path("one.csv").write_text("z;x\n1;1,234\n")
+    assert command.predict("one.csv").prediction[0] == pytest.approx(1.234, abs=1e-3)
+    Path("one.csv").write_text("z,x\n1,1.234\n")
+    assert "--decimal" in command.error("predict", "model", "one.csv")
+
+
+def test_durations_are_numbers_and_repeated_names_can_be_ignored(command, plain):
+    plain.assign(a=pd.to_timedelta(plain.a, "min")).to_parquet("table.parquet")
+    expected = command.fit(plain)["score"]
+    assert command.fit("table.parquet")["score"] == pytest.approx(expected)
+    twice = pd.concat([plain, *[plain.a.rename("Other")] * 2], axis=1)
+    assert command.fit(twice, "--ignore", "Other")["score"] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "kind"),
+    [
+        ("lines_of_code", lambda i: 7 * i % 1000, "number"),
+        ("day", lambda i: i + 1, "number"),
+        ("sales_to_date", lambda i: 20_000 + 37 * i, "number"),
+        ("version", lambda i: f"1.{i % 3 + 1}.10", "category"),
+        ("seat", lambda i: f"{i % 5 + 1}{'ABCDEF'[i % 6]}", "category"),
+        ("month", lambda i: f"{i % 12 + 1:02}/{2000 + i % 5}", "date"),
+        ("MRN", lambda i: 5000 + 7 * i, None),
+    ],
+)
+def test_kinds_that_are_easy_to_mistake(command, plain, name, cell, kind):
+    record = command.fit(plain.assign(**{name: list(map(cell, range(240)))}))
+    assert record["columns"].get(name) == kind

@@ -95,6 +95,12 @@ def test_coverage_with_few_rows_and_many_columns():
     assert 0.88 < np.mean(list(map(covered, range(60)))) < 0.93
 
 
+def test_uneven_weights_count_as_fewer_rows():
+    X, y = task(100)
+    with pytest.raises(ValueError, match="has 8, allowing for weights"):
+        StopRegressor().fit(X, y, [1] * 8 + [1e-6] * 92).predict_interval(X)
+
+
 @pytest.mark.parametrize("name", ["airfoil", "concrete", "energy"])
 def test_coverage_on_public_data(data_folder, name):
     assert 0.88 < intervals.coverage(StopRegressor(), data_folder, name) < 0.94

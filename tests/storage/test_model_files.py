@@ -1,3 +1,4 @@
+import enum
 import errno
 import json
 import os
@@ -117,6 +118,26 @@ def test_parameters_survive(model, path):
     assert_array_equal(clone(loaded).fit(rows, target).predict(rows), model.predict(rows))
 
 
+class Colour(enum.StrEnum):
+    RED = "red"
+    BLUE = "blue"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["2024-01-01", "2024-06-01"], "M8[ns]"),
+        np.array([1, 2], "m8[D]"),
+        np.array(list(Colour), dtype=object),
+        np.array([2**63, 1], np.uint64),
+        np.array([1, 2], np.float32),
+    ],
+    ids=lambda labels: labels.dtype.name,
+)
+def test_labels_of_any_type_survive(labels, path):
+    assert_survives(StopClassifier(stop=5).fit(X, labels[CODES % 2]), X, path)
+
+
 @pytest.mark.parametrize("output", ["default", "pandas"])
 def test_a_scaler_comes_along(path, output):
     model = make_pipeline(StandardScaler(), StopRegressor()).set_output(transform=output)
@@ -181,15 +202,16 @@ def test_a_newer_format_is_refused_by_name(path, monkeypatch):
     with monkeypatch.context() as future:
         future.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
         save(StopRegressor().fit(X, y), path)
-    with pytest.raises(ValueError, match=r"model\.stopwise was saved by a newer stopwise"):
+    with pytest.raises(ValueError, match=r"model\.stopwise was saved by a newer release"):
         load(path)
 
 
 def test_a_file_cannot_name_other_code(path):
-    content = {"component": ["from_torch", {"dict": []}]}
-    header = {"format_version": 1, "sha256": container._checksum(content, {}), "content": content}
+    content = {"$component": ["from_torch", {}]}
+    header = {"format_version": 1, "content": content}
+    header["sha256"] = container._checksum(header, {})
     path.write_bytes(safetensors.numpy.save({}, {"stopwise": json.dumps(header)}))
-    with pytest.raises(ValueError, match="is damaged"):
+    with pytest.raises(ValueError, match="does not know"):
         load(path)
 
 

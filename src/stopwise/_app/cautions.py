@@ -2,7 +2,9 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -20,23 +22,21 @@ from stopwise._types import Array, Indices
 _ROWS_READ, _TWINS_SOUGHT = 50_000, 200
 # Fewer repeats than this share of the rows, or a weaker correlation than this, flatter little.
 _MANY_REPEATS, _STRONG_CORRELATION = 0.1, 0.2
+_MOST_OF_THE_VARIANCE = 0.9
 _ROWS_TO_SWAMP = 100  # for each coefficient: a linear model then cannot learn a row by heart
 
 
 def about_values(training: Training) -> Iterator[str]:
     """Warn of guesses in reading, of codes for no value, and of labels that may be one."""
     yield from training.table.warnings
-    numeric = [e.column for e in training.encoders if isinstance(e, Number)]
-    numeric += [] if training.classes else [training.target.name]
-    suspects: dict[float, list[str]] = {}
-    for column in training.table.select(numeric):
-        for code in _likely_codes(column.numbers()[:: 1 + len(training.y) // _ROWS_READ]):
-            suspects.setdefault(code, []).append(column.name)
-    for code, names in suspects.items():
-        yield (
-            f"{code:.0f} looks like a code for no value in {listing(names)}, but was read as a "
-            f"number. If it is one, add --missing={code:.0f}."
-        )
+    yield from _about_codes(training)
+    if not training.classes and len(y := training.y) >= 30:
+        squares = np.square(y - y.mean())
+        if (is_wild := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
+            yield (
+                f"{training.target.cite(is_wild)}, which outweighs all other rows together. If it "
+                "is a total or a slip, remove it; if not, try --loss huber:THRESHOLD."
+            )
 
     labelled = {e.column: e.levels for e in training.encoders if isinstance(e, Category)}
     for name, labels in (labelled | {training.target.name: training.classes or []}).items():
@@ -80,20 +80,53 @@ def about_score(
         )
 
 
-def _likely_codes(values: Array) -> Iterator[float]:
-    """Yield each extreme that is whole, repeated or all nines, and unlike the other values."""
-    for extreme in {np.fmin.reduce(values), np.fmax.reduce(values)}:
-        if extreme == 0 or not extreme.is_integer():
+def about_skill(record: dict[str, Any]) -> Iterator[str]:
+    """Warn if the model gains next to nothing."""
+    metric = "log_loss" if "log_loss" in record["scores"] else record["metric"]
+    if metric:
+        ours, constant = record["scores"][metric], record["baselines"][metric]
+        if ours <= constant if metric == "accuracy" else ours >= 0.99 * constant:
+            advice = "" if record["kernel"] != "linear" else " --kernel rbf may find a curved one."
+            yield f"The model is hardly better than a constant: it has found no pattern.{advice}"
+
+
+def without_advice(warning: str) -> str:
+    """Return a library's warning less its last sentences, which speak of Python arguments."""
+    return re.split(r"(?<=\.) (?=If |Use |Raise |Set |Standardise |Refit |To )", warning)[0]
+
+
+def _about_codes(training: Training) -> Iterator[str]:
+    sample = slice(None, None, 1 + len(training.y) // _ROWS_READ)
+    kinds = {e.column: e.kind for e in training.encoders if isinstance(e, Number | Date)}
+    kinds |= {} if training.classes else {training.target.name: "number"}
+    suspects: dict[str, list[str]] = {}
+    for column in training.table.select(list(kinds)):
+        is_date = kinds[column.name] == "date"
+        values = (column.days() if is_date else column.measured).values
+        for code in _likely_codes(values[sample], is_signed=not is_date):
+            cell = str(column.cells.iloc[np.argmax(values == code)]) if is_date else f"{code:.15g}"
+            suspects.setdefault(cell, []).append(column.name)
+    for cell, names in suspects.items():
+        # A small number may be a true value in other columns.
+        option = f" {quote(f'{names[0]}={cell}')}" if len(cell) < 3 else f"={shlex.quote(cell)}"
+        yield (
+            f"{cell} looks like a code for no value in {listing(names)}, but was read as a value. "
+            f"If it is a code, add --missing{option}."
+        )
+
+
+def _likely_codes(values: Array, *, is_signed: bool) -> Iterator[float]:
+    """Yield each extreme that is all nines, or whole and repeated, and unlike the other values."""
+    for extreme in sorted({np.fmin.reduce(values), np.fmax.reduce(values)} - {0}):
+        is_nines = bool(re.fullmatch(r"-?9{2,}(\.9+)?", f"{extreme:.15g}"))
+        if not (is_nines or (extreme.is_integer() and np.count_nonzero(values == extreme) >= 3)):
             continue
-        others = values[(values != extreme) & ~np.isnan(values)]
-        is_nines = bool(re.fullmatch(r"-?9{2,}", f"{extreme:.0f}"))
-        if not (is_nines or np.count_nonzero(values == extreme) >= 3) or others.size < 10:
+        others = np.unique(values[(values != extreme) & ~np.isnan(values)])
+        if len(others) < (2 if is_nines else 3):
             continue
-        low, high = others.min(), others.max()
-        is_far = max(low - extreme, extreme - high) > high - low > 0
-        if (is_far and len(np.unique(others)) > 2) or (
-            extreme < 0 <= low and (is_nines or len(np.unique(others)) > 10)
-        ):
+        is_far = max(others[0] - extreme, extreme - others[-1]) > np.ptp(others)
+        is_only_negative = is_signed and extreme < 0 <= others[0]
+        if is_far or (is_only_negative and (is_nines or len(others) > 10)):
             yield float(extreme)
 
 
@@ -107,7 +140,9 @@ def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
     targets = np.equal.outer(np.arange(n_classes), y) * 1.0 if n_classes else y[None]
     problem = Problem(operator, targets, weights, False, 0.0, None, Budget.of(None))
     sought = min(_TWINS_SOUGHT, max(20_000_000 // n_rows, 20))
-    if (near := twin_shares(problem, sought, REPLICATE_GAP, n_classes).agreeing) > MOST_ROWS:
+    near = twin_shares(problem, sought, REPLICATE_GAP, n_classes).agreeing
+    # In a column or two, rows fall on the same few values without being the same thing.
+    if near > MOST_ROWS and len(training.encoders) > 2:
         return near
     # Rows also coincide by chance where features have few values, but then their targets differ.
     twinned, agreeing = twin_shares(problem, sought, COPY_GAP, n_classes)

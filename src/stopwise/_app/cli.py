@@ -94,6 +94,7 @@ def predict(
     sheet: o.Sheet = None,
 ) -> None:
     """Predict for each row of a table, as CSV."""
+    out = None if out == Path("-") else out
     check_outputs({"--out": out}, data, model)
     with console.progress("Starting"):
         from stopwise._app import predicting

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from stopwise._app import console, summary
-from stopwise._app.fitting import fingerprint
 from stopwise._app.labelled import usable_rows, weights_of
 from stopwise._app.saved import SavedModel
 from stopwise._app.scores import TITLES, Outcomes, best_constant, formatted, scorecard
-from stopwise._tables.encoders import places_among
+from stopwise._tables.labels import places_among
+from stopwise._tables.model import fingerprint
 from stopwise._tables.reading import read_table
 from stopwise._tables.request import Request
 from stopwise._tables.text import counted, listing
@@ -23,16 +23,16 @@ def evaluate(
 ) -> console.Result:
     """Score a saved model on a table."""
     saved = SavedModel.load(model)
-    estimator, classes, fitted = saved.estimator, saved.classes, saved.summary
-    if (target := target or fitted["target"]) is None:
+    estimator, classes, origin = saved.estimator, saved.classes, saved.origin
+    if not (target := target or (origin.target if origin else None)):
         raise ValueError(f"{model} does not know its target's name. Give it with --target.")
     if not classes and estimator._layout.n_stops > 1:
         raise ValueError(f"{model} has several targets, and the command can score only one.")
 
     console.stage("Reading")
     table = read_table(data, saved.request(request, target))
-    if weight is None and fitted.get("weight") and table.has(fitted["weight"]):
-        weight = fitted["weight"]
+    if weight is None and origin and origin.weight and table.has(origin.weight):
+        weight = origin.weight
     table = usable_rows(table, [target], weight)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     with console.collected_warnings() as warnings:
@@ -51,26 +51,36 @@ def evaluate(
             is_inside = np.abs(outcomes.y - outcomes.outputs) <= radius
             coverage = float(np.average(is_inside, weights=weights))
 
-    if (constant := fitted.get("_constant")) is None:
+    if origin:
+        constant = origin.constant
+    else:
         constant = best_constant(outcomes.y, weights, estimator.loss_, len(classes))
-    elif fitted["_fingerprint"] == fingerprint(X, outcomes.y):
+    if origin and origin.fingerprint == fingerprint(X, outcomes.y):
         warnings.append(
             "These are the rows that the model was fitted on, so the score is too good."
         )
     record: summary.Record = {
-        "file": table.source,
+        "file": data.name,
         "reading": list(table.notes),
         "rows": len(table),
     }
-    record |= {"target": column.name, "weight": weight, "coverage": coverage, "warnings": warnings}
+    record |= {
+        "target": column.name,
+        "weight": weight,
+        "coverage_90": coverage,
+        "warnings": warnings,
+    }
     record |= scorecard(outcomes, constant, estimator.loss_)
 
     lines = [("Read", summary.read_line(record)), *summary.score_lines(record)]
     if weight:
         lines.insert(1, ("Weights", listing([weight])))
-    if metric := fitted.get("metric"):
+    if metric := saved.summary.get("metric"):
         lines.append(
-            ("In training", f"held-out {TITLES[metric]} {formatted(metric, fitted['score'])}")
+            (
+                "In training",
+                f"held-out {TITLES[metric]} {formatted(metric, saved.summary['score'])}",
+            )
         )
     if coverage is not None:
         lines.append(("Intervals", f"those for {_COVERAGE:.0%} hold {coverage:.1%} of these rows"))

@@ -1,10 +1,7 @@
 """``stopwise fit``."""
 
-import hashlib
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +14,7 @@ from stopwise._estimators.base import BaseStopEstimator
 from stopwise._files import replacing
 from stopwise._memory import Budget
 from stopwise._storage import save
-from stopwise._tables.model import TableModel
+from stopwise._tables.model import Origin, TableModel, fingerprint
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted
 from stopwise._types import Indices
@@ -39,14 +36,16 @@ def fit(
     )
     record = summary.of_table(training) | summary.of_estimator(estimator)
     record |= scorecard(outcomes, constant, estimator.loss_)
-    record["warnings"] = [*cautions.about_values(training), *troubles, *_about_skill(record)]
+    record["warnings"] = [*cautions.about_values(training), *troubles]
+    record["warnings"] += cautions.about_skill(record)
     if outcomes:
         has_kernel = settings.has_kernel
         record["warnings"] += cautions.about_score(training, outcomes, rows, has_kernel=has_kernel)
 
-    classes = np.array(training.classes, dtype=object) if training.classes else None
-    kept = record | {"_constant": constant, "_fingerprint": fingerprint(training.X, training.y)}
-    model = TableModel(estimator, classes, training.encoders, tuple(record["missing"]), kept)
+    spelling, digest = training.target.spelling, fingerprint(training.X, training.y)
+    roles_and_codes = record["target"], training.classes, record["weight"], record["missing"]
+    origin = Origin(*roles_and_codes, spelling.decimal, constant, digest)
+    model = TableModel(estimator, training.encoders, origin, record)
     console.stage("Saving")
     save(model, out)
     if report:
@@ -57,13 +56,6 @@ def fit(
             stream.write(render(model, outcomes).encode("utf-8", "backslashreplace"))
     saved = " and ".join(str(path) for path in (out, report) if path)
     return console.Result(record, [*summary.described(record).lines, ("Saved", saved)])
-
-
-def fingerprint(X: Any, y: Any) -> str:
-    """Return a digest by which to know the training rows again."""
-    rows = slice(None, None, 1 + len(y) // 1_000)
-    sums = np.asarray(X[rows].sum(axis=1)) + y[rows]
-    return hashlib.sha256(sums.astype("<f4").tobytes()).hexdigest()[:16]
 
 
 def _check_validation(roles: Roles, settings: Settings) -> None:
@@ -85,7 +77,7 @@ def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, 
     with console.collected_warnings() as messages:
         warnings.filterwarnings("ignore", "Most rows have a near-duplicate")  # cautions says it
         estimator.fit(training.X, training.y, training.weights, groups=groups)
-    return estimator, [". ".join(message.split(". ")[:2]).rstrip(".") + "." for message in messages]
+    return estimator, list(map(cautions.without_advice, messages))
 
 
 def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:
@@ -96,12 +88,3 @@ def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcome
     outputs = estimator._layout.per_target(path._cross_fitted)
     kind = Outcomes.of_classes if training.classes else Outcomes
     return kind(training.y[rows], outputs, scored.weights), rows
-
-
-def _about_skill(record: dict[str, Any]) -> Iterator[str]:
-    metric = "log_loss" if "log_loss" in record["scores"] else record["metric"]
-    if metric:
-        ours, constant = record["scores"][metric], record["baselines"][metric]
-        if ours <= constant if metric == "accuracy" else ours >= 0.99 * constant:
-            advice = "" if record["kernel"] != "linear" else " --kernel rbf may find a curved one."
-            yield f"The model is hardly better than a constant: it has found no pattern.{advice}"

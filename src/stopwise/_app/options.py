@@ -84,7 +84,7 @@ Rule = Annotated[
 Schedule = Annotated[str | None, _model("--schedule", "SCHEDULE", f"Step sizes. {_SCHEDULES}")]
 
 Missing = Annotated[
-    list[str] | None, _file("--missing", "CODE", "A code for no value: --missing=-200. Repeatable.")
+    list[str] | None, _file("--missing", "CODE", "Means no value: -200, or COLUMN=-1. Repeatable.")
 ]
 Encoding = Annotated[str | None, _file("--encoding", "NAME", "Such as utf-8 or cp1252.")]
 Separator = Annotated[str | None, _file("--separator", "CHAR", "Between cells: a mark, or 'tab'.")]

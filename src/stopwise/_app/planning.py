@@ -54,7 +54,7 @@ def plan(
         "risk_at_end": float(risk.at(run, run._n_steps).total),
         "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
         | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
-        "warnings": [*cautions.about_values(training), *(w.split(". ")[0] + "." for w in warnings)],
+        "warnings": [*cautions.about_values(training), *map(cautions.without_advice, warnings)],
     }
     if plot:
         _draw(BiasVarianceDisplay(steps=shown, curve=curve, stop=stop), plot)
@@ -66,7 +66,7 @@ def _cut(schedule: Schedule, steps: int | None) -> Schedule:
     if steps is None:
         return schedule
     if not 1 <= steps <= schedule._n_steps:
-        raise ValueError(f"--steps must be from 1 to the schedule's {schedule._n_steps:,.0f}.")
+        raise ValueError(f"--steps must be 1 or more, and within the schedule; got {steps:,}.")
     return Chain([(schedule, steps)])
 
 

@@ -86,9 +86,11 @@ def _outputs(saved: SavedModel, X: Matrix, coverage: float | None) -> dict[str, 
             chances = np.exp(estimator._layout.classes.log_probabilities(scores))
             outputs |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
         return outputs
-    outputs = {"prediction": estimator.predict(X)}
+    outputs = {"prediction": (centre := estimator.predict(X).reshape(X.shape[0], -1))}
     if coverage is not None:
-        outputs["lower"], outputs["upper"] = estimator.predict_interval(X, coverage)
-    if outputs["prediction"].ndim == 1:
-        return outputs
-    return {f"{key}_{k}": each for key, all in outputs.items() for k, each in enumerate(all.T, 1)}
+        radius = estimator._interval_radius(coverage)
+        outputs |= {"lower": centre - radius, "upper": centre + radius}
+    endings = (
+        [f"_{number}" for number in range(1, centre.shape[1] + 1)] if centre.shape[1] > 1 else [""]
+    )
+    return {name + end: outputs[name][:, j] for name in outputs for j, end in enumerate(endings)}

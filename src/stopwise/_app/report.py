@@ -20,6 +20,7 @@ import stopwise
 from stopwise._app import summary
 from stopwise._app.scores import TITLES, Outcomes, formatted
 from stopwise._tables.model import TableModel
+from stopwise.losses import Squared
 from stopwise.plots import HeldOutCurveDisplay
 
 _MOST_POINTS, _MOST_COEFFICIENTS, _MOST_CLASSES = 3_000, 15, 26
@@ -35,7 +36,7 @@ _STYLE = {
 
 def render(model: TableModel, outcomes: Outcomes | None) -> str:
     """Return the page."""
-    record, estimator = model._summary, model.estimator
+    record, estimator = model._summary, model.estimator_
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -84,7 +85,7 @@ def _draw_curve(ax: Axes, estimator: Any) -> None:
     # The path may go on for twenty decades, in which nothing happens.
     is_shown = display.steps <= _SHOWN_PAST_THE_STOP * max(display.stop, 1)
     display.steps, display.losses = display.steps[is_shown], display.losses[is_shown]
-    if display.score_name == "held-out mean squared error" and is_regressor(estimator):
+    if isinstance(estimator.loss_, Squared) and is_regressor(estimator):
         display.losses, display.score_name = np.sqrt(display.losses), "held-out RMSE"
     display.plot(ax)
 
@@ -112,9 +113,9 @@ def _confusion(outcomes: Outcomes, classes: list[str]) -> dict[str, Any]:
 
 def _coefficients(model: TableModel) -> list[dict[str, Any]]:
     """Return the largest coefficients of a linear model: for many classes, each feature's own."""
-    if not hasattr(model.estimator, "coef_"):
+    if not hasattr(model.estimator_, "coef_"):
         return []
-    coefs, names = np.atleast_2d(model.estimator.coef_), model.feature_names
+    coefs, names = np.atleast_2d(model.estimator_.coef_), model.get_feature_names_out()
     outputs = np.abs(coefs).argmax(axis=0)
     values = coefs[outputs, np.arange(len(names))]
     largest = np.abs(values).max() or 1

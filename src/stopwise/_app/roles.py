@@ -39,7 +39,10 @@ class Roles:
         """Return the option, if any, that each of the table's columns was given to."""
         options: dict[str, str] = {}
         for option, names in self._by_option.items():
-            for column in table.select(names):
+            # Columns that share a name can all be ignored.
+            spare = [n for n in names if option == "ignore" and table.names.count(n) > 1]
+            options |= dict.fromkeys(spare, option)
+            for column in table.select([name for name in names if name not in spare]):
                 if options.setdefault(column.name, option) != option:
                     raise ValueError(
                         f"Column {quote(column.name)} is given to both --{options[column.name]} "

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from stopwise._app import summary
 from stopwise._storage import load
-from stopwise._tables.model import TableModel
+from stopwise._tables.model import Origin, TableModel
 from stopwise._tables.request import Request
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted
@@ -23,6 +23,9 @@ class SavedModel:
 
     model: Any  # as `load` gave it
     estimator: Any
+    columns: list[str]  # none if it takes them in order
+    classes: list[str]
+    origin: Origin | None
     summary: dict[str, Any]
 
     @classmethod
@@ -30,44 +33,47 @@ class SavedModel:
         """Read a model file."""
         model = load(path)
         if isinstance(model, TableModel):
-            return cls(model, model.estimator, model._summary)
+            columns, origin = list(model.feature_names_in_), model._origin
+            return cls(
+                model, model.estimator_, columns, origin.classes or [], origin, model._summary
+            )
         estimator = model[-1] if isinstance(model, Pipeline) else model
         classes = list(map(str, estimator.classes_)) if hasattr(estimator, "classes_") else None
+        columns = list(getattr(model, "feature_names_in_", []))
         record = {
             "rows": estimator._premises.n_rows,
             "features": model.n_features_in_,
             "target": None,
             "task": "classification" if classes else "regression",
             "classes": classes,
-            "columns": dict.fromkeys(getattr(model, "feature_names_in_", []), "number"),
+            "columns": dict.fromkeys(columns, "number"),
             "warnings": [],
         }
-        return cls(model, estimator, record | summary.of_estimator(estimator))
-
-    @property
-    def classes(self) -> list[str]:
-        """The labels of the classes, if there are any."""
-        return self.summary["classes"] or []
+        return cls(
+            model, estimator, columns, classes or [], None, record | summary.of_estimator(estimator)
+        )
 
     def request(self, given: Request, *others: str) -> Request:
-        """Return a request for the model's columns and `others`, with its codes for no value."""
-        codes = (*given.spelling.missing, *self.summary.get("missing", ()))
-        spelling = replace(given.spelling, missing=codes)
-        return replace(given, wanted=(*self.summary["columns"], *others), spelling=spelling)
+        """Return a request for the model's columns and `others`, spelt as in training."""
+        spelling = given.spelling
+        if origin := self.origin:
+            codes = (*spelling.missing, *origin.missing)
+            spelling = replace(spelling, missing=codes, decimal=origin.decimal)
+        return replace(given, wanted=(*self.columns, *others), spelling=spelling)
 
     def features(self, table: Table, others: list[str]) -> Matrix:
         """Return what the estimator takes. `others` names columns that are there for other uses."""
         if isinstance(self.model, TableModel):
             return self.model._features(table)
-        if names := list(self.summary["columns"]):
+        if names := self.columns:
             columns = table.select(names)
         else:
             taken = [column.name for column in table.select(others)]
             columns = [column for column in table.columns if column.name not in taken]
-        if len(columns) != self.summary["features"]:
+        if len(columns) != self.model.n_features_in_:
             raise ValueError(
-                f"The model has no names for its {counted(self.summary['features'], 'column')}, so "
-                f"it takes them in order, but {table.source} has {len(columns):,}."
+                f"The model has no names for its {counted(self.model.n_features_in_, 'column')}, "
+                f"so it takes them in order, but {table.source} has {len(columns):,}."
             )
         for column in columns:
             if (is_gap := np.isnan(column.numbers())).any():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
+from stopwise._estimators.classes import for_each_class
 from stopwise._types import Array, Indices
 from stopwise.losses import Huber, Loss, Quantile
 
@@ -29,8 +30,7 @@ class Outcomes:
     @classmethod
     def of_classes(cls, y: Indices, scores: Array, weights: Array) -> "Outcomes":
         """Take scores as `decision_function` gives them."""
-        both = scores if scores.ndim == 2 else np.column_stack([np.zeros(len(y)), scores])
-        return cls(y, both, weights)
+        return cls(y, np.asarray(for_each_class(scores), dtype=np.float64), weights)
 
     @property
     def has_classes(self) -> bool:

@@ -1,13 +1,14 @@
 """Turning the command's options into an estimator."""
 
 import ast
-import inspect
 import math
+import re
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Self
 
 from stopwise import losses, schedules
+from stopwise._component import classes_in
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
@@ -63,6 +64,10 @@ class Settings:
 
     def estimator(self, *, has_classes: bool, cv: Any) -> BaseStopEstimator:
         """Return the estimator, unfitted."""
+        loss, rule = self.params.get("loss"), self.params["stop"]
+        is_squared = isinstance(loss, losses.Squared) if loss else not has_classes
+        if not is_squared and rule in RULE_NAMES and rule not in ("auto", "cv", "stability"):
+            raise ValueError(f"--rule {rule} needs --loss squared. With another loss, use cv.")
         kinds = (StopRegressor, KernelStopRegressor), (StopClassifier, KernelStopClassifier)
         estimator: BaseStopEstimator = kinds[has_classes][self.has_kernel](**self.params, cv=cv)
         return estimator
@@ -74,6 +79,19 @@ def parse_schedule(text: str) -> schedules.Schedule:
     example = "constant:0.1 or 'Cosine(0.9, 500, relative=True)'"
     schedule: schedules.Schedule = _parse_component("--schedule", text, schedules, example)
     return schedule
+
+
+def loss_as_option(loss: losses.Loss) -> str:
+    """Return a loss as --loss spells it."""
+    if isinstance(loss, losses.Huber):
+        return f"huber:{loss.threshold:g}"
+    if isinstance(loss, losses.Quantile):
+        return f"quantile:{loss.level:g}"
+    return "logistic" if loss._gives_probabilities else _snake_case(type(loss).__name__)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def _parse_rule(text: str) -> str | float:
@@ -90,16 +108,12 @@ def _parse_rule(text: str) -> str | float:
 
 def _parse_component(option: str, text: str, module: ModuleType, example: str) -> Any:
     """Read a call such as Cosine(0.5, 100), or cosine:0.5,100, without running it as Python."""
-    kinds = {
-        name.lower(): kind
-        for name in module.__all__
-        if isinstance(kind := getattr(module, name), type) and not inspect.isabstract(kind)
-    }
+    kinds = {_snake_case(name): kind for name, kind in classes_in(module).items()}
 
     def value(node: ast.expr) -> Any:
         match node:
             case ast.Call(ast.Name(name), arguments, keywords):
-                kind = kinds[name.lower().replace("_", "")]
+                kind = kinds[name.lower() if name.isupper() else _snake_case(name)]
                 named = {str(keyword.arg): value(keyword.value) for keyword in keywords}
                 return kind(*map(value, arguments), **named)
             case ast.List(items) | ast.Tuple(items):
@@ -115,5 +129,5 @@ def _parse_component(option: str, text: str, module: ModuleType, example: str) -
     except (SyntaxError, KeyError):
         problem = f"The names are {', '.join(kinds)}"
     except (TypeError, ValueError) as error:
-        problem = str(error).replace(".__init__()", "").rstrip(".")
+        problem = re.sub(r".__init__\(\) missing .*:", " needs", str(error)).rstrip(".")
     raise ValueError(f"{option} {quote(text)} is not of a form such as {example}.\n{problem}.")

@@ -9,6 +9,8 @@ import numpy as np
 
 from stopwise._app.console import Result
 from stopwise._app.scores import TITLES, formatted
+from stopwise._app.settings import loss_as_option
+from stopwise._checks import as_count
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._tables.encoders import Number
 from stopwise._tables.text import counted, listing, quote
@@ -47,28 +49,29 @@ def of_table(training: "Training") -> Record:
         "columns": {name: kinds[name] for name in table.names if name in kinds},
         "imputed": {column.name: int(np.isnan(column.numbers()).sum()) for column in gaps},
         "set_aside": training.set_aside,
-        "missing": list(training.target.spelling.missing),
+        "missing": list(table.missing),
     } | {role: name and table.get(name).name for role, name in given.items()}
 
 
 def of_estimator(estimator: BaseStopEstimator) -> Record:
     """Record how the model was chosen."""
-    loss = estimator.loss_
+    # The parameters may have been set again since the fit.
+    features, stops = estimator._model.features, np.ravel(estimator.stop_)
+    unnamed = "precomputed" if estimator._layout.is_dual else "linear"
     return {
         "estimator": type(estimator).__name__,
-        "kernel": getattr(estimator, "kernel", "linear"),
+        "kernel": getattr(features, "name", unnamed),
         "gamma": getattr(estimator, "gamma_", None),
-        "loss": repr(loss).removesuffix("()"),
+        "loss": loss_as_option(estimator.loss_),
         "rule": estimator.rule_,
-        "stop": np.asarray(estimator.stop_, dtype=object).tolist(),
+        "stop": as_count(stops[0]) if len(stops) == 1 else list(map(as_count, stops)),
         "iterates": int(np.count_nonzero(estimator.path_._blend.weights, axis=1).max()),
     }
 
 
 def described(record: Record) -> Result:
-    """Return a record without its private keys, and in words."""
-    public = {key: value for key, value in record.items() if not key.startswith("_")}
-    return Result(public, [*table_lines(record), *_model_lines(record), *_held_out_lines(record)])
+    """Return a record, and the same in words."""
+    return Result(record, [*table_lines(record), *_model_lines(record), *_held_out_lines(record)])
 
 
 def table_lines(record: Record) -> Lines:
@@ -129,7 +132,7 @@ def _model_lines(record: Record) -> Lines:
     gamma = f", gamma {record['gamma']:.3g}" if record["gamma"] else ""
     yield (
         "Model",
-        f"{kernel}{gamma}; {counted(record['features'], 'feature')}; {record['loss']} loss",
+        f"{kernel}{gamma}; {counted(record['features'], 'feature')}; loss {record['loss']}",
     )
     stops = ", ".join(map(step_in_words, np.ravel(record["stop"])[:10]))
     chosen = "as given" if record["rule"] == "fixed" else f"by the rule {record['rule']}"

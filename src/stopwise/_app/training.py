@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from stopwise._app import console
-from stopwise._app.labelled import classes_of, task_of, usable_rows, weights_of
+from stopwise._app.labelled import usable_rows, weights_of
 from stopwise._app.roles import Roles
+from stopwise._app.target import classes_of, task_of
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number, feature_matrix
 from stopwise._tables.kinds import Reading, kind_of, reading_of
@@ -63,6 +64,9 @@ def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -
     """Encode a table for the given task, or the one that its target suggests."""
     console.stage(f"Encoding {counted(len(table), 'row')}")
     options = roles.options(table)
+    for name, _, _ in (code.rpartition("=") for code in table.missing):
+        if name and not table.has(name):
+            raise ValueError(f"--missing names a column, {quote(name)}, that {table.source} lacks.")
     table = usable_rows(table, [roles.target, roles.group, roles.time], roles.weight)
     if len(table) < _FEWEST_ROWS:
         raise ValueError(
@@ -76,7 +80,9 @@ def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -
         raise ValueError(f"The target {quote(target.name)} is the same in every row.")
 
     columns = [column for column in table.columns if options.get(column.name) not in _NO_FEATURES]
-    table.select([name for name, n in Counter(c.name for c in columns).items() if name and n > 1])
+    for name, count in Counter(column.name for column in columns).items():
+        if name and count > 1:
+            raise table.repeats(name, count)
     given_weights = weights if roles.weight else None
 
     def study(column: Column) -> tuple[Encoder | str, bool]:
@@ -126,7 +132,7 @@ def _encoder(
         case "number" if not has_trend:
             return _ONLY_ORDERS
         case "number":
-            encoder = Number.learn(column.name, column.measured, weights)
+            encoder = Number.learn(column.name, column.measured, weights, column.symbol)
             is_constant = encoder.low == encoder.high and not encoder.has_gaps
         case "category":
             encoder = Category.learn(column)

@@ -39,7 +39,7 @@ class Classes:
 
     def positions(self, scores: NDArray[np.floating]) -> Indices:
         """Return which class has the highest score."""
-        return np.asarray(_for_each_class(scores).argmax(axis=1))
+        return np.asarray(for_each_class(scores).argmax(axis=1))
 
     def weights(self, class_weight: Any, indices: Indices, row_weights: Array) -> Array:
         """Return the factor on each class's rows."""
@@ -66,8 +66,9 @@ class Classes:
 
     def log_probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the log probabilities that the logistic loss gives these scores."""
-        return np.asarray(log_softmax(_for_each_class(scores), axis=1))
+        return np.asarray(log_softmax(for_each_class(scores), axis=1))
 
 
-def _for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:
+def for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return a score for each class, where two classes had one between them."""
     return scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores])

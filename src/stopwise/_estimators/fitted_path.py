@@ -208,6 +208,6 @@ class SavedPath:
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
-            f"A loaded model's path has no {name!r}: the file holds the chosen model and the "
-            "curve, but no other iterate. Refit to have them."
+            "A loaded model's path has only steps, losses and horizon: the file holds the chosen "
+            "model, and no other iterate. Refit to have them."
         )

@@ -19,15 +19,17 @@ class Residuals:
 
     sizes: Array  # (targets, scored rows)
     weights: Array | None  # unless they are all the same
-    n_rows: int  # a row that was held out repeatedly counts once
+    n_rows: int  # the number of equally weighted rows that would tell as much
 
     @classmethod
     def of(cls, scored: Scored, predictions: Array) -> "Residuals":
         """Measure the predictions for the scored rows that have any weight."""
         used = np.flatnonzero(scored.weights)
         weights, sizes = scored.weights[used], np.abs(scored.targets - predictions)[:, used]
-        counts = used >= 0 if scored.rows is None else np.bincount(scored.rows[used])
-        return cls(sizes, weights if np.ptp(weights) else None, int(np.count_nonzero(counts)))
+        # This is Kish's count. A row that was held out repeatedly is one row, of more weight.
+        by_row = weights if scored.rows is None else np.bincount(scored.rows[used], weights)
+        n_rows = round(by_row.sum() ** 2 / (by_row @ by_row))
+        return cls(sizes, weights if np.ptp(weights) else None, n_rows)
 
     def radius(self, coverage: float) -> Array:
         """Return each target's residual of rank ⌈(n + 1)·coverage⌉."""
@@ -39,7 +41,8 @@ class Residuals:
             needed = math.ceil((coverage - _SLACK) / (1 - coverage))
             raise ValueError(
                 f"A coverage of {coverage:g} needs {needed:,} held-out rows or more, but this "
-                f"model has {n_rows:,}. Ask for less, or fit on more rows."
+                f"model has {n_rows:,}{'' if self.weights is None else ', allowing for weights'}. "
+                "Ask for less, or fit on more rows."
             )
         level = (rank - _SLACK) / n_rows
         return np.asarray(

@@ -98,7 +98,7 @@ class KernelModel(BaseStopEstimator):
         else:
             gamma = float(self.gamma)
         kernel = named_kernel(self.kernel, gamma, params)
-        gram = KernelFeatures(kernel, columns, centres, is_invariant).operator()
+        gram = KernelFeatures(self.kernel, kernel, columns, centres).operator()
         gram.n_dimensions = X.shape[1] if is_linear else None
         return gram, {"gamma_": gamma}
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from stopwise._memory import blocks
 from stopwise._operators.base import Features, Operator, require_finite
-from stopwise._operators.kernels import Kernel
+from stopwise._operators.kernels import TRANSLATION_INVARIANT, Kernel
 from stopwise._operators.linear import LinearFeatures, as_dense
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
@@ -67,10 +67,10 @@ class Gram(Operator):
 class KernelFeatures:
     """A built-in kernel's values against the training rows, of which it owns a copy."""
 
+    name: str
     kernel: Kernel
     columns: LinearFeatures
     centres: Matrix
-    is_translation_invariant: bool
 
     def operator(self) -> Gram:
         """Evaluate the kernel between all training rows."""
@@ -102,7 +102,7 @@ class KernelFeatures:
     @property
     def origin(self) -> Array | None:
         """The zero row, if shifting the rows has changed the kernel's values."""
-        is_changed = self.columns.shift.any() and not self.is_translation_invariant
+        is_changed = self.columns.shift.any() and self.name not in TRANSLATION_INVARIANT
         return self.columns.origin if is_changed else None
 
 

@@ -39,7 +39,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     content, estimator = {}, model
     if isinstance(model, TableModel):
-        content["table"], estimator = tables.describe(model), model.estimator
+        content["table"], estimator = tables.describe(model), model.estimator_
     elif isinstance(model, Pipeline):
         content["pipeline"], estimator = pipelines.describe(model), model[-1]
     if type(estimator) not in estimators.ESTIMATORS.values():
@@ -48,7 +48,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"{type(estimator).__name__}. Of a search, save its best_estimator_."
         )
     check_is_fitted(estimator)
-    container.write(content | {"estimator": estimators.describe(estimator)}, path)
+    container.write(content | {"estimator": estimators.describe(estimator)}, os.fsdecode(path))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -62,24 +62,20 @@ def load(path: str | os.PathLike[str]) -> Any:
     -------
     model
         What was saved, but without ``held_out_predictions_`` or the other iterates of ``path_``.
-        The command's models take data frames with their table's columns, and have ``predict``,
-        ``predict_proba``, ``predict_interval``, ``transform`` and ``estimator``.
+        The command's models take data frames with their table's columns.
 
     Raises
     ------
     ValueError
         If the file is damaged, is not a model, or comes from a release with a newer format.
     """
-    path = os.fspath(path)
-    try:
-        content = container.read(path)
-        estimator = estimators.restore(content["estimator"])
-        if "table" in content:
-            return tables.restore(content["table"], estimator)
-        if "pipeline" in content:
-            return pipelines.restore(content["pipeline"], estimator)
-    except container.ModelFileError:
-        raise
-    except container.SIGNS_OF_DAMAGE as error:
-        raise container.ModelFileError.damaged(path, "it does not read as one") from error
+    return container.read(os.fsdecode(path), _restore)
+
+
+def _restore(content: dict[str, Any]) -> Any:
+    estimator = estimators.restore(content["estimator"])
+    if "table" in content:
+        return tables.restore(content["table"], estimator)
+    if "pipeline" in content:
+        return pipelines.restore(content["pipeline"], estimator)
     return estimator

@@ -18,7 +18,7 @@ from stopwise._estimators.layout import ClassLayout, Layout
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.base import Features
 from stopwise._operators.gram import KernelFeatures, PrecomputedFeatures
-from stopwise._operators.kernels import TRANSLATION_INVARIANT, named_kernel
+from stopwise._operators.kernels import named_kernel
 from stopwise._operators.linear import LinearFeatures
 from stopwise._storage.values import NotDataError, encode
 from stopwise.stopping._folds import is_shuffled
@@ -52,16 +52,11 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "target_shape": layout.target_shape,
         "dtype": layout.dtype.name,
         "total_weight": estimator._total_weight,
-        "curve": [path.steps, path.losses, path.horizon],
-        "average": [path._blend.steps, path._blend.weights],
-        "spectrum": path._spectrum,
-        "residuals": residuals and [residuals.sizes, residuals.weights, residuals.n_rows],
-        "stability": [
-            premises.obstacles,
-            premises.n_rows,
-            premises.kernel_bound,
-            premises.longest_row,
-        ],
+        "curve": {"steps": path.steps, "losses": path.losses, "horizon": path.horizon},
+        "average": _picked(path._blend, "steps", "weights"),
+        "spectrum": _picked(path._spectrum, "eigenvalues", "ridge"),
+        "residuals": _picked(residuals, "sizes", "weights", "n_rows"),
+        "stability": _picked(premises, "obstacles", "n_rows", "kernel_bound", "longest_row"),
     }
 
 
@@ -82,18 +77,20 @@ def restore(saved: dict[str, Any]) -> BaseStopEstimator:
         estimator._layout = Layout(*shapes)
 
     vars(estimator)["path_"] = SavedPath(
-        *saved["curve"],
-        blend=Blend(*saved["average"]),
-        spectrum=saved["spectrum"] and Spectrum(*saved["spectrum"]),
-        residuals=saved["residuals"] and Residuals(*saved["residuals"]),
+        **saved["curve"],
+        blend=Blend(**saved["average"]),
+        spectrum=saved["spectrum"] and Spectrum(**saved["spectrum"]),
+        residuals=saved["residuals"] and Residuals(**saved["residuals"]),
     )
-    obstacles, n_rows, kernel_bound, longest_row = saved["stability"]
+    premises = saved["stability"] | {"obstacles": tuple(saved["stability"]["obstacles"])}
     stop = float(np.max(estimator.stop_))
-    estimator._premises = Premises(
-        tuple(obstacles), loss, n_rows, estimator.schedule_, stop, kernel_bound, longest_row
-    )
+    estimator._premises = Premises(**premises, loss=loss, schedule=estimator.schedule_, stop=stop)
     estimator._total_weight = saved["total_weight"]
     return estimator
+
+
+def _picked(record: Any, *fields: str) -> dict[str, Any] | None:
+    return None if record is None else {field: getattr(record, field) for field in fields}
 
 
 def _attributes(values: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
@@ -118,11 +115,11 @@ def _describe_features(features: Features) -> dict[str, Any]:
             return {"kind": "columns", "shift": shift}
         case PrecomputedFeatures():
             return {"kind": "precomputed"}
-        case KernelFeatures(partial() as kernel, columns, centres):
+        case KernelFeatures(kernel=partial() as kernel, columns=columns, centres=centres):
             params = dict(kernel.keywords)
             return {
                 "kind": "kernel",
-                "name": kernel.func.__name__,
+                "name": features.name,
                 "gamma": params.pop("gamma"),
                 "params": params,
                 "shift": columns.shift,
@@ -141,4 +138,4 @@ def _restore_features(saved: dict[str, Any]) -> Features:
     if saved["kind"] == "columns":
         return columns
     kernel = named_kernel(saved["name"], saved["gamma"], saved["params"])
-    return KernelFeatures(kernel, columns, saved["centres"], saved["name"] in TRANSLATION_INVARIANT)
+    return KernelFeatures(saved["name"], kernel, columns, saved["centres"])

@@ -20,7 +20,7 @@ def describe(pipeline: Pipeline) -> dict[str, Any]:
         )
     return {
         "names": [name for name, _ in pipeline.steps],
-        "params": scaler.get_params(),
+        "params": {name: getattr(scaler, name) for name in ("copy", "with_mean", "with_std")},
         "attributes": {name: value for name, value in vars(scaler).items() if name in _ATTRIBUTES},
     }
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number
-from stopwise._tables.model import TableModel
+from stopwise._tables.model import Origin, TableModel
 
 _ENCODERS: dict[str, type[Encoder]] = {kind.kind: kind for kind in (Number, Category, Date, Clock)}
 
@@ -13,9 +13,8 @@ _ENCODERS: dict[str, type[Encoder]] = {kind.kind: kind for kind in (Number, Cate
 def describe(model: TableModel) -> dict[str, Any]:
     """Return all of the model but its estimator."""
     return {
-        "classes": model.classes_,
         "encoders": list(map(_describe_encoder, model._encoders)),
-        "missing": model._missing,
+        "origin": asdict(model._origin),
         "summary": model._summary,
     }
 
@@ -23,9 +22,7 @@ def describe(model: TableModel) -> dict[str, Any]:
 def restore(saved: dict[str, Any], estimator: BaseStopEstimator) -> TableModel:
     """Return the model that `describe` was given."""
     encoders = list(map(_restore_encoder, saved["encoders"]))
-    return TableModel(
-        estimator, saved["classes"], encoders, tuple(saved["missing"]), saved["summary"]
-    )
+    return TableModel(estimator, encoders, Origin(**saved["origin"]), saved["summary"])
 
 
 def _describe_encoder(encoder: Encoder) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Python values as JSON, with their large arrays set apart.
 
-Whatever JSON has no word for is an object with a single key, which names its kind. Reading builds
-only the kinds below, and of classes only the public schedules, losses and rules.
+Whatever JSON has no word for is an object whose single key names its kind, after a "$". Reading
+builds only the kinds below, and of classes only the public schedules, losses and rules.
 """
 
 import math
@@ -13,19 +13,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from stopwise import losses, schedules, stopping
-from stopwise._component import Component, Omitted
+from stopwise._component import Component, Omitted, classes_in
 
 Tensors = dict[str, NDArray[Any]]
 
-_COMPONENTS: dict[str, type[Component]] = {
-    name: value
-    for module in (losses, schedules, stopping)
-    for name in module.__all__
-    if isinstance(value := getattr(module, name), type)
-}
+_COMPONENTS = classes_in(losses) | classes_in(schedules) | classes_in(stopping)
 
 
-class NotDataError(TypeError):
+class NotDataError(ValueError):
     """A value is code, or has a state, which a file does not hold."""
 
 
@@ -36,34 +31,45 @@ def encode(value: Any, tensors: Tensors) -> Any:
         return [encode(item, tensors) for item in values]
 
     match value:
-        case np.generic():
+        case np.number() | np.bool_() if value.dtype.kind != "m" and value.itemsize <= 8:
             return encode(value.item(), tensors)
         case float() if not math.isfinite(value):
-            return {"float": repr(value)}
+            return {"$float": repr(value)}
         case None | bool() | int() | float() | str():
             return value
         case list() | tuple() | range():
             return each(value)
+        case Mapping() if all(isinstance(key, str) and key[:1] != "$" for key in value):
+            return dict(zip(value, each(value.values()), strict=True))
         case Mapping():
-            return {"dict": each(value.items())}
-        case np.ndarray() if value.dtype.kind not in "biuf":
-            return {"labels": [value.astype(object).astype(str).tolist(), value.dtype.str]}
-        case np.ndarray() if np.isfortran(value):
-            # BLAS rounds by the order of its operands, and predictions must not move by a bit.
-            return {"transposed": encode(value.T, tensors)}
-        case np.ndarray():
-            tensors[name := str(len(tensors))] = np.asarray(value, order="C")
-            return {"tensor": name}
+            return {"$pairs": each(value.items())}
         case sparse.csr_array():
-            return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
+            return {"$csr": each([value.data, value.indices, value.indptr, value.shape])}
         case Omitted():
-            return {"omitted": value.kind}
+            return {"$omitted": value.kind}
         case Component() if _COMPONENTS.get(type(value).__name__) is type(value):
             params = value.get_params(deep=False)  # type: ignore[no-untyped-call]
-            return {"component": each([type(value).__name__, params])}
+            return {"$component": each([type(value).__name__, params])}
         case _ if hasattr(value, "__array__"):
-            return encode(np.asarray(value), tensors)
-    raise NotDataError(f"A model file cannot hold a {type(value).__name__}.")
+            return _encode_array(np.asarray(value), tensors)
+    raise NotDataError(
+        f"A model file cannot hold a {type(value).__name__}, which is not plain data."
+    )
+
+
+def _encode_array(array: NDArray[Any], tensors: Tensors) -> Any:
+    kind = array.dtype.kind
+    if kind in "mM":
+        return {"$list": [array.view(np.int64).tolist(), array.dtype.str]}
+    if kind in "OU":
+        return {"$list": [encode(array.tolist(), tensors), array.dtype.str]}
+    if kind not in "biuf" or array.itemsize > 8:
+        raise NotDataError(f"A model file cannot hold values of dtype {array.dtype}.")
+    if np.isfortran(array):
+        # BLAS rounds by the order of its operands, and predictions must not move by a bit.
+        return {"$transposed": _encode_array(array.T, tensors)}
+    tensors[name := str(len(tensors))] = np.asarray(array, order="C")
+    return {"$tensor": name}
 
 
 def decode(value: Any, tensors: Tensors) -> Any:
@@ -71,25 +77,25 @@ def decode(value: Any, tensors: Tensors) -> Any:
     match value:
         case list():
             return [decode(item, tensors) for item in value]
-        case {"float": str(text)}:
+        case {"$float": str(text)}:
             return float(text)
-        case {"dict": list(pairs)}:
+        case {"$pairs": list(pairs)}:
             return dict(decode(pairs, tensors))
-        case {"labels": [list(labels), str(dtype)]}:
-            return np.array(labels, dtype=dtype)
-        case {"transposed": array}:
+        case {"$list": [items, str(dtype)]}:
+            return np.array(decode(items, tensors), dtype=dtype)
+        case {"$transposed": array}:
             return decode(array, tensors).T
-        case {"tensor": str(name)}:
+        case {"$tensor": str(name)}:
             return tensors[name]
-        case {"csr": list(parts)}:
+        case {"$csr": list(parts)}:
             *arrays, shape = decode(parts, tensors)
             matrix = sparse.csr_array(tuple(arrays), tuple(shape))
             matrix.check_format()  # SciPy's products trust the indices
             return matrix
-        case {"omitted": str(kind)}:
+        case {"$omitted": str(kind)}:
             return Omitted(kind)
-        case {"component": [str(name), params]}:
+        case {"$component": [str(name), params]}:
             return _COMPONENTS[name](**decode(params, tensors))
         case dict():
-            raise ValueError(f"no value is written as {list(value)}")
+            return {key: decode(item, tensors) for key, item in value.items()}
     return value

@@ -1,7 +1,7 @@
 """One column's cells, read as whichever kind of value is asked for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stopwise._tables import dates, numbers
-from stopwise._tables.text import quote
+from stopwise._tables.text import loosely, quote
 from stopwise._types import Array, Indices, Mask
 
 #: What programs write for no value. "None" and "-" are not here, as they can be answers.
@@ -29,7 +29,13 @@ class Spelling:
     decimal: str = "."
     doubted: str = ""  # the marks for which no cell shows whether they are decimal
     day_first: bool | None = None
-    missing: tuple[str, ...] = ()  # the user's codes for no value
+    missing: tuple[str, ...] = ()  # the user's codes for no value, each alone or as COLUMN=CODE
+
+    def of_column(self, name: str) -> "Spelling":
+        """Return the spelling with only the codes that are for this column."""
+        parts = [code.rpartition("=") for code in self.missing]
+        codes = [code for owner, _, code in parts if not owner or loosely(owner) == loosely(name)]
+        return replace(self, missing=tuple(codes))
 
 
 class Labels(NamedTuple):
@@ -93,8 +99,8 @@ class Column:
         """The cells as text, tidied of differences that the eye cannot see."""
         codes, values = pd.factorize(self.cells)
         text = self._as_text(values).str.replace(_SPACE, " ", regex=True).str.strip()
-        is_plain = text.str.isascii()
-        text = text.where(is_plain, text[~is_plain].str.normalize("NFC"))
+        if not (is_plain := text.str.isascii()).all():
+            text = text.where(is_plain, text[~is_plain].str.normalize("NFC"))
         is_missing = text.isin(["", *NO_VALUE, *self.spelling.missing])
         if self._missing_numbers.size:
             is_missing |= np.isin(self._read_numbers(text), self._missing_numbers)
@@ -138,24 +144,39 @@ class Column:
             )
         return Numbers(values, extent)
 
+    @property
+    def symbol(self) -> str:
+        """The currency or per cent sign on the numbers, if any."""
+        return "" if self.is_numeric else numbers.symbol_of(self.labels.distinct)
+
     def days(self, usually_day_first: bool | None = None) -> Numbers:
         """Return the cells as days since 1970, or name one that is no date."""
-        days = dates.as_days(self.cells) if self.is_temporal else self._days(usually_day_first)
+        if usually_day_first is not None and self.day_first is None:
+            return replace(self, spelling=replace(self.spelling, day_first=usually_day_first))._days
+        return self._days
+
+    @cached_property
+    def _days(self) -> Numbers:
+        days = dates.as_days(self.cells) if self.is_temporal else self._read_days()
         return Numbers(days, Extent.of(days))
 
-    def _days(self, usually_day_first: bool | None) -> Array:
-        text, day_first = self.labels.distinct, self.day_first
-        if day_first is None and (day_first := usually_day_first) is None and dates.has_order(text):
-            forward, backward = (dates.read_dates(text, day_first=way) for way in (True, False))
+    def _read_days(self) -> Array:
+        text = self.labels.distinct
+        days = dates.read_dates(text, day_first=self.day_first is not False)
+        if self.day_first is None and dates.has_order(text):
             self._refuse(
-                np.nan_to_num(forward) != np.nan_to_num(backward),
+                np.nan_to_num(days) != np.nan_to_num(dates.read_dates(text, day_first=False)),
                 "and no cell shows whether the day or the month comes first. Say which, with "
                 "--day-first or --month-first.",
             )
-        days = dates.read_dates(text, day_first=day_first is not False)
+        self._refuse(
+            dates.doubt_short_years(text, days),
+            "whose year is unclear from two digits. Save the dates with four.",
+        )
         if (is_other := np.isnan(days)).any():
             days[is_other] = dates.numbers_as_days(self.label_numbers[is_other])
-        return self._by_row(days, "a date")
+        order = {None: "", True: " with its day first", False: " with its month first"}
+        return self._by_row(days, f"a date{order[self.day_first]}")
 
     @cached_property
     def day_first(self) -> bool | None:
@@ -169,21 +190,24 @@ class Column:
         """Return the cells as shares of a day, or name one that is no time of day."""
         return self._by_row(dates.read_clock(self.labels.distinct), "a time of day")
 
+    def cite(self, is_meant: Mask) -> str:
+        """Name the first of some rows, with its cell."""
+        first, n_others = int(np.argmax(is_meant)), np.count_nonzero(is_meant) - 1
+        (cell,) = self._as_text(self.cells.array[first : first + 1]).fillna("")
+        others = f" (and {n_others:,} more)" if n_others else ""
+        return (
+            f"Column {quote(self.name)} has {quote(cell)} in row {self.cells.index[first]}{others}"
+        )
+
     def refuse_rows(self, is_bad: Mask, problem: str) -> NoReturn:
         """Raise an error that names the first bad row."""
-        first, n_others = int(np.argmax(is_bad)), np.count_nonzero(is_bad) - 1
-        (cell,) = self._as_text(self.cells.array[first : first + 1])
-        others = f" (and {n_others:,} more)" if n_others else ""
-        raise ValueError(
-            f"Column {quote(self.name)} has {quote(cell)} in row {self.cells.index[first]}"
-            f"{others}, {problem}"
-        )
+        raise ValueError(f"{self.cite(is_bad)}, {problem}")
 
     def _by_row(self, values: Array, kind: str) -> Array:
         self._refuse(
             np.isnan(values),
-            f"which is not {kind}.\nCorrect it; or name it with --missing, if it means no value; "
-            "or fit with the column under --categorical or --ignore.",
+            f"which is not {kind}.\nCorrect it, or name it with --missing if it means no value. "
+            "A feature can also be fitted as --categorical, or left out with --ignore.",
         )
         return self.labels.by_row(values)
 

@@ -1,17 +1,20 @@
 """Dates and times of day as people write them. Both are measured in days."""
 
+import time
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 
 _CLOCK = r"(?i)^([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?(?:([ap])m)?$"
 _DOTTED_CLOCK = r"([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
 _THEN_TIME = r"(,?[ T][0-9]{1,2}:.*)?"
 _YEAR_FIRST = rf"[0-9]{{4}}([-/][0-9]{{1,2}}|[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}{_THEN_TIME})"
 _YEAR_LAST = r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})((?:,? [0-9].*)?)$"
+_MONTH_AND_YEAR = r"^(0?[1-9]|1[0-2])/([12][0-9]{3})$"
+_CENTURIES = {"[0-5][0-9]|6[0-8]": 20, "69|[7-9][0-9]": 19}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-9]{1,2}(st|nd|rd|th)?\.?"
 _MONTH_NAMED = (
@@ -20,6 +23,8 @@ _MONTH_NAMED = (
 )
 # Spreadsheets count days from 30 December 1899. Counts in this range are the years 1927 to 2119.
 _SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
+# A short year that is further ahead than this more likely belongs to the last century.
+_FORESEEN_DAYS = 15 * 365
 
 
 def as_days(times: pd.Series) -> Array:
@@ -31,12 +36,14 @@ def as_days(times: pd.Series) -> Array:
 def read_dates(text: pd.Series, *, day_first: bool) -> Array:
     """Return the date in each cell, or NaN if it holds none."""
     text = text.str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
-    dates = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_MONTH_NAMED))
+    text = text.str.replace(_MONTH_AND_YEAR, r"\2-\1", regex=True)
+    dates = text.where(text.str.fullmatch(_YEAR_FIRST))
+    named = text[text.str.fullmatch(_MONTH_NAMED)]
+    dates = dates.fillna(_with_century(named, r"^([^:]*[^0-9:])"))
     if len(parts := _year_last(text)):
         day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
-        year = parts[3].astype(int)
-        year += np.select([year < 69, year < 100], [2000, 1900])
-        iso = year.astype(str) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
+        year = _with_century(parts[3], "^()")
+        iso = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
         # The parser would swap an impossible month with the day.
         dates = dates.fillna(iso.where(month.astype(int) <= 12))
     with warnings.catch_warnings(action="ignore"):  # of cells that it gives up on
@@ -58,6 +65,15 @@ def has_order(text: pd.Series) -> bool:
     return len(_year_last(text)) > 0
 
 
+def doubt_short_years(text: pd.Series, days: Array) -> Mask:
+    """Say which cells have a year of two digits that may be misread, as a day or by a century."""
+    is_short = ~text.str.contains("[0-9]{4}").to_numpy(bool)
+    parts = _year_last(text[is_short])
+    first, last = parts[0].astype(int), parts[3].astype(int)
+    is_year_first = first.min() > 12 and last.max() <= 31 and last.nunique() > 2 * first.nunique()
+    return np.asarray(is_short & (is_year_first | (days > time.time() / 86_400 + _FORESEEN_DAYS)))
+
+
 def numbers_as_days(numbers: Array) -> Array:
     """Return the dates that a spreadsheet's serial numbers, or YYYYMMDD, stand for; else NaN."""
     is_serial = (numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1])
@@ -76,6 +92,15 @@ def read_clock(text: pd.Series) -> Array:
     return np.asarray(days.where(days <= 1).reindex(text.index))
 
 
+def _with_century(text: pd.Series, before: str) -> pd.Series:
+    """Write in full a year of two digits that follows the group `before`, and ends the date."""
+    for digits, century in _CENTURIES.items():
+        short = f"{before}({digits})({_THEN_TIME})$"
+        text = text.str.replace(short, rf"\g<1>{century}\2\3", regex=True)
+    return text
+
+
 def _year_last(text: pd.Series) -> pd.DataFrame:
     """Split dates such as 31/01/2024 into a number, a mark, a number, the year and the time."""
-    return text[text.str.fullmatch(_YEAR_LAST)].str.extract(_YEAR_LAST)
+    is_version = text.str.fullmatch(r"([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}")
+    return text[text.str.fullmatch(_YEAR_LAST) & ~is_version].str.extract(_YEAR_LAST)

@@ -44,10 +44,9 @@ def read_delimited(path: Path, request: Request) -> Table:
             raise overhang(str(path), row[1]) from None
         raise ValueError(f"{path} has a quotation mark that is never closed: {error}") from None
     if encoding == "cp1252" and not request.encoding:
-        doubt = (
+        table = table.warning(
             f"{path} is not Unicode, and was read as cp1252. If text looks wrong, give --encoding."
         )
-        table = replace(table, warnings=(doubt,))
     notes = [f"{encoding} text", f"separated by {_SEPARATORS.get(separator, quote(separator))}"]
     return replace(table, notes=(*notes, *table.notes))
 
@@ -83,6 +82,7 @@ def _separator(text: str) -> str:
 
 
 def _parse(path: Path, request: Request, start: str, encoding: str, separator: str) -> Table:
+    csv.field_size_limit(_START_BYTES)
     records = csv.reader(io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True)
     rows = [next(records, [])]
     check_width(len(rows[0]), str(path))
@@ -91,17 +91,16 @@ def _parse(path: Path, request: Request, start: str, encoding: str, separator: s
     names, body = rows[header], rows[header + 1 :]
     width = max(1, *map(len, rows[header:]))
     check_width(width, str(path))
-    # Those who separate with semicolons may well write a thousand as 1.000.
-    doubts = replace(request.spelling, doubted=".," if separator == ";" else ",")
-    spelling = spelling_of(itertools.chain.from_iterable(body), doubts, request.decimal)
+    cells = itertools.chain.from_iterable(body)
+    spelling = spelling_of(cells, request.spelling, request.decimal, separator)
 
     # pandas' own numbers are ten times faster than text, but it cannot be trusted with the rest.
     no_value = ["", *(() if request.keeps_every_row else (*NO_VALUE, *_words(spelling.missing)))]
     is_plain, verbatim = _plain_number(spelling).fullmatch, set(map(loosely, request.verbatim))
-    cells = itertools.zip_longest(names, *body, fillvalue="")
+    columns = itertools.zip_longest(names, *body, fillvalue="")
     as_text = [
         place
-        for place, (name, *column) in enumerate(cells)
+        for place, (name, *column) in enumerate(columns)
         if loosely(name) in verbatim or not all(c in no_value or is_plain(c) for c in column)
     ]
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -126,11 +125,35 @@ def _parse(path: Path, request: Request, start: str, encoding: str, separator: s
     if not (last := table.columns[-1]).name and any(table.names):
         row = last.cells.first_valid_index()
         raise overhang(table.source, row, str(last.cells[row]))
+    _check_quotes(table, separator, width)
     return table.noting("decimal commas") if spelling.decimal == "," else table
 
 
+def _check_quotes(table: Table, separator: str, width: int) -> None:
+    """Refuse a cell that holds whole rows, which a stray quotation mark has swallowed."""
+
+    def holds_rows(cell: str) -> bool:
+        lines = cell.splitlines()
+        # Prose has commas too, so they must be as many as a row's on line after line.
+        is_enough = len(lines) > (4 if separator in ",;" else 1)
+        is_even = all(line.count(separator) >= width - 1 for line in lines[1:-1])
+        return is_enough and is_even and cell.count(separator) == (len(lines) - 1) * (width - 1) > 0
+
+    for column in table.columns:
+        if (
+            not column.is_numeric
+            and (is_long := column.cells.str.contains("\n", regex=False)).any()
+        ):
+            suspects = column.cells[is_long].map(holds_rows)
+            if suspects.any():
+                column.refuse_rows(
+                    table.rows.isin(suspects.index[suspects]),
+                    "which runs on over other rows. Look there for a stray quotation mark.",
+                )
+
+
 def _words(codes: tuple[str, ...]) -> list[str]:
-    return [code for code in codes if not re.search("[0-9]", code)]
+    return [code for code in codes if not re.search("[0-9=]", code)]
 
 
 def _plain_number(spelling: Spelling) -> re.Pattern[str]:

@@ -1,4 +1,4 @@
-"""Turning columns into features. The fields of these classes are part of the file format."""
+"""Turning columns into features. The fields and arithmetic here are part of the file format."""
 
 import math
 import warnings
@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._memory import Budget, blocks
-from stopwise._tables.text import counted, listing, loosely, match, quote
+from stopwise._tables.labels import in_order, places_among
+from stopwise._tables.text import counted, listing, quote
 from stopwise._threads import thread_map
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 if TYPE_CHECKING:  # loading a model does not need pandas
     from stopwise._tables.column import Column, Numbers
@@ -21,6 +22,7 @@ MOST_CATEGORIES = 100_000
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 # A value this many times the training range beyond it is more likely a slip than a measurement.
 _FAR = 3
+_UNITS = "Check its units before you trust those predictions."
 _CACHED = 2**15  # values whose temporaries stay in cache
 
 
@@ -35,9 +37,10 @@ class Number:
     low: float
     high: float
     has_gaps: bool
+    symbol: str  # of a currency, or %
 
     @classmethod
-    def learn(cls, name: str, numbers: "Numbers", weights: Array | None) -> Self:
+    def learn(cls, name: str, numbers: "Numbers", weights: Array | None, symbol: str = "") -> Self:
         """Measure numbers that are not all missing."""
         values, (low, high, has_gaps) = numbers
         if has_gaps:
@@ -49,7 +52,7 @@ class Number:
             weighted = deviations if weights is None else deviations * weights[rows]
             variance += float(deviations @ weighted)
         scale = math.sqrt(variance / (len(values) if weights is None else weights.sum()))
-        return cls(name, mean, scale if low < high and scale else 1.0, low, high, has_gaps)
+        return cls(name, mean, scale if low < high and scale else 1.0, low, high, has_gaps, symbol)
 
     @property
     def names(self) -> list[str]:
@@ -58,29 +61,25 @@ class Number:
 
     def fill(self, features: Array, column: "Column") -> None:
         """Write a column's features into zeros of shape (features, rows)."""
-        values, (low, high, _) = numbers = column.measured
+        symbols = self.symbol, column.symbol
+        if symbols[0] != symbols[1] and (all(symbols) or "%" in symbols):
+            then, now = (f"with {symbol}" if symbol else "with no sign" for symbol in symbols)
+            _warn(f"{quote(self.column)} was written {then} in training, but here {now}. {_UNITS}")
+        self.standardise(features, column.measured, column)
+
+    def standardise(self, features: Array, numbers: "Numbers", column: "Column") -> None:
+        """Write the features of the numbers that a column stands for."""
+        values, (low, high, has_gaps) = numbers
+        for rows in blocks(len(values), 1, _CACHED):
+            np.multiply(values[rows] - self.mean, 1 / self.scale, out=features[0, rows])
+        if has_gaps:
+            features[1:] = is_gap = np.isnan(values)
+            features[0, is_gap] = 0
+            _warn_of_gaps(self, is_gap)
         margin = _FAR * (self.high - self.low) or math.inf
         if low < self.low - margin or high > self.high + margin:
-            far = np.flatnonzero((values < self.low - margin) | (values > self.high + margin))
-            _warn(
-                f"{quote(self.column)} ran from {self.low:g} to {self.high:g} in training, but is "
-                f"far outside that in {counted(len(far), 'row')}: {values[far[0]]:g} in "
-                f"row {column.cells.index[far[0]]}. Such predictions are not to be trusted."
-            )
-        self.standardise(features, numbers)
-
-    def standardise(self, features: Array, numbers: "Numbers") -> None:
-        """Write the features of these numbers."""
-        for rows in blocks(len(numbers.values), 1, _CACHED):
-            np.multiply(numbers.values[rows] - self.mean, 1 / self.scale, out=features[0, rows])
-        if numbers.extent.has_gaps:
-            features[1:] = is_gap = np.isnan(numbers.values)
-            features[0, is_gap] = 0
-            if not self.has_gaps:
-                _warn(
-                    f"{quote(self.column)} has no value in {counted(int(is_gap.sum()), 'row')}, "
-                    "which got the mean of the training rows."
-                )
+            is_far = (values < self.low - margin) | (values > self.high + margin)
+            _warn(f"{column.cite(is_far)}, far outside its range in training. {_UNITS}")
 
 
 @dataclass(frozen=True)
@@ -123,6 +122,7 @@ class Category:
             )
         if self.has_gaps:
             places[column.labels.codes < 0] = len(self.levels)
+        _warn_of_gaps(self, column.labels.codes < 0)
         rows = np.flatnonzero(places >= 0)
         return places[rows], rows
 
@@ -159,7 +159,7 @@ class Date:
         """Write a column's features into zeros of shape (features, rows)."""
         days, start = column.days(self.day_first), len(self.trend.names) if self.trend else 0
         if self.trend:
-            self.trend.standardise(features[:start], days)
+            self.trend.standardise(features[:start], days, column)
         if self.cycles:
             features[start:] = np.vstack([_waves(days.values / _PERIODS[c]) for c in self.cycles])
 
@@ -208,26 +208,6 @@ def _sparse_block(encoder: Encoder, column: "Column") -> sparse.coo_array:
     return sparse.coo_array(features)
 
 
-def in_order(labels: list[str]) -> list[str]:
-    """Sort labels as a person would: numbers by size, and words whatever their case."""
-
-    def key(label: str) -> tuple[float, str, str]:
-        plain = loosely(label)
-        is_number = plain.removeprefix("-").replace(".", "", 1).isdecimal()
-        return float(plain) if is_number else math.inf, plain, label
-
-    return sorted(labels, key=key)
-
-
-def places_among(levels: Sequence[str], column: "Column") -> tuple[Indices, list[str]]:
-    """Return each row's place in `levels`, or -1; and the labels that are not there."""
-    codes, distinct = column.labels
-    labels = distinct.tolist()
-    places = [found[0] if len(found) == 1 else -1 for found in match(labels, levels)]
-    unseen = [label for label, place in zip(labels, places, strict=True) if place < 0]
-    return np.array([*places, -1])[codes], unseen
-
-
 def _waves(turns: Array) -> Array:
     """Return two harmonics of a cycle. They are zero, their mean, where there is no value."""
     angles = 2 * np.pi * (turns % 1) * np.array([[1], [2]])
@@ -237,6 +217,14 @@ def _waves(turns: Array) -> Array:
 def _wave_names(column: str, cycle: str) -> list[str]:
     periods = cycle, f"half {cycle}"
     return [f"{column}: {wave} over the {period}" for wave in ("sin", "cos") for period in periods]
+
+
+def _warn_of_gaps(encoder: Number | Category, is_gap: Mask) -> None:
+    if not encoder.has_gaps and (count := int(np.count_nonzero(is_gap))):
+        _warn(
+            f"{quote(encoder.column)} has no value in {counted(count, 'row')}, and always had one "
+            "in training. Each gap counts as an average value."
+        )
 
 
 def _warn(message: str) -> None:

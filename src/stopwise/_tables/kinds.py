@@ -12,18 +12,19 @@ from stopwise._types import Array, Mask
 Kind: TypeAlias = Literal["number", "date", "time of day", "text", "empty"]
 
 _THINGS = (
-    "account|animal|case|client|customer|employee|invoice|order|participant|patient|person|"
-    "record|row|sample|serial|specimen|student|subject|ticket|user"
+    "account|animal|case|client|cust|customer|employee|invoice|order|participant|patient|person|"
+    "record|row|sample|serial|specimen|student|subj|subject|ticket|user"
 )
 _IDENTIFIER = re.compile(
     rf"(.* )?(id|uuid|guid|identifier)|id .*|(.* )?({_THINGS}) ?(id|key|no|nr|num|number)|"
-    r"index|row|no|nr|participant|patient|subject|unnamed \d+"
+    r"index|row|no|nr|participant|patient|subj|subject|mrn|ssn|(.* )?phone|unnamed \d+"
 )
-_CODE = re.compile(r"(.* )?(zip|zipcode|postcode|code)")
-_DATE = re.compile(r"(.* )?(date|datetime|datum|fecha)( .*)?")
+_CODE = re.compile(r"(.* )?(zip|zipcode|postcode|postal|sku|(?<!of )code)")
+_DATE = re.compile(r"(.* )?(?<!to )(date|datetime|datum|fecha)|(date|datum|fecha) .*")
+_ELAPSED = re.compile(r"(.* )?(t|x|time|age|step|period|minute|hour|day|week|month|quarter|year)s?")
 # More values than this, on so few rows each, name the rows rather than describe them.
 _MANY_VALUES, _FEW_ROWS = 20, 10
-_LABELS_TRIED = 1_000
+_MANY_THINGS, _LABELS_TRIED = 8, 1_000
 
 
 class Reading(NamedTuple):
@@ -42,6 +43,9 @@ def kind_of(column: Column) -> Kind:
         return "empty" if np.isnan(extent.low) else _number_or_date(column, values)
     if not len(column.labels.distinct):
         return "empty"
+
+    if not column.labels.distinct.str.contains("[0-9]").any():
+        return "text"
 
     # The commonest labels decide.
     common = np.argsort(-(counts := column.labels.counts), kind="stable")[:_LABELS_TRIED]
@@ -66,7 +70,7 @@ def reading_of(column: Column, *, may_count_rows: bool) -> Reading:
     is_identifier, is_code = (bool(pattern.fullmatch(words)) for pattern in (_IDENTIFIER, _CODE))
     if kind == "number":
         if not ((is_identifier or is_code) and _is_whole(column)):
-            is_counter = may_count_rows and _counts_rows(column)
+            is_counter = may_count_rows and not _ELAPSED.fullmatch(words) and _counts_rows(column)
             return Reading("identifier" if is_counter else "number")
     elif kind != "text":
         return Reading(kind)
@@ -77,7 +81,9 @@ def reading_of(column: Column, *, may_count_rows: bool) -> Reading:
         return Reading("identifier", names_things=True)
     if is_identifier:
         is_telling = rows_each >= _FEW_ROWS or n_values <= _MANY_VALUES
-        return Reading("category" if is_telling else "identifier", names_things=n_values > 2)
+        return Reading(
+            "category" if is_telling else "identifier", names_things=n_values >= _MANY_THINGS
+        )
     are_serials = column.labels.distinct.str.fullmatch(r"[^ ]*[0-9][^ ]*").all() and not is_code
     return Reading("category", are_serials and n_values > _MANY_VALUES and rows_each < _FEW_ROWS)
 

@@ -1,10 +1,14 @@
 """An estimator together with the encoding of the table that it was fitted on."""
 
+import hashlib
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.metaestimators import available_if
 
 from stopwise._tables.encoders import Encoder, feature_matrix
 from stopwise._types import Matrix
@@ -13,66 +17,106 @@ if TYPE_CHECKING:  # loading a model does not need pandas
     from stopwise._tables.table import Table
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What later tables are read and scored by. The fields are part of the file format."""
+
+    target: str
+    classes: list[str] | None  # as the table spelt them
+    weight: str | None
+    missing: list[str]  # the codes for no value
+    decimal: str
+    constant: Any  # the best output that ignores the features
+    fingerprint: str  # of the training rows
+
+
+def _if_estimator_has(name: str) -> Callable[[Any], Any]:
+    return available_if(lambda model: hasattr(model.estimator_, name))  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class TableModel:
     """A model made by ``stopwise fit``. Its methods take data frames, and find columns by name.
 
     Attributes
     ----------
-    estimator : fitted stopwise estimator
+    estimator_ : fitted stopwise estimator
         The model of the encoded features. A classifier's labels are places in `classes_`.
-    classes_ : ndarray of str, or None
-        The target's labels, if they are classes.
-    feature_names : list of str
-        The names of those features, in the order of ``estimator.coef_``.
+    feature_names_in_ : ndarray of str
+        The columns that it needs.
+    classes_ : ndarray
+        A classifier's labels: integers or booleans if they all are, and otherwise text.
     """
 
-    estimator: Any
-    classes_: NDArray[Any] | None
+    estimator_: Any
     _encoders: list[Encoder]
-    _missing: tuple[str, ...]  # the codes for no value
-    _summary: dict[str, Any]  # what the command printed as JSON
+    _origin: Origin
+    _summary: dict[str, Any]  # what the command printed as JSON, kept only to be shown again
 
     def __repr__(self) -> str:
-        return f"<{type(self.estimator).__name__} on a table of {len(self._encoders)} columns>"
+        return f"<{type(self.estimator_).__name__} on a table of {len(self._encoders)} columns>"
+
+    def __sklearn_tags__(self) -> Any:
+        return self.estimator_.__sklearn_tags__()
 
     @property
-    def feature_names(self) -> list[str]:
-        """The names of the encoded features."""
-        return [name for encoder in self._encoders for name in encoder.names]
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The columns that the model needs."""
+        return np.array([encoder.column for encoder in self._encoders], dtype=object)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of the probabilities."""
+        if (labels := self._origin.classes) is None:
+            raise AttributeError("A regression has no classes_.")
+        if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels):
+            return np.array(labels, dtype=np.int64)
+        is_boolean = [label.lower() for label in labels] == ["false", "true"]
+        return np.array([False, True]) if is_boolean else np.array(labels, dtype=object)
+
+    def get_feature_names_out(self) -> NDArray[Any]:
+        """Return the names of the encoded features, in the order of ``estimator_.coef_``."""
+        return np.array([name for each in self._encoders for name in each.names], dtype=object)
 
     def transform(self, X: Any) -> Matrix:
-        """Return the features that `estimator` takes.
+        """Return the features that `estimator_` takes.
 
         Parameters
         ----------
         X : pandas.DataFrame, or what makes one
-            With the columns that the model uses, in any order, and any others.
+            With the columns that the model needs, in any order, and any others.
 
         Returns
         -------
         {ndarray, sparse array} of shape (n_samples, n_features)
         """
+        from stopwise._tables.column import Spelling
         from stopwise._tables.table import Table
 
-        return self._features(Table.of_python(X, self._missing))
+        spelling = Spelling(self._origin.decimal, missing=tuple(self._origin.missing))
+        return self._features(Table.of_python(X, list(self.feature_names_in_), spelling))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's number, or its class as text. `X` is as for `transform`."""
-        predictions = np.asarray(self.estimator.predict(self.transform(X)))
-        return predictions if self.classes_ is None else self.classes_[predictions]
+        """Return each row's number or class. `X` is as for `transform`."""
+        predictions = np.asarray(self.estimator_.predict(self.transform(X)))
+        return self.classes_[predictions] if self._origin.classes else predictions
 
+    @_if_estimator_has("predict_proba")
     def predict_proba(self, X: Any) -> NDArray[np.floating]:
         """Return the probability of each of `classes_`. `X` is as for `transform`."""
-        return np.asarray(self.estimator.predict_proba(self.transform(X)))
+        return np.asarray(self.estimator_.predict_proba(self.transform(X)))
 
+    @_if_estimator_has("predict_interval")
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Return the lower and upper bounds, as a regressor does. `X` is as for `transform`."""
-        return self.estimator.predict_interval(self.transform(X), coverage)
-
-    @property
-    def _columns(self) -> list[str]:
-        return [encoder.column for encoder in self._encoders]
+        return self.estimator_.predict_interval(self.transform(X), coverage)
 
     def _features(self, table: "Table") -> Matrix:
-        return feature_matrix(self._encoders, table.select(self._columns))
+        return feature_matrix(self._encoders, table.select(list(self.feature_names_in_)))
+
+
+def fingerprint(X: Matrix, y: Any) -> str:
+    """Return a digest by which to know the training rows again."""
+    rows = slice(None, None, 1 + len(y) // 1_000)
+    sums = np.asarray(X[rows].sum(axis=1)) + y[rows]
+    return hashlib.sha256(sums.astype("<f4").tobytes()).hexdigest()[:16]

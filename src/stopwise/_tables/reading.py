@@ -2,7 +2,6 @@
 
 import gzip
 import zlib
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -29,6 +28,10 @@ def read_table(path: Path, request: Request) -> Table:
         raise ValueError(f"{path} is not a file. Save the table as one, and give its name.")
     if not size:
         raise ValueError(f"{path} is empty.")
+    if suffix in (".zip", ".json", ".pdf"):
+        raise ValueError(f"{path} is not a kind of file that can be read. Save it as CSV or xlsx.")
+    if request.sheet is not None and suffix not in WORKBOOKS:
+        raise ValueError(f"--sheet is for a workbook, and {path} is not one.")
     needed = size * _GROWTH.get(suffix, 2) / 8
     Budget.of(None).require(needed, f"Reading {path}", "Take some of its rows at a time.")
     try:
@@ -76,5 +79,5 @@ def _read_workbook(path: Path, request: Request) -> Table:
     table = table.noting(f"sheet {quote(name)}")
     if alike := [other for other in names if other != name and headers[other][1] == n_found > 0]:
         doubt = f"Only sheet {quote(name)} was read, and not {listing(alike)}. --sheet chooses."
-        table = replace(table, warnings=(doubt,))
+        table = table.warning(doubt)
     return under_header(table, header)

@@ -25,6 +25,7 @@ class Table:
     columns: list[Column]
     rows: pd.Index  # their numbers, as a spreadsheet shows them
     source: str  # what messages call the table
+    missing: tuple[str, ...]  # the user's codes for no value
     notes: tuple[str, ...] = ()  # how it was read
     warnings: tuple[str, ...] = ()  # where that was a guess
 
@@ -33,17 +34,21 @@ class Table:
         cls, frame: pd.DataFrame, names: Iterable[Any], spelling: Spelling, source: str
     ) -> Self:
         """Take columns of any dtype."""
+        tidy = (" ".join(str(name).split()) for name in names)
         columns = [
-            Column(" ".join(str(name).split()), _uniform(cells, spelling.decimal), spelling)
-            for name, (_, cells) in zip(names, frame.items(), strict=True)
+            Column(name, _uniform(cells, spelling.decimal), spelling.of_column(name))
+            for name, (_, cells) in zip(tidy, frame.items(), strict=True)
         ]
-        return cls(columns, frame.index, source)
+        return cls(columns, frame.index, source, spelling.missing)
 
     @classmethod
-    def of_python(cls, frame: Any, missing: tuple[str, ...]) -> Self:
+    def of_python(cls, frame: Any, wanted: list[str], usual: Spelling) -> Self:
         """Take a user's data frame, whose rows messages count from 0."""
         frame = pd.DataFrame(frame).reset_index(drop=True)
-        spelling = spelling_of(text_cells(frame), Spelling(missing=missing), None)
+        if not len(frame):
+            raise ValueError("X has no rows.")
+        is_wanted = np.isin([loosely(str(name)) for name in frame], list(map(loosely, wanted)))
+        spelling = spelling_of(text_cells(frame.loc[:, is_wanted]), usual, None)
         return cls.of_frame(frame, frame.columns, spelling, "X")
 
     def __len__(self) -> int:
@@ -68,18 +73,24 @@ class Table:
         found: dict[str, Column] = {}
         for name, places in zip(tidy, match(tidy, self.names), strict=True):
             if len(places) > 1:
-                raise ValueError(
-                    f"{self.source} has {len(places)} columns named {quote(name)}. Rename all "
-                    "but one."
-                )
-            # "T" must not stand in for "t" when both are wanted.
-            if places and (
-                (column := self.columns[places[0]]).name == name or column.name not in tidy
-            ):
-                found[name] = column
+                raise self.repeats(name, len(places))
+            for column in (self.columns[place] for place in places):
+                # "T" must not stand in for "t" when both are wanted.
+                if column.name == name or column.name not in tidy:
+                    found[name] = column
         if lacking := [name for name in tidy if name not in found]:
             raise ValueError(self._lacks(lacking, [c.name for c in found.values()]))
         return [found[name] for name in tidy]
+
+    def repeats(self, name: str, count: int) -> ValueError:
+        """Return the error for a name that several columns have."""
+        return ValueError(
+            f"{self.source} has {count} columns named {quote(name)}. Rename all but one."
+        )
+
+    def warning(self, *messages: str) -> Self:
+        """Return the table with doubts about how it was read."""
+        return replace(self, warnings=(*self.warnings, *messages))
 
     def take(self, rows: Mask) -> Self:
         """Return some of the rows."""
@@ -118,10 +129,19 @@ class Table:
         return f"{self.source} has no column named {listing(lacking)}.\n{advice}"
 
 
-def spelling_of(cells: Iterable[str], given: Spelling, decimal: str | None) -> Spelling:
-    """Fill in the decimal mark: the user's, or else the one that the cells show."""
-    mark = decimal or numbers.decimal_mark(itertools.islice(cells, VOTERS))
-    return replace(given, decimal=mark or ".", doubted="" if mark else given.doubted or ",")
+def spelling_of(
+    cells: Iterable[str], usual: Spelling, decimal: str | None, separator: str = ""
+) -> Spelling:
+    """Fill in the decimal mark: the user's, the one that the cells show, or else the usual one."""
+    voters = itertools.islice(cells, VOTERS)
+    trusts_points = separator == "," and usual.decimal == "."
+    if mark := decimal or numbers.decimal_mark(voters, trusts_points=trusts_points):
+        return replace(usual, decimal=mark)
+    if usual.decimal == "," and separator != ",":
+        return usual
+    # Those who separate with semicolons may well write a thousand as 1.000.
+    doubts_points = separator == ";" or usual.decimal == ","
+    return replace(usual, decimal=".", doubted=".," if doubts_points else ",")
 
 
 def text_cells(frame: pd.DataFrame) -> Iterable[str]:
@@ -141,6 +161,8 @@ def _uniform(cells: pd.Series, decimal: str) -> pd.Series:
         return cells
     if cells.dtype.kind == "M":
         return pd.to_datetime(cells)
+    if pd.api.types.infer_dtype(cells) in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(cells).dt.total_seconds().astype(np.float64)
     if cells.dtype.kind in "iuf" and not (cells.abs() > 2**53).any():
         return pd.Series(cells.to_numpy(np.float64, na_value=np.nan), cells.index)
     values = cells.astype(object)

@@ -10,9 +10,9 @@ _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 def loosely(text: str) -> str:
     """Return what is left without letter case, spare spaces, or the zeros that pad a number."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if number := re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]([0-9]*?)0*)?", plain):
-        return "{}{}.{}".format(*number.groups(""))
-    return plain
+    if number := re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?|[.,]([0-9]+))?", plain):
+        return "{}{}.{}".format(*number.groups("")).removesuffix(".")
+    return {"false": "0", "true": "1"}.get(plain, plain)
 
 
 def match(wanted: Iterable[str], known: Sequence[str]) -> list[list[int]]:
