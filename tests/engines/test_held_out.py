@@ -173,6 +173,17 @@ def test_compressed_folds_equal_cross_val_predict(estimator, engine, n_targets):
         assert_matches(model.path_.held_out(k), expected, y)
 
 
+def test_few_columns_are_compressed_for_many_rows_and_still_equal_refits():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((52_000, 40)) / np.arange(1, 41) ** 0.25
+    y = X.sum(axis=1) + rng.standard_normal(52_000)
+    model = StopRegressor(cv=ms.KFold(2)).fit(X, y)
+    assert model.path_._path.held_out[0].change.basis.shape[-2] < 32
+    for k in 1, 777, math.inf:
+        refit = StopRegressor(schedule=model.schedule_, stop=k)
+        assert_matches(model.path_.held_out(k), ms.cross_val_predict(refit, X, y, cv=2), y)
+
+
 @pytest.mark.parametrize("pattern", ["near the limit", "chebyshev"])
 def test_leave_one_out_with_oscillating_filters(pattern):
     X, y, _ = make_data("wide")
