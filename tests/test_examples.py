@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from examples import embeddings, figure_1, lecture
+from examples import deblurring, embeddings, figure_1, lecture
 from stopwise.schedules import Polynomial
 
 pytestmark = pytest.mark.usefixtures("figures")
@@ -60,6 +60,16 @@ def test_a_probe_of_embeddings_matches_its_peer():
     frozen = embeddings.autoencoder_embeddings(digits.images[:600] / 16)
     ours, theirs = embeddings.probe(frozen, digits.target[:600], 100).values()
     assert ours[1] < 1.05 * theirs[1]
+
+
+def test_deblurring_reaches_landweber_s_iterate_with_a_tenth_of_the_products():
+    sharp, seen = deblurring.blurred(48)
+    stop, picture = deblurring.by_stopwise(ours := deblurring.Blur(48), seen)
+    step, expected = deblurring.by_landweber(theirs := deblurring.Blur(48), seen)
+    assert stop == step
+    np.testing.assert_allclose(picture, expected, atol=1e-6)
+    assert theirs.n_products > 10 * ours.n_products
+    assert np.linalg.norm(picture - sharp) < np.linalg.norm(seen - sharp)
 
 
 def test_every_display_has_curves():

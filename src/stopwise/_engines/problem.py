@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stopwise._memory import Budget
-from stopwise._operators.base import Operator
+from stopwise._operators.base import Operator, StoredOperator
 from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
 
@@ -52,6 +52,7 @@ class Problem:
     @cached_property
     def longest_row(self) -> float:
         """The length, in feature space, of the longest row that has any weight."""
+        assert isinstance(self.operator, StoredOperator)
         return float(np.sqrt(self.operator.squared_lengths()[self.weights > 0].max(initial=0)))
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
+from stopwise._operators.base import StoredOperator
 from stopwise._types import Array, Indices
 
 _SAMPLE_SIZE = 48
@@ -29,7 +30,7 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
     """Warn if most rows have a near-duplicate with nearly the same target."""
     rows = np.flatnonzero(problem.weights)
     # With few rows, close pairs arise by chance.
-    if len(rows) < 24 or not _can_memorise(problem):
+    if len(rows) < 24 or not _twins_matter(problem):
         return
     if twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes).agreeing > MOST_ROWS:
         warnings.warn(
@@ -63,7 +64,7 @@ def weight_of_copies(problem: Problem) -> Array:
     are taken at their word if their targets often differ, or if they are most of the data.
     """
     rows, targets = np.flatnonzero(problem.weights), problem.targets
-    if len(rows) < 3 or not _can_memorise(problem):
+    if len(rows) < 3 or not _twins_matter(problem):
         return np.zeros(len(targets))
     parts = blocks(len(rows), len(problem.weights), size=2**22)
     twins = np.concatenate([_first_twins(problem, rows[part], COPY_GAP) for part in parts])
@@ -74,12 +75,15 @@ def weight_of_copies(problem: Problem) -> Array:
     return np.asarray(agrees @ problem.weights[repeats] * are_copies)
 
 
-def _can_memorise(problem: Problem) -> bool:
-    return bool(np.count_nonzero(problem.weights) <= 5 * problem.operator.n_coefs)
+def _twins_matter(problem: Problem) -> bool:
+    """Say whether the model could learn rows by heart, and we can look at them."""
+    is_flexible = np.count_nonzero(problem.weights) <= 5 * problem.operator.n_coefs
+    return bool(is_flexible) and isinstance(problem.operator, StoredOperator)
 
 
 def _first_twins(problem: Problem, rows: Indices, gap: float) -> Indices:
     """Return the first other row in each row's tight cluster, or itself if it is in none."""
+    assert isinstance(problem.operator, StoredOperator)
     distances = problem.operator.squared_distances(rows)
     distances[:, problem.weights == 0] = distances[np.arange(len(rows)), rows] = np.inf
     count = min(_MOST_REPLICATES + 1, int(np.count_nonzero(problem.weights)) - 1)

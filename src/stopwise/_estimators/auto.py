@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Kind = Literal["dense", "sparse", "kernel"]
+Kind = Literal["dense", "sparse", "kernel", "matrix-free"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ _THRIFTY_DESCENT = Method("descent", "cv", folds=3)
 
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
+    (lambda s: s.kind == "matrix-free", _KRYLOV),
     (lambda s: s.kind == "kernel" and s.outgrows(5_000), _THRIFTY_KRYLOV),
     (lambda s: s.kind == "kernel" and s.outgrows(1_500), _KRYLOV),
     (lambda s: s.kind == "sparse" and s.outgrows(1_000), _KRYLOV),
@@ -83,6 +84,16 @@ def choose_method(
 
     `needs_steps` names any setting that only real steps can follow.
     """
+    if shape.kind == "matrix-free" and (
+        obstacle := needs_steps
+        or (needs_spectrum and f"stop={rule!r}")
+        or (engine not in ("auto", "krylov") and f"{engine=}")
+    ):
+        raise ValueError(
+            f"{obstacle} needs the entries of X, which is an operator. An operator takes plain "
+            "steps on the squared loss, with engine='krylov', and as stop 'cv', 'validation', "
+            "Discrepancy(noise_var=...) or a number."
+        )
     if needs_steps and engine not in ("auto", "descent"):
         raise ValueError(
             f"engine={engine!r} computes plain steps on the squared loss. "

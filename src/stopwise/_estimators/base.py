@@ -49,6 +49,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
     memory_limit: float | None
     random_state: Any
     verbose: bool
+    #: Whether X may be known only by its products.
+    _takes_operators = False
 
     @abstractmethod
     def _schema(self) -> Schema:
@@ -92,8 +94,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. They are neither rescaled nor changed.
+        X : {array-like, sparse matrix, LinearOperator} of shape (n_samples, n_features)
+            Training rows. They are neither rescaled nor changed. A linear model with the squared
+            loss also takes a SciPy or PyLops operator, and only multiplies by it.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Targets; for a classifier, one label for each row.
         sample_weight : array-like of shape (n_samples,), optional

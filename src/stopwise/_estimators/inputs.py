@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
@@ -18,6 +19,7 @@ from stopwise._checks import (
 )
 from stopwise._engines.problem import Validation
 from stopwise._estimators.classes import Classes
+from stopwise._operators.matrix_free import Products, is_matrix_free
 from stopwise._types import Array, Matrix
 
 
@@ -81,14 +83,31 @@ class Schema:
 
     def rows(self, X: Any) -> Matrix:
         """Return checked rows to predict for."""
-        return canonical(validate_data(self._holder, X, reset=False, **ROW_FORMATS))
+        checked = validate_data(self._holder, self._checkable(X), reset=False, **ROW_FORMATS)
+        return Products.of(X) if is_matrix_free(X) else canonical(checked)
+
+    def _checked(self, X: Any, y: Any, **options: bool) -> tuple[Matrix, Any]:
+        """Return rows that are ready for an engine, and y as scikit-learn has checked it."""
+        checked, y = validate_data(self._holder, self._checkable(X), y, **options | ROW_FORMATS)
+        return Products.of(X) if is_matrix_free(X) else training_rows(checked), y
+
+    def _checkable(self, X: Any) -> Any:
+        """Return X or, in an operator's place, an empty matrix of its shape."""
+        if not is_matrix_free(X):
+            return X
+        if not self._holder._takes_operators:  # type: ignore[attr-defined]
+            raise ValueError(
+                "A kernel needs the rows of X, which is an operator. Use StopRegressor, or "
+                "StopClassifier with loss='squared'."
+            )
+        return sparse.csr_array(X.shape)
 
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
         """Return checked rows, and a float64 copy of their targets."""
-        X, y = validate_data(self._holder, X, y, reset=reset, multi_output=True, **ROW_FORMATS)
+        X, y = self._checked(X, y, reset=reset, multi_output=True)
         y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
         check_magnitude("y", np.abs(y).max(axis=0))
-        return training_rows(X), y
+        return X, y
 
     def _validation(self, X_val: Any, y_val: Any, n_targets: int) -> Validation | None:
         """Return the user's validation set, if there is one."""
@@ -106,6 +125,8 @@ class Schema:
 
     def _target_rows(self, X_target: Any) -> Matrix | None:
         """Return the user's unlabelled rows, if there are any."""
+        if is_matrix_free(X_target):
+            raise ValueError("X_target must hold rows, and cannot be an operator.")
         try:
             return None if X_target is None else training_rows(self.rows(X_target))
         except ValueError as error:
@@ -142,10 +163,10 @@ class LabelSchema(Schema):
 
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
         """Return checked rows, and their labels as signs."""
-        X, y = validate_data(self._holder, X, y, reset=reset, **ROW_FORMATS)
+        X, y = self._checked(X, y, reset=reset)
         if reset:
             self._classes = Classes.of(y)
-        return training_rows(X), self._classes.signs(y)
+        return X, self._classes.signs(y)
 
 
 def _by_target(y: Array) -> Array:

@@ -14,11 +14,14 @@ from stopwise._estimators.layout import read_only
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.matrix_free import MatrixFree, Products
 from stopwise._types import Array
 
 
 class LinearModel(BaseStopEstimator):
     """Descent on the columns of X."""
+
+    _takes_operators = True
 
     @property
     def coef_(self) -> NDArray[np.floating]:
@@ -29,11 +32,14 @@ class LinearModel(BaseStopEstimator):
     def _shape(self, sample: Sample) -> Shape:
         n_rows, n_columns = sample.X.shape
         kind: Kind = "sparse" if sparse.issparse(sample.X) else "dense"
+        kind = "matrix-free" if isinstance(sample.X, Products) else kind
         return Shape(kind, n_rows, n_columns, sample.n_targets)
 
     def _operator(
         self, sample: Sample, start: Array | None, budget: Budget
     ) -> tuple[Operator, dict[str, Any]]:
+        if isinstance(sample.X, Products):
+            return MatrixFree(sample.X, LinearFeatures(np.zeros(sample.X.shape[1]))), {}
         features = LinearFeatures.of(sample.X, sample.weights, may_shift=self.fit_intercept)
         return features.operator(sample.X), {}
 

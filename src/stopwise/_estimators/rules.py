@@ -13,6 +13,7 @@ from stopwise._estimators.auto import Method
 from stopwise._estimators.inputs import Sample, target_steps
 from stopwise._estimators.scoring import Scorer
 from stopwise._memory import Budget
+from stopwise._operators.matrix_free import Products
 from stopwise.schedules import Schedule
 from stopwise.stopping import (
     GCV,
@@ -163,7 +164,8 @@ class Stopping:
                 self.cv, method.folds, sample.weights, sample.groups, classes, self.random_state
             )
         else:
-            splits = check_cv(self.cv).split(sample.X, sample.labels, sample.groups)
+            rows = np.empty((len(sample.y), 0)) if isinstance(sample.X, Products) else sample.X
+            splits = check_cv(self.cv).split(rows, sample.labels, sample.groups)
         folds = make_folds(splits, sample.weights, budget)
         return Splits(
             folds if classes is None else with_seen_classes(folds, sample.weights, classes)

@@ -42,6 +42,20 @@ class Operator(ABC):
     def mean_row(self, weights: Array) -> Array:
         """Return the vector whose product with coefficients is their mean prediction."""
 
+    def squared_mean_lengths(self, weights: Array) -> Array:
+        """Return the squared length, in feature space, of the mean row under each of `weights`."""
+        return np.asarray(np.abs(np.vecdot(self.forward(self.adjoint(weights)), weights)))
+
+    def centred(self, coefs: Array, mean_row: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, less the prediction for `mean_row`."""
+        predictions = self.forward(coefs, rows)
+        predictions -= (coefs @ mean_row)[:, None]
+        return predictions
+
+
+class StoredOperator(Operator):
+    """An operator whose rows can also be looked at, one by one."""
+
     @abstractmethod
     def squared_lengths(self) -> Array:
         """Return the squared length of each row, in feature space."""
@@ -54,16 +68,6 @@ class Operator(ABC):
         """Return the squared distances, in feature space, from `rows` to every row."""
         norms = self.squared_lengths()
         return np.asarray(norms[rows, None] + norms - 2 * self._inner_products(rows))
-
-    def squared_mean_lengths(self, weights: Array) -> Array:
-        """Return the squared length, in feature space, of the mean row under each of `weights`."""
-        return np.asarray(np.abs(np.vecdot(self.forward(self.adjoint(weights)), weights)))
-
-    def centred(self, coefs: Array, mean_row: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, less the prediction for `mean_row`."""
-        predictions = self.forward(coefs, rows)
-        predictions -= (coefs @ mean_row)[:, None]
-        return predictions
 
 
 def require_finite(products: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._memory import blocks
-from stopwise._operators.base import Features, Operator, require_finite
+from stopwise._operators.base import Features, StoredOperator, require_finite
 from stopwise._operators.kernels import TRANSLATION_INVARIANT, Kernel
 from stopwise._operators.linear import LinearFeatures, as_dense
 from stopwise._threads import shares, thread_map
@@ -21,7 +21,7 @@ _FEW_VECTORS = 8
 _PANEL_ROWS = 4
 
 
-class Gram(Operator):
+class Gram(StoredOperator):
     """A symmetric matrix of inner products, with a coefficient for each row."""
 
     is_dual = True

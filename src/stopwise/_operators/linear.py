@@ -14,7 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._memory import blocks
-from stopwise._operators.base import Operator, require_finite
+from stopwise._operators.base import StoredOperator, require_finite
+from stopwise._operators.matrix_free import Products
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -58,6 +59,8 @@ class LinearFeatures:
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
+        if isinstance(X, Products):
+            return X.forward(coefs) - (coefs @ self.shift)[:, None]
         if not sparse.issparse(X):
             return Dense(X, self).forward(coefs)
         # Columns that were full in training may be empty here, and shifting would fill them.
@@ -71,7 +74,7 @@ class LinearFeatures:
         return np.zeros((1, len(self.shift)))
 
 
-class LinearOperator(Operator):
+class LinearOperator(StoredOperator):
     """Rows with explicit features, and so a coefficient for each column."""
 
     is_dual = False
