@@ -83,6 +83,10 @@ def test_a_date_that_is_a_code(command, plain):
         pd.date_range("2024", periods=240).strftime("%Y-%m-%d").where(plain.a < 6.5, "9999-12-31")
     )
     assert warned(command.fit(plain.assign(end=days)), "--missing=9999-12-31")
+    plain.assign(end=days.to_numpy("M8[D]")).to_parquet("stored.parquet")
+    advice = command.fit("stored.parquet")["warnings"][0].split(" add ")[1].removesuffix(".")
+    expected = command.fit(plain.assign(end=days), "--missing=9999-12-31")["score"]
+    assert command.fit("stored.parquet", *shlex.split(advice))["score"] == pytest.approx(expected)
 
 
 def test_a_wild_target_and_a_class_called_na(command, plain):

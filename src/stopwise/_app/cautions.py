@@ -153,11 +153,8 @@ def _serial_correlation(training: Training, outcomes: Outcomes, rows: Indices) -
     """Return the correlation of each row's error with the next's, if it is more than chance."""
     steps = np.diff(training.y)
     # In a file that is sorted by its target, neighbours' errors are alike for that reason alone.
-    if (
-        steps.min() >= 0
-        or steps.max() <= 0
-        or np.count_nonzero(steps) < len(training.classes or [])
-    ):
+    is_in_classes = np.count_nonzero(steps) < len(training.classes or [])
+    if steps.min() >= 0 or steps.max() <= 0 or is_in_classes:
         return 0.0
     errors = np.zeros((len(training.y), *outcomes.outputs.shape[1:]))
     if outcomes.has_classes:

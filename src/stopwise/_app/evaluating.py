@@ -9,13 +9,13 @@ from stopwise._app import console, summary
 from stopwise._app.labelled import usable_rows, weights_of
 from stopwise._app.saved import SavedModel
 from stopwise._app.scores import TITLES, Outcomes, best_constant, formatted, scorecard
+from stopwise._tables.column import Column
 from stopwise._tables.labels import places_among
 from stopwise._tables.model import fingerprint
 from stopwise._tables.reading import read_table
 from stopwise._tables.request import Request
-from stopwise._tables.text import counted, listing
-
-_COVERAGE = 0.9
+from stopwise._tables.text import counted, listing, quote
+from stopwise._types import Array, Matrix
 
 
 def evaluate(
@@ -38,50 +38,46 @@ def evaluate(
     with console.collected_warnings() as warnings:
         X = saved.features(table, [target, *filter(None, [weight])])
     warnings += table.warnings
-    weights, column, coverage = weights_of(table, weight), table.get(target), None
-    if classes:
-        places, unseen = places_among(classes, column)
-        outcomes = Outcomes.of_classes(places, estimator.decision_function(X), weights)
-        if unseen:
-            warnings.append(f"The model has no class {listing(unseen)}. Such rows count as wrong.")
-    else:
-        outcomes = Outcomes(column.numbers(), estimator.predict(X).ravel(), weights)
+    outcomes, coverage = _outcomes(saved, X, table.get(target), weights_of(table, weight)), None
+    if classes and (unseen := places_among(classes, table.get(target))[1]):
+        warnings.append(f"The model has no class {listing(unseen)}. Such rows count as wrong.")
+    if origin and origin.fingerprint == fingerprint(X, outcomes.y):
+        warnings.append("The model was fitted on these very rows, so the score is too good.")
+    if not classes:
         with contextlib.suppress(ValueError):  # too few rows were held out for intervals
-            (radius,) = estimator._interval_radius(_COVERAGE)
-            is_inside = np.abs(outcomes.y - outcomes.outputs) <= radius
-            coverage = float(np.average(is_inside, weights=weights))
+            is_inside = np.abs(outcomes.y - outcomes.outputs) <= estimator._interval_radius(0.9)
+            coverage = float(np.average(is_inside, weights=outcomes.weights))
 
     if origin:
         constant = origin.constant
     else:
-        constant = best_constant(outcomes.y, weights, estimator.loss_, len(classes))
-    if origin and origin.fingerprint == fingerprint(X, outcomes.y):
-        warnings.append(
-            "These are the rows that the model was fitted on, so the score is too good."
-        )
-    record: summary.Record = {
+        constant = best_constant(outcomes.y, outcomes.weights, estimator.loss_, len(classes))
+    record = {
         "file": data.name,
         "reading": list(table.notes),
         "rows": len(table),
-    }
-    record |= {
-        "target": column.name,
+        "target": table.get(target).name,
         "weight": weight,
+        **scorecard(outcomes, constant, estimator.loss_),
         "coverage_90": coverage,
         "warnings": warnings,
     }
-    record |= scorecard(outcomes, constant, estimator.loss_)
+    return console.Result(record, list(_lines(record, saved.summary)))
 
-    lines = [("Read", summary.read_line(record)), *summary.score_lines(record)]
-    if weight:
-        lines.insert(1, ("Weights", listing([weight])))
-    if metric := saved.summary.get("metric"):
-        lines.append(
-            (
-                "In training",
-                f"held-out {TITLES[metric]} {formatted(metric, saved.summary['score'])}",
-            )
-        )
-    if coverage is not None:
-        lines.append(("Intervals", f"those for {_COVERAGE:.0%} hold {coverage:.1%} of these rows"))
-    return console.Result(record, lines)
+
+def _outcomes(saved: SavedModel, X: Matrix, target: Column, weights: Array) -> Outcomes:
+    if not saved.classes:
+        return Outcomes(target.numbers(), saved.estimator.predict(X).ravel(), weights)
+    places, _ = places_among(saved.classes, target)
+    return Outcomes.of_classes(places, saved.estimator.decision_function(X), weights)
+
+
+def _lines(record: summary.Record, fitted: summary.Record) -> summary.Lines:
+    yield "Read", summary.read_line(record)
+    if record["weight"]:
+        yield "Weights", quote(record["weight"])
+    yield from summary.score_lines(record)
+    if metric := fitted.get("metric"):
+        yield "In training", f"held-out {TITLES[metric]} {formatted(metric, fitted['score'])}"
+    if (coverage := record["coverage_90"]) is not None:
+        yield "Intervals", f"those for 90% hold {coverage:.1%} of these rows"

@@ -32,10 +32,11 @@ def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) 
             set_aside(places >= place, "from the totals down")
     for column in table.select([name for name in (*needed, weight) if name is not None]):
         set_aside(is_gap := _are_missing(column), f"with no {quote(column.name)}")
-        if (is_na := is_gap & (column.cells == "NA").to_numpy()).any() and kind_of(
-            column
-        ) == "text":
-            doubts.append(f"{column.cite(is_na)}, which means no value. Spell it out if it is one.")
+        is_na = is_gap & np.asarray(column.cells == "NA")
+        if is_na.any() and kind_of(column) == "text":
+            doubts.append(
+                f"{column.cite(is_na)}, which means no value. If it is a label, rename it."
+            )
     if weight is not None:
         column = table.get(weight)
         if (is_negative := column.numbers() < 0).any():
@@ -50,6 +51,8 @@ def weights_of(table: Table, weight: str | None) -> Array:
 
 
 def _are_missing(column: Column) -> Mask:
+    if column.is_temporal:
+        return np.isnan(column.days().values)
     return np.isnan(column.numbers()) if column.is_numeric else column.labels.codes < 0
 
 
@@ -63,11 +66,8 @@ def _are_totals(table: Table, place: int, others: slice) -> bool:
             values = column.labels.by_row(column.label_numbers)
         else:
             continue
-        if (
-            np.isfinite(total := float(values[place]))
-            and total
-            and len(terms := values[others]) > 3
-        ):
+        total, terms = float(values[place]), values[others]
+        if total and np.isfinite(total) and len(terms) > 3:
             # A sum outgrows its terms, and looking at a few rules most columns out at once.
             is_large = abs(total) > 2 * float(np.fmax.reduce(np.abs(terms[:1_000])))
             are_sums.append(is_large and np.isclose(total, np.nansum(terms), rtol=1e-3))

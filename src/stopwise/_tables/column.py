@@ -18,7 +18,7 @@ NO_VALUE = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 _LARGEST = 1e50
-# ASCII controls, which exports leave behind, and every kind of space.
+# Every kind of space, and the NUL that pads fixed-width exports.
 _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
 
 
@@ -158,6 +158,9 @@ class Column:
     @cached_property
     def _days(self) -> Numbers:
         days = dates.as_days(self.cells) if self.is_temporal else self._read_days()
+        if self.is_temporal and self.spelling.missing:
+            codes = dates.read_dates(pd.Series(self.spelling.missing), day_first=True)
+            days = np.where(np.isin(days, codes), np.nan, days)
         return Numbers(days, Extent.of(days))
 
     def _read_days(self) -> Array:

@@ -1,7 +1,6 @@
 """Dates and times of day as people write them. Both are measured in days."""
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -46,8 +45,7 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
         iso = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
         # The parser would swap an impossible month with the day.
         dates = dates.fillna(iso.where(month.astype(int) <= 12))
-    with warnings.catch_warnings(action="ignore"):  # of cells that it gives up on
-        return as_days(pd.to_datetime(dates, format="mixed", errors="coerce", utc=True))
+    return as_days(pd.to_datetime(dates, format="mixed", errors="coerce", utc=True))
 
 
 def implied_day_first(text: pd.Series) -> bool | None:

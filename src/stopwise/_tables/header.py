@@ -4,9 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted, loosely, quote
 
+_WORD = re.compile(r"[^\W\de]|^e")  # any letter but the e of 1e5
 _FURTHEST = 50
 MOST_COLUMNS = 100_000
 
@@ -20,7 +23,7 @@ def find_header(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[i
 
     def likeness(row: Sequence[Any]) -> tuple[int, int]:
         names = {loosely(cell) for cell in header_names(row)}
-        return len(keys & names), sum(bool(re.search(r"[^\W\de]|^e", name)) for name in names)
+        return len(keys & names), sum(bool(_WORD.search(name)) for name in names)
 
     scores = [likeness(row) for row in rows[:_FURTHEST]] or [(0, 0)]
     return scores.index(max(scores)), max(scores)[0]
@@ -28,7 +31,7 @@ def find_header(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[i
 
 def header_names(row: Sequence[Any]) -> list[str]:
     """Return a row's cells as names."""
-    return ["" if cell is None or cell != cell else str(cell) for cell in row]
+    return ["" if pd.isna(cell) else str(cell) for cell in row]
 
 
 def check_width(n_columns: int, source: str) -> None:

@@ -24,7 +24,9 @@ _DATE = re.compile(r"(.* )?(?<!to )(date|datetime|datum|fecha)|(date|datum|fecha
 _ELAPSED = re.compile(r"(.* )?(t|x|time|age|step|period|minute|hour|day|week|month|quarter|year)s?")
 # More values than this, on so few rows each, name the rows rather than describe them.
 _MANY_VALUES, _FEW_ROWS = 20, 10
-_MANY_THINGS, _LABELS_TRIED = 8, 1_000
+# Fewer things than this are likely all that there are, so no new one will come.
+_MANY_THINGS = 8
+_LABELS_TRIED = 1_000
 
 
 class Reading(NamedTuple):
@@ -37,13 +39,12 @@ class Reading(NamedTuple):
 def kind_of(column: Column) -> Kind:
     """Return what most cells are. The others will be errors, and never a change of kind."""
     if column.is_temporal:
-        return "date" if column.cells.count() else "empty"
+        return "empty" if np.isnan(column.days().extent.low) else "date"
     if column.is_numeric:
         values, extent = column.measured
         return "empty" if np.isnan(extent.low) else _number_or_date(column, values)
     if not len(column.labels.distinct):
         return "empty"
-
     if not column.labels.distinct.str.contains("[0-9]").any():
         return "text"
 
