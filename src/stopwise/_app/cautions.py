@@ -133,17 +133,18 @@ def _likely_codes(values: Array, *, is_signed: bool) -> Iterator[float]:
 def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
     X, y, n_classes = training.X, training.y, len(training.classes or [])
     n_rows = len(y)
-    if n_rows < 24 or (not has_kernel and n_rows > max(_ROWS_READ, _ROWS_TO_SWAMP * X.shape[1])):
+    if not has_kernel and n_rows > max(_ROWS_READ, _ROWS_TO_SWAMP * X.shape[1]):
         return 0.0
     weights = np.full(n_rows, 1 / n_rows)
     operator = LinearFeatures.of(X, weights, may_shift=False).operator(X)
     targets = np.equal.outer(np.arange(n_classes), y) * 1.0 if n_classes else y[None]
     problem = Problem(operator, targets, weights, False, 0.0, None, Budget.of(None))
     sought = min(_TWINS_SOUGHT, max(20_000_000 // n_rows, 20))
-    near = twin_shares(problem, sought, REPLICATE_GAP, n_classes).agreeing
     # In a column or two, rows fall on the same few values without being the same thing.
-    if near > MOST_ROWS and len(training.encoders) > 2:
-        return near
+    if len(training.encoders) > 2:
+        near = twin_shares(problem, sought, REPLICATE_GAP, n_classes).agreeing
+        if near > MOST_ROWS:
+            return near
     # Rows also coincide by chance where features have few values, but then their targets differ.
     twinned, agreeing = twin_shares(problem, sought, COPY_GAP, n_classes)
     return agreeing if agreeing > max(_MANY_REPEATS, 0.9 * twinned) else 0.0

@@ -28,9 +28,7 @@ class TwinShares(NamedTuple):
 
 def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
     """Warn if most rows have a near-duplicate with nearly the same target."""
-    rows = np.flatnonzero(problem.weights)
-    # With few rows, close pairs arise by chance.
-    if len(rows) < 24 or not _twins_matter(problem):
+    if not _twins_matter(problem):
         return
     if twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes).agreeing > MOST_ROWS:
         warnings.warn(
@@ -45,6 +43,9 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
 def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) -> TwinShares:
     """Estimate how many rows have a twin, which is `gap` times closer than other rows are."""
     rows, targets = np.flatnonzero(problem.weights), problem.targets
+    # With few rows, close pairs arise by chance.
+    if len(rows) < 24:
+        return TwinShares(0.0, 0.0)
     # The golden ratio spreads a sample evenly, but in step with no pattern of the rows.
     places = np.arange(sample_size) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)
     sample = rows if len(rows) <= sample_size else np.unique(rows[places.astype(np.intp)])

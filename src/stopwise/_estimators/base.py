@@ -19,7 +19,7 @@ from stopwise._estimators.auto import Method, Shape, choose_method
 from stopwise._estimators.driver import ENGINES, descend
 from stopwise._estimators.fitted_path import ClassifierPath, FittedPath
 from stopwise._estimators.inputs import Sample, Schema
-from stopwise._estimators.layout import ClassLayout, Layout, read_only
+from stopwise._estimators.layout import layout_for, read_only
 from stopwise._estimators.obstacles import obstacles_in
 from stopwise._estimators.rules import Stopping
 from stopwise._memory import Budget
@@ -147,11 +147,14 @@ class BaseStopEstimator(BaseEstimator, ABC):
         # Attributes change only now, so a fit that fails leaves the earlier one whole.
         vars(self).pop("feature_names_in_", None)
         vars(self).update(schema.attributes | attributes)
-        shapes = schema, sample.y.shape[1:], operator.is_dual, sample.X.dtype
-        if sample.classes:
-            self._layout: Layout = ClassLayout(*shapes, sample.classes, loss._gives_probabilities)
-        else:
-            self._layout = Layout(*shapes)
+        self._layout = layout_for(
+            schema,
+            sample.y.shape[1:],
+            sample.X.dtype,
+            sample.classes,
+            loss,
+            is_dual=operator.is_dual,
+        )
         self._model, self._total_weight, self._premises = model, sample.total_weight, premises
         per_target = stopping.per_target and (method.rule != "fixed" or np.ndim(self.stop) > 0)
         self.stop_ = self._layout.stop(choice.stop, per_target=per_target)

@@ -12,6 +12,7 @@ from stopwise._engines.model import Model
 from stopwise._estimators.classes import Classes
 from stopwise._estimators.inputs import Schema
 from stopwise._types import Array
+from stopwise.losses import Loss
 
 Values = TypeVar("Values")
 
@@ -101,6 +102,20 @@ class ClassLayout(Layout):
     def log_probabilities(self, model: Model, X: Any) -> NDArray[np.floating]:
         """Return the log probabilities, if the loss is logistic."""
         return self.classes.log_probabilities(self.outputs(model, X))
+
+
+def layout_for(
+    schema: Schema,
+    target_shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    classes: Classes | None,
+    loss: Loss,
+    *,
+    is_dual: bool,
+) -> Layout:
+    """Return a classifier's layout if there are classes, and otherwise a regressor's."""
+    shapes = schema, target_shape, is_dual, dtype
+    return ClassLayout(*shapes, classes, loss._gives_probabilities) if classes else Layout(*shapes)
 
 
 def read_only(values: Values) -> Values:

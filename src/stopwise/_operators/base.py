@@ -38,9 +38,9 @@ class Operator(ABC):
     def adjoint(self, residuals: Array) -> Array:
         """Return the coefficients of the gradient that these weighted residuals cause."""
 
-    @abstractmethod
     def mean_row(self, weights: Array) -> Array:
         """Return the vector whose product with coefficients is their mean prediction."""
+        return np.asarray(self.adjoint(weights[None])[0])
 
     def squared_mean_lengths(self, weights: Array) -> Array:
         """Return the squared length, in feature space, of the mean row under each of `weights`."""

@@ -140,10 +140,6 @@ class LinearOperator(StoredOperator):
         gram, cross = self._products(rows, roots, np.vstack([roots, targets[:, rows] * roots]))
         return require_finite(gram), cross
 
-    def mean_row(self, weights: Array) -> Array:
-        """Return the weighted mean of the shifted rows."""
-        return np.asarray(self.adjoint(weights[None])[0])
-
 
 class Dense(LinearOperator):
     """A dense matrix, read a block at a time and never copied whole."""

@@ -56,7 +56,7 @@ class Products:
         residuals, coefs = (draws.standard_normal((1, length)) for length in self.shape)
         try:
             gradient = self.adjoint(residuals)
-        except NotImplementedError:
+        except NotImplementedError:  # SciPy's sign that none was given
             raise ValueError("X has no rmatvec, and descent needs that product too.") from None
         predictions = self.forward(coefs)
         there, back = np.vdot(predictions, residuals), np.vdot(coefs, gradient)
@@ -87,10 +87,6 @@ class MatrixFree(Operator):
     def adjoint(self, residuals: Array) -> Array:
         """Return residuals @ X."""
         return self._X.adjoint(residuals)
-
-    def mean_row(self, weights: Array) -> Array:
-        """Return the weighted mean of the rows."""
-        return np.asarray(self.adjoint(weights[None])[0])
 
 
 def _each(product: Any, vectors: Array, length: int) -> Array:

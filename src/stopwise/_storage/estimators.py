@@ -14,7 +14,7 @@ from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifie
 from stopwise._estimators.fitted_path import SavedPath, Spectrum
 from stopwise._estimators.inputs import Schema
 from stopwise._estimators.intervals import Residuals
-from stopwise._estimators.layout import ClassLayout, Layout
+from stopwise._estimators.layout import ClassLayout, layout_for
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.base import Features
 from stopwise._operators.gram import KernelFeatures, PrecomputedFeatures
@@ -69,12 +69,9 @@ def restore(saved: dict[str, Any]) -> BaseStopEstimator:
     features = _restore_features(saved["features"])
     estimator._model = Coefficients(features, saved["coef"], saved["offset"])
     is_dual, loss = not isinstance(features, LinearFeatures), estimator.loss_
-    shapes = Schema(holder), tuple(saved["target_shape"]), is_dual, np.dtype(saved["dtype"])
-    if "classes_" in attributes:
-        classes = Classes(attributes["classes_"])
-        estimator._layout = ClassLayout(*shapes, classes, loss._gives_probabilities)
-    else:
-        estimator._layout = Layout(*shapes)
+    classes = Classes(attributes["classes_"]) if "classes_" in attributes else None
+    shape, dtype = tuple(saved["target_shape"]), np.dtype(saved["dtype"])
+    estimator._layout = layout_for(Schema(holder), shape, dtype, classes, loss, is_dual=is_dual)
 
     vars(estimator)["path_"] = SavedPath(
         **saved["curve"],

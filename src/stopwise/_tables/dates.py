@@ -60,7 +60,7 @@ def implied_day_first(text: pd.Series) -> bool | None:
 
 def has_order(text: pd.Series) -> bool:
     """Say whether any cell is a date that could have its day or its month first."""
-    return len(_year_last(text)) > 0
+    return bool(_is_year_last(text).any())
 
 
 def doubt_short_years(text: pd.Series, days: Array) -> Mask:
@@ -100,5 +100,9 @@ def _with_century(text: pd.Series, before: str) -> pd.Series:
 
 def _year_last(text: pd.Series) -> pd.DataFrame:
     """Split dates such as 31/01/2024 into a number, a mark, a number, the year and the time."""
+    return text[_is_year_last(text)].str.extract(_YEAR_LAST)
+
+
+def _is_year_last(text: pd.Series) -> pd.Series:
     is_version = text.str.fullmatch(r"([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}")
-    return text[text.str.fullmatch(_YEAR_LAST) & ~is_version].str.extract(_YEAR_LAST)
+    return text.str.fullmatch(_YEAR_LAST) & ~is_version

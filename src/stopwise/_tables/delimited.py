@@ -139,17 +139,13 @@ def _check_quotes(table: Table, separator: str, width: int) -> None:
         is_even = all(line.count(separator) >= width - 1 for line in lines[1:-1])
         return is_enough and is_even and cell.count(separator) == (len(lines) - 1) * (width - 1) > 0
 
-    for column in table.columns:
-        if (
-            not column.is_numeric
-            and (is_long := column.cells.str.contains("\n", regex=False)).any()
-        ):
-            suspects = column.cells[is_long].map(holds_rows)
-            if suspects.any():
-                column.refuse_rows(
-                    table.rows.isin(suspects.index[suspects]),
-                    "which runs on over other rows. Look there for a stray quotation mark.",
-                )
+    for column in (column for column in table.columns if not column.is_numeric):
+        long = column.cells[column.cells.str.contains("\n", regex=False)]
+        if suspects := [row for row, cell in long.items() if holds_rows(cell)]:
+            column.refuse_rows(
+                table.rows.isin(suspects),
+                "which runs on over other rows. Look there for a stray quotation mark.",
+            )
 
 
 def _words(codes: tuple[str, ...]) -> list[str]:

@@ -10,7 +10,7 @@ from stopwise._tables.table import Table
 from stopwise._tables.text import counted, loosely, quote
 
 _WORD = re.compile(r"[^\W\de]|^e")  # any letter but the e of 1e5
-_FURTHEST = 50
+FURTHEST_HEADER = 50
 MOST_COLUMNS = 100_000
 
 
@@ -25,7 +25,7 @@ def find_header(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[i
         names = {loosely(cell) for cell in header_names(row)}
         return len(keys & names), sum(bool(_WORD.search(name)) for name in names)
 
-    scores = [likeness(row) for row in rows[:_FURTHEST]] or [(0, 0)]
+    scores = [likeness(row) for row in rows[:FURTHEST_HEADER]] or [(0, 0)]
     return scores.index(max(scores)), max(scores)[0]
 
 

@@ -10,7 +10,13 @@ from python_calamine import CalamineError
 
 from stopwise._memory import Budget
 from stopwise._tables.delimited import read_delimited
-from stopwise._tables.header import check_width, find_header, header_names, under_header
+from stopwise._tables.header import (
+    FURTHEST_HEADER,
+    check_width,
+    find_header,
+    header_names,
+    under_header,
+)
 from stopwise._tables.request import Request
 from stopwise._tables.table import Table, spelling_of, text_cells
 from stopwise._tables.text import listing, match, quote
@@ -65,7 +71,7 @@ def _read_workbook(path: Path, request: Request) -> Table:
             book, names, header=None, dtype=object, keep_default_na=False, na_values=[""]
         )
     headers = {
-        name: find_header(sheet.head(50).to_numpy().tolist(), request.wanted)
+        name: find_header(sheet.head(FURTHEST_HEADER).to_numpy().tolist(), request.wanted)
         for name, sheet in sheets.items()
     }
     # With none of the names anywhere, the fullest sheet gives the most useful message.
