@@ -98,10 +98,3 @@ def canonical(X: Matrix) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
-
-
-def training_rows(X: Matrix) -> Matrix:
-    """Return rows that scikit-learn has checked, ready for an engine."""
-    X = canonical(X)
-    check_magnitude("X", abs(X[:: 1 + X.shape[0] // 100]).max())
-    return X

@@ -35,6 +35,11 @@ class Budget:
             return cls(psutil.virtual_memory().available, "is free")
         return cls(memory_limit, "is allowed by memory_limit")
 
+    def on_device(self, free: float, name: str) -> "Budget":
+        """Return the budget on a device with this many free bytes."""
+        is_set = self.source != "is free" and self.limit < free
+        return self if is_set else Budget(free, f"is free on {name}")
+
     def require(self, n_values: float, purpose: str, advice: str) -> None:
         """Raise, before anything is allocated, unless `n_values` float64 values fit."""
         if 8 * n_values > self.limit:

@@ -82,7 +82,7 @@ def test_sparse_rows_stay_sparse_under_a_model_of_dense_ones():
     ("model", "shape"),
     [
         (KernelStopRegressor(memory_limit=10**6), (2_000, 3)),
-        (KernelStopRegressor(), (2_000_000, 1)),
+        (KernelStopRegressor(n_centers=10**6), (2_000_000, 1)),
         (StopRegressor(memory_limit=10**6), (600, 500)),
         (StopRegressor(memory_limit=10**6), (1_000, 50)),
         (StopRegressor(memory_limit=10**6, cv=LeaveOneOut()), (30_000, 1)),

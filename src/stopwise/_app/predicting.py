@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from stopwise._app import console
@@ -83,7 +82,7 @@ def _outputs(saved: SavedModel, X: Matrix, coverage: float | None) -> dict[str, 
         places = estimator._layout.classes.positions(scores := estimator.decision_function(X))
         outputs: dict[str, Any] = {"prediction": pd.Series(classes).array.take(places)}
         if estimator.loss_._gives_probabilities:
-            chances = np.exp(estimator._layout.classes.log_probabilities(scores))
+            chances = estimator._layout.classes.probabilities(scores)
             outputs |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
         return outputs
     outputs = {"prediction": (centre := estimator.predict(X).reshape(X.shape[0], -1))}

@@ -56,8 +56,8 @@ def of_table(training: "Training") -> Record:
 def of_estimator(estimator: BaseStopEstimator) -> Record:
     """Record how the model was chosen."""
     # The parameters may have been set again since the fit.
-    features, stops = estimator._model.features, np.ravel(estimator.stop_)
-    unnamed = "precomputed" if estimator._layout.is_dual else "linear"
+    features, stops = estimator._model.plain().features, np.ravel(estimator.stop_)
+    unnamed = "precomputed" if estimator._layout.is_kernel else "linear"
     return {
         "estimator": type(estimator).__name__,
         "kernel": getattr(features, "name", unnamed),

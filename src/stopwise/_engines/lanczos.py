@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from stopwise._engines.precision import EPSILON
-from stopwise._operators.base import require_finite
+from stopwise._operators.arrays import require_finite
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array
 

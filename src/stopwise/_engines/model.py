@@ -10,6 +10,7 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, apply, map_basis
 from stopwise._memory import blocks
 from stopwise._operators.base import Features
+from stopwise._operators.nystrom import NystromFeatures
 from stopwise._types import Array, Matrix
 
 
@@ -93,6 +94,12 @@ class Model(ABC):
     def predict(self, X: Matrix) -> Array:
         """Return the predictions, (targets, rows)."""
         return self.features.apply(self.coef, X) + self.offset[:, None]
+
+    def plain(self) -> "Coefficients":
+        """Return the predictor alone, with a coefficient for each column or for each centre."""
+        if isinstance(features := self.features, NystromFeatures):
+            return Coefficients(features.expansion, features.dual(self.coef), self.offset)
+        return Coefficients(features, self.coef, self.offset)
 
 
 class Coefficients(Model):

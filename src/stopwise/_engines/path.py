@@ -42,7 +42,7 @@ class Limit(Enum):
     @classmethod
     def rounding(cls, problem: Problem) -> "Limit":
         """Return the limit that rounding sets on this problem."""
-        return cls.KERNEL_ROUNDING if problem.operator.is_dual else cls.CONDITIONING
+        return cls.KERNEL_ROUNDING if problem.operator.is_kernel else cls.CONDITIONING
 
 
 class Scored(NamedTuple):

@@ -10,7 +10,7 @@ from stopwise._types import Array, Mask
 EPSILON = float(np.finfo(np.float64).eps)
 # As shares of a matrix's norm: the rounding in its computed eigenvalues; the smallest of them
 # that is good to five digits; and the most negative that rounded entries could explain.
-_NOISE = 64 * EPSILON
+NOISE = 64 * EPSILON
 _RESOLVABLE = 1e5 * EPSILON
 _INDEFINITE = -1e-6
 # Only a gap this wide shows that the noise is zeros, and not the tail of a decaying spectrum.
@@ -44,7 +44,7 @@ class Precision:
         """Judge the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
         lowest = check_semidefinite(eigenvalues, scale)
         # A negative eigenvalue shows the rounding of a matrix that was made in lower precision.
-        noise = max(_NOISE * scale, -2 * lowest)
+        noise = max(NOISE * scale, -2 * lowest)
         is_noise = eigenvalues <= noise
         is_null = is_noise & may_be_null
         smallest = eigenvalues[~is_null].min(initial=math.inf)

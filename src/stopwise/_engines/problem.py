@@ -23,6 +23,10 @@ class Problem:
     start: Array | None  # (n_targets, n_coefs)
     budget: Budget
     loss: Loss = field(default_factory=Squared)
+    #: What has been subtracted from the targets, which the intercepts add back.
+    level: Array | float = 0.0
+    #: How many rows of equal weight these stand in for, if they do.
+    n_stood_for: int | None = None
 
     @cached_property
     def _start_residuals(self) -> tuple[Array, Array]:
@@ -43,7 +47,7 @@ class Problem:
     def start_intercept(self) -> Array:
         """The full fit's intercepts at step 0."""
         level, residuals = self._start_residuals
-        return level + residuals @ self.centring(self.weights)
+        return self.level + (level + residuals @ self.centring(self.weights))
 
     def centring(self, weights: Array) -> Array:
         """Return the weights whose mean a fit subtracts: none without an intercept."""

@@ -9,6 +9,7 @@ import numpy as np
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import StoredOperator
+from stopwise._operators.summary import StandIns
 from stopwise._types import Array, Indices
 
 _SAMPLE_SIZE = 48
@@ -36,7 +37,7 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
             "too late. If they are replicates of the same samples, average them, or pass groups= "
             "to fit with stop='auto', so that they are held out together.",
             UserWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -78,8 +79,9 @@ def weight_of_copies(problem: Problem) -> Array:
 
 def _twins_matter(problem: Problem) -> bool:
     """Say whether the model could learn rows by heart, and we can look at them."""
-    is_flexible = np.count_nonzero(problem.weights) <= 5 * problem.operator.n_coefs
-    return bool(is_flexible) and isinstance(problem.operator, StoredOperator)
+    operator = problem.operator
+    has_rows = isinstance(operator, StoredOperator) and not isinstance(operator, StandIns)
+    return has_rows and bool(np.count_nonzero(problem.weights) <= 5 * operator.n_coefs)
 
 
 def _first_twins(problem: Problem, rows: Indices, gap: float) -> Indices:

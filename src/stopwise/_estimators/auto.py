@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Kind = Literal["dense", "sparse", "kernel", "matrix-free"]
+Kind = Literal["dense", "sparse", "kernel", "nystrom", "matrix-free", "summary"]
 
 
 @dataclass(frozen=True)
 class Shape:
-    """The size of a problem. A kernel has as many columns as rows."""
+    """The size of a problem. A kernel has a column for each centre: if exact, each row."""
 
     kind: Kind
     rows: int
@@ -62,6 +62,8 @@ _THRIFTY_DESCENT = Method("descent", "cv", folds=3)
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
     (lambda s: s.kind == "matrix-free", _KRYLOV),
+    # Making features costs too much to repeat, and a summary has no rows to leave out.
+    (lambda s: s.kind in ("nystrom", "summary"), _FOLD_SPECTRA),
     (lambda s: s.kind == "kernel" and s.outgrows(5_000), _THRIFTY_KRYLOV),
     (lambda s: s.kind == "kernel" and s.outgrows(1_500), _KRYLOV),
     (lambda s: s.kind == "sparse" and s.outgrows(1_000), _KRYLOV),
@@ -106,7 +108,7 @@ def choose_method(
                 f"With {needs_steps or f'{engine=}'}, use stop='cv' or a validation set"
                 f"{'; cv=LeaveOneOut() refits for every row' if rule == 'loo' else ''}."
             )
-        is_large = shape.rows > (5_000 if shape.kind == "kernel" else 10_000)
+        is_large = shape.rows > (5_000 if shape.kind in ("kernel", "nystrom") else 10_000)
         default = _THRIFTY_DESCENT if is_large else _DESCENT
         return default if rule == "auto" else default._replace(rule=rule)
 

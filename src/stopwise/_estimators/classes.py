@@ -27,6 +27,11 @@ class Classes:
         check_classification_targets(y)
         return cls(np.unique(y))
 
+    @property
+    def n_scores(self) -> int:
+        """How many scores a row has."""
+        return 1 if len(self.labels) == 2 else len(self.labels)
+
     def signs(self, y: NDArray[Any]) -> Array:
         """Return +1 for each row's class and -1 for the others, shaped as scores are."""
         present, inverse = np.unique(y, return_inverse=True)
@@ -67,6 +72,10 @@ class Classes:
     def log_probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the log probabilities that the logistic loss gives these scores."""
         return np.asarray(log_softmax(for_each_class(scores), axis=1))
+
+    def probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Return the probabilities that the logistic loss gives these scores."""
+        return np.asarray(np.exp(self.log_probabilities(scores)))
 
 
 def for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:

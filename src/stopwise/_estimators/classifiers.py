@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,7 +40,7 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
     class_weight: Mapping[Any, float] | str | None
     _layout: ClassLayout
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> Any:
         """Predict each row's class.
 
         Parameters
@@ -54,7 +55,7 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         check_is_fitted(self)
         return self._layout.predict(self._model, X)
 
-    def decision_function(self, X: ArrayLike) -> NDArray[np.floating]:
+    def decision_function(self, X: ArrayLike) -> Any:
         """Return each row's scores.
 
         Parameters
@@ -70,7 +71,7 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         return self._layout.outputs(self._model, X)
 
     @_if_probabilistic
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.floating]:
+    def predict_proba(self, X: ArrayLike) -> Any:
         """Return each class's probability. Only the logistic loss gives them.
 
         Parameters
@@ -81,10 +82,11 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return np.asarray(np.exp(self.predict_log_proba(X)))
+        check_is_fitted(self)
+        return self._layout.probabilities(self._model, X)
 
     @_if_probabilistic
-    def predict_log_proba(self, X: ArrayLike) -> NDArray[np.floating]:
+    def predict_log_proba(self, X: ArrayLike) -> Any:
         """Return the logarithms of the probabilities, which are finite even where those are 0.
 
         Parameters
@@ -96,7 +98,22 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         check_is_fitted(self)
-        return self._layout.log_probabilities(self._model, X)
+        return self._layout.outputs(self._model, X, self._layout.classes.log_probabilities)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of the predictions for X.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        return self._score(accuracy_score, X, y, sample_weight)
 
     def _schema(self) -> LabelSchema:
         return LabelSchema(self._blank(), self.class_weight)
@@ -113,7 +130,8 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
 
     def _obstacles(self, sample: Sample) -> list[str]:
         obstacles = ["class_weight makes a row's weight follow its label"] * bool(self.class_weight)
-        if np.unique_counts(sample.labels[sample.weights > 0]).counts.min() == 1:
+        counts = np.unique_counts(sample.labels[sample.weights > 0]).counts
+        if counts.min() == 1 and not sample.summarised:
             obstacles.append("a class has a single row, so replacing it would change the classes")
         return obstacles
 
@@ -196,8 +214,7 @@ class KernelStopClassifier(KernelModel, _Classifier):
     """Kernel classification regularised by stopping gradient descent early.
 
     It takes the place of `SVC` in a grid search over ``C``, and with the default loss gives
-    probabilities at no further cost. The kernel matrix is held in memory, at 8 bytes for each
-    pair of training rows.
+    probabilities at no further cost.
 
     Parameters
     ----------
@@ -207,16 +224,15 @@ class KernelStopClassifier(KernelModel, _Classifier):
 
     Attributes
     ----------
-    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
-        Scores are ``kernel(X, X_train) @ dual_coef_ + intercept_``.
-    gamma_ : float or None
-        The value of `gamma` that was used; None for a kernel that has none.
+    dual_coef_ : ndarray of shape (n_centers,) or (n_centers, n_classes)
+        Scores are ``kernel(X, centers) @ dual_coef_ + intercept_``.
+    {kernel_attributes}
     {classifier_attributes}
     {attributes}
 
     See Also
     --------
-    StopClassifier : The same for linear models, at any number of rows.
+    StopClassifier : The same for linear models.
 
     Examples
     --------
@@ -234,6 +250,7 @@ class KernelStopClassifier(KernelModel, _Classifier):
         kernel: str | Callable[..., Any] = "rbf",
         gamma: float | str = "scale",
         kernel_params: Mapping[str, Any] | None = None,
+        n_centers: int | str | None = "auto",
         loss: str | Loss = "logistic",
         class_weight: Mapping[Any, float] | str | None = None,
         stop: Stop = "auto",
@@ -253,6 +270,7 @@ class KernelStopClassifier(KernelModel, _Classifier):
         self.kernel = kernel
         self.gamma = gamma
         self.kernel_params = kernel_params
+        self.n_centers = n_centers
         self.loss = loss
         self.class_weight = class_weight
         self.stop = stop

@@ -10,12 +10,25 @@ kernel : str or callable, default="rbf"
     One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
     ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
     function of two matrices that returns its value for every pair of their rows.
-gamma : float or "scale", default="scale"
+gamma : float, "scale" or "search", default="scale"
     Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
     1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
+    ``"search"`` starts there, and finds the value whose best stop does best on held-out rows.
 kernel_params : dict, optional
     ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
-    ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords."""
+    ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords.
+n_centers : int, None or "auto", default="auto"
+    How many training rows to draw as centres, by Nyström's method. None is exact: every row is
+    one, and what does not fit in memory of their kernel matrix is recomputed at each pass.
+    ``"auto"`` is exact up to 20,000 rows, and beyond that, or for a Dask array, takes 2,000."""
+
+_KERNEL_ATTRIBUTES = """\
+gamma_ : float or None
+    The value of `gamma` that was used; None for a kernel that has none.
+n_centers_ : int or None
+    How many centres were drawn; None if the kernel is exact.
+center_indices_ : ndarray of shape (n_centers_,) or None
+    Which training rows they are, ascending; None if the kernel is exact."""
 
 _REGRESSOR_PARAMETERS = """\
 loss : "squared" or Loss, default="squared"
@@ -69,7 +82,7 @@ engine : {"auto", "spectral", "krylov", "descent"}, default="auto"
 memory_limit : int, optional
     Bytes that any one stage of the fit may need before it is refused. By default, what is free.
 random_state : int, RandomState or None, default=0
-    Seed for shuffling rows into folds.
+    Seed for shuffling rows into folds, and for drawing centres.
 verbose : bool, default=False
     Whether to print the method, and progress along the path."""
 
@@ -80,7 +93,8 @@ stop_ : int, math.inf or ndarray of shape (n_targets,)
     The best single step.
 held_out_predictions_ : ndarray shaped as y
     The model's prediction for each training row when refitted without it; NaN for a row that
-    was never held out. They also chose the model, so their error is somewhat optimistic."""
+    was never held out. They also chose the model, so their error is somewhat optimistic.
+    A fit to a stream or a Dask array keeps nothing of each row, and has None."""
 
 _CLASSIFIER_ATTRIBUTES = """\
 intercept_ : ndarray of shape (1,) or (n_classes,)
@@ -91,7 +105,8 @@ stop_ : int or math.inf
     The best single step, which all classes share.
 held_out_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
     The model's `decision_function` for each training row when refitted without it; NaN for a row
-    that was never held out. They also chose the model, so their loss is somewhat optimistic."""
+    that was never held out. They also chose the model, so their loss is somewhat optimistic.
+    A fit to a Dask array keeps nothing of each row, and has None."""
 
 _ATTRIBUTES = """\
 step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
@@ -129,6 +144,7 @@ def with_shared_sections(estimator: Class) -> Class:
     """Fill lines such as ``{parameters}`` and ``{attributes}`` in a class's docstring."""
     estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(
         kernel_parameters=_KERNEL_PARAMETERS,
+        kernel_attributes=_KERNEL_ATTRIBUTES,
         regressor_parameters=_REGRESSOR_PARAMETERS,
         classifier_parameters=_CLASSIFIER_PARAMETERS,
         parameters=_PARAMETERS,

@@ -31,14 +31,16 @@ def descend(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> tuple
         plan.report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
         request = choice.request
         if not (request and run.extend(request.factor, insist=request.insists)):
-            break
+            return path, choice
 
+
+def warn_if_cut_short(path: Path, choice: Choice) -> None:
+    """Warn if the rule would have liked more of the path."""
     if choice.shortfall:
         has_converged = path.search_end == path.settled < path.horizon
         warnings.warn(
             f"{choice.shortfall}. The path ends at step {path.search_end:.15g}, "
             f"because {'nothing moves after that' if has_converged else path.limit.value}.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-    return path, choice

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend, Model
@@ -22,6 +22,13 @@ class Spectrum(NamedTuple):
 
     eigenvalues: Array
     ridge: float
+
+
+class RowsKept(NamedTuple):
+    """Which of the rows on a path are the user's own, and not stand-ins."""
+
+    training: bool
+    held_out: bool  # false too if none were held out
 
 
 class FittedPath:
@@ -42,8 +49,11 @@ class FittedPath:
         The last step that the path answers for. It can be infinite.
     """
 
-    def __init__(self, path: Path, choice: Choice, blend: Blend, layout: Layout) -> None:
+    def __init__(
+        self, path: Path, choice: Choice, blend: Blend, layout: Layout, rows: RowsKept
+    ) -> None:
         self._path, self._choice, self._blend, self._layout = path, choice, blend, layout
+        self._rows = rows
         self.steps, self.horizon = read_only(choice.steps), float(path.horizon)
 
     def __repr__(self) -> str:
@@ -58,7 +68,7 @@ class FittedPath:
         unknown = np.full((1, len(self.steps)), np.nan)
         return read_only(np.asarray(self._layout.per_curve(unknown if losses is None else losses)))
 
-    def coef(self, k: ArrayLike) -> NDArray[np.floating]:
+    def coef(self, k: ArrayLike) -> Any:
         """Return the coefficients of iterate `k`.
 
         Parameters
@@ -84,7 +94,7 @@ class FittedPath:
         """
         return self._layout.intercept(self._model(k))
 
-    def predict(self, X: ArrayLike, k: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike, k: ArrayLike) -> Any:
         """Return the predictions of iterate `k`, as the estimator's ``predict`` would.
 
         Parameters
@@ -98,7 +108,7 @@ class FittedPath:
         """
         return self._layout.predict(self._model(k), X)
 
-    def held_out(self, k: ArrayLike) -> Array:
+    def held_out(self, k: ArrayLike) -> Any:
         """Return what `k` steps without each training row predict for it.
 
         Parameters
@@ -110,7 +120,12 @@ class FittedPath:
         ndarray, shaped as ``held_out_predictions_``
             NaN for a row that was never held out, and the mean for one held out repeatedly.
         """
-        return self._layout.per_target(self._path.held_out_predictions(self._iterate(k)))
+        if not self._rows.training:
+            raise ValueError(
+                "A fit to a stream or a Dask array keeps nothing of each row. path_.losses has "
+                "their held-out error."
+            )
+        return self._layout.per_row(self._path.held_out_predictions(self._iterate(k)))
 
     @cached_property
     def _cross_fitted(self) -> Array:
@@ -120,7 +135,7 @@ class FittedPath:
     @cached_property
     def _residuals(self) -> Residuals | None:
         scored = self._path.scored
-        return Residuals.of(scored, self._cross_fitted) if scored else None
+        return Residuals.of(scored, self._cross_fitted) if scored and self._rows.held_out else None
 
     @property
     def _spectrum(self) -> Spectrum | None:
@@ -156,7 +171,7 @@ class ClassifierPath(FittedPath):
 
     _layout: ClassLayout
 
-    def decision_function(self, X: ArrayLike, k: float) -> NDArray[np.floating]:
+    def decision_function(self, X: ArrayLike, k: float) -> Any:
         """Return the scores of iterate `k`.
 
         Parameters
@@ -170,7 +185,7 @@ class ClassifierPath(FittedPath):
         """
         return self._layout.outputs(self._model(k), X)
 
-    def predict_proba(self, X: ArrayLike, k: float) -> NDArray[np.floating]:
+    def predict_proba(self, X: ArrayLike, k: float) -> Any:
         """Return the probabilities of iterate `k`, if the loss is logistic.
 
         Parameters
@@ -184,7 +199,7 @@ class ClassifierPath(FittedPath):
         """
         if not self._layout.has_probabilities:
             raise ValueError("Only loss='logistic' gives probabilities. Use decision_function.")
-        return np.asarray(np.exp(self._layout.log_probabilities(self._model(k), X)))
+        return self._layout.probabilities(self._model(k), X)
 
 
 class SavedPath:

@@ -1,45 +1,79 @@
 """Checking and converting the arrays that users pass to `fit` and `predict`."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from stopwise._checks import (
-    ROW_FORMATS,
-    as_steps,
-    canonical,
-    check_magnitude,
-    check_per_target,
-    training_rows,
-)
-from stopwise._engines.problem import Validation
+from stopwise._checks import ROW_FORMATS, as_steps, check_magnitude, check_per_target
+from stopwise._engines.problem import Fold, Validation
 from stopwise._estimators.classes import Classes
-from stopwise._operators.matrix_free import Products, is_matrix_free
-from stopwise._types import Array, Matrix
+from stopwise._estimators.rows import (
+    as_rows,
+    beside,
+    for_training,
+    is_left_in_place,
+    shape_of,
+    vector,
+)
+from stopwise._operators.arrays import float_type
+from stopwise._operators.matrix_free import is_matrix_free
+from stopwise._operators.places import Place, place_of
+from stopwise._operators.summary import StandIns
+from stopwise._types import Array, Indices, Matrix
+
+
+class Guides(NamedTuple):
+    """The arguments of `fit` that say how to choose the stop."""
+
+    groups: Any = None
+    validation: Validation | None = None
+    target_rows: Matrix | None = None
+
+
+class Chunk(NamedTuple):
+    """Some of the training rows, checked."""
+
+    X: Matrix
+    y: Array
+    weights: Array  # on the user's scale, and possibly all zero
+    is_weighted: bool
+    groups: Any
+
+
+class Summarised(NamedTuple):
+    """What goes with rows that only stand in for the user's."""
+
+    operator: StandIns
+    folds: list[Fold]
+    level: Array  # which has been subtracted from y
+    n_rows: int | None  # of the user's, unless they have weights
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The checked data of one call to `fit`."""
+    """The checked data of one fit."""
 
     X: Matrix
     y: Array  # shaped as the user gave it; for classes, signs that are shaped as scores
     weights: Array  # summing to one
     total_weight: float  # before they were normalised
-    groups: Any
-    validation: Validation | None
-    target_rows: Matrix | None
+    dtype: np.dtype[Any]  # of the results
+    place: Place  # of the results
+    guides: Guides = Guides()  # noqa: RUF009 (it is immutable)
     classes: Classes | None = None
+    summarised: Summarised | None = None
 
     @property
     def targets(self) -> Array:
         """The targets as (targets, rows)."""
-        return _by_target(self.y)
+        return by_target(self.y)
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -67,40 +101,66 @@ class Schema:
         """The fitted attributes that describe the columns."""
         return {name: value for name, value in vars(self._holder).items() if name.endswith("_in_")}
 
+    @property
+    def classes(self) -> Classes | None:
+        """The labels, for a classifier."""
+        return None
+
     def sample(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any, X_target: Any
     ) -> Sample:
         """Check the training data, and learn its columns."""
-        X, y = self._labelled(X, y, reset=True)
-        return Sample(
-            X,
-            y,
-            *_normalised_weights(sample_weight, len(y)),
-            _group_labels(groups, len(y)),
-            self._validation(X_val, y_val, y.size // len(y)),
-            self._target_rows(X_target),
-        )
+        X, y, weights, _, groups = self.chunk(X, y, sample_weight, groups, reset=True)
+        guides = self.guides(X, y.size // len(y), groups, X_val, y_val, X_target)
+        return Sample(X, y, *_normalised(weights), float_type(X), place_of(X), guides, self.classes)
+
+    def chunk(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, *, reset: bool = False
+    ) -> Chunk:
+        """Check some training rows. Learn their columns if told to `reset`."""
+        X, y = self._labelled(X, vector(X, "y", y), reset=reset)
+        weights = checked_weights(vector(X, "sample_weight", sample_weight), len(y))
+        groups = _group_labels(vector(X, "groups", groups), len(y))
+        return Chunk(X, y, weights, sample_weight is not None, groups)
+
+    def guides(
+        self, X: Any, n_targets: int, groups: Any, X_val: Any, y_val: Any, X_target: Any
+    ) -> Guides:
+        """Check the rows that are not for training."""
+        for name, rows in ("X_val", X_val), ("X_target", X_target):
+            if compat.is_dask_array(beside(X, name, rows)):
+                raise ValueError(
+                    f"{name} must be in memory, and is a Dask array. Pass {name}.compute(), or "
+                    "hold rows of X out with cv=PredefinedSplit(...)."
+                )
+        validation = self._validation(X_val, vector(X, "y_val", y_val), n_targets)
+        return Guides(groups, validation, self._target_rows(X_target))
+
+    def learn_columns(self, X: Any) -> None:
+        """Learn the columns of an X whose values are checked later."""
+        validate_data(self._holder, self._checkable(X, most_rows=1), **ROW_FORMATS)
 
     def rows(self, X: Any) -> Matrix:
         """Return checked rows to predict for."""
-        checked = validate_data(self._holder, self._checkable(X), reset=False, **ROW_FORMATS)
-        return Products.of(X) if is_matrix_free(X) else canonical(checked)
+        checkable = self._checkable(X, most_rows=1)
+        return as_rows(X, validate_data(self._holder, checkable, reset=False, **ROW_FORMATS))
 
     def _checked(self, X: Any, y: Any, **options: bool) -> tuple[Matrix, Any]:
         """Return rows that are ready for an engine, and y as scikit-learn has checked it."""
         checked, y = validate_data(self._holder, self._checkable(X), y, **options | ROW_FORMATS)
-        return Products.of(X) if is_matrix_free(X) else training_rows(checked), y
+        return for_training(as_rows(X, checked)), y
 
-    def _checkable(self, X: Any) -> Any:
-        """Return X or, in an operator's place, an empty matrix of its shape."""
-        if not is_matrix_free(X):
+    def _checkable(self, X: Any, most_rows: float = math.inf) -> Any:
+        """Return X or, if scikit-learn must not convert it, an empty matrix of its shape."""
+        if not is_left_in_place(X):
             return X
-        if not self._holder._takes_operators:  # type: ignore[attr-defined]
+        if is_matrix_free(X) and not self._holder._takes_operators:  # type: ignore[attr-defined]
             raise ValueError(
                 "A kernel needs the rows of X, which is an operator. Use StopRegressor, or "
                 "StopClassifier with loss='squared'."
             )
-        return sparse.csr_array(X.shape)
+        n_rows, n_columns = shape_of(X)
+        return sparse.csr_array((min(n_rows, most_rows), n_columns))
 
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
         """Return checked rows, and a float64 copy of their targets."""
@@ -116,19 +176,21 @@ class Schema:
         if X_val is None or y_val is None:
             raise ValueError("A validation set needs both X_val and y_val.")
         try:
-            X, y = self._labelled(X_val, y_val, reset=False)
+            X, y, weights, *_ = self.chunk(X_val, y_val, None, None)
         except ValueError as error:
             raise ValueError(f"In X_val and y_val: {error}") from None
-        if len(targets := _by_target(y)) != n_targets:
+        if len(targets := by_target(y)) != n_targets:
             raise ValueError(f"y_val has {len(targets)} target(s), but y has {n_targets}.")
-        return Validation(X, targets, np.ones(len(y)))
+        if not weights.any():
+            raise ValueError("Every class in y_val has a weight of zero.")
+        return Validation(X, targets, weights)
 
     def _target_rows(self, X_target: Any) -> Matrix | None:
         """Return the user's unlabelled rows, if there are any."""
         if is_matrix_free(X_target):
             raise ValueError("X_target must hold rows, and cannot be an operator.")
         try:
-            return None if X_target is None else training_rows(self.rows(X_target))
+            return None if X_target is None else for_training(self.rows(X_target))
         except ValueError as error:
             raise ValueError(f"In X_target: {error}") from None
 
@@ -145,21 +207,32 @@ class LabelSchema(Schema):
         """The fitted attributes that describe the columns and classes."""
         return super().attributes | {"classes_": self._classes.labels}
 
-    def sample(self, *data: Any) -> Sample:
-        """Check the training data, learn its columns and classes, and weigh the classes."""
-        sample, classes = super().sample(*data), self._classes
-        indices = classes.positions(sample.y)
-        factors = classes.weights(self._class_weight, indices, sample.weights)
-        weights, share = _normalised_weights(sample.weights * factors[indices], len(indices))
-        if validation := sample.validation:
-            signs = validation.targets[0] if sample.y.ndim == 1 else validation.targets.T
-            validation = replace(validation, weights=factors[classes.positions(signs)])
-            if not validation.weights.any():
-                raise ValueError("Every class in y_val has a weight of zero.")
-        total = share * sample.total_weight
-        return replace(
-            sample, weights=weights, total_weight=total, validation=validation, classes=classes
-        )
+    @property
+    def classes(self) -> Classes:
+        """The labels."""
+        return self._classes
+
+    def chunk(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, *, reset: bool = False
+    ) -> Chunk:
+        """Check some training rows, and weigh their classes. Learn those if told to `reset`."""
+        chunk = super().chunk(X, y, sample_weight, groups, reset=reset)
+        indices = self._classes.positions(chunk.y)
+        if reset:
+            self._weigh(indices, _normalised(chunk.weights)[0])
+        is_weighted = chunk.is_weighted or self._class_weight is not None
+        weights = chunk.weights * self._factors[indices]
+        return chunk._replace(weights=weights, is_weighted=is_weighted)
+
+    def learn_classes(self, totals: list[tuple[NDArray[Any], Array]]) -> None:
+        """Learn the classes from `class_totals` of every chunk."""
+        labels, weights = map(np.concatenate, zip(*totals, strict=True))
+        labels, indices = np.unique(labels, return_inverse=True)
+        self._classes = Classes(labels)
+        self._weigh(indices, weights)
+
+    def _weigh(self, indices: Indices, weights: Array) -> None:
+        self._factors = self._classes.weights(self._class_weight, indices, weights)
 
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
         """Return checked rows, and their labels as signs."""
@@ -169,16 +242,23 @@ class LabelSchema(Schema):
         return X, self._classes.signs(y)
 
 
-def _by_target(y: Array) -> Array:
+def class_totals(y: Any, sample_weight: Any) -> list[tuple[NDArray[Any], Array]]:
+    """Return one chunk's labels with their total weights, in a list that adds to others."""
+    labels = Classes.of(y := column_or_1d(y)).labels
+    totals = np.bincount(labels.searchsorted(y), checked_weights(sample_weight, len(y)))
+    return [(labels, totals.astype(np.float64))]
+
+
+def by_target(y: Array) -> Array:
     """Return (rows,) or (rows, targets) values as (targets, rows)."""
     return np.ascontiguousarray(y.reshape(len(y), -1).T)
 
 
-def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> tuple[Array, float]:
-    """Return row weights that sum to one, and what they summed to."""
-    given = 1 if sample_weight is None else sample_weight
-    if np.isscalar(given):
-        given = np.full(n_rows, given)
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
+    """Return a non-negative weight for each row."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
     weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(
@@ -189,6 +269,11 @@ def _normalised_weights(sample_weight: ArrayLike | None, n_rows: int) -> tuple[A
         raise ValueError(
             f"sample_weight is negative at row {weights.argmin()}. To ignore a row, give it 0."
         )
+    return np.asarray(weights)
+
+
+def _normalised(weights: Array) -> tuple[Array, float]:
+    """Return row weights that sum to one, and what they summed to."""
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
     largest = float(weights.max())

@@ -1,20 +1,28 @@
 """Converting the engines' (targets, ...) float64 arrays to what scikit-learn's users expect."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
+import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._checks import as_count
 from stopwise._engines.model import Model
 from stopwise._estimators.classes import Classes
+from stopwise._estimators.distributed import map_rows
 from stopwise._estimators.inputs import Schema
+from stopwise._operators.arrays import float_type
+from stopwise._operators.places import HOST, Place, place_of
 from stopwise._types import Array
 from stopwise.losses import Loss
 
 Values = TypeVar("Values")
+#: Turns a model's outputs for some rows into what the user asked for.
+Finish: TypeAlias = Callable[[Any], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -23,8 +31,9 @@ class Layout:
 
     schema: Schema
     target_shape: tuple[int, ...]  # of one row of outputs
-    is_dual: bool
+    is_kernel: bool
     dtype: np.dtype[Any]
+    place: Place  # of what describes the model; predictions go where their rows are
 
     @property
     def is_single_target(self) -> bool:
@@ -51,24 +60,39 @@ class Layout:
             return self.per_curve(steps)
         return as_count(steps[0])
 
-    def coef(self, model: Model) -> NDArray[np.floating]:
+    def per_row(self, values: Array) -> Any:
+        """Lay out (targets, training rows) values as y was."""
+        return self.place.put(self.per_target(values))
+
+    def coef(self, model: Model) -> Any:
         """Return coefficients shaped as `Ridge` or `KernelRidge` shapes them."""
-        is_by_row = self.is_single_target or self.is_dual
-        coef = self.per_target(model.coef) if is_by_row else model.coef
-        return coef.astype(self.dtype)
+        coef = model.plain().coef
+        return self._placed(self.per_target(coef) if self._has_coefs_by_row else coef)
 
     def intercept(self, model: Model) -> Any:
         """Return the intercept: a number, or one for each target."""
-        return self.per_target(model.intercept.astype(self.dtype))
+        return self._placed(self.per_target(model.intercept))
 
-    def outputs(self, model: Model, X: Any) -> NDArray[np.floating]:
-        """Check the rows of X, and return the model's outputs in their dtype."""
+    def outputs(self, model: Model, X: Any, finish: Finish = np.asarray) -> Any:
+        """Check the rows of X, and return `finish` of the model's outputs, where they are."""
         X = self.schema.rows(X)
-        return self.per_target(model.predict(X)).astype(X.dtype, copy=False)
+        if compat.is_dask_array(X):
+            example = finish(np.zeros((1, *self.target_shape), float_type(X)))
+            return map_rows(partial(self.outputs, model.plain(), finish=finish), X, example)
+        results = finish(self.per_target(model.predict(X)).astype(float_type(X), copy=False))
+        # Only NumPy holds labels that are text.
+        return place_of(X).put(results) if results.dtype.kind in "biuf" else results
 
-    def predict(self, model: Model, X: Any) -> NDArray[Any]:
+    def predict(self, model: Model, X: Any) -> Any:
         """Return what the estimator's `predict` does."""
         return self.outputs(model, X)
+
+    @property
+    def _has_coefs_by_row(self) -> bool:
+        return self.is_single_target or self.is_kernel
+
+    def _placed(self, values: Any) -> Any:
+        return self.place.put(values.astype(self.dtype))
 
 
 @dataclass(frozen=True)
@@ -87,21 +111,21 @@ class ClassLayout(Layout):
         """Pool what goes with a stop, as all classes share one."""
         return np.mean(values, axis=0)
 
-    def coef(self, model: Model) -> NDArray[np.floating]:
-        """Return a row of coefficients for each score, or for a kernel, a column."""
-        return super().coef(model) if self.is_dual else model.coef.astype(self.dtype)
-
     def intercept(self, model: Model) -> Any:
         """Return an intercept for each score."""
-        return model.intercept.astype(self.dtype)
+        return self._placed(model.intercept)
 
-    def predict(self, model: Model, X: Any) -> NDArray[Any]:
+    def predict(self, model: Model, X: Any) -> Any:
         """Return each row's label."""
-        return self.classes.decide(self.outputs(model, X))
+        return self.outputs(model, X, self.classes.decide)
 
-    def log_probabilities(self, model: Model, X: Any) -> NDArray[np.floating]:
-        """Return the log probabilities, if the loss is logistic."""
-        return self.classes.log_probabilities(self.outputs(model, X))
+    def probabilities(self, model: Model, X: Any) -> Any:
+        """Return the probabilities, if the loss is logistic."""
+        return self.outputs(model, X, self.classes.probabilities)
+
+    @property
+    def _has_coefs_by_row(self) -> bool:
+        return self.is_kernel
 
 
 def layout_for(
@@ -111,10 +135,11 @@ def layout_for(
     classes: Classes | None,
     loss: Loss,
     *,
-    is_dual: bool,
+    is_kernel: bool,
+    place: Place = HOST,
 ) -> Layout:
     """Return a classifier's layout if there are classes, and otherwise a regressor's."""
-    shapes = schema, target_shape, is_dual, dtype
+    shapes = schema, target_shape, is_kernel, dtype, place
     return ClassLayout(*shapes, classes, loss._gives_probabilities) if classes else Layout(*shapes)
 
 

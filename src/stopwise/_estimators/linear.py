@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._estimators.auto import Kind, Shape
-from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.base import BaseStopEstimator, Trial
 from stopwise._estimators.inputs import Sample, starting_coefs
 from stopwise._estimators.layout import read_only
 from stopwise._memory import Budget
@@ -24,7 +24,7 @@ class LinearModel(BaseStopEstimator):
     _takes_operators = True
 
     @property
-    def coef_(self) -> NDArray[np.floating]:
+    def coef_(self) -> Any:
         """The model's coefficients."""
         check_is_fitted(self)
         return read_only(self._layout.coef(self._model))
@@ -36,7 +36,7 @@ class LinearModel(BaseStopEstimator):
         return Shape(kind, n_rows, n_columns, sample.n_targets)
 
     def _operator(
-        self, sample: Sample, start: Array | None, budget: Budget
+        self, sample: Sample, start: Array | None, budget: Budget, trial: Trial
     ) -> tuple[Operator, dict[str, Any]]:
         if isinstance(sample.X, Products):
             return MatrixFree(sample.X, LinearFeatures(np.zeros(sample.X.shape[1]))), {}

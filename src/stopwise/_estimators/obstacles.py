@@ -24,7 +24,9 @@ def obstacles_in(problem: Problem, plan: Plan, rule: str, kernel_bound: float | 
             rule == "stability" and kernel_bound is None
         ),
         "the model has an intercept; set fit_intercept=False": problem.fit_intercept,
-        "the rows have unequal weights": np.ptp(weights) > 1e-12 * weights[0],
+        "the rows have unequal weights": (
+            np.ptp(weights) > 1e-12 * weights[0] and not problem.n_stood_for
+        ),
         "descent started from coef_init, not from zero": problem.start is not None,
         "the objective has a ridge": problem.ridge > 0,
     }

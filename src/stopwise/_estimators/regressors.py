@@ -3,18 +3,21 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_option
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.docstrings import with_shared_sections
+from stopwise._estimators.incremental import Incremental
 from stopwise._estimators.inputs import Sample, Schema
 from stopwise._estimators.kernel import KernelModel
 from stopwise._estimators.linear import LinearModel
 from stopwise._estimators.rules import Stop
+from stopwise._operators.arrays import float_type
+from stopwise._operators.places import place_of
 from stopwise._types import Array
 from stopwise.losses import Huber, Loss, Quantile, Squared
 from stopwise.losses._names import as_loss
@@ -26,7 +29,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
 
     per_target: bool
 
-    def predict(self, X: ArrayLike) -> NDArray[np.floating]:
+    def predict(self, X: ArrayLike) -> Any:
         """Predict with the chosen model.
 
         Parameters
@@ -41,9 +44,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         check_is_fitted(self)
         return self._layout.predict(self._model, X)
 
-    def predict_interval(
-        self, X: ArrayLike, coverage: float = 0.9
-    ) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Any, Any]:
         """Return intervals that hold about `coverage` of new rows' targets.
 
         Each is the prediction, plus or minus the held-out absolute residual of rank
@@ -62,11 +63,32 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
         radius, centre = self._interval_radius(coverage), self.predict(X)
-        return centre - radius.astype(centre.dtype), centre + radius.astype(centre.dtype)
+        radius = place_of(centre).put(radius.astype(float_type(centre)))
+        return centre - radius, centre + radius
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of the predictions for X, averaged over the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        return self._score(r2_score, X, y, sample_weight)
 
     def _interval_radius(self, coverage: float) -> Array:
         check_is_fitted(self)
         if (residuals := self.path_._residuals) is None:
+            if self.rule_ == "cv":
+                raise ValueError(
+                    "Intervals come from held-out rows, but a fit to a stream or a Dask array "
+                    "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
+                )
             raise ValueError(
                 f"Intervals come from held-out rows, but this model's rule, {self.rule_!r}, held "
                 "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
@@ -94,7 +116,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
 
 
 @with_shared_sections
-class StopRegressor(LinearModel, _Regressor):
+class StopRegressor(LinearModel, _Regressor, Incremental):
     """Linear regression regularised by stopping gradient descent early.
 
     It takes the place of `RidgeCV`, with no grid to choose. Descent minimises the weighted mean
@@ -168,8 +190,7 @@ class KernelStopRegressor(KernelModel, _Regressor):
     """Kernel regression regularised by stopping gradient descent early.
 
     It takes the place of `KernelRidge` in a grid search over ``alpha``. Unlike that, it fits
-    an intercept, by centring the kernel in feature space. The kernel matrix is held in
-    memory, at 8 bytes for each pair of training rows.
+    an intercept, by centring the kernel in feature space.
 
     Parameters
     ----------
@@ -179,16 +200,15 @@ class KernelStopRegressor(KernelModel, _Regressor):
 
     Attributes
     ----------
-    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
-        Predictions are ``kernel(X, X_train) @ dual_coef_ + intercept_``.
-    gamma_ : float or None
-        The value of `gamma` that was used; None for a kernel that has none.
+    dual_coef_ : ndarray of shape (n_centers,) or (n_centers, n_targets)
+        Predictions are ``kernel(X, centers) @ dual_coef_ + intercept_``.
+    {kernel_attributes}
     {regressor_attributes}
     {attributes}
 
     See Also
     --------
-    StopRegressor : The same for linear models, at any number of rows.
+    StopRegressor : The same for linear models.
 
     Examples
     --------
@@ -206,6 +226,7 @@ class KernelStopRegressor(KernelModel, _Regressor):
         kernel: str | Callable[..., Any] = "rbf",
         gamma: float | str = "scale",
         kernel_params: Mapping[str, Any] | None = None,
+        n_centers: int | str | None = "auto",
         loss: str | Loss = "squared",
         per_target: bool = True,
         stop: Stop = "auto",
@@ -225,6 +246,7 @@ class KernelStopRegressor(KernelModel, _Regressor):
         self.kernel = kernel
         self.gamma = gamma
         self.kernel_params = kernel_params
+        self.n_centers = n_centers
         self.loss = loss
         self.per_target = per_target
         self.stop = stop

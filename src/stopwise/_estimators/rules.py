@@ -10,10 +10,11 @@ from sklearn.model_selection import check_cv
 from stopwise._checks import check_option
 from stopwise._engines.problem import Problem, Splits
 from stopwise._estimators.auto import Method
-from stopwise._estimators.inputs import Sample, target_steps
+from stopwise._estimators.inputs import Guides, Sample, target_steps
 from stopwise._estimators.scoring import Scorer
 from stopwise._memory import Budget
 from stopwise._operators.matrix_free import Products
+from stopwise._operators.places import HOST
 from stopwise.schedules import Schedule
 from stopwise.stopping import (
     GCV,
@@ -61,7 +62,7 @@ class Stopping:
         """The bound on a row's length that the user gave the stability rule, if any."""
         return self.stop.kernel_bound if isinstance(self.stop, StabilityBound) else None
 
-    def rule_name(self, sample: Sample) -> str:
+    def rule_name(self, guides: Guides) -> str:
         """Return the rule that `stop` names or the other arguments imply, else "auto"."""
         if isinstance(self.stop, type):
             raise ValueError(f"stop is a class. Pass an instance: {self.stop.__name__}().")
@@ -73,9 +74,9 @@ class Stopping:
         )
         for argument, value, rule in [
             ("cv", self.cv, "cv"),
-            ("groups", sample.groups, "cv"),
-            ("X_val", sample.validation, "validation"),
-            ("X_target", sample.target_rows, "plugin"),
+            ("groups", guides.groups, "cv"),
+            ("X_val", guides.validation, "validation"),
+            ("X_target", guides.target_rows, "plugin"),
         ]:
             if value is None:
                 continue
@@ -87,7 +88,7 @@ class Stopping:
             name = rule
         if self.scoring is not None and name not in ("auto", "loo", "cv", "validation"):
             raise ValueError(f"scoring is for held-out rows, but stop={name!r} holds none out.")
-        if name == "validation" and sample.validation is None:
+        if name == "validation" and guides.validation is None:
             raise ValueError("stop='validation' needs X_val and y_val as arguments of fit.")
         return name
 
@@ -95,10 +96,10 @@ class Stopping:
         """Say whether the rule of this name can only read a decomposition."""
         return self._criterion(name)._splits.sequence_model if name in _CRITERIA else name == "loo"
 
-    def rule(self, method: Method, sample: Sample, problem: Problem) -> Rule[Any]:
-        """Return the rule that `method` names."""
+    def rule(self, method: Method, sample: Sample, problem: Problem, held: Splits) -> Rule[Any]:
+        """Return the rule that `method` names. If that holds rows out, they are `held`."""
         if method.holds_out:
-            return self._held_out(method, sample, problem)
+            return self._held_out(method, sample, problem, held)
         if self.average not in ("auto", False):
             raise ValueError(
                 "average=True weighs iterates by their held-out error, which this stop does not "
@@ -107,7 +108,7 @@ class Stopping:
         if method.rule not in _CRITERIA:
             return self._fixed(1 if sample.classes else sample.n_targets)
         criterion = self._criterion(method.rule)
-        splits = replace(criterion._splits, target_rows=sample.target_rows)
+        splits = replace(criterion._splits, target_rows=sample.guides.target_rows)
         return InSample(criterion, splits, self.per_target)
 
     def by_stability(self, problem: Problem, kernel_bound: float | None) -> "Stopping":
@@ -122,20 +123,23 @@ class Stopping:
         """Say whether noise is judged with no word from the user on which rows belong together."""
         if method.rule in _CRITERIA:
             return getattr(self.stop, "noise_var", None) is None
-        return method.rule in ("loo", "cv") and sample.groups is None and is_shuffled(self.cv)
+        return (
+            method.rule in ("loo", "cv") and sample.guides.groups is None and is_shuffled(self.cv)
+        )
 
     def _criterion(self, name: str) -> Criterion:
         return self.stop if isinstance(self.stop, Criterion) else _CRITERIA[name]()
 
-    def _held_out(self, method: Method, sample: Sample, problem: Problem) -> Rule[Any]:
+    def _held_out(
+        self, method: Method, sample: Sample, problem: Problem, splits: Splits
+    ) -> Rule[Any]:
         def least(average: bool) -> Rule[Any]:
             if is_walked:
                 proof = Proof.for_problem(problem, average=average)
                 return Patience(splits, self.per_target, average, proof)
             return LeastHeldOutError(splits, self.per_target, average)
 
-        splits, loss = self._splits(method, sample, problem.budget), problem.loss
-        is_walked = method.engine == "descent"
+        loss, is_walked = problem.loss, method.engine == "descent"
         if self.scoring in (None, loss._scoring):
             is_cheap = loss._n_curves(sample.n_targets) <= _MOST_TARGETS_AVERAGED
             is_cheap &= not is_walked or sample.y.size <= _MOST_PREDICTIONS_AVERAGED
@@ -148,9 +152,20 @@ class Stopping:
         scorer = Scorer(self.scoring, sample.classes, has_probabilities=loss._gives_probabilities)
         return BestScore(least(average=False), scorer, self.per_target)
 
-    def _splits(self, method: Method, sample: Sample, budget: Budget) -> Splits:
+    def held_rows(self, method: Method, sample: Sample, budget: Budget) -> Splits:
+        """Return the rows that `method` holds out, if any."""
+        groups, validation, _ = sample.guides
+        if not method.holds_out:
+            return Splits()
         if method.rule == "validation":
-            return Splits(validation=sample.validation)
+            return Splits(validation=validation)
+        if sample.summarised:
+            if not sample.summarised.folds:
+                raise ValueError(
+                    "No fold has rows both to fit and to score: there is 1 sample, or too few "
+                    "groups. Give more rows or groups, or a step count as stop."
+                )
+            return Splits(sample.summarised.folds)
         if np.count_nonzero(sample.weights) < 2:
             raise ValueError(
                 "No row can be held out of 1 sample of positive weight. "
@@ -161,11 +176,12 @@ class Stopping:
         classes = sample.classes.positions(sample.y) if sample.classes else None
         if is_shuffled(self.cv):
             splits = shuffled_splits(
-                self.cv, method.folds, sample.weights, sample.groups, classes, self.random_state
+                self.cv, method.folds, sample.weights, groups, classes, self.random_state
             )
         else:
-            rows = np.empty((len(sample.y), 0)) if isinstance(sample.X, Products) else sample.X
-            splits = check_cv(self.cv).split(rows, sample.labels, sample.groups)
+            is_plain = sample.place is HOST and not isinstance(sample.X, Products)
+            rows = sample.X if is_plain else np.empty((len(sample.y), 0))
+            splits = check_cv(self.cv).split(rows, sample.labels, groups)
         folds = make_folds(splits, sample.weights, budget)
         return Splits(
             folds if classes is None else with_seen_classes(folds, sample.weights, classes)

@@ -41,7 +41,7 @@ class _EchoClassifier(ClassifierMixin, BaseEstimator):
 
     @available_if(lambda self: self.has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Array) -> Any:
-        return np.exp(self.classes.log_probabilities(X))
+        return self.classes.probabilities(X)
 
 
 class Scorer:

@@ -5,6 +5,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from stopwise._operators.places import HOST, Place
 from stopwise._types import Array, Indices, Matrix
 
 
@@ -24,6 +25,9 @@ class Operator(ABC):
 
     #: Whether there is a coefficient for each row, rather than for each column.
     is_dual: ClassVar[bool]
+    #: Whether the rows are known through a kernel, and so only as well as its rounded values.
+    is_kernel: bool = False
+    place: Place = HOST
     features: Features
     n_rows: int
     n_coefs: int
@@ -68,13 +72,3 @@ class StoredOperator(Operator):
         """Return the squared distances, in feature space, from `rows` to every row."""
         norms = self.squared_lengths()
         return np.asarray(norms[rows, None] + norms - 2 * self._inner_products(rows))
-
-
-def require_finite(products: Array) -> Array:
-    """Return products of the data unchanged, unless they or their squares overflow."""
-    if not -1e150 < np.min(products, initial=0) <= np.max(products, initial=0) < 1e150:
-        raise ValueError(
-            "X holds values so large that their products overflow. "
-            "Rescale it, for instance with StandardScaler."
-        )
-    return products

@@ -9,13 +9,23 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from stopwise._memory import blocks
-from stopwise._operators.base import StoredOperator, require_finite
+from stopwise._operators.arrays import (
+    as_dense,
+    float_type,
+    inner_products,
+    require_finite,
+    rows_of,
+    squared_norms,
+    triangularise,
+)
+from stopwise._operators.base import Features, StoredOperator
 from stopwise._operators.matrix_free import Products
+from stopwise._operators.places import fetch, place_of
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -46,7 +56,8 @@ class LinearFeatures:
         if not may_shift:
             return cls(shift)
         quantiles = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE
-        sample = X[np.searchsorted(np.cumsum(weights), quantiles * weights.sum())]
+        sample = rows_of(X, np.searchsorted(np.cumsum(weights), quantiles * weights.sum()))
+        sample = sample if sparse.issparse(X) else fetch(as_dense(sample))
         columns = np.unique(sample.indices) if sparse.issparse(X) else np.arange(X.shape[1])
         ordered = np.sort(as_dense(sample[:, columns]), axis=0)
         is_off_zero = (ordered[1] > 0) | (ordered[-2] < 0)
@@ -78,21 +89,24 @@ class LinearOperator(StoredOperator):
     """Rows with explicit features, and so a coefficient for each column."""
 
     is_dual = False
-    features: LinearFeatures
+    features: Features
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
-        self.features = features
+        self.features, self.shift = features, features.shift
         self.n_rows, self.n_coefs = X.shape
         self.n_dimensions = self.n_coefs
-        self._n_entries = X.size
-        self._epsilon = float(np.finfo(X.dtype).eps)
+        #: The precision of the values that the user gave.
+        self.dtype = float_type(X)
+        self.n_entries = X.nnz if sparse.issparse(X) else self.n_rows * self.n_coefs
+        #: The operations that reading every row takes.
+        self._work = self.n_entries
 
     def noise(self, lengths: Array) -> Array:
         """Return the rounding in columns of these shifted lengths: ours, and the input's own.
 
         A combination of columns that is no longer than its noise is an exact dependence.
         """
-        rounding = self._epsilon * (lengths + np.abs(self.features.shift))
+        rounding = np.finfo(self.dtype).eps * (lengths + np.abs(self.shift))
         return _FACTORISING_ERROR * lengths + np.minimum(rounding, _COARSEST_ROUNDING * lengths)
 
     @abstractmethod
@@ -101,7 +115,7 @@ class LinearOperator(StoredOperator):
 
     @abstractmethod
     def copy(self) -> Matrix:
-        """Return all shifted rows in float64, in memory that the caller does not share."""
+        """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
 
     @abstractmethod
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
@@ -122,15 +136,16 @@ class LinearOperator(StoredOperator):
         """
 
         def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
-            gradients, sums = np.zeros(coefs.shape), np.zeros(len(coefs))
+            gradients, sums = place.zeros(*coefs.shape), np.zeros(len(coefs))
             for rows, block in share:
-                responses = respond(rows, np.ascontiguousarray(coefs @ block.T))
-                gradients += responses @ block
+                responses = respond(rows, np.ascontiguousarray(fetch(placed @ block.T)))
+                gradients += place.put(responses) @ block
                 sums += responses.sum(axis=1)
-            return gradients, sums
+            return fetch(gradients), sums
 
-        work = len(coefs) * (self._n_entries // 4 + ELEMENTWISE * self.n_rows)
-        totals = thread_map(total, self._sweep_blocks(len(coefs)), work)
+        place = self.place
+        placed, work = place.put(coefs), len(coefs) * (self._work // 4 + ELEMENTWISE * self.n_rows)
+        totals = place.map(total, self._sweep_blocks(len(coefs)), work)
         gradients, sums = zip(*totals, strict=True)
         return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
 
@@ -140,85 +155,121 @@ class LinearOperator(StoredOperator):
         gram, cross = self._products(rows, roots, np.vstack([roots, targets[:, rows] * roots]))
         return require_finite(gram), cross
 
+    def triangle(
+        self, rows: Indices, weights: Array, targets: Array, *, with_ones: bool
+    ) -> tuple[Array, Array, Array]:
+        """Return `triangularise` of the weighted `rows` and their targets, a block at a time.
+
+        A column of ones may go in front.
+        """
+        xp, put = self.place.xp, self.place.put
+        triangle, rotated = np.empty((0, with_ones + self.n_coefs)), np.empty((0, len(targets)))
+        unexplained = np.zeros(len(targets))
+        for block in self.place.blocks(len(rows), 1, max(8 * self.n_coefs, 4096)):
+            roots = np.sqrt(weights[rows[block]])[:, None]
+            columns = [put(roots)] * with_ones + [put(roots) * as_dense(self.take(rows[block]))]
+            triangle, rotated, more = triangularise(
+                xp.concat([put(triangle), xp.concat(columns, axis=1)]),
+                np.vstack([rotated, roots * targets[:, rows[block]].T]),
+            )
+            unexplained += more
+        return triangle, rotated, unexplained
+
 
 class Dense(LinearOperator):
     """A dense matrix, read a block at a time and never copied whole."""
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
         super().__init__(X, features)
-        self._X = X
-        self._shift = features.shift if features.shift.any() else None
+        self._X, self.place = X, place_of(X)
+        self._subtracted = self.place.put(self.shift) if self.shift.any() else None
 
-    def take(self, rows: Indices | slice) -> Array:
+    def take(self, rows: Indices | slice) -> Matrix:
         """Return shifted rows in float64, possibly as a view of the caller's array."""
-        # Data frames are stored by column, and are gathered fastest that way.
-        is_by_column = self._X.flags.f_contiguous and not isinstance(rows, slice)
-        block = self._X.T.take(rows, axis=1).T if is_by_column else self._X[rows]
-        return np.asarray(block if self._shift is None else block - self._shift, dtype=np.float64)
+        return self._read(rows)
 
     def copy(self) -> Array:
-        """Return all shifted rows in float64, in memory that the caller does not share."""
-        return np.subtract(self._X, 0 if self._shift is None else self._shift, dtype=np.float64)
+        """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
+        rows = np.empty((self.n_rows, self.n_coefs))
+        for block in self._blocks:
+            rows[block] = fetch(self.take(block))
+        return rows
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
+        placed = self.place.put(coefs)
         predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
 
         def fill(block: slice) -> None:
-            predictions[:, block] = coefs @ self.take(block if rows is None else rows[block]).T
+            values = self._read(block if rows is None else rows[block])
+            predictions[:, block] = fetch(placed @ values.T)
 
-        thread_map(fill, blocks(predictions.shape[1], self.n_coefs), self._X.size)
+        self.place.map(fill, self.place.blocks(predictions.shape[1], self.n_coefs), self._work)
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
         """Return residuals @ X."""
 
-        def total(share: slice) -> Array:
-            gradient = np.zeros((len(residuals), self.n_coefs))
-            for block in row_blocks[share]:
-                gradient += residuals[:, block] @ self.take(block)
-            return gradient
+        def total(share: slice) -> Any:
+            gradient = place.zeros(len(residuals), self.n_coefs)
+            for block in self._blocks[share]:
+                gradient += placed[:, block] @ self._read(block)
+            return fetch(gradient)
 
-        row_blocks = list(blocks(self.n_rows, self.n_coefs))
-        return np.asarray(np.sum(thread_map(total, shares(len(row_blocks)), self._X.size), axis=0))
+        place, placed = self.place, self.place.put(residuals)
+        return np.asarray(np.sum(place.map(total, place.shares(len(self._blocks)), self._work), 0))
 
     def mean_squares(self, weights: Array) -> Array:
         """Return the weighted mean square of each shifted column."""
-        parts = [weights[rows] @ self.take(rows) ** 2 for rows in blocks(self.n_rows, self.n_coefs)]
-        return np.asarray(np.sum(parts, axis=0))
+        placed = self.place.put(weights)
+        return np.asarray(sum(fetch(placed[rows] @ self.take(rows) ** 2) for rows in self._blocks))
 
     def squared_lengths(self) -> Array:
         """Return the squared length of each shifted row."""
-        parts = map(self.take, blocks(self.n_rows, self.n_coefs))
-        return np.concatenate([squared_norms(part) for part in parts])
+        return np.concatenate([fetch(squared_norms(self.take(rows))) for rows in self._blocks])
+
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        return list(self.place.blocks(self.n_rows, self.n_coefs))
+
+    def _read(self, rows: Indices | slice) -> Matrix:
+        """Return the block that products multiply by."""
+        block = as_dense(rows_of(self._X, rows))
+        if self._subtracted is None:
+            return block
+        if isinstance(rows, slice):
+            return block - self._subtracted
+        block -= self._subtracted  # gathering made a copy
+        return block
 
     def _inner_products(self, rows: Indices) -> Array:
-        return self.forward(self.take(rows))
+        return self.forward(fetch(self.take(rows)))
 
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
         def read(share: slice) -> Iterable[tuple[slice, Matrix]]:
             for start in range(share.start, share.stop, length):
                 rows = slice(start, min(start + length, share.stop))
-                yield rows, self.take(rows)
+                yield rows, self._read(rows)
 
         length = max(_SWEEP_BLOCK_SIZE // max(n_vectors, self.n_coefs // 2), _SWEEP_BLOCK_ROWS)
-        return list(map(read, shares(self.n_rows)))
+        length *= self.place.scale
+        return list(map(read, self.place.shares(self.n_rows)))
 
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
-            gram, cross = np.zeros((width, width)), np.zeros((len(others), width))
-            for start in range(share.start, share.stop, _GRAM_BLOCK_ROWS):
-                block = slice(start, min(start + _GRAM_BLOCK_ROWS, share.stop))
+            gram, cross = place.zeros(width, width), place.zeros(len(others), width)
+            for start in range(share.start, share.stop, length):
+                block = slice(start, min(start + length, share.stop))
                 scaled = self.take(rows[block])
-                scaled *= roots[block, None]
+                scaled *= place.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)
-                cross += others[:, block] @ scaled
-            return gram, cross
+                cross += place.put(others[:, block]) @ scaled
+            return fetch(gram), fetch(cross)
 
-        width = self.n_coefs
+        place, width, length = self.place, self.n_coefs, _GRAM_BLOCK_ROWS * self.place.scale
         # Gathering rows takes one core, so each thread gathers and multiplies its own.
-        parts = shares(len(rows)) if len(rows) > _GRAM_BLOCK_ROWS else [slice(0, len(rows))]
-        totals = thread_map(total, parts, len(rows) * width)
+        parts = place.shares(len(rows)) if len(rows) > length else [slice(0, len(rows))]
+        totals = place.map(total, parts, len(rows) * width)
         grams, crosses = zip(*totals, strict=True)
         return sum(grams[1:], grams[0]), sum(crosses[1:], crosses[0])
 
@@ -271,10 +322,10 @@ class Sparse(LinearOperator):
 
     def squared_lengths(self) -> Array:
         """Return the squared length of each shifted row."""
-        return squared_norms(self._X)
+        return np.asarray(squared_norms(self._X))
 
     def _inner_products(self, rows: Indices) -> Array:
-        return inner_products(self._X[rows], self._X)
+        return np.asarray(inner_products(self._X[rows], self._X))
 
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
         return [[band] for band in self._bands]
@@ -282,19 +333,3 @@ class Sparse(LinearOperator):
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         scaled = sparse.diags_array(roots) @ self._X[rows]
         return inner_products(scaled.T, scaled.T), others @ scaled
-
-
-def as_dense(X: Matrix) -> Array:
-    """Return a dense or sparse matrix as a dense float64 one."""
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
-
-
-def inner_products(X: Matrix, Z: Matrix) -> Array:
-    """Return X Z' as a dense matrix."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return as_dense(X @ Z.T)
-
-
-def squared_norms(X: Matrix) -> Array:
-    """Return the squared length of each row."""
-    return np.asarray((X * X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X))

@@ -17,7 +17,7 @@ from stopwise._estimators.intervals import Residuals
 from stopwise._estimators.layout import ClassLayout, layout_for
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.base import Features
-from stopwise._operators.gram import KernelFeatures, PrecomputedFeatures
+from stopwise._operators.kernel_features import KernelFeatures, PrecomputedFeatures
 from stopwise._operators.kernels import named_kernel
 from stopwise._operators.linear import LinearFeatures
 from stopwise._storage.values import NotDataError, encode
@@ -31,14 +31,14 @@ ESTIMATORS: dict[str, Any] = {
 _COLUMNS = "n_features_in_", "feature_names_in_"
 _ATTRIBUTES = (
     *_COLUMNS,
-    *("classes_", "gamma_", "stop_", "noise_var_", "signal_var_"),
+    *("classes_", "gamma_", "n_centers_", "center_indices_", "stop_", "noise_var_", "signal_var_"),
     *("loss_", "schedule_", "momentum_", "engine_", "rule_"),
 )
 
 
 def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
     """Return what predicts, and what says how it was chosen."""
-    model, layout, path = estimator._model, estimator._layout, estimator.path_
+    model, layout, path = estimator._model.plain(), estimator._layout, estimator.path_
     params = estimator.get_params(deep=False)  # type: ignore[no-untyped-call]
     residuals = None if isinstance(layout, ClassLayout) else path._residuals
     premises = estimator._premises
@@ -68,10 +68,13 @@ def restore(saved: dict[str, Any]) -> BaseStopEstimator:
 
     features = _restore_features(saved["features"])
     estimator._model = Coefficients(features, saved["coef"], saved["offset"])
-    is_dual, loss = not isinstance(features, LinearFeatures), estimator.loss_
+    if is_kernel := not isinstance(features, LinearFeatures):
+        # A file need not name the centres of an exact kernel.
+        vars(estimator).update({"n_centers_": None, "center_indices_": None} | attributes)
     classes = Classes(attributes["classes_"]) if "classes_" in attributes else None
     shape, dtype = tuple(saved["target_shape"]), np.dtype(saved["dtype"])
-    estimator._layout = layout_for(Schema(holder), shape, dtype, classes, loss, is_dual=is_dual)
+    schema, loss = Schema(holder), estimator.loss_
+    estimator._layout = layout_for(schema, shape, dtype, classes, loss, is_kernel=is_kernel)
 
     vars(estimator)["path_"] = SavedPath(
         **saved["curve"],

@@ -85,7 +85,7 @@ class CoefficientPathDisplay(Display):
         CoefficientPathDisplay
         """
         model = fitted(estimator)
-        if model._layout.is_dual:
+        if model._layout.is_kernel:
             raise ValueError("A kernel model has no coefficient for each feature to draw.")
         path, index = model.path_._path, target_index(model, target)
         stop = float(np.broadcast_to(model.stop_, len(path.targets))[index])

@@ -40,7 +40,7 @@ class Proof:
         if n_rows < _FEW_ROWS:
             return cls(rise, margin=REACH, level_steps=150)
         # A kernel model's best average is often a much later iterate, shrunk towards step 0.
-        return cls(rise, REACH if problem.operator.is_dual and average else 2.0, level_steps=40)
+        return cls(rise, REACH if problem.operator.is_kernel and average else 2.0, level_steps=40)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
 from stopwise._memory import Budget
-from stopwise._operators.linear import LinearFeatures, as_dense
+from stopwise._operators.arrays import as_dense
+from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array, Matrix
 
 

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from stopwise._checks import ROW_FORMATS, check_magnitude, training_rows
+from stopwise._checks import ROW_FORMATS, canonical, check_magnitude
 from stopwise._engines.precision import Precision
-from stopwise._operators.linear import as_dense
+from stopwise._operators.arrays import as_dense, within_range
 from stopwise._types import Array, Matrix
 from stopwise.schedules import Schedule
 
 
 def as_rows(X: ArrayLike) -> Matrix:
     """Return a checked design matrix."""
-    return training_rows(check_array(X, input_name="X", **ROW_FORMATS))
+    return within_range(canonical(check_array(X, input_name="X", **ROW_FORMATS)))
 
 
 def as_shaped(name: str, values: Any, *shapes: tuple[int, ...]) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from stopwise._engines.path import Scored
 from stopwise._engines.problem import Problem, Splits
 from stopwise._operators.linear import Dense
+from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 
 # About how many checkpoints a search leaves.
@@ -31,11 +32,9 @@ class HeldOutRows:
         order = np.argsort(rows, kind="stable")
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
         needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
-        X = (
-            operator.copy()
-            if isinstance(operator, Dense) and needed < n_vectors * len(rows)
-            else None
-        )
+        X = None
+        if type(operator) is Dense and operator.place is HOST and needed < n_vectors * len(rows):
+            X = operator.copy()
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
         weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in splits.folds])
         return cls(fits[order], rows[order], weights[order] / weights.sum(), X)

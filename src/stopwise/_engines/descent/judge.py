@@ -50,7 +50,7 @@ class Judge:
 def _faint_scales(problem: Problem) -> Array | None:
     """Return what puts a faint column's squared gradient in units of the threshold; else 0."""
     operator, weights = problem.operator, problem.weights
-    if not isinstance(operator, LinearOperator):
+    if operator.is_kernel or not isinstance(operator, LinearOperator):
         return None
     squares = operator.mean_squares(weights)
     variances = squares - operator.mean_row(problem.centring(weights)) ** 2

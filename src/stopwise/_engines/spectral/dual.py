@@ -10,9 +10,10 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.primal import PrimalSide
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
-from stopwise._operators.base import require_finite
+from stopwise._operators.arrays import eigenpairs, inner_products, require_finite
 from stopwise._operators.gram import Gram
-from stopwise._operators.linear import LinearOperator, inner_products
+from stopwise._operators.linear import LinearOperator
+from stopwise._operators.places import HOST
 from stopwise._types import Array, Mask
 
 # Rows that cancel to this share of every column's length are exactly dependent.
@@ -29,17 +30,18 @@ class _Eigenpairs:
         self._mean_row = gram.mean_row(problem.centring(weights))
         grand_mean = float(self._mean_row @ weights)
 
-        matrix = gram.matrix[np.ix_(self._rows, self._rows)]
-        half_centred = self._mean_row[self._rows] - grand_mean / 2
+        xp, put = gram.place.xp, gram.place.put
+        matrix, roots = gram.among(self._rows), put(self._roots)
+        half_centred = put(self._mean_row[self._rows] - grand_mean / 2)
         matrix -= half_centred + half_centred[:, None]
-        matrix *= np.outer(self._roots, self._roots)
+        matrix *= roots[:, None] * roots
         # Centring makes the constant vector null. Move it below the spectrum to single it out.
         skip = int(problem.fit_intercept)
-        size = max(float(np.linalg.norm(matrix)), abs(grand_mean))
-        matrix -= np.outer(skip * (2 * size or 1.0) * self._roots, self._roots)
-        values, vectors = np.linalg.eigh(matrix)
+        size = max(float(xp.linalg.matrix_norm(matrix)), abs(grand_mean))
+        matrix -= (skip * (2 * size or 1.0) * roots)[:, None] * roots
+        values, vectors = (array[: len(self._rows) - skip] for array in eigenpairs(matrix))
         # A matrix of zeros must not inherit the rounding of that move.
-        self.values, self._vectors = values[skip:][::-1] * (size > 0), vectors.T[skip:][::-1]
+        self.values, self._vectors = values * (size > 0), vectors
         self.scale = float(np.abs(self.values).max(initial=0)) + abs(grand_mean)
 
     def directions(self, which: Mask) -> Array:
@@ -83,11 +85,18 @@ class WideSide:
     def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
         self._problem, self._operator = problem, operator
         self._primal = PrimalSide(problem, operator, fits)
+        problem.budget.require(
+            operator.n_entries,
+            "The copy of wide X that the spectral engine's path keeps",
+            "Use engine='krylov' with stop='cv', which reads X in blocks.",
+        )
         self.rows = operator.copy()
 
     @cached_property
     def _gram(self) -> Gram:
-        return Gram(require_finite(inner_products(self.rows, self.rows)), self._operator.features)
+        operator = self._operator
+        rows = self.rows if operator.place is HOST else operator.take(slice(None))
+        return Gram(require_finite(inner_products(rows, rows)), operator.features)
 
     def decompose(self, weights: Array) -> Spectrum:
         """Return one fit's spectrum, from XX' where that is accurate enough."""

@@ -1,4 +1,4 @@
-"""Orthogonal factorisations of the data itself, for spectra that a Gram matrix would blur."""
+"""The singular values of the data itself, for spectra that a Gram matrix would blur."""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -7,14 +7,6 @@ from stopwise._types import Array
 
 # Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
 _GRADED = 1e3
-
-
-def triangularise(matrix: Array, right_sides: Array) -> tuple[Array, Array]:
-    """Return R and Q' `right_sides`, where `matrix` = QR with as few rows in R as possible."""
-    size = min(matrix.shape)
-    reflectors, block_factors, _ = lapack.dgeqrt(min(size, 64), matrix)
-    rotated, _ = lapack.dgemqrt(reflectors[:, :size], block_factors, right_sides, trans="T")
-    return np.triu(reflectors[:size]), rotated[:size].copy()
 
 
 def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:

@@ -15,7 +15,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.shifts import Complex, RidgeCombination
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._memory import blocks
-from stopwise._operators.linear import squared_norms
+from stopwise._operators.arrays import squared_norms
 from stopwise._types import Array, Indices, Mask
 
 # A row lighter than this has only noise for its share of the eigenvectors.

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
-from stopwise._engines.spectral.factor import thin_svd, triangularise
+from stopwise._engines.spectral.factor import thin_svd
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
-from stopwise._operators.linear import LinearOperator, as_dense
+from stopwise._operators.arrays import eigenpairs, triangularise
+from stopwise._operators.linear import LinearOperator
 from stopwise._types import Array, Indices
 
 # Up to this many operations, the data is factorised for its last digits rather than spared.
@@ -49,21 +51,10 @@ class _Part:
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
-        triangles: list[tuple[Array, Array]] = []
-        for block in blocks(len(self.rows), 1, max(8 * self.operator.n_coefs, 4096)):
-            triangles = [_merged([*triangles, self._weighted_rows(self.rows[block])])]
-        return triangles[0]
-
-    def _weighted_rows(self, rows: Indices) -> tuple[Array, Array]:
-        roots = np.sqrt(self.weights[rows])[:, None]
-        columns = [roots] if self.problem.fit_intercept else []
-        columns.append(roots * as_dense(self.operator.take(rows)))
-        return np.hstack(columns), roots * self.residuals[:, rows].T
-
-
-def _merged(pairs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-    matrices, right_sides = zip(*pairs, strict=True)
-    return triangularise(np.vstack(matrices), np.vstack(right_sides))
+        with_ones = self.problem.fit_intercept
+        return self.operator.triangle(self.rows, self.weights, self.residuals, with_ones=with_ones)[
+            :2
+        ]
 
 
 class PrimalSide:
@@ -78,6 +69,8 @@ class PrimalSide:
         """Return one fit's spectrum, by the cheapest way that is accurate enough."""
         parts = self._parts_of(weights)
         n_rows, n_coefs = self._operator.n_rows, self._operator.n_coefs
+        if self._operator.is_kernel:
+            return self._from_kernel_gram(weights, self._moments(weights, parts))
         spectrum = None
         if n_coefs <= n_rows:
             moments = self._moments(weights, parts)
@@ -120,6 +113,21 @@ class PrimalSide:
         amplitudes = moments.gradient @ directions.T
         return Spectrum(self._operator, weights, values, directions, amplitudes, moments.mean_row)
 
+    def _from_kernel_gram(self, weights: Array, moments: _Moments) -> Spectrum:
+        """Handle features made from a kernel, which hold no digits that their Gram matrix loses."""
+        values, vectors = self._eigh(moments.covariance)
+        mean_row = moments.mean_row
+        scale = values.max(initial=0) + mean_row @ mean_row
+        time_limit, keep = Precision.of(values, scale).time_limit, values > NOISE * scale
+        values, directions = values[keep], vectors[keep]
+        amplitudes = moments.gradient @ directions.T
+        return Spectrum(
+            self._operator, weights, values, directions, amplitudes, mean_row, time_limit
+        )
+
+    def _eigh(self, matrix: Array) -> tuple[Array, Array]:
+        return eigenpairs(self._operator.place.put(matrix))
+
     def _from_scaled_gram(self, weights: Array, moments: _Moments) -> Spectrum | None:
         """Handle columns that are ill-conditioned only by their units, with no second pass."""
         pairs = self._eigenpairs(weights, moments, moments.lengths)
@@ -138,7 +146,8 @@ class PrimalSide:
             "Standardise its columns, or use engine='krylov'.",
         )
         norm = np.sqrt(sum(part.total_weight for part in parts))
-        triangle, rotated = (array / norm for array in _merged([part.triangle for part in parts]))
+        stacked = map(np.vstack, zip(*(part.triangle for part in parts), strict=True))
+        triangle, rotated = (array / norm for array in triangularise(*stacked)[:2])
         # Eliminating a leading column of ones is what centres the others.
         skip = int(self._problem.fit_intercept)
         mean_row = triangle[0, skip:] * triangle[0, 0] * skip
@@ -168,9 +177,9 @@ class PrimalSide:
         used = np.flatnonzero(moments.lengths)
         units, mean_row = units[used], moments.mean_row
         scaled = moments.covariance[np.ix_(used, used)] / np.outer(units, units)
-        values, vectors = np.linalg.eigh(scaled)
-        values, directions = values[::-1], np.zeros((len(used), len(mean_row)))
-        directions[:, used] = vectors.T[::-1] / units
+        values, vectors = self._eigh(scaled)
+        directions = np.zeros((len(used), len(mean_row)))
+        directions[:, used] = vectors / units
 
         noise = directions**2 @ self._operator.noise(moments.lengths) ** 2
         scale = values.max(initial=0) + np.sum((mean_row[used] / units) ** 2)

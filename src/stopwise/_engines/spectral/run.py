@@ -121,7 +121,7 @@ def _smaller_side(problem: Problem, folds: list[Fold]) -> KernelSide | PrimalSid
     if isinstance(operator, Gram):
         return KernelSide(problem, operator)
     assert isinstance(operator, LinearOperator)
-    side = PrimalSide if operator.n_coefs <= operator.n_rows else WideSide
+    side = PrimalSide if operator.is_kernel or operator.n_coefs <= operator.n_rows else WideSide
     return side(problem, operator, fits)
 
 
@@ -134,11 +134,11 @@ def _without(problem: Problem, row: int) -> Fold:
 def _require_memory(problem: Problem, splits: Splits) -> None:
     n_rows, n_coefs = problem.operator.n_rows, problem.operator.n_coefs
     size = min(n_rows, n_coefs)
-    problem.budget.require(
-        (6 + 2 * len(splits.folds)) * size**2 + 4 * problem.targets.size,
-        f"Decomposing a {size:,} by {size:,} matrix",
-        "Use engine='krylov' with stop='cv', which only multiplies by the data.",
-    )
+    purpose = f"Decomposing a {size:,} by {size:,} matrix"
+    advice = "Use engine='krylov' with stop='cv', which only multiplies by the data."
+    n_values = (6 + 2 * len(splits.folds)) * size**2 + 4 * problem.targets.size
+    problem.budget.require(n_values, purpose, advice)
+    problem.operator.place.budget(problem.budget).require(6 * size**2, purpose, advice)
     if splits.leave_one_out:
         purpose = f"Leave-one-out on {n_rows:,} rows"
         problem.budget.require(6 * size**2 + 4 * n_rows * size, purpose, "Use stop='cv'.")

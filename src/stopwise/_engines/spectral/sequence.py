@@ -25,8 +25,11 @@ def sequence_model(
     if prediction_squares is not None:
         test_variances = prediction_squares[is_positive] / squared_lengths
 
-    n_rows = 1 / float(problem.weights @ problem.weights)
-    noise_scales = n_rows * _mean_weights(spectrum)[is_positive]
+    if problem.n_stood_for:
+        n_rows, noise_scales = float(problem.n_stood_for), np.ones_like(eigenvalues)
+    else:
+        n_rows = 1 / float(problem.weights @ problem.weights)
+        noise_scales = n_rows * _mean_weights(spectrum)[is_positive]
     n_spare = n_rows - problem.fit_intercept - noise_scales.sum()
     return SequenceModel(
         eigenvalues,

@@ -1,0 +1,82 @@
+"""What is remembered of rows that come in chunks, and the sample that stands in for them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stopwise._estimators.inputs import Chunk, Sample, Summarised, by_target
+from stopwise._operators.arrays import float_type
+from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.nystrom import NystromFeatures
+from stopwise._operators.places import Place, place_of
+from stopwise._operators.summary import StandIns, Summary
+from stopwise.stopping._dealing import Deal
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A summary of each part of a deal. Tallies of successive chunks add up."""
+
+    parts: dict[int, Summary]
+    n_rows: int
+    is_weighted: bool
+    target_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    place: Place
+
+    @classmethod
+    def of(
+        cls, chunk: Chunk, first: int, features: NystromFeatures | None = None, *, deal: Deal
+    ) -> "Tally":
+        """Summarise the columns, or these features, of rows that are numbered from `first`."""
+        X, n_rows, parts = chunk.X, len(chunk.y), {}
+        if heaviest := chunk.weights.max():
+            weights, targets = chunk.weights / heaviest, by_target(chunk.y)
+            operator = (features or LinearFeatures.of(X, weights, may_shift=True)).operator(X)
+            level = LinearFeatures.of(targets.T, weights, may_shift=True).shift
+            labels, targets = deal.parts(first, n_rows, chunk.groups), targets - level[:, None]
+            for part in range(deal.n_parts):
+                if (rows := np.flatnonzero((labels == part) & (weights > 0))).size:
+                    summary = Summary.of(operator, rows, weights, targets, level)
+                    parts[part] = summary.scaled(heaviest)
+        return cls(parts, n_rows, chunk.is_weighted, chunk.y.shape[1:], float_type(X), place_of(X))
+
+    def __add__(self, later: "Tally") -> "Tally":
+        if later.target_shape != self.target_shape:
+            raise ValueError(
+                f"y has shape {(later.n_rows, *later.target_shape)}, but the rows of earlier "
+                f"chunks had {f'{self.target_shape[0]} targets' if self.target_shape else '1-D y'}."
+            )
+        both = self.parts.keys() & later.parts.keys()
+        return replace(
+            later,
+            parts=self.parts | later.parts | {k: self.parts[k] + later.parts[k] for k in both},
+            n_rows=self.n_rows + later.n_rows,
+            is_weighted=self.is_weighted or later.is_weighted,
+            dtype=np.result_type(self.dtype, later.dtype),
+        )
+
+    def sample(
+        self, deal: Deal, features: NystromFeatures | None = None, *, fit_intercept: bool
+    ) -> Sample:
+        """Return a few rows, on which every fit and held-out error is that of all the rows."""
+        if not self.parts:
+            raise ValueError("Every sample_weight is zero. At least one must be positive.")
+        labels, parts = zip(*sorted(self.parts.items()), strict=True)
+        totals = np.array([part.weight for part in parts])
+        origin = parts[totals.argmax()]
+        shift, level = fit_intercept * origin.shift, fit_intercept * origin.level
+        rows, values = zip(*(part.moved(shift, level).stand_ins() for part in parts), strict=True)
+        sizes = list(map(len, rows))
+        X, y = np.vstack(rows), np.vstack(values).reshape(-1, *self.target_shape)
+        weights = np.repeat(totals / totals.sum() / sizes, sizes)
+        summarised = Summarised(
+            StandIns(X, features or LinearFeatures(shift), shift, self.dtype),
+            deal.folds(np.repeat(labels, sizes), weights),
+            level,
+            None if self.is_weighted else self.n_rows,
+        )
+        return Sample(
+            X, y, weights, float(totals.sum()), self.dtype, self.place, summarised=summarised
+        )

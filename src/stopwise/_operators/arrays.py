@@ -1,0 +1,99 @@
+"""What operators do to a matrix, whether it is dense, sparse or on a device."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from stopwise._checks import check_magnitude
+from stopwise._operators.places import fetch, is_on_device, namespace, place_of
+from stopwise._types import Array, Indices, Matrix
+
+
+def float_type(X: Matrix) -> np.dtype[Any]:
+    """Return the precision that X counts as having, and that its results are given in."""
+    return np.dtype(np.float32 if X.dtype == namespace(X).float32 else np.float64)
+
+
+def as_dense(X: Matrix) -> Matrix:
+    """Return a matrix as a dense float64 one, where it is."""
+    if is_on_device(X):
+        return (xp := namespace(X)).astype(X, xp.float64, copy=False)
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+def rows_of(X: Matrix, rows: Indices | slice) -> Matrix:
+    """Return some rows of X: a view for a slice, and otherwise a copy."""
+    if is_on_device(X):
+        if isinstance(rows, slice):
+            return X[rows, :]
+        return namespace(X).take(X, rows if is_on_device(rows) else place_of(X).put(rows), axis=0)
+    # Data frames are stored by column, and are gathered fastest that way.
+    if isinstance(X, np.ndarray) and X.flags.f_contiguous and not isinstance(rows, slice):
+        return X.T.take(rows, axis=1).T
+    return X[rows]
+
+
+def inner_products(X: Matrix, Z: Matrix) -> Matrix:
+    """Return X Z' as a dense matrix."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return as_dense(X @ Z.T)
+
+
+def squared_norms(X: Matrix) -> Matrix:
+    """Return the squared length of each row."""
+    if isinstance(X, np.ndarray):
+        return np.einsum("ij,ij->i", X, X)
+    return namespace(X).sum(X * X, axis=1)
+
+
+def within_range(X: Matrix) -> Matrix:
+    """Return rows unchanged, unless a sample of them is too large or too small to multiply."""
+    sample = rows_of(X, slice(0, X.shape[0], 1 + X.shape[0] // 100))
+    check_magnitude("X", abs(sample if sparse.issparse(X) else fetch(as_dense(sample))).max())
+    return X
+
+
+def require_finite(products: Matrix) -> Matrix:
+    """Return products of the data unchanged, unless they or their squares overflow."""
+    xp = namespace(products)
+    if 0 not in products.shape and not -1e150 < xp.min(products) <= xp.max(products) < 1e150:
+        raise ValueError(
+            "X holds values so large that their products overflow. "
+            "Rescale it, for instance with StandardScaler."
+        )
+    return products
+
+
+def eigenpairs(matrix: Matrix) -> tuple[Array, Array]:
+    """Return a symmetric matrix's eigenvalues, descending, and its eigenvectors as rows."""
+    values, vectors = map(fetch, namespace(matrix).linalg.eigh(matrix))
+    return values[::-1], vectors.T[::-1]
+
+
+def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Indices]:
+    """Return R, such that R'R leaves no more than `tolerance` of the matrix's diagonal.
+
+    Also returns the columns that were pivots, in the order that makes them upper triangular.
+    """
+    factor, order, rank, _ = lapack.dpstrf(matrix, tol=tolerance)
+    # LAPACK takes its first pivot however small it is.
+    rank *= bool(matrix.diagonal().max() > tolerance)
+    return np.triu(factor[:rank])[:, np.argsort(order)], order[:rank].astype(np.intp) - 1
+
+
+def triangularise(matrix: Matrix, right_sides: Array) -> tuple[Array, Array, Array]:
+    """Factorise `matrix` as QR, with as few rows in R as possible.
+
+    Returns R, Q' `right_sides`, and the squared length of what Q leaves of each right side.
+    """
+    if is_on_device(matrix):
+        basis, triangle = namespace(matrix).linalg.qr(matrix)
+        sides = place_of(matrix).put(right_sides)
+        rotated = basis.T @ sides
+        return fetch(triangle), fetch(rotated), fetch(squared_norms((sides - basis @ rotated).T))
+    size = min(matrix.shape)
+    reflectors, block_factors, _ = lapack.dgeqrt(min(size, 64), matrix)
+    rotated, _ = lapack.dgemqrt(reflectors[:, :size], block_factors, right_sides, trans="T")
+    return np.triu(reflectors[:size]), rotated[:size].copy(), squared_norms(rotated[size:].T)

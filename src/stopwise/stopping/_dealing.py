@@ -1,0 +1,113 @@
+"""Folds for rows that go by in chunks, and are not seen again.
+
+Rows that play the same role in every fold form a part, and a part is all that is remembered.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import PredefinedSplit, check_cv
+from sklearn.utils import murmurhash3_32
+
+from stopwise._checks import check_count
+from stopwise._engines.problem import Fold
+from stopwise._operators.survey import lots
+from stopwise._types import Array, Indices, Mask
+from stopwise.stopping._folds import is_shuffled
+
+_FOLDS = 5
+# Each part costs a square of the columns.
+_MOST_PARTS = 64
+_WHAT_WORKS = "Use a number as cv, with groups if need be, or PredefinedSplit."
+
+
+@dataclass(frozen=True)
+class Deal:
+    """Which part each row joins, by its position or group, and what each fold does with it."""
+
+    trains: Mask  # (folds, parts)
+    tests: Mask
+    seed: int
+    listed: NDArray[np.uint8] | None = None  # each row's part, if the user's splitter chose it
+
+    @classmethod
+    def of(cls, cv: Any, seed: int, n_rows: int | None, *, has_groups: bool) -> "Deal":
+        """Follow `cv` for this many rows, or for a stream of unknown length."""
+        if is_shuffled(cv):
+            check_count("cv, if a number,", count := _FOLDS if cv is None else cv, at_least=2)
+            if count > _MOST_PARTS:
+                raise ValueError(f"Rows in chunks take at most {_MOST_PARTS} folds; got cv={cv}.")
+            return cls(~np.eye(count, dtype=bool), np.eye(count, dtype=bool), seed)
+        if n_rows is None and isinstance(cv, PredefinedSplit):
+            n_rows = len(cv.test_fold)
+        if n_rows is None or has_groups:
+            name = type(cv).__name__
+            raise ValueError(f"cv is a {name}, which needs all the rows at once. {_WHAT_WORKS}")
+        return cls._of_splits(check_cv(cv).split(np.empty((n_rows, 0))), n_rows)
+
+    @classmethod
+    def _of_splits(cls, splits: Any, n_rows: int) -> "Deal":
+        parts, roles = np.zeros(n_rows, dtype=np.uint8), np.zeros((0, 1), dtype=np.uint8)
+        for number, (train, test) in enumerate(splits, start=1):
+            role = np.zeros(n_rows, dtype=np.uint8)
+            try:
+                role[train] += 1
+                role[test] += 2
+            except IndexError as error:
+                raise ValueError(f"Split {number} of cv does not fit X's {n_rows} rows.") from error
+            # The low bits of a code are the role in this split, and the rest the part so far.
+            codes = np.flatnonzero(np.bincount(refined := 4 * parts + role))
+            repeats = np.asarray(train).dtype != bool and len(train) > np.count_nonzero(role % 2)
+            if repeats or max(len(codes), number) > _MOST_PARTS:
+                raise ValueError(
+                    f"The splits of cv repeat rows, or cut them into over {_MOST_PARTS} kinds, "
+                    f"which rows in chunks do not allow. {_WHAT_WORKS}"
+                )
+            parts = np.searchsorted(codes, np.arange(256)).astype(np.uint8)[refined]
+            roles = np.vstack([roles[:, codes // 4], codes % 4])
+        return cls(roles % 2 == 1, roles >= 2, 0, parts)
+
+    @property
+    def n_parts(self) -> int:
+        """How many parts there are."""
+        return int(self.tests.shape[1])
+
+    def narrowed(self, first: int, count: int) -> "Deal":
+        """Return the deal for `count` rows from position `first`, without any list of others."""
+        if self.listed is None:
+            return self
+        if first + count > len(self.listed):
+            raise ValueError(
+                f"cv gives the folds of {len(self.listed):,} rows, but this chunk would make "
+                f"{first + count:,}. {_WHAT_WORKS}"
+            )
+        return replace(self, listed=self.listed[first : first + count])
+
+    def parts(self, first: int, count: int, groups: Any) -> NDArray[np.integer]:
+        """Return the parts of the rows that the deal was narrowed to."""
+        if self.listed is not None:
+            return self.listed
+        n_parts = self.n_parts
+        if groups is not None:
+            labels, inverse = np.unique(groups, return_inverse=True)
+            # A label must hash alike whether its chunk holds it as an integer or as a float.
+            names = (f"{label}".removesuffix(".0") for label in labels)
+            hashes = [murmurhash3_32(name, self.seed, positive=True) for name in names]
+            return np.asarray((np.array(hashes) % n_parts)[inverse])
+        # Each round of rows gives one to every fold, from a random fold on. So folds are even,
+        # whatever the chunks, and in step with no pattern of the rows.
+        first_round, skipped = divmod(first, n_parts)
+        starts = n_parts * lots(self.seed, first_round, (skipped + count) // n_parts + 1)
+        rotations = np.add.outer(turns := np.arange(n_parts, dtype=np.uint8), turns) % n_parts
+        return np.asarray(rotations[starts.astype(np.intp)].ravel()[skipped : skipped + count])
+
+    def folds(self, parts: Indices, weights: Array) -> list[Fold]:
+        """Return the folds that can be fitted and scored, on rows that stand in for `parts`."""
+        pairs = zip(self.trains[:, parts] * weights, self.tests[:, parts], strict=True)
+        return [
+            Fold(fit / fit.sum(), np.flatnonzero(test))
+            for fit, test in pairs
+            if fit.any() and test.any()
+        ]
