@@ -21,6 +21,13 @@ def even_blocks(length: int, count: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
+def pieces(span: slice, longest: int) -> list[slice]:
+    """Cut a slice into the fewest even ones that are no longer than `longest`."""
+    length = span.stop - span.start
+    parts = even_blocks(length, -(-length // longest))
+    return [slice(span.start + part.start, span.start + part.stop) for part in parts]
+
+
 @dataclass(frozen=True)
 class Budget:
     """Bytes of working memory that a fit may use."""

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from stopwise._engines.dynamics import Dynamics
+from stopwise._operators.arrays import as_dense
+from stopwise._threads import blas_held
 from stopwise._types import Array, Matrix
 
 _COMPRESSION_ERROR = 1e-10
@@ -72,7 +73,8 @@ class Expansion:
         # Errors are relative to the last filter, which must not dwarf the first ones.
         if not all(0 < gain[-1].max() < _WIDEST_RANGE * gain[-1].min() for gain in gains):
             return self
-        spans = list(map(_filter_span, gains))
+        with blas_held():  # threads only slow so small a factorisation
+            spans = list(map(_filter_span, gains))
         rank = max(span[2] for span in spans)
         n_targets = len(self.amplitudes)
         if rank * (n_targets if self.basis.ndim == 2 else 1) >= 0.8 * n_terms:
@@ -109,6 +111,5 @@ def apply(vectors: Array, matrices: Matrix) -> Array:
 
 def map_basis(basis: Matrix, function: Callable[[Array], Array]) -> Array:
     """Apply a linear function of rows to every vector of a basis."""
-    dense = basis.toarray() if sparse.issparse(basis) else basis
-    images = function(dense.reshape(-1, basis.shape[-1]))
+    images = function(as_dense(basis).reshape(-1, basis.shape[-1]))
     return images.reshape(*basis.shape[:-1], images.shape[-1])

@@ -52,6 +52,8 @@ class Method(NamedTuple):
 
 _LEAVE_ONE_OUT = Method("spectral", "loo", folds=5)
 _FOLD_SPECTRA = Method("spectral", "cv", folds=5)
+# Each fold is another large decomposition, and with so many rows a third of them is not missed.
+_THRIFTY_SPECTRA = Method("spectral", "cv", folds=3)
 _KRYLOV = Method("krylov", "cv", folds=5)
 # Each fold adds a vector to every pass over a kernel matrix, and those passes are the whole cost.
 _THRIFTY_KRYLOV = Method("krylov", "cv", folds=3)
@@ -63,6 +65,7 @@ _THRIFTY_DESCENT = Method("descent", "cv", folds=3)
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
     (lambda s: s.kind == "matrix-free", _KRYLOV),
     # Making features costs too much to repeat, and a summary has no rows to leave out.
+    (lambda s: s.kind == "nystrom" and s.rows > 10 * s.columns > 10_000, _THRIFTY_SPECTRA),
     (lambda s: s.kind in ("nystrom", "summary"), _FOLD_SPECTRA),
     (lambda s: s.kind == "kernel" and s.outgrows(5_000), _THRIFTY_KRYLOV),
     (lambda s: s.kind == "kernel" and s.outgrows(1_500), _KRYLOV),

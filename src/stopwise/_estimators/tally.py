@@ -11,6 +11,7 @@ from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.nystrom import NystromFeatures
 from stopwise._operators.places import Place, place_of
 from stopwise._operators.summary import StandIns, Summary
+from stopwise._threads import blas_held
 from stopwise.stopping._dealing import Deal
 
 
@@ -36,10 +37,11 @@ class Tally:
             operator = (features or LinearFeatures.of(X, weights, may_shift=True)).operator(X)
             level = LinearFeatures.of(targets.T, weights, may_shift=True).shift
             labels, targets = deal.parts(first, n_rows, chunk.groups), targets - level[:, None]
-            for part in range(deal.n_parts):
-                if (rows := np.flatnonzero((labels == part) & (weights > 0))).size:
-                    summary = Summary.of(operator, rows, weights, targets, level)
-                    parts[part] = summary.scaled(heaviest)
+            with blas_held():
+                for part in range(deal.n_parts):
+                    if (rows := np.flatnonzero((labels == part) & (weights > 0))).size:
+                        summary = Summary.of(operator, rows, weights, targets, level)
+                        parts[part] = summary.scaled(heaviest)
         return cls(parts, n_rows, chunk.is_weighted, chunk.y.shape[1:], float_type(X), place_of(X))
 
     def __add__(self, later: "Tally") -> "Tally":
@@ -48,10 +50,11 @@ class Tally:
                 f"y has shape {(later.n_rows, *later.target_shape)}, but the rows of earlier "
                 f"chunks had {f'{self.target_shape[0]} targets' if self.target_shape else '1-D y'}."
             )
-        both = self.parts.keys() & later.parts.keys()
+        with blas_held():
+            sums = {k: self.parts[k] + later.parts[k] for k in self.parts.keys() & later.parts}
         return replace(
             later,
-            parts=self.parts | later.parts | {k: self.parts[k] + later.parts[k] for k in both},
+            parts=self.parts | later.parts | sums,
             n_rows=self.n_rows + later.n_rows,
             is_weighted=self.is_weighted or later.is_weighted,
             dtype=np.result_type(self.dtype, later.dtype),

@@ -20,7 +20,7 @@ def as_dense(X: Matrix) -> Matrix:
     """Return a matrix as a dense float64 one, where it is."""
     if is_on_device(X):
         return (xp := namespace(X)).astype(X, xp.float64, copy=False)
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+    return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64)
 
 
 def rows_of(X: Matrix, rows: Indices | slice) -> Matrix:
@@ -29,9 +29,9 @@ def rows_of(X: Matrix, rows: Indices | slice) -> Matrix:
         if isinstance(rows, slice):
             return X[rows, :]
         return namespace(X).take(X, rows if is_on_device(rows) else place_of(X).put(rows), axis=0)
-    # Data frames are stored by column, and are gathered fastest that way.
-    if isinstance(X, np.ndarray) and X.flags.f_contiguous and not isinstance(rows, slice):
-        return X.T.take(rows, axis=1).T
+    if isinstance(X, np.ndarray) and X.flags.forc and not isinstance(rows, slice):
+        # Data frames are stored by column, and are gathered fastest that way.
+        return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
     return X[rows]
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from stopwise._memory import even_blocks, pieces
 from stopwise._operators.arrays import (
     as_dense,
     float_type,
@@ -35,6 +36,7 @@ _FACTORISING_ERROR = 1e-12
 _COARSEST_ROUNDING = 1e-3
 # Blocks of fewer rows than this leave BLAS adding up results instead of multiplying.
 _GRAM_BLOCK_ROWS = 2048
+_FEW_VECTORS = 3
 # A sweep's predictions are read about ten times, so this many (1 MB) should stay in cache; but
 # each block also reads all the coefficients, which only this many rows repay.
 _SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
@@ -106,7 +108,7 @@ class LinearOperator(StoredOperator):
 
         A combination of columns that is no longer than its noise is an exact dependence.
         """
-        rounding = np.finfo(self.dtype).eps * (lengths + np.abs(self.shift))
+        rounding: Array = np.finfo(self.dtype).eps * (lengths + np.abs(self.shift))
         return _FACTORISING_ERROR * lengths + np.minimum(rounding, _COARSEST_ROUNDING * lengths)
 
     @abstractmethod
@@ -247,9 +249,7 @@ class Dense(LinearOperator):
 
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
         def read(share: slice) -> Iterable[tuple[slice, Matrix]]:
-            for start in range(share.start, share.stop, length):
-                rows = slice(start, min(start + length, share.stop))
-                yield rows, self._read(rows)
+            return ((rows, self._read(rows)) for rows in pieces(share, length))
 
         length = max(_SWEEP_BLOCK_SIZE // max(n_vectors, self.n_coefs // 2), _SWEEP_BLOCK_ROWS)
         length *= self.place.scale
@@ -258,20 +258,25 @@ class Dense(LinearOperator):
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
             gram, cross = place.zeros(width, width), place.zeros(len(others), width)
-            for start in range(share.start, share.stop, length):
-                block = slice(start, min(start + length, share.stop))
+            for block in pieces(share, length):
                 scaled = self.take(rows[block])
-                scaled *= place.put(roots[block, None])
+                if is_uneven:
+                    scaled *= place.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)
-                cross += place.put(others[:, block]) @ scaled
+                # BLAS repacks the block for a matrix product, which a few vectors do not repay.
+                for group in groups:
+                    cross[group, :] += place.put(others[group, block]) @ scaled
             return fetch(gram), fetch(cross)
 
-        place, width, length = self.place, self.n_coefs, _GRAM_BLOCK_ROWS * self.place.scale
+        place, width = self.place, self.n_coefs
+        length = place.scale * max(_GRAM_BLOCK_ROWS, 2 * width)
+        is_uneven = np.ptp(roots) > 0
+        groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
         # Gathering rows takes one core, so each thread gathers and multiplies its own.
-        parts = place.shares(len(rows)) if len(rows) > length else [slice(0, len(rows))]
+        parts = place.shares(len(rows)) if len(rows) > _GRAM_BLOCK_ROWS else [slice(0, len(rows))]
         totals = place.map(total, parts, len(rows) * width)
-        grams, crosses = zip(*totals, strict=True)
-        return sum(grams[1:], grams[0]), sum(crosses[1:], crosses[0])
+        gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*totals, strict=True))
+        return (gram, cross) if is_uneven else (roots[0] ** 2 * gram, roots[0] * cross)
 
 
 class Sparse(LinearOperator):

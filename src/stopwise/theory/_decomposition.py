@@ -7,7 +7,6 @@ import numpy as np
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
 from stopwise._memory import Budget
-from stopwise._operators.arrays import as_dense
 from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array, Matrix
 
@@ -39,9 +38,9 @@ class Decomposition:
         """The unit eigenvectors of the positive eigenvalues, as rows."""
         change = self.run.trajectory.change
         if change.mixing is None:
-            return as_dense(change.basis[: self.rank])
+            return np.asarray(change.basis[: self.rank])
         # A unit eigenvector of XX'/n combines the rows into a vector of length sqrt(s).
-        return as_dense(change.mixing @ change.basis / np.sqrt(change.nodes)[:, None])
+        return np.asarray(change.mixing @ change.basis / np.sqrt(change.nodes)[:, None])
 
     def coordinates(self, vector: Array) -> Array:
         """Return a vector along the directions, in a null basis that spreads it evenly."""

@@ -26,7 +26,7 @@ def as_shaped(name: str, values: Any, *shapes: tuple[int, ...]) -> Array:
     checked = check_array(
         values, accept_sparse=True, ensure_2d=False, dtype=np.float64, copy=True, input_name=name
     )
-    return as_dense(checked)
+    return np.asarray(as_dense(checked))
 
 
 def as_data(name: str, values: Any, *shapes: tuple[int, ...]) -> Array:

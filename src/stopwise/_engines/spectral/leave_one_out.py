@@ -15,7 +15,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.shifts import Complex, RidgeCombination
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._memory import blocks
-from stopwise._operators.arrays import squared_norms
+from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._types import Array, Indices, Mask
 
 # A row lighter than this has only noise for its share of the eigenvectors.
@@ -196,7 +196,7 @@ def _split_row_space(
 def _orthonormal_span(problem: Problem, spectrum: Spectrum) -> Array:
     """Return the weighted constant, if there is an intercept, and the left singular vectors."""
     rows = np.flatnonzero(problem.weights)
-    scaled = spectrum.directions / np.sqrt(spectrum.eigenvalues)[:, None]
+    scaled = as_dense(spectrum.directions) / np.sqrt(spectrum.eigenvalues)[:, None]
     images = spectrum.operator.centred(scaled, spectrum.mean_row, rows)
     constant = np.ones((int(problem.fit_intercept), len(rows)))
     span = np.vstack([constant, images]) * np.sqrt(problem.weights[rows])

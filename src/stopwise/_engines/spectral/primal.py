@@ -9,14 +9,18 @@ import numpy as np
 from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.factor import thin_svd
+from stopwise._engines.spectral.reflected import Reflected
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, triangularise
 from stopwise._operators.linear import LinearOperator
+from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 
 # Up to this many operations, the data is factorised for its last digits rather than spared.
 _CHEAP_FACTORISATION = 1e8
+# Up to this many eigenvectors, forming them all takes no time worth saving.
+_FEW_EIGENVECTORS = 200
 
 
 class _Moments(NamedTuple):
@@ -115,12 +119,13 @@ class PrimalSide:
 
     def _from_kernel_gram(self, weights: Array, moments: _Moments) -> Spectrum:
         """Handle features made from a kernel, which hold no digits that their Gram matrix loses."""
-        values, vectors = self._eigh(moments.covariance)
+        is_large = self._operator.place is HOST and self._operator.n_coefs > _FEW_EIGENVECTORS
+        values, vectors = (Reflected.eigenpairs if is_large else self._eigh)(moments.covariance)
         mean_row = moments.mean_row
         scale = values.max(initial=0) + mean_row @ mean_row
         time_limit, keep = Precision.of(values, scale).time_limit, values > NOISE * scale
         values, directions = values[keep], vectors[keep]
-        amplitudes = moments.gradient @ directions.T
+        amplitudes = (directions @ moments.gradient.T).T
         return Spectrum(
             self._operator, weights, values, directions, amplitudes, mean_row, time_limit
         )

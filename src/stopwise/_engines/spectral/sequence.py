@@ -7,6 +7,7 @@ from stopwise._engines.replicates import weight_of_copies
 from stopwise._engines.sequence import SequenceModel
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._memory import blocks
+from stopwise._operators.arrays import as_dense
 from stopwise._types import Array, Mask
 
 # A squared mean this far below what chance would give was subtracted, perhaps before rounding.
@@ -62,9 +63,9 @@ def _mean_weights(spectrum: Spectrum) -> Array:
         return np.full(len(spectrum.eigenvalues), weights[rows[0]])
     if spectrum.row_vectors is not None:
         return np.asarray(spectrum.row_vectors**2 @ weights[rows])
-    totals = np.zeros(len(spectrum.eigenvalues))
+    totals, directions = np.zeros(len(spectrum.eigenvalues)), as_dense(spectrum.directions)
     for block in blocks(len(rows), spectrum.operator.n_coefs):
-        images = spectrum.operator.centred(spectrum.directions, spectrum.mean_row, rows[block])
+        images = spectrum.operator.centred(directions, spectrum.mean_row, rows[block])
         totals += images**2 @ weights[rows[block]] ** 2
     return np.asarray(totals / spectrum.eigenvalues)
 

@@ -10,7 +10,7 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.problem import Problem
 from stopwise._operators.base import Operator
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Matrix
 
 # A Gram matrix gives its eigenvalues to about 1e-16 of the largest. Those above this share
 # of it are good to nine digits; smaller ones must be zero, or come from the data itself.
@@ -24,7 +24,7 @@ class Spectrum:
     operator: Operator  # whose coefficients the directions are
     weights: Array  # (rows,)
     eigenvalues: Array  # (directions,), descending
-    directions: Array  # (directions, coefs)
+    directions: Matrix  # (directions, coefs); for a kernel's features, possibly `Reflected`
     amplitudes: Array  # (targets, directions)
     mean_row: Array  # (coefs,), zero without an intercept
     time_limit: float = math.inf

@@ -1,0 +1,61 @@
+"""Eigenvectors that are never formed.
+
+A symmetric matrix is reflected onto a tridiagonal one, whose eigenvectors are cheap. Reflecting
+them all back is most of a decomposition's cost, and a fit needs only a few combinations of them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal, lapack
+
+from stopwise._threads import blas_held
+from stopwise._types import Array, Mask
+
+# LAPACK's workspace for each column that it reflects, and besides.
+_BLOCK, _SPARE = 64, 65 * 64
+
+
+@dataclass(frozen=True)
+class Reflected:
+    """Eigenvectors as the rows of a matrix, which multiplies from either side."""
+
+    inner: Array  # the tridiagonal matrix's eigenvectors, as rows
+    reflectors: Array
+    scales: Array
+
+    ndim = 2
+    __array_ufunc__ = None  # so that NumPy leaves products to us
+
+    @classmethod
+    def eigenpairs(cls, matrix: Array) -> tuple[Array, "Reflected"]:
+        """Return the eigenvalues, descending, and eigenvectors of a matrix of 2 rows or more."""
+        workspace = int(lapack.dsytrd_lwork(len(matrix))[0])
+        packed, diagonal, coupling, scales, _ = lapack.dsytrd(matrix.T, lower=1, lwork=workspace)
+        values, vectors = eigh_tridiagonal(diagonal, coupling)
+        return values[::-1], cls(vectors.T[::-1], np.asfortranarray(packed[1:, :-1]), scales)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of eigenvectors, and their length."""
+        return self.inner.shape
+
+    def __getitem__(self, rows: Mask) -> "Reflected":
+        return replace(self, inner=self.inner[rows])
+
+    def __matmul__(self, columns: Array) -> Array:
+        return self.inner @ self._reflect(columns, "T")
+
+    def __rmatmul__(self, rows: Array) -> Array:
+        return self._reflect((rows @ self.inner).T, "N").T
+
+    def toarray(self) -> Array:
+        """Form the eigenvectors after all."""
+        return self._reflect(self.inner.T, "N").T
+
+    def _reflect(self, columns: Array, transposition: str) -> Array:
+        matrix = columns.reshape(len(columns), -1)
+        workspace = _BLOCK * matrix.shape[1] + _SPARE
+        with blas_held():  # SciPy's threads would spin while NumPy's multiply
+            rest = lapack.dormqr("L", transposition, self.reflectors, self.scales, matrix[1:], workspace)
+        return np.vstack([matrix[:1], rest[0]]).reshape(columns.shape)
