@@ -95,6 +95,7 @@ class Splits:
     sequence_model: bool = False
     target_rows: Matrix | None = None  # for the sequence model's test variances
     stops: Array | None = None  # steps that must be on the path, if they are known beforehand
+    is_rough: bool = False  # whether only the least held-out error matters, to a few digits
 
     def fits(self, weights: Array) -> Array:
         """Return the weights of the full fit, and then of each fold."""

@@ -1,23 +1,39 @@
 """Searching for a kernel's gamma, with the stop tuned afresh at each value."""
 
 from collections.abc import Callable
+from functools import cache
 
-from stopwise._engines.path import Plan
-from stopwise._engines.problem import Problem, Splits
-from stopwise._estimators.auto import Method
-from stopwise._estimators.driver import descend
-from stopwise._estimators.inputs import Sample
-from stopwise._estimators.rules import Stopping
+import numpy as np
 
-
-def held_out_error(
-    problem: Problem, stopping: Stopping, method: Method, sample: Sample, held: Splits, plan: Plan
-) -> float:
-    path, choice = descend(
-        problem, method.engine, stopping.rule(method, sample, problem, held), plan
-    )
-    return 0.0
+# Trials are this factor apart, and go no more than this many times it from the first.
+_STRIDE, _FARTHEST = 3.0, 8
+# As shares of the least error: what is no better than it, and what is clearly worse.
+_LEVEL, _CLEAR_RISE = 1e-3, 1e-2
 
 
 def best_gamma(error_at: Callable[[float], float], first: float) -> float:
-    return first
+    """Stride from `first` until the error has turned on both sides, and interpolate its minimum."""
+
+    @cache
+    def error(rung: int) -> float:
+        return error_at(first * _STRIDE**rung)
+
+    def excess(rung: int) -> float:
+        return (error(rung) - error(best)) / (abs(error(best)) or 1.0)
+
+    # Too wide a kernel sees nothing of a fine signal, so a level stretch is crossed upwards.
+    best = 0
+    for rung in range(1, _FARTHEST + 1):
+        if excess(rung) > _CLEAR_RISE:
+            break
+        if excess(rung) < -_LEVEL:
+            best = rung
+    # Ever wider kernels tend to polynomials, so a level stretch downwards has no end.
+    while -_FARTHEST < best <= 0 and excess(best - 1) < -_LEVEL:
+        best -= 1
+
+    if abs(best) == _FARTHEST:
+        return first * _STRIDE**best
+    below, above = excess(best - 1), excess(best + 1)
+    offset = (below - above) / (below + above) / 2 if below + above > _LEVEL else 0.0
+    return float(first * _STRIDE ** (best + np.clip(offset, -0.5, 0.5)))

@@ -21,9 +21,8 @@ from stopwise._engines.path import Plan
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import warn_if_replicated
 from stopwise._estimators.auto import Method, Shape, choose_method
-from stopwise._estimators.bandwidth import held_out_error
 from stopwise._estimators.distributed import Chunks
-from stopwise._estimators.driver import ENGINES, descend, warn_if_cut_short
+from stopwise._estimators.driver import ENGINES, descend, least_error, warn_if_cut_short
 from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, RowsKept
 from stopwise._estimators.inputs import Guides, Sample, Schema
 from stopwise._estimators.layout import Layout, layout_for, read_only
@@ -231,7 +230,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
 
         def trial(operator: Operator) -> float:
             plan = Plan(stopping.schedule, stopping.max_steps, momentum, lambda _: None)
-            return held_out_error(pose(operator), stopping, method, sample, held, plan)
+            problem, rows = pose(operator), stopping.for_trials(method, sample, held)
+            rule = stopping.rule(method, sample, problem, rows)
+            return least_error(problem, method.engine, rule, plan)
 
         self._report(f"{method.engine} engine, stop by {method.rule}")
         operator, attributes = (

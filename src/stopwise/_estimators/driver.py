@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from stopwise._engines.descent import DescentRun
@@ -32,6 +33,15 @@ def descend(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> tuple
         request = choice.request
         if not (request and run.extend(request.factor, insist=request.insists)):
             return path, choice
+
+
+def least_error(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> float:
+    """Return the mean, over the targets, of what a held-out rule reads at its stop."""
+    path, choice = descend(problem, engine, rule, plan)
+    if choice.scores is None:
+        return float(path.losses(choice.stop[:, None]).mean())
+    at_stops = choice.steps.searchsorted(choice.stop)[:, None]
+    return float(np.take_along_axis(choice.scores, at_stops, axis=1).mean())
 
 
 def warn_if_cut_short(path: Path, choice: Choice) -> None:

@@ -37,6 +37,8 @@ Stop: TypeAlias = str | ArrayLike | Criterion | StabilityBound
 _MOST_TARGETS_AVERAGED = 10
 # Averaging a walked path takes twenty copies of the held-out predictions, of at most this many.
 _MOST_PREDICTIONS_AVERAGED = 2_000_000
+# Models that are scored on the same rows can be told apart by this many.
+_ROWS_TO_COMPARE = 500
 _CRITERIA: dict[str, type[Criterion]] = {
     criterion._name: criterion
     for criterion in (PlugInRisk, GCV, Discrepancy, MeanEigenvalue, Rademacher)
@@ -186,6 +188,20 @@ class Stopping:
         return Splits(
             folds if classes is None else with_seen_classes(folds, sample.weights, classes)
         )
+
+    def for_trials(self, method: Method, sample: Sample, held: Splits) -> Splits:
+        """Return as much of `held` as it takes to compare models that differ in gamma."""
+        if not method.holds_out:
+            raise ValueError(
+                f"gamma='search' compares held-out errors, but stop={self.stop!r} holds no rows "
+                "out. Use stop='auto', or give gamma as a number or 'scale'."
+            )
+        folds = held.folds
+        # Folds that the user chose may differ from each other on purpose.
+        if self.cv is None and sample.guides.groups is None:
+            n_scored = np.cumsum([np.count_nonzero(sample.weights[fold.test]) for fold in folds])
+            folds = folds[: n_scored.searchsorted(_ROWS_TO_COMPARE) + 1]
+        return replace(held, folds=folds, is_rough=True)
 
     def _fixed(self, n_targets: int) -> Fixed:
         steps = target_steps(self.stop, "stop", n_targets)

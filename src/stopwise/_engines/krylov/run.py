@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,22 @@ from stopwise._engines.precision import EPSILON, Precision
 from stopwise._engines.problem import Problem, Splits
 from stopwise._types import Array, Indices
 
-_TOLERANCE = 5e-7
 # A share of a gradient that rounding alone could have put there.
 _FAINT = 1e-12
-# Basis sizes: at first, the most for a rule that merely wishes for more, and the most of all.
-_FIRST_SIZE = 48
-_FAIR_SIZE = 256
-_LARGEST_SIZE = 2048
+
+
+class _Effort(NamedTuple):
+    """The error allowed in an iterate, and the sizes of the bases."""
+
+    tolerance: float
+    first: int
+    fair: int  # the most for a rule that merely wishes for more
+    largest: int
+
+
+_FULL = _Effort(5e-7, first=48, fair=256, largest=2048)
+# The bound is on coefficients, and held-out errors settle long before those do.
+_ROUGH = _Effort(0.2, first=48, fair=48, largest=256)
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,8 @@ class KrylovRun:
         self._problem, self._splits = problem, splits
         self._fits = splits.fits(problem.weights)
         self._n_targets = len(problem.targets)
-        first_size = min(_FIRST_SIZE, problem.operator.n_rows + 2)
+        self._effort = _ROUGH if splits.is_rough else _FULL
+        first_size = min(self._effort.first, problem.operator.n_rows + 2)
         self._require_memory(first_size)
         # The products' rounding still feels the mean rows that centring takes away.
         self._centred_away = problem.operator.squared_mean_lengths(problem.centring(self._fits))
@@ -117,7 +128,7 @@ class KrylovRun:
 
     def extend(self, factor: float, *, insist: bool) -> bool:
         """Grow the bases towards resolving `factor` times as much time, if that can help."""
-        size, largest = self._lanczos.size, _LARGEST_SIZE if insist else _FAIR_SIZE
+        size, largest = self._lanczos.size, self._effort.largest if insist else self._effort.fair
         if size >= largest or not self._is_limited_by_basis or self._lanczos.is_exhausted:
             return False
         # On decaying spectra, the time resolved grows about as the cube of the basis's size.
@@ -164,12 +175,13 @@ class KrylovRun:
         if dynamics.ridge:
             # A ridge makes old errors fade, so that the force acts only for a time of 1 / ridge.
             errors = np.minimum(errors, np.maximum.accumulate(force) / dynamics.ridge)
-        is_wrong = errors > _TOLERANCE * np.maximum.accumulate(length)
+        tolerance = self._effort.tolerance
+        is_wrong = errors > tolerance * np.maximum.accumulate(length)
         if is_wrong.any():
             return _Replay(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.BASIS)
         if force[-1] > 0 and accurate > settled:
             # The replay has stopped, but the force keeps acting for as long as time passes.
-            allowed = times[-1] + (_TOLERANCE * length[-1] - errors[-1]) / force[-1]
+            allowed = times[-1] + (tolerance * length[-1] - errors[-1]) / force[-1]
             if (resolved := dynamics.last_accurate_step(allowed)) < accurate:
                 return _Replay(ritz, settled, resolved, Limit.BASIS)
         return _Replay(ritz, settled, accurate, Limit.rounding(self._problem))
