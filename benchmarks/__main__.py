@@ -12,10 +12,13 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import (
     accuracy,
+    chunks,
     classification,
     command,
     crossover,
+    gpu,
     intervals,
+    kernels,
     risk_curve,
     robust,
     rules,
@@ -24,8 +27,9 @@ from benchmarks import (
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = [*speed.WORKLOADS, "accuracy", "crossover", "rules", "public-rules", "risk"]
-NAMES += ["logistic", "svc", "robust", "intervals", "command"]
+NAMES += ["logistic", "svc", "robust", "intervals", "command", "nystrom", "search", "chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
+NEED_FOLDER |= {"nystrom", "search"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -60,6 +64,21 @@ def main():
         tables["intervals"] = _table(intervals.HEADER, intervals.rows(options.data))
     if "command" in options.names:
         tables["command"] = _table(command.HEADER, command.rows(options.repeats))
+    if "nystrom" in options.names:
+        tables["nystrom"] = _table(
+            speed.HEADER, kernels.nystrom_rows(options.data, options.repeats)
+        )
+    if "search" in options.names:
+        rows = kernels.search_rows(options.data, options.repeats)
+        tables["search"] = _table(kernels.SEARCH_HEADER, rows)
+    if "chunks" in options.names:
+        tables["chunks"] = _table(chunks.HEADER, chunks.rows(options.repeats))
+    if "gpu" in options.names:
+        if device := gpu.device_name():
+            table = _table(gpu.HEADER, gpu.rows(options.repeats))
+            tables["gpu"] = f"{table}\n\nThe device is an {device}, with torch {version('torch')}."
+        else:
+            print("gpu: skipped, as it needs torch and a CUDA device")
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
         for name, table in tables.items():

@@ -71,6 +71,14 @@ def ten_classes(n_rows, n_columns, power, seed, n_test=5_000):
     return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
+def wavy(n_rows, n_columns=8, n_test=5_000):
+    """Return Gaussian features, and a sum of sines of their projections with noise of size 0.3."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows + n_test, n_columns))
+    y = np.sin(X @ rng.normal(0, 0.5, (n_columns, 4))).sum(axis=1) + rng.normal(0, 0.3, len(X))
+    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
 def labelled(folder, name, seed):
     """Return a stratified split of NAME.csv.gz: standardised, or if it is text, as TF-IDF."""
     table = pd.read_csv(Path(folder) / f"{name}.csv.gz")

@@ -24,9 +24,14 @@ class Measurement(NamedTuple):
 
 
 def measure(model, make_data, repeats):
-    """Measure in a fresh process, where no earlier fit has left memory to reuse."""
+    """Return the time, memory and error of one model."""
+    return in_fresh_process(_measure, model, make_data, repeats)
+
+
+def in_fresh_process(task, *arguments):
+    """Return the result of a task that is run where nothing has left memory to reuse."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, model, make_data, repeats).result()
+        return pool.submit(task, *arguments).result()
 
 
 def time_fit(model, data):

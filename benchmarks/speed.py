@@ -73,17 +73,21 @@ WORKLOADS = {
 
 
 def rows(name, folder, repeats):
-    """Yield a table row for each contender on the named workload."""
+    """Return a table row for each contender on the named workload."""
     workload = WORKLOADS[name]
     make_data = partial(workload.make_data, folder) if workload.needs_folder else workload.make_data
     results = {label: measure(peer, make_data, repeats) for label, peer in workload.tuned.items()}
     alpha = float(next(iter(results.values())).alpha)
     untuned = clone(workload.untuned).set_params(alpha=alpha)
     results[f"{type(untuned).__name__}, best alpha given"] = measure(untuned, make_data, repeats)
-    ours = measure(workload.ours, make_data, repeats)
+    return compared(workload.title, measure(workload.ours, make_data, repeats), results)
+
+
+def compared(title, ours, results):
+    """Yield a table row for our measurement, and for each of the others."""
     for label, result in ({"**stopwise**": ours} | results).items():
         yield (
-            workload.title if result is ours else "",
+            title if result is ours else "",
             label,
             f"{result.seconds:.3g}",
             f"{result.seconds / ours.seconds:.2f}",

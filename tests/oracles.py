@@ -1,6 +1,7 @@
 """Slow, literal computations that share no code with the library's engines."""
 
 import math
+import tracemalloc
 
 import numpy as np
 
@@ -151,3 +152,32 @@ EVERY_LOSS = [
     losses.Multinomial(),
     losses.SmoothHinge(),
 ]
+
+
+def awkward_rows(n_rows=600, seed=0):
+    """Return X, two targets and weights: sorted, far from zero, and with a stretch of no weight."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, 6)) / np.arange(1, 7)
+    y = X @ rng.standard_normal((6, 2)) + 0.5 * rng.standard_normal((n_rows, 2))
+    order, weights = np.argsort(X[:, 0]), rng.lognormal(size=n_rows)
+    weights[40:60] = 0
+    return X[order] + [1e9, 0, -1e6, 0, 3, 1e12], y[order] + [1e10, 0], weights
+
+
+def assert_same_fit(actual, expected, X, tolerance=1e-6):
+    """Compare two exact fits: along the path, in their held-out curves, and in the final model."""
+    for step in 0, 30, 3_000, np.max(expected.stop_):
+        ours, theirs = (np.asarray(model.path_.predict(X, step)) for model in (actual, expected))
+        np.testing.assert_allclose(ours, theirs, rtol=1e-15, atol=tolerance)
+    assert_close(actual.path_.losses.min(axis=0), expected.path_.losses.min(axis=0), tolerance)
+    np.testing.assert_allclose(actual.stop_, expected.stop_, rtol=1e-3)
+    np.testing.assert_allclose(actual.predict(X), expected.predict(X), 1e-15, 100 * tolerance)
+
+
+def peak_megabytes(task):
+    tracemalloc.start()
+    try:
+        task()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()

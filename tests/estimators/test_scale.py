@@ -1,7 +1,5 @@
 """What "auto" picks, and that nothing huge is allocated unasked."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,16 +7,7 @@ from sklearn.model_selection import LeaveOneOut
 
 from stopwise import KernelStopRegressor, StopRegressor
 from stopwise._estimators.auto import Shape, choose_method
-from tests.oracles import assert_close
-
-
-def peak_megabytes(task):
-    tracemalloc.start()
-    try:
-        task()
-        return tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
+from tests.oracles import assert_close, peak_megabytes
 
 
 @pytest.mark.parametrize(
@@ -33,6 +22,7 @@ def peak_megabytes(task):
         (Shape("kernel", 600, 600, 1), ("spectral", "loo")),
         (Shape("kernel", 6_000, 6_000, 1), ("krylov", "cv")),
         (Shape("kernel", 6_000, 6_000, 500), ("spectral", "cv")),
+        (Shape("nystrom", 600, 100, 1), ("spectral", "cv")),
     ],
 )
 def test_automatic_method(shape, expected):

@@ -24,12 +24,14 @@ estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegr
 # The checks' random targets can be noise-free, or their rows repeated.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
+@pytest.mark.filterwarnings("ignore:partial_fit starts afresh")
 @parametrize_with_checks(
     [
         StopRegressor(),
         StopRegressor(engine="krylov"),
         KernelStopRegressor(),
         KernelStopRegressor(engine="krylov"),
+        KernelStopRegressor(n_centers=500),
         StopRegressor(loss=Huber(1.0)),
         StopClassifier(),
         StopClassifier(loss="squared"),

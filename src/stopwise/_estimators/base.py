@@ -147,7 +147,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         self
         """
         self._check_params()
-        schema = self._schema()
+        schema, coef_init = self._schema(), vector(X, "coef_init", coef_init)
         if compat.is_dask_array(X):
             chunks = Chunks(schema, X, y, sample_weight, groups)
             sample, attributes = self._summarise(chunks, X_val, y_val, X_target, coef_init)
@@ -220,7 +220,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         shape = shape if summarised else self._shape(sample)
         method = self._method(shape, stopping, stopping.rule_name(sample.guides), loss)
         budget, momentum = Budget.of(self.memory_limit), self._uses_momentum(method, loss)
-        start = None if coef_init is None else self._start(fetch(coef_init), shape)
+        start = None if coef_init is None else self._start(coef_init, shape)
         held = stopping.held_rows(method, sample, budget)
 
         def pose(operator: Operator) -> Problem:

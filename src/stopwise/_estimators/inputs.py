@@ -28,6 +28,9 @@ from stopwise._operators.places import Place, place_of
 from stopwise._operators.summary import StandIns
 from stopwise._types import Array, Indices, Matrix
 
+# as_rows checks the values, of every kind of X.
+_CONVERSION = ROW_FORMATS | {"ensure_all_finite": False}
+
 
 class Guides(NamedTuple):
     """The arguments of `fit` that say how to choose the stop."""
@@ -138,16 +141,16 @@ class Schema:
 
     def learn_columns(self, X: Any) -> None:
         """Learn the columns of an X whose values are checked later."""
-        validate_data(self._holder, self._checkable(X, most_rows=1), **ROW_FORMATS)
+        validate_data(self._holder, self._checkable(X, most_rows=1), **_CONVERSION)
 
     def rows(self, X: Any) -> Matrix:
         """Return checked rows to predict for."""
         checkable = self._checkable(X, most_rows=1)
-        return as_rows(X, validate_data(self._holder, checkable, reset=False, **ROW_FORMATS))
+        return as_rows(X, validate_data(self._holder, checkable, reset=False, **_CONVERSION))
 
     def _checked(self, X: Any, y: Any, **options: bool) -> tuple[Matrix, Any]:
         """Return rows that are ready for an engine, and y as scikit-learn has checked it."""
-        checked, y = validate_data(self._holder, self._checkable(X), y, **options | ROW_FORMATS)
+        checked, y = validate_data(self._holder, self._checkable(X), y, **options | _CONVERSION)
         return for_training(as_rows(X, checked)), y
 
     def _checkable(self, X: Any, most_rows: float = math.inf) -> Any:

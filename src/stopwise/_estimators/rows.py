@@ -4,6 +4,8 @@ from typing import Any
 
 import array_api_compat as compat
 import numpy as np
+from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import assert_all_finite
 
 from stopwise._checks import canonical
@@ -38,15 +40,26 @@ def shape_of(X: Any) -> tuple[int, int]:
 def as_rows(X: Any, converted: Matrix) -> Matrix:
     """Return X ready for an operator, given what scikit-learn made of it or of its stand-in."""
     if not is_left_in_place(X):
-        return canonical(converted)
+        return _finite(canonical(converted))
     if is_matrix_free(X):
         return Products.of(X)
     if compat.is_dask_array(X):
         return X
-    X, xp = detached(X) if is_on_device(X) else np.asarray(X), namespace(X)
-    for block in place_of(X).blocks(*X.shape):
-        if not xp.all(xp.isfinite(X[block, :])):
-            assert_all_finite(fetch(as_dense(X[block, :])), input_name="X")
+    return _finite(detached(X) if is_on_device(X) else np.asarray(X))
+
+
+def _finite(X: Matrix) -> Matrix:
+    """Return rows unchanged, unless they hold NaN or infinity. A large X is read by all cores."""
+
+    def check(rows: slice) -> None:
+        if not xp.all(xp.isfinite(X[rows, :])):
+            assert_all_finite(fetch(as_dense(X[rows, :])), input_name="X")
+
+    if sparse.issparse(X):
+        assert_all_finite(X, input_name="X")
+    elif not get_config()["assume_finite"]:
+        place, xp = place_of(X), namespace(X)
+        place.map(check, place.blocks(*X.shape), X.shape[0] * X.shape[1])
     return X
 
 

@@ -34,8 +34,9 @@ _SAMPLE_SIZE = 31
 _FACTORISING_ERROR = 1e-12
 # More than this share of a column is data, however few digits its dtype had to spare.
 _COARSEST_ROUNDING = 1e-3
-# Blocks of fewer rows than this leave BLAS adding up results instead of multiplying.
-_GRAM_BLOCK_ROWS = 2048
+# With fewer than four rows for each column, BLAS adds up results instead of multiplying. But a
+# block should stay in cache if it can, and in modest memory if it cannot.
+_GRAM_BLOCK_ROWS = 1024, 4096
 _FEW_VECTORS = 3
 # A sweep's predictions are read about ten times, so this many (1 MB) should stay in cache; but
 # each block also reads all the coefficients, which only this many rows repay.
@@ -269,12 +270,12 @@ class Dense(LinearOperator):
             return fetch(gram), fetch(cross)
 
         place, width = self.place, self.n_coefs
-        length = place.scale * max(_GRAM_BLOCK_ROWS, 2 * width)
+        length = place.scale * int(np.clip(4 * width, *_GRAM_BLOCK_ROWS))
         is_uneven = np.ptp(roots) > 0
         groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
         # Gathering rows takes one core, so each thread gathers and multiplies its own.
-        parts = place.shares(len(rows)) if len(rows) > _GRAM_BLOCK_ROWS else [slice(0, len(rows))]
-        totals = place.map(total, parts, len(rows) * width)
+        parts = place.shares(len(rows)) if len(rows) > length // 2 else [slice(0, len(rows))]
+        totals = place.map(total, parts, self._work * len(rows) // self.n_rows)
         gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*totals, strict=True))
         return (gram, cross) if is_uneven else (roots[0] ** 2 * gram, roots[0] * cross)
 

@@ -57,5 +57,7 @@ class Reflected:
         matrix = columns.reshape(len(columns), -1)
         workspace = _BLOCK * matrix.shape[1] + _SPARE
         with blas_held():  # SciPy's threads would spin while NumPy's multiply
-            rest = lapack.dormqr("L", transposition, self.reflectors, self.scales, matrix[1:], workspace)
+            rest = lapack.dormqr(
+                "L", transposition, self.reflectors, self.scales, matrix[1:], workspace
+            )
         return np.vstack([matrix[:1], rest[0]]).reshape(columns.shape)

@@ -1,0 +1,75 @@
+"""Streams and Dask arrays of generated rows, against the Gram products that they cannot avoid."""
+
+import resource
+import statistics
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster
+
+from benchmarks.measure import in_fresh_process
+from stopwise import StopRegressor
+
+HEADER = ("Through", "Rows", "Fit (s)", "Gram products (s)", "Ratio", "Largest process (MB)")
+_CHUNK_ROWS, _COLUMNS = 100_000, 100
+
+
+def rows(repeats):
+    """Yield a table row for each way in, at two sizes."""
+    for name, run in ("`partial_fit`", _stream), ("Dask, two workers", _cluster):
+        for n_chunks in 20, 200:
+            fit, gram, peak = in_fresh_process(run, n_chunks, repeats)
+            size = f"{n_chunks * _CHUNK_ROWS:,}"
+            yield name, size, f"{fit:.3g}", f"{gram:.3g}", f"{fit / gram:.2f}", f"{peak / 1e6:,.0f}"
+
+
+def _chunk(index):
+    rng = np.random.default_rng(index)
+    X = rng.random((_CHUNK_ROWS, _COLUMNS))
+    return X, X[:, :10].sum(axis=1) + rng.standard_normal(_CHUNK_ROWS)
+
+
+def _stream(n_chunks, repeats):
+    def seconds(task):
+        return sum(_timed(task, *_chunk(index)) for index in range(n_chunks))
+
+    def fit():
+        model = StopRegressor()
+        return seconds(model.partial_fit) + _timed(lambda: model.coef_)
+
+    fits, grams = zip(*((fit(), seconds(_gram)) for _ in range(repeats)), strict=True)
+    return statistics.median(fits), statistics.median(grams), _peak_bytes()
+
+
+def _cluster(n_chunks, repeats):
+    chunks = [dask.delayed(_chunk, nout=2)(index) for index in range(n_chunks)]
+    X = da.concatenate([da.from_delayed(X, (_CHUNK_ROWS, _COLUMNS), float) for X, _ in chunks])
+    y = da.concatenate([da.from_delayed(y, (_CHUNK_ROWS,), float) for _, y in chunks])
+
+    def each_chunk(task):
+        return lambda: dask.compute(*(dask.delayed(task)(*chunk) for chunk in chunks))
+
+    tasks = lambda: StopRegressor().fit(X, y), each_chunk(_gram), each_chunk(lambda X, y: None)
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        tasks[0]()
+        times = np.median([list(map(_timed, tasks)) for _ in range(repeats)], axis=0)
+        peak = max(_peak_bytes(), *client.run(_peak_bytes).values())
+    fit, gram, generation = times
+    return fit - generation, gram - generation, peak
+
+
+def _gram(X, y):
+    return X.T @ X
+
+
+def _timed(task, *arguments):
+    start = time.perf_counter()
+    task(*arguments)
+    return time.perf_counter() - start
+
+
+def _peak_bytes():
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

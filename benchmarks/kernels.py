@@ -1,0 +1,55 @@
+"""Nyström centres and the search for gamma, against what scikit-learn offers for each."""
+
+import statistics
+from functools import partial
+
+import numpy as np
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV
+
+from benchmarks import datasets, speed
+from benchmarks.measure import measure
+from benchmarks.peers import RidgeOnCentres
+from stopwise import KernelStopRegressor
+
+SEARCH_HEADER = ("Data", "Search (s)", "Grid (s)", "Times faster", "Test MSE / grid's")
+
+
+def nystrom_rows(folder, repeats):
+    """Yield a table row for each contender on protein, and one for a million rows."""
+    protein = partial(_split, folder, "protein", 41_000, n_test=4_730)
+    data = protein()
+    centres = data.X[KernelStopRegressor(stop=0).fit(data.X, data.y).center_indices_]
+    results = {
+        f"Nystroem and RidgeCV, {mode}": measure(RidgeOnCentres(centres, mode), protein, repeats)
+        for mode in ("svd", "eigen")
+    }
+    ours = measure(KernelStopRegressor(), protein, repeats)
+    yield from speed.compared("41,000 rows of protein", ours, results)
+    million = partial(datasets.wavy, 1_000_000)
+    yield from speed.compared("1,000,000 × 8", measure(KernelStopRegressor(), million, repeats), {})
+
+
+def search_rows(folder, repeats):
+    """Yield a table row for each data set, and their geometric means."""
+    ratios = []
+    for name in "kin8nm", "pol", "power_plant":
+        make_data = partial(_split, folder, name, 3_000)
+        gammas = np.logspace(-1.5, 1.5, 7) / make_data().X.shape[1]
+        grid = {"gamma": gammas, "alpha": np.logspace(-6, 1, 10)}
+        scoring = "neg_mean_squared_error"
+        peer = GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring=scoring, n_jobs=-1)
+        theirs = measure(peer, make_data, repeats=1)
+        ours = measure(KernelStopRegressor(gamma="search"), make_data, repeats)
+        ratios.append((theirs.seconds / ours.seconds, ours.error / theirs.error))
+        yield name, f"{ours.seconds:.3g}", f"{theirs.seconds:.3g}", *_formatted(*ratios[-1])
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    yield "Geometric mean", "", "", *_formatted(*means)
+
+
+def _formatted(speed_up, error):
+    return f"{speed_up:.1f}", f"{error:.3f}"
+
+
+def _split(folder, name, n_train, **options):
+    return datasets.split(*datasets.read(folder, name), n_train, seed=0, **options)
