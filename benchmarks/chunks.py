@@ -13,13 +13,14 @@ from benchmarks.measure import in_fresh_process
 from stopwise import StopRegressor
 
 HEADER = ("Through", "Rows", "Fit (s)", "Gram products (s)", "Ratio", "Largest process (MB)")
-_CHUNK_ROWS, _COLUMNS = 100_000, 100
+# Chunks of 160 MB, near the size that Dask chooses by default.
+_CHUNK_ROWS, _COLUMNS = 200_000, 100
 
 
 def rows(repeats):
     """Yield a table row for each way in, at two sizes."""
     for name, run in ("`partial_fit`", _stream), ("Dask, two workers", _cluster):
-        for n_chunks in 20, 200:
+        for n_chunks in 10, 100:
             fit, gram, peak = in_fresh_process(run, n_chunks, repeats)
             size = f"{n_chunks * _CHUNK_ROWS:,}"
             yield name, size, f"{fit:.3g}", f"{gram:.3g}", f"{fit / gram:.2f}", f"{peak / 1e6:,.0f}"

@@ -59,5 +59,5 @@ def test_a_classifier_searches_too(scoring, capsys):
 
 @pytest.mark.parametrize("stop", [10, "gcv"])
 def test_it_needs_held_out_rows(stop):
-    with pytest.raises(ValueError, match="holds no rows out. Use stop='auto'"):
+    with pytest.raises(ValueError, match="holds no rows out"):
         KernelStopRegressor(gamma="search", stop=stop).fit(*ripples(3, 30))

@@ -52,7 +52,9 @@ def _finite(X: Matrix) -> Matrix:
     """Return rows unchanged, unless they hold NaN or infinity. A large X is read by all cores."""
 
     def check(rows: slice) -> None:
-        if not xp.all(xp.isfinite(X[rows, :])):
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_suspect = not xp.isfinite(xp.sum(X[rows, :]))
+        if is_suspect:
             assert_all_finite(fetch(as_dense(X[rows, :])), input_name="X")
 
     if sparse.issparse(X):

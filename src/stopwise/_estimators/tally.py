@@ -33,15 +33,15 @@ class Tally:
         """Summarise the columns, or these features, of rows that are numbered from `first`."""
         X, n_rows, parts = chunk.X, len(chunk.y), {}
         if heaviest := chunk.weights.max():
-            weights, targets = chunk.weights / heaviest, by_target(chunk.y)
+            weights, targets = chunk.weights, by_target(chunk.y)
             operator = (features or LinearFeatures.of(X, weights, may_shift=True)).operator(X)
             level = LinearFeatures.of(targets.T, weights, may_shift=True).shift
-            labels, targets = deal.parts(first, n_rows, chunk.groups), targets - level[:, None]
+            labels, has_weight = deal.parts(first, n_rows, chunk.groups), weights > 0
             with blas_held():
                 for part in range(deal.n_parts):
-                    if (rows := np.flatnonzero((labels == part) & (weights > 0))).size:
-                        summary = Summary.of(operator, rows, weights, targets, level)
-                        parts[part] = summary.scaled(heaviest)
+                    if (rows := np.flatnonzero((labels == part) & has_weight)).size:
+                        own = weights.take(rows) / heaviest, targets.take(rows, axis=1)
+                        parts[part] = Summary.of(operator, rows, *own, level).scaled(heaviest)
         return cls(parts, n_rows, chunk.is_weighted, chunk.y.shape[1:], float_type(X), place_of(X))
 
     def __add__(self, later: "Tally") -> "Tally":

@@ -23,15 +23,19 @@ def as_dense(X: Matrix) -> Matrix:
     return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64)
 
 
-def rows_of(X: Matrix, rows: Indices | slice) -> Matrix:
-    """Return some rows of X: a view for a slice, and otherwise a copy."""
+def rows_of(X: Matrix, rows: Indices | slice, room: Array | None = None) -> Matrix:
+    """Return some rows of X: a view for a slice, and otherwise a copy, possibly in `room`."""
     if is_on_device(X):
         if isinstance(rows, slice):
             return X[rows, :]
         return namespace(X).take(X, rows if is_on_device(rows) else place_of(X).put(rows), axis=0)
     if isinstance(X, np.ndarray) and X.flags.forc and not isinstance(rows, slice):
-        # Data frames are stored by column, and are gathered fastest that way.
-        return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
+        if not X.flags.c_contiguous:
+            # Data frames are stored by column, and are gathered fastest that way.
+            return X.T.take(rows, axis=1).T
+        out = room[: len(rows)] if room is not None and room.dtype == X.dtype else None
+        # Checking the indices would make NumPy gather into a temporary.
+        return X.take(rows, axis=0, out=out, mode="clip")
     return X[rows]
 
 

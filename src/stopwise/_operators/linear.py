@@ -26,7 +26,7 @@ from stopwise._operators.arrays import (
 )
 from stopwise._operators.base import Features, StoredOperator
 from stopwise._operators.matrix_free import Products
-from stopwise._operators.places import fetch, place_of
+from stopwise._operators.places import HOST, fetch, place_of
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -59,7 +59,10 @@ class LinearFeatures:
         if not may_shift:
             return cls(shift)
         quantiles = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE
-        sample = rows_of(X, np.searchsorted(np.cumsum(weights), quantiles * weights.sum()))
+        if weights.min() == weights.max():
+            sample = rows_of(X, (quantiles * len(weights)).astype(np.intp))
+        else:
+            sample = rows_of(X, np.searchsorted(np.cumsum(weights), quantiles * weights.sum()))
         sample = sample if sparse.issparse(X) else fetch(as_dense(sample))
         columns = np.unique(sample.indices) if sparse.issparse(X) else np.arange(X.shape[1])
         ordered = np.sort(as_dense(sample[:, columns]), axis=0)
@@ -153,15 +156,17 @@ class LinearOperator(StoredOperator):
         return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
 
     def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
-        """Return the weighted sums, over `rows`, of x x' and of [1, targets] x'."""
-        roots = np.sqrt(weights[rows])
-        gram, cross = self._products(rows, roots, np.vstack([roots, targets[:, rows] * roots]))
+        """Return the weighted sums of x x' and of [1, targets] x', given those rows' own values."""
+        others = np.empty((1 + len(targets), len(rows)))
+        roots = np.sqrt(weights, out=others[0])
+        np.multiply(targets, roots, out=others[1:])
+        gram, cross = self._products(rows, roots, others)
         return require_finite(gram), cross
 
     def triangle(
         self, rows: Indices, weights: Array, targets: Array, *, with_ones: bool
     ) -> tuple[Array, Array, Array]:
-        """Return `triangularise` of the weighted `rows` and their targets, a block at a time.
+        """Return `triangularise` of `rows`, given their own weights and targets, a block at a time.
 
         A column of ones may go in front.
         """
@@ -169,11 +174,11 @@ class LinearOperator(StoredOperator):
         triangle, rotated = np.empty((0, with_ones + self.n_coefs)), np.empty((0, len(targets)))
         unexplained = np.zeros(len(targets))
         for block in self.place.blocks(len(rows), 1, max(8 * self.n_coefs, 4096)):
-            roots = np.sqrt(weights[rows[block]])[:, None]
+            roots = np.sqrt(weights[block])[:, None]
             columns = [put(roots)] * with_ones + [put(roots) * as_dense(self.take(rows[block]))]
             triangle, rotated, more = triangularise(
                 xp.concat([put(triangle), xp.concat(columns, axis=1)]),
-                np.vstack([rotated, roots * targets[:, rows[block]].T]),
+                np.vstack([rotated, roots * targets[:, block].T]),
             )
             unexplained += more
         return triangle, rotated, unexplained
@@ -187,9 +192,9 @@ class Dense(LinearOperator):
         self._X, self.place = X, place_of(X)
         self._subtracted = self.place.put(self.shift) if self.shift.any() else None
 
-    def take(self, rows: Indices | slice) -> Matrix:
-        """Return shifted rows in float64, possibly as a view of the caller's array."""
-        return self._read(rows)
+    def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+        """Return shifted rows in float64, possibly in `room` or as a view of the caller's array."""
+        return self._read(rows, room)
 
     def copy(self) -> Array:
         """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
@@ -235,9 +240,9 @@ class Dense(LinearOperator):
     def _blocks(self) -> list[slice]:
         return list(self.place.blocks(self.n_rows, self.n_coefs))
 
-    def _read(self, rows: Indices | slice) -> Matrix:
+    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
         """Return the block that products multiply by."""
-        block = as_dense(rows_of(self._X, rows))
+        block = as_dense(rows_of(self._X, rows, room))
         if self._subtracted is None:
             return block
         if isinstance(rows, slice):
@@ -259,8 +264,11 @@ class Dense(LinearOperator):
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
             gram, cross = place.zeros(width, width), place.zeros(len(others), width)
+            # Fresh memory for each block costs more than its product where, as on Dask's workers,
+            # the allocator hands everything straight back to the system.
+            room = np.empty((min(length, len(rows)), width)) if place is HOST else None
             for block in pieces(share, length):
-                scaled = self.take(rows[block])
+                scaled = self.take(rows[block], room)
                 if is_uneven:
                     scaled *= place.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)

@@ -87,7 +87,7 @@ class Nystrom(Dense):
         self._centres = rows_of(expansion.centres_at(self.place), features.spanning)
         self._whitening = self.place.put(features.whitening)
 
-    def take(self, rows: Indices | slice) -> Matrix:
+    def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
         """Return the features of some rows."""
         values = self._read(rows)
         # From the right, so that each panel overwrites only what the rest do not read.
@@ -108,5 +108,5 @@ class Nystrom(Dense):
         gradients, sums = super().sweep(coefs @ self.features.whitening, respond)
         return gradients @ self.features.whitening.T, sums
 
-    def _read(self, rows: Indices | slice) -> Matrix:
+    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
         return self.features.expansion.values(self._X, rows, self._centres)

@@ -110,8 +110,9 @@ HOST = Place()
 
 def is_on_device(X: Any) -> bool:
     """Say whether X is an array of another library that we can compute in, as torch's is."""
-    is_foreign = not (compat.is_numpy_array(X) or compat.is_dask_array(X))
-    return is_foreign and compat.is_array_api_obj(X) and compat.is_writeable_array(X)
+    if isinstance(X, np.ndarray | np.generic) or compat.is_dask_array(X):
+        return False
+    return compat.is_array_api_obj(X) and compat.is_writeable_array(X)
 
 
 def place_of(X: Any) -> Place:

@@ -36,8 +36,8 @@ class Summary:
     def of(
         cls, operator: LinearOperator, rows: Indices, weights: Array, targets: Array, level: Array
     ) -> "Summary":
-        """Summarise some rows of positive weight, given `targets` that are less `level`."""
-        parts = None
+        """Summarise some rows, given their own positive weights and (targets, rows) values."""
+        parts, targets = None, targets - level[:, None]
         if len(rows) > operator.n_coefs:
             parts = _from_products(operator, rows, weights, targets)
         parts = parts or operator.triangle(rows, weights, targets, with_ones=True)
@@ -108,10 +108,9 @@ def _from_products(
 ) -> tuple[Array, Array, Array] | None:
     """Return what `triangle` would, several times as fast, unless that would lose digits."""
     gram, cross = operator.moments(rows, weights, targets)
-    own_weights, own_targets = weights[rows], targets[:, rows]
-    norm, squares = math.sqrt(own_weights.sum()), own_targets**2 @ own_weights
+    norm, squares = math.sqrt(weights.sum()), np.einsum("ij,ij,j->i", targets, targets, weights)
     # The column of ones is eliminated first, which centres the others.
-    sums, target_sums = cross[0] / norm, own_targets @ own_weights / norm
+    sums, target_sums = cross[0] / norm, targets @ weights / norm
     lengths = np.sqrt(gram.diagonal())
     units = np.where(lengths > 0, lengths, 1)
     root, kept = pivoted_cholesky(

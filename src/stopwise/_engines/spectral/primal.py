@@ -50,15 +50,16 @@ class _Part:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The weighted sums of x x' and of [1, residuals] x'."""
-        return self.operator.moments(self.rows, self.weights, self.residuals)
+        return self.operator.moments(*self._own)
 
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
-        with_ones = self.problem.fit_intercept
-        return self.operator.triangle(self.rows, self.weights, self.residuals, with_ones=with_ones)[
-            :2
-        ]
+        return self.operator.triangle(*self._own, with_ones=self.problem.fit_intercept)[:2]
+
+    @property
+    def _own(self) -> tuple[Indices, Array, Array]:
+        return self.rows, self.weights[self.rows], self.residuals[:, self.rows]
 
 
 class PrimalSide:
