@@ -25,6 +25,7 @@ def scaled(table, weights=None):
     [
         ("", StopRegressor()),
         ("--kernel rbf --gamma 0.1", KernelStopRegressor(gamma=0.1)),
+        ("--kernel rbf --gamma search", KernelStopRegressor(gamma="search")),
         ("--loss huber:1.5", StopRegressor(loss=losses.Huber(1.5))),
         (
             "--loss Quantile(0.9,smoothing=0.1)",
@@ -180,6 +181,8 @@ def test_many_categories_stay_sparse_up_to_a_limit(command, monkeypatch):
         ("--schedule __import__('os')", "The names are"),
         ("--schedule 100", "diverge"),
         ("--gamma 1", "--kernel"),
+        ("--kernel rbf --gamma wide", "scale or search"),
+        ("--kernel rbf --gamma search --rule 9", "--rule must be"),
         ("--kernel sigmoid", "rbf"),
         ("--separator ::", "one mark"),
         ("--encoding klingon", "--encoding takes"),

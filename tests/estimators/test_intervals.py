@@ -110,7 +110,7 @@ def test_refusals():
     X, y = task(30)
     with pytest.raises(NotFittedError):
         StopRegressor().predict_interval(X)
-    for stop in 10, "gcv":
+    for stop in 10, "gcv", "discrepancy":
         with pytest.raises(ValueError, match="held none out"):
             StopRegressor(stop=stop).fit(X, y).predict_interval(X)
     for coverage in 0, 1, 90, math.nan, "0.9":

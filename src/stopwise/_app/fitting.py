@@ -12,7 +12,6 @@ from stopwise._app.settings import Settings
 from stopwise._app.training import Training, prepare
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._files import replacing
-from stopwise._memory import Budget
 from stopwise._storage import save
 from stopwise._tables.model import Origin, TableModel, fingerprint
 from stopwise._tables.table import Table
@@ -66,11 +65,7 @@ def _check_validation(roles: Roles, settings: Settings) -> None:
 
 def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, list[str]]:
     """Return the fitted estimator, and its warnings without their advice for programmers."""
-    n_rows, groups = len(training.y), training.groups
-    if settings.has_kernel:
-        Budget.of(None).require(
-            n_rows**2, f"A kernel on {n_rows:,} rows", "Leave out --kernel, or take fewer rows."
-        )
+    groups = training.groups
     if groups is not None and not groups.any():
         raise ValueError("--group needs two groups or more, but its column has one value.")
     estimator = settings.estimator(has_classes=bool(training.classes), cv=training.forward_folds())

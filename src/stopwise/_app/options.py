@@ -61,7 +61,8 @@ Kernel = Annotated[
     _model("--kernel", "NAME", "linear (the default), rbf, laplacian, matern, polynomial or ntk."),
 ]
 Gamma = Annotated[
-    float | None, _model("--gamma", "NUMBER", "The kernel's factor on distances. Larger is finer.")
+    str | None,
+    _model("--gamma", "NUMBER", "The kernel's factor on distances: larger is finer. Or 'search'."),
 ]
 Loss = Annotated[
     str | None,

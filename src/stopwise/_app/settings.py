@@ -36,7 +36,7 @@ class Settings:
         cls,
         task: str | None,
         kernel: str,
-        gamma: float | None,
+        gamma: str | None,
         loss: str | None,
         rule: str,
         schedule: str | None,
@@ -44,7 +44,7 @@ class Settings:
         """Read the options' text."""
         params: dict[str, Any] = {"stop": _parse_rule(rule)}
         if kernel != "linear":
-            params |= {"kernel": kernel, "gamma": "scale" if gamma is None else gamma}
+            params |= {"kernel": kernel, "gamma": _parse_gamma(gamma or "scale", params["stop"])}
         elif gamma is not None:
             raise ValueError("--gamma is for a kernel. Add --kernel rbf, or leave it out.")
         if schedule is not None:
@@ -92,6 +92,17 @@ def loss_as_option(loss: losses.Loss) -> str:
 
 def _snake_case(name: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _parse_gamma(text: str, rule: str | float) -> str | float:
+    if text == "search" and rule not in ("auto", "loo", "cv"):
+        raise ValueError(
+            "--gamma search compares held-out rows, so --rule must be auto, loo or cv."
+        )
+    try:
+        return text if text in ("scale", "search") else float(text)
+    except ValueError:
+        raise ValueError(f"--gamma takes a number, scale or search, not {quote(text)}.") from None
 
 
 def _parse_rule(text: str) -> str | float:

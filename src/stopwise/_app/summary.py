@@ -62,6 +62,7 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
         "estimator": type(estimator).__name__,
         "kernel": getattr(features, "name", unnamed),
         "gamma": getattr(estimator, "gamma_", None),
+        "centers": getattr(estimator, "n_centers_", None),
         "loss": loss_as_option(estimator.loss_),
         "rule": estimator.rule_,
         "stop": as_count(stops[0]) if len(stops) == 1 else list(map(as_count, stops)),
@@ -129,6 +130,7 @@ def step_in_words(step: float) -> str:
 
 def _model_lines(record: Record) -> Lines:
     kernel = f"{record['kernel']} kernel" if record["kernel"] != "linear" else "linear"
+    kernel += f" on {counted(record['centers'], 'centre')}" if record.get("centers") else ""
     gamma = f", gamma {record['gamma']:.3g}" if record["gamma"] else ""
     yield (
         "Model",

@@ -101,7 +101,9 @@ class Deal:
         first_round, skipped = divmod(first, n_parts)
         starts = n_parts * lots(self.seed, first_round, (skipped + count) // n_parts + 1)
         rotations = np.add.outer(turns := np.arange(n_parts, dtype=np.uint8), turns) % n_parts
-        return np.asarray(rotations.take(starts.astype(np.intp), axis=0).ravel()[skipped : skipped + count])
+        return np.asarray(
+            rotations.take(starts.astype(np.intp), axis=0).ravel()[skipped : skipped + count]
+        )
 
     def folds(self, parts: Indices, weights: Array) -> list[Fold]:
         """Return the folds that can be fitted and scored, on rows that stand in for `parts`."""
