@@ -112,3 +112,12 @@ def test_sparse_laplacian_with_wide_indices():
     X = sparse.csr_array(np.eye(3))
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
     assert_allclose(kernels.laplacian(X, X, 1.0), np.exp(2 * np.eye(3) - 2))
+
+
+@pytest.mark.parametrize("n_columns", [3, 40])
+def test_rbf_keeps_its_digits_near_the_origin_and_far_from_it(n_columns):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, n_columns)) / np.sqrt(n_columns)
+    X += np.repeat([0, 0.3, 1, 9, 1e4, 1e12], 10)[:, None]
+    expected = np.exp(-GAMMA * ((X[:, None] - X) ** 2).sum(axis=2))
+    assert_allclose(kernels.rbf(X, X, GAMMA), expected, rtol=0, atol=1e-13)

@@ -21,6 +21,8 @@ Kernel: TypeAlias = Callable[[Matrix, Matrix], Matrix]
 
 # Up to this many columns, taking differences is as fast as a matrix product.
 _FEW_COLUMNS = 16
+# Up to this gamma |x|², cancellation costs an RBF value about one digit.
+_NEAR_ORIGIN = 8.0
 
 
 def squared_distances(X: Matrix, Z: Matrix) -> Matrix:
@@ -60,19 +62,26 @@ def linear(X: Matrix, Z: Matrix, gamma: None) -> Matrix:
 
 def rbf(X: Matrix, Z: Matrix, gamma: float) -> Matrix:
     """Return exp(-gamma |x - z|²)."""
-    return _decay(squared_distances(X, Z), gamma)
+    if sparse.issparse(X):
+        return _exp(-gamma * squared_distances(X, Z))
+    xp, x, z = namespace(X), gamma * squared_norms(X)[:, None], gamma * squared_norms(Z)[:, None]
+    left = xp.concat([2 * gamma * X, -x, -xp.ones_like(x)], axis=1)
+    exponents = inner_products(left, xp.concat([Z, xp.ones_like(z), z], axis=1))
+    # That one product cancels for a pair that is close together, but far from the origin.
+    if xp.any(is_far := x[:, 0] > _NEAR_ORIGIN):
+        exponents[is_far] = -gamma * squared_distances(X[is_far], Z)
+    return _exp(exponents)
 
 
 def laplacian(X: Matrix, Z: Matrix, gamma: float) -> Matrix:
     """Return exp(-gamma |x - z|₁)."""
-    return _decay(absolute_distances(X, Z), gamma)
+    return _exp(-gamma * absolute_distances(X, Z))
 
 
-def _decay(distances: Matrix, gamma: float) -> Matrix:
-    distances *= -gamma
-    if is_on_device(distances):
-        return namespace(distances).exp(distances)
-    return np.exp(distances, out=distances)
+def _exp(exponents: Matrix) -> Matrix:
+    if is_on_device(exponents):
+        return namespace(exponents).exp(exponents)
+    return np.exp(exponents, out=exponents)
 
 
 def matern(X: Matrix, Z: Matrix, gamma: float, *, nu: float = 1.5) -> Matrix:
