@@ -79,10 +79,10 @@ def as_step_limit(max_steps: float | None) -> float:
     return float(max_steps)
 
 
-def check_magnitude(name: str, largest: ArrayLike) -> None:
-    """Require values whose products float64 can hold, given the largest of them."""
+def check_magnitude(name: str, largest: ArrayLike, *, is_whole: bool = True) -> None:
+    """Require values whose products float64 can hold, given the largest. A part may be tiny."""
     largest = np.asarray(largest, dtype=np.float64)
-    if np.any((largest > _LARGEST) | ((largest > 0) & (largest < _SMALLEST))):
+    if np.any((largest > _LARGEST) | (is_whole & (largest > 0) & (largest < _SMALLEST))):
         raise ValueError(
             f"{name} is so large or so small that its products overflow or vanish. "
             f"Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."

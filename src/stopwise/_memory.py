@@ -33,26 +33,28 @@ class Budget:
     """Bytes of working memory that a fit may use."""
 
     limit: float
-    source: str
+    is_set: bool = False  # by the user, and not by what is free
+    device: str | None = None
 
     @classmethod
     def of(cls, memory_limit: float | None) -> "Budget":
         """Return the budget that the user set, or else what is free now."""
         if memory_limit is None:
-            return cls(psutil.virtual_memory().available, "is free")
-        return cls(memory_limit, "is allowed by memory_limit")
+            return cls(psutil.virtual_memory().available)
+        return cls(memory_limit, is_set=True)
 
     def on_device(self, free: float, name: str) -> "Budget":
         """Return the budget on a device with this many free bytes."""
-        is_set = self.source != "is free" and self.limit < free
-        return self if is_set else Budget(free, f"is free on {name}")
+        return self if self.is_set and self.limit < free else Budget(free, device=name)
 
     def require(self, n_values: float, purpose: str, advice: str) -> None:
         """Raise, before anything is allocated, unless `n_values` float64 values fit."""
         if 8 * n_values > self.limit:
+            source = "allowed by memory_limit" if self.is_set else "free"
+            where = f" on {self.device}" if self.device else ""
             raise MemoryError(
                 f"{purpose} needs about {_readable(8 * n_values)} of memory, but only "
-                f"{_readable(self.limit)} {self.source}. {advice}"
+                f"{_readable(self.limit)} is {source}{where}. {advice}"
             )
 
 

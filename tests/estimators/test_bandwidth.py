@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_moons
+from sklearn.exceptions import ConvergenceWarning
 
 from stopwise import KernelStopClassifier, KernelStopRegressor
 from stopwise._estimators.bandwidth import best_gamma
@@ -16,6 +17,11 @@ def ripples(frequency, n_rows=200, seed=0):
 @pytest.mark.parametrize("best", [1e-3, 0.2, 1.0, 1.5, 700.0])
 def test_the_search_finds_a_parabolas_minimum_from_either_side(best):
     assert_allclose(best_gamma(lambda gamma: 1 + np.log(gamma / best) ** 2, 1.0), best)
+
+
+def test_the_search_says_when_it_runs_out_of_range():
+    with pytest.warns(ConvergenceWarning, match="largest gamma"):
+        assert best_gamma(lambda gamma: 1 / gamma, 1.0) == 3**8
 
 
 def test_the_search_crosses_a_level_stretch_and_stays_put_on_an_endless_one():

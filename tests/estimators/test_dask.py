@@ -12,7 +12,7 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
 from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier, StopRegressor
 from stopwise.losses import Huber
@@ -102,25 +102,6 @@ def test_chunks_are_made_once_a_pass_and_only_on_workers(client, tmp_path, model
     assert not list(tmp_path.glob(f"* {os.getpid()}"))
 
 
-def test_a_killed_worker_changes_nothing(client, tmp_path):
-    X, y, _ = awkward_rows()
-    fuse = tmp_path / "fuse"
-
-    def die_once(index):
-        # Late in the pass, so that summaries of other chunks are lost too.
-        if len(list(tmp_path.glob("* *"))) >= 4 and fuse.exists():
-            fuse.unlink()
-            psutil.Process().kill()
-
-    calm = StopRegressor().fit(da.from_array(X, (100, -1)), y)
-    workers = set(client.run(os.getpid).values())
-    fuse.touch()
-    shaken = StopRegressor().fit(watched(X, tmp_path, die_once), y)
-    assert not all(map(psutil.pid_exists, workers))
-    assert_array_equal(shaken.coef_, calm.coef_)
-    assert_array_equal(shaken.path_.losses, calm.path_.losses)
-
-
 def test_a_bad_chunk_is_named_and_leaves_the_model_whole(client):
     X, y, _ = awkward_rows()
     model = StopRegressor().fit(chunked(X), y)
@@ -134,7 +115,7 @@ def test_a_bad_chunk_is_named_and_leaves_the_model_whole(client):
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-def test_least_squares_classifiers(class_weight):
+def test_least_squares_classifiers(client, class_weight):
     X, y, _ = awkward_rows()
     labels = np.array(["low", "mid", "top"])[np.digitize(X[:, 0] - 1e9 + y[:, 1] / 4, [-1, 0.5])]
     settings = {
@@ -148,7 +129,7 @@ def test_least_squares_classifiers(class_weight):
     assert_array_equal(model.predict(chunked(X)).compute(), whole.predict(X))
 
 
-def test_a_validation_set_a_start_and_intervals():
+def test_a_validation_set_a_start_and_intervals(client):
     X, y, _ = awkward_rows()
     given = {"X_val": X[::3], "y_val": y[::3] + 0.1, "coef_init": np.ones(6)}
     model, whole = (StopRegressor().fit(rows, y, **given) for rows in (chunked(X), X))
@@ -157,7 +138,7 @@ def test_a_validation_set_a_start_and_intervals():
     assert_allclose(bounds, whole.predict_interval(X), rtol=1e-14, atol=1e-4)
 
 
-def test_any_model_predicts_lazily():
+def test_any_model_predicts_lazily(client):
     X, y, _ = awkward_rows()
     model = KernelStopClassifier(gamma=0.2, stop=3).fit(X[::9], y[::9, 1] > 0)
     assert_allclose(model.predict_proba(chunked(X)).compute(), model.predict_proba(X))
@@ -183,6 +164,7 @@ def never_computed(shape=(10, 2)):
         (StopRegressor(loss=Huber(1.0)), {}, "needs the rows themselves"),
         (StopRegressor(cv=[([0, 0, 1], [2])]), {}, "repeat rows"),
         (StopRegressor(cv=KFold(2)), {"groups": np.arange(10)}, "a number as cv, with groups"),
+        (StopRegressor(cv=StratifiedKFold(2)), {}, "more than the number of rows"),
         (StopClassifier(), {}, "loss='logistic' needs the rows themselves"),
         (KernelStopRegressor(n_centers=None), {}, "n_centers='auto' or a number"),
         (KernelStopRegressor(gamma="search"), {}, "Search on a sample"),
@@ -199,3 +181,23 @@ def test_a_fit_in_memory_loads_neither_dask_nor_torch():
         "assert not {'dask', 'torch'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+# Last, as the cluster may be a worker short afterwards.
+def test_a_killed_worker_changes_nothing(client, tmp_path):
+    X, y, _ = awkward_rows()
+    fuse = tmp_path / "fuse"
+
+    def die_once(index):
+        # Late in the pass, so that summaries of other chunks are lost too.
+        if len(list(tmp_path.glob("* *"))) >= 4 and fuse.exists():
+            fuse.unlink()
+            psutil.Process().kill()
+
+    calm = StopRegressor().fit(da.from_array(X, (100, -1)), y)
+    workers = set(client.run(os.getpid).values())
+    fuse.touch()
+    shaken = StopRegressor().fit(watched(X, tmp_path, die_once), y)
+    assert not all(map(psutil.pid_exists, workers))
+    assert_array_equal(shaken.coef_, calm.coef_)
+    assert_array_equal(shaken.path_.losses, calm.path_.losses)

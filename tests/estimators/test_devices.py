@@ -73,7 +73,7 @@ def assert_same_model(model, put, X, y, weights=None, tolerance=1e-6):
 def test_every_engine_matches_numpy(put, model, engine):
     X, y, weights = awkward_rows(300)
     model = clone(model).set_params(engine=engine, max_steps=30 if engine == "descent" else None)
-    assert_same_model(model, put, X, y - y.mean(axis=0), weights)
+    assert_same_model(model, put, X, y - [1e10 - 1e4, 0], weights, 1e-9)
 
 
 @pytest.mark.parametrize("shape", ["wide", "deficient"])
@@ -143,6 +143,18 @@ def test_a_stream_of_tensors(put):
     X, y, _ = awkward_rows()
     model = StopRegressor().partial_fit(put(X[:9]), y[:9]).partial_fit(put(X[9:]), put(y[9:]))
     assert_close(back(model.coef_, put(X)), StopRegressor().partial_fit(X, y).coef_, 1e-6)
+
+
+def test_a_stream_stays_on_one_device():
+    X, y, _ = make_data("tall")
+    with pytest.raises(ValueError, match="earlier chunks were on cpu"):
+        StopRegressor().partial_fit(X, y).partial_fit(on_strict(X), y)
+
+
+def test_a_pickle_holds_no_tensor():
+    X, y, _ = make_data("tall")
+    assert b"_rebuild_tensor" in pickle.dumps(rows := torch.tensor(X))
+    assert b"_rebuild_tensor" not in pickle.dumps(KernelStopRegressor().fit(rows, y))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.int32, torch.float64])

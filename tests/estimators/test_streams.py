@@ -12,10 +12,10 @@ from scipy import sparse
 from sklearn.model_selection import KFold, PredefinedSplit
 
 from stopwise import KernelStopRegressor, StopRegressor, load, save
-from stopwise._estimators import base
+from stopwise._estimators import job
 from stopwise.losses import Huber
 from stopwise.schedules import Constant
-from stopwise.stopping._dealing import Deal
+from stopwise.stopping._dealing import Deal, first_labels
 from tests.oracles import (
     assert_close,
     assert_same_fit,
@@ -102,16 +102,41 @@ def test_default_folds_do_not_depend_on_the_chunks(groups):
 
 def test_default_folds_are_even_follow_no_period_and_keep_groups_whole():
     deal = Deal.of(None, 0, None, has_groups=False)
-    parts = deal.parts(0, 5_000, None)
+    parts = deal.parts(5_000, None)
     assert_array_equal(np.bincount(parts), 1_000)
     assert_allclose(np.bincount(parts[::5]), 200, rtol=0.2)
-    groups = np.arange(100)
-    assert_array_equal(deal.parts(0, 100, groups), deal.parts(7, 100, groups[::-1] * 1.0)[::-1])
+    deal = deal.meeting(first_labels(groups := np.arange(2_000)))
+    assert_array_equal(deal.parts(2_000, groups), deal.parts(2_000, groups[::-1] * 1.0)[::-1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("n_groups", [2, 5])
+def test_a_few_groups_are_each_a_fold(seed, n_groups):
+    X, y, _ = awkward_rows()
+    groups = np.arange(600) % n_groups
+    model = streamed(StopRegressor(random_state=seed), X, y, groups=groups)
+    assert_same_fit(model, StopRegressor().fit(X, y, groups=groups), X)
+
+
+def test_a_chunk_may_be_tiny_but_not_all_of_them():
+    X = np.linspace(0, 30, 600)[:, None]
+    y = np.exp(-(X[:, 0] ** 2))
+    assert_allclose(
+        streamed(StopRegressor(stop=9), X, y, cuts=[0, 250, 600]).coef_,
+        StopRegressor(stop=9).fit(X, y).coef_,
+    )
+    with pytest.raises(ValueError, match="so small"):
+        StopRegressor().partial_fit(X[250:], y[250:]).predict(X)
+
+
+def test_a_summary_that_would_not_fit_is_refused():
+    with pytest.raises(MemoryError, match="summary of 20,001 columns"):
+        StopRegressor(memory_limit=1e7).partial_fit(sparse.eye_array(1_000, 20_000), np.ones(1_000))
 
 
 def test_it_solves_only_when_asked_and_keeps_nothing_of_each_row(monkeypatch):
-    solves, descend = [], base.descend
-    monkeypatch.setattr(base, "descend", lambda *job: solves.append(1) or descend(*job))
+    solves, descend = [], job.descend
+    monkeypatch.setattr(job, "descend", lambda *work: solves.append(1) or descend(*work))
     X, y, _ = awkward_rows(20_000)
     model = streamed(StopRegressor(), X, y, cuts=range(0, 20_001, 2_000))
     assert not solves

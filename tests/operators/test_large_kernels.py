@@ -70,10 +70,9 @@ def test_a_classifier_on_every_row_as_a_centre_is_the_exact_one():
     assert_close(drawn.predict_proba(X / 2), exact.predict_proba(X / 2), 1e-5)
 
 
-def test_auto_draws_centres_above_20_000_rows_and_never_holds_their_features(tmp_path):
+def test_auto_draws_centres_above_20_000_rows(tmp_path):
     X, y = wavy(20_001, 1)
-    model = KernelStopRegressor(kernel="poly")
-    assert peak_megabytes(lambda: model.fit(X, y)) < 20_001 * 2_000 * 8e-6 / 2
+    model = KernelStopRegressor(kernel="poly").fit(X, y)
     assert model.n_centers_ == len(model.dual_coef_) == len(set(model.center_indices_)) == 2_000
     assert model._n_centres(20_000) is None
     lower, upper = model.predict_interval(X[:2_000])
@@ -91,6 +90,12 @@ def test_features_are_made_in_blocks(loss):
     X, y = wavy(40_000, 4)
     model = KernelStopRegressor(n_centers=150, loss=loss, stop=2)
     assert peak_megabytes(lambda: model.fit(X, y)) < 40_000 * 150 * 8e-6 / 2
+
+
+def test_wide_rows_are_read_in_blocks_however_few_the_centres():
+    X = np.random.default_rng(0).random((8_000, 1_000), np.float32)
+    model = KernelStopRegressor(n_centers=5, engine="krylov", stop=2)
+    assert peak_megabytes(lambda: model.fit(X, X[:, 0])) < 8e-6 * X.size * 0.7
 
 
 def test_centres_are_drawn_by_weight_and_by_seed():

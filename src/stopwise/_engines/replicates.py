@@ -9,7 +9,6 @@ import numpy as np
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import StoredOperator
-from stopwise._operators.summary import StandIns
 from stopwise._types import Array, Indices
 
 _SAMPLE_SIZE = 48
@@ -37,7 +36,7 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
             "too late. If they are replicates of the same samples, average them, or pass groups= "
             "to fit with stop='auto', so that they are held out together.",
             UserWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -80,7 +79,7 @@ def weight_of_copies(problem: Problem) -> Array:
 def _twins_matter(problem: Problem) -> bool:
     """Say whether the model could learn rows by heart, and we can look at them."""
     operator = problem.operator
-    has_rows = isinstance(operator, StoredOperator) and not isinstance(operator, StandIns)
+    has_rows = isinstance(operator, StoredOperator) and operator.has_real_rows
     return has_rows and bool(np.count_nonzero(problem.weights) <= 5 * operator.n_coefs)
 
 

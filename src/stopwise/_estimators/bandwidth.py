@@ -1,9 +1,11 @@
 """Searching for a kernel's gamma, with the stop tuned afresh at each value."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 # Trials are this factor apart, and go no more than this many times it from the first.
 _STRIDE, _FARTHEST = 3.0, 8
@@ -32,6 +34,13 @@ def best_gamma(error_at: Callable[[float], float], first: float) -> float:
     while -_FARTHEST < best <= 0 and excess(best - 1) < -_LEVEL:
         best -= 1
 
+    if best == _FARTHEST:
+        warnings.warn(
+            f"The held-out error was still falling at the largest gamma that is searched, "
+            f"{first * _STRIDE**best:.3g}. Standardise the features, or give a larger gamma.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
     if abs(best) == _FARTHEST:
         return first * _STRIDE**best
     below, above = excess(best - 1), excess(best + 1)

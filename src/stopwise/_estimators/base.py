@@ -3,11 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
-import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
@@ -16,43 +13,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import as_step_limit, check_number, check_option
 from stopwise._component import Omitted
-from stopwise._engines.model import Model
-from stopwise._engines.path import Plan
-from stopwise._engines.problem import Problem
-from stopwise._engines.replicates import warn_if_replicated
 from stopwise._estimators.auto import Method, Shape, choose_method
-from stopwise._estimators.distributed import Chunks
-from stopwise._estimators.driver import ENGINES, descend, least_error, warn_if_cut_short
-from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, RowsKept
-from stopwise._estimators.inputs import Guides, Sample, Schema
-from stopwise._estimators.layout import Layout, layout_for, read_only
-from stopwise._estimators.obstacles import obstacles_in
+from stopwise._estimators.driver import ENGINES
+from stopwise._estimators.inputs import Sample, Schema
+from stopwise._estimators.job import Fitted, Job
+from stopwise._estimators.layout import read_only
 from stopwise._estimators.rows import vector
 from stopwise._estimators.rules import Stopping
-from stopwise._estimators.tally import Tally
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
-from stopwise._operators.nystrom import NystromFeatures
 from stopwise._operators.places import fetch
 from stopwise._types import Array
 from stopwise.losses import Loss, Squared
-from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule
-from stopwise.stopping._dealing import Deal
 from stopwise.theory._filters import Filters
-from stopwise.theory._guarantee import Guarantee, Premises
+from stopwise.theory._guarantee import Guarantee
 from stopwise.theory._ridge import matching_ridge
 
-#: Gives the least held-out error on the path of an operator.
-Trial: TypeAlias = Callable[[Operator], float]
-#: What `_solve` gives every estimator.
-SOLVED = (
-    *("_layout", "_model", "_total_weight", "_premises", "stop_", "path_", "held_out_predictions_"),
-    *("noise_var_", "signal_var_", "loss_", "schedule_", "momentum_", "engine_", "rule_"),
-)
 
-
-class BaseStopEstimator(BaseEstimator, ABC):
+class BaseStopEstimator(BaseEstimator, Fitted, ABC):
     """Gradient descent, stopped early."""
 
     loss: str | Loss
@@ -69,16 +48,6 @@ class BaseStopEstimator(BaseEstimator, ABC):
     memory_limit: float | None
     random_state: Any
     verbose: bool
-    _layout: Layout
-    _model: Model
-    _total_weight: float
-    _premises: Premises
-    stop_: Any
-    path_: FittedPath
-    loss_: Loss
-    schedule_: Schedule
-    engine_: str
-    rule_: str
     #: Whether X may be known only by its products.
     _takes_operators = False
 
@@ -99,9 +68,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """Return the kind and size of the problem."""
 
     @abstractmethod
-    def _operator(
-        self, sample: Sample, start: Array | None, budget: Budget, trial: Trial
-    ) -> tuple[Operator, dict[str, Any]]:
+    def _operator(self, job: Job) -> tuple[Operator, dict[str, Any]]:
         """Return the training rows' operator, and any fitted attributes that describe it."""
 
     @abstractmethod
@@ -148,12 +115,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """
         self._check_params()
         schema, coef_init = self._schema(), vector(X, "coef_init", coef_init)
-        if compat.is_dask_array(X):
-            chunks = Chunks(schema, X, y, sample_weight, groups)
-            sample, attributes = self._summarise(chunks, X_val, y_val, X_target, coef_init)
-        else:
-            sample = schema.sample(X, y, sample_weight, groups, X_val, y_val, X_target)
-            attributes = {}
+        rows = {"y": y, "sample_weight": sample_weight, "groups": groups}
+        others = {"X_val": X_val, "y_val": y_val, "X_target": X_target}
+        sample, attributes = self._sample(schema, X, coef_init, **rows, **others)
         # Attributes change only now, so a fit that fails leaves the earlier one whole.
         self._adopt(self._solve(schema, sample, coef_init) | schema.attributes | attributes)
         return self
@@ -189,6 +153,16 @@ class BaseStopEstimator(BaseEstimator, ABC):
         return read_only(self._layout.intercept(self._model))
 
     @property
+    def held_out_predictions_(self) -> Any:
+        """The model's output for each training row, when refitted without it."""
+        check_is_fitted(self)
+        if not hasattr(self, "_held_out"):
+            raise AttributeError(
+                "A model file does not hold held_out_predictions_. Refit for them."
+            )
+        return None if self._held_out is None else self._layout.per_row(self._held_out)
+
+    @property
     def step_weights_(self) -> Array:
         """The weight of each of ``path_.steps`` in the model, for each target."""
         check_is_fitted(self)
@@ -213,115 +187,37 @@ class BaseStopEstimator(BaseEstimator, ABC):
         tags.input_tags.sparse = True
         return tags
 
+    def _sample(
+        self, schema: Schema, X: Any, coef_init: Any, **given: Any
+    ) -> tuple[Sample, dict[str, Any]]:
+        """Return the checked data of a fit, and any attributes that reading it has settled."""
+        return schema.sample(X, **given), {}
+
     def _solve(self, schema: Schema, sample: Sample, coef_init: Any) -> dict[str, Any]:
         """Return the attributes of a model that is fitted to the sample."""
         summarised, stopping, loss = sample.summarised, self._stopping(), clone(self._loss(sample))
         shape = Shape("summary", len(sample.y), sample.X.shape[1], sample.n_targets)
         shape = shape if summarised else self._shape(sample)
         method = self._method(shape, stopping, stopping.rule_name(sample.guides), loss)
-        budget, momentum = Budget.of(self.memory_limit), self._uses_momentum(method, loss)
-        start = None if coef_init is None else self._start(coef_init, shape)
-        held = stopping.held_rows(method, sample, budget)
-
-        def pose(operator: Operator) -> Problem:
-            data = operator, sample.targets, sample.weights
-            origins = (summarised.level, summarised.n_rows) if summarised else ()
-            return Problem(*data, self.fit_intercept, self.ridge, start, budget, loss, *origins)
-
-        def trial(operator: Operator) -> float:
-            plan = Plan(stopping.schedule, stopping.max_steps, momentum, lambda _: None)
-            problem, rows = pose(operator), stopping.for_trials(method, sample, held)
-            rule = stopping.rule(method, sample, problem, rows)
-            return least_error(problem, method.engine, rule, plan)
-
-        self._report(f"{method.engine} engine, stop by {method.rule}")
-        operator, attributes = (
-            (summarised.operator, {})
-            if summarised
-            else self._operator(sample, start, budget, trial)
+        job = Job(
+            sample=sample,
+            stopping=stopping,
+            method=method,
+            loss=loss,
+            momentum=self._uses_momentum(method, loss),
+            fit_intercept=self.fit_intercept,
+            ridge=self.ridge,
+            start=None if coef_init is None else self._start(coef_init, shape),
+            budget=Budget.of(self.memory_limit),
+            report=self._report,
         )
-        problem, kernel_bound = pose(operator), stopping.kernel_bound or self._kernel_bound
-        if method.rule == "stability":
-            stopping = stopping.by_stability(problem, kernel_bound)
-        rule = stopping.rule(method, sample, problem, held)
-        plan = Plan(stopping.schedule, stopping.max_steps, momentum, self._report)
-        path, choice = descend(problem, method.engine, rule, plan)
-        warn_if_cut_short(path, choice)
-        if stopping.assumes_independent_rows(method, sample):
-            warn_if_replicated(problem, len(sample.classes.labels) if sample.classes else 0)
-
-        blend, classes = rule.blend(path, choice), sample.classes
-        obstacles = obstacles_in(problem, plan, method.rule, kernel_bound) + self._obstacles(sample)
-        outputs = schema, sample.y.shape[1:], sample.dtype, classes, loss
-        layout = layout_for(*outputs, is_kernel=operator.is_kernel, place=sample.place)
-        kept = RowsKept(not summarised, method.holds_out and not (summarised and held.folds))
-        per_target = stopping.per_target and (method.rule != "fixed" or np.ndim(self.stop) > 0)
-        return attributes | {
-            "_layout": layout,
-            "_model": path.model(blend),
-            "_total_weight": sample.total_weight,
-            "_premises": Premises.of(
-                problem, path.schedule, choice.stop.max(), kernel_bound, obstacles
-            ),
-            "stop_": layout.stop(choice.stop, per_target=per_target),
-            "path_": (ClassifierPath if classes else FittedPath)(path, choice, blend, layout, kept),
-            "held_out_predictions_": (
-                None if summarised else layout.per_row(path.held_out_predictions(blend))
-            ),
-            "noise_var_": layout.per_curve(choice.variances.noise),
-            "signal_var_": layout.per_curve(choice.variances.signal),
-            "loss_": loss,
-            "schedule_": path.schedule,
-            "momentum_": momentum,
-            "engine_": method.engine,
-            "rule_": method.rule,
-        }
-
-    def _summarise(
-        self, chunks: Chunks, X_val: Any, y_val: Any, X_target: Any, coef_init: Any
-    ) -> tuple[Sample, dict[str, Any]]:
-        """Return rows that stand in for a Dask array's, and any attributes of their features."""
-        # Whatever can be refused is, before the pass.
-        is_weighted = chunks.is_weighted or getattr(self, "class_weight", None) is not None
-        self._require_summarisable(Guides(chunks.groups, X_val, X_target), is_weighted=is_weighted)
-        guides = chunks.guides(X_val, y_val, X_target)
-        has_groups = chunks.groups is not None
-        deal = Deal.of(self.cv, self._seed(), chunks.shape[0], has_groups=has_groups)
-        features, attributes = self._features_of(chunks, coef_init)
-        tally = chunks.total(lambda *rows: partial(Tally.of, deal=deal.narrowed(*rows)), features)
-        sample = tally.sample(deal, features, fit_intercept=self.fit_intercept)
-        return replace(sample, guides=guides, classes=chunks.classes), attributes
-
-    def _features_of(
-        self, chunks: Chunks, coef_init: Any
-    ) -> tuple[NystromFeatures | None, dict[str, Any]]:
-        """Return the features to summarise, unless they are the columns, and their attributes."""
-        return None, {}
-
-    def _require_summarisable(self, guides: Guides, *, is_weighted: bool) -> None:
-        """Refuse settings that need the rows themselves."""
-        stopping = self._stopping()
-        rule = stopping.rule_name(guides)
-        obstacles = {
-            f"loss={self.loss!r}": not isinstance(as_loss(self.loss), Squared),
-            "momentum=True": self.momentum not in ("auto", False),
-            "engine='descent'": self.engine == "descent",
-            f"scoring={self.scoring!r}": rule != "fixed"
-            and self.scoring not in (None, Squared._scoring),
-            f"stop={rule!r}": rule in ("loo", "stability"),
-            f"stop={rule!r} with weights": is_weighted and stopping.needs_spectrum(rule),
-        }
-        if obstacle := next((name for name, applies in obstacles.items() if applies), None):
-            raise ValueError(
-                f"{obstacle} needs the rows themselves, but only a summary is kept of a stream or "
-                "a Dask array. That serves plain steps on the squared loss, with as stop 'cv', a "
-                "number, or a rule from stopwise.stopping. For the rest, give fit the rows in "
-                "memory, or memory-mapped."
-            )
+        self._report(f"{method.engine} engine, stop by {method.rule}")
+        operator, attributes = (summarised.operator, {}) if summarised else self._operator(job)
+        return attributes | job.solve(operator, schema, self._kernel_bound, self._obstacles(sample))
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
         """Replace all that an earlier fit left."""
-        for name in (*SOLVED, "feature_names_in_", "_stream"):
+        for name in (*Fitted.__annotations__, "feature_names_in_", "_stream"):
             vars(self).pop(name, None)
         vars(self).update(attributes)
 

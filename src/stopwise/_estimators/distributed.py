@@ -9,15 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from stopwise._estimators.classes import Classes
-from stopwise._estimators.inputs import Chunk, Guides, LabelSchema, Schema, class_totals
+from stopwise._estimators.inputs import Chunk, Schema
 from stopwise._estimators.rows import require_known_shape, vector
 
 # A node of the tree holds this many results at once.
 _BRANCHES = 4
 
-#: Maps a checked chunk and the number of its first row to something that adds up, or to None.
-Task: TypeAlias = Callable[[Chunk, int], Any]
+#: Maps a checked chunk, and what all tasks share, to something that adds up or to None.
+Task: TypeAlias = Callable[[Chunk, Any], Any]
 
 
 class Chunks:
@@ -27,52 +26,42 @@ class Chunks:
         schema.learn_columns(X)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
-        self._schema, self.shape, X = schema, X.shape, X.rechunk({1: -1})
-        given = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        columns = [_blocks(X, "X", X), *(_blocks(X, *item) for item in given.items())]
-        self.groups, self.is_weighted, sizes = groups, sample_weight is not None, X.chunks[0]
-        self._n_targets = math.prod(np.shape(y)[1:])
+        self._schema, self.shape, self.n_targets = schema, X.shape, math.prod(np.shape(y)[1:])
+        X = X.rechunk({1: -1})
+        given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+        blocks = {name: _blocks(X, name, values) for name, values in given.items()}
+        firsts = list(accumulate(X.chunks[0], initial=0))
         self._chunks = [
-            (first, count, blocks)
-            for first, count, *blocks in zip(accumulate(sizes, initial=0), sizes, *columns)  # noqa: B905
+            (firsts[index], count, {name: own[index] for name, own in blocks.items()})
+            for index, count in enumerate(X.chunks[0])
             if count
         ]
 
     def total(self, task_for: Callable[[int, int], Task], shared: Any = None) -> Any:
         """Add up the results of each chunk's task, in one pass.
 
-        `task_for` gets a chunk's first row and size. Anything `shared` goes to every task as its
-        last argument, and is sent to each worker once.
+        `task_for` gets a chunk's first row and size. `shared` is sent to each worker once.
         """
         import dask
 
-        extra = [] if shared is None else [dask.delayed(shared, traverse=False)]
+        common = dask.delayed(shared, traverse=False)
         leaves = [
-            dask.delayed(partial(_on_chunk, self._schema, task_for(first, count), first), "tally")(
-                *blocks, *extra
+            dask.delayed(partial(_on_chunk, self._schema, task_for(first, count), first))(
+                common, **blocks
             )
             for first, count, blocks in self._chunks
         ]
-        # Data that is scattered instead would be lost with the worker that holds it.
+        # It travels in the graph, as data that is scattered would be lost with its worker.
         allowance = {"distributed.admin.large-graph-warning-threshold": "2GB"}
-        with dask.config.set(allowance if extra else {}):
+        with dask.config.set({} if shared is None else allowance):
             return _sum_in_tree(leaves)
 
-    def guides(self, X_val: Any, y_val: Any, X_target: Any) -> Guides:
-        """Learn any classes, from y alone, and check the rows that are not for training."""
+    def total_without_rows(self, task: Callable[..., Any], *names: str) -> Any:
+        """Add up a function of each chunk's share of the named arguments, unchecked."""
         import dask
 
-        n_targets = self._n_targets
-        if isinstance(self._schema, LabelSchema):
-            totals = [dask.delayed(class_totals)(y, w) for _, _, (_, y, w, _) in self._chunks]
-            self._schema.learn_classes(_sum_in_tree(totals))
-            n_targets = self._schema.classes.n_scores
-        return self._schema.guides(None, n_targets, self.groups, X_val, y_val, X_target)
-
-    @property
-    def classes(self) -> Classes | None:
-        """The labels, for a classifier."""
-        return self._schema.classes
+        leaves = [dask.delayed(task)(*map(blocks.get, names)) for _, _, blocks in self._chunks]
+        return _sum_in_tree(leaves)
 
 
 def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
@@ -111,11 +100,9 @@ def _blocks(X: Any, name: str, values: Any) -> list[Any]:
     return list(values.to_delayed(optimize_graph=False).ravel())
 
 
-def _on_chunk(
-    schema: Schema, task: Any, first: int, X: Any, y: Any, weights: Any, groups: Any, *shared: Any
-) -> Any:
+def _on_chunk(schema: Schema, task: Task, first: int, shared: Any, **blocks: Any) -> Any:
     try:
-        return task(schema.chunk(X, y, weights, groups), first, *shared)
+        return task(schema.chunk(**blocks), shared)
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {first:,}: {error}") from None
 

@@ -52,5 +52,5 @@ def warn_if_cut_short(path: Path, choice: Choice) -> None:
             f"{choice.shortfall}. The path ends at step {path.search_end:.15g}, "
             f"because {'nothing moves after that' if has_converged else path.limit.value}.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import array_api_compat as compat
@@ -11,11 +12,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from stopwise._estimators.base import SOLVED, BaseStopEstimator
-from stopwise._estimators.inputs import Guides, Schema
-from stopwise._estimators.tally import Tally
+from stopwise._estimators.chunked import ChunkedModel
+from stopwise._estimators.inputs import Chunk, Guides, Schema
+from stopwise._estimators.job import Fitted
+from stopwise._estimators.tally import Tally, require_room
+from stopwise._memory import Budget
 from stopwise.losses import Squared
-from stopwise.stopping._dealing import Deal
+from stopwise.stopping._dealing import Deal, first_labels
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,16 @@ class _Stream:
     """All that is kept between chunks."""
 
     schema: Schema
-    deal: Deal
     dealt_by: tuple[Any, Any]  # cv and random_state
-    has_groups: bool
+    deal: Deal
     tally: Tally
-    settings: BaseStopEstimator  # as they were at the last chunk
+    settings: ChunkedModel  # as they were at the last chunk
+
+    @cached_property
+    def solution(self) -> dict[str, Any]:
+        """The fitted attributes."""
+        sample = self.tally.sample(self.deal, fit_intercept=self.settings.fit_intercept)
+        return self.settings._solve(self.schema, sample, None)
 
 
 def _has_squared_loss(model: Any) -> bool:
@@ -39,7 +47,7 @@ def _has_squared_loss(model: Any) -> bool:
 _if_squared: Callable[[Any], Any] = available_if(_has_squared_loss)
 
 
-class Incremental(BaseStopEstimator):
+class Incremental(ChunkedModel):
     """Least squares on a stream of rows."""
 
     @_if_squared
@@ -77,24 +85,19 @@ class Incremental(BaseStopEstimator):
         self._require_summarisable(Guides(groups), is_weighted=is_weighted)
         if compat.is_dask_array(X):
             raise ValueError("X is a Dask array. Pass it to fit, which reads it chunk by chunk.")
-        settings = clone(self._blank())
         if stream is None:
-            stream = self._started(X, y, sample_weight, groups, settings)
+            stream = self._started(X, y, sample_weight, groups)
         else:
-            stream = replace(
-                self._continued(stream, X, y, sample_weight, groups), settings=settings
-            )
+            stream = self._continued(stream, X, y, sample_weight, groups)
         self._adopt(stream.schema.attributes | {"_stream": stream})
         return self
 
-    def _started(
-        self, X: Any, y: Any, weights: Any, groups: Any, settings: BaseStopEstimator
-    ) -> _Stream:
-        was_fitted, has_groups = "_layout" in vars(self), groups is not None
+    def _started(self, X: Any, y: Any, weights: Any, groups: Any) -> _Stream:
+        was_fitted = "_layout" in vars(self)
         schema = self._layout.schema if was_fitted else self._schema()
         chunk = schema.chunk(X, y, weights, groups, reset=not was_fitted)
-        deal = Deal.of(self.cv, self._seed(), None, has_groups=has_groups)
-        tally = Tally.of(chunk, 0, deal=deal.narrowed(0, len(chunk.y)))
+        deal = Deal.of(self.cv, self._seed(), None, has_groups=groups is not None)
+        deal, tally = self._tallied(chunk, deal, first=0)
         if was_fitted:
             warnings.warn(
                 "partial_fit starts afresh with this chunk, as a model that came from fit or load "
@@ -102,7 +105,7 @@ class Incremental(BaseStopEstimator):
                 UserWarning,
                 stacklevel=3,
             )
-        return _Stream(schema, deal, (self.cv, self.random_state), has_groups, tally, settings)
+        return _Stream(schema, (self.cv, self.random_state), deal, tally, clone(self._blank()))
 
     def _continued(self, stream: _Stream, X: Any, y: Any, weights: Any, groups: Any) -> _Stream:
         if (self.cv, self.random_state) != stream.dealt_by:
@@ -110,20 +113,26 @@ class Incremental(BaseStopEstimator):
                 "cv or random_state has changed, but earlier chunks are already dealt into folds. "
                 "Set it back, or start again with a clone."
             )
+        stream = replace(stream, settings=clone(self._blank()))
         if np.shape(y)[:1] == (0,) and np.shape(X)[:1] == (0,):
             return stream
-        if (groups is not None) != stream.has_groups:
+        if (groups is not None) != bool(stream.deal.met):
             raise ValueError("Pass groups with every chunk, or with none.")
-        chunk, first = stream.schema.chunk(X, y, weights, groups), stream.tally.n_rows
-        tally = Tally.of(chunk, first, deal=stream.deal.narrowed(first, len(chunk.y)))
-        return replace(stream, tally=stream.tally + tally)
+        chunk = stream.schema.chunk(X, y, weights, groups)
+        deal, tally = self._tallied(chunk, stream.deal, first=stream.tally.n_rows)
+        return replace(stream, deal=deal, tally=stream.tally + tally)
+
+    def _tallied(self, chunk: Chunk, deal: Deal, first: int) -> tuple[Deal, Tally]:
+        """Return the deal once it has met the chunk's groups, and the chunk's own tally."""
+        count, width = len(chunk.y), chunk.X.shape[1] + chunk.y[0].size
+        require_room(Budget.of(self.memory_limit), deal, first + count, width)
+        deal = deal if chunk.groups is None else deal.meeting(first_labels(chunk.groups))
+        return deal, Tally.of(chunk, deal=deal.cut(first, count))
 
     if not TYPE_CHECKING:  # which would otherwise accept any attribute
 
         def __getattr__(self, name):
-            if name in SOLVED and (stream := vars(self).get("_stream")):
-                settings = stream.settings
-                sample = stream.tally.sample(stream.deal, fit_intercept=settings.fit_intercept)
-                vars(self).update(settings._solve(stream.schema, sample, None))
+            if name in Fitted.__annotations__ and (stream := vars(self).get("_stream")):
+                return stream.solution[name]
             # Looking again keeps the message of a property that has declined.
             return object.__getattribute__(self, name)

@@ -17,19 +17,19 @@ from stopwise._estimators.classes import Classes
 from stopwise._estimators.rows import (
     as_rows,
     beside,
-    for_training,
     is_left_in_place,
     shape_of,
     vector,
 )
-from stopwise._operators.arrays import float_type
-from stopwise._operators.matrix_free import is_matrix_free
+from stopwise._operators.arrays import float_type, within_range
+from stopwise._operators.matrix_free import Products, is_matrix_free
 from stopwise._operators.places import Place, place_of
 from stopwise._operators.summary import StandIns
 from stopwise._types import Array, Indices, Matrix
 
 # as_rows checks the values, of every kind of X.
 _CONVERSION = ROW_FORMATS | {"ensure_all_finite": False}
+NO_WEIGHT = "Every sample_weight is zero. At least one must be positive."
 
 
 class Guides(NamedTuple):
@@ -73,6 +73,9 @@ class Sample:
     classes: Classes | None = None
     summarised: Summarised | None = None
 
+    def __post_init__(self) -> None:
+        _check_range(self.X, self.y, is_whole=True)
+
     @property
     def targets(self) -> Array:
         """The targets as (targets, rows)."""
@@ -109,6 +112,10 @@ class Schema:
         """The labels, for a classifier."""
         return None
 
+    def is_weighted(self, sample_weight: Any) -> bool:
+        """Say whether rows with this argument have weights."""
+        return sample_weight is not None
+
     def sample(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any, X_target: Any
     ) -> Sample:
@@ -122,9 +129,10 @@ class Schema:
     ) -> Chunk:
         """Check some training rows. Learn their columns if told to `reset`."""
         X, y = self._labelled(X, vector(X, "y", y), reset=reset)
+        _check_range(X, y, is_whole=False)
         weights = checked_weights(vector(X, "sample_weight", sample_weight), len(y))
         groups = _group_labels(vector(X, "groups", groups), len(y))
-        return Chunk(X, y, weights, sample_weight is not None, groups)
+        return Chunk(X, y, weights, self.is_weighted(sample_weight), groups)
 
     def guides(
         self, X: Any, n_targets: int, groups: Any, X_val: Any, y_val: Any, X_target: Any
@@ -151,7 +159,7 @@ class Schema:
     def _checked(self, X: Any, y: Any, **options: bool) -> tuple[Matrix, Any]:
         """Return rows that are ready for an engine, and y as scikit-learn has checked it."""
         checked, y = validate_data(self._holder, self._checkable(X), y, **options | _CONVERSION)
-        return for_training(as_rows(X, checked)), y
+        return as_rows(X, checked), y
 
     def _checkable(self, X: Any, most_rows: float = math.inf) -> Any:
         """Return X or, if scikit-learn must not convert it, an empty matrix of its shape."""
@@ -169,7 +177,6 @@ class Schema:
         """Return checked rows, and a float64 copy of their targets."""
         X, y = self._checked(X, y, reset=reset, multi_output=True)
         y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
-        check_magnitude("y", np.abs(y).max(axis=0))
         return X, y
 
     def _validation(self, X_val: Any, y_val: Any, n_targets: int) -> Validation | None:
@@ -193,7 +200,7 @@ class Schema:
         if is_matrix_free(X_target):
             raise ValueError("X_target must hold rows, and cannot be an operator.")
         try:
-            return None if X_target is None else for_training(self.rows(X_target))
+            return None if X_target is None else within_range(self.rows(X_target))
         except ValueError as error:
             raise ValueError(f"In X_target: {error}") from None
 
@@ -223,9 +230,11 @@ class LabelSchema(Schema):
         indices = self._classes.positions(chunk.y)
         if reset:
             self._weigh(indices, _normalised(chunk.weights)[0])
-        is_weighted = chunk.is_weighted or self._class_weight is not None
-        weights = chunk.weights * self._factors[indices]
-        return chunk._replace(weights=weights, is_weighted=is_weighted)
+        return chunk._replace(weights=chunk.weights * self._factors[indices])
+
+    def is_weighted(self, sample_weight: Any) -> bool:
+        """Say whether rows with this argument have weights, of their own or of their class."""
+        return sample_weight is not None or self._class_weight is not None
 
     def learn_classes(self, totals: list[tuple[NDArray[Any], Array]]) -> None:
         """Learn the classes from `class_totals` of every chunk."""
@@ -250,6 +259,12 @@ def class_totals(y: Any, sample_weight: Any) -> list[tuple[NDArray[Any], Array]]
     labels = Classes.of(y := column_or_1d(y)).labels
     totals = np.bincount(labels.searchsorted(y), checked_weights(sample_weight, len(y)))
     return [(labels, totals.astype(np.float64))]
+
+
+def _check_range(X: Matrix, y: Array, *, is_whole: bool) -> None:
+    if not isinstance(X, Products):
+        within_range(X, is_whole=is_whole)
+    check_magnitude("y", np.maximum(y.max(axis=0), -y.min(axis=0)), is_whole=is_whole)
 
 
 def by_target(y: Array) -> Array:
@@ -278,7 +293,7 @@ def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
 def _normalised(weights: Array) -> tuple[Array, float]:
     """Return row weights that sum to one, and what they summed to."""
     if not weights.any():
-        raise ValueError("Every sample_weight is zero. At least one must be positive.")
+        raise ValueError(NO_WEIGHT)
     largest = float(weights.max())
     weights = weights / largest
     if 0 < np.delete(weights, weights.argmax()).sum() < 1e-14:

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from stopwise._checks import check_count, check_number, check_option
 from stopwise._estimators.auto import Kind, Shape
 from stopwise._estimators.bandwidth import best_gamma
-from stopwise._estimators.base import BaseStopEstimator, Trial
+from stopwise._estimators.chunked import ChunkedModel
 from stopwise._estimators.distributed import Chunks
-from stopwise._estimators.inputs import Chunk, Sample, starting_coefs
+from stopwise._estimators.inputs import NO_WEIGHT, Chunk, Sample, starting_coefs
+from stopwise._estimators.job import Job
 from stopwise._estimators.layout import read_only
 from stopwise._memory import Budget
 from stopwise._operators.arrays import squared_norms
@@ -33,7 +34,7 @@ from stopwise._types import Array, Matrix
 _MOST_EXACT_ROWS, _CENTRES = 20_000, 2_000
 
 
-class KernelModel(BaseStopEstimator):
+class KernelModel(ChunkedModel):
     """Descent in a kernel's feature space."""
 
     kernel: str | Callable[..., Any]
@@ -106,9 +107,8 @@ class KernelModel(BaseStopEstimator):
         kind: Kind = "nystrom" if n_centres else "kernel"
         return Shape(kind, n_rows, n_centres or n_rows, sample.n_targets)
 
-    def _operator(
-        self, sample: Sample, start: Array | None, budget: Budget, trial: Trial
-    ) -> tuple[Operator, dict[str, Any]]:
+    def _operator(self, job: Job) -> tuple[Operator, dict[str, Any]]:
+        sample, budget = job.sample, job.budget
         X, weights, place, shape = sample.X, sample.weights, sample.place, self._shape(sample)
         if self.kernel == "precomputed":
             return Gram.precomputed(X), _attributes(None, None)
@@ -118,14 +118,14 @@ class KernelModel(BaseStopEstimator):
             if draw:
                 return self._nystrom(draw, gamma, place, budget).operator(X)
             # Shifting leaves a linear model as it was only while its dual coefficients sum to zero.
-            is_centred = self.fit_intercept and start is None
+            is_centred = self.fit_intercept and job.start is None
             features = self._expansion(X, weights, gamma, is_centred=is_centred)
             operator = exact_kernel(features, place, budget)
             operator.n_dimensions = X.shape[1] if self.kernel == "linear" else None
             return operator
 
         def error_at(gamma: float) -> float:
-            error = trial(operator_at(gamma))
+            error = job.least_error(operator_at(gamma))
             self._report(f"gamma {gamma:.4g}: held-out error {error:.5g}")
             return error
 
@@ -150,9 +150,9 @@ class KernelModel(BaseStopEstimator):
         if coef_init is not None:
             _refuse_start()
         size, seed = _CENTRES if self._is_auto else int(self.n_centers), self._seed()
-        survey = chunks.total(lambda *_: partial(_survey, size=size, seed=seed))
+        survey = chunks.total(lambda first, _: partial(_survey, size=size, seed=seed, first=first))
         if survey is None:
-            raise ValueError("Every sample_weight is zero. At least one must be positive.")
+            raise ValueError(NO_WEIGHT)
         gamma = self._first_gamma(survey.spread, chunks.shape[1])
         features = self._nystrom(survey.draw, gamma, HOST, Budget.of(self.memory_limit))
         return features, _attributes(gamma, survey.draw)
@@ -206,7 +206,7 @@ def _attributes(gamma: float | None, draw: Draw | None) -> dict[str, Any]:
     }
 
 
-def _survey(chunk: Chunk, first: int, *, size: int, seed: int) -> Survey | None:
+def _survey(chunk: Chunk, _: None, *, size: int, seed: int, first: int) -> Survey | None:
     X, weights = chunk.X, chunk.weights
     if not weights.any():
         return None

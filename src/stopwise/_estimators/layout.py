@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -78,7 +78,8 @@ class Layout:
         X = self.schema.rows(X)
         if compat.is_dask_array(X):
             example = finish(np.zeros((1, *self.target_shape), float_type(X)))
-            return map_rows(partial(self.outputs, model.plain(), finish=finish), X, example)
+            on_worker = replace(self, place=HOST).outputs
+            return map_rows(partial(on_worker, model.plain(), finish=finish), X, example)
         results = finish(self.per_target(model.predict(X)).astype(float_type(X), copy=False))
         # Only NumPy holds labels that are text.
         return place_of(X).put(results) if results.dtype.kind in "biuf" else results

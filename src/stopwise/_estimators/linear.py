@@ -8,17 +8,17 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._estimators.auto import Kind, Shape
-from stopwise._estimators.base import BaseStopEstimator, Trial
+from stopwise._estimators.chunked import ChunkedModel
 from stopwise._estimators.inputs import Sample, starting_coefs
+from stopwise._estimators.job import Job
 from stopwise._estimators.layout import read_only
-from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import MatrixFree, Products
 from stopwise._types import Array
 
 
-class LinearModel(BaseStopEstimator):
+class LinearModel(ChunkedModel):
     """Descent on the columns of X."""
 
     _takes_operators = True
@@ -35,9 +35,8 @@ class LinearModel(BaseStopEstimator):
         kind = "matrix-free" if isinstance(sample.X, Products) else kind
         return Shape(kind, n_rows, n_columns, sample.n_targets)
 
-    def _operator(
-        self, sample: Sample, start: Array | None, budget: Budget, trial: Trial
-    ) -> tuple[Operator, dict[str, Any]]:
+    def _operator(self, job: Job) -> tuple[Operator, dict[str, Any]]:
+        sample = job.sample
         if isinstance(sample.X, Products):
             return MatrixFree(sample.X, LinearFeatures(np.zeros(sample.X.shape[1]))), {}
         features = LinearFeatures.of(sample.X, sample.weights, may_shift=self.fit_intercept)

@@ -9,7 +9,7 @@ from sklearn import get_config
 from sklearn.utils import assert_all_finite
 
 from stopwise._checks import canonical
-from stopwise._operators.arrays import as_dense, within_range
+from stopwise._operators.arrays import as_dense
 from stopwise._operators.matrix_free import Products, is_matrix_free
 from stopwise._operators.places import detached, fetch, is_on_device, namespace, place_of
 from stopwise._types import Matrix
@@ -63,11 +63,6 @@ def _finite(X: Matrix) -> Matrix:
         place, xp = place_of(X), namespace(X)
         place.map(check, place.blocks(*X.shape), X.shape[0] * X.shape[1])
     return X
-
-
-def for_training(X: Matrix) -> Matrix:
-    """Return rows unchanged, unless a sample of them is too large or too small to multiply."""
-    return X if isinstance(X, Products) else within_range(X)
 
 
 def beside(X: Any, name: str, values: Any) -> Any:

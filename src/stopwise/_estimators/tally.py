@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._estimators.inputs import Chunk, Sample, Summarised, by_target
+from stopwise._estimators.inputs import NO_WEIGHT, Chunk, Sample, Summarised, by_target
+from stopwise._memory import Budget
 from stopwise._operators.arrays import float_type
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.nystrom import NystromFeatures
@@ -27,16 +28,14 @@ class Tally:
     place: Place
 
     @classmethod
-    def of(
-        cls, chunk: Chunk, first: int, features: NystromFeatures | None = None, *, deal: Deal
-    ) -> "Tally":
-        """Summarise the columns, or these features, of rows that are numbered from `first`."""
+    def of(cls, chunk: Chunk, features: NystromFeatures | None = None, *, deal: Deal) -> "Tally":
+        """Summarise a chunk's columns, or these features of them, by its own cut of the deal."""
         X, n_rows, parts = chunk.X, len(chunk.y), {}
         if heaviest := chunk.weights.max():
             weights, targets = chunk.weights, by_target(chunk.y)
             operator = (features or LinearFeatures.of(X, weights, may_shift=True)).operator(X)
             level = LinearFeatures.of(targets.T, weights, may_shift=True).shift
-            labels, has_weight = deal.parts(first, n_rows, chunk.groups), weights > 0
+            labels, has_weight = deal.parts(n_rows, chunk.groups), weights > 0
             with blas_held():
                 for part in range(deal.n_parts):
                     if (rows := np.flatnonzero((labels == part) & has_weight)).size:
@@ -49,6 +48,11 @@ class Tally:
             raise ValueError(
                 f"y has shape {(later.n_rows, *later.target_shape)}, but the rows of earlier "
                 f"chunks had {f'{self.target_shape[0]} targets' if self.target_shape else '1-D y'}."
+            )
+        if later.place.name != self.place.name:
+            raise ValueError(
+                f"X is on the device {later.place.name}, but earlier chunks were on "
+                f"{self.place.name}. Move them to one device."
             )
         with blas_held():
             sums = {k: self.parts[k] + later.parts[k] for k in self.parts.keys() & later.parts}
@@ -65,7 +69,7 @@ class Tally:
     ) -> Sample:
         """Return a few rows, on which every fit and held-out error is that of all the rows."""
         if not self.parts:
-            raise ValueError("Every sample_weight is zero. At least one must be positive.")
+            raise ValueError(NO_WEIGHT)
         labels, parts = zip(*sorted(self.parts.items()), strict=True)
         totals = np.array([part.weight for part in parts])
         origin = parts[totals.argmax()]
@@ -83,3 +87,12 @@ class Tally:
         return Sample(
             X, y, weights, float(totals.sum()), self.dtype, self.place, summarised=summarised
         )
+
+
+def require_room(budget: Budget, deal: Deal, n_rows: int, width: int) -> None:
+    """Refuse a tally that would not fit, as it is dense however sparse the rows are."""
+    budget.require(
+        3 * min(n_rows, 2 * deal.n_parts * width) * width,
+        f"A summary of {width:,} columns and targets",
+        "Use fewer of them, or fewer folds; or give fit the rows, sparse or memory-mapped.",
+    )

@@ -52,10 +52,11 @@ def squared_norms(X: Matrix) -> Matrix:
     return namespace(X).sum(X * X, axis=1)
 
 
-def within_range(X: Matrix) -> Matrix:
+def within_range(X: Matrix, *, is_whole: bool = True) -> Matrix:
     """Return rows unchanged, unless a sample of them is too large or too small to multiply."""
     sample = rows_of(X, slice(0, X.shape[0], 1 + X.shape[0] // 100))
-    check_magnitude("X", abs(sample if sparse.issparse(X) else fetch(as_dense(sample))).max())
+    largest = abs(sample if sparse.issparse(X) else fetch(as_dense(sample))).max()
+    check_magnitude("X", largest, is_whole=is_whole)
     return X
 
 

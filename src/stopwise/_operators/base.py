@@ -60,6 +60,9 @@ class Operator(ABC):
 class StoredOperator(Operator):
     """An operator whose rows can also be looked at, one by one."""
 
+    #: Whether they are the user's, and do not merely stand in for those.
+    has_real_rows = True
+
     @abstractmethod
     def squared_lengths(self) -> Array:
         """Return the squared length of each row, in feature space."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._memory import Budget
+from stopwise._memory import Budget, blocks
 from stopwise._operators.arrays import as_dense, require_finite, rows_of
 from stopwise._operators.base import Features, StoredOperator
 from stopwise._operators.kernel_features import KernelFeatures, PrecomputedFeatures
@@ -13,8 +13,6 @@ from stopwise._operators.places import HOST, Place, fetch, namespace, place_of
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
-# Square tiles of this side, with their temporaries, stay in a core's cache.
-_TILE = 256
 # Up to this many vectors, one matrix-vector product each beats a matrix product.
 _FEW_VECTORS = 8
 _PANEL_ROWS = 4
@@ -90,10 +88,9 @@ class TiledGram(Dual):
         self.features, self.place = features, place
         self._centres = features.centres_at(place)
         self.n_rows = self.n_coefs = self._centres.shape[0]
-        side = _TILE * int(place.scale**0.5)
-        bands = place.blocks(self.n_rows, place.scale, side)
+        bands = blocks(self.n_rows, 1, place.tile)
         self._bands = [(band, rows_of(self._centres, band)) for band in bands]
-        self._n_tiles_kept = n_values_kept // side**2
+        self._n_tiles_kept = n_values_kept // place.tile**2
         self._kept: dict[tuple[int, int], Matrix] = {}
         self._work = features.work(self.n_rows**2)
 

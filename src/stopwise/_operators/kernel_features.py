@@ -40,6 +40,11 @@ class KernelFeatures:
         """Return the operations that threads could share. A user's function may not bear them."""
         return 0 if self.name is None else _VALUE_COST * n_values
 
+    def width(self, X: Matrix, n_centres: int) -> int:
+        """Return the most values that one row of X becomes, on its way to so many centres."""
+        stays_sparse = sparse.issparse(X) and sparse.issparse(self.centres)
+        return n_centres if stays_sparse else max(n_centres, int(X.shape[1]))
+
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
         place, n_rows, n_centres = place_of(X), X.shape[0], self.centres.shape[0]
@@ -48,7 +53,7 @@ class KernelFeatures:
         def predict(block: slice) -> Any:
             return fetch(placed @ self.values(X, block, centres).T)
 
-        row_blocks = place.blocks(n_rows, max(n_centres, X.shape[1] * (not sparse.issparse(X))))
+        row_blocks = place.blocks(n_rows, self.width(X, n_centres))
         return np.hstack(place.map(predict, row_blocks, self.work(n_rows * n_centres)))
 
     @property

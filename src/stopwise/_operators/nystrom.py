@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stopwise._memory import even_blocks
-from stopwise._operators.arrays import pivoted_cholesky, rows_of, squared_norms
+from stopwise._operators.arrays import float_type, pivoted_cholesky, rows_of, squared_norms
+from stopwise._operators.explicit import Blockwise
 from stopwise._operators.gram import TiledGram
 from stopwise._operators.kernel_features import KernelFeatures
-from stopwise._operators.linear import Dense, LinearFeatures
-from stopwise._operators.places import Place, fetch
+from stopwise._operators.places import Place, fetch, place_of
 from stopwise._types import Array, Indices, Matrix
 
 # As shares of the largest squared length: a centre this near the span of the others adds only
@@ -70,7 +70,7 @@ class NystromFeatures:
         return self.expansion.origin
 
 
-class Nystrom(Dense):
+class Nystrom(Blockwise):
     """Those features of the training rows, made a block at a time and never held whole.
 
     Whitening a block costs far more than evaluating it, so products whiten their vectors instead.
@@ -81,9 +81,9 @@ class Nystrom(Dense):
 
     def __init__(self, X: Matrix, features: NystromFeatures) -> None:
         width, expansion = len(features.spanning), features.expansion
-        super().__init__(X, LinearFeatures(np.zeros(width)))
-        self.features, self.n_coefs, self.n_dimensions = features, width, width
-        self._work = expansion.work(self.n_rows * width)
+        super().__init__(X.shape[0], features, np.zeros(width), float_type(X), place_of(X))
+        self._X = X
+        self._work, self._width = expansion.work(self.n_entries), expansion.width(X, width)
         self._centres = rows_of(expansion.centres_at(self.place), features.spanning)
         self._whitening = self.place.put(features.whitening)
 

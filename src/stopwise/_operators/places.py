@@ -4,6 +4,7 @@ Operators work on X where it is. Engines work in NumPy, so only vectors cross be
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from typing import Any
 
 import array_api_compat as compat
@@ -18,8 +19,8 @@ class Place:
     """NumPy's memory, where blocks are cut to stay in cache, and are shared among threads."""
 
     name = "cpu"
-    #: Blocks here hold this many times as many values as NumPy's.
-    scale = 1
+    #: The values in a block, and the side of a square one, which with its temporaries fits a cache.
+    block_size, tile = BLOCK_SIZE, 256
 
     @property
     def xp(self) -> Any:
@@ -34,9 +35,13 @@ class Place:
         """Return float64 zeros here."""
         return np.zeros(shape)
 
-    def blocks(self, length: int, width: int, size: int = BLOCK_SIZE) -> Iterator[slice]:
+    def blocks(self, length: int, width: int) -> Iterator[slice]:
         """Cut `length` rows of `width` values each into blocks that suit this place."""
-        return blocks(length, width, self.scale * size)
+        return blocks(length, width, self.block_size)
+
+    def block_rows(self, in_cache: int, width: int) -> int:
+        """Return how many rows of `width` values to take at once, given what suits a CPU."""
+        return in_cache if self.name == "cpu" else max(in_cache, self.block_size // width)
 
     def shares(self, length: int) -> list[slice]:
         """Cut `range(length)` into one slice for each thread."""
@@ -59,11 +64,13 @@ class Device(Place):
     def __init__(self, array: Matrix) -> None:
         xp, device = compat.array_namespace(array), compat.device(array)
         self.name = "cpu" if "cpu" in str(device).lower() else str(device)
-        # A GPU finishes a small block before Python can send the next.
-        self.scale = 1 if self.name == "cpu" else 64
+        if self.name != "cpu":
+            # A GPU finishes a small block before Python can send the next.
+            self.block_size, self.tile = 32 * BLOCK_SIZE, 4096
+        # Names unpickle anywhere, as a namespace or an array on the device would not.
+        self._library, self._device = xp.__name__, device
         try:
-            # An array pickles, and a namespace does not.
-            self._empty = xp.zeros(0, dtype=xp.float64, device=device)
+            self.zeros(0)
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"The device {self.name} has no float64, which stopwise computes in. Move the "
@@ -73,16 +80,16 @@ class Device(Place):
     @property
     def xp(self) -> Any:
         """The namespace of functions on arrays here."""
-        return compat.array_namespace(self._empty)
+        return import_module(self._library)
 
     def put(self, values: Any) -> Matrix:
         """Return NumPy values as an array here."""
         # torch takes neither read-only memory nor negative strides.
-        return self.xp.asarray(np.array(values, order="C"), device=compat.device(self._empty))
+        return self.xp.asarray(np.array(values, order="C"), device=self._device)
 
     def zeros(self, *shape: int) -> Matrix:
         """Return float64 zeros here."""
-        return self.xp.zeros(shape, dtype=self.xp.float64, device=compat.device(self._empty))
+        return self.xp.zeros(shape, dtype=self.xp.float64, device=self._device)
 
     def shares(self, length: int) -> list[slice]:
         """Return all of `range(length)`."""
@@ -96,11 +103,9 @@ class Device(Place):
 
     def budget(self, host: Budget) -> Budget:
         """Return what may be allocated here, given what may be in NumPy's memory."""
-        if not getattr(self._empty, "is_cuda", False):
+        if not (self._library.endswith("torch") and self.name.startswith("cuda")):
             return host
-        import torch
-
-        cuda, device = torch.cuda, self._empty.device
+        cuda, device = import_module("torch.cuda"), self._device
         cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
         return host.on_device(cuda.mem_get_info(device)[0] + cached, self.name)
 
@@ -132,4 +137,6 @@ def detached(X: Any) -> Any:
 
 def fetch(values: Any) -> Any:
     """Return an array on a device as a NumPy one, and anything else as it is."""
-    return np.from_dlpack(detached(values), device="cpu") if is_on_device(values) else values
+    if compat.is_torch_array(values):
+        return values.numpy(force=True)  # before 2.9, torch's DLPack cannot change device
+    return np.from_dlpack(values, device="cpu") if is_on_device(values) else values

@@ -7,13 +7,16 @@ again, and at the end a triangle is turned back into ordinary rows, which any en
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from stopwise._operators.arrays import pivoted_cholesky, squared_norms, triangularise
 from stopwise._operators.base import Features
-from stopwise._operators.linear import Dense, LinearFeatures, LinearOperator
+from stopwise._operators.explicit import Blockwise, LinearOperator
+from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 
 # Sums of products give a column to ten digits if the others leave this share of its square.
@@ -92,15 +95,17 @@ class Summary:
         return replace(self, root=root, rotated=rotated, unexplained=self.unexplained + more)
 
 
-class StandIns(Dense):
+class StandIns(Blockwise):
     """Rows from summaries. They are features already, less `shift`."""
 
-    def __init__(
-        self, rows: Array, features: Features, shift: Array, dtype: np.dtype[np.floating]
-    ) -> None:
-        super().__init__(rows, LinearFeatures(np.zeros_like(shift)))
-        self.features, self.shift, self.dtype = features, shift, dtype
-        self.is_kernel = not isinstance(features, LinearFeatures)
+    has_real_rows = False
+
+    def __init__(self, rows: Array, features: Features, shift: Array, dtype: np.dtype[Any]) -> None:
+        super().__init__(len(rows), features, shift, dtype, HOST)
+        self._rows, self.is_kernel = rows, not isinstance(features, LinearFeatures)
+
+    def _read(self, rows: Indices | slice, room: Array | None = None) -> Array:
+        return self._rows[rows]
 
 
 def _from_products(

@@ -9,15 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from stopwise._lots import lots
 from stopwise._operators.arrays import as_dense, rows_of
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.places import fetch
 from stopwise._types import Array, Indices, Matrix
-
-
-def lots(seed: int, first: int, count: int) -> Array:
-    """Return uniform numbers for `count` positions from `first`, that depend on nothing else."""
-    return np.random.Generator(np.random.PCG64(seed).advance(int(first))).random(count)
 
 
 @dataclass(frozen=True)

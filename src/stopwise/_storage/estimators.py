@@ -45,7 +45,9 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
     return {
         "class": type(estimator).__name__,
         "params": {name: _as_data(name, value) for name, value in params.items()},
-        "attributes": _attributes(vars(estimator), _ATTRIBUTES),
+        "attributes": {
+            key: getattr(estimator, key) for key in _ATTRIBUTES if hasattr(estimator, key)
+        },
         "features": _describe_features(model.features),
         "coef": model.coef,
         "offset": model.offset,

@@ -13,13 +13,15 @@ from sklearn.utils import murmurhash3_32
 
 from stopwise._checks import check_count
 from stopwise._engines.problem import Fold
-from stopwise._operators.survey import lots
+from stopwise._lots import lots
 from stopwise._types import Array, Indices, Mask
 from stopwise.stopping._folds import is_shuffled
 
 _FOLDS = 5
 # Each part costs a square of the columns.
 _MOST_PARTS = 64
+# So many groups are dealt in turn, as they first appear. After that, chance keeps the folds even.
+_GROUPS_REMEMBERED = 1_000
 _WHAT_WORKS = "Use a number as cv, with groups if need be, or PredefinedSplit."
 
 
@@ -31,6 +33,8 @@ class Deal:
     tests: Mask
     seed: int
     listed: NDArray[np.uint8] | None = None  # each row's part, if the user's splitter chose it
+    met: tuple[str, ...] = ()  # the first groups
+    first: int = 0  # the position of the first row to deal
 
     @classmethod
     def of(cls, cv: Any, seed: int, n_rows: int | None, *, has_groups: bool) -> "Deal":
@@ -45,7 +49,10 @@ class Deal:
         if n_rows is None or has_groups:
             name = type(cv).__name__
             raise ValueError(f"cv is a {name}, which needs all the rows at once. {_WHAT_WORKS}")
-        return cls._of_splits(check_cv(cv).split(np.empty((n_rows, 0))), n_rows)
+        try:
+            return cls._of_splits(check_cv(cv).split(np.empty((n_rows, 0))), n_rows)
+        except TypeError as error:
+            raise ValueError(f"cv needs more than the number of rows. {_WHAT_WORKS}") from error
 
     @classmethod
     def _of_splits(cls, splits: Any, n_rows: int) -> "Deal":
@@ -74,36 +81,43 @@ class Deal:
         """How many parts there are."""
         return int(self.tests.shape[1])
 
-    def narrowed(self, first: int, count: int) -> "Deal":
-        """Return the deal for `count` rows from position `first`, without any list of others."""
+    def meeting(self, labels: list[str]) -> "Deal":
+        """Return the deal after these `first_labels` have appeared."""
+        return replace(self, met=tuple(dict.fromkeys([*self.met, *labels]))[:_GROUPS_REMEMBERED])
+
+    def cut(self, first: int, count: int) -> "Deal":
+        """Return the deal of `count` rows from position `first`, without any list of others."""
         if self.listed is None:
-            return self
+            return replace(self, first=first)
         if first + count > len(self.listed):
             raise ValueError(
                 f"cv gives the folds of {len(self.listed):,} rows, but this chunk would make "
                 f"{first + count:,}. {_WHAT_WORKS}"
             )
-        return replace(self, listed=self.listed[first : first + count])
+        return replace(self, listed=self.listed[first : first + count], first=first)
 
-    def parts(self, first: int, count: int, groups: Any) -> NDArray[np.integer]:
-        """Return the parts of the rows that the deal was narrowed to."""
+    def parts(self, count: int, groups: Any) -> NDArray[np.integer]:
+        """Return the parts of the first `count` rows."""
         if self.listed is not None:
-            return self.listed
+            return self.listed[:count]
+        if groups is None:
+            return self._in_rounds(self.first, count)
+        known = dict(zip(self.met, self._in_rounds(0, len(self.met)).tolist(), strict=True))
+        labels, inverse = np.unique(groups, return_inverse=True)
+        parts = [known.get(n, murmurhash3_32(n, self.seed, positive=True)) for n in _names(labels)]
+        return np.asarray((np.array(parts) % self.n_parts)[inverse])
+
+    def _in_rounds(self, first: int, count: int) -> NDArray[np.integer]:
+        """Give one to every part in each round, from a random part on.
+
+        So the parts are even, whatever the chunks, and in step with no pattern of the rows.
+        """
         n_parts = self.n_parts
-        if groups is not None:
-            labels, inverse = np.unique(groups, return_inverse=True)
-            # A label must hash alike whether its chunk holds it as an integer or as a float.
-            names = (f"{label}".removesuffix(".0") for label in labels)
-            hashes = [murmurhash3_32(name, self.seed, positive=True) for name in names]
-            return np.asarray((np.array(hashes) % n_parts)[inverse])
-        # Each round of rows gives one to every fold, from a random fold on. So folds are even,
-        # whatever the chunks, and in step with no pattern of the rows.
         first_round, skipped = divmod(first, n_parts)
         starts = n_parts * lots(self.seed, first_round, (skipped + count) // n_parts + 1)
         rotations = np.add.outer(turns := np.arange(n_parts, dtype=np.uint8), turns) % n_parts
-        return np.asarray(
-            rotations.take(starts.astype(np.intp), axis=0).ravel()[skipped : skipped + count]
-        )
+        rounds = rotations.take(starts.astype(np.intp), axis=0)
+        return np.asarray(rounds.ravel()[skipped : skipped + count])
 
     def folds(self, parts: Indices, weights: Array) -> list[Fold]:
         """Return the folds that can be fitted and scored, on rows that stand in for `parts`."""
@@ -113,3 +127,14 @@ class Deal:
             for fit, test in pairs
             if fit.any() and test.any()
         ]
+
+
+def first_labels(groups: Any) -> list[str]:
+    """Return a chunk's first few distinct groups, in order of appearance."""
+    labels, places = np.unique(groups, return_index=True)
+    return _names(labels[np.argsort(places)[:_GROUPS_REMEMBERED]])
+
+
+def _names(labels: Any) -> list[str]:
+    """Spell a label alike, whether its chunk holds it as an integer or as a float."""
+    return [label if isinstance(label, str) else f"{label}".removesuffix(".0") for label in labels]

@@ -33,7 +33,11 @@ class HeldOutRows:
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
         needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
         X = None
-        if type(operator) is Dense and operator.place is HOST and needed < n_vectors * len(rows):
+        if (
+            isinstance(operator, Dense)
+            and operator.place is HOST
+            and needed < n_vectors * len(rows)
+        ):
             X = operator.copy()
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
         weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in splits.folds])

@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise._engines.path import Scored
 from stopwise._engines.problem import Problem
-from stopwise._operators.linear import LinearOperator
+from stopwise._operators.explicit import LinearOperator
 from stopwise._types import Array, Mask
 
 # A column is faint below this share of the largest variance. It is unlearnt while it explains

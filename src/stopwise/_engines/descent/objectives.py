@@ -10,7 +10,7 @@ import numpy as np
 from stopwise._engines.hessians import Hessians
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
-from stopwise._operators.linear import LinearOperator
+from stopwise._operators.explicit import LinearOperator
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array
 

@@ -11,8 +11,8 @@ from stopwise._engines.spectral.primal import PrimalSide
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, inner_products, require_finite
+from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.gram import Gram
-from stopwise._operators.linear import LinearOperator
 from stopwise._operators.places import HOST
 from stopwise._types import Array, Mask
 

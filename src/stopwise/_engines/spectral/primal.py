@@ -13,7 +13,7 @@ from stopwise._engines.spectral.reflected import Reflected
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, triangularise
-from stopwise._operators.linear import LinearOperator
+from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 

@@ -16,8 +16,8 @@ from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalSide
 from stopwise._engines.spectral.sequence import sequence_model
 from stopwise._engines.spectral.spectrum import Spectrum
+from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.gram import Gram
-from stopwise._operators.linear import LinearOperator
 from stopwise._types import Array, Indices
 
 

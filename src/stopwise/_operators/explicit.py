@@ -1,0 +1,220 @@
+"""Operators whose rows have explicit features, and so a coefficient for each."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stopwise._memory import blocks, even_blocks, pieces
+from stopwise._operators.arrays import (
+    as_dense,
+    inner_products,
+    require_finite,
+    squared_norms,
+    triangularise,
+)
+from stopwise._operators.base import Features, StoredOperator
+from stopwise._operators.places import HOST, Place, fetch
+from stopwise._threads import ELEMENTWISE
+from stopwise._types import Array, Indices, Matrix
+
+_FACTORISING_ERROR = 1e-12
+# More than this share of a column is data, however few digits its dtype had to spare.
+_COARSEST_ROUNDING = 1e-3
+# With fewer than four rows for each column, BLAS adds up results instead of multiplying. But a
+# block should stay in cache if it can, and in modest memory if it cannot.
+_GRAM_BLOCK_ROWS = 1024, 4096
+_FEW_VECTORS = 3
+# A sweep's predictions are read about ten times, so this many (1 MB) should stay in cache; but
+# each block also reads all the coefficients, which only this many rows repay.
+_SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
+
+
+class LinearOperator(StoredOperator):
+    """Rows as features less `shift`, which were made from values of precision `dtype`."""
+
+    is_dual = False
+
+    def __init__(
+        self, n_rows: int, features: Features, shift: Array, dtype: np.dtype[Any], place: Place
+    ) -> None:
+        self.features, self.shift, self.dtype, self.place = features, shift, dtype, place
+        self.n_rows, self.n_coefs, self.n_dimensions = n_rows, len(shift), len(shift)
+        self.n_entries = n_rows * self.n_coefs
+        #: The operations that reading every row takes, and the values that it takes for each.
+        self._work, self._width = self.n_entries, self.n_coefs
+
+    def noise(self, lengths: Array) -> Array:
+        """Return the rounding in columns of these shifted lengths: ours, and the input's own.
+
+        A combination of columns that is no longer than its noise is an exact dependence.
+        """
+        rounding: Array = np.finfo(self.dtype).eps * (lengths + np.abs(self.shift))
+        return _FACTORISING_ERROR * lengths + np.minimum(rounding, _COARSEST_ROUNDING * lengths)
+
+    @abstractmethod
+    def take(self, rows: Indices | slice) -> Matrix:
+        """Return shifted rows in float64, possibly as a view of the caller's array."""
+
+    @abstractmethod
+    def copy(self) -> Matrix:
+        """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
+
+    @abstractmethod
+    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+        """Return A'A and `others` @ A, where A is `rows` of X, each scaled by its root."""
+
+    @abstractmethod
+    def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
+        """Return, for each thread, the blocks of shifted rows in which to sweep so many vectors."""
+
+    @abstractmethod
+    def mean_squares(self, weights: Array) -> Array:
+        """Return the weighted mean square of each shifted column."""
+
+    def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
+        """Return `adjoint` of the responses to `forward`, and their sums, reading each row once.
+
+        `respond` gets a block of rows with their predictions, which it may overwrite.
+        """
+
+        def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
+            gradients, sums = place.zeros(*coefs.shape), np.zeros(len(coefs))
+            for rows, block in share:
+                responses = respond(rows, np.ascontiguousarray(fetch(placed @ block.T)))
+                gradients += place.put(responses) @ block
+                sums += responses.sum(axis=1)
+            return fetch(gradients), sums
+
+        place = self.place
+        placed, work = place.put(coefs), len(coefs) * (self._work // 4 + ELEMENTWISE * self.n_rows)
+        totals = place.map(total, self._sweep_blocks(len(coefs)), work)
+        gradients, sums = zip(*totals, strict=True)
+        return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
+
+    def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
+        """Return the weighted sums of x x' and of [1, targets] x', given those rows' own values."""
+        others = np.empty((1 + len(targets), len(rows)))
+        roots = np.sqrt(weights, out=others[0])
+        np.multiply(targets, roots, out=others[1:])
+        gram, cross = self._products(rows, roots, others)
+        return require_finite(gram), cross
+
+    def triangle(
+        self, rows: Indices, weights: Array, targets: Array, *, with_ones: bool
+    ) -> tuple[Array, Array, Array]:
+        """Return `triangularise` of `rows`, given their own weights and targets, a block at a time.
+
+        A column of ones may go in front.
+        """
+        xp, put = self.place.xp, self.place.put
+        triangle, rotated = np.empty((0, with_ones + self.n_coefs)), np.empty((0, len(targets)))
+        unexplained = np.zeros(len(targets))
+        for block in blocks(len(rows), 1, self._block_rows(max(8 * self.n_coefs, 4096))):
+            roots = np.sqrt(weights[block])[:, None]
+            columns = [put(roots)] * with_ones + [put(roots) * as_dense(self.take(rows[block]))]
+            triangle, rotated, more = triangularise(
+                xp.concat([put(triangle), xp.concat(columns, axis=1)]),
+                np.vstack([rotated, roots * targets[:, block].T]),
+            )
+            unexplained += more
+        return triangle, rotated, unexplained
+
+    def _block_rows(self, in_cache: int) -> int:
+        """Return the rows in a block, given how many would suit a CPU's cache."""
+        return self.place.block_rows(in_cache, self._width)
+
+
+class Blockwise(LinearOperator):
+    """Dense rows that are read, or made, a block at a time."""
+
+    @abstractmethod
+    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+        """Return the block that products multiply by: for gathered rows a copy, maybe in `room`."""
+
+    def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+        """Return shifted rows in float64, possibly in `room` or as a view of the caller's array."""
+        return self._read(rows, room)
+
+    def copy(self) -> Array:
+        """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
+        rows = np.empty((self.n_rows, self.n_coefs))
+        for block in self._blocks:
+            rows[block] = fetch(self.take(block))
+        return rows
+
+    def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, by default all."""
+        placed = self.place.put(coefs)
+        predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
+
+        def fill(block: slice) -> None:
+            values = self._read(block if rows is None else rows[block])
+            predictions[:, block] = fetch(placed @ values.T)
+
+        self.place.map(fill, self.place.blocks(predictions.shape[1], self._width), self._work)
+        return predictions
+
+    def adjoint(self, residuals: Array) -> Array:
+        """Return residuals @ X."""
+
+        def total(share: slice) -> Any:
+            gradient = place.zeros(len(residuals), self.n_coefs)
+            for block in self._blocks[share]:
+                gradient += placed[:, block] @ self._read(block)
+            return fetch(gradient)
+
+        place, placed = self.place, self.place.put(residuals)
+        return np.asarray(np.sum(place.map(total, place.shares(len(self._blocks)), self._work), 0))
+
+    def mean_squares(self, weights: Array) -> Array:
+        """Return the weighted mean square of each shifted column."""
+        placed = self.place.put(weights)
+        return np.asarray(sum(fetch(placed[rows] @ self.take(rows) ** 2) for rows in self._blocks))
+
+    def squared_lengths(self) -> Array:
+        """Return the squared length of each shifted row."""
+        return np.concatenate([fetch(squared_norms(self.take(rows))) for rows in self._blocks])
+
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        return list(self.place.blocks(self.n_rows, self._width))
+
+    def _inner_products(self, rows: Indices) -> Array:
+        return self.forward(fetch(self.take(rows)))
+
+    def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
+        def read(share: slice) -> Iterable[tuple[slice, Matrix]]:
+            return ((rows, self._read(rows)) for rows in pieces(share, length))
+
+        in_cache = _SWEEP_BLOCK_SIZE // max(n_vectors, self._width // 2)
+        length = self._block_rows(max(in_cache, _SWEEP_BLOCK_ROWS))
+        return list(map(read, self.place.shares(self.n_rows)))
+
+    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+        def total(share: slice) -> tuple[Array, Array]:
+            gram, cross = place.zeros(width, width), place.zeros(len(others), width)
+            # Fresh memory for each block costs more than its product where, as on Dask's workers,
+            # the allocator hands everything straight back to the system.
+            room = np.empty((min(length, len(rows)), width)) if place is HOST else None
+            for block in pieces(share, length):
+                scaled = self.take(rows[block], room)
+                if is_uneven:
+                    scaled *= place.put(roots[block, None])
+                gram += inner_products(scaled.T, scaled.T)
+                # BLAS repacks the block for a matrix product, which a few vectors do not repay.
+                for group in groups:
+                    cross[group, :] += place.put(others[group, block]) @ scaled
+            return fetch(gram), fetch(cross)
+
+        place, width = self.place, self.n_coefs
+        length = self._block_rows(int(np.clip(4 * width, *_GRAM_BLOCK_ROWS)))
+        is_uneven = np.ptp(roots) > 0
+        groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
+        # Gathering rows takes one core, so each thread gathers and multiplies its own.
+        parts = place.shares(len(rows)) if len(rows) > length // 2 else [slice(0, len(rows))]
+        totals = place.map(total, parts, self._work * len(rows) // self.n_rows)
+        gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*totals, strict=True))
+        return (gram, cross) if is_uneven else (roots[0] ** 2 * gram, roots[0] * cross)
