@@ -151,6 +151,14 @@ def test_a_stream_stays_on_one_device():
         StopRegressor().partial_fit(X, y).partial_fit(on_strict(X), y)
 
 
+def test_a_lazily_negated_tensor_keeps_its_sign():
+    X, y, _ = make_data("tall")
+    negated = (1j * torch.tensor(y)).conj().imag
+    assert_close(
+        StopRegressor(stop=9).fit(X, negated).coef_, StopRegressor(stop=9).fit(X, -y).coef_, 1e-12
+    )
+
+
 def test_a_pickle_holds_no_tensor():
     X, y, _ = make_data("tall")
     assert b"_rebuild_tensor" in pickle.dumps(rows := torch.tensor(X))

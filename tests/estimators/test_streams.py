@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.model_selection import KFold, PredefinedSplit
 
 from stopwise import KernelStopRegressor, StopRegressor, load, save
@@ -129,6 +130,21 @@ def test_a_chunk_may_be_tiny_but_not_all_of_them():
         StopRegressor().partial_fit(X[250:], y[250:]).predict(X)
 
 
+def test_a_stream_says_why_it_has_no_model_yet_and_goes_on():
+    X, y, _ = make_data("tall")
+    model = StopRegressor().partial_fit(X[:0], y[:0]).partial_fit(X[:1], y[:1], 1e20)
+    assert not hasattr(model, "coef_")
+    assert "StopRegressor" in model._repr_html_()
+    with pytest.raises(ValueError, match="outweighs all other rows"):
+        model.partial_fit(X[1:9], y[1:9]).predict(X)
+    assert model.partial_fit(X[9:], y[9:], 1e20).score(X, y) > 0.5
+
+
+def test_a_date_is_one_group_in_any_unit():
+    days = np.arange(3).astype("M8[D]")
+    assert first_labels(days) == first_labels(days.astype("M8[ns]"))
+
+
 def test_a_summary_that_would_not_fit_is_refused():
     with pytest.raises(MemoryError, match="summary of 20,001 columns"):
         StopRegressor(memory_limit=1e7).partial_fit(sparse.eye_array(1_000, 20_000), np.ones(1_000))
@@ -198,6 +214,8 @@ def spoiled(values, value):
         (lambda X, y: (X, y[1:]), "inconsistent numbers"),
         (lambda X, y: (X, np.c_[y, y]), "earlier chunks had 1-D y"),
         (lambda X, y: (X, y, -np.ones(len(y))), "negative"),
+        (lambda X, y: (X, y, np.full(len(y), 1e308)), "sample_weight is so large"),
+        (lambda X, y: (aslinearoperator(X.to_numpy()), y), "Pass it to fit"),
     ],
 )
 @pytest.mark.parametrize("size", [4, 300])
@@ -220,6 +238,7 @@ def test_a_bad_chunk_is_refused_and_changes_nothing(spoil, message, size):
         ({"stop": "gcv"}, {"sample_weight": 2}, "with weights needs the rows"),
         ({"stop": "validation"}, {}, "needs X_val"),
         ({"cv": KFold(3)}, {}, "needs all the rows at once.*PredefinedSplit"),
+        ({"stop": -1}, {}, "must count steps"),
         ({"cv": 1}, {}, "whole number >= 2"),
         ({"cv": PredefinedSplit([0, 1])}, {}, "folds of 2 rows, but this chunk would make 40"),
     ],

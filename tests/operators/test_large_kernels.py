@@ -51,12 +51,14 @@ def test_every_row_as_a_centre_is_the_exact_kernel(kernel, container):
     assert_allclose(drawn.intercept_, exact.intercept_, rtol=1e-4)
 
 
-@pytest.mark.parametrize("stop", ["loo", "cv", "gcv", "plugin", "discrepancy"])
+@pytest.mark.parametrize(
+    "stop", ["loo", "cv", "gcv", "plugin", "discrepancy", "rademacher", "mean_eigenvalue"]
+)
 @pytest.mark.parametrize("n_columns", [1, 4], ids=["singular", "unformed eigenvectors"])
 def test_every_row_as_a_centre_stops_as_the_exact_kernel_does(stop, n_columns):
     X, y = wavy(260, n_columns)
     # With weights, the estimate of the noise depends on the basis of the null space.
-    weights = None if stop in ("plugin", "discrepancy") else 1 + np.arange(260) % 3
+    weights = 1 + np.arange(260) % 3 if stop in ("loo", "cv", "gcv") else None
     exact = KernelStopRegressor(stop=stop).fit(X, y, weights)
     drawn = KernelStopRegressor(stop=stop, n_centers=260).fit(X, y, weights)
     assert_close(drawn.path_.predict(X, exact.stop_), exact.path_.predict(X, exact.stop_), 1e-6)
@@ -131,6 +133,16 @@ def test_a_linear_kernel_needs_few_centres():
     X, y = wavy(200)
     drawn = KernelStopRegressor(kernel="linear", n_centers=9, cv=4).fit(X + 1e6, y)
     assert_close(drawn.predict(X + 1e6), StopRegressor(cv=4).fit(X, y).predict(X), 1e-6)
+
+
+@pytest.mark.parametrize("n_centres", [2, 9])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_linear_kernels_coefficients_are_for_the_users_own_rows(n_centres, intercept):
+    X, y = wavy(200)
+    model = KernelStopRegressor(kernel="linear", n_centers=n_centres, fit_intercept=intercept)
+    model.fit(X := X + 30, y)
+    by_hand = X @ X[model.center_indices_].T @ model.dual_coef_ + model.intercept_
+    assert_close(by_hand, model.predict(X), 1e-8)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])

@@ -352,3 +352,9 @@ def test_rules_are_parameters_like_any_other():
     search = GridSearchCV(StopRegressor(stop=rule), {"stop__factor": [100, 1]}).fit(X, y)
     assert search.best_params_ == {"stop__factor": 1}
     assert_array_equal(search.best_estimator_.noise_var_, [0.3, 0.3])
+
+
+def test_target_rows_do_not_hide_the_refusal_of_a_start_with_a_ridge():
+    X, y, _ = make_data("tall")
+    with pytest.raises(ValueError, match="both coef_init and a ridge"):
+        StopRegressor(ridge=1e-3).fit(X, y, X_target=X[:9], coef_init=np.ones(7))

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
+import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
@@ -226,9 +227,10 @@ class BaseStopEstimator(BaseEstimator, Fitted, ABC):
 
     def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         """Return a metric of scikit-learn's, which reads only what is in NumPy's memory."""
-        y, weights = vector(X, "y", y), vector(X, "sample_weight", sample_weight)
-        predictions = self.predict(X)  # type: ignore[attr-defined]
-        return float(metric(y, fetch(predictions), sample_weight=weights))
+        predictions = fetch(self.predict(X))  # type: ignore[attr-defined]
+        given = vector(X, "y", y), predictions, vector(X, "sample_weight", sample_weight)
+        y, predictions, weights = (a.compute() if compat.is_dask_array(a) else a for a in given)
+        return float(metric(y, predictions, sample_weight=weights))
 
     def _obstacles(self, sample: Sample) -> list[str]:
         """Return the conditions of the stability theorem that a subclass's own settings break."""

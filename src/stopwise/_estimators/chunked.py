@@ -6,6 +6,7 @@ from typing import Any
 
 import array_api_compat as compat
 
+from stopwise._checks import as_steps
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.distributed import Chunks
 from stopwise._estimators.inputs import Guides, LabelSchema, Sample, Schema, class_totals
@@ -58,6 +59,8 @@ class ChunkedModel(BaseStopEstimator):
         """Refuse, before any row is read, settings that need the rows themselves."""
         stopping = self._stopping()
         rule = stopping.rule_name(guides)
+        if rule == "fixed":
+            as_steps(self.stop, "stop")
         is_scored = rule != "fixed" and self.scoring not in (None, Squared._scoring)
         obstacles = {
             f"loss={self.loss!r}": not isinstance(as_loss(self.loss), Squared),

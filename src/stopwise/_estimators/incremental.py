@@ -10,6 +10,7 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from stopwise._estimators.chunked import ChunkedModel
@@ -17,6 +18,7 @@ from stopwise._estimators.inputs import Chunk, Guides, Schema
 from stopwise._estimators.job import Fitted
 from stopwise._estimators.tally import Tally, require_room
 from stopwise._memory import Budget
+from stopwise._operators.matrix_free import is_matrix_free
 from stopwise.losses import Squared
 from stopwise.stopping._dealing import Deal, first_labels
 
@@ -34,8 +36,16 @@ class _Stream:
     @cached_property
     def solution(self) -> dict[str, Any]:
         """The fitted attributes."""
-        sample = self.tally.sample(self.deal, fit_intercept=self.settings.fit_intercept)
-        return self.settings._solve(self.schema, sample, None)
+        try:
+            sample = self.tally.sample(self.deal, fit_intercept=self.settings.fit_intercept)
+            return self.settings._solve(self.schema, sample, None)
+        except ValueError as error:
+            # This is an AttributeError too, as hasattr and notebooks expect.
+            raise NotFittedError(f"The chunks so far give no model. {error}") from error
+
+
+def _is_empty(X: Any, y: Any) -> bool:
+    return all(np.shape(values)[:1] == (0,) for values in (y, X))
 
 
 def _has_squared_loss(model: Any) -> bool:
@@ -83,9 +93,11 @@ class Incremental(ChunkedModel):
         stream: _Stream | None = vars(self).get("_stream")
         is_weighted = sample_weight is not None or bool(stream and stream.tally.is_weighted)
         self._require_summarisable(Guides(groups), is_weighted=is_weighted)
-        if compat.is_dask_array(X):
-            raise ValueError("X is a Dask array. Pass it to fit, which reads it chunk by chunk.")
+        if compat.is_dask_array(X) or is_matrix_free(X):
+            raise ValueError("X is a Dask array or an operator, and no chunk. Pass it to fit.")
         if stream is None:
+            if _is_empty(X, y):
+                return self
             stream = self._started(X, y, sample_weight, groups)
         else:
             stream = self._continued(stream, X, y, sample_weight, groups)
@@ -114,7 +126,7 @@ class Incremental(ChunkedModel):
                 "Set it back, or start again with a clone."
             )
         stream = replace(stream, settings=clone(self._blank()))
-        if np.shape(y)[:1] == (0,) and np.shape(X)[:1] == (0,):
+        if _is_empty(X, y):
             return stream
         if (groups is not None) != bool(stream.deal.met):
             raise ValueError("Pass groups with every chunk, or with none.")

@@ -296,12 +296,17 @@ def _normalised(weights: Array) -> tuple[Array, float]:
         raise ValueError(NO_WEIGHT)
     largest = float(weights.max())
     weights = weights / largest
-    if 0 < np.delete(weights, weights.argmax()).sum() < 1e-14:
+    check_balance(1.0, np.delete(weights, weights.argmax()).sum(), f"at row {weights.argmax()}")
+    return weights / weights.sum(), largest * float(weights.sum())
+
+
+def check_balance(heaviest: float, others: float, where: str) -> None:
+    """Refuse a weight beside which the sum of all others is lost."""
+    if 0 < others < 1e-14 * heaviest:
         raise ValueError(
-            f"sample_weight at row {weights.argmax()} outweighs all other rows over 1e14-fold, "
+            f"sample_weight {where} outweighs all other rows over 1e14-fold, "
             "so they are lost in rounding. Lower it, or give them 0."
         )
-    return weights / weights.sum(), largest * float(weights.sum())
 
 
 def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:

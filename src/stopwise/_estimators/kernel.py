@@ -19,7 +19,7 @@ from stopwise._estimators.inputs import NO_WEIGHT, Chunk, Sample, starting_coefs
 from stopwise._estimators.job import Job
 from stopwise._estimators.layout import read_only
 from stopwise._memory import Budget
-from stopwise._operators.arrays import squared_norms
+from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.base import Operator
 from stopwise._operators.gram import Gram, exact_kernel
 from stopwise._operators.kernel_features import KernelFeatures, UserKernel
@@ -118,8 +118,9 @@ class KernelModel(ChunkedModel):
             if draw:
                 return self._nystrom(draw, gamma, place, budget).operator(X)
             # Shifting leaves a linear model as it was only while its dual coefficients sum to zero.
-            is_centred = self.fit_intercept and job.start is None
-            features = self._expansion(X, weights, gamma, is_centred=is_centred)
+            is_free = self.kernel == "linear" and self.fit_intercept and job.start is None
+            may_shift = is_free or self.kernel in TRANSLATION_INVARIANT
+            features = self._expansion(X, LinearFeatures.of(X, weights, may_shift=may_shift), gamma)
             operator = exact_kernel(features, place, budget)
             operator.n_dimensions = X.shape[1] if self.kernel == "linear" else None
             return operator
@@ -167,22 +168,21 @@ class KernelModel(ChunkedModel):
     ) -> NystromFeatures:
         count = len(draw.indices)
         budget.require(5 * count**2, f"Orthonormalising {count:,} centres", "Lower n_centers.")
-        expansion = self._expansion(draw.rows, np.ones(count), gamma, is_centred=self.fit_intercept)
-        return NystromFeatures.of(expansion, place)
+        may_shift = self.kernel in TRANSLATION_INVARIANT
+        columns = LinearFeatures.of(draw.rows, np.ones(count), may_shift=may_shift)
+        if self.kernel == "linear" and self.fit_intercept:
+            columns = LinearFeatures(as_dense(draw.rows[:1])[0])
+        return NystromFeatures.of(self._expansion(draw.rows, columns, gamma), place)
 
-    def _expansion(
-        self, X: Matrix, weights: Array, gamma: float | None, *, is_centred: bool
-    ) -> KernelFeatures:
+    def _expansion(self, X: Matrix, columns: LinearFeatures, gamma: float | None) -> KernelFeatures:
         """Return the kernel, centred on every row of X."""
-        is_linear, params = self.kernel == "linear", self.kernel_params or {}
-        may_shift = self.kernel in TRANSLATION_INVARIANT or (is_linear and is_centred)
-        columns = LinearFeatures.of(X, weights, may_shift=may_shift)
+        params = self.kernel_params or {}
         centres = columns.operator(X).copy()
         if callable(self.kernel):
             return KernelFeatures(
                 None, UserKernel(partial(self.kernel, **params)), columns, centres
             )
-        if is_linear:
+        if self.kernel == "linear":
             _warn_if_unresolvable(centres)
         kernel = named_kernel(self.kernel, gamma, params)
         return KernelFeatures(self.kernel, kernel, columns, centres)

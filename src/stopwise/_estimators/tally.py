@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._estimators.inputs import NO_WEIGHT, Chunk, Sample, Summarised, by_target
+from stopwise._checks import check_magnitude
+from stopwise._estimators.inputs import (
+    NO_WEIGHT,
+    Chunk,
+    Sample,
+    Summarised,
+    by_target,
+    check_balance,
+)
 from stopwise._memory import Budget
 from stopwise._operators.arrays import float_type
 from stopwise._operators.linear import LinearFeatures
@@ -23,6 +31,8 @@ class Tally:
     parts: dict[int, Summary]
     n_rows: int
     is_weighted: bool
+    heaviest: float  # the weight of one row
+    others: float  # and of all the rest
     target_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     place: Place
@@ -31,8 +41,9 @@ class Tally:
     def of(cls, chunk: Chunk, features: NystromFeatures | None = None, *, deal: Deal) -> "Tally":
         """Summarise a chunk's columns, or these features of them, by its own cut of the deal."""
         X, n_rows, parts = chunk.X, len(chunk.y), {}
-        if heaviest := chunk.weights.max():
-            weights, targets = chunk.weights, by_target(chunk.y)
+        weights, targets, top = chunk.weights, by_target(chunk.y), chunk.weights.argmax()
+        check_magnitude("sample_weight", heaviest := float(weights[top]), is_whole=False)
+        if heaviest:
             operator = (features or LinearFeatures.of(X, weights, may_shift=True)).operator(X)
             level = LinearFeatures.of(targets.T, weights, may_shift=True).shift
             labels, has_weight = deal.parts(n_rows, chunk.groups), weights > 0
@@ -41,7 +52,16 @@ class Tally:
                     if (rows := np.flatnonzero((labels == part) & has_weight)).size:
                         own = weights.take(rows) / heaviest, targets.take(rows, axis=1)
                         parts[part] = Summary.of(operator, rows, *own, level).scaled(heaviest)
-        return cls(parts, n_rows, chunk.is_weighted, chunk.y.shape[1:], float_type(X), place_of(X))
+        return cls(
+            parts,
+            n_rows,
+            chunk.is_weighted,
+            heaviest,
+            others=float(weights[:top].sum() + weights[top + 1 :].sum()),
+            target_shape=chunk.y.shape[1:],
+            dtype=float_type(X),
+            place=place_of(X),
+        )
 
     def __add__(self, later: "Tally") -> "Tally":
         if later.target_shape != self.target_shape:
@@ -61,6 +81,8 @@ class Tally:
             parts=self.parts | later.parts | sums,
             n_rows=self.n_rows + later.n_rows,
             is_weighted=self.is_weighted or later.is_weighted,
+            heaviest=max(self.heaviest, later.heaviest),
+            others=self.others + later.others + min(self.heaviest, later.heaviest),
             dtype=np.result_type(self.dtype, later.dtype),
         )
 
@@ -70,6 +92,8 @@ class Tally:
         """Return a few rows, on which every fit and held-out error is that of all the rows."""
         if not self.parts:
             raise ValueError(NO_WEIGHT)
+        check_magnitude("sample_weight", self.heaviest)
+        check_balance(self.heaviest, self.others, "of one row")
         labels, parts = zip(*sorted(self.parts.items()), strict=True)
         totals = np.array([part.weight for part in parts])
         origin = parts[totals.argmax()]

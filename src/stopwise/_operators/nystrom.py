@@ -50,6 +50,12 @@ class NystromFeatures:
             return cls(expansion, np.zeros(1, dtype=np.intp), np.zeros((1, 1)))
         return cls(expansion, spanning, lapack.dtrtri(root[:, spanning])[0].T)
 
+    @property
+    def n_dimensions(self) -> int:
+        """The size of the feature space, as the exact kernel among the centres would count it."""
+        n_centres, n_columns = self.expansion.centres.shape
+        return int(n_columns if self.expansion.name == "linear" else n_centres)
+
     def operator(self, X: Matrix) -> "Nystrom":
         """Wrap the rows of X."""
         return Nystrom(X, self)
@@ -58,6 +64,10 @@ class NystromFeatures:
         """Return the same functions as coefficients of `expansion`."""
         dual = np.zeros((len(coefs), self.expansion.centres.shape[0]))
         dual[:, self.spanning] = coefs @ self.whitening
+        if self.origin is not None:
+            # The rows were shifted by the first centre, whose coefficient is therefore free. With
+            # a sum of zero, the same coefficients serve the unshifted centres.
+            dual[:, 0] -= dual.sum(axis=1)
         return dual
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
@@ -82,7 +92,7 @@ class Nystrom(Blockwise):
     def __init__(self, X: Matrix, features: NystromFeatures) -> None:
         width, expansion = len(features.spanning), features.expansion
         super().__init__(X.shape[0], features, np.zeros(width), float_type(X), place_of(X))
-        self._X = X
+        self._X, self.n_dimensions = X, features.n_dimensions
         self._work, self._width = expansion.work(self.n_entries), expansion.width(X, width)
         self._centres = rows_of(expansion.centres_at(self.place), features.spanning)
         self._whitening = self.place.put(features.whitening)

@@ -15,7 +15,7 @@ from scipy.linalg import solve_triangular
 from stopwise._operators.arrays import pivoted_cholesky, squared_norms, triangularise
 from stopwise._operators.base import Features
 from stopwise._operators.explicit import Blockwise, LinearOperator
-from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.nystrom import NystromFeatures
 from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 
@@ -102,7 +102,9 @@ class StandIns(Blockwise):
 
     def __init__(self, rows: Array, features: Features, shift: Array, dtype: np.dtype[Any]) -> None:
         super().__init__(len(rows), features, shift, dtype, HOST)
-        self._rows, self.is_kernel = rows, not isinstance(features, LinearFeatures)
+        self._rows = rows
+        if isinstance(features, NystromFeatures):
+            self.is_kernel, self.n_dimensions = True, features.n_dimensions
 
     def _read(self, rows: Indices | slice, room: Array | None = None) -> Array:
         return self._rows[rows]

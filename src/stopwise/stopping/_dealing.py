@@ -136,5 +136,7 @@ def first_labels(groups: Any) -> list[str]:
 
 
 def _names(labels: Any) -> list[str]:
-    """Spell a label alike, whether its chunk holds it as an integer or as a float."""
-    return [label if isinstance(label, str) else f"{label}".removesuffix(".0") for label in labels]
+    """Spell each label alike, whatever dtype its chunk holds it in."""
+    if (kind := labels.dtype.kind) in "mM":
+        labels = labels.astype(f"{kind}8[us]")
+    return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels.tolist()]

@@ -56,7 +56,9 @@ class Rademacher(Criterion):
         require("stop='rademacher'", no_ridge(dynamics.ridge), no_overshoot(schedule, dynamics.top))
         if self.radius is None:
             variances = variances_of(path, self.noise_var, None, per_target=per_target)
-            radii = np.sqrt(variances.signal * len(model.eigenvalues))
+            # How many of a kernel's faintest eigenvalues are positive is a matter of rounding.
+            faintest = 1 / (dynamics.time(path.resolved) or 1) if path.resolved < math.inf else 0
+            radii = np.sqrt(variances.signal * np.count_nonzero(model.eigenvalues > faintest))
         else:
             variances = noise_of(path, self.noise_var, per_target=per_target)
             squares = for_each_target("radius", self.radius, path) ** 2

@@ -24,7 +24,7 @@ def sequence_model(
     squared_lengths = eigenvalues if spectrum.operator.is_dual else np.ones_like(eigenvalues)
     test_variances = eigenvalues
     if prediction_squares is not None:
-        test_variances = prediction_squares[is_positive] / squared_lengths
+        test_variances = prediction_squares[: len(is_positive)][is_positive] / squared_lengths
 
     if problem.n_stood_for:
         n_rows, noise_scales = float(problem.n_stood_for), np.ones_like(eigenvalues)
