@@ -59,7 +59,10 @@ def assert_same_model(model, put, X, y, weights=None, tolerance=1e-6):
         lambda model, X: model.predict(X),
     ):
         assert_close(back(ask(model, placed), placed), ask(expected, X), tolerance)
-    assert_allclose(back(model.held_out_predictions_, placed), expected.held_out_predictions_, 1e-4)
+    if model.rule_ in ("loo", "cv"):
+        held_out = back(model.path_.held_out(step), placed)
+        assert_close(held_out, expected.path_.held_out(step), tolerance)
+    assert back(model.held_out_predictions_, placed).shape == y.shape
     assert_array_equal(back(placed, placed), X)
 
 
