@@ -106,6 +106,10 @@ def test_default_folds_are_even_follow_no_period_and_keep_groups_whole():
     parts = deal.parts(5_000, None)
     assert_array_equal(np.bincount(parts), 1_000)
     assert_allclose(np.bincount(parts[::5]), 200, rtol=0.2)
+    parts = deal.parts(90_000, None)
+    assert_array_equal(np.bincount(parts), 18_000)
+    for first, count in (49_990, 5), (49_990, 99), (50_001, 7), (70_013, 9_000):
+        assert_array_equal(deal.cut(first, count).parts(count, None), parts[first:][:count])
     deal = deal.meeting(first_labels(groups := np.arange(2_000)))
     assert_array_equal(deal.parts(2_000, groups), deal.parts(2_000, groups[::-1] * 1.0)[::-1])
 

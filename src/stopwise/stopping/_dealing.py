@@ -22,6 +22,8 @@ _FOLDS = 5
 _MOST_PARTS = 64
 # So many groups are dealt in turn, as they first appear. After that, chance keeps the folds even.
 _GROUPS_REMEMBERED = 1_000
+# Runs of rows are gathered twice as fast as single ones, and among so many mix as well.
+_ROWS_DEALT_SINGLY, _RUN = 50_000, 32
 _WHAT_WORKS = "Use a number as cv, with groups if need be, or PredefinedSplit."
 
 
@@ -101,11 +103,18 @@ class Deal:
         if self.listed is not None:
             return self.listed[:count]
         if groups is None:
-            return self._in_rounds(self.first, count)
+            return self._by_position(self.first, count)
         known = dict(zip(self.met, self._in_rounds(0, len(self.met)).tolist(), strict=True))
         labels, inverse = np.unique(groups, return_inverse=True)
         parts = [known.get(n, murmurhash3_32(n, self.seed, positive=True)) for n in _names(labels)]
         return np.asarray((np.array(parts) % self.n_parts)[inverse])
+
+    def _by_position(self, first: int, count: int) -> NDArray[np.integer]:
+        n_single = min(max(_ROWS_DEALT_SINGLY - first, 0), count)
+        n_runs_dealt, skipped = divmod(max(first - _ROWS_DEALT_SINGLY, 0), _RUN)
+        runs = self._in_rounds(_ROWS_DEALT_SINGLY + n_runs_dealt, (skipped + count) // _RUN + 1)
+        later = runs.repeat(_RUN)[skipped : skipped + count - n_single]
+        return np.concatenate([self._in_rounds(first, n_single), later])
 
     def _in_rounds(self, first: int, count: int) -> NDArray[np.integer]:
         """Give one to every part in each round, from a random part on.
