@@ -48,4 +48,4 @@ def test_a_released_file_opens_whole(path, tmp_path, capsys):
 
 
 def test_the_released_files_are_there():
-    assert sum(path.parent.name == "format_1" for path in FILES) == 7
+    assert sum(path.parent.name == "format_1" for path in FILES) == 8
