@@ -1,8 +1,9 @@
 """Streams and Dask arrays of generated rows, against the Gram products that they cannot avoid."""
 
-import resource
+import re
 import statistics
 import time
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -73,4 +74,5 @@ def _timed(task, *arguments):
 
 
 def _peak_bytes():
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """Read Linux's own record, as getrusage would count the process that started this one."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])

@@ -16,11 +16,12 @@ from stopwise._checks import as_step_limit, check_number, check_option
 from stopwise._component import Omitted
 from stopwise._estimators.auto import Method, Shape, choose_method
 from stopwise._estimators.driver import ENGINES
-from stopwise._estimators.inputs import Sample, Schema
+from stopwise._estimators.inputs import Schema
 from stopwise._estimators.job import Fitted, Job
 from stopwise._estimators.layout import read_only
 from stopwise._estimators.rows import vector
 from stopwise._estimators.rules import Stopping
+from stopwise._estimators.sample import Sample
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.places import fetch

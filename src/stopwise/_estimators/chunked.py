@@ -9,7 +9,8 @@ import array_api_compat as compat
 from stopwise._checks import as_steps
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.distributed import Chunks
-from stopwise._estimators.inputs import Guides, LabelSchema, Sample, Schema, class_totals
+from stopwise._estimators.inputs import LabelSchema, Schema, class_totals
+from stopwise._estimators.sample import Guides, Sample
 from stopwise._estimators.tally import Tally, require_room
 from stopwise._memory import Budget
 from stopwise._operators.nystrom import NystromFeatures

@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.docstrings import with_shared_sections
-from stopwise._estimators.inputs import LabelSchema, Sample
+from stopwise._estimators.inputs import LabelSchema
 from stopwise._estimators.kernel import KernelModel
 from stopwise._estimators.layout import ClassLayout
 from stopwise._estimators.linear import LinearModel
 from stopwise._estimators.rules import Stop
+from stopwise._estimators.sample import Sample
 from stopwise.losses import Huber, Logistic, Loss, Multinomial, Quantile
 from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule

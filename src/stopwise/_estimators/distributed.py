@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from stopwise._estimators.inputs import Chunk, Schema
+from stopwise._estimators.inputs import Schema
 from stopwise._estimators.rows import require_known_shape, vector
+from stopwise._estimators.sample import Chunk
 
 # A node of the tree holds this many results at once.
 _BRANCHES = 4

@@ -14,8 +14,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from stopwise._estimators.chunked import ChunkedModel
-from stopwise._estimators.inputs import Chunk, Guides, Schema
+from stopwise._estimators.inputs import Schema
 from stopwise._estimators.job import Fitted
+from stopwise._estimators.sample import Chunk, Guides
 from stopwise._estimators.tally import Tally, require_room
 from stopwise._memory import Budget
 from stopwise._operators.matrix_free import is_matrix_free

@@ -1,8 +1,7 @@
 """Checking and converting the arrays that users pass to `fit` and `predict`."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from stopwise._checks import ROW_FORMATS, as_steps, check_magnitude, check_per_target
-from stopwise._engines.problem import Fold, Validation
+from stopwise._engines.problem import Validation
 from stopwise._estimators.classes import Classes
 from stopwise._estimators.rows import (
     as_rows,
@@ -21,75 +20,15 @@ from stopwise._estimators.rows import (
     shape_of,
     vector,
 )
+from stopwise._estimators.sample import Chunk, Guides, Sample, by_target, check_range
+from stopwise._estimators.weights import checked_weights, normalised
 from stopwise._operators.arrays import float_type, within_range
-from stopwise._operators.matrix_free import Products, is_matrix_free
-from stopwise._operators.places import Place, place_of
-from stopwise._operators.summary import StandIns
+from stopwise._operators.matrix_free import is_matrix_free
+from stopwise._operators.places import place_of
 from stopwise._types import Array, Indices, Matrix
 
 # as_rows checks the values, of every kind of X.
 _CONVERSION = ROW_FORMATS | {"ensure_all_finite": False}
-NO_WEIGHT = "Every sample_weight is zero. At least one must be positive."
-
-
-class Guides(NamedTuple):
-    """The arguments of `fit` that say how to choose the stop."""
-
-    groups: Any = None
-    validation: Validation | None = None
-    target_rows: Matrix | None = None
-
-
-class Chunk(NamedTuple):
-    """Some of the training rows, checked."""
-
-    X: Matrix
-    y: Array
-    weights: Array  # on the user's scale, and possibly all zero
-    is_weighted: bool
-    groups: Any
-
-
-class Summarised(NamedTuple):
-    """What goes with rows that only stand in for the user's."""
-
-    operator: StandIns
-    folds: list[Fold]
-    level: Array  # which has been subtracted from y
-    n_rows: int | None  # of the user's, unless they have weights
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The checked data of one fit."""
-
-    X: Matrix
-    y: Array  # shaped as the user gave it; for classes, signs that are shaped as scores
-    weights: Array  # summing to one
-    total_weight: float  # before they were normalised
-    dtype: np.dtype[Any]  # of the results
-    place: Place  # of the results
-    guides: Guides = Guides()  # noqa: RUF009 (it is immutable)
-    classes: Classes | None = None
-    summarised: Summarised | None = None
-
-    def __post_init__(self) -> None:
-        _check_range(self.X, self.y, is_whole=True)
-
-    @property
-    def targets(self) -> Array:
-        """The targets as (targets, rows)."""
-        return by_target(self.y)
-
-    @property
-    def labels(self) -> NDArray[Any]:
-        """The user's y."""
-        return self.classes.decide(self.y) if self.classes else self.y
-
-    @property
-    def n_targets(self) -> int:
-        """The number of targets."""
-        return self.y.size // len(self.y)
 
 
 class Schema:
@@ -122,14 +61,14 @@ class Schema:
         """Check the training data, and learn its columns."""
         X, y, weights, _, groups = self.chunk(X, y, sample_weight, groups, reset=True)
         guides = self.guides(X, y.size // len(y), groups, X_val, y_val, X_target)
-        return Sample(X, y, *_normalised(weights), float_type(X), place_of(X), guides, self.classes)
+        return Sample(X, y, *normalised(weights), float_type(X), place_of(X), guides, self.classes)
 
     def chunk(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, *, reset: bool = False
     ) -> Chunk:
         """Check some training rows. Learn their columns if told to `reset`."""
         X, y = self._labelled(X, vector(X, "y", y), reset=reset)
-        _check_range(X, y, is_whole=False)
+        check_range(X, y, is_whole=False)
         weights = checked_weights(vector(X, "sample_weight", sample_weight), len(y))
         groups = _group_labels(vector(X, "groups", groups), len(y))
         return Chunk(X, y, weights, self.is_weighted(sample_weight), groups)
@@ -229,7 +168,7 @@ class LabelSchema(Schema):
         chunk = super().chunk(X, y, sample_weight, groups, reset=reset)
         indices = self._classes.positions(chunk.y)
         if reset:
-            self._weigh(indices, _normalised(chunk.weights)[0])
+            self._weigh(indices, normalised(chunk.weights)[0])
         return chunk._replace(weights=chunk.weights * self._factors[indices])
 
     def is_weighted(self, sample_weight: Any) -> bool:
@@ -259,54 +198,6 @@ def class_totals(y: Any, sample_weight: Any) -> list[tuple[NDArray[Any], Array]]
     labels = Classes.of(y := column_or_1d(y)).labels
     totals = np.bincount(labels.searchsorted(y), checked_weights(sample_weight, len(y)))
     return [(labels, totals.astype(np.float64))]
-
-
-def _check_range(X: Matrix, y: Array, *, is_whole: bool) -> None:
-    if not isinstance(X, Products):
-        within_range(X, is_whole=is_whole)
-    check_magnitude("y", np.maximum(y.max(axis=0), -y.min(axis=0)), is_whole=is_whole)
-
-
-def by_target(y: Array) -> Array:
-    """Return (rows,) or (rows, targets) values as (targets, rows)."""
-    return np.ascontiguousarray(y.reshape(len(y), -1).T)
-
-
-def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
-    """Return a non-negative weight for each row."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight must have one weight for each of the {n_rows} rows; "
-            f"got shape {weights.shape}."
-        )
-    if weights.min() < 0:
-        raise ValueError(
-            f"sample_weight is negative at row {weights.argmin()}. To ignore a row, give it 0."
-        )
-    return np.asarray(weights)
-
-
-def _normalised(weights: Array) -> tuple[Array, float]:
-    """Return row weights that sum to one, and what they summed to."""
-    if not weights.any():
-        raise ValueError(NO_WEIGHT)
-    largest = float(weights.max())
-    weights = weights / largest
-    check_balance(1.0, np.delete(weights, weights.argmax()).sum(), f"at row {weights.argmax()}")
-    return weights / weights.sum(), largest * float(weights.sum())
-
-
-def check_balance(heaviest: float, others: float, where: str) -> None:
-    """Refuse a weight beside which the sum of all others is lost."""
-    if 0 < others < 1e-14 * heaviest:
-        raise ValueError(
-            f"sample_weight {where} outweighs all other rows over 1e14-fold, "
-            "so they are lost in rounding. Lower it, or give them 0."
-        )
 
 
 def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:

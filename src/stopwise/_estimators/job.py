@@ -14,10 +14,11 @@ from stopwise._engines.replicates import warn_if_replicated
 from stopwise._estimators.auto import Method
 from stopwise._estimators.driver import descend, least_error, warn_if_cut_short
 from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, RowsKept
-from stopwise._estimators.inputs import Sample, Schema
+from stopwise._estimators.inputs import Schema
 from stopwise._estimators.layout import Layout, layout_for
 from stopwise._estimators.obstacles import obstacles_in
 from stopwise._estimators.rules import Stopping
+from stopwise._estimators.sample import Sample
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._types import Array

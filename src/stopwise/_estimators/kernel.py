@@ -15,9 +15,11 @@ from stopwise._estimators.auto import Kind, Shape
 from stopwise._estimators.bandwidth import best_gamma
 from stopwise._estimators.chunked import ChunkedModel
 from stopwise._estimators.distributed import Chunks
-from stopwise._estimators.inputs import NO_WEIGHT, Chunk, Sample, starting_coefs
+from stopwise._estimators.inputs import starting_coefs
 from stopwise._estimators.job import Job
 from stopwise._estimators.layout import read_only
+from stopwise._estimators.sample import Chunk, Sample
+from stopwise._estimators.weights import NO_WEIGHT
 from stopwise._memory import Budget
 from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.base import Operator

@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._estimators.auto import Kind, Shape
 from stopwise._estimators.chunked import ChunkedModel
-from stopwise._estimators.inputs import Sample, starting_coefs
+from stopwise._estimators.inputs import starting_coefs
 from stopwise._estimators.job import Job
 from stopwise._estimators.layout import read_only
+from stopwise._estimators.sample import Sample
 from stopwise._operators.base import Operator
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import MatrixFree, Products

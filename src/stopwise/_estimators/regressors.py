@@ -12,10 +12,11 @@ from stopwise._checks import check_option
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.docstrings import with_shared_sections
 from stopwise._estimators.incremental import Incremental
-from stopwise._estimators.inputs import Sample, Schema
+from stopwise._estimators.inputs import Schema
 from stopwise._estimators.kernel import KernelModel
 from stopwise._estimators.linear import LinearModel
 from stopwise._estimators.rules import Stop
+from stopwise._estimators.sample import Sample
 from stopwise._operators.arrays import float_type
 from stopwise._operators.places import place_of
 from stopwise._types import Array

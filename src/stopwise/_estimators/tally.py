@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 
 from stopwise._checks import check_magnitude
-from stopwise._estimators.inputs import (
-    NO_WEIGHT,
-    Chunk,
-    Sample,
-    Summarised,
-    by_target,
-    check_balance,
-)
+from stopwise._estimators.sample import Chunk, Sample, Summarised, by_target
+from stopwise._estimators.weights import NO_WEIGHT, check_balance
 from stopwise._memory import Budget
 from stopwise._operators.arrays import float_type
 from stopwise._operators.linear import LinearFeatures

@@ -1,4 +1,4 @@
-"""A kernel's feature space, cut down to the span of a few rows (Williams and Seeger, 2001).
+"""A kernel's feature space, cut down to the span of a few rows by Nyström's method.
 
 If LL' is the kernel among those centres, then L⁻¹ k(centres, x) are the coordinates of x's
 projection on their span. Descent on these features is the kernel's own, confined to that span.
