@@ -8,7 +8,8 @@ from pathlib import Path
 import dask
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+from dask.utils import key_split
+from distributed import Client, LocalCluster, get_task_stream
 
 from benchmarks.measure import in_fresh_process
 from stopwise import StopRegressor
@@ -16,6 +17,7 @@ from stopwise import StopRegressor
 HEADER = ("Through", "Rows", "Fit (s)", "Gram products (s)", "Ratio", "Largest process (MB)")
 # Chunks of 160 MB, near the size that Dask chooses by default.
 _CHUNK_ROWS, _COLUMNS = 200_000, 100
+_WORKERS = 2
 
 
 def rows(repeats):
@@ -50,17 +52,27 @@ def _cluster(n_chunks, repeats):
     X = da.concatenate([da.from_delayed(X, (_CHUNK_ROWS, _COLUMNS), float) for X, _ in chunks])
     y = da.concatenate([da.from_delayed(y, (_CHUNK_ROWS,), float) for _, y in chunks])
 
-    def each_chunk(task):
-        return lambda: dask.compute(*(dask.delayed(task)(*chunk) for chunk in chunks))
+    def fit():
+        StopRegressor().fit(X, y)
 
-    tasks = lambda: StopRegressor().fit(X, y), each_chunk(_gram), each_chunk(lambda X, y: None)
+    def grams():
+        dask.compute(*(dask.delayed(_gram)(*chunk) for chunk in chunks))
+
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        tasks[0]()
-        times = np.median([list(map(_timed, tasks)) for _ in range(repeats)], axis=0)
+    with LocalCluster(n_workers=_WORKERS, **options) as cluster, Client(cluster) as client:
+        fit()
+        times = [list(map(_timed_without_generation, (fit, grams))) for _ in range(repeats)]
         peak = max(_peak_bytes(), *client.run(_peak_bytes).values())
-    fit, gram, generation = times
-    return fit - generation, gram - generation, peak
+    return *np.median(times, axis=0), peak
+
+
+def _timed_without_generation(task):
+    with get_task_stream() as stream:
+        seconds = _timed(task)
+    made = [record for record in stream.data if key_split(record["key"]) == "chunk"]
+    spans = [span["stop"] - span["start"] for record in made for span in record["startstops"]]
+    assert spans, "Dask has renamed the tasks that generate the chunks."
+    return seconds - sum(spans) / _WORKERS
 
 
 def _gram(X, y):
