@@ -88,12 +88,11 @@ def _blocks(X: Any, name: str, values: Any) -> list[Any]:
     if values is None or (name == "sample_weight" and np.isscalar(values)):
         return [values] * X.numblocks[0]
     require_known_shape(name, values)
-    if not isinstance(values, dask.array.Array):
+    if not (is_lazy := isinstance(values, dask.array.Array)):
         values = np.asarray(vector(X, name, values))
     if values.shape[:1] != X.shape[:1]:
         raise ValueError(f"X has {X.shape[0]:,} rows, but {name} has shape {values.shape}.")
     chunks = (X.chunks[0], *values.shape[1:])
-    is_lazy = isinstance(values, dask.array.Array)
     values = (
         values.rechunk(chunks) if is_lazy else dask.array.from_array(values, chunks, name=False)
     )

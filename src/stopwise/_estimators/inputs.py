@@ -59,16 +59,25 @@ class Schema:
         self, X: Any, y: Any, sample_weight: Any, groups: Any, X_val: Any, y_val: Any, X_target: Any
     ) -> Sample:
         """Check the training data, and learn its columns."""
-        X, y, weights, _, groups = self.chunk(X, y, sample_weight, groups, reset=True)
+        X, y, weights, _, groups = self.chunk(
+            X, y, sample_weight, groups, reset=True, is_whole=True
+        )
         guides = self.guides(X, y.size // len(y), groups, X_val, y_val, X_target)
         return Sample(X, y, *normalised(weights), float_type(X), place_of(X), guides, self.classes)
 
     def chunk(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, *, reset: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        *,
+        reset: bool = False,
+        is_whole: bool = False,
     ) -> Chunk:
-        """Check some training rows. Learn their columns if told to `reset`."""
+        """Check some training rows, or all of them. Learn their columns if told to `reset`."""
         X, y = self._labelled(X, vector(X, "y", y), reset=reset)
-        check_range(X, y, is_whole=False)
+        check_range(X, y, is_whole=is_whole)
         weights = checked_weights(vector(X, "sample_weight", sample_weight), len(y))
         groups = _group_labels(vector(X, "groups", groups), len(y))
         return Chunk(X, y, weights, self.is_weighted(sample_weight), groups)
@@ -162,10 +171,17 @@ class LabelSchema(Schema):
         return self._classes
 
     def chunk(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, *, reset: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        *,
+        reset: bool = False,
+        is_whole: bool = False,
     ) -> Chunk:
         """Check some training rows, and weigh their classes. Learn those if told to `reset`."""
-        chunk = super().chunk(X, y, sample_weight, groups, reset=reset)
+        chunk = super().chunk(X, y, sample_weight, groups, reset=reset, is_whole=is_whole)
         indices = self._classes.positions(chunk.y)
         if reset:
             self._weigh(indices, normalised(chunk.weights)[0])

@@ -57,9 +57,6 @@ class Sample:
     classes: Classes | None = None
     summarised: Summarised | None = None
 
-    def __post_init__(self) -> None:
-        check_range(self.X, self.y, is_whole=True)
-
     @property
     def targets(self) -> Array:
         """The targets as (targets, rows)."""

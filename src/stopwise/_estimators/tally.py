@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stopwise._checks import check_magnitude
-from stopwise._estimators.sample import Chunk, Sample, Summarised, by_target
+from stopwise._estimators.sample import Chunk, Sample, Summarised, by_target, check_range
 from stopwise._estimators.weights import NO_WEIGHT, check_balance
 from stopwise._memory import Budget
 from stopwise._operators.arrays import float_type
@@ -95,6 +95,7 @@ class Tally:
         rows, values = zip(*(part.moved(shift, level).stand_ins() for part in parts), strict=True)
         sizes = list(map(len, rows))
         X, y = np.vstack(rows), np.vstack(values).reshape(-1, *self.target_shape)
+        check_range(X, y, is_whole=True)
         weights = np.repeat(totals / totals.sum() / sizes, sizes)
         summarised = Summarised(
             StandIns(X, features or LinearFeatures(shift), shift, self.dtype),

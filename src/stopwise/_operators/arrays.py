@@ -39,6 +39,12 @@ def rows_of(X: Matrix, rows: Indices | slice, room: Array | None = None) -> Matr
     return X[rows]
 
 
+def fetched_rows(X: Matrix, rows: Indices | slice) -> Matrix:
+    """Return a few rows of X in NumPy's memory: sparse if it is, and otherwise in float64."""
+    block = rows_of(X, rows)
+    return block if sparse.issparse(block) else fetch(as_dense(block))
+
+
 def inner_products(X: Matrix, Z: Matrix) -> Matrix:
     """Return X Z' as a dense matrix."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -54,9 +60,8 @@ def squared_norms(X: Matrix) -> Matrix:
 
 def within_range(X: Matrix, *, is_whole: bool = True) -> Matrix:
     """Return rows unchanged, unless a sample of them is too large or too small to multiply."""
-    sample = rows_of(X, slice(0, X.shape[0], 1 + X.shape[0] // 100))
-    largest = abs(sample if sparse.issparse(X) else fetch(as_dense(sample))).max()
-    check_magnitude("X", largest, is_whole=is_whole)
+    sample = fetched_rows(X, slice(0, X.shape[0], 1 + X.shape[0] // 100))
+    check_magnitude("X", abs(sample).max(), is_whole=is_whole)
     return X
 
 

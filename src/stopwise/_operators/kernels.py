@@ -131,9 +131,8 @@ def _on_sphere(X: Matrix, gamma: float, coef0: float) -> tuple[Matrix, Matrix]:
     rows = sparse.hstack(columns, "csr") if sparse.issparse(X) else xp.concat(columns, axis=1)
     norms = xp.sqrt(squared_norms(rows))
     factors = 1 / xp.where(norms > 0, norms, xp.ones_like(norms))
-    return norms, sparse.diags_array(factors) @ rows if sparse.issparse(X) else factors[
-        :, None
-    ] * rows
+    units = sparse.diags_array(factors) @ rows if sparse.issparse(X) else factors[:, None] * rows
+    return norms, units
 
 
 KERNELS: dict[str, Callable[..., Matrix]] = {

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from stopwise._operators.arrays import (
     as_dense,
+    fetched_rows,
     float_type,
     inner_products,
     rows_of,
@@ -21,7 +22,7 @@ from stopwise._operators.arrays import (
 )
 from stopwise._operators.explicit import Blockwise, LinearOperator
 from stopwise._operators.matrix_free import Products
-from stopwise._operators.places import HOST, fetch, place_of
+from stopwise._operators.places import HOST, place_of
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -45,10 +46,10 @@ class LinearFeatures:
             return cls(shift)
         quantiles = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE
         if weights.min() == weights.max():
-            sample = rows_of(X, (quantiles * len(weights)).astype(np.intp))
+            rows = (quantiles * len(weights)).astype(np.intp)
         else:
-            sample = rows_of(X, np.searchsorted(np.cumsum(weights), quantiles * weights.sum()))
-        sample = sample if sparse.issparse(X) else fetch(as_dense(sample))
+            rows = np.searchsorted(np.cumsum(weights), quantiles * weights.sum())
+        sample = fetched_rows(X, rows)
         columns = np.unique(sample.indices) if sparse.issparse(X) else np.arange(X.shape[1])
         ordered = np.sort(as_dense(sample[:, columns]), axis=0)
         is_off_zero = (ordered[1] > 0) | (ordered[-2] < 0)

@@ -4,15 +4,14 @@ The findings on separate runs of rows add up to those on all of them, however th
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._lots import lots
-from stopwise._operators.arrays import as_dense, rows_of
+from stopwise._operators.arrays import fetched_rows
 from stopwise._operators.linear import LinearFeatures
-from stopwise._operators.places import fetch
 from stopwise._types import Array, Indices, Matrix
 
 
@@ -36,7 +35,7 @@ class Spread:
         return cls._pooled(each, columns.shift, means, variances)
 
     def __add__(self, other: "Spread") -> "Spread":
-        return self._pooled(*np.transpose([list(vars(one).values()) for one in (self, other)]))
+        return self._pooled(*np.transpose([astuple(self), astuple(other)]))
 
     def gamma(self, kernel: str, n_columns: int) -> float:
         """Return 1 / (n_columns * variance).
@@ -70,9 +69,7 @@ class Draw:
         with np.errstate(over="ignore"):
             times = -np.log1p(-lots(seed, first, len(weights))[used]) / weights[used]
         drawn = _earliest(times, size)
-        rows = rows_of(X, used[drawn])
-        rows = rows if sparse.issparse(rows) else fetch(as_dense(rows))
-        return cls(size, times[drawn], first + used[drawn], rows)
+        return cls(size, times[drawn], first + used[drawn], fetched_rows(X, used[drawn]))
 
     def __add__(self, later: "Draw") -> "Draw":
         drawn = _earliest(times := np.append(self.times, later.times), self.size)

@@ -19,20 +19,21 @@ from stopwise._types import Array, Indices
 
 # A share of a gradient that rounding alone could have put there.
 _FAINT = 1e-12
+# The size that every basis starts with.
+_FIRST_SIZE = 48
 
 
 class _Effort(NamedTuple):
-    """The error allowed in an iterate, and the sizes of the bases."""
+    """The error allowed in an iterate, and the sizes that the bases may grow to."""
 
     tolerance: float
-    first: int
     fair: int  # the most for a rule that merely wishes for more
     largest: int
 
 
-_FULL = _Effort(5e-7, first=48, fair=256, largest=2048)
+_FULL = _Effort(5e-7, fair=256, largest=2048)
 # The bound is on coefficients, and held-out errors settle long before those do.
-_ROUGH = _Effort(0.2, first=48, fair=48, largest=256)
+_ROUGH = _Effort(0.2, fair=_FIRST_SIZE, largest=256)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class KrylovRun:
         self._fits = splits.fits(problem.weights)
         self._n_targets = len(problem.targets)
         self._effort = _ROUGH if splits.is_rough else _FULL
-        first_size = min(self._effort.first, problem.operator.n_rows + 2)
+        first_size = min(_FIRST_SIZE, problem.operator.n_rows + 2)
         self._require_memory(first_size)
         # The products' rounding still feels the mean rows that centring takes away.
         self._centred_away = problem.operator.squared_mean_lengths(problem.centring(self._fits))
