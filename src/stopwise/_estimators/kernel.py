@@ -116,6 +116,8 @@ class KernelModel(ChunkedModel):
             return Gram.precomputed(X), _attributes(None, None)
         draw = Draw.of(X, weights, shape.columns, self._seed()) if shape.kind == "nystrom" else None
 
+        is_decomposed = job.method.engine == "spectral"
+
         def operator_at(gamma: float | None) -> Operator:
             if draw:
                 return self._nystrom(draw, gamma, place, budget).operator(X)
@@ -123,7 +125,7 @@ class KernelModel(ChunkedModel):
             is_free = self.kernel == "linear" and self.fit_intercept and job.start is None
             may_shift = is_free or self.kernel in TRANSLATION_INVARIANT
             features = self._expansion(X, LinearFeatures.of(X, weights, may_shift=may_shift), gamma)
-            operator = exact_kernel(features, place, budget)
+            operator = exact_kernel(features, place, budget, is_decomposed=is_decomposed)
             operator.n_dimensions = X.shape[1] if self.kernel == "linear" else None
             return operator
 

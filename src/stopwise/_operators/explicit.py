@@ -17,6 +17,7 @@ from stopwise._operators.arrays import (
 )
 from stopwise._operators.base import Features, StoredOperator
 from stopwise._operators.places import HOST, Place, fetch
+from stopwise._operators.thin import Multiplier
 from stopwise._threads import ELEMENTWISE
 from stopwise._types import Array, Indices, Matrix
 
@@ -45,6 +46,7 @@ class LinearOperator(StoredOperator):
         self.n_entries = n_rows * self.n_coefs
         #: The operations that reading every row takes, and the values that it takes for each.
         self._work, self._width = self.n_entries, self.n_coefs
+        self._multiplier = Multiplier.of(self.n_entries)
 
     def noise(self, lengths: Array) -> Array:
         """Return the rounding in columns of these shifted lengths: ours, and the input's own.
@@ -83,8 +85,9 @@ class LinearOperator(StoredOperator):
         def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
             gradients, sums = place.zeros(*coefs.shape), np.zeros(len(coefs))
             for rows, block in share:
-                responses = respond(rows, np.ascontiguousarray(fetch(placed @ block.T)))
-                gradients += place.put(responses) @ block
+                predictions = fetch(self._multiplier.forward(placed, block))
+                responses = respond(rows, np.ascontiguousarray(predictions))
+                gradients += self._multiplier.adjoint(place.put(responses), block)
                 sums += responses.sum(axis=1)
             return fetch(gradients), sums
 
@@ -152,7 +155,7 @@ class Blockwise(LinearOperator):
 
         def fill(block: slice) -> None:
             values = self._read(block if rows is None else rows[block])
-            predictions[:, block] = fetch(placed @ values.T)
+            predictions[:, block] = fetch(self._multiplier.forward(placed, values))
 
         self.place.map(fill, self.place.blocks(predictions.shape[1], self._width), self._work)
         return predictions
@@ -163,7 +166,7 @@ class Blockwise(LinearOperator):
         def total(share: slice) -> Any:
             gradient = place.zeros(len(residuals), self.n_coefs)
             for block in self._blocks[share]:
-                gradient += placed[:, block] @ self._read(block)
+                gradient += self._multiplier.adjoint(placed[:, block], self._read(block))
             return fetch(gradient)
 
         place, placed = self.place, self.place.put(residuals)

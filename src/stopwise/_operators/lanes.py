@@ -1,0 +1,73 @@
+"""A row of a few numbers in SIMD registers, which Numba has no way to ask for.
+
+Numba vectorises long loops, but unrolls a loop over six values into six scalar operations.
+Arrays that are loaded from or stored to must be C-contiguous float64, with a column for each lane.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+
+class Lanes(types.Type):
+    """The type of `width` float64 values that are operated on together."""
+
+    def __init__(self, width: int) -> None:
+        self.vector = ir.VectorType(ir.DoubleType(), width)
+        super().__init__(f"Lanes({width})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.vector)
+
+
+@intrinsic
+def zeros(typing: Any, template: Any) -> Any:
+    """Return a zero for each item of a tuple, whose length is known when compiling."""
+    lanes = Lanes(len(template))
+    return lanes(template), lambda *_: ir.Constant(lanes.vector, None)
+
+
+@intrinsic
+def load(typing: Any, array: Any, row: Any, like: Any) -> Any:
+    """Return array[row], which is as wide as `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=8)
+
+    return like(array, types.intp, like), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Set array[row]."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=8)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def add_multiple(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
+    """Return total + factor * lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = ir.Constant(lanes.vector, None)
+        for lane in range(lanes.vector.count):
+            factors = builder.insert_element(factors, values[1], ir.IntType(32)(lane))
+        product = builder.fmul(factors, values[2], flags=["contract"])
+        return builder.fadd(values[0], product, flags=["contract"])
+
+    return lanes(lanes, types.float64, lanes), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (array_type, _, lanes), (array, row, _) = signature.args, values
+    data = context.make_array(array_type)(context, builder, array).data
+    first = builder.gep(data, [builder.mul(row, row.type(lanes.vector.count))])
+    return builder.bitcast(first, lanes.vector.as_pointer())
