@@ -102,6 +102,15 @@ def test_class_weights_multiply_row_weights(loss, class_weight, three_classes):
     assert_close(model.coef_, StopClassifier(loss=loss).fit(X, y, weights).coef_, 1e-6)
 
 
+@pytest.mark.parametrize("dtype", [str, object, float, "datetime64[D]"])
+def test_class_weights_are_found_by_labels_of_any_kind(dtype, three_classes):
+    X, y = three_classes
+    labels = (y.astype(str) if dtype is object else y).astype(dtype)
+    model = StopClassifier(loss="squared", class_weight={np.unique(labels).tolist()[1]: 3})
+    expected = StopClassifier(loss="squared").fit(X, y, np.where(y == 1, 3, 1))
+    assert_close(model.fit(X, labels).coef_, expected.coef_, 1e-6)
+
+
 def test_balanced_classes_count_row_weights_and_weigh_validation_rows(three_classes):
     X, y = three_classes
     model = StopClassifier(class_weight="balanced").fit(X, y, 1 + 5 * y, X_val=X + 1, y_val=y)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from stopwise._checks import check_number
@@ -52,9 +51,7 @@ class Classes:
         if isinstance(class_weight, str) and class_weight == "balanced":
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
         elif isinstance(class_weight, dict | None):
-            for label, weight in (class_weight or {}).items():
-                check_number(f"class_weight[{label!r}]", weight)
-            factors = compute_class_weight(class_weight, classes=self.labels, y=self.labels)
+            factors = self._given_weights(class_weight or {})
         else:
             raise ValueError(
                 f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
@@ -76,6 +73,20 @@ class Classes:
     def probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the probabilities that the logistic loss gives these scores."""
         return np.asarray(np.exp(self.log_probabilities(scores)))
+
+    def _given_weights(self, given: dict[Any, float]) -> Array:
+        # scikit-learn's compute_class_weight would look for the label "1" under the key 1.
+        for label, weight in given.items():
+            check_number(f"class_weight[{label!r}]", weight)
+        labels = self.labels.tolist()
+        # A spare key alone may be a class that this fold of a search lacks.
+        lacking, spare = [label for label in labels if label not in given], given.keys() - labels
+        if lacking and spare:
+            raise ValueError(
+                f"The classes {lacking} are not in class_weight, whose key "
+                f"{min(spare, key=repr)!r} is no class of y."
+            )
+        return np.array([given.get(label, 1) for label in labels], dtype=np.float64)
 
 
 def for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:
