@@ -69,15 +69,14 @@ def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
     """Return a lazy array of `function` of each chunk, given an example of its result."""
     X, trailing = X.rechunk({1: -1}), example.shape[1:]
     return X.map_blocks(
-        partial(_unless_empty, function, example[:0]),
+        partial(_predict, function, example[:0]),
         chunks=(X.chunks[0], *((length,) for length in trailing)),
         drop_axis=None if trailing else 1,
         meta=example[:0],
-        token="predict",
     )
 
 
-def _unless_empty(function: Callable[[Any], Any], empty: Any, rows: Any) -> Any:
+def _predict(function: Callable[[Any], Any], empty: Any, rows: Any) -> Any:
     return function(rows) if rows.shape[0] else empty
 
 
