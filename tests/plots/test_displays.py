@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, plots
+from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, load, plots, save
 from stopwise.schedules import Constant, Cosine, Exponential, Polynomial
 from stopwise.theory import Risk
 from tests.oracles import make_data
@@ -92,6 +92,12 @@ def test_the_filter_stands_beside_the_nearest_ridge():
     assert_allclose(ridge, points / (points + model.alpha_[1] / len(X)))
     alone = plots.FilterDisplay.from_schedule(Constant(0.5), 40, [0, *display.eigenvalues])
     assert_allclose([alone.ridge, *alone.learnt], [display.ridge, *descent])
+
+
+def test_a_loaded_model_has_its_filter(tmp_path):
+    save(StopRegressor(stop=[3, 40], schedule=Constant(0.5)).fit(X, Y), tmp_path / "model")
+    display = plots.FilterDisplay.from_estimator(load(tmp_path / "model"), target=1)
+    assert_allclose(display.learnt, 1 - (1 - 0.5 * display.points) ** 40)
 
 
 @pytest.mark.parametrize(

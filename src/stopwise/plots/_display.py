@@ -1,6 +1,7 @@
 """What the displays share: their axes, and how they show steps, stops and names."""
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -87,7 +88,7 @@ def feature_names_of(estimator: Any) -> Any:
 
 def target_index(model: BaseStopEstimator, target: int | None) -> int:
     """Return which target, or which class, to show."""
-    n_targets = len(model.path_._path.targets)
+    n_targets = math.prod(model._layout.target_shape)
     if target not in range(n_targets) and (target is not None or n_targets > 1):
         raise ValueError(
             f"target must say which to show, from 0 to {n_targets - 1}; got {target!r}."
