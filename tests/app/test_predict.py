@@ -144,3 +144,8 @@ def test_a_program_s_models_work_too(command, plain):
     stopwise.save(model := StopRegressor().fit(X, np.column_stack([y, -y])), "model")
     assert_allclose(command.predict(X)[["prediction_1", "prediction_2"]], model.predict(X))
     assert "Stop" in command("inspect", "model")
+
+
+def test_a_streamed_model_counts_the_rows_of_its_stream(command, plain):
+    stopwise.save(StopRegressor().partial_fit(plain[["a", "b"]], plain.Price), "model")
+    assert command.json("inspect", "model")["rows"] == len(plain)

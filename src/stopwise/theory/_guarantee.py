@@ -76,10 +76,8 @@ class Premises:
         obstacles: list[str],
     ) -> "Premises":
         """Note them, with a pass over the rows only if the theorem may apply."""
-        n_rows, longest = (
-            int((problem.weights > 0).sum()),
-            math.nan if obstacles else problem.longest_row,
-        )
+        n_rows = problem.n_stood_for or int((problem.weights > 0).sum())
+        longest = math.nan if obstacles else problem.longest_row
         return cls(tuple(obstacles), problem.loss, n_rows, schedule, stop, kernel_bound, longest)
 
     def guarantee(self, kernel_bound: float | None) -> Guarantee:
