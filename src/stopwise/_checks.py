@@ -14,7 +14,7 @@ from stopwise._types import Array, Matrix
 # What scikit-learn's checks should convert rows to.
 ROW_FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 # Fits multiply up to six such magnitudes, which must neither overflow nor vanish.
-_SMALLEST, _LARGEST = 1e-50, 1e50
+_SMALLEST, LARGEST = 1e-50, 1e50
 
 
 def check_number(
@@ -82,10 +82,10 @@ def as_step_limit(max_steps: float | None) -> float:
 def check_magnitude(name: str, largest: ArrayLike, *, is_whole: bool = True) -> None:
     """Require values whose products float64 can hold, given the largest. A part may be tiny."""
     largest = np.asarray(largest, dtype=np.float64)
-    if np.any((largest > _LARGEST) | (is_whole & (largest > 0) & (largest < _SMALLEST))):
+    if np.any((largest > LARGEST) | (is_whole & (largest > 0) & (largest < _SMALLEST))):
         raise ValueError(
             f"{name} is so large or so small that its products overflow or vanish. "
-            f"Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+            f"Rescale it to between {_SMALLEST:g} and {LARGEST:g}."
         )
 
 

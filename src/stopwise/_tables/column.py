@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 import pandas as pd
 
+from stopwise._checks import LARGEST
 from stopwise._tables import dates, numbers
 from stopwise._tables.text import loosely, quote
 from stopwise._types import Array, Indices, Mask
@@ -17,7 +18,6 @@ NO_VALUE = (
     *("NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
-_LARGEST = 1e50
 # Every kind of space, and the NUL that pads fixed-width exports.
 _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
 
@@ -137,9 +137,9 @@ class Column:
                 )
             values = self._by_row(self.label_numbers, "a number")
         extent = Extent.of(values)
-        if max(extent.high, -extent.low) > _LARGEST:
+        if max(extent.high, -extent.low) > LARGEST:
             self.refuse_rows(
-                np.abs(values) > _LARGEST,
+                np.abs(values) > LARGEST,
                 "which is too large to compute with. Correct it, or name it with --missing.",
             )
         return Numbers(values, extent)

@@ -23,7 +23,7 @@ from stopwise._tables.text import loosely, quote
 # A table has too few words to tell code pages apart: with more on offer, even UTF-8 is misread.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-# The start of a file shows how it is written. pandas then reads it all, on every core.
+# The start of a file shows how it is written. pandas then reads it all.
 _START_BYTES, _DIALECT_CHARACTERS, _START_ROWS = 2**23, 20_000, 1_000
 
 

@@ -70,6 +70,6 @@ def resemble_numbers(text: pd.Series) -> Mask:
     return np.asarray(is_shaped & (affixes.nunique() <= _FEW_UNITS), dtype=bool)
 
 
-def write_number(number: float, decimal: str = ".") -> str:
+def write_number(number: float, decimal: str) -> str:
     """Return a number as a label, which is the same whether it was stored as 3 or as 3.0."""
     return str(number).removesuffix(".0").replace(".", decimal)
