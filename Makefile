@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo figure test lint bench clean
+.PHONY: demo figure test lint docs bench clean
 
 demo: $(VENV)/.cli
 	$(BIN)/python examples/diabetes_table.py demo
@@ -25,12 +25,16 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# ruff, on the path, wraps long signatures.
+docs: $(VENV)/.docs
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m mkdocs build
+
 # For example: make bench ARGS="--data path/to/folder tall sparse"
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) demo .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(VENV) demo site .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -41,6 +45,6 @@ $(VENV)/.dev: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@
 
-$(VENV)/.cli $(VENV)/.plot $(VENV)/.bench: $(VENV)/.core
+$(VENV)/.cli $(VENV)/.plot $(VENV)/.bench $(VENV)/.docs: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --editable ".[$(subst .,,$(@F))]"
 	touch $@
