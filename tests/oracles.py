@@ -4,6 +4,7 @@ import math
 import tracemalloc
 
 import numpy as np
+from scipy.optimize import minimize
 
 from stopwise import (
     KernelStopClassifier,
@@ -181,3 +182,25 @@ def peak_megabytes(task):
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+def best_average(residuals, weights, steps, stop, n_rows):
+    """Return SLSQP's weights for iterates with these held-out residuals, and what they minimise."""
+    best = residuals[np.searchsorted(steps, stop)]
+    least = best**2 @ weights
+    charges = (residuals - best) ** 2 @ weights / least * (steps > 10 * stop) * 20 / n_rows
+
+    def cost(mix):
+        return (mix @ residuals) ** 2 @ weights / least + (1 + mix @ charges / 2) ** 2
+
+    result = minimize(
+        cost,
+        1.0 * (steps == stop),
+        bounds=[(0, int(step <= 300 * stop)) for step in steps],
+        constraints=[
+            {"type": "eq", "fun": lambda mix: mix.sum() - 1},
+            {"type": "ineq", "fun": lambda mix: 30 - mix @ steps / stop},
+        ],
+        tol=1e-12,
+    )
+    return result.x, cost

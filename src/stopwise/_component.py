@@ -1,11 +1,12 @@
 """The small objects that estimators take as parameters."""
 
 import inspect
+from copy import deepcopy
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 
 class Component(BaseEstimator):
@@ -24,7 +25,7 @@ class Component(BaseEstimator):
         self
         """
         # Try a copy first, so that rejected values leave this object as it was.
-        for component in clone(self), self:
+        for component in deepcopy(self), self:
             BaseEstimator.set_params(component, **params)
             component.__post_init__()
         return self

@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
+
+from stopwise._types import Array
 
 # Temporaries of this many float64 values (8 MB) are recycled by the allocator and stay in cache.
 BLOCK_SIZE = 2**20
+# A pile starts with room for this many vectors, or its share of this many values.
+_FIRST_ROOM, _MOST_RESERVED = 256, 2**27
 
 
 def blocks(length: int, width: int, size: int = BLOCK_SIZE) -> Iterator[slice]:
@@ -24,8 +29,31 @@ def even_blocks(length: int, count: int) -> list[slice]:
 def pieces(span: slice, longest: int) -> list[slice]:
     """Cut a slice into the fewest even ones that are no longer than `longest`."""
     length = span.stop - span.start
-    parts = even_blocks(length, -(-length // longest))
+    parts = even_blocks(length, -(-length // max(longest, 1)))
     return [slice(span.start + part.start, span.start + part.stop) for part in parts]
+
+
+class Pile:
+    """A growing sequence of up to `most` vectors, as one of `n_piles` like it."""
+
+    def __init__(self, length: int, n_piles: int, most: int) -> None:
+        # Untouched pages cost nothing, so leave room rather than copy as the pile grows.
+        room = min(_FIRST_ROOM, most, _MOST_RESERVED // max(n_piles * length, 1))
+        self._store, self._size = np.empty((room, length)), 0
+
+    @property
+    def array(self) -> Array:
+        """A view of the vectors so far, as rows."""
+        return self._store[: self._size]
+
+    def append(self, vector: Array) -> None:
+        """Add a vector."""
+        if self._size == len(self._store):
+            store = np.empty((2 * self._size + 1, len(vector)))
+            store[: self._size] = self.array
+            self._store = store
+        self._store[self._size] = vector
+        self._size += 1
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from stopwise._types import Array, Mask
 TIE = 1e-7
 # Losses below this share of step 0's are rounding, which must not decide between steps.
 _NEGLIGIBLE = 1e-20
+# And below this, if they were summed from inner products.
+_CANCELLED = 1e-14
 
 
 def first_step(has_happened: Callable[[Array], Mask], last: Array) -> Array:
@@ -47,18 +49,12 @@ def earliest_minimum(
         before, after = _neighbours(steps, np.isfinite(steps))
 
         # First deepen any dip that might hide the minimum, then find where the tie begins.
-        hope = _hope(
-            steps, losses, _can_split(before, steps, digits), _can_split(steps, after, digits)
-        )
+        hope = _hope(steps, losses, before, after, digits)
         is_deepening = hope.min(axis=1) < lowest - tie / 10
         centre = curves, np.where(is_deepening, hope.argmin(axis=1), earliest)
         upper = np.where(is_deepening, after[centre], steps[centre])
-        new = np.hstack(
-            [
-                _between(before[centre], steps[centre], probes, digits),
-                _between(steps[centre], upper, probes, digits),
-            ]
-        )
+        ends = np.column_stack([before[centre], steps[centre], upper])
+        new = _between(ends[:, :2], ends[:, 1:], probes, digits).reshape(len(curves), -1)
         new = np.sort(new, axis=1)[:, : np.isfinite(new).sum(axis=1).max()]
         if not new.size:
             return np.asarray(steps[curves, earliest])
@@ -71,6 +67,25 @@ def earliest_minimum(
         steps, losses = steps[curves[:, None], order], losses[curves[:, None], order]
 
 
+def interpolated_minimum(grid: Array, losses: Array, *, digits: int) -> Array:
+    """Return the earliest step at each smooth curve's minimum, from a parabola on a fine `grid`."""
+    lowest = losses.min(axis=1, keepdims=True)
+    best = np.argmax(losses <= lowest + TIE * np.abs(lowest) + _CANCELLED * losses[:, :1], axis=1)
+    around = np.clip(best + np.arange(-1, 2)[:, None], 0, len(grid) - 1)
+    (x0, x1, x2), (y0, y1, y2) = np.log1p(grid[around]), losses[np.arange(len(best)), around]
+    before, after = (x1 - x0) * (y2 - y1), (x2 - x1) * (y0 - y1)
+    is_dip = (before > 0) & (after > 0)
+    shift = ((x2 - x1) * after - (x1 - x0) * before) / np.where(is_dip, 2 * (before + after), 1)
+    vertices = np.clip(_rounded(np.expm1(x1 + shift * is_dip), digits), *grid[around[::2]])
+    return np.where(is_dip, vertices, grid[best])
+
+
+def _rounded(steps: Array, digits: int) -> Array:
+    """Return the nearest whole steps that have at most so many significant digits."""
+    unit = 10 ** np.maximum(np.floor(np.log10(np.maximum(steps, 1))) + 1 - digits, 0)
+    return np.asarray(np.round(steps / unit) * unit)
+
+
 def _neighbours(values: Array, is_real: Mask) -> tuple[Array, Array]:
     """Return the entries before and after each one, or itself at either end of its row."""
     before, after = values.copy(), values.copy()
@@ -79,18 +94,16 @@ def _neighbours(values: Array, is_real: Mask) -> tuple[Array, Array]:
     return before, after
 
 
-def _hope(steps: Array, losses: Array, is_open_before: Mask, is_open_after: Mask) -> Array:
+def _hope(steps: Array, losses: Array, earlier: Array, later: Array, digits: int) -> Array:
     """Return how low each dip could go if it is no steeper than its sides; elsewhere infinity."""
     is_real = np.isfinite(steps)
     before, after = _neighbours(losses, is_real)
-    is_dip = is_real & (losses <= np.minimum(before, after)) & (is_open_before | is_open_after)
-    return np.subtract(
-        2 * losses, np.maximum(before, after), out=np.full_like(losses, np.inf), where=is_dip
-    )
-
-
-def _can_split(low: Array, high: Array, digits: int) -> Mask:
-    return np.isfinite(_between(low, high, 1, digits)[..., 0])
+    dips = np.nonzero(is_real & (losses <= np.minimum(before, after)))
+    ends = np.array([earlier[dips], steps[dips], later[dips]])
+    can_split = np.isfinite(_between(ends[:2], ends[1:], 1, digits)).any(axis=(0, 2))
+    hope = np.full_like(losses, np.inf)
+    hope[dips] = np.where(can_split, 2 * losses[dips] - np.maximum(before, after)[dips], np.inf)
+    return hope
 
 
 def _between(low: Array, high: Array, count: int, digits: int) -> Array:
@@ -99,7 +112,7 @@ def _between(low: Array, high: Array, count: int, digits: int) -> Array:
     fractions = np.arange(1, count + 1) / (count + 1)
     with np.errstate(invalid="ignore"):
         spaced = (1 + low) * ((1 + high) / (1 + low)) ** fractions - 1
-        unit = 10 ** np.maximum(np.floor(np.log10(np.maximum(spaced, 1))) + 1 - digits, 0)
-        steps = np.round(spaced / unit) * unit
-        is_new = (np.diff(steps, prepend=low) > 0) & (steps > low) & (steps < high)
+        steps = _rounded(spaced, digits)
+        is_new = (steps > low) & (steps < high)
+    is_new[..., 1:] &= steps[..., 1:] > steps[..., :-1]
     return np.where(is_new, steps, np.inf)

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 _WORTH_THREADS = 2_000_000
 #: The operations that a loss spends on one prediction, with its exponential.
 ELEMENTWISE = 20
-# BLAS's thread limit belongs to the process, so only one caller at a time may lower it.
+# BLAS's thread limit may belong to the process, so only one caller at a time may lower it.
 _in_use = threading.Lock()
 _holder = threading.local()
 
@@ -39,7 +39,9 @@ def n_threads() -> int:
     """Return the threads that BLAS may use, so that the user's limits on it bind us too."""
     if held := getattr(_holder, "n_threads", 0):
         return int(held)
-    return int(min((pool.num_threads for pool in _blas().lib_controllers), default=1))
+    # Apple's Accelerate is not among the libraries that say.
+    limits = [pool.num_threads for pool in _blas().lib_controllers]
+    return int(min(limits, default=os.cpu_count() or 1))
 
 
 def shares(length: int) -> list[slice]:
@@ -68,9 +70,17 @@ def blas_held() -> Iterator[bool]:
 
 def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
     """Map `task` over `items` in order, in threads if `work` operations in all justify them."""
+
+    def held(item: Item) -> Result:
+        # MKL's limit, and that of OpenBLAS on OpenMP, is each thread's own.
+        if not getattr(_holder, "is_worker", False):
+            _holder.is_worker = True
+            _blas().limit(limits=1)
+        return task(item)
+
     items = list(items)
     if work >= _WORTH_THREADS and len(items) > 1 and (workers := n_threads()) > 1:
         with blas_held() as is_held:
             if is_held:
-                return list(_pool(os.getpid(), workers).map(task, items))
+                return list(_pool(os.getpid(), workers).map(held, items))
     return [task(item) for item in items]

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
 
 from benchmarks import intervals
 from stopwise import KernelStopRegressor, StopRegressor, losses
+from tests.oracles import best_average
 
 
 def task(n_rows, n_columns=4, seed=0):
@@ -74,14 +75,8 @@ def test_no_row_has_a_say_in_the_weights_that_predict_it():
     path, first = model.path_, slice(20)
     iterates = np.array([path.held_out(k) for k in path.steps])
     stop = path.steps[np.square(iterates - y)[:, 20:].sum(axis=1).argmin()]
-    iterates = iterates[path.steps <= 10 * stop]
-    # Frank-Wolfe finds the best average for the other folds, by no code of the library's.
-    average = iterates[0]
-    for _ in range(5_000):
-        residuals = (y - average)[20:]
-        towards = iterates[np.argmax(iterates[:, 20:] @ residuals)] - average
-        share = residuals @ towards[20:] / (towards[20:] @ towards[20:] + 1e-300)
-        average = average + np.clip(share, 0, 1) * towards
+    mix, _ = best_average((iterates - y)[:, 20:], np.ones(80), path.steps, stop, n_rows=100)
+    average = mix @ iterates
     assert_allclose(path._cross_fitted[0, first], average[first], atol=2e-3)
     assert np.abs(model.held_out_predictions_ - average)[first].max() > 1e-2
 

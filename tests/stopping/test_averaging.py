@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
 
 from stopwise import KernelStopRegressor, StopRegressor
-from tests.oracles import make_data
+from tests.oracles import best_average, make_data
 
 
 def average(model, values_at):
@@ -21,24 +20,21 @@ def test_the_model_and_its_held_out_predictions_are_the_stated_average(estimator
     assert_allclose(model.step_weights_.sum(axis=0), 1)
     assert_allclose(model.predict(X), average(model, lambda k: model.path_.predict(X, k)))
     assert_allclose(model.held_out_predictions_, average(model, model.path_.held_out))
-    assert not model.step_weights_[model.path_.steps > 10 * np.max(model.stop_)].any()
+    assert not model.step_weights_[model.path_.steps > 300 * np.max(model.stop_)].any()
+    assert np.all(model.path_.steps @ model.step_weights_ <= 30.0001 * model.stop_)
 
 
-def test_no_other_average_has_less_held_out_error():
-    X, y, weights = make_data("tall", n_targets=1)
-    model = KernelStopRegressor().fit(X, y[:, 0], weights)
-    steps = model.path_.steps[model.path_.steps <= 10 * model.stop_]
-    residuals = np.array([model.path_.held_out(k) for k in steps]) - y[:, 0]
-    peer = minimize(
-        lambda mix: (mix @ residuals) ** 2 @ weights,
-        np.full(len(steps), 1 / len(steps)),
-        bounds=[(0, 1)] * len(steps),
-        constraints={"type": "eq", "fun": lambda mix: mix.sum() - 1},
-        tol=1e-12,
-    )
-    error = (model.held_out_predictions_ - y[:, 0]) ** 2 @ weights
-    assert error <= peer.fun * (1 + 1e-8)
-    assert error < model.path_.losses.min() * weights.sum()
+@pytest.mark.parametrize("n_rows", [40, 400])
+def test_no_other_average_has_less_held_out_error(n_rows):
+    rng = np.random.default_rng(1)
+    X, weights = rng.uniform(-2, 2, (n_rows, 2)), rng.integers(1, 4, n_rows)
+    y = np.sin(2 * X[:, 0]) + np.abs(X[:, 1]) + 0.05 * rng.standard_normal(n_rows)
+    model = KernelStopRegressor().fit(X, y, weights)
+    iterates = np.array([model.path_.held_out(k) for k in model.path_.steps])
+    theirs, cost = best_average(iterates - y, weights, model.path_.steps, model.stop_, n_rows)
+    assert cost(model.step_weights_) <= cost(theirs) * (1 + 1e-8)
+    error = np.average((model.held_out_predictions_ - y) ** 2, weights=weights)
+    assert error < model.path_.losses.min()
 
 
 @pytest.mark.parametrize(("n_targets", "setting"), [(2, False), (11, "auto")])
@@ -61,3 +57,13 @@ def test_averaging_never_wrecks_a_one_feature_kernel_fit():
         ratios.append(np.divide(*np.mean((predictions - y[100:]) ** 2, axis=1)))
     assert max(ratios) < 1.5
     assert np.mean(np.log(ratios)) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_does_not_move_the_average(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((150, 3))
+    y = np.sin(2 * X[:, 0]) + 0.3 * rng.standard_normal(150)
+    order = rng.permutation(150)
+    first, second = KernelStopRegressor().fit(X, y), KernelStopRegressor().fit(X[order], y[order])
+    assert_allclose(first.predict(X), second.predict(X), atol=1e-7)

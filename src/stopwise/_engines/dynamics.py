@@ -127,7 +127,8 @@ class Dynamics:
         """Return steps from 0 to `last`, evenly spaced in the logarithm of elapsed time."""
         first, end = 1e-3 / self.curvature, self.time(min(last, MAX_STEP))
         decades = math.log10(end) - math.log10(first) if end > first else 0
-        times = 10 ** (math.log10(first) + np.arange(decades * per_decade) / per_decade)
+        # Round times would fall right on a step, and rounding would then decide between two.
+        times = 10 ** (math.log10(first) + np.arange(0.5, decades * per_decade) / per_decade)
         steps = np.concatenate([[0, min(last, MAX_STEP), last], self.schedule._step_at(times)])
         if self.overshoots:
             # Odd and even steps differ, and early ones follow no smooth curve.

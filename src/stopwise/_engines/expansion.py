@@ -66,6 +66,10 @@ class Expansion:
         n_terms = self.basis.shape[-2]
         if dynamics.overshoots or (n_terms <= _FEW_TERMS and n_terms * n_rows < _MANY_PREDICTIONS):
             return self
+        # Each target takes several vectors of its own, in place of a basis that all may share.
+        n_copies = len(self.amplitudes) if self.basis.ndim == 2 else 1
+        if 4 * n_copies > n_terms:
+            return self
         steps = dynamics.grid(last, per_decade=16)[1:]
         if not steps.size:
             return self
@@ -76,8 +80,7 @@ class Expansion:
         with blas_held():  # threads only slow so small a factorisation
             spans = list(map(_filter_span, gains))
         rank = max(span[2] for span in spans)
-        n_targets = len(self.amplitudes)
-        if rank * (n_targets if self.basis.ndim == 2 else 1) >= 0.8 * n_terms:
+        if rank * n_copies >= 0.8 * n_terms:
             return self
         latest = np.stack([span[0] for span in spans])[:, None, :]
         directions = np.stack([span[1][:rank] for span in spans])

@@ -12,17 +12,17 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, apply
 from stopwise._engines.model import Blend, FilterModel, Trajectory
 from stopwise._engines.path import Limit, Path, Plan, Scored
+from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem, Splits, Validation
 from stopwise._engines.sequence import SequenceModel
 from stopwise._memory import blocks
-from stopwise._threads import thread_map
 from stopwise._types import Array, Indices
 from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 
-# Factorising held-out rows is cheaper than scoring them when they are this many and this thin.
-_MANY_ROWS, _FEW_VECTORS = 10_000, 32
-_QR_BLOCK_ROWS = 4096
+# Condensing held-out rows is cheaper than scoring them when they are this many and this thin.
+_MANY_ROWS, _FEW_VECTORS = 2_048, 128
+_UNEXPLAINED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class HeldOut:
     @classmethod
     def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
         """Describe training rows that were left out of a fit with the weights `fit`."""
-        return cls(rows, problem.weights[rows], problem.residuals(fit)[:, rows], change)
+        return cls(rows, problem.weights[rows], problem.residuals(fit, rows), change)
 
     @classmethod
     def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":
@@ -52,28 +52,27 @@ class HeldOut:
         change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
         return cls(None, validation.weights, residuals, change, validation.targets)
 
-    @property
-    def condensed(self) -> "HeldOut":
-        """A stand-in with the same weighted sums of products, on few rows if that is cheaper."""
-        n_vectors = len(self.start_residuals) + math.prod(self.change.basis.shape[:-1])
-        is_worth_it = len(self.weights) >= _MANY_ROWS and n_vectors <= _FEW_VECTORS
-        return self._triangular if is_worth_it else self
-
     @cached_property
-    def _triangular(self) -> "HeldOut":
-        basis = self.change.basis
-        vectors = [self.start_residuals, basis.reshape(-1, len(self.weights))]
-
-        def factor(rows: slice) -> Array:
-            block = np.vstack([part[:, rows] for part in vectors]) * np.sqrt(self.weights[rows])
-            return np.asarray(np.linalg.qr(block.T, "r"))
-
-        # A tall factorisation is bound by memory, so factorise blocks that stay in cache first.
-        parts = thread_map(factor, blocks(len(self.weights), 1, _QR_BLOCK_ROWS), 10 * basis.size)
-        triangle = np.asarray(np.linalg.qr(np.vstack(parts), "r"))
-        residuals, images = np.split(triangle.T, [len(self.start_residuals)])
-        change = replace(self.change, basis=images.reshape(*basis.shape[:-1], len(triangle)))
-        return HeldOut(None, np.ones(len(triangle)), residuals, change)
+    def condensed(self) -> "HeldOut | None":
+        """A stand-in with the same weighted sums of products on few rows, if that is of use."""
+        basis, n_targets, n_rows = self.change.basis, *self.start_residuals.shape
+        n_vectors = n_targets + math.prod(basis.shape[:-1])
+        if n_rows < _MANY_ROWS or n_vectors > _FEW_VECTORS:
+            return None
+        gram, parts = np.zeros((n_vectors,) * 2), (self.start_residuals, basis.reshape(-1, n_rows))
+        for rows in blocks(n_rows, 1, _MANY_ROWS):
+            block = np.vstack([part[:, rows] for part in parts])
+            block *= np.sqrt(self.weights[rows])
+            gram += block @ block.T
+        lengths = np.sqrt(gram.diagonal())
+        units = np.where(lengths > 0, lengths, 1)
+        values, vectors = np.linalg.eigh(gram / units / units[:, None])
+        # Sums of products are too coarse if the basis can explain nearly all of a target.
+        if np.max(vectors[:n_targets] ** 2 @ (1 / np.maximum(values, NOISE))) > 1 / _UNEXPLAINED:
+            return None
+        root = lengths[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+        change = replace(self.change, basis=root[n_targets:].reshape(*basis.shape[:-1], n_vectors))
+        return HeldOut(None, np.ones(n_vectors), root[:n_targets], change)
 
     def residuals(self, dynamics: Dynamics, steps: Array, targets: slice) -> Array:
         """Return (targets, steps, rows) residuals at `steps` of (targets or 1, steps)."""
@@ -143,7 +142,7 @@ class FilterPath(Path):
     def losses(self, steps: Array) -> Array:
         """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
         totals = np.zeros((len(self.targets), steps.shape[1]))
-        for part in (whole.condensed for whole in self.held_out):
+        for part in (whole.condensed or whole for whole in self.held_out):
             for targets, columns in self._batches(part, steps.shape[1]):
                 own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
                 residuals = part.residuals(self.dynamics, own_steps, targets)
@@ -153,7 +152,7 @@ class FilterPath(Path):
     def residual_gram(self, steps: Array, target: int) -> Array:
         """Return the weighted inner products of one target's held-out residuals at `steps`."""
         gram = np.zeros((len(steps), len(steps)))
-        for part in (whole.condensed for whole in self.held_out):
+        for part in (whole.condensed or whole for whole in self.held_out):
             residuals = part.residuals(self.dynamics, steps[None], slice(target, target + 1))[0]
             residuals *= np.sqrt(part.weights)
             gram += residuals @ residuals.T

@@ -8,6 +8,7 @@ import numpy as np
 from stopwise._engines.lanczos import extreme_eigenvalues
 from stopwise._engines.precision import check_semidefinite
 from stopwise._engines.problem import Problem
+from stopwise._operators.base import Curvature
 from stopwise._types import Array
 
 
@@ -30,6 +31,14 @@ class Hessians:
     def _centring(self) -> Array:
         return self.problem.centring(self.weights)
 
+    @property
+    def _pulls(self) -> Array:
+        return self._roots if self.problem.operator.is_dual else self.weights
+
+    @cached_property
+    def _curvature(self) -> Curvature:
+        return self.problem.operator.curvature(self._pulls, self._centring)
+
     def coefs(self, vectors: Array) -> Array:
         """Return the coefficients that (block rows, any number, dimension) vectors stand for."""
         if not self.problem.operator.is_dual:
@@ -38,23 +47,21 @@ class Hessians:
         coefs -= coefs.sum(axis=2, keepdims=True) * self._centring[:, None]
         return coefs
 
-    def predictions(self, vectors: Array) -> Array:
-        """Return each vector's centred predictions for every row, held-out ones included."""
-        predictions = self.problem.operator.forward(self.coefs(vectors[:, None])[:, 0])
-        predictions -= np.vecdot(predictions, self._centring)[:, None]
-        return predictions
-
     def gradients(self, residuals: Array) -> Array:
         """Return the descent directions for these centred residuals."""
-        operator = self.problem.operator
-        return operator.adjoint(residuals * (self._roots if operator.is_dual else self.weights))
+        return self.problem.operator.adjoint(residuals * self._pulls)
+
+    def products(self, vectors: Array) -> tuple[Array, Array]:
+        """Return each vector's centred predictions for every row, and its Hessian's product."""
+        return self._curvature(self.coefs(vectors[:, None])[:, 0])
 
     def __call__(self, vectors: Array) -> Array:
         """Return the Hessians' products with `vectors`."""
-        return self.gradients(self.predictions(vectors))
+        return self.products(vectors)[1]
 
     def top(self, centred_away: float) -> float:
         """Return the largest eigenvalue of any, given the squared length of the mean rows."""
-        extremes = extreme_eigenvalues(self, len(self.weights), self.problem.operator.n_coefs)
+        with (operator := self.problem.operator).passes():
+            extremes = extreme_eigenvalues(self, len(self.weights), operator.n_coefs)
         check_semidefinite(extremes, np.abs(extremes).max() + centred_away)
         return float(extremes.max(initial=0))

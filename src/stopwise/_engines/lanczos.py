@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from stopwise._engines.precision import EPSILON
+from stopwise._memory import Pile, blocks
 from stopwise._operators.arrays import require_finite
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array
+
+# So many values of a basis are still in cache for the second product that reads them.
+_BLOCK_SIZE = 2**19
 
 
 @dataclass(frozen=True)
@@ -25,20 +30,23 @@ class Ritz:
 class Lanczos:
     """Orthonormal bases of the Krylov spaces of several symmetric operators."""
 
-    def __init__(self, multiply: Callable[[Array], Array], starts: Array) -> None:
-        """Start a recurrence from each row. `multiply` applies to each row its own operator."""
+    def __init__(self, multiply: Callable[[Array], Array], starts: Array, most: int) -> None:
+        """Start a recurrence from each row. `multiply` applies to each row its own operator.
+
+        The bases are expected to need at `most` so many vectors.
+        """
         self._multiply = multiply
         self._norms = require_finite(np.linalg.norm(starts, axis=1))
         self._next = starts / np.where(self._norms > 0, self._norms, 1)[:, None]
-        self._store = np.empty((len(starts), 0, starts.shape[1]))
+        self._piles = [Pile(len(start), len(starts), most) for start in starts]
         self._diagonal = self._coupling = np.empty((len(starts), 0))
         self._lengths = np.zeros(len(starts), dtype=np.intp)
         self.size = 0
 
-    @property
-    def basis(self) -> Array:
-        """The vectors so far, (recurrences, size, dimension); zero once a space is exhausted."""
-        return self._store[:, : self.size]
+    def bases(self, which: slice) -> Array:
+        """Return vectors as (recurrences, size, dimension); zero once a space is exhausted."""
+        arrays = [pile.array for pile in self._piles[which]]
+        return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
 
     @property
     def is_exhausted(self) -> bool:
@@ -50,11 +58,14 @@ class Lanczos:
         self._reserve(size)
         count, dimension = self._next.shape
         while self.size < size and not self.is_exhausted:
-            last, self.size = self.size, self.size + 1
+            self.size += 1
             self._lengths += self._next.any(axis=1)
-            self._store[:, last] = self._next
-            self._next = require_finite(self._multiply(self._next))
-            thread_map(self._orthogonalise, shares(count), 2 * count * self.size * dimension)
+            vectors, self._next = self._next, self._multiply(self._next)
+            thread_map(
+                partial(self._orthogonalise, vectors),
+                shares(count),
+                2 * count * self.size * dimension,
+            )
 
     def ritz(self, index: int) -> Ritz:
         """Return the Ritz pairs of one recurrence."""
@@ -66,18 +77,18 @@ class Lanczos:
         padded = np.pad(vectors.T, [(0, 0), (0, self.size - length)])
         return Ritz(values, padded, self._norms[index] * vectors[0], coupling[-1] * vectors[-1])
 
-    def _orthogonalise(self, share: slice) -> None:
-        """Turn the products in `_next` into the next unit vectors."""
+    def _orthogonalise(self, vectors: Array, share: slice) -> None:
+        """Keep `vectors`, and turn their products, in `_next`, into the next unit vectors."""
         last = self.size - 1
         for index in range(share.start, share.stop):
-            basis, vector = self._store[index, : self.size], self._next[index]
+            self._piles[index].append(vectors[index])
+            basis, vector = self._piles[index].array, require_finite(self._next[index])
             self._diagonal[index, last] = basis[last] @ vector
-            recent = basis[-2:]
-            vector -= (recent @ vector) @ recent
+            _project_off(basis[-2:], vector)
             # Rounding brings converged directions back, and each would then cost steps again.
             for _ in range(2):
                 before = np.linalg.norm(vector)
-                vector -= (basis @ vector) @ basis
+                _project_off(basis, vector)
                 if (norm := np.linalg.norm(vector)) > before / 2:
                     break
             scale = np.abs(self._diagonal[index, : self.size]).max()
@@ -86,22 +97,22 @@ class Lanczos:
             vector *= 1 / norm if is_new else 0
 
     def _reserve(self, size: int) -> None:
-        count, capacity, dimension = self._store.shape
-        if size > capacity:
-            # Untouched pages cost nothing, so leave room rather than copy at every extension.
-            store = np.empty((count, 2 * size, dimension))
-            store[:, : self.size] = self.basis
-            self._store = store
-            extra = [(0, 0), (0, 2 * size - capacity)]
-            self._diagonal = np.pad(self._diagonal, extra)
-            self._coupling = np.pad(self._coupling, extra)
+        if (extra := size - self._diagonal.shape[1]) > 0:
+            padding = [(0, 0), (0, extra)]
+            self._diagonal = np.pad(self._diagonal, padding)
+            self._coupling = np.pad(self._coupling, padding)
+
+
+def _project_off(basis: Array, vector: Array) -> None:
+    for block in blocks(len(basis), len(vector), _BLOCK_SIZE):
+        vector -= (basis[block] @ vector) @ basis[block]
 
 
 def extreme_eigenvalues(multiply: Callable[[Array], Array], count: int, dimension: int) -> Array:
     """Return, for each of `count` operators, a bound on its lowest eigenvalue and its highest."""
     # The first gradient could miss the top eigenvector; a fixed pseudo-random start will not.
     start = np.random.default_rng(0).standard_normal(dimension)
-    lanczos = Lanczos(multiply, np.tile(start, (count, 1)))
+    lanczos = Lanczos(multiply, np.tile(start, (count, 1)), most=32)
     while True:
         lanczos.advance(lanczos.size + max(2, lanczos.size // 8))
         pairs = [lanczos.ritz(index) for index in range(count)]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from stopwise._memory import Budget
 from stopwise._operators.base import Operator, StoredOperator
 from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
+
+
+class StoodFor(NamedTuple):
+    """The user's rows, where a problem's only stand in for them."""
+
+    n_used: int
+    is_weighted: bool
 
 
 @dataclass(frozen=True)
@@ -25,8 +33,12 @@ class Problem:
     loss: Loss = field(default_factory=Squared)
     #: What has been subtracted from the targets, which the intercepts add back.
     level: Array | float = 0.0
-    #: How many rows of equal weight these stand in for, if they do.
-    n_stood_for: int | None = None
+    stood_for: StoodFor | None = None
+
+    @property
+    def n_used(self) -> int:
+        """How many of the user's rows have any weight."""
+        return self.stood_for.n_used if self.stood_for else int(np.count_nonzero(self.weights))
 
     @cached_property
     def _start_residuals(self) -> tuple[Array, Array]:
@@ -38,10 +50,14 @@ class Problem:
         level = residuals[:, np.argmax(self.weights)] * self.fit_intercept
         return level, residuals - level[:, None]
 
-    def residuals(self, weights: Array) -> Array:
-        """Return every row's residuals at step 0 of a fit with these weights."""
+    def residuals(self, weights: Array, rows: Indices | None = None) -> Array:
+        """Return the residuals of `rows`, by default all, at step 0 of a fit with these weights."""
         _, residuals = self._start_residuals
-        return residuals - (residuals @ self.centring(weights))[:, None]
+        means = (residuals @ self.centring(weights))[:, None]
+        if rows is None:
+            return residuals - means
+        own = residuals.take(rows, axis=1)
+        return np.subtract(own, means, out=own)
 
     @property
     def start_intercept(self) -> Array:
@@ -96,6 +112,7 @@ class Splits:
     target_rows: Matrix | None = None  # for the sequence model's test variances
     stops: Array | None = None  # steps that must be on the path, if they are known beforehand
     is_rough: bool = False  # whether only the least held-out error matters, to a few digits
+    most_passes: int | None = None  # if a decomposition is to follow should so many not suffice
 
     def fits(self, weights: Array) -> Array:
         """Return the weights of the full fit, and then of each fold."""

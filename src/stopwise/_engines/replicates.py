@@ -50,6 +50,8 @@ def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) 
     places = np.arange(sample_size) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)
     sample = rows if len(rows) <= sample_size else np.unique(rows[places.astype(np.intp)])
     twins = _first_twins(problem, sample, gap)
+    if np.array_equal(twins, sample):
+        return TwinShares(0.0, 0.0)
     differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
     agrees = (twins != sample) & (differences < np.mean(targets[:, rows].var(axis=1)) / gap**2)
     # A small class that lies far from the others is a cluster too.

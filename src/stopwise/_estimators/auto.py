@@ -43,6 +43,13 @@ class Method(NamedTuple):
     engine: str
     rule: str
     folds: int
+    #: The passes that the Krylov engine may take first, in the hope of sparing a decomposition.
+    scouting: int = 0
+
+    @property
+    def scout(self) -> "Method":
+        """The method of that attempt."""
+        return Method("krylov", "cv" if self.rule == "loo" else self.rule, self.folds)
 
     @property
     def holds_out(self) -> bool:
@@ -60,6 +67,9 @@ _THRIFTY_KRYLOV = Method("krylov", "cv", folds=3)
 _DESCENT = Method("descent", "cv", folds=5)
 # Each fold adds as much to every step as the full fit does.
 _THRIFTY_DESCENT = Method("descent", "cv", folds=3)
+
+# Noisy data is usually resolved past its best stop within this many passes.
+_FEWEST_PASSES = 120
 
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
@@ -116,6 +126,7 @@ def choose_method(
         return default if rule == "auto" else default._replace(rule=rule)
 
     default = next(method for applies, method in _TABLE if applies(shape))
+    may_scout = engine == "auto" and rule in ("auto", "cv", "validation")
     if engine == "auto":
         engine = "spectral" if needs_spectrum else default.engine
     if rule == "auto":
@@ -125,4 +136,14 @@ def choose_method(
             f"stop={rule!r} needs the decomposition that engine='spectral' makes. "
             "With engine='krylov', use stop='cv' or Discrepancy(noise_var=...)."
         )
-    return Method(engine, rule, default.folds)
+    scouting = _scouting(shape) if may_scout and engine == "spectral" else 0
+    return Method(engine, rule, default.folds, scouting)
+
+
+def _scouting(shape: Shape) -> int:
+    """Return the passes that cost about half as much as decomposing, if they might be enough."""
+    side = min(shape.rows, shape.columns)
+    if shape.kind != "dense" or shape.rows > 10 * shape.columns:
+        return 0
+    passes = side // (10 * shape.targets)
+    return passes if passes >= _FEWEST_PASSES else 0

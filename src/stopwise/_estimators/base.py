@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, Self
 
 import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,6 +17,7 @@ from stopwise._checks import as_step_limit, check_number, check_option
 from stopwise._component import Omitted
 from stopwise._estimators.auto import Method, Shape, choose_method
 from stopwise._estimators.driver import ENGINES
+from stopwise._estimators.fitted_path import SavedPath
 from stopwise._estimators.inputs import Schema
 from stopwise._estimators.job import Fitted, Job
 from stopwise._estimators.layout import read_only
@@ -158,11 +160,12 @@ class BaseStopEstimator(BaseEstimator, Fitted, ABC):
     def held_out_predictions_(self) -> Any:
         """The model's output for each training row, when refitted without it."""
         check_is_fitted(self)
-        if not hasattr(self, "_held_out"):
+        if isinstance(self.path_, SavedPath):
             raise AttributeError(
                 "A model file does not hold held_out_predictions_. Refit for them."
             )
-        return None if self._held_out is None else self._layout.per_row(self._held_out)
+        held_out = self.path_._held_out
+        return None if held_out is None else self._layout.per_row(held_out)
 
     @property
     def step_weights_(self) -> Array:
@@ -197,7 +200,11 @@ class BaseStopEstimator(BaseEstimator, Fitted, ABC):
 
     def _solve(self, schema: Schema, sample: Sample, coef_init: Any) -> dict[str, Any]:
         """Return the attributes of a model that is fitted to the sample."""
-        summarised, stopping, loss = sample.summarised, self._stopping(), clone(self._loss(sample))
+        summarised, stopping, loss = (
+            sample.summarised,
+            self._stopping(),
+            deepcopy(self._loss(sample)),
+        )
         shape = Shape("summary", len(sample.y), sample.X.shape[1], sample.n_targets)
         shape = shape if summarised else self._shape(sample)
         method = self._method(shape, stopping, stopping.rule_name(sample.guides), loss)

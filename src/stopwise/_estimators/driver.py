@@ -1,5 +1,6 @@
 """The loop that joins an engine to a stopping rule."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -9,9 +10,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from stopwise._engines.descent import DescentRun
+from stopwise._engines.faint import FaintColumns
 from stopwise._engines.filter_path import FilterRun
 from stopwise._engines.krylov import KrylovRun
-from stopwise._engines.path import Path, Plan, Run
+from stopwise._engines.model import Blend
+from stopwise._engines.path import Limit, Path, Plan, Run
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
 from stopwise.stopping._rule import Choice, Rule
@@ -33,6 +36,14 @@ def descend(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> tuple
         request = choice.request
         if not (request and run.extend(request.factor, insist=request.insists)):
             return path, choice
+
+
+def is_conclusive(problem: Problem, path: Path, choice: Choice) -> bool:
+    """Say whether a longer path of least squares could hardly have changed the choice."""
+    if path.horizon == math.inf or path.limit not in (Limit.BASIS, Limit.CONDITIONING):
+        return True
+    last = Blend.single(np.array([path.search_end]))
+    return not (choice.request or FaintColumns(problem).are_missed_by(path.model(last)))
 
 
 def least_error(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> float:

@@ -128,6 +128,11 @@ class FittedPath:
         return self._layout.per_row(self._path.held_out_predictions(self._iterate(k)))
 
     @cached_property
+    def _held_out(self) -> Array | None:
+        """The model's (targets, training rows) held-out predictions, made when first read."""
+        return self._path.held_out_predictions(self._blend) if self._rows.training else None
+
+    @cached_property
     def _cross_fitted(self) -> Array:
         """The model's predictions for the scored rows, with the least flattery that is cheap."""
         return cross_fitted(self._path, self._choice, self._blend)

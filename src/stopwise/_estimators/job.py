@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stopwise._engines.model import Model
-from stopwise._engines.path import Plan
+from stopwise._engines.path import Path, Plan
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.replicates import warn_if_replicated
 from stopwise._estimators.auto import Method
-from stopwise._estimators.driver import descend, least_error, warn_if_cut_short
+from stopwise._estimators.driver import descend, is_conclusive, least_error, warn_if_cut_short
 from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, RowsKept
 from stopwise._estimators.inputs import Schema
 from stopwise._estimators.layout import Layout, layout_for
@@ -24,7 +24,17 @@ from stopwise._operators.base import Operator
 from stopwise._types import Array
 from stopwise.losses import Loss
 from stopwise.schedules import Schedule
+from stopwise.stopping._rule import Choice, Rule
 from stopwise.theory._guarantee import Premises
+
+
+class _Outcome(NamedTuple):
+    """What ran, and what it found."""
+
+    method: Method
+    rule: Rule[Any]
+    path: Path
+    choice: Choice
 
 
 class Fitted:
@@ -32,7 +42,6 @@ class Fitted:
 
     _layout: Layout
     _model: Model
-    _held_out: Array | None  # (targets, training rows)
     _total_weight: float
     _premises: Premises
     stop_: Any
@@ -78,8 +87,9 @@ class Job:
         kernel_bound = stopping.kernel_bound or kernel_bound
         if method.rule == "stability":
             stopping = stopping.by_stability(problem, kernel_bound)
-        rule, plan = stopping.rule(method, sample, problem, self._held), self._plan(stopping)
-        path, choice = descend(problem, method.engine, rule, plan)
+        plan = self._plan(stopping)
+        outcome = self._scout(problem, plan) or self._run(stopping, problem, plan)
+        method, rule, path, choice = outcome
         warn_if_cut_short(path, choice)
         if stopping.assumes_independent_rows(method, sample):
             warn_if_replicated(problem, len(classes.labels) if classes else 0)
@@ -103,7 +113,6 @@ class Job:
         return {
             "_layout": layout,
             "_model": path.model(blend),
-            "_held_out": None if is_summarised else path.held_out_predictions(blend),
             "_total_weight": sample.total_weight,
             "_premises": Premises.of(problem, path.schedule, last_stop, kernel_bound, obstacles),
             "stop_": layout.stop(choice.stop, per_target=per_target),
@@ -116,6 +125,24 @@ class Job:
             "engine_": method.engine,
             "rule_": method.rule,
         }
+
+    def _run(self, stopping: Stopping, problem: Problem, plan: Plan) -> _Outcome:
+        rule = stopping.rule(self.method, self.sample, problem, self._held)
+        return _Outcome(self.method, rule, *descend(problem, self.method.engine, rule, plan))
+
+    def _scout(self, problem: Problem, plan: Plan) -> _Outcome | None:
+        """Return what the Krylov engine finds within its passes, if that leaves no doubt."""
+        if not self.method.scouting:
+            return None
+        scout, stopping, sample = self.method.scout, self.stopping, self.sample
+        is_same = scout.rule == self.method.rule
+        held = self._held if is_same else stopping.held_rows(scout, sample, self.budget)
+        rule = stopping.rule(
+            scout, sample, problem, replace(held, most_passes=self.method.scouting)
+        )
+        self.report(f"trying {self.method.scouting} passes of the Krylov engine first")
+        path, choice = descend(problem, scout.engine, rule, plan)
+        return _Outcome(scout, rule, path, choice) if is_conclusive(problem, path, choice) else None
 
     @cached_property
     def _held(self) -> Splits:
@@ -137,5 +164,5 @@ class Job:
             self.budget,
             self.loss,
             level=summarised.level if summarised else 0.0,
-            n_stood_for=summarised.n_rows if summarised else None,
+            stood_for=summarised.stood_for if summarised else None,
         )

@@ -23,13 +23,14 @@ from stopwise._estimators.weights import NO_WEIGHT
 from stopwise._memory import Budget
 from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.base import Operator
-from stopwise._operators.gram import Gram, exact_kernel
-from stopwise._operators.kernel_features import KernelFeatures, UserKernel
+from stopwise._operators.gram import Gram
+from stopwise._operators.kernel_features import KernelFeatures, PrecomputedFeatures, UserKernel
 from stopwise._operators.kernels import KERNELS, TRANSLATION_INVARIANT, named_kernel
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.nystrom import NystromFeatures
 from stopwise._operators.places import HOST, Place
 from stopwise._operators.survey import Draw, Spread, Survey
+from stopwise._operators.tiles import exact_kernel
 from stopwise._types import Array, Matrix
 
 # n_centers="auto" is exact up to this many rows, and beyond it draws this many centres.
@@ -113,7 +114,7 @@ class KernelModel(ChunkedModel):
         sample, budget = job.sample, job.budget
         X, weights, place, shape = sample.X, sample.weights, sample.place, self._shape(sample)
         if self.kernel == "precomputed":
-            return Gram.precomputed(X), _attributes(None, None)
+            return Gram.precomputed(X, PrecomputedFeatures()), _attributes(None, None)
         draw = Draw.of(X, weights, shape.columns, self._seed()) if shape.kind == "nystrom" else None
 
         is_decomposed = job.method.engine == "spectral"

@@ -25,7 +25,9 @@ def obstacles_in(problem: Problem, plan: Plan, rule: str, kernel_bound: float | 
         ),
         "the model has an intercept; set fit_intercept=False": problem.fit_intercept,
         "the rows have unequal weights": (
-            np.ptp(weights) > 1e-12 * weights[0] and not problem.n_stood_for
+            stood_for.is_weighted
+            if (stood_for := problem.stood_for)
+            else np.ptp(weights) > 1e-12 * weights[0]
         ),
         "descent started from coef_init, not from zero": problem.start is not None,
         "the objective has a ridge": problem.ridge > 0,

@@ -118,8 +118,7 @@ class Stopping:
         """Return the fixed stop and schedule that the stability rule comes to."""
         rule = self.stop if isinstance(self.stop, StabilityBound) else StabilityBound()
         bound = kernel_bound or problem.longest_row or 1.0
-        n_rows = int(np.count_nonzero(problem.weights))
-        schedule, stop = rule._plan(problem.loss, n_rows, bound, self.schedule)
+        schedule, stop = rule._plan(problem.loss, problem.n_used, bound, self.schedule)
         return replace(self, stop=stop, schedule=schedule)
 
     def assumes_independent_rows(self, method: Method, sample: Sample) -> bool:
@@ -140,7 +139,8 @@ class Stopping:
             if is_walked:
                 proof = Proof.for_problem(problem, average=average)
                 return Patience(splits, self.per_target, average, proof)
-            return LeastHeldOutError(splits, self.per_target, average)
+            n_rows = np.count_nonzero(val.weights) if (val := splits.validation) else problem.n_used
+            return LeastHeldOutError(splits, self.per_target, average, int(n_rows))
 
         loss, is_walked = problem.loss, method.engine == "descent"
         if self.scoring in (None, loss._scoring):

@@ -1,13 +1,14 @@
 """The checked data of a fit, whole or in chunks."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._checks import check_magnitude
-from stopwise._engines.problem import Fold, Validation
+from stopwise._engines.problem import Fold, StoodFor, Validation
 from stopwise._estimators.classes import Classes
 from stopwise._operators.arrays import within_range
 from stopwise._operators.matrix_free import Products
@@ -40,7 +41,7 @@ class Summarised(NamedTuple):
     operator: StandIns
     folds: list[Fold]
     level: Array  # which has been subtracted from y
-    n_rows: int | None  # of the user's, unless they have weights
+    stood_for: StoodFor
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Sample:
     classes: Classes | None = None
     summarised: Summarised | None = None
 
-    @property
+    @cached_property
     def targets(self) -> Array:
         """The targets as (targets, rows)."""
         return by_target(self.y)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stopwise._checks import check_magnitude
+from stopwise._engines.problem import StoodFor
 from stopwise._estimators.sample import Chunk, Sample, Summarised, by_target, check_range
 from stopwise._estimators.weights import NO_WEIGHT, check_balance
 from stopwise._memory import Budget
@@ -24,6 +25,7 @@ class Tally:
 
     parts: dict[int, Summary]
     n_rows: int
+    n_used: int  # those of positive weight
     is_weighted: bool
     heaviest: float  # the weight of one row
     others: float  # and of all the rest
@@ -49,6 +51,7 @@ class Tally:
         return cls(
             parts,
             n_rows,
+            int(np.count_nonzero(weights)),
             chunk.is_weighted,
             heaviest,
             others=float(weights[:top].sum() + weights[top + 1 :].sum()),
@@ -74,6 +77,7 @@ class Tally:
             later,
             parts=self.parts | later.parts | sums,
             n_rows=self.n_rows + later.n_rows,
+            n_used=self.n_used + later.n_used,
             is_weighted=self.is_weighted or later.is_weighted,
             heaviest=max(self.heaviest, later.heaviest),
             others=self.others + later.others + min(self.heaviest, later.heaviest),
@@ -101,7 +105,7 @@ class Tally:
             StandIns(X, features or LinearFeatures(shift), shift, self.dtype),
             deal.folds(np.repeat(labels, sizes), weights),
             level,
-            None if self.is_weighted else self.n_rows,
+            StoodFor(self.n_used, self.is_weighted),
         )
         return Sample(
             X, y, weights, float(totals.sum()), self.dtype, self.place, summarised=summarised

@@ -1,12 +1,19 @@
 """The interfaces through which engines see data."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Protocol
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
 from stopwise._operators.places import HOST, Place
+from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
+
+#: Maps a coefficient vector for each fit to its centred predictions for every row, and to the
+#: gradient that those would cause as residuals.
+Curvature: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
 class Features(Protocol):
@@ -41,6 +48,20 @@ class Operator(ABC):
     @abstractmethod
     def adjoint(self, residuals: Array) -> Array:
         """Return the coefficients of the gradient that these weighted residuals cause."""
+
+    def passes(self) -> AbstractContextManager[object]:
+        """Return the context in which to take many products, one after another."""
+        return blas_held()
+
+    def curvature(self, weights: Array, centring: Array) -> Curvature:
+        """Return the covariances of fits that weigh and centre by these (fits, rows) weights."""
+
+        def multiply(coefs: Array) -> tuple[Array, Array]:
+            predictions = self.forward(coefs)
+            predictions -= np.vecdot(predictions, centring)[:, None]
+            return predictions, self.adjoint(predictions * weights)
+
+        return multiply
 
     def mean_row(self, weights: Array) -> Array:
         """Return the vector whose product with coefficients is their mean prediction."""

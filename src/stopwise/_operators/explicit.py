@@ -15,19 +15,22 @@ from stopwise._operators.arrays import (
     squared_norms,
     triangularise,
 )
-from stopwise._operators.base import Features, StoredOperator
+from stopwise._operators.base import Curvature, Features, StoredOperator
+from stopwise._operators.gram import Gram
 from stopwise._operators.places import HOST, Place, fetch
-from stopwise._operators.thin import Multiplier
+from stopwise._operators.thin import is_large, multiplier
 from stopwise._threads import ELEMENTWISE
 from stopwise._types import Array, Indices, Matrix
 
 _FACTORISING_ERROR = 1e-12
 # More than this share of a column is data, however few digits its dtype had to spare.
 _COARSEST_ROUNDING = 1e-3
-# With fewer than four rows for each column, BLAS adds up results instead of multiplying. But a
+# With fewer than two rows for each column, BLAS adds up results instead of multiplying. But a
 # block should stay in cache if it can, and in modest memory if it cannot.
 _GRAM_BLOCK_ROWS = 1024, 4096
 _FEW_VECTORS = 3
+# Rows that have been gathered or shifted should still be in cache when they are multiplied.
+_GATHERED_SIZE = 2**18
 # A sweep's predictions are read about ten times, so this many (1 MB) should stay in cache; but
 # each block also reads all the coefficients, which only this many rows repay.
 _SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
@@ -46,7 +49,8 @@ class LinearOperator(StoredOperator):
         self.n_entries = n_rows * self.n_coefs
         #: The operations that reading every row takes, and the values that it takes for each.
         self._work, self._width = self.n_entries, self.n_coefs
-        self._multiplier = Multiplier.of(self.n_entries)
+        self._dual: Gram | None = None
+        self._is_large = is_large(self.n_entries, place)
 
     def noise(self, lengths: Array) -> Array:
         """Return the rounding in columns of these shifted lengths: ours, and the input's own.
@@ -85,17 +89,48 @@ class LinearOperator(StoredOperator):
         def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
             gradients, sums = place.zeros(*coefs.shape), np.zeros(len(coefs))
             for rows, block in share:
-                predictions = fetch(self._multiplier.forward(placed, block))
+                predictions = fetch(by.forward(placed, block))
                 responses = respond(rows, np.ascontiguousarray(predictions))
-                gradients += self._multiplier.adjoint(place.put(responses), block)
+                gradients += by.adjoint(place.put(responses), block)
                 sums += responses.sum(axis=1)
             return fetch(gradients), sums
 
-        place = self.place
+        place, by = self.place, multiplier(len(coefs), is_large=self._is_large)
         placed, work = place.put(coefs), len(coefs) * (self._work // 4 + ELEMENTWISE * self.n_rows)
         totals = place.map(total, self._sweep_blocks(len(coefs)), work)
         gradients, sums = zip(*totals, strict=True)
         return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows' inner products are fewer than the columns', and as exact."""
+        return self.n_coefs > self.n_rows and not self.is_kernel
+
+    def dual(self) -> Gram:
+        """Return the same rows as their inner products, which are formed once."""
+        if self._dual is None:
+            rows = self.take(slice(None))
+            self._dual = Gram(require_finite(inner_products(rows, rows)), self.features)
+        return self._dual
+
+    def squared_distances(self, rows: Indices) -> Array:
+        """Return the squared distances from `rows` to every row."""
+        return self._dual.squared_distances(rows) if self._dual else super().squared_distances(rows)
+
+    def curvature(self, weights: Array, centring: Array) -> Curvature:
+        """Return the covariances of fits with these weights, which read each row once."""
+
+        def multiply(coefs: Array) -> tuple[Array, Array]:
+            def respond(rows: slice, block: Array) -> Array:
+                np.subtract(block, centres, out=predictions[:, rows])
+                return np.multiply(predictions[:, rows], weights[:, rows], out=block)
+
+            centres, predictions = np.vecdot(coefs, means)[:, None], np.empty(weights.shape)
+            gradients, sums = self.sweep(coefs, respond)
+            return predictions, gradients - sums[:, None] * means
+
+        means = self.adjoint(centring)
+        return multiply
 
     def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
         """Return the weighted sums of x x' and of [1, targets] x', given those rows' own values."""
@@ -150,14 +185,15 @@ class Blockwise(LinearOperator):
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
-        placed = self.place.put(coefs)
+        placed, by = self.place.put(coefs), multiplier(len(coefs), is_large=self._is_large)
         predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
 
         def fill(block: slice) -> None:
             values = self._read(block if rows is None else rows[block])
-            predictions[:, block] = fetch(self._multiplier.forward(placed, values))
+            predictions[:, block] = fetch(by.forward(placed, values))
 
-        self.place.map(fill, self.place.blocks(predictions.shape[1], self._width), self._work)
+        length = self._block_rows(max(_GATHERED_SIZE // self._width, min(8 * len(coefs), 256)))
+        self.place.map(fill, pieces(slice(0, predictions.shape[1]), length), self._work)
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
@@ -166,16 +202,21 @@ class Blockwise(LinearOperator):
         def total(share: slice) -> Any:
             gradient = place.zeros(len(residuals), self.n_coefs)
             for block in self._blocks[share]:
-                gradient += self._multiplier.adjoint(placed[:, block], self._read(block))
+                gradient += by.adjoint(placed[:, block], self._read(block))
             return fetch(gradient)
 
         place, placed = self.place, self.place.put(residuals)
+        by = multiplier(len(residuals), is_large=self._is_large)
         return np.asarray(np.sum(place.map(total, place.shares(len(self._blocks)), self._work), 0))
 
     def mean_squares(self, weights: Array) -> Array:
         """Return the weighted mean square of each shifted column."""
+
+        def of(rows: slice) -> Any:
+            return fetch(placed[rows] @ self.take(rows) ** 2)
+
         placed = self.place.put(weights)
-        return np.asarray(sum(fetch(placed[rows] @ self.take(rows) ** 2) for rows in self._blocks))
+        return np.asarray(sum(self.place.map(of, self._blocks, self._work)))
 
     def squared_lengths(self) -> Array:
         """Return the squared length of each shifted row."""
@@ -213,7 +254,7 @@ class Blockwise(LinearOperator):
             return fetch(gram), fetch(cross)
 
         place, width = self.place, self.n_coefs
-        length = self._block_rows(int(np.clip(4 * width, *_GRAM_BLOCK_ROWS)))
+        length = self._block_rows(int(np.clip(2 * width, *_GRAM_BLOCK_ROWS)))
         is_uneven = np.ptp(roots) > 0
         groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
         # Gathering rows takes one core, so each thread gathers and multiplies its own.

@@ -1,18 +1,19 @@
 """A row of a few numbers in SIMD registers, which Numba has no way to ask for.
 
 Numba vectorises long loops, but unrolls a loop over six values into six scalar operations.
-Arrays that are loaded from or stored to must be C-contiguous float64, with a column for each lane.
+Arrays that are loaded from or stored to must be C-contiguous float64.
 """
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 
 class Lanes(types.Type):
-    """The type of `width` float64 values that are operated on together."""
+    """The type of `width` float64 values. LLVM keeps them together only if that is a power of 2."""
 
     def __init__(self, width: int) -> None:
         self.vector = ir.VectorType(ir.DoubleType(), width)
@@ -33,41 +34,41 @@ def zeros(typing: Any, template: Any) -> Any:
 
 
 @intrinsic
-def load(typing: Any, array: Any, row: Any, like: Any) -> Any:
-    """Return array[row], which is as wide as `like`."""
+def load(typing: Any, array: Any, row: Any, column: Any, like: Any) -> Any:
+    """Return as many values as `like` has, from array[row, column] on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=8)
 
-    return like(array, types.intp, like), emit
+    return like(array, types.intp, types.intp, like), emit
 
 
 @intrinsic
-def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
-    """Set array[row]."""
+def store(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Set the values from array[row, column] on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=8)
+        builder.store(values[3], _address(context, builder, signature, values), align=8)
 
-    return types.void(array, types.intp, lanes), emit
+    return types.void(array, types.intp, types.intp, lanes), emit
 
 
 @intrinsic
-def add_multiple(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """Return total + factor * lanes."""
+def fma(typing: Any, factor: Any, lanes: Any, total: Any) -> Any:
+    """Return factor * lanes + total."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         factors = ir.Constant(lanes.vector, None)
         for lane in range(lanes.vector.count):
-            factors = builder.insert_element(factors, values[1], ir.IntType(32)(lane))
-        product = builder.fmul(factors, values[2], flags=["contract"])
-        return builder.fadd(values[0], product, flags=["contract"])
+            factors = builder.insert_element(factors, values[0], ir.IntType(32)(lane))
+        product = builder.fmul(factors, values[1], flags=["contract"])
+        return builder.fadd(product, values[2], flags=["contract"])
 
-    return lanes(lanes, types.float64, lanes), emit
+    return lanes(types.float64, lanes, lanes), emit
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    (array_type, _, lanes), (array, row, _) = signature.args, values
-    data = context.make_array(array_type)(context, builder, array).data
-    first = builder.gep(data, [builder.mul(row, row.type(lanes.vector.count))])
+    (array_type, *_, lanes), (array, row, column, _) = signature.args, values
+    matrix = context.make_array(array_type)(context, builder, array)
+    first = cgutils.get_item_pointer(context, builder, array_type, matrix, [row, column])
     return builder.bitcast(first, lanes.vector.as_pointer())

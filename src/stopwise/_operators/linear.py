@@ -23,7 +23,7 @@ from stopwise._operators.arrays import (
 from stopwise._operators.explicit import Blockwise, LinearOperator
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.places import HOST, place_of
-from stopwise._operators.thin import Multiplier
+from stopwise._operators.thin import is_large, multiplier
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -102,7 +102,7 @@ class Sparse(LinearOperator):
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
         super().__init__(X.shape[0], features, features.shift, float_type(X), HOST)
         self.n_entries = self._work = X.nnz
-        self._multiplier = Multiplier.of(X.nnz, is_sparse=True)
+        self._is_large = is_large(X.nnz, HOST, is_sparse=True)
         self._X = sparse.csr_array(X, dtype=np.float64)
         if features.shift.any():
             ones = sparse.csr_array(np.ones((self.n_rows, 1)))
@@ -123,24 +123,21 @@ class Sparse(LinearOperator):
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
-        coefs = np.asfortranarray(coefs)  # as sparse products read them, and once for all bands
         if rows is not None:
             return np.asarray(coefs @ self._X[rows].T)
         predictions = np.empty((len(coefs), self.n_rows))
+        by = multiplier(len(coefs), is_large=self._is_large)
 
         def fill(band: tuple[slice, Matrix]) -> None:
-            predictions[:, band[0]] = self._multiplier.forward(coefs, band[1])
+            predictions[:, band[0]] = by.forward(coefs, band[1])
 
         thread_map(fill, self._bands, self._X.nnz * len(coefs))
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
         """Return residuals @ X."""
-
-        def of(band: tuple[slice, Matrix]) -> Matrix:
-            return self._multiplier.adjoint(residuals[:, band[0]], band[1])
-
-        parts = thread_map(of, self._bands, self._X.nnz * len(residuals))
+        by, work = multiplier(len(residuals), is_large=self._is_large), self._work * len(residuals)
+        parts = thread_map(lambda b: by.adjoint(residuals[:, b[0]], b[1]), self._bands, work)
         return np.ascontiguousarray(sum(parts[1:], parts[0]))
 
     def mean_squares(self, weights: Array) -> Array:
@@ -152,7 +149,7 @@ class Sparse(LinearOperator):
         return np.asarray(squared_norms(self._X))
 
     def _inner_products(self, rows: Indices) -> Array:
-        return np.asarray(inner_products(self._X[rows], self._X))
+        return np.asarray(inner_products(self._X, self._X[rows])).T
 
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
         return [[band] for band in self._bands]

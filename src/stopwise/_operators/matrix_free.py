@@ -1,5 +1,6 @@
 """A matrix that is known only by its products, such as a blur or a tomographic projection."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,10 @@ class MatrixFree(Operator):
         self._X, self.features = X, features
         self.n_rows, self.n_coefs = X.shape
         self.n_dimensions = self.n_coefs
+
+    def passes(self) -> AbstractContextManager[object]:
+        """Leave BLAS's threads to the user's operator."""
+        return nullcontext()
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""

@@ -13,9 +13,9 @@ from scipy.linalg import lapack
 from stopwise._memory import even_blocks
 from stopwise._operators.arrays import float_type, pivoted_cholesky, rows_of, squared_norms
 from stopwise._operators.explicit import Blockwise
-from stopwise._operators.gram import TiledGram
 from stopwise._operators.kernel_features import KernelFeatures
 from stopwise._operators.places import Place, fetch, place_of
+from stopwise._operators.tiles import TiledGram
 from stopwise._types import Array, Indices, Matrix
 
 # As shares of the largest squared length: a centre this near the span of the others adds only

@@ -4,67 +4,95 @@ BLAS repacks a matrix before multiplying, which a few vectors do not repay, and 
 products do not use SIMD on so few. So large data in NumPy's memory goes to compiled loops.
 """
 
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._operators.places import HOST, Place
 from stopwise._types import Array, Matrix
 
 # With fewer entries than these, all the passes of a fit take less time than loading Numba does.
-LARGE_DENSE, LARGE_SPARSE = 4_000_000, 500_000
+_LARGE_DENSE, _LARGE_SPARSE = 4_000_000, 500_000
 # For one vector, and for more than this, BLAS and SciPy do as well.
-_FEW = 12
+_FEW = 16
+# The float64 values in a cache line.
+_LINE = 8
 
 
-@dataclass(frozen=True)
 class Multiplier:
-    """Multiplies blocks of one matrix by vectors, which are rows in the same place."""
-
-    is_large: bool
-
-    @classmethod
-    def of(cls, n_entries: int, *, is_sparse: bool = False) -> "Multiplier":
-        """Return the one for a matrix of this many stored entries."""
-        return cls(n_entries >= (LARGE_SPARSE if is_sparse else LARGE_DENSE))
+    """Multiplies blocks by vectors, with the library that both belong to."""
 
     def forward(self, vectors: Matrix, block: Matrix) -> Matrix:
         """Return vectors @ block'."""
-        if not self._suits(vectors, block):
-            return vectors @ block.T
-        if sparse.issparse(block):
-            return _loops().sparse_forward(*_sparse_arguments(block, vectors)).T
-        if block.flags.c_contiguous:
-            return _loops().dense(block, np.ascontiguousarray(vectors), None)[0]
-        return self.adjoint(vectors, block.T)
+        return vectors @ block.T
 
     def adjoint(self, vectors: Matrix, block: Matrix) -> Matrix:
         """Return vectors @ block."""
-        if not self._suits(vectors, block):
-            return vectors @ block
+        return vectors @ block
+
+    def columns(self, vectors: Matrix) -> Matrix:
+        """Return the vectors as columns for `add`, perhaps followed by some of zeros."""
+        return vectors.T
+
+    def add(self, block: Matrix, *sides: Matrix) -> None:
+        """Add block @ right to by_right, and block' @ left to by_left, given those four."""
+        right, by_right, left, by_left = sides
+        by_right += block @ right
+        by_left += block.T @ left
+
+
+class _Compiled(Multiplier):
+    """Does the same in compiled loops, which take a value of every vector at once."""
+
+    def __init__(self) -> None:
+        self._loops: Any = import_module("stopwise._operators.compiled")
+
+    def forward(self, vectors: Array, block: Matrix) -> Array:
+        """Return vectors @ block'."""
+        products = _zero_columns(block.shape[0], len(vectors))
+        self.add(block, self.columns(vectors), products, None, None)
+        return products.T[: len(vectors)]
+
+    def adjoint(self, vectors: Array, block: Matrix) -> Array:
+        """Return vectors @ block."""
+        products = _zero_columns(block.shape[1], len(vectors))
+        self.add(block, None, None, self.columns(vectors), products)
+        return products.T[: len(vectors)]
+
+    def columns(self, vectors: Array) -> Array:
+        """Return the vectors as columns, followed by as many of zeros as the loops need."""
+        columns = _zero_columns(vectors.shape[1], len(vectors))
+        columns[:, : len(vectors)] = vectors.T
+        return columns
+
+    def add(self, block: Matrix, *sides: Matrix) -> None:
+        """Add block @ right to by_right, and block' @ left to by_left. A pair may be None."""
+        width = next(side.shape[1] for side in sides if side is not None)
         if sparse.issparse(block):
-            return _loops().sparse_adjoint(*_sparse_arguments(block, vectors), block.shape[1]).T
-        if block.flags.c_contiguous:
-            return _loops().dense(block, None, np.ascontiguousarray(vectors))[1]
-        return self.forward(vectors, block.T)
-
-    def both(self, right: Matrix, left: Matrix, block: Matrix) -> tuple[Matrix, Matrix]:
-        """Return right @ block' and left @ block, if possible from one reading of a dense block."""
-        if self._suits(right, block, fewest=1) and block.flags.c_contiguous:
-            return _loops().dense(block, *map(np.ascontiguousarray, (right, left)))  # type: ignore[no-any-return]
-        return self.forward(right, block), self.adjoint(left, block)
-
-    def _suits(self, vectors: Matrix, block: Matrix, fewest: int = 2) -> bool:
-        is_readable = block.flags.forc if isinstance(block, np.ndarray) else sparse.issparse(block)
-        return bool(self.is_large and is_readable and fewest <= vectors.shape[0] <= _FEW)
+            self._loops.sparse((block.indptr, block.indices, block.data), (0,) * width, *sides)
+            return
+        if block.strides[0] < block.strides[1]:  # stored by column
+            block, sides = block.T, (*sides[2:], *sides[:2])
+        # As many columns at once as there are registers for.
+        at_once = 8 if any(side is None for side in sides) else 4
+        self._loops.dense(block, (0,) * min(width, at_once), *sides)
 
 
-def _sparse_arguments(block: Matrix, vectors: Array) -> tuple[Any, ...]:
-    template = (0,) * len(vectors)
-    return block.indptr, block.indices, block.data, np.ascontiguousarray(vectors.T), template
+def is_large(n_entries: int, place: Place, *, is_sparse: bool = False) -> bool:
+    """Say whether data with this many stored entries is worth compiled loops."""
+    return place is HOST and n_entries >= (_LARGE_SPARSE if is_sparse else _LARGE_DENSE)
 
 
-def _loops() -> Any:
-    return import_module("stopwise._operators.compiled")
+def multiplier(n_vectors: int, *, is_large: bool, fewest: int = 2) -> Multiplier:
+    """Return the fastest way to multiply by this many vectors."""
+    return _Compiled() if is_large and fewest <= n_vectors <= _FEW else Multiplier()
+
+
+def _zero_columns(length: int, count: int) -> Array:
+    """Return at least `count` columns, whose rows fill registers and straddle no cache lines."""
+    width = max(4, 1 << (count - 1).bit_length())
+    room = np.zeros(length * width + _LINE)
+    first = -room.ctypes.data // room.itemsize % _LINE
+    return room[first : first + length * width].reshape(length, width)

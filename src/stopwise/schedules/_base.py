@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from stopwise._checks import as_steps, check_count, check_number, check_option
 from stopwise._component import Component
@@ -94,7 +94,7 @@ class Schedule(Component, ABC):
         Schedule
         """
         check_number("curvature", curvature, above=0)
-        resolved: Self = clone(self)
+        resolved = deepcopy(self)
         if self._is_relative:
             resolved.set_params(**self._absolute_params(float(curvature)))
         return resolved

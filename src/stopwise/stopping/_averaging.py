@@ -18,6 +18,14 @@ from stopwise.stopping._rule import Choice
 # Iterates far past the best fit noise. They can cancel some held-out residuals by luck, and
 # then wreck predictions elsewhere, so only those within this factor in time take part.
 REACH = 10.0
+# Least squares looks further, as no filter exceeds its time: it is the average's mean time that
+# bounds the harm, and a small share of a late iterate picks up faint but real directions.
+_FAR_REACH, _MEAN_REACH = 300.0, 30.0
+# On few rows such a share is often luck. So an iterate past the first reach is charged its squared
+# distance from the best, times this over the number of rows.
+_CHARGE = 20.0
+# Neighbouring iterates are so alike that, without a penalty, rounding would choose among them.
+_EVENNESS = 1e-9
 # Each candidate costs a pass over the held-out predictions whenever a loss other than the squared
 # one is evaluated, so only those at these multiples of the best time take part there.
 _MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, REACH])
@@ -27,19 +35,21 @@ _LEAST_EXCESS = 1e-3
 def best_average(path: Path, choice: Choice) -> Blend:
     """Return the best average of iterates for each curve, or for all if they share a stop."""
     if isinstance(path, FilterPath):
-        return _least_squares_average(path, choice.steps, choice.stop)
+        return _least_squares_average(path, choice)
     assert isinstance(path, WalkedPath)
     return _checkpoint_average(path, choice.stop)
 
 
-def _least_squares_average(path: FilterPath, steps: Array, stop: Array) -> Blend:
-    times = path.dynamics.times(steps)
+def _least_squares_average(path: FilterPath, choice: Choice) -> Blend:
+    steps, stop, times = choice.steps, choice.stop, path.times(choice.steps)
     weights = np.zeros((len(stop), len(steps)))
     for index, best in enumerate(stop):
-        count = np.count_nonzero(times <= REACH * path.dynamics.time(best))
+        time = path.time(best)
+        count = np.count_nonzero(times <= _FAR_REACH * time)
         targets = [index] if len(stop) > 1 else range(len(path.targets))
         gram = np.sum([path.residual_gram(steps[:count], target) for target in targets], axis=0)
-        weights[index, :count] = _simplex_minimum(gram, int(np.searchsorted(steps, best)))
+        multiples, position = times[:count] / (time or 1), int(np.searchsorted(steps, best))
+        weights[index, :count] = _best_weights(gram, multiples, position, choice.n_rows)
     return _blend(steps, weights)
 
 
@@ -102,14 +112,25 @@ def _shares(
     return np.asarray(shares / max(shares.sum(), 1))
 
 
-def _simplex_minimum(gram: Array, best: int) -> Array:
-    """Minimise w' gram w over non-negative w that sum to one. `best` is the best single entry."""
+def _best_weights(gram: Array, multiples: Array, best: int, n_rows: float) -> Array:
+    """Minimise w' gram w, with charges, over w ≥ 0 that sum to one and keep within reach.
+
+    `best` is the best single iterate, of whose time the others' are these `multiples`.
+    """
+    count = len(gram)
     if gram[best, best] <= 1e-12 * gram.max():
         # The fit is exact as far as a Gram matrix can tell.
-        return np.eye(1, len(gram), best).ravel()
-    values, vectors = np.linalg.eigh(gram / gram[best, best])
-    root = vectors.T * np.sqrt(np.maximum(values, 0))[:, None]
-    # The objective is homogeneous, so penalising sum - 1 changes the solution's scale alone.
-    system = np.vstack([root, np.ones(len(gram))])
-    weights, _ = nnls(system, np.append(np.zeros(len(gram)), 1), maxiter=100 * len(gram))
+        return np.eye(1, count, best).ravel()
+    gram = gram / gram[best, best]
+    values, vectors = np.linalg.eigh(gram)
+    charges = (gram.diagonal() - 2 * gram[best] + 1) * (multiples > REACH) * _CHARGE / n_rows
+    system = np.zeros((count + 3, count + 1))
+    system[:count, :count] = vectors.T * np.sqrt(np.maximum(values, 0) + _EVENNESS)[:, None]
+    # Squared, this is 1 + w' charges, to first order.
+    system[count, :count] = 1 + charges / 2
+    # The last unknown takes up the slack in the mean time, in an equation that outweighs the rest.
+    system[-2] = 1e3 * np.append(multiples / _MEAN_REACH - 1, 1)
+    # All that is homogeneous, so penalising sum - 1 changes the solution's scale alone.
+    system[-1, :count] = 1
+    weights = nnls(system, np.eye(1, count + 3, count + 2)[0], maxiter=100 * count)[0][:count]
     return np.asarray(weights / weights.sum())

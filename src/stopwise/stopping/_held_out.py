@@ -1,13 +1,19 @@
 """Stopping where the error on held-out rows is least."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
 from stopwise._engines.problem import Splits
+from stopwise._engines.sketch import can_sketch, sketched_losses
+from stopwise._search import interpolated_minimum
 from stopwise.stopping._averaging import best_average
-from stopwise.stopping._least import least
+from stopwise.stopping._least import has_many_stops, judged, least
 from stopwise.stopping._rule import Choice
+
+_NAME = "held-out error"
 
 
 @dataclass(frozen=True)
@@ -17,10 +23,18 @@ class LeastHeldOutError:
     splits: Splits
     per_target: bool
     average: bool
+    n_rows: int
 
     def choose(self, path: FilterPath) -> Choice:
         """Return the best steps so far, and ask for more path if better ones may follow."""
-        return least("held-out error", path.losses, path, per_target=self.per_target)
+        if has_many_stops(path, per_target=self.per_target) and can_sketch(path):
+            grid = path.dynamics.grid(path.search_end, per_decade=12)
+            losses = sketched_losses(path, grid)
+            stop = interpolated_minimum(grid, losses, digits=2)
+            choice = judged(_NAME, path, grid, losses, stop, np.union1d(grid, stop))
+        else:
+            choice = least(_NAME, path.losses, path, per_target=self.per_target)
+        return replace(choice, n_rows=self.n_rows)
 
     def blend(self, path: FilterPath, choice: Choice) -> Blend:
         """Return the best average of iterates, or the best iterate."""

@@ -37,14 +37,27 @@ def least(
         return pooled(scores_at(steps), per_target=per_target)
 
     dynamics = path.dynamics
-    is_coarse = per_target and len(path.targets) > _MANY_STOPS
-    per_decade, probes, digits = (4, 1, 2) if is_coarse else (12, 3, 6)
+    is_coarse = has_many_stops(path, per_target=per_target)
+    per_decade, probes, digits = (4, 1, 2) if is_coarse else (12, 15, 6)
     end = path.search_end
     grid = dynamics.grid(end, per_decade)
     searched = grid if is_coarse else np.union1d(grid, dynamics.ringing_steps(end))
     losses = losses_at(searched[None])
     stop = earliest_minimum(losses_at, searched, losses, probes=probes, digits=digits)
 
+    return judged(name, path, searched, losses, stop, np.union1d(grid, stop))
+
+
+def has_many_stops(path: FilterPath, *, per_target: bool) -> bool:
+    """Say whether there are too many stops to find each to the last digit."""
+    return per_target and len(path.targets) > _MANY_STOPS
+
+
+def judged(
+    name: str, path: FilterPath, searched: Array, losses: Array, stop: Array, steps: Array
+) -> Choice:
+    """Return the choice of `stop`, with what the `losses` say of the path's length."""
+    dynamics, end = path.dynamics, path.search_end
     times = dynamics.times(searched)
     halfway = losses[:, np.searchsorted(times, times[-1] / 2, side="right") - 1]
     last, lowest = losses[:, -1], losses.min(axis=1)
@@ -62,4 +75,4 @@ def least(
         shortfall = f"The {name} was still falling"
     elif request and end == path.horizon and path.limit is Limit.CONDITIONING:
         shortfall = "Some directions in X may be too faint to have been learnt"
-    return Choice(stop, np.union1d(grid, stop), request, shortfall)
+    return Choice(stop, steps, request, shortfall)

@@ -35,7 +35,7 @@ class Proof:
     @classmethod
     def for_problem(cls, problem: Problem, *, average: bool) -> "Proof":
         """Return the proof that suits a problem."""
-        n_rows = int(np.count_nonzero(problem.weights))
+        n_rows = problem.n_used
         rise = min(max(_MANY_DIRECTIONS / n_rows, CLEAR_RISE), _UNMISTAKABLE_RISE)
         if n_rows < _FEW_ROWS:
             return cls(rise, margin=REACH, level_steps=150)

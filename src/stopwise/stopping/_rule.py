@@ -1,5 +1,6 @@
 """The protocol that stopping rules follow."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -33,6 +34,7 @@ class Choice:
     shortfall: str | None = None  # what the user should hear if the path goes no further
     scores: Array | None = None  # (targets or 1, steps), if the rule did not read the path's losses
     variances: Variances = _UNKNOWN  # that the rule assumed
+    n_rows: float = math.inf  # of the user's, from which held-out errors were measured
 
 
 class Rule(Protocol[AnyPath]):

@@ -76,7 +76,7 @@ class Premises:
         obstacles: list[str],
     ) -> "Premises":
         """Note them, with a pass over the rows only if the theorem may apply."""
-        n_rows = problem.n_stood_for or int((problem.weights > 0).sum())
+        n_rows = problem.n_used
         longest = math.nan if obstacles else problem.longest_row
         return cls(tuple(obstacles), problem.loss, n_rows, schedule, stop, kernel_bound, longest)
 

@@ -1,7 +1,6 @@
 """Walking the full fit and every fold together, and keeping checkpoints."""
 
 import math
-from contextlib import nullcontext
 from functools import partial
 from time import monotonic
 
@@ -15,7 +14,6 @@ from stopwise._engines.descent.path import Checkpoint, WalkedPath, next_checkpoi
 from stopwise._engines.descent.walker import Walker
 from stopwise._engines.path import Limit, Plan, Scored
 from stopwise._engines.problem import Problem, Splits
-from stopwise._threads import blas_held
 from stopwise._types import Array
 
 # Steps: the fewest that show a curve's shape, and the most unless the user names a number.
@@ -106,8 +104,7 @@ class DescentRun:
         later_stop = self._stops[self._stops > walker.step].min(initial=math.inf)
         goal = min(next_checkpoint(walker.step), later_stop, self._last_step)
         origin = walker.points
-        # A kernel's product is one large call, which BLAS spreads over the cores itself.
-        with nullcontext() if self._problem.operator.is_dual else blas_held():
+        with self._problem.operator.passes():
             while walker.step < goal - 1:
                 walker.advance(None)
                 self._report()

@@ -1,13 +1,13 @@
 """Replaying descent in the Krylov spaces of the first gradients, with a bound on the error."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
-from stopwise._engines.expansion import Expansion
+from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.filter_path import FilterPath, HeldOut
 from stopwise._engines.hessians import Hessians
 from stopwise._engines.lanczos import Lanczos, Ritz
@@ -15,6 +15,8 @@ from stopwise._engines.model import Trajectory
 from stopwise._engines.path import Limit
 from stopwise._engines.precision import EPSILON, Precision
 from stopwise._engines.problem import Problem, Splits
+from stopwise._memory import Pile
+from stopwise._operators.explicit import LinearOperator
 from stopwise._types import Array, Indices
 
 # A share of a gradient that rounding alone could have put there.
@@ -50,11 +52,15 @@ class KrylovRun:
     """Runs Lanczos for every target of the full fit and of each fold, in one block."""
 
     def __init__(self, problem: Problem, splits: Splits) -> None:
-        self._problem, self._splits = problem, splits
+        self._given, self._splits = problem, splits
+        self._problem = problem = _on_shorter_side(problem) if splits.most_passes else problem
         self._fits = splits.fits(problem.weights)
         self._n_targets = len(problem.targets)
         self._effort = _ROUGH if splits.is_rough else _FULL
-        first_size = min(_FIRST_SIZE, problem.operator.n_rows + 2)
+        if passes := splits.most_passes:
+            self._effort = self._effort._replace(fair=passes, largest=passes)
+        most = min(problem.operator.n_rows + 2, problem.operator.n_coefs)
+        first_size = min(_FIRST_SIZE, most)
         self._require_memory(first_size)
         # The products' rounding still feels the mean rows that centring takes away.
         self._centred_away = problem.operator.squared_mean_lengths(problem.centring(self._fits))
@@ -71,11 +77,14 @@ class KrylovRun:
         if splits.training:
             scored[0] = np.arange(problem.operator.n_rows)
         # Each basis vector's predictions for the rows that score its fit: a by-product of Lanczos.
-        self._images: list[tuple[int, Indices, list[Array]]] = [
-            (number, rows, []) for number, rows in scored.items()
+        self._images: list[tuple[int, Indices, Pile]] = [
+            (number, rows, Pile(self._n_targets * len(rows), len(scored), most))
+            for number, rows in scored.items()
         ]
-        self._lanczos = Lanczos(self._multiply, gradients)
-        self._lanczos.advance(first_size)
+        # The full fit's basis as coefficients of the columns, if Lanczos runs on the rows instead.
+        self._by_column = np.empty((self._n_targets, 0, self._given.operator.n_coefs))
+        self._lanczos = Lanczos(self._multiply, gradients, most)
+        self._advance(first_size)
         self._is_limited_by_basis = True
 
     def exact_top(self) -> float:
@@ -94,17 +103,21 @@ class KrylovRun:
         )
 
         full = Hessians(problem, self._hessians.weights[self._of_fit(0)])
-        basis = np.array(full.coefs(self._lanczos.basis[self._of_fit(0)]))
+        basis = full.coefs(self._lanczos.bases(self._of_fit(0)))
+        basis_means = basis @ self._mean_row[:, None]
+        if problem is not self._given:
+            more = map_basis(basis[:, self._by_column.shape[1] :], self._given.operator.adjoint)
+            self._by_column = basis = np.concatenate([self._by_column, more], axis=1)
         trajectory = Trajectory(
             problem.operator.features,
             problem.start,
             problem.start_intercept,
             _expansion(replays[self._of_fit(0)], basis, dynamics),
-            basis @ self._mean_row[:, None],
+            basis_means,
         )
         held_out = []
         for number, rows, images in self._images:
-            stacked = np.reshape(images, (-1, self._n_targets, len(rows))).swapaxes(0, 1)
+            stacked = images.array.reshape(-1, self._n_targets, len(rows)).swapaxes(0, 1)
             change = _expansion(replays[self._of_fit(number)], stacked, dynamics)
             change = change.compressed(dynamics, min(settled, shortest.resolved))
             held_out.append(
@@ -135,14 +148,18 @@ class KrylovRun:
         # On decaying spectra, the time resolved grows about as the cube of the basis's size.
         size = min(max(math.ceil(size * min(factor ** (1 / 3), 1.5)), size + 8), largest)
         self._require_memory(size)
-        self._lanczos.advance(size)
+        self._advance(size)
         return True
 
+    def _advance(self, size: int) -> None:
+        with self._problem.operator.passes():
+            self._lanczos.advance(size)
+
     def _multiply(self, vectors: Array) -> Array:
-        predictions = self._hessians.predictions(vectors)
+        predictions, products = self._hessians.products(vectors)
         for number, rows, images in self._images:
-            images.append(predictions[self._of_fit(number), rows])
-        return self._hessians.gradients(predictions)
+            images.append(predictions[self._of_fit(number), rows].ravel())
+        return products
 
     def _replay(self, index: int, dynamics: Dynamics) -> _Replay:
         """Find how far one recurrence is accurate.
@@ -159,7 +176,7 @@ class KrylovRun:
             np.linalg.norm(ritz.amplitudes), self._residual_sizes[index] * scale**0.5
         )
         is_faint = np.abs(ritz.amplitudes) <= _FAINT * gradient_size
-        precision = Precision.of(ritz.values, scale, self._problem.operator.is_dual | is_faint)
+        precision = Precision.of(ritz.values, scale, self._given.operator.is_dual | is_faint)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
@@ -185,7 +202,7 @@ class KrylovRun:
             allowed = times[-1] + (tolerance * length[-1] - errors[-1]) / force[-1]
             if (resolved := dynamics.last_accurate_step(allowed)) < accurate:
                 return _Replay(ritz, settled, resolved, Limit.BASIS)
-        return _Replay(ritz, settled, accurate, Limit.rounding(self._problem))
+        return _Replay(ritz, settled, accurate, Limit.rounding(self._given))
 
     def _top_of(self, fits: Array) -> float:
         return Hessians(self._problem, fits).top(self._centred_away.max())
@@ -205,6 +222,16 @@ class KrylovRun:
             f"The Krylov basis of {size} vectors for {self._n_targets:,} target(s)",
             "Fit fewer targets at a time, use fewer folds, or set max_steps.",
         )
+
+
+def _on_shorter_side(problem: Problem) -> Problem:
+    """Return wide data as its rows' inner products, which a decomposition would need anyway."""
+    operator = problem.operator
+    if isinstance(operator, LinearOperator) and operator.is_wide and problem.start is None:
+        n_values = operator.n_entries + operator.n_rows**2
+        problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
+        return replace(problem, operator=operator.dual())
+    return problem
 
 
 def _drift(force: Array, times: Array) -> Array:

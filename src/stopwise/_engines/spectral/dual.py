@@ -1,19 +1,17 @@
 """Spectra from the row side: a kernel matrix, or XX' for wide data."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from stopwise._engines.precision import Precision
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.primal import PrimalSide
-from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
+from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Side, Spectrum
 from stopwise._memory import blocks
-from stopwise._operators.arrays import eigenpairs, inner_products, require_finite
+from stopwise._operators.arrays import eigenpairs
 from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.gram import Gram
-from stopwise._operators.places import HOST
 from stopwise._types import Array, Mask
 
 # Rows that cancel to this share of every column's length are exactly dependent.
@@ -66,7 +64,7 @@ class _Eigenpairs:
         )
 
 
-class KernelSide:
+class KernelSide(Side):
     """Decomposes fits of which only a kernel matrix is known."""
 
     def __init__(self, problem: Problem, gram: Gram) -> None:
@@ -79,7 +77,7 @@ class KernelSide:
         return pairs.spectrum(precision.is_null, precision.time_limit)
 
 
-class WideSide:
+class WideSide(Side):
     """Decomposes fits with more columns than rows."""
 
     def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
@@ -92,17 +90,11 @@ class WideSide:
         )
         self.rows = operator.copy()
 
-    @cached_property
-    def _gram(self) -> Gram:
-        operator = self._operator
-        rows = self.rows if operator.place is HOST else operator.take(slice(None))
-        return Gram(require_finite(inner_products(rows, rows)), operator.features)
-
     def decompose(self, weights: Array) -> Spectrum:
         """Return one fit's spectrum, from XX' where that is accurate enough."""
         # The ridge's pull on a start leaves the span of the rows, where dual coefficients live.
         if self._problem.ridge_pull is None:
-            pairs = _Eigenpairs(self._problem, self._gram, weights)
+            pairs = _Eigenpairs(self._problem, self._operator.dual(), weights)
             is_faint = pairs.values <= GRAM_RESOLUTION * pairs.scale
             if not is_faint.any() or self._are_null(pairs.directions(is_faint), weights):
                 return pairs.spectrum(is_faint)

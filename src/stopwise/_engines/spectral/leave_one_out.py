@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import blas
 
 from stopwise._engines.dynamics import SETTLING_TIME, Dynamics
 from stopwise._engines.filter_path import HeldOut
@@ -26,6 +27,8 @@ _DOMINANT = 0.999
 _SMALLEST_DENOMINATOR = 1e-8
 # Unless the refits would take more operations than this: then the path ends early instead.
 _REFIT_WORK = 2e9
+# Magnifying rounding this much leaves eleven digits.
+_MILD = 1e5
 
 
 class LeaveOneOut:
@@ -200,8 +203,14 @@ def _orthonormal_span(problem: Problem, spectrum: Spectrum) -> Array:
     images = spectrum.operator.centred(scaled, spectrum.mean_row, rows)
     constant = np.ones((int(problem.fit_intercept), len(rows)))
     span = np.vstack([constant, images]) * np.sqrt(problem.weights[rows])
-    # One Cholesky step restores orthogonality, and moves the faintest vectors the most.
-    return np.asarray(span.T @ np.linalg.inv(np.linalg.cholesky(span @ span.T)).T)
+    # Orthogonality is lost in proportion to the condition number, and matters at high leverage.
+    if spectrum.top < _MILD * spectrum.eigenvalues.min(initial=spectrum.top) * (
+        1 - squared_norms(span.T).max()
+    ):
+        return np.asarray(span.T)
+    # One Cholesky step restores it, and moves the faintest vectors the most.
+    root = np.linalg.cholesky(span @ span.T)
+    return np.asarray(blas.dtrsm(1.0, root.T, span.T, side=1, overwrite_b=True))
 
 
 def _outside(span: Array, vectors: Array) -> Array:

@@ -10,11 +10,12 @@ from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.factor import thin_svd
 from stopwise._engines.spectral.reflected import Reflected
-from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Spectrum
+from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Side, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, triangularise
 from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.places import HOST
+from stopwise._threads import n_threads, thread_map
 from stopwise._types import Array, Indices
 
 # Up to this many operations, the data is factorised for its last digits rather than spared.
@@ -59,16 +60,27 @@ class _Part:
 
     @property
     def _own(self) -> tuple[Indices, Array, Array]:
-        return self.rows, self.weights[self.rows], self.residuals[:, self.rows]
+        return self.rows, self.weights[self.rows], self.residuals.take(self.rows, axis=1)
 
 
-class PrimalSide:
+class PrimalSide(Side):
     """Decomposes the fits with the given weights, each a reweighting of the same rows."""
 
     def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
         self._problem, self._operator = problem, operator
         self._residuals = problem.residuals(problem.weights)
         self._parts = [self._part(rows, problem.weights) for rows in _atoms(problem.weights, fits)]
+
+    def decompose_each(self, fits: list[Array]) -> list[Spectrum]:
+        """Return the spectra of several fits, side by side if that is faster."""
+        operator = self._operator
+        # LAPACK gains little from a second thread. But SciPy's, which kernels use, holds the GIL.
+        if operator.is_kernel or operator.place is not HOST or len(fits) < n_threads():
+            return super().decompose_each(fits)
+        if not operator.is_wide:
+            for part in self._parts:
+                _ = part.moments
+        return thread_map(self.decompose, fits, len(fits) * operator.n_coefs**3)
 
     def decompose(self, weights: Array) -> Spectrum:
         """Return one fit's spectrum, by the cheapest way that is accurate enough."""

@@ -15,7 +15,7 @@ from stopwise._engines.spectral.dual import KernelSide, WideSide
 from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalSide
 from stopwise._engines.spectral.sequence import sequence_model
-from stopwise._engines.spectral.spectrum import Spectrum
+from stopwise._engines.spectral.spectrum import Side, Spectrum
 from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Indices
@@ -28,19 +28,20 @@ class SpectralRun:
         _require_memory(problem, splits)
         self._problem, self._splits = problem, splits
         self._side = _smaller_side(problem, splits.folds)
-        self._full = self._side.decompose(problem.weights)
+        folds, self._shortcut = splits.folds, None
+        self._full, *spectra = self._side.decompose_each(
+            [problem.weights, *(f.weights for f in folds)]
+        )
         self.top = self._full.top
 
-        folds, self._shortcut = splits.folds, None
         self._refits: list[tuple[Spectrum, Indices]] = []
         if splits.leave_one_out:
             self._shortcut = LeaveOneOut(problem, self._full)
             folds = [_without(problem, row) for row in self._shortcut.refitted]
+            spectra = self._side.decompose_each([fold.weights for fold in folds])
             if self._shortcut.weightless.size:
                 self._refits.append((self._full, self._shortcut.weightless))
-        for fold in folds:
-            spectrum = self._side.decompose(fold.weights)
-            self._refits.append((replace(spectrum, row_vectors=None), fold.test))
+        self._refits += zip(spectra, (fold.test for fold in folds), strict=True)
 
     def exact_top(self) -> float:
         """Return the largest eigenvalue of the full fit or any refit."""
@@ -116,13 +117,12 @@ class SpectralRun:
         )
 
 
-def _smaller_side(problem: Problem, folds: list[Fold]) -> KernelSide | PrimalSide | WideSide:
+def _smaller_side(problem: Problem, folds: list[Fold]) -> Side:
     operator, fits = problem.operator, [fold.weights for fold in folds]
     if isinstance(operator, Gram):
         return KernelSide(problem, operator)
     assert isinstance(operator, LinearOperator)
-    side = PrimalSide if operator.is_kernel or operator.n_coefs <= operator.n_rows else WideSide
-    return side(problem, operator, fits)
+    return (WideSide if operator.is_wide else PrimalSide)(problem, operator, fits)
 
 
 def _without(problem: Problem, row: int) -> Fold:

@@ -26,8 +26,8 @@ def sequence_model(
     if prediction_squares is not None:
         test_variances = prediction_squares[: len(is_positive)][is_positive] / squared_lengths
 
-    if problem.n_stood_for:
-        n_rows, noise_scales = float(problem.n_stood_for), np.ones_like(eigenvalues)
+    if problem.stood_for:
+        n_rows, noise_scales = float(problem.n_used), np.ones_like(eigenvalues)
     else:
         n_rows = 1 / float(problem.weights @ problem.weights)
         noise_scales = n_rows * _mean_weights(spectrum)[is_positive]

@@ -1,6 +1,7 @@
 """The eigendecomposition of one fit, from either side of the data."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -64,3 +65,16 @@ class Spectrum:
             change = change.compressed(dynamics, last, len(rows))
         predict = partial(self.operator.centred, mean_row=self.mean_row, rows=rows)
         return replace(change, basis=map_basis(change.basis, predict))
+
+
+class Side(ABC):
+    """Decomposes fits that weigh the same rows differently, from one side of the data."""
+
+    @abstractmethod
+    def decompose(self, weights: Array) -> Spectrum:
+        """Return one fit's spectrum."""
+
+    def decompose_each(self, fits: list[Array]) -> list[Spectrum]:
+        """Return the spectra of several fits. Only the first keeps its vectors over the rows."""
+        first = list(map(self.decompose, fits[:1]))
+        return first + [replace(self.decompose(fit), row_vectors=None) for fit in fits[1:]]

@@ -1,0 +1,101 @@
+"""Very many targets' held-out curves, for the price of scoring two steps.
+
+The share of a direction that has been learnt, 1 - Φ, is smooth in its curvature. Interpolate that
+linearly between knots, and every iterate's predictions become a combination of one vector for each
+knot. Each eigenvector enters only two of those, and their inner products give the whole curve.
+The interpolation is exact for the first steps and for the limit, and within 0.01 in between.
+"""
+
+import math
+
+import numpy as np
+
+from stopwise._engines.filter_path import FilterPath, HeldOut
+from stopwise._memory import blocks
+from stopwise._threads import thread_map
+from stopwise._types import Array
+
+_KNOTS_PER_DECADE = 6
+# A direction whose curvature times the whole path's time is below this moves as if it were flat.
+_FLAT = 0.01
+_TARGETS_AT_ONCE = 128
+# Single precision is twice as fast, and serves unless an error that might be the least is a sum of
+# terms this many times its size.
+_MOST_CANCELLATION, _SINGLE_ROUNDING = 1e3, 1e-6
+
+
+def can_sketch(path: FilterPath) -> bool:
+    """Say whether the curves are smooth, and all targets share each fit's eigenvectors."""
+    changes = [part.change for part in path.held_out]
+    is_shared = all(c.mixing is None and c.basis.ndim == 2 and c.nodes.size for c in changes)
+    return is_shared and path.search_end > 0 and not path.dynamics.overshoots
+
+
+def sketched_losses(path: FilterPath, steps: Array) -> Array:
+    """Return nearly the pooled mean squared errors, (targets, steps)."""
+    dynamics, floor = path.dynamics, _FLAT / path.time(steps[-1])
+    curvatures = [np.maximum(p.change.nodes + dynamics.ridge, floor) for p in path.held_out]
+    knots = _knots(np.concatenate(curvatures))
+    parts = [_Sketch(*pair, knots) for pair in zip(path.held_out, curvatures, strict=True)]
+    learnt = dynamics.gain(steps, knots - dynamics.ridge) * knots
+    multipliers = np.column_stack([np.ones(len(steps)), -learnt])
+    pairs = (multipliers[:, :, None] * multipliers[:, None]).reshape(len(steps), -1)
+
+    def of(targets: slice) -> Array:
+        for precision in np.float32, np.float64:
+            grams = np.sum([part.grams(targets, precision) for part in parts], axis=0)
+            losses = grams.reshape(len(grams), -1) @ pairs.T
+            sizes = (np.sqrt(grams.diagonal(0, 1, 2)) @ np.abs(multipliers).T) ** 2
+            may_be_least = losses - _SINGLE_ROUNDING * sizes <= losses.min(axis=1, keepdims=True)
+            if not np.any(may_be_least & (sizes > _MOST_CANCELLATION * losses)):
+                break
+        return np.asarray(losses)
+
+    work = len(path.targets) * sum(part.change.basis.size for part in path.held_out)
+    totals = np.vstack(thread_map(of, blocks(len(path.targets), 1, _TARGETS_AT_ONCE), work))
+    return np.asarray(totals / sum(part.weights.sum() for part in path.held_out))
+
+
+def _knots(curvatures: Array) -> Array:
+    """Return log-spaced knots, descending, but only those next to some curvature."""
+    low, high = curvatures.min(), curvatures.max()
+    knots = np.geomspace(low, high, math.ceil(_KNOTS_PER_DECADE * math.log10(high / low)) + 1)
+    above = knots.searchsorted(curvatures).clip(max=len(knots) - 1)
+    return np.asarray(knots[np.union1d(above, np.maximum(above - 1, 0))][::-1])
+
+
+class _Sketch:
+    """One fit's held-out rows, given its curvatures, descending."""
+
+    def __init__(self, part: HeldOut, curvatures: Array, knots: Array) -> None:
+        self._part, self._roots = part, np.sqrt(part.weights)
+        # Everything is multiplied in units of about one, as single precision has little range.
+        self._basis = part.change.basis * self._roots
+        lengths = np.linalg.norm(self._basis, axis=1)
+        self._basis /= np.where(lengths > 0, lengths, 1)[:, None]
+        self._single, self._scales = self._basis.astype(np.float32), lengths / curvatures
+        #: For each knot, the directions next to it, and their shares in it.
+        self._hats = []
+        for unit in np.eye(len(knots)):
+            near = np.flatnonzero(shares := np.interp(-curvatures, -knots, unit))
+            span = slice(near[0], near[-1] + 1) if near.size else slice(0)
+            self._hats.append((span, shares[span]))
+
+    def grams(self, targets: slice, precision: type) -> Array:
+        """Return each target's inner products among its residuals and the knots' predictions."""
+        residuals = self._part.start_residuals[targets] * self._roots
+        amplitudes = self._part.change.amplitudes[targets] * self._scales
+        units = np.sqrt(np.vecdot(residuals, residuals) + np.vecdot(amplitudes, amplitudes))
+        units = np.where(units > 0, units, 1)[:, None]
+        amplitudes /= units
+        by_knot = [(amplitudes[:, span] * shares).astype(precision) for span, shares in self._hats]
+        basis = self._single if precision is np.float32 else self._basis
+        n_vectors, (n_targets, n_rows) = 1 + len(by_knot), residuals.shape
+        grams = np.zeros((n_targets, n_vectors, n_vectors))
+        for rows in blocks(n_rows, n_targets * n_vectors):
+            vectors = np.empty((n_vectors, n_targets, rows.stop - rows.start), precision)
+            vectors[0] = residuals[:, rows] / units
+            for vector, own, (span, _) in zip(vectors[1:], by_knot, self._hats, strict=True):
+                np.matmul(own, basis[span, rows], out=vector)
+            grams += vectors.transpose(1, 0, 2) @ vectors.transpose(1, 2, 0)
+        return np.asarray(grams * units[:, None] ** 2)

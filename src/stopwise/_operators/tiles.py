@@ -1,0 +1,130 @@
+"""A kernel matrix as the tiles of its lower half, which are kept or else recomputed."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stopwise._memory import Budget, blocks, pieces
+from stopwise._operators.arrays import require_finite, rows_of
+from stopwise._operators.gram import Dual, Gram, require_symmetric
+from stopwise._operators.kernel_features import KernelFeatures
+from stopwise._operators.places import Place, fetch
+from stopwise._operators.thin import is_large, multiplier
+from stopwise._types import Array, Indices, Matrix
+
+# Tiles that are all kept are wide, since long rows are read fastest.
+_KEPT_WIDTH = 2048
+# The share of the memory that kernel values may take. The engine needs the rest.
+_ROOM = 0.75
+
+
+class _Tile(NamedTuple):
+    """Part of the lower half of a symmetric matrix: a square on its diagonal, or else below it."""
+
+    rows: slice
+    columns: slice
+    span: slice  # where its values come among those of all tiles
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether its transpose stands for part of the upper half."""
+        return self.rows != self.columns
+
+
+class TiledGram(Dual):
+    """A kernel matrix as the tiles of its lower half. Those that do not fit are recomputed."""
+
+    features: KernelFeatures
+
+    def __init__(self, features: KernelFeatures, place: Place, n_values_kept: float = 0) -> None:
+        self.features, self.place = features, place
+        self._centres = features.centres_at(place)
+        self.n_rows = self.n_coefs = self._centres.shape[0]
+        width = _KEPT_WIDTH if 2 * n_values_kept > self.n_rows**2 else 0
+        self._bands, size = _lower_half(self.n_rows, place.tile, max(width, place.tile))
+        # One allocation gets large pages, which are much faster both to fill and to read.
+        self._store = place.zeros(int(min(size, n_values_kept)))
+        self._kept: dict[int, Matrix] = {}
+        self._work, self._is_large = features.work(self.n_rows**2), is_large(self.n_rows**2, place)
+
+    def whole(self) -> Matrix:
+        """Return the matrix."""
+        matrix = self.place.zeros(self.n_rows, self.n_rows)
+
+        def fill(band: list[_Tile]) -> None:
+            for tile in band:
+                values = self._values(tile)
+                matrix[tile.rows, tile.columns], matrix[tile.columns, tile.rows] = values, values.T
+
+        self.place.map(fill, reversed(self._bands), self._work)
+        return matrix
+
+    def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, by default all."""
+
+        def total(first: int) -> Any:
+            products, unwanted = (place.zeros(*vectors.shape) for _ in range(2))
+            # Bands grow shorter, so threads take turns there and back, which evens out their work.
+            bands, turn = self._bands[::-1], 2 * n_threads
+            for tile in itertools.chain(*bands[first::turn], *bands[turn - 1 - first :: turn]):
+                mirrored = products if tile.is_mirrored else unwanted
+                by.add(
+                    self._values(tile),
+                    *(vectors[tile.columns, :], products[tile.rows, :]),
+                    *(vectors[tile.rows, :], mirrored[tile.columns, :]),
+                )
+            return fetch(products).T[: len(coefs)]
+
+        place, by = self.place, multiplier(len(coefs), is_large=self._is_large, fewest=1)
+        vectors, n_threads = by.columns(place.put(coefs)), len(place.shares(len(self._bands)))
+        is_whole = len(self._kept) == sum(map(len, self._bands))
+        work = self.n_rows**2 if is_whole else self._work
+        predictions: Array = np.sum(place.map(total, range(n_threads), work), axis=0)
+        return predictions if rows is None else predictions[:, rows]
+
+    def squared_lengths(self) -> Array:
+        """Return the matrix's diagonal."""
+        diagonal = self.place.xp.linalg.diagonal
+        return np.concatenate([fetch(diagonal(self._values(band[-1]))) for band in self._bands])
+
+    def _inner_products(self, rows: Indices) -> Array:
+        return np.asarray(fetch(self.features.kernel(rows_of(self._centres, rows), self._centres)))
+
+    def _values(self, tile: _Tile) -> Matrix:
+        if (values := self._kept.get(tile.span.start)) is not None:
+            return values
+        centres = rows_of(self._centres, tile.rows), rows_of(self._centres, tile.columns)
+        values = require_finite(self.features.kernel(*centres))
+        if self.features.name is None and not tile.is_mirrored:
+            values = require_symmetric(values)
+        if tile.span.stop <= self._store.shape[0]:
+            reshape = self.place.xp.reshape
+            self._store[tile.span] = reshape(values, (-1,))
+            self._kept[tile.span.start] = reshape(self._store[tile.span], values.shape)
+        return values
+
+
+def _lower_half(n_rows: int, height: int, width: int) -> tuple[list[list[_Tile]], int]:
+    """Return the tiles in each band of rows, and how many values they hold in all."""
+    bands: list[list[_Tile]] = []
+    size = 0
+    for rows in blocks(n_rows, 1, height):
+        bands.append([])
+        below = pieces(slice(0, rows.start), width) if rows.start else []
+        for columns in (*below, rows):
+            first, size = size, size + (rows.stop - rows.start) * (columns.stop - columns.start)
+            bands[-1].append(_Tile(rows, columns, slice(first, size)))
+    return bands, size
+
+
+def exact_kernel(
+    features: KernelFeatures, place: Place, budget: Budget, *, is_decomposed: bool
+) -> Dual:
+    """Return the kernel between all centres, with as much of it held as memory allows."""
+    room, size = _ROOM * place.budget(budget).limit / 8, features.centres.shape[0] ** 2
+    # A pass takes as long as reading does, and only compiled loops can read half instead.
+    is_halved = is_large(size, place) and not is_decomposed
+    if is_halved or size > room:
+        return TiledGram(features, place, room)
+    return Gram(TiledGram(features, place).whole(), features)

@@ -1,0 +1,93 @@
+"""Trying the Krylov engine before a large decomposition, here on data of a tenth of the size."""
+
+import numpy as np
+import pytest
+from sklearn.model_selection import KFold, cross_val_predict
+
+from stopwise import StopRegressor
+from stopwise._estimators import auto
+from stopwise._estimators.auto import Shape, choose_method
+from tests.oracles import assert_close
+
+
+@pytest.fixture
+def scouting(monkeypatch):
+    monkeypatch.setattr(auto, "_scouting", lambda shape: 80)
+
+
+def decaying(n_rows, n_columns, noise, power=1.0):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_columns)) * np.arange(1.0, n_columns + 1) ** (-power / 2)
+    return X, X @ rng.standard_normal(n_columns) + noise * rng.standard_normal(n_rows)
+
+
+@pytest.mark.parametrize(
+    ("shape", "engine", "rule", "is_tried"),
+    [
+        (Shape("dense", 5_000, 2_000, 1), "auto", "auto", True),
+        (Shape("dense", 2_000, 20_000, 1), "auto", "cv", True),
+        (Shape("dense", 5_000, 2_000, 1), "spectral", "auto", False),
+        (Shape("dense", 5_000, 2_000, 1), "auto", "fixed", False),
+        (Shape("dense", 5_000, 2_000, 3), "auto", "auto", False),
+        (Shape("dense", 5_000, 1_000, 1), "auto", "auto", False),
+        (Shape("dense", 50_000, 2_000, 1), "auto", "auto", False),
+    ],
+)
+def test_when_it_is_tried(shape, engine, rule, is_tried):
+    method = choose_method(shape, engine, rule, needs_spectrum=False, needs_steps=None)
+    assert bool(method.scouting) == is_tried
+
+
+@pytest.mark.usefixtures("scouting")
+@pytest.mark.parametrize("shape", [(300, 150), (200, 300)])
+@pytest.mark.parametrize("params", [{}, {"fit_intercept": False}, {"ridge": 1e-3}])
+@pytest.mark.parametrize("has_start", [False, True])
+def test_what_it_finds_is_the_decomposition_s_path(shape, params, has_start):
+    X, y = decaying(*shape, noise=3)
+    X, y, weights = X + 0.2, np.column_stack([y, y + X[:, 0]]), 1 + np.arange(len(y)) % 3
+    start = np.full(shape[1], 0.1) if has_start else None
+    model = StopRegressor(**params).fit(X, y, weights, coef_init=start)
+    exact = StopRegressor(engine="spectral", stop="cv", **params).fit(
+        X, y, weights, coef_init=start
+    )
+    assert (model.engine_, model.rule_) == ("krylov", "cv")
+    assert_close(model.stop_, exact.stop_, 1e-3)
+    for step in model.stop_, min(model.path_.horizon, 1e9):
+        assert_close(model.path_.coef(step), exact.path_.coef(step), 1e-6)
+        assert_close(model.path_.predict(X + 1, step), exact.path_.predict(X + 1, step), 1e-6)
+        assert_close(model.path_.held_out(step), exact.path_.held_out(step), 1e-6)
+
+
+@pytest.mark.usefixtures("scouting")
+def test_without_noise_the_decomposition_follows():
+    X, y = decaying(300, 150, noise=0, power=2)
+    model = StopRegressor().fit(X, y)
+    assert (model.engine_, model.rule_) == ("spectral", "loo")
+    assert_close(model.predict(X), y, 1e-8)
+
+
+@pytest.mark.usefixtures("scouting")
+def test_a_generator_of_folds_serves_both():
+    X, y = decaying(300, 150, noise=1e-3, power=2)
+    model = StopRegressor(cv=KFold(3).split(X)).fit(X, y)
+    assert model.engine_ == "spectral"
+    refit = StopRegressor(stop=model.stop_, schedule=model.schedule_)
+    assert_close(model.path_.held_out(model.stop_), cross_val_predict(refit, X, y, cv=3), 1e-6)
+
+
+@pytest.mark.usefixtures("scouting")
+def test_a_deeper_minimum_in_a_faint_column_is_not_missed():
+    X, _ = decaying(2_400, 150, noise=0)
+    X[:, -1] *= 1e-4
+    y = X[:, 0] + X[:, -1] / X[:, -1].std() + 0.1 * np.random.default_rng(1).standard_normal(2_400)
+    assert StopRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.98
+
+
+@pytest.mark.usefixtures("scouting")
+@pytest.mark.filterwarnings("ignore:The held-out error was still falling")
+def test_wide_columns_that_inner_products_would_lose_are_not_lost():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1_100, 5)) @ rng.standard_normal((5, 300))
+    y = X[:, 1] + 0.1 * rng.standard_normal(1_100)
+    X[:, 0] = 1e10 * rng.standard_normal(1_100)
+    assert StopRegressor().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.98
