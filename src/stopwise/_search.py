@@ -77,7 +77,7 @@ def interpolated_minimum(grid: Array, losses: Array, *, digits: int) -> Array:
     is_dip = (before > 0) & (after > 0)
     shift = ((x2 - x1) * after - (x1 - x0) * before) / np.where(is_dip, 2 * (before + after), 1)
     vertices = np.clip(_rounded(np.expm1(x1 + shift * is_dip), digits), *grid[around[::2]])
-    return np.where(is_dip, vertices, grid[best])
+    return np.asarray(np.where(is_dip, vertices, grid[best]))
 
 
 def _rounded(steps: Array, digits: int) -> Array:

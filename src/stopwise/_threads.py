@@ -41,7 +41,7 @@ def n_threads() -> int:
         return int(held)
     # Apple's Accelerate is not among the libraries that say.
     limits = [pool.num_threads for pool in _blas().lib_controllers]
-    return int(min(limits, default=os.cpu_count() or 1))
+    return int(min(limits or [os.cpu_count() or 1]))
 
 
 def shares(length: int) -> list[slice]:

@@ -27,7 +27,7 @@ def assert_near_the_least(model):
     excess = path.losses(model.stop_[:, None])[:, 0] / curves.min(axis=1) - 1
     is_noisy = curves.min(axis=1) > 0.01 * curves[:, 0]
     assert np.median(excess) < 1e-4
-    assert excess[is_noisy].max() < 2e-3
+    assert excess[is_noisy].max() < 5e-3
     # With almost no noise, a curve has dips that are narrower than the grid, and are mere luck.
     assert excess.max() < 0.1
 

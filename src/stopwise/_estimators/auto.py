@@ -84,6 +84,8 @@ _TABLE: list[tuple[Callable[[Shape], bool], Method]] = [
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.cells > 1e8, _KRYLOV),
     # The longer the other side, the more a pass over the data costs beside a decomposition.
     (lambda s: s.kind == "dense" and s.outgrows(2_500 if s.aspect < 5 else 6_000), _KRYLOV),
+    # Each fold also rotates every target onto its eigenvectors, which is then most of the cost.
+    (lambda s: s.rows > 3_000 and min(s.columns, s.targets) > 500, _THRIFTY_SPECTRA),
     # Leave-one-out keeps about a hundred numbers for each row and target.
     (lambda s: s.rows * s.targets > 50_000, _FOLD_SPECTRA),
     # With this many rows for each column, folds choose as well, from one pass over the data.

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any, Self
 
@@ -27,12 +28,16 @@ from stopwise._estimators.sample import Sample
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.places import fetch
+from stopwise._threads import blas_held
 from stopwise._types import Array
 from stopwise.losses import Loss, Squared
 from stopwise.schedules import Schedule
 from stopwise.theory._filters import Filters
 from stopwise.theory._guarantee import Guarantee
 from stopwise.theory._ridge import matching_ridge
+
+# On data this small, waking BLAS's threads takes longer than any product does.
+_SMALL = 30_000
 
 
 class BaseStopEstimator(BaseEstimator, Fitted, ABC):
@@ -222,7 +227,9 @@ class BaseStopEstimator(BaseEstimator, Fitted, ABC):
         )
         self._report(f"{method.engine} engine, stop by {method.rule}")
         operator, attributes = (summarised.operator, {}) if summarised else self._operator(job)
-        return attributes | job.solve(operator, schema, self._kernel_bound, self._obstacles(sample))
+        with blas_held() if shape.cells * shape.targets < _SMALL else nullcontext():
+            fitted = job.solve(operator, schema, self._kernel_bound, self._obstacles(sample))
+        return attributes | fitted
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
         """Replace all that an earlier fit left."""

@@ -124,8 +124,9 @@ class Schema:
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
         """Return checked rows, and a float64 copy of their targets."""
         X, y = self._checked(X, y, reset=reset, multi_output=True)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
-        return X, y
+        if sparse.issparse(y) or y.dtype.kind not in "biuf":
+            y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        return X, np.array(y, dtype=np.float64, order="F")
 
     def _validation(self, X_val: Any, y_val: Any, n_targets: int) -> Validation | None:
         """Return the user's validation set, if there is one."""

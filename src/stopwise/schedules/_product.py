@@ -72,4 +72,6 @@ class Product:
         """Return 1 - product, without cancellation."""
         with np.errstate(over="ignore"):
             complement: Array = -np.expm1(self.log)
-        return np.subtract(2, complement, out=complement, where=self.negative)
+        if self.negative.any():
+            np.subtract(2, complement, out=complement, where=self.negative)
+        return complement

@@ -11,6 +11,7 @@ from stopwise._engines.descent import WalkedPath
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend
 from stopwise._engines.path import Path
+from stopwise._operators.arrays import pivoted_cholesky
 from stopwise._types import Array
 from stopwise.losses import Loss
 from stopwise.stopping._rule import Choice
@@ -122,12 +123,12 @@ def _best_weights(gram: Array, multiples: Array, best: int, n_rows: float) -> Ar
         # The fit is exact as far as a Gram matrix can tell.
         return np.eye(1, count, best).ravel()
     gram = gram / gram[best, best]
-    values, vectors = np.linalg.eigh(gram)
+    root, _ = pivoted_cholesky(gram + _EVENNESS * np.eye(count), _EVENNESS / 2)
     charges = (gram.diagonal() - 2 * gram[best] + 1) * (multiples > REACH) * _CHARGE / n_rows
     system = np.zeros((count + 3, count + 1))
-    system[:count, :count] = vectors.T * np.sqrt(np.maximum(values, 0) + _EVENNESS)[:, None]
+    system[: len(root), :count] = root
     # Squared, this is 1 + w' charges, to first order.
-    system[count, :count] = 1 + charges / 2
+    system[-3, :count] = 1 + charges / 2
     # The last unknown takes up the slack in the mean time, in an equation that outweighs the rest.
     system[-2] = 1e3 * np.append(multiples / _MEAN_REACH - 1, 1)
     # All that is homogeneous, so penalising sum - 1 changes the solution's scale alone.

@@ -63,9 +63,7 @@ class LeaveOneOut:
 
         #: Rows that must really be refitted, and rows whose absence changes nothing.
         self.refitted: Indices = rows[needs_refit]
-        self.weightless = np.setdiff1d(
-            np.arange(len(problem.weights)), rows[needs_refit | ~is_light]
-        )
+        self.weightless = np.delete(np.arange(len(problem.weights)), rows[needs_refit | ~is_light])
         #: No eigenvalue that matters to a row with the shortcut is smaller.
         self.slowest = float(lowest[has_shortcut].min(initial=math.inf))
         self._rows, self._weights = rows[has_shortcut], weights[has_shortcut]

@@ -109,7 +109,7 @@ class PrimalSide(Side):
         shared = np.zeros_like(weights)
         for part in parts:
             shared[part.rows] = part.weights[part.rows]
-        if parts and np.allclose(shared / shared.sum(), weights, rtol=1e-13, atol=0):
+        if parts and np.all(np.abs(shared / shared.sum() - weights) <= 1e-13 * weights):
             return parts
         return [self._part(np.flatnonzero(weights), weights)]
 

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack, qr
 
 from stopwise._engines.dynamics import SETTLING_TIME, Dynamics
 from stopwise._engines.expansion import Expansion, apply
+from stopwise._threads import blas_held
 from stopwise._types import Array
 
 Complex = NDArray[np.complex128]
@@ -54,9 +56,8 @@ class RidgeCombination:
             importance = nodes + dynamics.ridge + finest
             columns = importance[:, None] / (nodes[:, None] + shifts)
             sizes = np.abs(columns).max(axis=0)
-            left, strengths, right = np.linalg.svd((columns / sizes).view(np.float64), False)
-            keep = strengths > _CUTOFF * strengths[0]
-            left, synthesis = left[:, keep], right[keep] / strengths[keep, None] / sizes.repeat(2)
+            left, synthesis = _span((columns / sizes).view(np.float64))
+            synthesis /= sizes.repeat(2)
             filters = dynamics.gain(steps, nodes) * importance
             if np.abs(filters - filters @ left @ left.T).max() <= _TOLERANCE:
                 return cls(shifts, nodes, left * importance[:, None], synthesis, last_step)
@@ -69,6 +70,16 @@ class RidgeCombination:
         """Turn (targets, rows, shifts) values under ridge into their values under descent."""
         basis = apply(ridge_values.view(np.float64), self.synthesis.T).swapaxes(1, 2)
         return Expansion(self.nodes, np.ones(len(self.nodes)), self.analysis, basis, self.last_step)
+
+
+def _span(columns: Array) -> tuple[Array, Array]:
+    """Return an orthonormal basis of nearly dependent columns, and each vector's mix of them."""
+    with blas_held():  # SciPy's threads would spin while NumPy's multiply
+        basis, triangle, order = qr(columns, mode="economic", pivoting=True, check_finite=False)
+        rank = np.count_nonzero(np.abs(triangle.diagonal()) > _CUTOFF * abs(triangle[0, 0]))
+        mixes = np.zeros((rank, len(order)))
+        mixes[:, order[:rank]] = lapack.dtrtri(triangle[:rank, :rank])[0].T
+    return basis[:, :rank], mixes
 
 
 def _layout(dynamics: Dynamics, finest: float, top: float, n_around: int) -> tuple[Complex, Array]:
