@@ -24,12 +24,13 @@ from benchmarks import (
     rules,
     speed,
 )
+from benchmarks.page import PAGE, with_section
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-NAMES = [*speed.WORKLOADS, "accuracy", "crossover", "rules", "public-rules", "risk"]
-NAMES += ["logistic", "svc", "robust", "intervals", "command", "nystrom", "search", "chunks", "gpu"]
+NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules", "public-rules"]
+NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
+NAMES += ["chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
-NEED_FOLDER |= {"nystrom", "search"}
+NEED_FOLDER |= {"growth", "nystrom", "search"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -38,8 +39,20 @@ def main():
     options = _parse_arguments()
     tables = {}
     if workloads := [name for name in speed.WORKLOADS if name in options.names]:
-        rows = (speed.rows(name, options.data, options.repeats) for name in workloads)
-        tables["speed"] = _table(speed.HEADER, itertools.chain.from_iterable(rows))
+        summaries = []
+
+        def details():
+            for name in workloads:
+                summary, rows = speed.contest(name, options.data, options.repeats)
+                summaries.append(summary)
+                yield from rows
+
+        tables["contenders"] = _table(speed.HEADER, details())
+        tables["speed"] = _table(speed.SUMMARY_HEADER, summaries)
+    if "spectra" in options.names:
+        tables["spectra"] = _table(speed.SPECTRA_HEADER, speed.spectra_rows(options.repeats))
+    if "growth" in options.names:
+        tables["growth"] = _table(speed.GROWTH_HEADER, speed.growth_rows(options.data))
     if "accuracy" in options.names:
         tables["accuracy"] = _table(accuracy.HEADER, accuracy.rows(options.data))
     if "crossover" in options.names:
@@ -84,13 +97,6 @@ def main():
         for name, table in tables.items():
             page = with_section(page, name, f"{table}\n\n{_setting()}\n")
         PAGE.write_text(page, encoding="utf-8")
-
-
-def with_section(page, name, text):
-    """Return the page with `text` between the marker of this name and the next end marker."""
-    start, end = f"<!-- {name} -->\n", "<!-- end -->"
-    before, rest = page.split(start)
-    return before + start + text + rest[rest.index(end) :]
 
 
 def _parse_arguments():

@@ -7,15 +7,13 @@ import numpy as np
 from scipy.stats import gmean
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
-from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
 from benchmarks.measure import time_fit
-from benchmarks.peers import SVC_GRID
+from benchmarks.peers import LOGISTIC_CV, SVC_GRID, FoldsInParallel
 from stopwise import KernelStopClassifier, StopClassifier
 
 HEADER = (
@@ -31,9 +29,6 @@ HEADER = (
 KERNEL_HEADER = ("Data", "Model", "Fit (s)", "Accuracy (%)", "Points over SVC")
 SPLITS = {"sonar": 20, "spambase": 20, "satellite": 10, "letter": 5, "sentiment": 20}
 KERNEL_SPLITS = 10
-PEER = LogisticRegressionCV(
-    scoring="neg_log_loss", max_iter=1000, l1_ratios=(0,), use_legacy_attributes=False
-)
 
 
 def log_losses(data, ours, peer):
@@ -45,16 +40,13 @@ def log_losses(data, ours, peer):
 
 
 def rows(folder):
-    """Yield a table row for each public set, their geometric means, and then the large sets."""
+    """Yield a table row for each public set, and their geometric means."""
     ratios = []
     for name, n_splits in SPLITS.items():
         *cells, own = _contest(partial(datasets.labelled, folder, name), n_splits)
         ratios.append(own)
         yield name, *cells, *_formatted(own)
     yield "**Geometric mean**", "", "", "", *(f"**{cell}**" for cell in _formatted(gmean(ratios)))
-    for title, power in ("variances 1/j", 1), ("equal variances", 0):
-        *cells, own = _contest(partial(datasets.ten_classes, 20_000, 512, power), n_splits=1)
-        yield f"20,000 × 512, {title}", *cells, *_formatted(own)
 
 
 def kernel_rows(folder):
@@ -82,16 +74,15 @@ def kernel_rows(folder):
 
 def _contest(make_data, n_splits):
     splits = [make_data(seed) for seed in range(n_splits)]
-    ours, parallel = StopClassifier(), clone(PEER).set_params(n_jobs=-1)
+    ours, parallel = StopClassifier(), FoldsInParallel(LOGISTIC_CV)
     # Warm up, and start the peer's workers.
     for model in ours, parallel:
         model.fit(*datasets.ten_classes(500, 5, 0, seed=0)[:2])
     seconds, steps, losses = [], [], []
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        plain = np.mean([time_fit(clone(PEER), data) for data in splits[:2]])
+        plain = np.mean([time_fit(clone(LOGISTIC_CV), data) for data in splits[:2]])
         for data in splits:
-            with threadpool_limits(1):
-                theirs = time_fit(parallel, data)
+            theirs = time_fit(parallel, data)
             seconds.append((time_fit(ours, data), theirs))
             steps.append(ours.path_.steps[-1])
             losses.append(log_losses(data, ours, parallel))

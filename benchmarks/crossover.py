@@ -11,6 +11,7 @@ from stopwise import KernelStopRegressor, StopRegressor
 
 METHODS = (("spectral", "loo"), ("spectral", "cv"), ("krylov", "cv"))
 HEADER = ("Data", *(f"{engine}, {rule} (s)" for engine, rule in METHODS), "Auto")
+_SLOW_SECONDS = 3
 
 
 def _friedman(n_rows):
@@ -36,6 +37,8 @@ def rows(repeats):
         automatic = estimator().fit(data.X, data.y)
         for engine, rule in METHODS:
             model = estimator(engine=engine, stop=rule)
-            cells.append(f"{statistics.median(time_fit(model, data) for _ in range(repeats)):.2g}")
+            if (seconds := time_fit(model, data)) < _SLOW_SECONDS:
+                seconds = statistics.median(time_fit(model, data) for _ in range(repeats))
+            cells.append(f"{seconds:.2g}")
         title = f"{kind} {shape[0]:,} × {shape[1]:,}"
         yield title, *cells, f"{automatic.engine_}, {automatic.rule_}"

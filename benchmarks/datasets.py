@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.datasets import load_diabetes
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import train_test_split
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict, train_test_split
 from sklearn.preprocessing import StandardScaler
 
 NOISE = 3.0
@@ -41,12 +43,42 @@ class Data(NamedTuple):
         return float(np.mean((model.predict(self.X_test) - self.y_test) ** 2))
 
 
-def dense(n_rows, n_columns, n_test=5_000):
-    """Return Gaussian features with variance 1/j in column j, and a noisy linear target."""
+class Classes(Data):
+    """Rows whose targets are labels."""
+
+    def error(self, model):
+        """Return a fitted model's log loss on the test rows."""
+        return log_loss(self.y_test, model.predict_proba(self.X_test))
+
+
+class AllRows(Data):
+    """Rows that are all for training."""
+
+    def error(self, model):
+        """Return the mean squared error of refits, on each tenth of the rows in turn."""
+        return float(np.mean((cross_val_predict(model, self.X, self.y, cv=10) - self.y) ** 2))
+
+
+def diabetes(n_rows):
+    """Return the first rows of scikit-learn's diabetes data."""
+    X, y = load_diabetes(return_X_y=True)
+    return AllRows(X[:n_rows], y[:n_rows], None, None)
+
+
+def dense(n_rows, n_columns, n_test=5_000, power=1):
+    """Return Gaussian features with variance j**-power in column j, and a noisy linear target."""
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((n_rows + n_test, n_columns))
-    X /= np.sqrt(np.arange(1, n_columns + 1))
-    return _with_target(X, n_rows, rng)
+    return _with_target(_gaussian(n_rows + n_test, n_columns, power, rng), n_rows, rng)
+
+
+def many_targets(n_rows, n_columns, n_targets, n_test=1_000, power=1):
+    """Return such features in float32, and targets whose coefficients are of sizes 0.1 to 3."""
+    rng = np.random.default_rng(0)
+    X = _gaussian(n_rows + n_test, n_columns, power, rng)
+    y = X @ (rng.standard_normal((n_columns, n_targets)) * np.geomspace(0.1, 3, n_targets))
+    y += NOISE * rng.standard_normal(y.shape)
+    X, y = X.astype(np.float32), y.astype(np.float32)
+    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
 def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000):
@@ -61,14 +93,14 @@ def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000):
     return _with_target(X, n_rows, rng)
 
 
-def ten_classes(n_rows, n_columns, power, seed, n_test=5_000):
+def ten_classes(n_rows, n_columns, power=1, seed=0, n_test=5_000):
     """Return Gaussian features with variance j**-power in column j, and softmax labels."""
     rng = np.random.default_rng(seed)
     variances = np.arange(1.0, n_columns + 1) ** -power
     X = rng.standard_normal((n_rows + n_test, n_columns)) * np.sqrt(variances)
     scores = X @ rng.standard_normal((n_columns, 10)) * (NOISE / np.sqrt(variances.sum()))
     y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
-    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+    return Classes(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
 def wavy(n_rows, n_columns=8, n_test=5_000):
@@ -103,6 +135,12 @@ def split(X, y, n_train, seed, n_test=2_000):
     X, y = (StandardScaler().fit(values[train]).transform(values) for values in (X, y))
     y = y[:, 0] if y.shape[1] == 1 else y
     return Data(X[train], y[train], X[test], y[test])
+
+
+def _gaussian(n_rows, n_columns, power, rng):
+    X = rng.standard_normal((n_rows, n_columns))
+    X /= np.sqrt(np.arange(1.0, n_columns + 1) ** power)
+    return X
 
 
 def _with_target(X, n_train, rng):

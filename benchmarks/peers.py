@@ -1,11 +1,12 @@
 """The tuned models to compare with, and their grids."""
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
+from threadpoolctl import threadpool_limits
 
 DENSE_GRID = np.logspace(-3, 5, 20)
 NYSTROM_GRID = np.logspace(-7, 2, 20)
@@ -13,6 +14,68 @@ RBF_GRID = np.logspace(-5, 2, 20)
 SPARSE_GRID = np.logspace(-3, 3, 10)
 SVC_GRID = np.logspace(-1, 3, 9)
 WIDE_GRID = np.logspace(-8, 6, 57)
+LOGISTIC_CV = LogisticRegressionCV(
+    scoring="neg_log_loss", max_iter=1000, l1_ratios=(0,), use_legacy_attributes=False
+)
+
+
+class FoldsInParallel(BaseEstimator):
+    """A cross-validating classifier at its fastest: a fold on each core, with one BLAS thread."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def fit(self, X, y):
+        """Fit a copy of the model."""
+        with threadpool_limits(1):
+            self.model_ = clone(self.model).set_params(n_jobs=-1).fit(X, y)
+        return self
+
+    def predict_proba(self, X):
+        """Return its probabilities."""
+        return self.model_.predict_proba(X)
+
+
+class RidgeByHand(RegressorMixin, BaseEstimator):
+    """One eigendecomposition of the smaller Gram matrix, and leave-one-out for each target.
+
+    It checks nothing, keeps the input's precision, and centres only once. With `is_rbf` it is
+    kernel ridge, with no intercept.
+    """
+
+    def __init__(self, alphas, is_rbf=False):
+        self.alphas = alphas
+        self.is_rbf = is_rbf
+
+    def fit(self, X, y):
+        """Choose an alpha for each target, and fit."""
+        self.shape_, y = y.shape[1:], y.reshape(len(y), -1)
+        self.origin_, self.level_ = (a.mean(axis=0) * (not self.is_rbf) for a in (X, y))
+        X, y = X - self.origin_, y - self.level_
+        if is_dual := self.is_rbf or X.shape[1] > len(X):
+            values, left = np.linalg.eigh(rbf_kernel(X) if self.is_rbf else X @ X.T)
+        else:
+            values, right = np.linalg.eigh(X.T @ X)
+            left = X @ (right / np.sqrt(values))
+        alphas, projections = self.alphas.astype(X.dtype), left.T @ y
+        shares = values[:, None] / (values[:, None] + alphas)
+        spare = 1 - (not self.is_rbf) / len(X) - left**2 @ shares
+        if y.shape[1] == 1:
+            errors = np.mean(((y - left @ (shares * projections)) / spare) ** 2, axis=0)[:, None]
+        else:
+            pairs = zip(shares.T, spare.T, strict=True)
+            errors = [own**-2 @ (y - (left * share) @ projections) ** 2 for share, own in pairs]
+        scaled = projections / (values[:, None] + alphas[np.argmin(errors, axis=0)])
+        if self.is_rbf:
+            self.X_, self.coef_ = X, left @ scaled
+        else:
+            self.coef_ = X.T @ (left @ scaled) if is_dual else (right * np.sqrt(values)) @ scaled
+        return self
+
+    def predict(self, X):
+        """Predict for new rows."""
+        features = rbf_kernel(X, self.X_) if self.is_rbf else X - self.origin_
+        return (features @ self.coef_ + self.level_).reshape(len(X), *self.shape_)
 
 
 class TunedKernelRidge(BaseEstimator):

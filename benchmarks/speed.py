@@ -1,91 +1,56 @@
-"""Default stopwise against a tuned peer, and against one fit at the alpha that the peer chose."""
+"""Default stopwise against tuned peers, one fit at the penalty that they chose, and the floor."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
-from sklearn.base import BaseEstimator, clone
-from sklearn.datasets import load_diabetes
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.model_selection import GridSearchCV
+from sklearn.base import clone
 
-from benchmarks import datasets
-from benchmarks.measure import measure
-from benchmarks.peers import DENSE_GRID, RBF_GRID, SPARSE_GRID
-from stopwise import KernelStopRegressor, StopRegressor
+from benchmarks.measure import first_fit, in_fresh_process, measure, seconds_in_turns
+from benchmarks.workloads import WORKLOADS
 
-HEADER = ("Workload", "Model", "Fit (s)", "Time / stopwise's", "Extra memory (MB)", "Test MSE")
-
-
-class Workload(NamedTuple):
-    """Data, and the models that compete on it."""
-
-    title: str
-    make_data: Callable
-    ours: BaseEstimator
-    tuned: dict[str, BaseEstimator]
-    untuned: BaseEstimator
-    needs_folder: bool = False
+SUMMARY_HEADER = (
+    "Workload",
+    "Fit (s)",
+    "Times faster than the usual peer",
+    "Than the fastest",
+    "Time / one untuned fit's",
+    "Time / floor",
+    "Test error / usual peer's",
+)
+HEADER = ("Workload", "Model", "Fit (s)", "Time / stopwise's", "Extra memory (MB)", "Test error")
+SPECTRA_HEADER = ("Workload", "Variances", "Fit (s)", "Times faster", "Test error / peer's")
+GROWTH_HEADER = ("Workload", "Rows", "Fit (s)", "Times", "Extra memory (MB)", "Times")
+OURS, UNTUNED, FLOOR = "**stopwise**", "One untuned fit", "Floor"
+# Peers that take longer than this are timed once.
+_SLOW_SECONDS = 10
+_FASTEST = dict.fromkeys(("tall", "square", "many"), "RidgeCV, svd")
+_FASTEST |= {"wide": "RidgeCV, eigen", "classes": "LogisticRegressionCV"}
 
 
-def _kin8nm(folder):
-    return datasets.split(*datasets.read(folder, "kin8nm"), 6_000, seed=0)
-
-
-def _diabetes():
-    X, y = load_diabetes(return_X_y=True)
-    return datasets.split(X, y[:, None], 332, seed=0)
-
-
-def _against_ridge_cv(title, make_data):
-    tuned = {f"RidgeCV, {mode}": RidgeCV(DENSE_GRID, gcv_mode=mode) for mode in ("svd", "eigen")}
-    return Workload(title, make_data, StopRegressor(), tuned, Ridge())
-
-
-def _grid_search(model, alphas):
-    search = GridSearchCV(model, {"alpha": alphas}, scoring="neg_mean_squared_error", n_jobs=-1)
-    return {f"{type(model).__name__}, grid search": search}
-
-
-WORKLOADS = {
-    "tall": _against_ridge_cv("200,000 × 500", partial(datasets.dense, 200_000, 500)),
-    "square": _against_ridge_cv("5,000 × 2,000", partial(datasets.dense, 5_000, 2_000)),
-    "wide": _against_ridge_cv("2,000 × 20,000", partial(datasets.dense, 2_000, 20_000)),
-    "small": _against_ridge_cv("diabetes, 332 × 10", _diabetes),
-    "rbf": Workload(
-        "RBF, 6,000 rows of kin8nm",
-        _kin8nm,
-        # On standardised data, both models' default gamma is 1/p.
-        KernelStopRegressor(),
-        _grid_search(KernelRidge(kernel="rbf"), RBF_GRID),
-        KernelRidge(kernel="rbf"),
-        needs_folder=True,
-    ),
-    "sparse": Workload(
-        "Sparse 100,000 × 50,000, 4M entries",
-        partial(datasets.zipf_sparse, 100_000, 50_000, per_row=40),
-        StopRegressor(),
-        _grid_search(Ridge(), SPARSE_GRID),
-        Ridge(),
-    ),
-}
-
-
-def rows(name, folder, repeats):
-    """Return a table row for each contender on the named workload."""
+def contest(name, folder, repeats):
+    """Return the named workload's row of the summary, and a row for each contender."""
     workload = WORKLOADS[name]
-    make_data = partial(workload.make_data, folder) if workload.needs_folder else workload.make_data
-    results = {label: measure(peer, make_data, repeats) for label, peer in workload.tuned.items()}
-    alpha = float(next(iter(results.values())).alpha)
-    untuned = clone(workload.untuned).set_params(alpha=alpha)
-    results[f"{type(untuned).__name__}, best alpha given"] = measure(untuned, make_data, repeats)
-    return compared(workload.title, measure(workload.ours, make_data, repeats), results)
+    make_data, peers = workload.data(folder), workload.tuned | workload.experts
+    models = {OURS: workload.ours} | peers
+    results = {label: first_fit(model, make_data) for label, model in models.items()}
+    usual = min(workload.tuned, key=lambda label: results[label].seconds, default=None)
+    models[UNTUNED] = clone(workload.untuned).set_params(**results[usual].penalty if usual else {})
+    results[UNTUNED] = first_fit(models[UNTUNED], make_data)
+    results, floor = _retimed(results, models, make_data, workload.floor, repeats)
+
+    ours, seconds = results[OURS], {label: result.seconds for label, result in results.items()}
+    gains = (
+        f"{min(seconds[label] for label in among) / ours.seconds:.3g}" if among else ""
+        for among in (workload.tuned, peers)
+    )
+    costs = (f"{ours.seconds / other:.2f}" for other in (seconds[UNTUNED], floor))
+    error = f"{ours.error / results[usual].error:.3f}" if usual else ""
+    summary = workload.title, f"{ours.seconds:.3g}", *gains, *costs, error
+    return summary, list(compared(workload.title, results.pop(OURS), results))
 
 
 def compared(title, ours, results):
     """Yield a table row for our measurement, and for each of the others."""
-    for label, result in ({"**stopwise**": ours} | results).items():
+    for label, result in ({OURS: ours} | results).items():
         yield (
             title if result is ours else "",
             label,
@@ -94,3 +59,52 @@ def compared(title, ours, results):
             f"{result.peak_bytes / 1e6:,.0f}",
             f"{result.error:.4g}",
         )
+
+
+def spectra_rows(repeats):
+    """Yield a table row for each synthetic dense workload, with flat and with steep variances."""
+    for name, peer in _FASTEST.items():
+        workload = WORKLOADS[name]
+        for label, power in ("Equal", 0), ("1/j³", 3):
+            make_data = workload.data(None, power=power)
+            ours = measure(workload.ours, make_data, repeats)
+            theirs = measure(workload.tuned[peer], make_data, repeats, _SLOW_SECONDS)
+            ratios = f"{theirs.seconds / ours.seconds:.3g}", f"{ours.error / theirs.error:.3f}"
+            yield workload.title, label, f"{ours.seconds:.3g}", *ratios
+
+
+def growth_rows(folder):
+    """Yield two table rows for each large workload, one with ten times the other's rows."""
+    for name, workload in WORKLOADS.items():
+        if name == "small":
+            continue
+        # Public data has no more rows, so start from fewer.
+        fewer = workload.n_rows // 10 if workload.needs_folder else workload.n_rows
+        small, large = (
+            measure(workload.ours, workload.data(folder, n_rows), 1, _SLOW_SECONDS)
+            for n_rows in (fewer, 10 * fewer)
+        )
+        yield (
+            workload.title,
+            f"{fewer:,} to {10 * fewer:,}",
+            f"{small.seconds:.3g} to {large.seconds:.3g}",
+            f"{large.seconds / small.seconds:.1f}",
+            f"{small.peak_bytes / 1e6:,.0f} to {large.peak_bytes / 1e6:,.0f}",
+            f"{large.peak_bytes / small.peak_bytes:.1f}",
+        )
+
+
+def _retimed(results, models, make_data, floor, repeats):
+    """Return the results with medians for ours and the quick peers, and the floor's time."""
+    quick = {k: m for k, m in models.items() if k == OURS or results[k].seconds < _SLOW_SECONDS}
+    seconds = in_fresh_process(_in_turns, quick, make_data, floor, repeats)
+    retimed = {label: results[label]._replace(seconds=seconds[label]) for label in quick}
+    return results | retimed, seconds[FLOOR]
+
+
+def _in_turns(models, make_data, floor, repeats):
+    data = make_data()
+    tasks = {label: partial(model.fit, data.X, data.y) for label, model in models.items()}
+    for task in tasks.values():
+        task()
+    return seconds_in_turns(tasks | {FLOOR: floor(data, models[OURS])}, repeats)

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.__main__ import with_section
+from benchmarks.page import with_section
 
 
 @pytest.mark.parametrize("old", ["", "stale\n"])

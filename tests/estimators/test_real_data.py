@@ -3,7 +3,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_digits, load_iris
 
-from benchmarks import accuracy, classification, datasets
+from benchmarks import accuracy, classification, datasets, peers
 from stopwise import KernelStopRegressor, StopClassifier, StopRegressor
 
 
@@ -56,7 +56,7 @@ def test_as_good_as_tuned_logistic_regression_on_public_sets(data_folder, name, 
     for seed in range(n_splits):
         data = datasets.labelled(data_folder, name, seed)
         models = (
-            model.fit(data.X, data.y) for model in (StopClassifier(), clone(classification.PEER))
+            model.fit(data.X, data.y) for model in (StopClassifier(), clone(peers.LOGISTIC_CV))
         )
         totals += classification.log_losses(data, *models)
     assert totals[1] < 1.03 * totals[0]
