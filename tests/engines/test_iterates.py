@@ -158,5 +158,10 @@ def test_large_unscaled_data_keeps_its_digits(closeness):
     X[:, 2] = 7
     y = X @ rng.standard_normal(80) + rng.standard_normal(30_000)
     scales = np.append([1, 1], np.logspace(0, 9, 78))
-    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
+    # On nearly equal columns LAPACK itself is off by 1e-9, so give it their difference.
+    basis = np.eye(80)
+    if closeness:
+        basis[:2, 0] = 2.0 ** -round(math.log2(closeness)) * np.array([1, -1])
+    apart = X @ basis
+    expected = basis @ np.linalg.lstsq(apart - apart.mean(axis=0), y - y.mean())[0]
     assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-9)

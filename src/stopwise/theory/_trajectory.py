@@ -122,7 +122,13 @@ class Trajectory:
         gain = self._speeds * filters_of(self._schedule, steps, self._curvatures, 0.0).gain
 
         change, start = self._fit.change, self._fit.start
-        coordinates = self._gain_of_nodes(gain)[:, None, :] * change.amplitudes
+        # Any nodes past the rank stand for the null space, where a ridge shrinks the start.
+        rank, nodes = len(self.directions), np.arange(len(change.nodes))
+        if len(nodes) > rank:
+            _check_alike(self._speeds[rank:])
+            if per_direction:
+                _check_alike(steps[0, rank:])
+        coordinates = gain[:, None, np.where(nodes < rank, nodes, -1)] * change.amplitudes
         if change.mixing is not None:
             coordinates = apply(coordinates, change.mixing)
         coefs = apply(coordinates, change.basis) + (0 if start is None else start)
@@ -137,12 +143,10 @@ class Trajectory:
         """
         return self.coef(self._schedule._n_steps)
 
-    def _gain_of_nodes(self, gain: Array) -> Array:
-        """Any nodes past the rank stand for the null space, where a ridge shrinks the start."""
-        rank, n_nodes = len(self.directions), len(self._fit.change.nodes)
-        if n_nodes > rank and np.any(gain[:, rank:] != gain[:, -1:]):
-            raise ValueError(
-                "The null space of X has no preferred directions, and the ridge moves the start "
-                "there. Give all of its directions the same rate and the same stop."
-            )
-        return gain[:, np.where(np.arange(n_nodes) < rank, np.arange(n_nodes), -1)]
+
+def _check_alike(settings: Array) -> None:
+    if np.any(settings != settings[:1]):
+        raise ValueError(
+            "The null space of X has no preferred directions, and the ridge moves the start "
+            "there. Give all of its directions the same rate and the same stop."
+        )
