@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from stopwise._types import Array, Matrix
@@ -55,6 +55,12 @@ def check_per_target(name: str, unit: str, shape: tuple[int, ...], n_targets: in
         )
 
 
+def check_labels(name: str, labels: NDArray[Any]) -> None:
+    """Require labels that can be sorted."""
+    if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
+        raise ValueError(f"{name} mixes text with other values. Give each row a label of one kind.")
+
+
 def as_steps(steps: ArrayLike, name: str = "k") -> Array:
     """Convert step counts to float64, which holds counts past 2**63 and infinity."""
     given = np.asarray(steps)
@@ -64,6 +70,13 @@ def as_steps(steps: ArrayLike, name: str = "k") -> Array:
         if np.all((counts >= 0) & (counts == np.floor(counts))):
             return counts
     raise ValueError(f"{name} must count steps: a whole number >= 0, or math.inf; got {steps!r}.")
+
+
+def target_steps(k: ArrayLike, name: str, n_targets: int) -> Array:
+    """Return one step as shape (1,), or one for each target."""
+    steps = as_steps(k, name)
+    check_per_target(name, "step", steps.shape, n_targets)
+    return np.atleast_1d(steps)
 
 
 def as_count(step: float) -> int | float:

@@ -1,4 +1,6 @@
-"""Random numbers that belong to positions, so that cutting rows into chunks cannot change them."""
+"""Random numbers that belong to positions or names, however the rows are cut into chunks."""
+
+from hashlib import blake2b
 
 import numpy as np
 
@@ -10,3 +12,8 @@ def lots(seed: int, first: int, count: int) -> Array:
     # NumPy promises this stream in every release, but not how a Generator would consume it.
     bits = np.random.PCG64(seed).advance(int(first)).random_raw(count)
     return np.asarray((bits >> 11) * 2.0**-53)
+
+
+def lot_for(seed: int, name: str) -> int:
+    """Return a uniform 32-bit number for a name."""
+    return int.from_bytes(blake2b(ascii((int(seed), name)).encode(), digest_size=4).digest())

@@ -96,3 +96,13 @@ def test_rows_of_zeros_leave_the_start_to_the_ridge():
     X, y, start = np.zeros((3, 2)), np.ones(3), [1.0, 2.0]
     assert_allclose(theory.trajectory(X, y, Constant(0.5), 0, start).limit, start)
     assert_allclose(theory.trajectory(X, y, Constant(0.5), 1, start).coef(1), [0.5, 1])
+
+
+def test_the_null_space_takes_one_rate_and_one_stop_if_a_ridge_moves_it():
+    X, y, start = [[1.0, 0, 0]], [1.0], np.ones(3)
+    path = theory.trajectory(X, y, Constant(0.25), 1, start)
+    assert_allclose(path.coef([1, 2, 2], per_direction=True), [0.75, 0.75**2, 0.75**2])
+    with pytest.raises(ValueError, match="no preferred directions"):
+        path.coef([1, 2, 3], per_direction=True)
+    with pytest.raises(ValueError, match="no preferred directions"):
+        theory.trajectory(X, y, [0.1, 0.2, 0.3], 1, start).coef(1)

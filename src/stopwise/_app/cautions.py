@@ -13,8 +13,6 @@ from stopwise._app.scores import Outcomes
 from stopwise._app.training import Training
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import COPY_GAP, MOST_ROWS, REPLICATE_GAP, twin_shares
-from stopwise._memory import Budget
-from stopwise._operators.linear import LinearFeatures
 from stopwise._tables.encoders import Category, Date, Number
 from stopwise._tables.text import counted, listing, loosely, quote
 from stopwise._types import Array, Indices
@@ -135,10 +133,8 @@ def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
     n_rows = len(y)
     if not has_kernel and n_rows > max(_ROWS_READ, _ROWS_TO_SWAMP * X.shape[1]):
         return 0.0
-    weights = np.full(n_rows, 1 / n_rows)
-    operator = LinearFeatures.of(X, weights, may_shift=False).operator(X)
     targets = np.equal.outer(np.arange(n_classes), y) * 1.0 if n_classes else y[None]
-    problem = Problem(operator, targets, weights, False, 0.0, None, Budget.of(None))
+    problem = Problem.of_rows(X, targets)
     sought = min(_TWINS_SOUGHT, max(20_000_000 // n_rows, 20))
     # In a column or two, rows fall on the same few values without being the same thing.
     if len(training.encoders) > 2:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator, StoredOperator
+from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
 
@@ -34,6 +35,21 @@ class Problem:
     #: What has been subtracted from the targets, which the intercepts add back.
     level: Array | float = 0.0
     stood_for: StoodFor | None = None
+
+    @classmethod
+    def of_rows(
+        cls,
+        X: Matrix,
+        targets: Array,
+        *,
+        centre: bool = False,
+        ridge: float = 0.0,
+        start: Array | None = None,
+    ) -> "Problem":
+        """Return linear least squares on rows of equal weight, within the default budget."""
+        weights = np.full(X.shape[0], 1 / X.shape[0])
+        operator = LinearFeatures.of(X, weights, may_shift=centre).operator(X)
+        return cls(operator, targets, weights, centre, ridge, start, Budget.of(None))
 
     @property
     def n_used(self) -> int:

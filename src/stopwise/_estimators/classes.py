@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from sklearn.utils.multiclass import check_classification_targets
 
-from stopwise._checks import check_number
+from stopwise._checks import check_labels, check_number
 from stopwise._types import Array, Indices
 
 
@@ -21,8 +21,7 @@ class Classes:
     @classmethod
     def of(cls, y: NDArray[Any]) -> "Classes":
         """Return the classes in y."""
-        if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
-            raise ValueError("y mixes text with other values. Give every row a label of one kind.")
+        check_labels("y", y)
         check_classification_targets(y)
         return cls(np.unique(y))
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stopwise._checks import target_steps
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.path import Path
-from stopwise._estimators.inputs import target_steps
 from stopwise._estimators.intervals import Residuals
 from stopwise._estimators.layout import ClassLayout, Layout, read_only
 from stopwise._types import Array

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from stopwise._checks import ROW_FORMATS, as_steps, check_magnitude, check_per_target
+from stopwise._checks import ROW_FORMATS, check_labels, check_magnitude
 from stopwise._engines.problem import Validation
 from stopwise._estimators.classes import Classes
 from stopwise._estimators.rows import (
@@ -226,16 +226,8 @@ def _group_labels(groups: ArrayLike | None, n_rows: int) -> Any:
         raise ValueError(
             f"groups must have one label for each of the {n_rows} rows; got shape {labels.shape}."
         )
-    if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
-        raise ValueError("groups mixes text with other values. Give every row a label of one kind.")
+    check_labels("groups", labels)
     return labels
-
-
-def target_steps(k: Any, name: str, n_targets: int) -> Array:
-    """Return one step as shape (1,), or one for each target."""
-    steps = as_steps(k, name)
-    check_per_target(name, "step", steps.shape, n_targets)
-    return np.atleast_1d(steps)
 
 
 def starting_coefs(coefs: ArrayLike, n_targets: int, n_coefs: int, *, targets_last: bool) -> Array:

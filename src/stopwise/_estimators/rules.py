@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 
-from stopwise._checks import check_option
+from stopwise._checks import check_option, target_steps
 from stopwise._engines.problem import Problem, Splits
 from stopwise._estimators.auto import Method
-from stopwise._estimators.inputs import target_steps
 from stopwise._estimators.sample import Guides, Sample
 from stopwise._estimators.scoring import Scorer
 from stopwise._memory import Budget

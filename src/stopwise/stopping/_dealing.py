@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import PredefinedSplit, check_cv
-from sklearn.utils import murmurhash3_32
 
 from stopwise._checks import check_count
 from stopwise._engines.problem import Fold
-from stopwise._lots import lots
+from stopwise._lots import lot_for, lots
 from stopwise._types import Array, Indices, Mask
-from stopwise.stopping._folds import is_shuffled
+from stopwise.stopping._folds import as_positions, is_shuffled
 
 _FOLDS = 5
 # Each part costs a square of the columns.
@@ -59,16 +58,13 @@ class Deal:
     @classmethod
     def _of_splits(cls, splits: Any, n_rows: int) -> "Deal":
         parts, roles = np.zeros(n_rows, dtype=np.uint8), np.zeros((0, 1), dtype=np.uint8)
-        for number, (train, test) in enumerate(splits, start=1):
+        for number, (train, test) in enumerate(as_positions(splits, n_rows), start=1):
             role = np.zeros(n_rows, dtype=np.uint8)
-            try:
-                role[train] += 1
-                role[test] += 2
-            except IndexError as error:
-                raise ValueError(f"Split {number} of cv does not fit X's {n_rows} rows.") from error
+            role[train] += 1
+            role[test] += 2
             # The low bits of a code are the role in this split, and the rest the part so far.
             codes = np.flatnonzero(np.bincount(refined := 4 * parts + role))
-            repeats = np.asarray(train).dtype != bool and len(train) > np.count_nonzero(role % 2)
+            repeats = len(train) > np.count_nonzero(role % 2)
             if repeats or max(len(codes), number) > _MOST_PARTS:
                 raise ValueError(
                     f"The splits of cv repeat rows, or cut them into over {_MOST_PARTS} kinds, "
@@ -106,7 +102,7 @@ class Deal:
             return self._by_position(self.first, count)
         known = dict(zip(self.met, self._in_rounds(0, len(self.met)).tolist(), strict=True))
         labels, inverse = np.unique(groups, return_inverse=True)
-        parts = [known.get(n, murmurhash3_32(n, self.seed, positive=True)) for n in _names(labels)]
+        parts = [known.get(name, lot_for(self.seed, name)) for name in _names(labels)]
         return np.asarray((np.array(parts) % self.n_parts)[inverse])
 
     def _by_position(self, first: int, count: int) -> NDArray[np.integer]:

@@ -1,7 +1,7 @@
 """Turning scikit-learn's ``cv`` and ``groups`` into weighted folds."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -21,28 +21,35 @@ def is_shuffled(cv: Any) -> bool:
     return cv is None or isinstance(cv, Integral)
 
 
+def as_positions(
+    splits: Iterable[tuple[Any, Any]], n_rows: int
+) -> Iterator[tuple[Indices, Indices]]:
+    """Yield the training and test rows of each split, which may give them as masks."""
+    rows = np.arange(n_rows)
+    for number, (train, test) in enumerate(splits, start=1):
+        try:
+            yield rows[train], rows[test]
+        except IndexError as error:
+            raise ValueError(f"Split {number} of cv does not fit X's {n_rows} rows.") from error
+
+
 def make_folds(splits: Iterable[tuple[Any, Any]], weights: Array, budget: Budget) -> list[Fold]:
     """Return a fold for each pair of training and test rows."""
-    rows = np.arange(len(weights))
-    folds = []
-    for number, (train, test) in enumerate(splits, start=1):
+    n_rows, folds = len(weights), []
+    for number, (train, test) in enumerate(as_positions(splits, n_rows), start=1):
         budget.require(
-            3 * number * len(rows),
+            3 * number * n_rows,
             f"Keeping {number:,} folds or more",
             "Use fewer folds, or stop='loo' to leave out one row at a time.",
         )
-        try:
-            train, test = rows[train], np.flatnonzero(np.bincount(rows[test]))
-        except IndexError as error:
-            raise ValueError(f"Split {number} of cv does not fit X's {len(rows)} rows.") from error
         # A row that a split repeats, as the bootstrap does, counts each time.
-        fold_weights = weights * np.bincount(train, minlength=len(rows))
+        fold_weights = weights * np.bincount(train, minlength=n_rows)
         if not fold_weights.any():
             raise ValueError(
                 f"Split {number} of cv has no training row of positive weight. Use other splits."
             )
         if test.size:
-            folds.append(Fold(fold_weights / fold_weights.sum(), test))
+            folds.append(Fold(fold_weights / fold_weights.sum(), np.flatnonzero(np.bincount(test))))
     if not any(weights[fold.test].any() for fold in folds):
         raise ValueError(
             "cv holds out no row of positive weight. If it is a generator that an earlier fit "

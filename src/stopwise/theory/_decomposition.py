@@ -6,8 +6,6 @@ import numpy as np
 
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
-from stopwise._memory import Budget
-from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array, Matrix
 
 
@@ -24,11 +22,8 @@ class Decomposition:
         centre: bool = False,
     ) -> None:
         self.n_rows, n_coefs = X.shape
-        weights = np.full(self.n_rows, 1 / self.n_rows)
-        operator = LinearFeatures.of(X, weights, may_shift=centre).operator(X)
         targets = np.zeros((1, self.n_rows)) if targets is None else targets
-        self._budget = Budget.of(None)
-        self.problem = Problem(operator, targets, weights, centre, ridge, start, self._budget)
+        self.problem = Problem.of_rows(X, targets, centre=centre, ridge=ridge, start=start)
         self.run = SpectralRun(self.problem, Splits())
         self.rank = len(self.run.eigenvalues)
         self.eigenvalues = np.pad(self.run.eigenvalues, (0, n_coefs - self.rank))
@@ -53,6 +48,8 @@ class Decomposition:
         size = len(self.eigenvalues)
         if self.rank == size:
             return self.directions
-        self._budget.require(4 * size**2, f"A {size:,} by {size:,} matrix", "Use fewer columns.")
+        self.problem.budget.require(
+            4 * size**2, f"A {size:,} by {size:,} matrix", "Use fewer columns."
+        )
         complete = np.linalg.qr(self.directions.T, mode="complete").Q
         return np.vstack([self.directions, complete.T[self.rank :]])
