@@ -34,11 +34,11 @@ def pieces(span: slice, longest: int) -> list[slice]:
 
 
 class Pile:
-    """A growing sequence of up to `most` vectors, as one of `n_piles` like it."""
+    """A growing sequence of vectors, seldom more than `expected`, as one of `n_piles` like it."""
 
-    def __init__(self, length: int, n_piles: int, most: int) -> None:
+    def __init__(self, length: int, n_piles: int, expected: int) -> None:
         # Untouched pages cost nothing, so leave room rather than copy as the pile grows.
-        room = min(_FIRST_ROOM, most, _MOST_RESERVED // max(n_piles * length, 1))
+        room = min(_FIRST_ROOM, expected, _MOST_RESERVED // max(n_piles * length, 1))
         self._store, self._size = np.empty((room, length)), 0
 
     @property
@@ -75,9 +75,13 @@ class Budget:
         """Return the budget on a device with this many free bytes."""
         return self if self.is_set and self.limit < free else Budget(free, device=name)
 
+    def allows(self, n_values: float) -> bool:
+        """Say whether `n_values` float64 values fit."""
+        return 8 * n_values <= self.limit
+
     def require(self, n_values: float, purpose: str, advice: str) -> None:
         """Raise, before anything is allocated, unless `n_values` float64 values fit."""
-        if 8 * n_values > self.limit:
+        if not self.allows(n_values):
             source = "allowed by memory_limit" if self.is_set else "free"
             where = f" on {self.device}" if self.device else ""
             raise MemoryError(

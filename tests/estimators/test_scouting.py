@@ -2,9 +2,14 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
 
 from stopwise import StopRegressor
+from stopwise._engines.far_end import far_end_errors
+from stopwise._engines.problem import Problem
 from stopwise._estimators import auto
 from stopwise._estimators.auto import Shape, choose_method
 from tests.oracles import assert_close
@@ -85,9 +90,73 @@ def test_a_deeper_minimum_in_a_faint_column_is_not_missed():
 
 @pytest.mark.usefixtures("scouting")
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")
-def test_wide_columns_that_inner_products_would_lose_are_not_lost():
+@pytest.mark.parametrize("scale", [1e10, 1e16])
+def test_wide_columns_that_inner_products_would_lose_are_not_lost(scale):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((1_100, 5)) @ rng.standard_normal((5, 300))
     y = X[:, 1] + 0.1 * rng.standard_normal(1_100)
-    X[:, 0] = 1e10 * rng.standard_normal(1_100)
+    X[:, 0] = scale * rng.standard_normal(1_100)
     assert StopRegressor().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.98
+
+
+def with_a_telling_difference(n_rows, n_columns, closeness):
+    """Most of y is the difference between the first two columns."""
+    X, signal = decaying(n_rows + 500, n_columns, noise=1)
+    difference = np.random.default_rng(1).standard_normal(len(X))
+    X[:, 1], y = X[:, 0] + closeness * difference, 3 * difference + signal / 4
+    return (X[:n_rows], y[:n_rows]), (X[n_rows:], y[n_rows:])
+
+
+def assert_as_good_as_ridge(model, train, test):
+    peer = RidgeCV(np.logspace(-11, 3, 15), gcv_mode="svd")
+    ours, ridge = (1 - m.fit(*train).score(*test) for m in (model, peer))
+    assert ours < 1.05 * ridge < 0.05
+
+
+@pytest.mark.usefixtures("scouting")
+@pytest.mark.parametrize("closeness", [1e-2, 1e-3, 1e-5])
+def test_a_deeper_minimum_in_a_difference_of_columns_is_not_missed(closeness):
+    assert_as_good_as_ridge(StopRegressor(), *with_a_telling_difference(600, 300, closeness))
+
+
+@pytest.mark.usefixtures("scouting")
+def test_nor_is_one_in_wide_data():
+    parts = with_a_telling_difference(400, 200, 1e-3)
+    assert_as_good_as_ridge(StopRegressor(), *((np.tile(X, 3), y) for X, y in parts))
+
+
+def test_the_krylov_engine_follows_a_glimpse_of_a_deeper_minimum():
+    train, test = with_a_telling_difference(1_200, 300, 1e-3)
+    assert_as_good_as_ridge(StopRegressor(engine="krylov"), train, test)
+
+
+@pytest.mark.parametrize("scale", [1e8, 1e12, 1e16])
+def test_the_krylov_engine_says_when_one_column_drowns_the_others(scale):
+    X, y = decaying(300, 60, noise=0.1)
+    X[:, -1] = scale * np.random.default_rng(1).standard_normal(300)
+    with pytest.warns(ConvergenceWarning, match="lost in rounding. Standardise"):
+        StopRegressor(engine="krylov").fit(X, y)
+
+
+@pytest.mark.usefixtures("scouting")
+@pytest.mark.parametrize("shape", [(20, 30), (30, 20)])
+def test_constant_columns_give_the_mean(shape):
+    y = np.arange(float(shape[0]))
+    assert_allclose(StopRegressor().fit(np.ones(shape), y).predict(np.ones(shape)), y.mean())
+
+
+@pytest.mark.parametrize(
+    ("shape", "has_dependences"), [((90, 30), 0), ((90, 30), 1), ((30, 90), 0)]
+)
+def test_the_far_end_is_generalised_cross_validation_as_the_ridge_vanishes(shape, has_dependences):
+    X, y = decaying(*shape, noise=1)
+    if has_dependences:
+        X[:, 10:] = X[:, :10] @ np.eye(10, shape[1] - 10)
+    centre = len(X) > X.shape[1]
+    rows = np.column_stack([np.ones(len(X)), X]) if centre else X
+    left, values, _ = np.linalg.svd(rows)
+    unlearnt = 1e-9 / (np.pad(values**2, (0, len(X) - len(values))) + 1e-9)
+    targets = np.array([y, y**2])
+    expected = np.mean((targets @ left * unlearnt) ** 2, axis=1) / unlearnt.mean() ** 2
+    actual = far_end_errors(Problem.of_rows(X, targets, centre=centre))
+    assert_allclose(actual, expected, rtol=1e-6)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -66,12 +67,23 @@ def test_fits_do_not_depend_on_who_multiplies(model, layout, monkeypatch):
     assert_close(compiled.held_out(step), plain.held_out(step), 1e-9)
 
 
-def test_small_fits_do_not_load_numba():
+def test_small_fits_and_large_predictions_do_not_load_numba():
     program = """
 import sys, numpy as np, stopwise
 X = np.random.default_rng(0).random((300, 5))
 for estimator in stopwise.StopRegressor, stopwise.KernelStopRegressor:
     estimator(engine="krylov", stop=9).fit(X, X[:, 0])
+stopwise.StopRegressor(stop=9).fit(X, X[:, :2]).predict(np.ones((10**6, 5)))
 print("numba" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+def test_with_numba_turned_off_blas_multiplies():
+    program = """
+from stopwise._operators import thin
+print(type(thin.multiplier(4, is_large=True)).__name__)
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    output = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
+    assert output.strip() == "Multiplier"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import PredefinedSplit
 
 from stopwise import KernelStopRegressor, StopRegressor
 from tests.oracles import best_average, make_data
@@ -67,3 +68,11 @@ def test_rounding_does_not_move_the_average(seed):
     order = rng.permutation(150)
     first, second = KernelStopRegressor().fit(X, y), KernelStopRegressor().fit(X[order], y[order])
     assert_allclose(first.predict(X), second.predict(X), atol=1e-7)
+
+
+def test_only_the_rows_that_are_held_out_count_against_luck():
+    X, y = np.random.default_rng(0).standard_normal((2, 200, 3))
+    by_split = StopRegressor(cv=PredefinedSplit([0] * 40 + [-1] * 160)).fit(X, y)
+    by_rows = StopRegressor().fit(X[40:], y[40:], X_val=X[:40], y_val=y[:40])
+    for model, count in (by_split, 40), (by_rows, 40), (StopRegressor().fit(X, y), 200):
+        assert_allclose(model.path_._choice.n_rows, count)

@@ -93,6 +93,7 @@ class FilterPath(Path):
     resolution_limit: Limit
     eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
     sequence_model: SequenceModel | None = None
+    glimpse: Array | None = None  # (targets, some): losses of rough fits from past the horizon
 
     @property
     def schedule(self) -> Schedule:

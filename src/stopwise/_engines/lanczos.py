@@ -30,15 +30,15 @@ class Ritz:
 class Lanczos:
     """Orthonormal bases of the Krylov spaces of several symmetric operators."""
 
-    def __init__(self, multiply: Callable[[Array], Array], starts: Array, most: int) -> None:
+    def __init__(self, multiply: Callable[[Array], Array], starts: Array, expected: int) -> None:
         """Start a recurrence from each row. `multiply` applies to each row its own operator.
 
-        The bases are expected to need at `most` so many vectors.
+        The bases will seldom need more than `expected` vectors.
         """
         self._multiply = multiply
         self._norms = require_finite(np.linalg.norm(starts, axis=1))
         self._next = starts / np.where(self._norms > 0, self._norms, 1)[:, None]
-        self._piles = [Pile(len(start), len(starts), most) for start in starts]
+        self._piles = [Pile(len(start), len(starts), expected) for start in starts]
         self._diagonal = self._coupling = np.empty((len(starts), 0))
         self._lengths = np.zeros(len(starts), dtype=np.intp)
         self.size = 0
@@ -112,7 +112,7 @@ def extreme_eigenvalues(multiply: Callable[[Array], Array], count: int, dimensio
     """Return, for each of `count` operators, a bound on its lowest eigenvalue and its highest."""
     # The first gradient could miss the top eigenvector; a fixed pseudo-random start will not.
     start = np.random.default_rng(0).standard_normal(dimension)
-    lanczos = Lanczos(multiply, np.tile(start, (count, 1)), most=32)
+    lanczos = Lanczos(multiply, np.tile(start, (count, 1)), expected=32)
     while True:
         lanczos.advance(lanczos.size + max(2, lanczos.size // 8))
         pairs = [lanczos.ritz(index) for index in range(count)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator, StoredOperator
+from stopwise._operators.explicit import LinearOperator
 from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
@@ -91,6 +92,15 @@ class Problem:
         assert isinstance(self.operator, StoredOperator)
         return float(np.sqrt(self.operator.squared_lengths()[self.weights > 0].max(initial=0)))
 
+    @cached_property
+    def column_variances(self) -> Array:
+        """Those of X's columns, or 0 where that is only rounding. Empty if there are no columns."""
+        if (operator := self.operator).is_kernel or not isinstance(operator, LinearOperator):
+            return np.empty(0)
+        squares = operator.mean_squares(self.weights)
+        variances = squares - operator.mean_row(self.centring(self.weights)) ** 2
+        return np.where(variances > 1e-12 * squares, variances, 0)
+
     @property
     def ridge_pull(self) -> Array | None:
         """The ridge's share of the first gradient, which a start at zero does not have."""
@@ -133,6 +143,15 @@ class Splits:
     def fits(self, weights: Array) -> Array:
         """Return the weights of the full fit, and then of each fold."""
         return np.array([weights, *(fold.weights for fold in self.folds)])
+
+    def n_scored(self, problem: Problem) -> float:
+        """Return about how many of the user's rows are held out."""
+        if self.validation:
+            return float(np.count_nonzero(self.validation.weights))
+        is_held_out = np.full(len(problem.weights), self.leave_one_out)
+        for fold in self.folds:
+            is_held_out[fold.test] = True
+        return max(problem.n_used * float(problem.weights @ is_held_out), 1.0)
 
     def inflation(self, weights: Array) -> float:
         """Return a bound on how much more curved than the full fit any refit can be."""

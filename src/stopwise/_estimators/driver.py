@@ -10,10 +10,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from stopwise._engines.descent import DescentRun
-from stopwise._engines.faint import FaintColumns
+from stopwise._engines.far_end import far_end_errors
 from stopwise._engines.filter_path import FilterRun
 from stopwise._engines.krylov import KrylovRun
-from stopwise._engines.model import Blend
 from stopwise._engines.path import Limit, Path, Plan, Run
 from stopwise._engines.problem import Problem, Splits
 from stopwise._engines.spectral import SpectralRun
@@ -42,8 +41,9 @@ def is_conclusive(problem: Problem, path: Path, choice: Choice) -> bool:
     """Say whether a longer path of least squares could hardly have changed the choice."""
     if path.horizon == math.inf or path.limit not in (Limit.BASIS, Limit.CONDITIONING):
         return True
-    last = Blend.single(np.array([path.search_end]))
-    return not (choice.request or FaintColumns(problem).are_missed_by(path.model(last)))
+    if choice.request:
+        return False
+    return bool(np.all(path.losses(choice.stop[:, None])[:, 0] <= far_end_errors(problem)))
 
 
 def least_error(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> float:

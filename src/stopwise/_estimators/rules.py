@@ -138,8 +138,7 @@ class Stopping:
             if is_walked:
                 proof = Proof.for_problem(problem, average=average)
                 return Patience(splits, self.per_target, average, proof)
-            n_rows = np.count_nonzero(val.weights) if (val := splits.validation) else problem.n_used
-            return LeastHeldOutError(splits, self.per_target, average, int(n_rows))
+            return LeastHeldOutError(splits, self.per_target, average, splits.n_scored(problem))
 
         loss, is_walked = problem.loss, method.engine == "descent"
         if self.scoring in (None, loss._scoring):

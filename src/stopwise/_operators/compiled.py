@@ -7,10 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 
 from stopwise._operators.lanes import fma, load, store, zeros
 from stopwise._types import Array, Indices
+
+#: Coverage tools turn Numba off, and lanes have no meaning in plain Python.
+IS_ENABLED = not config.DISABLE_JIT
 
 
 def _compiled(function: Callable[..., Any]) -> Any:

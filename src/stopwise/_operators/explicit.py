@@ -185,12 +185,12 @@ class Blockwise(LinearOperator):
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
-        placed, by = self.place.put(coefs), multiplier(len(coefs), is_large=self._is_large)
+        placed = self.place.put(coefs)
         predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
 
         def fill(block: slice) -> None:
             values = self._read(block if rows is None else rows[block])
-            predictions[:, block] = fetch(by.forward(placed, values))
+            predictions[:, block] = fetch(placed @ values.T)
 
         length = self._block_rows(max(_GATHERED_SIZE // self._width, min(8 * len(coefs), 256)))
         self.place.map(fill, pieces(slice(0, predictions.shape[1]), length), self._work)
@@ -202,11 +202,10 @@ class Blockwise(LinearOperator):
         def total(share: slice) -> Any:
             gradient = place.zeros(len(residuals), self.n_coefs)
             for block in self._blocks[share]:
-                gradient += by.adjoint(placed[:, block], self._read(block))
+                gradient += placed[:, block] @ self._read(block)
             return fetch(gradient)
 
         place, placed = self.place, self.place.put(residuals)
-        by = multiplier(len(residuals), is_large=self._is_large)
         return np.asarray(np.sum(place.map(total, place.shares(len(self._blocks)), self._work), 0))
 
     def mean_squares(self, weights: Array) -> Array:

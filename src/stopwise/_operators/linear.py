@@ -23,7 +23,7 @@ from stopwise._operators.arrays import (
 from stopwise._operators.explicit import Blockwise, LinearOperator
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.places import HOST, place_of
-from stopwise._operators.thin import is_large, multiplier
+from stopwise._operators.thin import is_large
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -126,18 +126,17 @@ class Sparse(LinearOperator):
         if rows is not None:
             return np.asarray(coefs @ self._X[rows].T)
         predictions = np.empty((len(coefs), self.n_rows))
-        by = multiplier(len(coefs), is_large=self._is_large)
 
         def fill(band: tuple[slice, Matrix]) -> None:
-            predictions[:, band[0]] = by.forward(coefs, band[1])
+            predictions[:, band[0]] = coefs @ band[1].T
 
         thread_map(fill, self._bands, self._X.nnz * len(coefs))
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
         """Return residuals @ X."""
-        by, work = multiplier(len(residuals), is_large=self._is_large), self._work * len(residuals)
-        parts = thread_map(lambda b: by.adjoint(residuals[:, b[0]], b[1]), self._bands, work)
+        work = self._work * len(residuals)
+        parts = thread_map(lambda band: residuals[:, band[0]] @ band[1], self._bands, work)
         return np.ascontiguousarray(sum(parts[1:], parts[0]))
 
     def mean_squares(self, weights: Array) -> Array:

@@ -36,9 +36,10 @@ class Multiplier:
         """Return the vectors as columns for `add`, perhaps followed by some of zeros."""
         return vectors.T
 
-    def add(self, block: Matrix, *sides: Matrix) -> None:
-        """Add block @ right to by_right, and block' @ left to by_left, given those four."""
-        right, by_right, left, by_left = sides
+    def add(
+        self, block: Matrix, right: Matrix, by_right: Matrix, left: Matrix, by_left: Matrix
+    ) -> None:
+        """Add block @ right to `by_right`, and block' @ left to `by_left`."""
         by_right += block @ right
         by_left += block.T @ left
 
@@ -46,8 +47,8 @@ class Multiplier:
 class _Compiled(Multiplier):
     """Does the same in compiled loops, which take a value of every vector at once."""
 
-    def __init__(self) -> None:
-        self._loops: Any = import_module("stopwise._operators.compiled")
+    def __init__(self, loops: Any) -> None:
+        self._loops = loops
 
     def forward(self, vectors: Array, block: Matrix) -> Array:
         """Return vectors @ block'."""
@@ -67,9 +68,14 @@ class _Compiled(Multiplier):
         columns[:, : len(vectors)] = vectors.T
         return columns
 
-    def add(self, block: Matrix, *sides: Matrix) -> None:
-        """Add block @ right to by_right, and block' @ left to by_left. A pair may be None."""
-        width = next(side.shape[1] for side in sides if side is not None)
+    def add(
+        self, block: Matrix, right: Matrix, by_right: Matrix, left: Matrix, by_left: Matrix
+    ) -> None:
+        """Add block @ right to `by_right`, and block' @ left to `by_left`. A pair may be None."""
+        sides, width = (right, by_right, left, by_left), (left if right is None else right).shape[1]
+        # The loops check nothing.
+        for side, length in zip(sides, (*block.shape[::-1], *block.shape), strict=True):
+            assert side is None or (side.shape == (length, width) and side.flags.c_contiguous)
         if sparse.issparse(block):
             self._loops.sparse((block.indptr, block.indices, block.data), (0,) * width, *sides)
             return
@@ -87,7 +93,10 @@ def is_large(n_entries: int, place: Place, *, is_sparse: bool = False) -> bool:
 
 def multiplier(n_vectors: int, *, is_large: bool, fewest: int = 2) -> Multiplier:
     """Return the fastest way to multiply by this many vectors."""
-    return _Compiled() if is_large and fewest <= n_vectors <= _FEW else Multiplier()
+    if not (is_large and fewest <= n_vectors <= _FEW):
+        return Multiplier()
+    loops = import_module("stopwise._operators.compiled")
+    return _Compiled(loops) if loops.IS_ENABLED else Multiplier()
 
 
 def _zero_columns(length: int, count: int) -> Array:

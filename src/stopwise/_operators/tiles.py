@@ -71,8 +71,10 @@ class TiledGram(Dual):
                 mirrored = products if tile.is_mirrored else unwanted
                 by.add(
                     self._values(tile),
-                    *(vectors[tile.columns, :], products[tile.rows, :]),
-                    *(vectors[tile.rows, :], mirrored[tile.columns, :]),
+                    right=vectors[tile.columns, :],
+                    by_right=products[tile.rows, :],
+                    left=vectors[tile.rows, :],
+                    by_left=mirrored[tile.columns, :],
                 )
             return fetch(products).T[: len(coefs)]
 

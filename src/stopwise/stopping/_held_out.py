@@ -23,7 +23,7 @@ class LeastHeldOutError:
     splits: Splits
     per_target: bool
     average: bool
-    n_rows: int
+    n_rows: float
 
     def choose(self, path: FilterPath) -> Choice:
         """Return the best steps so far, and ask for more path if better ones may follow."""

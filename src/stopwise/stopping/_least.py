@@ -18,6 +18,8 @@ MARGIN = 3.0
 CLEAR_RISE, RECENT = 0.01, 0.05
 # A fall deserves a warning if it is this share of the error, and the fit is not exact already.
 _NOTABLE_FALL, _EXACT_FIT = 1e-5, 1e-12
+# A later minimum is sought if a rough fit from there has less than this share of the error.
+_DEEPER = 0.97
 
 
 def pooled(values: Array, *, per_target: bool) -> Array:
@@ -66,13 +68,19 @@ def judged(
     least_fall = _NOTABLE_FALL * last + _EXACT_FIT * losses[:, 0]
     is_falling = (last == lowest) & (halfway - last > least_fall)
 
+    is_beaten = path.glimpse is not None and np.any(
+        pooled(path.glimpse, per_target=len(losses) > 1) < _DEEPER * lowest[:, None]
+    )
+
     request = shortfall = None
     if (needed := MARGIN * dynamics.time(stop.max())) > times[-1]:
         request = Request(needed / times[-1], insists=True)
-    elif end == 0 or not has_turned.all():
-        request = Request(MARGIN, insists=False)
+    elif is_beaten or end == 0 or not has_turned.all():
+        request = Request(MARGIN, insists=bool(is_beaten))
     if is_falling.any() and (end == path.horizon or end < path.settled):
         shortfall = f"The {name} was still falling"
+    elif is_beaten:
+        shortfall = f"The {name} is lower at some much later step"
     elif request and end == path.horizon and path.limit is Limit.CONDITIONING:
         shortfall = "Some directions in X may be too faint to have been learnt"
     return Choice(stop, steps, request, shortfall)

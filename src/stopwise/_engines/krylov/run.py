@@ -18,24 +18,24 @@ from stopwise._engines.problem import Problem, Splits
 from stopwise._memory import Pile
 from stopwise._operators.explicit import LinearOperator
 from stopwise._types import Array, Indices
+from stopwise.schedules._base import MAX_STEP
 
 # A share of a gradient that rounding alone could have put there.
-_FAINT = 1e-12
-# The size that every basis starts with.
-_FIRST_SIZE = 48
+_ROUNDING = 1e-12
 
 
 class _Effort(NamedTuple):
     """The error allowed in an iterate, and the sizes that the bases may grow to."""
 
     tolerance: float
+    first: int
     fair: int  # the most for a rule that merely wishes for more
     largest: int
 
 
-_FULL = _Effort(5e-7, fair=256, largest=2048)
+_FULL = _Effort(5e-7, first=48, fair=256, largest=2048)
 # The bound is on coefficients, and held-out errors settle long before those do.
-_ROUGH = _Effort(0.2, fair=_FIRST_SIZE, largest=256)
+_ROUGH = _Effort(0.2, first=48, fair=48, largest=256)
 
 
 @dataclass(frozen=True)
@@ -53,18 +53,20 @@ class KrylovRun:
 
     def __init__(self, problem: Problem, splits: Splits) -> None:
         self._given, self._splits = problem, splits
-        self._problem = problem = _on_shorter_side(problem) if splits.most_passes else problem
-        self._fits = splits.fits(problem.weights)
-        self._n_targets = len(problem.targets)
         self._effort = _ROUGH if splits.is_rough else _FULL
         if passes := splits.most_passes:
-            self._effort = self._effort._replace(fair=passes, largest=passes)
+            # Beside such dear passes, looking at the path sooner costs nothing.
+            self._effort = self._effort._replace(first=32, fair=passes, largest=passes)
+            problem = _on_shorter_side(problem)
+        self._problem, self._fits = problem, splits.fits(problem.weights)
+        self._n_targets = len(problem.targets)
         most = min(problem.operator.n_rows + 2, problem.operator.n_coefs)
-        first_size = min(_FIRST_SIZE, most)
+        first_size = min(self._effort.first, most)
         self._require_memory(first_size)
         # The products' rounding still feels the mean rows that centring takes away.
         self._centred_away = problem.operator.squared_mean_lengths(problem.centring(self._fits))
         self._mean_row = problem.operator.mean_row(problem.centring(problem.weights))
+        self._variances = self._given.column_variances[self._given.column_variances > 0]
         self.top = self._top_of(self._fits[:1])
 
         self._hessians = Hessians(problem, np.repeat(self._fits, self._n_targets, axis=0))
@@ -119,7 +121,6 @@ class KrylovRun:
         for number, rows, images in self._images:
             stacked = images.array.reshape(-1, self._n_targets, len(rows)).swapaxes(0, 1)
             change = _expansion(replays[self._of_fit(number)], stacked, dynamics)
-            change = change.compressed(dynamics, min(settled, shortest.resolved))
             held_out.append(
                 HeldOut.of_rows(problem, self._fits[number], rows, change)
                 if number
@@ -127,17 +128,20 @@ class KrylovRun:
             )
         if self._splits.validation:
             held_out.append(HeldOut.of_validation(self._splits.validation, trajectory))
-        if shortest.resolved < math.inf:
+        resolved = shortest.resolved
+        path = FilterPath(
+            dynamics, trajectory, held_out, problem.targets, settled, resolved, shortest.limit
+        )
+        is_glimpsed = self._is_limited_by_basis and held_out and not self._splits.training
+        return replace(
+            path,
+            held_out=[
+                replace(part, change=part.change.compressed(dynamics, min(settled, resolved)))
+                for part in held_out
+            ],
             # Directions that the bases have yet to find may be arbitrarily slow.
-            settled = dynamics.settling_step(0)
-        return FilterPath(
-            dynamics,
-            trajectory,
-            held_out,
-            problem.targets,
-            settled,
-            shortest.resolved,
-            shortest.limit,
+            settled=settled if resolved == math.inf else dynamics.settling_step(0),
+            glimpse=_glimpse(path) if is_glimpsed else None,
         )
 
     def extend(self, factor: float, *, insist: bool) -> bool:
@@ -175,13 +179,17 @@ class KrylovRun:
         gradient_size = max(
             np.linalg.norm(ritz.amplitudes), self._residual_sizes[index] * scale**0.5
         )
-        is_faint = np.abs(ritz.amplitudes) <= _FAINT * gradient_size
-        precision = Precision.of(ritz.values, scale, self._given.operator.is_dual | is_faint)
+        is_faint = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
+        # But XX' may have rounded a real direction away, unless it is all zeros.
+        is_dual = (self._given if scale else self._problem).operator.is_dual
+        precision = Precision.of(ritz.values, scale, is_dual | is_faint)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
         settled = dynamics.settling_step(values.min(initial=math.inf))
-        accurate = dynamics.last_accurate_step(precision.time_limit)
+        # A column that is lost in the others' rounding leaves no Ritz value to show it.
+        columns = Precision.of(self._variances, scale, may_be_null=False)
+        accurate = dynamics.last_accurate_step(min(precision.time_limit, columns.time_limit))
 
         steps = dynamics.grid(min(settled, accurate), per_decade=24)
         iterates = dynamics.gain(steps, values) * ritz.amplitudes
@@ -232,6 +240,16 @@ def _on_shorter_side(problem: Problem) -> Problem:
         problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
         return replace(problem, operator=operator.dual())
     return problem
+
+
+def _glimpse(path: FilterPath) -> Array:
+    """Return each target's held-out errors past the horizon, until the replays settle.
+
+    Those are not descent's iterates. But they are fits all the same, and reach far later times.
+    """
+    dynamics = path.dynamics
+    steps = dynamics.grid(min(path.settled, dynamics.last_step, MAX_STEP), per_decade=2)
+    return path.losses(steps[None, steps > path.horizon])
 
 
 def _drift(force: Array, times: Array) -> Array:

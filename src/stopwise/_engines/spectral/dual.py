@@ -81,20 +81,21 @@ class WideSide(Side):
     """Decomposes fits with more columns than rows."""
 
     def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
-        self._problem, self._operator = problem, operator
-        self._primal = PrimalSide(problem, operator, fits)
+        self._problem, self._primal = problem, PrimalSide(problem, operator, fits)
         problem.budget.require(
             operator.n_entries,
             "The copy of wide X that the spectral engine's path keeps",
             "Use engine='krylov' with stop='cv', which reads X in blocks.",
         )
+        # The ridge's pull on a start leaves the span of the rows, where dual coefficients live.
+        # XX' comes first, as it may take a passing copy of its own.
+        self._gram = operator.dual() if problem.ridge_pull is None else None
         self.rows = operator.copy()
 
     def decompose(self, weights: Array) -> Spectrum:
         """Return one fit's spectrum, from XX' where that is accurate enough."""
-        # The ridge's pull on a start leaves the span of the rows, where dual coefficients live.
-        if self._problem.ridge_pull is None:
-            pairs = _Eigenpairs(self._problem, self._operator.dual(), weights)
+        if self._gram:
+            pairs = _Eigenpairs(self._problem, self._gram, weights)
             is_faint = pairs.values <= GRAM_RESOLUTION * pairs.scale
             if not is_faint.any() or self._are_null(pairs.directions(is_faint), weights):
                 return pairs.spectrum(is_faint)

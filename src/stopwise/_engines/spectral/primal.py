@@ -75,11 +75,12 @@ class PrimalSide(Side):
         """Return the spectra of several fits, side by side if that is faster."""
         operator = self._operator
         # LAPACK gains little from a second thread. But SciPy's, which kernels use, holds the GIL.
-        if operator.is_kernel or operator.place is not HOST or len(fits) < n_threads():
+        is_faster = not operator.is_kernel and operator.place is HOST and len(fits) >= n_threads()
+        n_values = (6 * n_threads() + 2 * len(fits)) * operator.n_coefs**2
+        if not (is_faster and self._problem.budget.allows(n_values)):
             return super().decompose_each(fits)
-        if not operator.is_wide:
-            for part in self._parts:
-                _ = part.moments
+        for part in self._parts:
+            _ = part.moments
         return thread_map(self.decompose, fits, len(fits) * operator.n_coefs**3)
 
     def decompose(self, weights: Array) -> Spectrum:
