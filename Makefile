@@ -15,9 +15,10 @@ demo: $(VENV)/.cli
 figure: $(VENV)/.plot
 	$(BIN)/python examples/figure_1.py
 
-# Each worker has one core, so its BLAS gets one thread.
+# Each worker has one core, so its BLAS gets one thread. Many tests start a process, so
+# bytecode is kept even where containers turn that off.
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
