@@ -1,6 +1,8 @@
 """Default stopwise against tuned peers, one fit at the penalty that they chose, and the floor."""
 
+import os
 from functools import partial
+from unittest.mock import patch
 
 from sklearn.base import clone
 
@@ -28,7 +30,11 @@ _FASTEST |= {"wide": "RidgeCV, eigen", "classes": "LogisticRegressionCV"}
 
 def contest(name, folder, repeats):
     """Return the named workload's row of the summary, and a row for each contender."""
-    workload = WORKLOADS[name]
+    with patch.dict(os.environ, WORKLOADS[name].environment):
+        return _contest(WORKLOADS[name], folder, repeats)
+
+
+def _contest(workload, folder, repeats):
     make_data, peers = workload.data(folder), workload.tuned | workload.experts
     models = {OURS: workload.ours} | peers
     results = {label: first_fit(model, make_data) for label, model in models.items()}

@@ -36,6 +36,7 @@ class Workload(NamedTuple):
     untuned: BaseEstimator
     floor: Callable
     needs_folder: bool = False
+    environment: tuple[tuple[str, str], ...] = ()  # of every contender's process
 
     def data(self, folder, n_rows=None, **options):
         """Return what makes the data."""
@@ -108,6 +109,8 @@ WORKLOADS = {
         KernelRidge(alpha=0.1, kernel="rbf"),
         floors.kernel_passes,
         needs_folder=True,
+        # With AVX-512, OpenBLAS crashes in KernelRidge's Cholesky factorisation.
+        environment=(("OPENBLAS_CORETYPE", "Haswell"),),
     ),
     "sparse": Workload(
         "Sparse 100,000 × 50,000, 4M entries",

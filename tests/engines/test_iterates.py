@@ -165,3 +165,13 @@ def test_large_unscaled_data_keeps_its_digits(closeness):
     apart = X @ basis
     expected = basis @ np.linalg.lstsq(apart - apart.mean(axis=0), y - y.mean())[0]
     assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-9)
+
+
+@pytest.mark.parametrize("decades", [4, 5, 8])
+@pytest.mark.parametrize("n_targets", [1, 2_500])
+def test_many_unscaled_columns_keep_their_digits(decades, n_targets):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((400, 110)), rng.standard_normal((400, n_targets))
+    scales = rng.permutation(np.logspace(0, decades, 110))
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(axis=0))[0].T
+    assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-10)

@@ -7,6 +7,9 @@ from stopwise._types import Array
 
 # Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
 _GRADED = 1e3
+# But it is ten times slower, which tells above this size. There the usual method serves if it
+# gives every singular value to ten digits, as it does those above this share of the largest.
+_LARGE, _RESOLVED = 100, 1e-6
 
 
 def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -16,6 +19,10 @@ def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
     lengths = np.linalg.norm(matrix, axis=0)
     if lengths.max() <= _GRADED * lengths.min():
         return np.linalg.svd(matrix, full_matrices=False)
+    if min(matrix.shape) > _LARGE and lengths.min() > _RESOLVED * lengths.max():
+        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+        if values[-1] > _RESOLVED * values[0]:
+            return left, values, right
     if matrix.shape[0] >= matrix.shape[1]:
         return _jacobi_svd(matrix)
     right, values, left = _jacobi_svd(matrix.T)

@@ -93,11 +93,8 @@ class PrimalSide(Side):
         if n_coefs <= n_rows:
             moments = self._moments(weights, parts)
             spectrum = self._from_gram(weights, moments)
-            if (
-                not spectrum
-                and n_rows > 10 * n_coefs
-                and n_rows * n_coefs**2 > _CHEAP_FACTORISATION
-            ):
+            qr_work = n_rows * n_coefs * (n_coefs + len(self._residuals))
+            if not spectrum and qr_work > max(10 * n_coefs**3, _CHEAP_FACTORISATION):
                 spectrum = self._from_scaled_gram(weights, moments)
         return spectrum or self._from_data(weights, parts)
 
