@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise._engines.faint import FaintColumns
+from stopwise._engines.descent.faint import FaintColumns
 from stopwise._engines.path import Scored
 from stopwise._engines.problem import Problem
 from stopwise._types import Array, Mask

@@ -180,7 +180,7 @@ class KrylovRun:
             np.linalg.norm(ritz.amplitudes), self._residual_sizes[index] * scale**0.5
         )
         is_faint = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
-        # But XX' may have rounded a real direction away, unless it is all zeros.
+        # Wide rows do not count as dual: their XX', if not zero, may have rounded directions away.
         is_dual = (self._given if scale else self._problem).operator.is_dual
         precision = Precision.of(ritz.values, scale, is_dual | is_faint)
         keep = ~precision.is_null
