@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numba import config, njit
 
-from stopwise._operators.lanes import fma, load, store, zeros
+from stopwise._operators.lanes import fma, load, prefetch, store, zeros
 from stopwise._types import Array, Indices
 
 #: Coverage tools turn Numba off, and lanes have no meaning in plain Python.
 IS_ENABLED = not config.DISABLE_JIT
+# A processor cannot guess a sparse row's columns, so it is told them this many entries ahead.
+_AHEAD = np.uintp(96)
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -76,16 +78,19 @@ def sparse(
 ) -> None:
     """Do as `dense` does, for one group of columns."""
     (starts, columns, entries), zero = csr, zeros(template)
+    last = np.uintp(len(columns) - 1)
     for row in range(len(starts) - 1):
         # Unsigned indices spare Numba its test for negative ones.
         first, end = np.uintp(starts[row]), np.uintp(starts[row + 1])
         if by_right is not None:
             total = load(by_right, row, 0, zero)
             for k in range(first, end):
+                prefetch(right, columns[min(k + _AHEAD, last)], 0, zero)
                 total = fma(entries[k], load(right, columns[k], 0, zero), total)
             store(by_right, row, 0, total)
         if by_left is not None:
             factors = load(left, row, 0, zero)
             for k in range(first, end):
+                prefetch(by_left, columns[min(k + _AHEAD, last)], 0, zero)
                 before = load(by_left, columns[k], 0, zero)
                 store(by_left, columns[k], 0, fma(entries[k], factors, before))

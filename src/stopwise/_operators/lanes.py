@@ -55,6 +55,21 @@ def store(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, row: Any, column: Any, like: Any) -> Any:
+    """Start to bring into cache what `load` would return."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        # For reading, into every level of cache, as data.
+        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, arguments)
+
+    return types.void(array, types.intp, types.intp, like), emit
+
+
+@intrinsic
 def fma(typing: Any, factor: Any, lanes: Any, total: Any) -> Any:
     """Return factor * lanes + total."""
 
