@@ -1,5 +1,6 @@
 """Independent Lanczos recurrences that advance together, so that they share each product."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -30,17 +31,22 @@ class Ritz:
 class Lanczos:
     """Orthonormal bases of the Krylov spaces of several symmetric operators."""
 
-    def __init__(self, multiply: Callable[[Array], Array], starts: Array, expected: int) -> None:
+    def __init__(
+        self, multiply: Callable[[Array], Array], starts: Array, expected: int, slack: float = 0
+    ) -> None:
         """Start a recurrence from each row. `multiply` applies to each row its own operator.
 
-        The bases will seldom need more than `expected` vectors.
+        The bases will seldom need more than `expected` vectors. A vector may be about `slack`
+        from orthogonal to the others, which spares up to half the readings of the bases.
         """
-        self._multiply = multiply
+        self._multiply, self._slack = multiply, slack
         self._norms = require_finite(np.linalg.norm(starts, axis=1))
         self._next = starts / np.where(self._norms > 0, self._norms, 1)[:, None]
         self._piles = [Pile(len(start), len(starts), expected) for start in starts]
         self._diagonal = self._coupling = np.empty((len(starts), 0))
         self._lengths = np.zeros(len(starts), dtype=np.intp)
+        # What the last step projected off the whole basis, or infinity if it did not look.
+        self._strayed = np.full(len(starts), np.inf)
         self.size = 0
 
     def bases(self, which: slice) -> Array:
@@ -85,14 +91,14 @@ class Lanczos:
             basis, vector = self._piles[index].array, require_finite(self._next[index])
             self._diagonal[index, last] = basis[last] @ vector
             _project_off(basis[-2:], vector)
+            rounding = EPSILON * np.abs(self._diagonal[index, : self.size]).max()
             # Rounding brings converged directions back, and each would then cost steps again.
-            for _ in range(2):
-                before = np.linalg.norm(vector)
-                _project_off(basis, vector)
-                if (norm := np.linalg.norm(vector)) > before / 2:
-                    break
-            scale = np.abs(self._diagonal[index, : self.size]).max()
-            is_new = norm > 4 * EPSILON * scale and self.size < len(vector)
+            if self._strayed[index] + rounding < self._slack * np.linalg.norm(vector):
+                self._strayed[index] = np.inf
+            else:
+                self._strayed[index] = _reorthogonalise(basis, vector)
+            norm = np.linalg.norm(vector)
+            is_new = norm > 4 * rounding and self.size < len(vector)
             self._coupling[index, last] = norm if is_new else 0
             vector *= 1 / norm if is_new else 0
 
@@ -103,9 +109,20 @@ class Lanczos:
             self._coupling = np.pad(self._coupling, padding)
 
 
-def _project_off(basis: Array, vector: Array) -> None:
+def _reorthogonalise(basis: Array, vector: Array) -> float:
+    """Project a vector off a basis, again if little is left, and return the length taken off."""
+    if (taken := _project_off(basis, vector)) > np.linalg.norm(vector):
+        _project_off(basis, vector)
+    return taken
+
+
+def _project_off(basis: Array, vector: Array) -> float:
+    taken = 0.0
     for block in blocks(len(basis), len(vector), _BLOCK_SIZE):
-        vector -= (basis[block] @ vector) @ basis[block]
+        overlaps = basis[block] @ vector
+        vector -= overlaps @ basis[block]
+        taken = math.hypot(taken, np.linalg.norm(overlaps))
+    return taken
 
 
 def extreme_eigenvalues(multiply: Callable[[Array], Array], count: int, dimension: int) -> Array:

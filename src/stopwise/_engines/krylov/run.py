@@ -22,6 +22,9 @@ from stopwise.schedules._base import MAX_STEP
 
 # A share of a gradient that rounding alone could have put there.
 _ROUNDING = 1e-12
+# A basis this far from orthogonal errs by as much of an iterate's length. Dual iterates get no
+# slack, as they can be longer than their predictions by the whole condition number.
+_SLACK = 1e-11
 
 
 class _Effort(NamedTuple):
@@ -85,7 +88,8 @@ class KrylovRun:
         ]
         # The full fit's basis as coefficients of the columns, if Lanczos runs on the rows instead.
         self._by_column = np.empty((self._n_targets, 0, self._given.operator.n_coefs))
-        self._lanczos = Lanczos(self._multiply, gradients, most)
+        slack = 0 if problem.operator.is_dual else _SLACK
+        self._lanczos = Lanczos(self._multiply, gradients, most, slack)
         self._advance(first_size)
         self._is_limited_by_basis = True
 
