@@ -175,7 +175,9 @@ def assert_same_fit(actual, expected, X, tolerance=1e-6):
     np.testing.assert_allclose(actual.predict(X), expected.predict(X), 1e-15, 100 * tolerance)
 
 
-def peak_megabytes(task):
+def peak_megabytes(task, *, warm_up=True):
+    if warm_up:  # or whichever test comes first would be charged for loading Numba
+        task()
     tracemalloc.start()
     try:
         task()

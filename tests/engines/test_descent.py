@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -26,6 +25,7 @@ from tests.oracles import (
     make_task,
     name_of,
     outputs,
+    peak_megabytes,
     slopes_of,
     walk,
 )
@@ -210,13 +210,8 @@ def test_the_path_answers_at_its_checkpoints_only():
 
 def test_memory_does_not_follow_the_steps():
     X, y = np.random.default_rng(0).standard_normal((20, 500)), np.arange(20) % 2
-    tracemalloc.start()
-    try:
-        StopClassifier(stop=3_000).fit(X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 3_000 * X[0].nbytes / 5
+    peak = peak_megabytes(lambda: StopClassifier(stop=3_000).fit(X, y))
+    assert peak < 3_000 * X[0].nbytes / 5e6
     with pytest.raises(MemoryError, match="Descent with"):
         StopClassifier(memory_limit=1e5).fit(X, y)
 

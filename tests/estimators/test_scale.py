@@ -64,7 +64,7 @@ def test_sparse_rows_stay_sparse_under_a_model_of_dense_ones():
     rng = np.random.default_rng(0)
     model = StopRegressor(stop=99).fit(5 + rng.random((30, 2_000)), rng.random(30))
     rows = sparse.random_array((3_000, 2_000), density=0.001, rng=rng, format="csr")
-    assert peak_megabytes(lambda: model.predict(rows)) < 2
+    assert peak_megabytes(lambda: model.predict(rows), warm_up=False) < 2
     assert_close(model.predict(rows), rows @ model.coef_ + model.intercept_, 1e-12)
 
 
