@@ -114,9 +114,9 @@ class FilterPath(Path):
     def limit(self) -> Limit:
         """What sets the horizon."""
         if self.horizon > MAX_STEP / 2:
-            return Limit.DECAY
+            return Limit.SCHEDULE_DECAYED
         if self.horizon == self.dynamics.end:
-            return Limit.SCHEDULE
+            return Limit.SCHEDULE_ENDED
         return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
 
     @property

@@ -8,7 +8,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._engines.model import Blend, Model
 from stopwise._engines.problem import Problem
 from stopwise._types import Array, Indices
@@ -16,33 +18,52 @@ from stopwise.schedules import Schedule
 
 
 class Limit(Enum):
-    """Why a path ends where it does, and what would move that end."""
+    """Why a path ends where it does, and what would move that end. The name is a warning's code."""
 
-    SCHEDULE = "the schedule ends there. Use a longer schedule, larger rates, or schedule=None"
-    DECAY = "the schedule's steps shrink too fast. Use larger rates, slower decay, or schedule=None"
-    MAX_STEPS = "max_steps ends the path there. Raise max_steps, or leave it at None"
+    SCHEDULE_ENDED = (
+        "the schedule ends there",
+        "Use a longer schedule, larger rates, or schedule=None.",
+    )
+    SCHEDULE_DECAYED = (
+        "the schedule's steps shrink too fast",
+        "Use larger rates, slower decay, or schedule=None.",
+    )
+    MAX_STEPS = "max_steps ends the path there", "Raise max_steps, or leave it at None."
     KERNEL_ROUNDING = (
-        "later iterates are lost in the kernel matrix's rounding. Set a small ridge, raise "
-        "gamma, or standardise the features"
+        "later iterates are lost in the kernel matrix's rounding",
+        "Set a small ridge, raise gamma, or standardise the features.",
     )
-    CONDITIONING = (
-        "later iterates of so ill-conditioned an X are lost in rounding. Standardise the "
-        "features, remove near-duplicate rows, or use engine='spectral' with stop='cv'"
+    ILL_CONDITIONED = (
+        "later iterates of so ill-conditioned an X are lost in rounding",
+        "Standardise the features, remove near-duplicate rows, or use engine='spectral' with "
+        "stop='cv'.",
     )
-    BASIS = (
-        "the Krylov engine resolved the path no further. Refit with stop set to the step that "
-        "you need, standardise the features, or use engine='spectral'"
+    KRYLOV_LIMIT = (
+        "the Krylov engine resolved the path no further",
+        "Refit with stop set to the step that you need, standardise the features, or use "
+        "engine='spectral'.",
     )
     STEP_LIMIT = (
-        "that is the limit on steps. If the features' scales differ, scale them, for instance "
-        "with StandardScaler; otherwise raise max_steps"
+        "that is the limit on steps",
+        "If the features' scales differ, scale them, for instance with StandardScaler; otherwise "
+        "raise max_steps.",
     )
-    WALKED = "descent went no further. To see later steps, fit with a larger number as stop"
+    DESCENT_STOPPED = (
+        "descent went no further",
+        "To see later steps, fit with a larger number as stop.",
+    )
+    CONVERGED = "nothing moves after that", ""
+
+    def explain(self, fact: str) -> Diagnostic:
+        """Return a diagnostic that gives this limit as the reason for `fact`."""
+        reason, advice = self.value
+        code = self.name.lower()
+        return Diagnostic(code, f"{fact}, because {reason}.", advice, ConvergenceWarning)
 
     @classmethod
     def rounding(cls, problem: Problem) -> "Limit":
         """Return the limit that rounding sets on this problem."""
-        return cls.KERNEL_ROUNDING if problem.operator.is_kernel else cls.CONDITIONING
+        return cls.KERNEL_ROUNDING if problem.operator.is_kernel else cls.ILL_CONDITIONED
 
 
 class Scored(NamedTuple):

@@ -1,11 +1,11 @@
 """Noticing replicated rows, which make the noise look far smaller than it is."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from stopwise._diagnostics import Diagnostic, warn
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import StoredOperator
@@ -31,12 +31,14 @@ def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
     if not _twins_matter(problem):
         return
     if twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes).agreeing > MOST_ROWS:
-        warnings.warn(
-            "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
-            "too late. If they are replicates of the same samples, average them, or pass groups= "
-            "to fit with stop='auto', so that they are held out together.",
-            UserWarning,
-            stacklevel=5,
+        warn(
+            Diagnostic(
+                "near_duplicates",
+                "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
+                "too late.",
+                "If they are replicates of the same samples, average them, or pass groups= "
+                "to fit with stop='auto', so that they are held out together.",
+            )
         )
 
 

@@ -1,11 +1,12 @@
 """Searching for a kernel's gamma, with the stop tuned afresh at each value."""
 
-import warnings
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+
+from stopwise._diagnostics import Diagnostic, warn
 
 # Trials are this factor apart, and go no more than this many times it from the first.
 _STRIDE, _FARTHEST = 3.0, 8
@@ -35,11 +36,14 @@ def best_gamma(error_at: Callable[[float], float], first: float) -> float:
         best -= 1
 
     if best == _FARTHEST:
-        warnings.warn(
-            f"The held-out error was still falling at the largest gamma that is searched, "
-            f"{first * _STRIDE**best:.3g}. Standardise the features, or give a larger gamma.",
-            ConvergenceWarning,
-            stacklevel=5,
+        warn(
+            Diagnostic(
+                "largest_gamma",
+                f"The held-out error was still falling at the largest gamma that is searched, "
+                f"{first * _STRIDE**best:.3g}.",
+                "Standardise the features, or give a larger gamma.",
+                ConvergenceWarning,
+            )
         )
     if abs(best) == _FARTHEST:
         return first * _STRIDE**best

@@ -1,14 +1,13 @@
 """The loop that joins an engine to a stopping rule."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
+from stopwise._diagnostics import warn
 from stopwise._engines.descent import DescentRun
 from stopwise._engines.far_end import far_end_errors
 from stopwise._engines.filter_path import FilterRun
@@ -39,7 +38,7 @@ def descend(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> tuple
 
 def is_conclusive(problem: Problem, path: Path, choice: Choice) -> bool:
     """Say whether a longer path of least squares could hardly have changed the choice."""
-    if path.horizon == math.inf or path.limit not in (Limit.BASIS, Limit.CONDITIONING):
+    if path.horizon == math.inf or path.limit not in (Limit.KRYLOV_LIMIT, Limit.ILL_CONDITIONED):
         return True
     if choice.request:
         return False
@@ -59,9 +58,5 @@ def warn_if_cut_short(path: Path, choice: Choice) -> None:
     """Warn if the rule would have liked more of the path."""
     if choice.shortfall:
         has_converged = path.search_end == path.settled < path.horizon
-        warnings.warn(
-            f"{choice.shortfall}. The path ends at step {path.search_end:.15g}, "
-            f"because {'nothing moves after that' if has_converged else path.limit.value}.",
-            ConvergenceWarning,
-            stacklevel=5,
-        )
+        limit = Limit.CONVERGED if has_converged else path.limit
+        warn(limit.explain(f"{choice.shortfall}. The path ends at step {path.search_end:.15g}"))

@@ -155,10 +155,8 @@ class FittedPath:
     def _iterate(self, k: ArrayLike) -> Blend:
         steps = target_steps(k, "k", self._layout.n_stops)
         if steps.max() > self.horizon:
-            raise ValueError(
-                f"Step {steps.max():.15g} is past this path's horizon, {self.horizon:.15g}, "
-                f"because {self._path.limit.value}."
-            )
+            fact = f"Step {steps.max():.15g} is past this path's horizon, {self.horizon:.15g}"
+            raise ValueError(str(self._path.limit.explain(fact)))
         kept = self._path.checkpoints
         if (lost := np.setdiff1d(steps[steps < kept.max(initial=0)], kept)).size:
             after = kept.searchsorted(lost[0])

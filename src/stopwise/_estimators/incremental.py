@@ -1,6 +1,5 @@
 """``partial_fit``, which summarises each chunk and solves only when the model is asked for."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from stopwise._diagnostics import Diagnostic, warn
 from stopwise._estimators.chunked import ChunkedModel
 from stopwise._estimators.inputs import Schema
 from stopwise._estimators.job import Fitted
@@ -112,11 +112,13 @@ class Incremental(ChunkedModel):
         deal = Deal.of(self.cv, self._seed(), None, has_groups=groups is not None)
         deal, tally = self._tallied(chunk, deal, first=0)
         if was_fitted:
-            warnings.warn(
-                "partial_fit starts afresh with this chunk, as a model that came from fit or load "
-                "keeps no summary of its rows. To build on rows, give them all to partial_fit.",
-                UserWarning,
-                stacklevel=3,
+            warn(
+                Diagnostic(
+                    "stream_restarted",
+                    "partial_fit starts afresh with this chunk, as a model that came from fit or load "
+                    "keeps no summary of its rows.",
+                    "To build on rows, give them all to partial_fit.",
+                )
             )
         return _Stream(schema, (self.cv, self.random_state), deal, tally, clone(self._blank()))
 

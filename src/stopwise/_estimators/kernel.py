@@ -1,6 +1,5 @@
 """What the kernel estimators share: a coefficient for each centre, which is a training row."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn
@@ -11,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_count, check_number, check_option
+from stopwise._diagnostics import Diagnostic, warn
 from stopwise._estimators.auto import Kind, Shape
 from stopwise._estimators.bandwidth import best_gamma
 from stopwise._estimators.chunked import ChunkedModel
@@ -229,9 +229,11 @@ def _warn_if_unresolvable(X: Matrix) -> None:
     """Warn if some columns are too short to show in the rounded inner products of the rows."""
     squares = squared_norms(X.T)
     if np.any((squares > 0) & (squares < 1e-11 * squares.max())):
-        warnings.warn(
-            "The columns of X differ so much in scale that the linear kernel loses the smallest "
-            "in rounding. Standardise them, or use StopRegressor or StopClassifier.",
-            UserWarning,
-            stacklevel=7,
+        warn(
+            Diagnostic(
+                "column_scales",
+                "The columns of X differ so much in scale that the linear kernel loses the smallest "
+                "in rounding.",
+                "Standardise them, or use StopRegressor or StopClassifier.",
+            )
         )

@@ -81,6 +81,6 @@ def judged(
         shortfall = f"The {name} was still falling"
     elif is_beaten:
         shortfall = f"The {name} is lower at some much later step"
-    elif request and end == path.horizon and path.limit is Limit.CONDITIONING:
+    elif request and end == path.horizon and path.limit is Limit.ILL_CONDITIONED:
         shortfall = "Some directions in X may be too faint to have been learnt"
     return Choice(stop, steps, request, shortfall)

@@ -71,9 +71,9 @@ class DescentRun:
         step, end = self._walker.step, self._pace.end
         horizon = min(end, self._plan.max_steps) if self._is_settled else step
         if horizon == end:
-            limit = Limit.SCHEDULE
+            limit = Limit.SCHEDULE_ENDED
         else:
-            limit = Limit.STEP_LIMIT if horizon >= self._last_step else Limit.WALKED
+            limit = Limit.STEP_LIMIT if horizon >= self._last_step else Limit.DESCENT_STOPPED
         return WalkedPath(
             self._problem.loss,
             self._problem.operator.features,

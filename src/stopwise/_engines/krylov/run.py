@@ -105,7 +105,7 @@ class KrylovRun:
         shortest = min(replays, key=lambda replay: replay.resolved)
         settled = max(replay.settled for replay in replays)
         self._is_limited_by_basis = (
-            shortest.limit is Limit.BASIS and shortest.resolved < dynamics.last_step
+            shortest.limit is Limit.KRYLOV_LIMIT and shortest.resolved < dynamics.last_step
         )
 
         full = Hessians(problem, self._hessians.weights[self._of_fit(0)])
@@ -208,12 +208,12 @@ class KrylovRun:
         tolerance = self._effort.tolerance
         is_wrong = errors > tolerance * np.maximum.accumulate(length)
         if is_wrong.any():
-            return _Replay(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.BASIS)
+            return _Replay(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.KRYLOV_LIMIT)
         if force[-1] > 0 and accurate > settled:
             # The replay has stopped, but the force keeps acting for as long as time passes.
             allowed = times[-1] + (tolerance * length[-1] - errors[-1]) / force[-1]
             if (resolved := dynamics.last_accurate_step(allowed)) < accurate:
-                return _Replay(ritz, settled, resolved, Limit.BASIS)
+                return _Replay(ritz, settled, resolved, Limit.KRYLOV_LIMIT)
         return _Replay(ritz, settled, accurate, Limit.rounding(self._given))
 
     def _top_of(self, fits: Array) -> float:

@@ -1,0 +1,42 @@
+"""Problems that do not stop a fit, as data for programs and as warnings for people."""
+
+import inspect
+import warnings
+from dataclasses import dataclass, field
+
+# A warning skips the frames of these packages, to find the caller of a Pipeline or a search too.
+_LIBRARIES = {"stopwise", "sklearn", "joblib", "functools"}
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """Something that the user should know about a result. Its text is `fact`, then `advice`.
+
+    Attributes
+    ----------
+    code : str
+        A name for the kind of problem, which stays the same in later releases.
+    fact : str
+        What happened.
+    advice : str
+        What to do about it. It may be empty.
+    """
+
+    code: str
+    fact: str
+    advice: str = ""
+    _category: type[Warning] = field(default=UserWarning, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.fact} {self.advice}".rstrip()
+
+
+def warn(*diagnostics: Diagnostic) -> None:
+    """Issue each as a warning that has it as `diagnostic`, at the line of the user's own call."""
+    for diagnostic in diagnostics:
+        frame, level = inspect.currentframe(), 1
+        while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+            frame, level = frame.f_back, level + 1
+        warning = diagnostic._category(str(diagnostic))
+        vars(warning)["diagnostic"] = diagnostic
+        warnings.warn(warning, stacklevel=level)
