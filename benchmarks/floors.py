@@ -32,7 +32,7 @@ def input_check(data, model):
 
 
 def _n_lanczos_steps(model):
-    return model.path_._path.trajectory.change.basis.shape[-2]
+    return model.path_._path.coef_path.change.basis.shape[-2]
 
 
 def _readings(n_bytes, count):

@@ -10,7 +10,7 @@ from stopwise._types import Array
 
 # Temporaries of this many float64 values (8 MB) are recycled by the allocator and stay in cache.
 BLOCK_SIZE = 2**20
-# A pile starts with room for this many vectors, or its share of this many values.
+# A buffer starts with room for this many vectors, or its share of this many values.
 _FIRST_ROOM, _MOST_RESERVED = 256, 2**27
 
 
@@ -33,12 +33,12 @@ def pieces(span: slice, longest: int) -> list[slice]:
     return [slice(span.start + part.start, span.start + part.stop) for part in parts]
 
 
-class Pile:
-    """A growing sequence of vectors, seldom more than `expected`, as one of `n_piles` like it."""
+class VectorBuffer:
+    """A growing sequence of vectors, seldom more than `expected`, as one of `n_buffers` like it."""
 
-    def __init__(self, length: int, n_piles: int, expected: int) -> None:
-        # Untouched pages cost nothing, so leave room rather than copy as the pile grows.
-        room = min(_FIRST_ROOM, expected, _MOST_RESERVED // max(n_piles * length, 1))
+    def __init__(self, length: int, n_buffers: int, expected: int) -> None:
+        # Untouched pages cost nothing, so leave room rather than copy as the buffer grows.
+        room = min(_FIRST_ROOM, expected, _MOST_RESERVED // max(n_buffers * length, 1))
         self._store, self._size = np.empty((room, length)), 0
 
     @property

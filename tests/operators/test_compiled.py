@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier, StopRegressor
-from stopwise._operators import thin
+from stopwise._operators import multiply
 from tests.oracles import assert_close
 
 # Each worker would compile the loops again.
@@ -24,7 +24,7 @@ def test_products_are_numpy_s(shape, n_vectors, layout):
     rng = np.random.default_rng(0)
     matrix = rng.standard_normal(shape) * (rng.random(shape) < 0.7)
     left, right = (rng.standard_normal((n_vectors, length)) for length in shape)
-    by, block = thin.multiplier(n_vectors, is_large=True), LAYOUTS[layout](matrix)
+    by, block = multiply.multiplier(n_vectors, is_large=True), LAYOUTS[layout](matrix)
     assert_allclose(by.forward(right, block), right @ matrix.T, atol=1e-14)
     assert_allclose(by.adjoint(left, block), left @ matrix, atol=1e-14)
 
@@ -34,7 +34,7 @@ def test_products_are_numpy_s(shape, n_vectors, layout):
 def test_both_products_are_added_from_one_reading(n_rows, n_vectors):
     rng = np.random.default_rng(0)
     matrix = rng.standard_normal((n_rows, 5))
-    by = thin.multiplier(n_vectors, is_large=True, fewest=1)
+    by = multiply.multiplier(n_vectors, is_large=True, fewest=1)
     sides = [by.columns(rng.standard_normal((n_vectors, n))) for n in (5, n_rows, n_rows, 5)]
     right, by_right, left, by_left = sides
     expected = by_right + matrix @ right, by_left + matrix.T @ left
@@ -60,8 +60,8 @@ def test_fits_do_not_depend_on_who_multiplies(model, layout, monkeypatch):
     y, weights = X[:, 1] + rng.standard_normal(603) > 0, rng.integers(0, 4, 603)
     X = LAYOUTS[layout](X)
     plain = model.fit(X, y, weights).path_
-    monkeypatch.setattr(thin, "_LARGE_DENSE", 0)
-    monkeypatch.setattr(thin, "_LARGE_SPARSE", 0)
+    monkeypatch.setattr(multiply, "_LARGE_DENSE", 0)
+    monkeypatch.setattr(multiply, "_LARGE_SPARSE", 0)
     compiled, step = model.fit(X, y, weights).path_, model.stop_
     assert_close(compiled.coef(step), plain.coef(step), 1e-9)
     assert_close(compiled.held_out(step), plain.held_out(step), 1e-9)
@@ -81,8 +81,8 @@ print("numba" in sys.modules)
 
 def test_with_numba_turned_off_blas_multiplies():
     program = """
-from stopwise._operators import thin
-print(type(thin.multiplier(4, is_large=True)).__name__)
+from stopwise._operators import multiply
+print(type(multiply.multiplier(4, is_large=True)).__name__)
 """
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     output = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)

@@ -16,7 +16,7 @@ _DEFAULT_RATE = 0.01
 # After this many time constants, exp(-t) is below float64's rounding.
 SETTLING_TIME = 40.0
 # A curve that oscillates is searched at every step, at least up to this one.
-RINGING_STEPS = 2**12
+OSCILLATING_STEPS = 2**12
 # Large steps may let the error grow for a while, but past this it costs real descent digits.
 _TOLERABLE_GROWTH = 1e4
 # A rate at the limit of stability must not pass because the curvature was rounded down.
@@ -135,14 +135,16 @@ class Dynamics:
             steps = np.concatenate([steps, steps + 1, np.arange(16.0 * per_decade)])
         return np.unique(steps[steps <= last])
 
-    def ringing_steps(self, last: float, most: int = RINGING_STEPS) -> Array:
+    def oscillating_steps(self, last: float, most: int = OSCILLATING_STEPS) -> Array:
         """Return every step, up to `most`, for as long as overshooting makes a curve jagged."""
         if not self.overshoots:
             return np.empty(0)
         steps = self.grid(min(last, most), per_decade=4)
         # A cycle can amplify, within itself, a factor that looks negligible at its end.
-        n_ringing = np.flatnonzero(self._largest_factors(steps) > 1e-9 / _TOLERABLE_GROWTH)[-1] + 1
-        return np.arange(steps[min(n_ringing, len(steps) - 1)] + 1)
+        n_oscillating = (
+            np.flatnonzero(self._largest_factors(steps) > 1e-9 / _TOLERABLE_GROWTH)[-1] + 1
+        )
+        return np.arange(steps[min(n_oscillating, len(steps) - 1)] + 1)
 
     def _check_stable(self, full_curvature: float) -> None:
         """Raise if descent amplifies the error of any fit or refit."""

@@ -11,8 +11,8 @@ from stopwise._engines.precision import EPSILON
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.arrays import squared_norms
-from stopwise._operators.explicit import LinearOperator
-from stopwise._operators.places import fetch
+from stopwise._operators.devices import fetch
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._types import Array, Indices
 
 # This many more rows than columns give the noise's variance to about 6%.
@@ -26,12 +26,12 @@ _TINY = 1e-60
 def far_end_errors(problem: Problem) -> Array:
     """Return generalised cross-validation's estimate for each target, or 0 if it has none."""
     operator, rows = problem.operator, np.flatnonzero(problem.weights)
-    assert isinstance(operator, LinearOperator)
+    assert isinstance(operator, FeatureMatrix)
     estimate = _by_columns if operator.n_rows > operator.n_coefs + 1 else _by_rows
     return estimate(problem, operator, rows)
 
 
-def _by_columns(problem: Problem, operator: LinearOperator, rows: Indices) -> Array:
+def _by_columns(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
     """Regress on a sample of the rows. What the columns leave of the targets is the noise."""
     count, width = min(len(rows), operator.n_coefs + _SPARE_ROWS), operator.n_coefs + 1
     some = rows[np.linspace(0, len(rows) - 1, count).astype(np.intp)]
@@ -49,7 +49,7 @@ def _by_columns(problem: Problem, operator: LinearOperator, rows: Indices) -> Ar
     return np.asarray(noise * len(rows) / (len(rows) - rank))
 
 
-def _by_rows(problem: Problem, operator: LinearOperator, rows: Indices) -> Array:
+def _by_rows(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
     """Interpolate. Each row's error is its dual coefficient over the inverse's mean diagonal."""
     gram, roots = fetch(operator.dual().among(rows)), np.sqrt(problem.weights[rows])
     gram /= gram.diagonal().mean() or 1.0

@@ -10,11 +10,10 @@ import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, apply
-from stopwise._engines.model import Blend, FilterModel, Trajectory
-from stopwise._engines.path import Limit, Path, Plan, Scored
+from stopwise._engines.model import Average, CoefPath, FilterModel
+from stopwise._engines.path import Limit, Path, Plan, ScoredRows
 from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem, Splits, Validation
-from stopwise._engines.sequence import SequenceModel
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
 from stopwise.schedules import Schedule
@@ -46,10 +45,10 @@ class HeldOut:
         return cls(None, problem.weights, problem.residuals(problem.weights), change)
 
     @classmethod
-    def of_validation(cls, validation: Validation, trajectory: Trajectory) -> "HeldOut":
+    def of_validation(cls, validation: Validation, coef_path: CoefPath) -> "HeldOut":
         """Describe the user's validation rows under the full fit."""
-        residuals = validation.targets - trajectory.start_predictions(validation.X)
-        change = replace(trajectory.change, basis=trajectory.basis_predictions(validation.X))
+        residuals = validation.targets - coef_path.start_predictions(validation.X)
+        change = replace(coef_path.change, basis=coef_path.basis_predictions(validation.X))
         return cls(None, validation.weights, residuals, change, validation.targets)
 
     @cached_property
@@ -81,11 +80,31 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
+class SequenceModel:
+    """The start's residuals in the eigenbasis, which is all that a formula for risk can use.
+
+    A target's energies and its remainder add up to its mean squared error at step 0. Noise of
+    variance τ² puts τ² / n_rows * noise_scales into the energies, and τ² / n_rows * n_spare into
+    the remainder. With equal weights the scales are 1, and the other two are plain counts.
+    """
+
+    eigenvalues: Array  # (directions,), positive and descending
+    energies: Array  # (targets, directions)
+    remainder: Array  # (targets,): what no iterate can explain
+    test_variances: Array  # (directions,): of the rows to predict for
+    noise_scales: Array  # (directions,)
+    n_rows: float  # the effective number, 1 / sum(weights**2)
+    n_spare: float  # the rows that neither the directions nor an intercept use up
+    n_void: Array  # (targets,): dimensions that lack noise by construction, as a copied row does
+    n_dimensions: int  # of the feature space, or the rows if that is not known
+
+
+@dataclass(frozen=True)
 class FilterPath(Path):
     """Every iterate up to `horizon`, with its held-out residuals."""
 
     dynamics: Dynamics
-    trajectory: Trajectory
+    coef_path: CoefPath
     held_out: list[HeldOut]
     targets: Array
     settled: float
@@ -93,7 +112,7 @@ class FilterPath(Path):
     resolution_limit: Limit
     eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
     sequence_model: SequenceModel | None = None
-    glimpse: Array | None = None  # (targets, some): losses of rough fits from past the horizon
+    later_losses: Array | None = None  # (targets, some): losses of rough fits from past the horizon
 
     @property
     def schedule(self) -> Schedule:
@@ -120,25 +139,25 @@ class FilterPath(Path):
         return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
 
     @property
-    def scored(self) -> Scored | None:
+    def scored(self) -> ScoredRows | None:
         """The rows that score the path, if any do."""
         if not self.held_out:
             return None
         weights = np.concatenate([part.weights for part in self.held_out])
         weights /= weights.sum()
         if (first := self.held_out[0]).rows is None:
-            return Scored(None, weights, self._targets_of(first))
+            return ScoredRows(None, weights, self._targets_of(first))
         rows = np.concatenate([part.rows for part in self.held_out])
-        return Scored(rows, weights, self.targets[:, rows])
+        return ScoredRows(rows, weights, self.targets[:, rows])
 
     def times(self, steps: Array) -> Array:
         """Return the time that has elapsed at each of `steps`."""
         return self.dynamics.times(steps)
 
-    def model(self, blend: Blend) -> FilterModel:
+    def model(self, blend: Average) -> FilterModel:
         """Return the full fit's model."""
-        coordinates = blend.coordinates(self.trajectory.change, self.dynamics)
-        return FilterModel(self.trajectory, coordinates)
+        coordinates = blend.coordinates(self.coef_path.change, self.dynamics)
+        return FilterModel(self.coef_path, coordinates)
 
     def losses(self, steps: Array) -> Array:
         """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
@@ -159,7 +178,7 @@ class FilterPath(Path):
             gram += residuals @ residuals.T
         return gram
 
-    def predictions(self, blend: Blend) -> Array:
+    def predictions(self, blend: Average) -> Array:
         """Return the predictions for the scored rows, (targets, scored rows)."""
 
         def of(part: HeldOut) -> Array:
@@ -198,7 +217,7 @@ class Spectra(Protocol):
     def path(self, dynamics: Dynamics) -> FilterPath:
         """Return the path as far as it is known."""
 
-    def extend(self, factor: float, *, insist: bool) -> bool:
+    def extend(self, factor: float, *, is_required: bool) -> bool:
         """Learn more of the spectra, as `Run.extend` describes."""
 
 
@@ -226,6 +245,6 @@ class FilterRun:
         """Return the path as far as it is known."""
         return self._spectra.path(self._dynamics)
 
-    def extend(self, factor: float, *, insist: bool) -> bool:
+    def extend(self, factor: float, *, is_required: bool) -> bool:
         """Work towards resolving `factor` times as much time, and say whether there was any."""
-        return self._spectra.extend(factor, insist=insist)
+        return self._spectra.extend(factor, is_required=is_required)

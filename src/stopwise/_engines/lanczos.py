@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from stopwise._engines.precision import EPSILON
-from stopwise._memory import Pile, blocks
+from stopwise._memory import VectorBuffer, blocks
 from stopwise._operators.arrays import require_finite
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array
@@ -42,7 +42,7 @@ class Lanczos:
         self._multiply, self._slack = multiply, slack
         self._norms = require_finite(np.linalg.norm(starts, axis=1))
         self._next = starts / np.where(self._norms > 0, self._norms, 1)[:, None]
-        self._piles = [Pile(len(start), len(starts), expected) for start in starts]
+        self._buffers = [VectorBuffer(len(start), len(starts), expected) for start in starts]
         self._diagonal = self._coupling = np.empty((len(starts), 0))
         self._lengths = np.zeros(len(starts), dtype=np.intp)
         # What the last step projected off the whole basis, or infinity if it did not look.
@@ -51,7 +51,7 @@ class Lanczos:
 
     def bases(self, which: slice) -> Array:
         """Return vectors as (recurrences, size, dimension); zero once a space is exhausted."""
-        arrays = [pile.array for pile in self._piles[which]]
+        arrays = [buffer.array for buffer in self._buffers[which]]
         return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
 
     @property
@@ -87,8 +87,8 @@ class Lanczos:
         """Keep `vectors`, and turn their products, in `_next`, into the next unit vectors."""
         last = self.size - 1
         for index in range(share.start, share.stop):
-            self._piles[index].append(vectors[index])
-            basis, vector = self._piles[index].array, require_finite(self._next[index])
+            self._buffers[index].append(vectors[index])
+            basis, vector = self._buffers[index].array, require_finite(self._next[index])
             self._diagonal[index, last] = basis[last] @ vector
             _project_off(basis[-2:], vector)
             rounding = EPSILON * np.abs(self._diagonal[index, : self.size]).max()

@@ -1,4 +1,4 @@
-"""The full fit: its trajectory, and the model at one point or blend of points on it."""
+"""The full fit: its coefficients at every step, and the model at one point or blend of points on it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from stopwise._types import Array, Matrix
 
 
 @dataclass(frozen=True)
-class Blend:
+class Average:
     """For each target, a weighted average of iterates. A single iterate has one weight, 1."""
 
     steps: Array  # (targets or 1, terms)
@@ -23,15 +23,15 @@ class Blend:
     is_tuned: bool = False  # whether held-out rows chose the weights
 
     @classmethod
-    def single(cls, steps: Array) -> "Blend":
+    def single(cls, steps: Array) -> "Average":
         """Return the iterate at one step, or at one for each target."""
         column = steps.reshape(-1, 1)
         return cls(column, np.ones_like(column))
 
-    def of_target(self, target: int) -> "Blend":
+    def of_target(self, target: int) -> "Average":
         """Return one target's blend."""
         steps, weights = (a[[target]] if len(a) > 1 else a for a in (self.steps, self.weights))
-        return Blend(steps, weights, self.is_tuned)
+        return Average(steps, weights, self.is_tuned)
 
     def coordinates(self, expansion: Expansion, dynamics: Dynamics) -> Array:
         """Return the blend's multipliers of the expansion's basis, (targets or 1, 1, terms)."""
@@ -39,7 +39,7 @@ class Blend:
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class CoefPath:
     """The coefficients and intercepts of the fit to all training rows, at every step."""
 
     features: Features
@@ -126,37 +126,37 @@ class Coefficients(Model):
 
 @dataclass(frozen=True)
 class FilterModel(Model):
-    """A predictor from a trajectory. Its coefficients are formed only when they are needed."""
+    """A predictor on a `CoefPath`. Its coefficients are formed only when they are needed."""
 
-    trajectory: Trajectory
+    coef_path: CoefPath
     coordinates: Array  # (targets, 1, terms)
 
     @property
     def features(self) -> Features:
         """What applies coefficients to rows."""
-        return self.trajectory.features
+        return self.coef_path.features
 
     @cached_property
     def coef(self) -> Array:
         """The coefficients, (targets, coefs)."""
-        start = self.trajectory.start
-        change = apply(self.coordinates, self.trajectory.change.basis)[:, 0]
+        start = self.coef_path.start
+        change = apply(self.coordinates, self.coef_path.change.basis)[:, 0]
         return change if start is None else start + change
 
     @property
     def offset(self) -> Array:
         """The constants that go with `features`."""
-        trajectory = self.trajectory
-        return trajectory.start_intercept - apply(self.coordinates, trajectory.basis_means)[:, 0, 0]
+        coef_path = self.coef_path
+        return coef_path.start_intercept - apply(self.coordinates, coef_path.basis_means)[:, 0, 0]
 
     def predict(self, X: Matrix) -> Array:
         """Return the predictions, (targets, rows)."""
-        trajectory = self.trajectory
-        basis = trajectory.change.basis
+        coef_path = self.coef_path
+        basis = coef_path.change.basis
         if basis.ndim == 3 or basis.shape[0] >= min(len(self.coordinates), basis.shape[1]):
             return super().predict(X)
         # The basis is smaller than the coefficients, as for wide data with many targets.
-        predictions = trajectory.start_predictions(X)
+        predictions = coef_path.start_predictions(X)
         for rows in blocks(X.shape[0], basis.shape[0]):
-            predictions[:, rows] += self.coordinates[:, 0] @ trajectory.basis_predictions(X[rows])
+            predictions[:, rows] += self.coordinates[:, 0] @ coef_path.basis_predictions(X[rows])
         return predictions

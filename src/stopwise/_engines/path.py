@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._engines.model import Blend, Model
+from stopwise._engines.model import Average, Model
 from stopwise._engines.problem import Problem
 from stopwise._types import Array, Indices
 from stopwise.schedules import Schedule
@@ -66,7 +66,7 @@ class Limit(Enum):
         return cls.KERNEL_ROUNDING if problem.operator.is_kernel else cls.ILL_CONDITIONED
 
 
-class Scored(NamedTuple):
+class ScoredRows(NamedTuple):
     """The rows on which a path is judged. One that several folds hold out recurs."""
 
     rows: Indices | None  # None unless they are training rows that a fit left out
@@ -107,7 +107,7 @@ class Path(ABC):
 
     @property
     @abstractmethod
-    def scored(self) -> Scored | None:
+    def scored(self) -> ScoredRows | None:
         """The rows that score the path, if any do."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class Path(ABC):
         """Return the time that has elapsed at each of `steps`."""
 
     @abstractmethod
-    def model(self, blend: Blend) -> Model:
+    def model(self, blend: Average) -> Model:
         """Return the full fit's model."""
 
     @abstractmethod
@@ -123,7 +123,7 @@ class Path(ABC):
         """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
 
     @abstractmethod
-    def predictions(self, blend: Blend) -> Array:
+    def predictions(self, blend: Average) -> Array:
         """Return the predictions for the scored rows, (targets, scored rows)."""
 
     @abstractmethod
@@ -134,7 +134,7 @@ class Path(ABC):
         """Return the time that has elapsed at `step`."""
         return float(self.times(np.array([step], dtype=np.float64))[0])
 
-    def held_out_predictions(self, blend: Blend) -> Array:
+    def held_out_predictions(self, blend: Average) -> Array:
         """Return each training row's mean held-out prediction, or NaN if it has none."""
         if (scored := self.scored) is None or (rows := scored.rows) is None:
             return np.full_like(self.targets, np.nan)
@@ -160,8 +160,8 @@ class Run(Protocol):
     def path(self) -> Path:
         """Return the path as far as it is known."""
 
-    def extend(self, factor: float, *, insist: bool) -> bool:
+    def extend(self, factor: float, *, is_required: bool) -> bool:
         """Work towards resolving `factor` times as much time, and say whether there was any to do.
 
-        Unless told to `insist`, an engine may decline once it has made a fair effort.
+        Unless told to `is_required`, an engine may decline once it has made a fair effort.
         """

@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator, StoredOperator
-from stopwise._operators.explicit import LinearOperator
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.linear import LinearFeatures
 from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
@@ -95,14 +95,14 @@ class Problem:
     @cached_property
     def column_variances(self) -> Array:
         """Those of X's columns, or 0 where that is only rounding. Empty if there are no columns."""
-        if (operator := self.operator).is_kernel or not isinstance(operator, LinearOperator):
+        if (operator := self.operator).is_kernel or not isinstance(operator, FeatureMatrix):
             return np.empty(0)
         squares = operator.mean_squares(self.weights)
         variances = squares - operator.mean_row(self.centring(self.weights)) ** 2
         return np.where(variances > 1e-12 * squares, variances, 0)
 
     @property
-    def ridge_pull(self) -> Array | None:
+    def ridge_gradient(self) -> Array | None:
         """The ridge's share of the first gradient, which a start at zero does not have."""
         return None if self.start is None or self.ridge == 0 else self.ridge * self.start
 
@@ -128,7 +128,7 @@ class Validation:
 
 @dataclass(frozen=True)
 class Splits:
-    """What a stopping rule needs of an engine, beyond the trajectory."""
+    """What a stopping rule needs of an engine, beyond the coef_path."""
 
     folds: list[Fold] = field(default_factory=list)
     leave_one_out: bool = False

@@ -27,7 +27,7 @@ from stopwise._estimators.rules import Stopping
 from stopwise._estimators.sample import Sample
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
-from stopwise._operators.places import fetch
+from stopwise._operators.devices import fetch
 from stopwise._threads import blas_held
 from stopwise._types import Array
 from stopwise.losses import Loss, Squared

@@ -31,8 +31,8 @@ def descend(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> tuple
         path = run.path()
         choice = rule.choose(path)
         plan.report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
-        request = choice.request
-        if not (request and run.extend(request.factor, insist=request.insists)):
+        extension = choice.extension
+        if not (extension and run.extend(extension.factor, is_required=extension.is_required)):
             return path, choice
 
 
@@ -40,7 +40,7 @@ def is_conclusive(problem: Problem, path: Path, choice: Choice) -> bool:
     """Say whether a longer path of least squares could hardly have changed the choice."""
     if path.horizon == math.inf or path.limit not in (Limit.KRYLOV_LIMIT, Limit.ILL_CONDITIONED):
         return True
-    if choice.request:
+    if choice.extension:
         return False
     return bool(np.all(path.losses(choice.stop[:, None])[:, 0] <= far_end_errors(problem)))
 
@@ -56,7 +56,7 @@ def least_error(problem: Problem, engine: str, rule: Rule[Any], plan: Plan) -> f
 
 def warn_if_cut_short(path: Path, choice: Choice) -> None:
     """Warn if the rule would have liked more of the path."""
-    if choice.shortfall:
+    if choice.warning:
         has_converged = path.search_end == path.settled < path.horizon
         limit = Limit.CONVERGED if has_converged else path.limit
-        warn(limit.explain(f"{choice.shortfall}. The path ends at step {path.search_end:.15g}"))
+        warn(limit.explain(f"{choice.warning}. The path ends at step {path.search_end:.15g}"))

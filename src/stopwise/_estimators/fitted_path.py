@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from stopwise._checks import target_steps
 from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Blend, Model
+from stopwise._engines.model import Average, Model
 from stopwise._engines.path import Path
 from stopwise._estimators.intervals import Residuals
 from stopwise._estimators.layout import ClassLayout, Layout, read_only
@@ -50,7 +50,7 @@ class FittedPath:
     """
 
     def __init__(
-        self, path: Path, choice: Choice, blend: Blend, layout: Layout, rows: RowsKept
+        self, path: Path, choice: Choice, blend: Average, layout: Layout, rows: RowsKept
     ) -> None:
         self._path, self._choice, self._blend, self._layout = path, choice, blend, layout
         self._rows = rows
@@ -152,7 +152,7 @@ class FittedPath:
     def _model(self, k: ArrayLike) -> Model:
         return self._path.model(self._iterate(k))
 
-    def _iterate(self, k: ArrayLike) -> Blend:
+    def _iterate(self, k: ArrayLike) -> Average:
         steps = target_steps(k, "k", self._layout.n_stops)
         if steps.max() > self.horizon:
             fact = f"Step {steps.max():.15g} is past this path's horizon, {self.horizon:.15g}"
@@ -166,7 +166,7 @@ class FittedPath:
                 f"{kept[after]:.0f}. For this very step, refit with stop={lost[0]:.0f}, "
                 "schedule=model.schedule_ and momentum=model.momentum_."
             )
-        return Blend.single(steps)
+        return Average.single(steps)
 
 
 class ClassifierPath(FittedPath):
@@ -214,7 +214,7 @@ class SavedPath:
         losses: Array,
         horizon: float,
         *,
-        blend: Blend,
+        blend: Average,
         spectrum: Spectrum | None,
         residuals: Residuals | None,
     ) -> None:

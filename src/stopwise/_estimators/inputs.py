@@ -23,8 +23,8 @@ from stopwise._estimators.rows import (
 from stopwise._estimators.sample import Chunk, Guides, Sample, by_target, check_range
 from stopwise._estimators.weights import checked_weights, normalised
 from stopwise._operators.arrays import float_type, within_range
+from stopwise._operators.devices import device_of
 from stopwise._operators.matrix_free import is_matrix_free
-from stopwise._operators.places import place_of
 from stopwise._types import Array, Indices, Matrix
 
 # as_rows checks the values, of every kind of X.
@@ -63,7 +63,7 @@ class Schema:
             X, y, sample_weight, groups, reset=True, is_whole=True
         )
         guides = self.guides(X, y.size // len(y), groups, X_val, y_val, X_target)
-        return Sample(X, y, *normalised(weights), float_type(X), place_of(X), guides, self.classes)
+        return Sample(X, y, *normalised(weights), float_type(X), device_of(X), guides, self.classes)
 
     def chunk(
         self,

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from stopwise._engines.path import Scored
+from stopwise._engines.path import ScoredRows
 from stopwise._types import Array
 
 # Of one row's weight: more than any rounding in a product or a sum, and far less than a rank.
@@ -22,7 +22,7 @@ class Residuals:
     n_rows: int  # the number of equally weighted rows that would tell as much
 
     @classmethod
-    def of(cls, scored: Scored, predictions: Array) -> "Residuals":
+    def of(cls, scored: ScoredRows, predictions: Array) -> "Residuals":
         """Measure the predictions for the scored rows that have any weight."""
         used = np.flatnonzero(scored.weights)
         weights, sizes = scored.weights[used], np.abs(scored.targets - predictions)[:, used]

@@ -103,7 +103,7 @@ class Job:
             classes,
             self.loss,
             is_kernel=operator.is_kernel,
-            place=sample.place,
+            device=sample.device,
         )
         rows = RowsKept(
             training=not is_summarised,

@@ -23,12 +23,12 @@ from stopwise._estimators.weights import NO_WEIGHT
 from stopwise._memory import Budget
 from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.base import Operator
+from stopwise._operators.devices import HOST, Device
 from stopwise._operators.gram import Gram
 from stopwise._operators.kernel_features import KernelFeatures, PrecomputedFeatures, UserKernel
 from stopwise._operators.kernels import KERNELS, TRANSLATION_INVARIANT, named_kernel
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.nystrom import NystromFeatures
-from stopwise._operators.places import HOST, Place
 from stopwise._operators.survey import Draw, Spread, Survey
 from stopwise._operators.tiles import exact_kernel
 from stopwise._types import Array, Matrix
@@ -112,7 +112,7 @@ class KernelModel(ChunkedModel):
 
     def _operator(self, job: Job) -> tuple[Operator, dict[str, Any]]:
         sample, budget = job.sample, job.budget
-        X, weights, place, shape = sample.X, sample.weights, sample.place, self._shape(sample)
+        X, weights, device, shape = sample.X, sample.weights, sample.device, self._shape(sample)
         if self.kernel == "precomputed":
             return Gram.precomputed(X, PrecomputedFeatures()), _attributes(None, None)
         draw = Draw.of(X, weights, shape.columns, self._seed()) if shape.kind == "nystrom" else None
@@ -121,12 +121,12 @@ class KernelModel(ChunkedModel):
 
         def operator_at(gamma: float | None) -> Operator:
             if draw:
-                return self._nystrom(draw, gamma, place, budget).operator(X)
+                return self._nystrom(draw, gamma, device, budget).operator(X)
             # Shifting leaves a linear model as it was only while its dual coefficients sum to zero.
             is_free = self.kernel == "linear" and self.fit_intercept and job.start is None
             may_shift = is_free or self.kernel in TRANSLATION_INVARIANT
             features = self._expansion(X, LinearFeatures.of(X, weights, may_shift=may_shift), gamma)
-            operator = exact_kernel(features, place, budget, is_decomposed=is_decomposed)
+            operator = exact_kernel(features, device, budget, is_decomposed=is_decomposed)
             operator.n_dimensions = X.shape[1] if self.kernel == "linear" else None
             return operator
 
@@ -169,7 +169,7 @@ class KernelModel(ChunkedModel):
         return float(self.gamma) if self._has_gamma else None
 
     def _nystrom(
-        self, draw: Draw, gamma: float | None, place: Place, budget: Budget
+        self, draw: Draw, gamma: float | None, device: Device, budget: Budget
     ) -> NystromFeatures:
         count = len(draw.indices)
         budget.require(5 * count**2, f"Orthonormalising {count:,} centres", "Lower n_centers.")
@@ -177,7 +177,7 @@ class KernelModel(ChunkedModel):
         columns = LinearFeatures.of(draw.rows, np.ones(count), may_shift=may_shift)
         if self.kernel == "linear" and self.fit_intercept:
             columns = LinearFeatures(as_dense(draw.rows[:1])[0])
-        return NystromFeatures.of(self._expansion(draw.rows, columns, gamma), place)
+        return NystromFeatures.of(self._expansion(draw.rows, columns, gamma), device)
 
     def _expansion(self, X: Matrix, columns: LinearFeatures, gamma: float | None) -> KernelFeatures:
         """Return the kernel, centred on every row of X."""

@@ -16,7 +16,7 @@ from stopwise._estimators.classes import Classes
 from stopwise._estimators.distributed import map_rows
 from stopwise._estimators.inputs import Schema
 from stopwise._operators.arrays import float_type
-from stopwise._operators.places import HOST, Place, place_of
+from stopwise._operators.devices import HOST, Device, device_of
 from stopwise._types import Array
 from stopwise.losses import Loss
 
@@ -33,7 +33,7 @@ class Layout:
     target_shape: tuple[int, ...]  # of one row of outputs
     is_kernel: bool
     dtype: np.dtype[Any]
-    place: Place  # of what describes the model; predictions go where their rows are
+    device: Device  # of what describes the model; predictions go where their rows are
 
     @property
     def is_single_target(self) -> bool:
@@ -62,7 +62,7 @@ class Layout:
 
     def per_row(self, values: Array) -> Any:
         """Lay out (targets, training rows) values as y was."""
-        return self.place.put(self.per_target(values))
+        return self.device.put(self.per_target(values))
 
     def coef(self, model: Model) -> Any:
         """Return coefficients shaped as `Ridge` or `KernelRidge` shapes them."""
@@ -78,11 +78,11 @@ class Layout:
         X = self.schema.rows(X)
         if compat.is_dask_array(X):
             example = finish(np.zeros((1, *self.target_shape), float_type(X)))
-            on_worker = replace(self, place=HOST).outputs
+            on_worker = replace(self, device=HOST).outputs
             return map_rows(partial(on_worker, model.plain(), finish=finish), X, example)
         results = finish(self.per_target(model.predict(X)).astype(float_type(X), copy=False))
         # Only NumPy holds labels that are text.
-        return place_of(X).put(results) if results.dtype.kind in "biuf" else results
+        return device_of(X).put(results) if results.dtype.kind in "biuf" else results
 
     def predict(self, model: Model, X: Any) -> Any:
         """Return what the estimator's `predict` does."""
@@ -93,7 +93,7 @@ class Layout:
         return self.is_single_target or self.is_kernel
 
     def _placed(self, values: Any) -> Any:
-        return self.place.put(values.astype(self.dtype))
+        return self.device.put(values.astype(self.dtype))
 
 
 @dataclass(frozen=True)
@@ -137,10 +137,10 @@ def layout_for(
     loss: Loss,
     *,
     is_kernel: bool,
-    place: Place = HOST,
+    device: Device = HOST,
 ) -> Layout:
     """Return a classifier's layout if there are classes, and otherwise a regressor's."""
-    shapes = schema, target_shape, is_kernel, dtype, place
+    shapes = schema, target_shape, is_kernel, dtype, device
     return ClassLayout(*shapes, classes, loss._gives_probabilities) if classes else Layout(*shapes)
 
 

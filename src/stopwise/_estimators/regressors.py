@@ -18,7 +18,7 @@ from stopwise._estimators.linear import LinearModel
 from stopwise._estimators.rules import Stop
 from stopwise._estimators.sample import Sample
 from stopwise._operators.arrays import float_type
-from stopwise._operators.places import place_of
+from stopwise._operators.devices import device_of
 from stopwise._types import Array
 from stopwise.losses import Huber, Loss, Quantile, Squared
 from stopwise.losses._names import as_loss
@@ -64,7 +64,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
         radius, centre = self._interval_radius(coverage), self.predict(X)
-        radius = place_of(centre).put(radius.astype(float_type(centre)))
+        radius = device_of(centre).put(radius.astype(float_type(centre)))
         return centre - radius, centre + radius
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

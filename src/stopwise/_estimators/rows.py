@@ -10,8 +10,8 @@ from sklearn.utils import assert_all_finite
 
 from stopwise._checks import canonical
 from stopwise._operators.arrays import as_dense
+from stopwise._operators.devices import detached, device_of, fetch, is_on_device, namespace
 from stopwise._operators.matrix_free import Products, is_matrix_free
-from stopwise._operators.places import detached, fetch, is_on_device, namespace, place_of
 from stopwise._types import Matrix
 
 
@@ -60,15 +60,15 @@ def _finite(X: Matrix) -> Matrix:
     if sparse.issparse(X):
         assert_all_finite(X, input_name="X")
     elif not get_config()["assume_finite"]:
-        place, xp = place_of(X), namespace(X)
-        place.map(check, place.blocks(*X.shape), X.shape[0] * X.shape[1])
+        device, xp = device_of(X), namespace(X)
+        device.map(check, device.blocks(*X.shape), X.shape[0] * X.shape[1])
     return X
 
 
 def beside(X: Any, name: str, values: Any) -> Any:
     """Return another argument unchanged, unless it is on a device that X is not on."""
     refuse_lazy_frame(name, values)
-    if is_on_device(values) and (own := place_of(values).name) != (home := place_of(X).name):
+    if is_on_device(values) and (own := device_of(values).name) != (home := device_of(X).name):
         raise ValueError(
             f"{name} is on the device {own}, but X is on {home}. Move them to one device, or "
             f"pass {name} as a NumPy array."

@@ -13,8 +13,8 @@ from stopwise._estimators.auto import Method
 from stopwise._estimators.sample import Guides, Sample
 from stopwise._estimators.scoring import Scorer
 from stopwise._memory import Budget
+from stopwise._operators.devices import HOST
 from stopwise._operators.matrix_free import Products
-from stopwise._operators.places import HOST
 from stopwise.schedules import Schedule
 from stopwise.stopping import (
     GCV,
@@ -180,7 +180,7 @@ class Stopping:
                 self.cv, method.folds, sample.weights, groups, classes, self.random_state
             )
         else:
-            is_plain = sample.place is HOST and not isinstance(sample.X, Products)
+            is_plain = sample.device is HOST and not isinstance(sample.X, Products)
             rows = sample.X if is_plain else np.empty((len(sample.y), 0))
             splits = check_cv(self.cv).split(rows, sample.labels, groups)
         folds = make_folds(splits, sample.weights, budget)

@@ -11,8 +11,8 @@ from stopwise._checks import check_magnitude
 from stopwise._engines.problem import Fold, StoodFor, Validation
 from stopwise._estimators.classes import Classes
 from stopwise._operators.arrays import within_range
+from stopwise._operators.devices import Device
 from stopwise._operators.matrix_free import Products
-from stopwise._operators.places import Place
 from stopwise._operators.summary import StandIns
 from stopwise._types import Array, Matrix
 
@@ -53,7 +53,7 @@ class Sample:
     weights: Array  # summing to one
     total_weight: float  # before they were normalised
     dtype: np.dtype[Any]  # of the results
-    place: Place  # of the results
+    device: Device  # of the results
     guides: Guides = field(default_factory=Guides)
     classes: Classes | None = None
     summarised: Summarised | None = None

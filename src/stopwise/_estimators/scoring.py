@@ -10,7 +10,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
-from stopwise._engines.path import Scored
+from stopwise._engines.path import ScoredRows
 from stopwise._estimators.classes import Classes
 from stopwise._types import Array
 
@@ -55,7 +55,7 @@ class Scorer:
         self._scoring, self._scorer, self._classes = scoring, get_scorer(scoring), classes
         self._echo = _EchoClassifier(classes, has_probabilities) if classes else _EchoRegressor()
 
-    def __call__(self, scored: Scored, predictions: Array) -> Array:
+    def __call__(self, scored: ScoredRows, predictions: Array) -> Array:
         """Return the scores, higher if better."""
         used = scored.weights > 0
         weights = scored.weights[used] / scored.weights[used].mean()

@@ -11,9 +11,9 @@ from stopwise._estimators.sample import Chunk, Sample, Summarised, by_target, ch
 from stopwise._estimators.weights import NO_WEIGHT, check_balance
 from stopwise._memory import Budget
 from stopwise._operators.arrays import float_type
+from stopwise._operators.devices import Device, device_of
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.nystrom import NystromFeatures
-from stopwise._operators.places import Place, place_of
 from stopwise._operators.summary import StandIns, Summary
 from stopwise._threads import blas_held
 from stopwise.stopping._dealing import Deal
@@ -31,7 +31,7 @@ class Tally:
     others: float  # and of all the rest
     target_shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    place: Place
+    device: Device
 
     @classmethod
     def of(cls, chunk: Chunk, features: NystromFeatures | None = None, *, deal: Deal) -> "Tally":
@@ -57,7 +57,7 @@ class Tally:
             others=float(weights[:top].sum() + weights[top + 1 :].sum()),
             target_shape=chunk.y.shape[1:],
             dtype=float_type(X),
-            place=place_of(X),
+            device=device_of(X),
         )
 
     def __add__(self, later: "Tally") -> "Tally":
@@ -66,10 +66,10 @@ class Tally:
                 f"y has shape {(later.n_rows, *later.target_shape)}, but the rows of earlier "
                 f"chunks had {f'{self.target_shape[0]} targets' if self.target_shape else '1-D y'}."
             )
-        if later.place.name != self.place.name:
+        if later.device.name != self.device.name:
             raise ValueError(
-                f"X is on the device {later.place.name}, but earlier chunks were on "
-                f"{self.place.name}. Move them to one device."
+                f"X is on the device {later.device.name}, but earlier chunks were on "
+                f"{self.device.name}. Move them to one device."
             )
         with blas_held():
             sums = {k: self.parts[k] + later.parts[k] for k in self.parts.keys() & later.parts}
@@ -108,7 +108,7 @@ class Tally:
             StoodFor(self.n_used, self.is_weighted),
         )
         return Sample(
-            X, y, weights, float(totals.sum()), self.dtype, self.place, summarised=summarised
+            X, y, weights, float(totals.sum()), self.dtype, self.device, summarised=summarised
         )
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from stopwise._checks import check_magnitude
-from stopwise._operators.places import fetch, is_on_device, namespace, place_of
+from stopwise._operators.devices import device_of, fetch, is_on_device, namespace
 from stopwise._types import Array, Indices, Matrix
 
 
@@ -28,7 +28,7 @@ def rows_of(X: Matrix, rows: Indices | slice, room: Array | None = None) -> Matr
     if is_on_device(X):
         if isinstance(rows, slice):
             return X[rows, :]
-        return namespace(X).take(X, rows if is_on_device(rows) else place_of(X).put(rows), axis=0)
+        return namespace(X).take(X, rows if is_on_device(rows) else device_of(X).put(rows), axis=0)
     if isinstance(X, np.ndarray) and X.flags.forc and not isinstance(rows, slice):
         if not X.flags.c_contiguous:
             # Data frames are stored by column, and are gathered fastest that way.
@@ -100,7 +100,7 @@ def triangularise(matrix: Matrix, right_sides: Array) -> tuple[Array, Array, Arr
     """
     if is_on_device(matrix):
         basis, triangle = namespace(matrix).linalg.qr(matrix)
-        sides = place_of(matrix).put(right_sides)
+        sides = device_of(matrix).put(right_sides)
         rotated = basis.T @ sides
         return fetch(triangle), fetch(rotated), fetch(squared_norms((sides - basis @ rotated).T))
     size = min(matrix.shape)

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
-from stopwise._operators.places import HOST, Place
+from stopwise._operators.devices import HOST, Device
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
 
@@ -34,7 +34,7 @@ class Operator(ABC):
     is_dual: ClassVar[bool]
     #: Whether the rows are known through a kernel, and so only as well as its rounded values.
     is_kernel: bool = False
-    place: Place = HOST
+    device: Device = HOST
     features: Features
     n_rows: int
     n_coefs: int

@@ -6,7 +6,7 @@ import numpy as np
 
 from stopwise._operators.arrays import as_dense, rows_of
 from stopwise._operators.base import Features, StoredOperator
-from stopwise._operators.places import HOST, fetch, namespace, place_of
+from stopwise._operators.devices import HOST, device_of, fetch, namespace
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -33,7 +33,7 @@ class Gram(Dual):
     """The matrix, held whole."""
 
     def __init__(self, matrix: Matrix, features: Features) -> None:
-        self._matrix, self.place, self.features = matrix, place_of(matrix), features
+        self._matrix, self.device, self.features = matrix, device_of(matrix), features
         self.n_rows = self.n_coefs = matrix.shape[0]
 
     @classmethod
@@ -49,9 +49,9 @@ class Gram(Dual):
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
         matrix = self._matrix
-        if rows is not None or self.place is not HOST:
+        if rows is not None or self.device is not HOST:
             columns = matrix if rows is None else rows_of(matrix, rows).T
-            return np.asarray(fetch(self.place.put(coefs) @ columns))
+            return np.asarray(fetch(self.device.put(coefs) @ columns))
         if len(coefs) > _FEW_VECTORS:
             work = len(coefs) * matrix.size // 4
             return np.hstack(thread_map(lambda s: coefs @ matrix[s].T, shares(self.n_rows), work))
@@ -67,11 +67,11 @@ class Gram(Dual):
 
     def among(self, rows: Indices) -> Matrix:
         """Return a copy of the inner products of `rows` with each other."""
-        return self.place.xp.take(rows_of(self._matrix, rows), self.place.put(rows), axis=1)
+        return self.device.xp.take(rows_of(self._matrix, rows), self.device.put(rows), axis=1)
 
     def squared_lengths(self) -> Array:
         """Return the matrix's diagonal."""
-        return np.asarray(fetch(self.place.xp.linalg.diagonal(self._matrix)))
+        return np.asarray(fetch(self.device.xp.linalg.diagonal(self._matrix)))
 
     def _inner_products(self, rows: Indices) -> Array:
         return np.asarray(fetch(rows_of(self._matrix, rows)))
@@ -79,7 +79,7 @@ class Gram(Dual):
 
 def require_symmetric(matrix: Matrix) -> Matrix:
     """Return a kernel matrix that is symmetric to rounding as one that is exactly so."""
-    xp, bands = namespace(matrix), place_of(matrix).blocks(*matrix.shape)
+    xp, bands = namespace(matrix), device_of(matrix).blocks(*matrix.shape)
     largest = max(float(xp.max(matrix)), -float(xp.min(matrix)))
     gap = max(float(xp.max(xp.abs(matrix[band, :] - matrix[:, band].T))) for band in bands)
     if gap > 1e-5 * largest:

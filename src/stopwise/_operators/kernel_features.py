@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._operators.arrays import as_dense, require_finite, rows_of
+from stopwise._operators.devices import HOST, Device, device_of, fetch, namespace
 from stopwise._operators.kernels import TRANSLATION_INVARIANT, Kernel
 from stopwise._operators.linear import LinearFeatures
-from stopwise._operators.places import HOST, Place, fetch, namespace, place_of
 from stopwise._types import Array, Indices, Matrix
 
 # The operations that one value of a kernel takes, with its exponential.
@@ -26,12 +26,12 @@ class KernelFeatures:
     columns: LinearFeatures
     centres: Matrix
 
-    def centres_at(self, place: Place) -> Matrix:
-        """Return the centres in that place."""
-        return self.centres if place is HOST else place.put(as_dense(self.centres))
+    def centres_at(self, device: Device) -> Matrix:
+        """Return the centres on that device."""
+        return self.centres if device is HOST else device.put(as_dense(self.centres))
 
     def values(self, X: Matrix, rows: Indices | slice, centres: Matrix) -> Matrix:
-        """Return the kernel between some of the user's rows and centres that are in their place."""
+        """Return the kernel between some of the user's rows and centres that are on their device."""
         shifted = self.columns.operator(rows_of(X, rows)).take(slice(None))
         as_centres = sparse.csr_array if sparse.issparse(centres) else as_dense
         return require_finite(self.kernel(as_centres(shifted), centres))
@@ -47,14 +47,14 @@ class KernelFeatures:
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
-        place, n_rows, n_centres = place_of(X), X.shape[0], self.centres.shape[0]
-        placed, centres = place.put(coefs), self.centres_at(place)
+        device, n_rows, n_centres = device_of(X), X.shape[0], self.centres.shape[0]
+        placed, centres = device.put(coefs), self.centres_at(device)
 
         def predict(block: slice) -> Any:
             return fetch(placed @ self.values(X, block, centres).T)
 
-        row_blocks = place.blocks(n_rows, self.width(X, n_centres))
-        return np.hstack(place.map(predict, row_blocks, self.work(n_rows * n_centres)))
+        row_blocks = device.blocks(n_rows, self.width(X, n_centres))
+        return np.hstack(device.map(predict, row_blocks, self.work(n_rows * n_centres)))
 
     @property
     def origin(self) -> Array | None:
@@ -81,7 +81,7 @@ class UserKernel:
             )
         if not (xp := namespace(values)).all(xp.isfinite(values)):
             raise ValueError("The kernel returned NaN or infinity. Check it on the rows of X.")
-        return values if xp is namespace(X) else place_of(X).put(fetch(values))
+        return values if xp is namespace(X) else device_of(X).put(fetch(values))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Kernel functions. Each maps two blocks of float64 rows to their values, in the same place."""
+"""Kernel functions. Each maps two blocks of float64 rows to their values, on the same device."""
 
 import inspect
 import math
@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import manhattan_distances
 
 from stopwise._checks import check_count, check_number
 from stopwise._operators.arrays import inner_products, rows_of, squared_norms
-from stopwise._operators.places import is_on_device, namespace, place_of
+from stopwise._operators.devices import device_of, is_on_device, namespace
 from stopwise._types import Matrix
 
 Kernel: TypeAlias = Callable[[Matrix, Matrix], Matrix]
@@ -35,7 +35,7 @@ def squared_distances(X: Matrix, Z: Matrix) -> Matrix:
     xp, is_close = namespace(X), distances < 1e-3 * norms
     left, right = xp.nonzero(is_close)
     width = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
-    if pairs := list(place_of(X).blocks(left.shape[0], width)):
+    if pairs := list(device_of(X).blocks(left.shape[0], width)):
         gaps = (rows_of(X, left[block]) - rows_of(Z, right[block]) for block in pairs)
         distances[is_close] = xp.concat(list(map(squared_norms, gaps)))
     return distances
@@ -44,7 +44,7 @@ def squared_distances(X: Matrix, Z: Matrix) -> Matrix:
 def absolute_distances(X: Matrix, Z: Matrix) -> Matrix:
     """Return the sums of absolute differences."""
     if is_on_device(X):
-        xp, row_blocks = namespace(X), place_of(X).blocks(X.shape[0], math.prod(Z.shape))
+        xp, row_blocks = namespace(X), device_of(X).blocks(X.shape[0], math.prod(Z.shape))
         return xp.concat([xp.sum(xp.abs(X[rows, None, :] - Z), axis=2) for rows in row_blocks])
     if sparse.issparse(X):
         # scikit-learn's sparse distances take 32-bit indices only.
@@ -127,7 +127,7 @@ def ntk(X: Matrix, Z: Matrix, gamma: float, *, depth: int = 1, coef0: float = 1)
 def _on_sphere(X: Matrix, gamma: float, coef0: float) -> tuple[Matrix, Matrix]:
     """Return the lengths and directions of the rows [sqrt(gamma) x, sqrt(coef0)]."""
     xp = namespace(X)
-    columns = [math.sqrt(gamma) * X, place_of(X).zeros(X.shape[0], 1) + math.sqrt(coef0)]
+    columns = [math.sqrt(gamma) * X, device_of(X).zeros(X.shape[0], 1) + math.sqrt(coef0)]
     rows = sparse.hstack(columns, "csr") if sparse.issparse(X) else xp.concat(columns, axis=1)
     norms = xp.sqrt(squared_norms(rows))
     factors = 1 / xp.where(norms > 0, norms, xp.ones_like(norms))

@@ -20,10 +20,10 @@ from stopwise._operators.arrays import (
     rows_of,
     squared_norms,
 )
-from stopwise._operators.explicit import Blockwise, LinearOperator
+from stopwise._operators.devices import HOST, device_of
+from stopwise._operators.feature_matrix import Blockwise, FeatureMatrix
 from stopwise._operators.matrix_free import Products
-from stopwise._operators.places import HOST, place_of
-from stopwise._operators.thin import is_large
+from stopwise._operators.multiply import is_large
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -57,7 +57,7 @@ class LinearFeatures:
         shift[columns] = np.where(is_off_zero, ordered[_SAMPLE_SIZE // 2], 0)
         return cls(shift)
 
-    def operator(self, X: Matrix) -> LinearOperator:
+    def operator(self, X: Matrix) -> FeatureMatrix:
         """Wrap the rows of X."""
         return Sparse(X, self) if sparse.issparse(X) else Dense(X, self)
 
@@ -82,9 +82,9 @@ class Dense(Blockwise):
     """A dense matrix, which is never copied whole."""
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
-        super().__init__(X.shape[0], features, features.shift, float_type(X), place_of(X))
+        super().__init__(X.shape[0], features, features.shift, float_type(X), device_of(X))
         self._X = X
-        self._subtracted = self.place.put(self.shift) if self.shift.any() else None
+        self._subtracted = self.device.put(self.shift) if self.shift.any() else None
 
     def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
         block = as_dense(rows_of(self._X, rows, room))
@@ -96,7 +96,7 @@ class Dense(Blockwise):
         return block
 
 
-class Sparse(LinearOperator):
+class Sparse(FeatureMatrix):
     """A sparse matrix. Only columns that were nearly full anyway are shifted."""
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:

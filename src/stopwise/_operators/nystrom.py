@@ -12,9 +12,9 @@ from scipy.linalg import lapack
 
 from stopwise._memory import even_blocks
 from stopwise._operators.arrays import float_type, pivoted_cholesky, rows_of, squared_norms
-from stopwise._operators.explicit import Blockwise
+from stopwise._operators.devices import Device, device_of, fetch
+from stopwise._operators.feature_matrix import Blockwise
 from stopwise._operators.kernel_features import KernelFeatures
-from stopwise._operators.places import Place, fetch, place_of
 from stopwise._operators.tiles import TiledGram
 from stopwise._types import Array, Indices, Matrix
 
@@ -34,9 +34,9 @@ class NystromFeatures:
     whitening: Array  # L⁻¹ for those: each coordinate's dual coefficients, lower triangular
 
     @classmethod
-    def of(cls, expansion: KernelFeatures, place: Place) -> "NystromFeatures":
-        """Orthonormalise the centres, evaluating the kernel in that place."""
-        matrix = fetch(TiledGram(expansion, place).whole())
+    def of(cls, expansion: KernelFeatures, device: Device) -> "NystromFeatures":
+        """Orthonormalise the centres, evaluating the kernel on that device."""
+        matrix = fetch(TiledGram(expansion, device).whole())
         largest = np.abs(matrix).max()
         root, spanning = pivoted_cholesky(matrix, _REDUNDANT * largest)
         if np.min(matrix.diagonal() - squared_norms(root.T)) < _INDEFINITE * largest or (
@@ -91,11 +91,11 @@ class Nystrom(Blockwise):
 
     def __init__(self, X: Matrix, features: NystromFeatures) -> None:
         width, expansion = len(features.spanning), features.expansion
-        super().__init__(X.shape[0], features, np.zeros(width), float_type(X), place_of(X))
+        super().__init__(X.shape[0], features, np.zeros(width), float_type(X), device_of(X))
         self._X, self.n_dimensions = X, features.n_dimensions
         self._work, self._width = expansion.work(self.n_entries), expansion.width(X, width)
-        self._centres = rows_of(expansion.centres_at(self.place), features.spanning)
-        self._whitening = self.place.put(features.whitening)
+        self._centres = rows_of(expansion.centres_at(self.device), features.spanning)
+        self._whitening = self.device.put(features.whitening)
 
     def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
         """Return the features of some rows."""

@@ -14,9 +14,9 @@ from scipy.linalg import solve_triangular
 
 from stopwise._operators.arrays import pivoted_cholesky, squared_norms, triangularise
 from stopwise._operators.base import Features
-from stopwise._operators.explicit import Blockwise, LinearOperator
+from stopwise._operators.devices import HOST
+from stopwise._operators.feature_matrix import Blockwise, FeatureMatrix
 from stopwise._operators.nystrom import NystromFeatures
-from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 
 # Sums of products give a column to ten digits if the others leave this share of its square.
@@ -37,7 +37,7 @@ class Summary:
 
     @classmethod
     def of(
-        cls, operator: LinearOperator, rows: Indices, weights: Array, targets: Array, level: Array
+        cls, operator: FeatureMatrix, rows: Indices, weights: Array, targets: Array, level: Array
     ) -> "Summary":
         """Summarise some rows, given their own positive weights and (targets, rows) values."""
         parts, targets = None, targets - level[:, None]
@@ -111,7 +111,7 @@ class StandIns(Blockwise):
 
 
 def _from_products(
-    operator: LinearOperator, rows: Indices, weights: Array, targets: Array
+    operator: FeatureMatrix, rows: Indices, weights: Array, targets: Array
 ) -> tuple[Array, Array, Array] | None:
     """Return what `triangle` would, several times as fast, unless that would lose digits."""
     gram, cross = operator.moments(rows, weights, targets)

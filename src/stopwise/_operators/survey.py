@@ -9,9 +9,9 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from scipy import sparse
 
-from stopwise._lots import lots
 from stopwise._operators.arrays import fetched_rows
 from stopwise._operators.linear import LinearFeatures
+from stopwise._random import uniform_by_position
 from stopwise._types import Array, Indices, Matrix
 
 
@@ -67,7 +67,7 @@ class Draw:
         """Draw up to `size` of the rows that have weight. They are numbered from `first`."""
         used = np.flatnonzero(weights)
         with np.errstate(over="ignore"):
-            times = -np.log1p(-lots(seed, first, len(weights))[used]) / weights[used]
+            times = -np.log1p(-uniform_by_position(seed, first, len(weights))[used]) / weights[used]
         drawn = _earliest(times, size)
         return cls(size, times[drawn], first + used[drawn], fetched_rows(X, used[drawn]))
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from stopwise._memory import Budget, blocks, pieces
 from stopwise._operators.arrays import require_finite, rows_of
+from stopwise._operators.devices import Device, fetch
 from stopwise._operators.gram import Dual, Gram, require_symmetric
 from stopwise._operators.kernel_features import KernelFeatures
-from stopwise._operators.places import Place, fetch
-from stopwise._operators.thin import is_large, multiplier
+from stopwise._operators.multiply import is_large, multiplier
 from stopwise._types import Array, Indices, Matrix
 
 # Tiles that are all kept are wide, since long rows are read fastest.
@@ -37,34 +37,34 @@ class TiledGram(Dual):
 
     features: KernelFeatures
 
-    def __init__(self, features: KernelFeatures, place: Place, n_values_kept: float = 0) -> None:
-        self.features, self.place = features, place
-        self._centres = features.centres_at(place)
+    def __init__(self, features: KernelFeatures, device: Device, n_values_kept: float = 0) -> None:
+        self.features, self.device = features, device
+        self._centres = features.centres_at(device)
         self.n_rows = self.n_coefs = self._centres.shape[0]
         width = _KEPT_WIDTH if 2 * n_values_kept > self.n_rows**2 else 0
-        self._bands, size = _lower_half(self.n_rows, place.tile, max(width, place.tile))
+        self._bands, size = _lower_half(self.n_rows, device.tile, max(width, device.tile))
         # One allocation gets large pages, which are much faster both to fill and to read.
-        self._store = place.zeros(int(min(size, n_values_kept)))
+        self._store = device.zeros(int(min(size, n_values_kept)))
         self._kept: dict[int, Matrix] = {}
-        self._work, self._is_large = features.work(self.n_rows**2), is_large(self.n_rows**2, place)
+        self._work, self._is_large = features.work(self.n_rows**2), is_large(self.n_rows**2, device)
 
     def whole(self) -> Matrix:
         """Return the matrix."""
-        matrix = self.place.zeros(self.n_rows, self.n_rows)
+        matrix = self.device.zeros(self.n_rows, self.n_rows)
 
         def fill(band: list[_Tile]) -> None:
             for tile in band:
                 values = self._values(tile)
                 matrix[tile.rows, tile.columns], matrix[tile.columns, tile.rows] = values, values.T
 
-        self.place.map(fill, reversed(self._bands), self._work)
+        self.device.map(fill, reversed(self._bands), self._work)
         return matrix
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
 
         def total(first: int) -> Any:
-            products, unwanted = (place.zeros(*vectors.shape) for _ in range(2))
+            products, unwanted = (device.zeros(*vectors.shape) for _ in range(2))
             # Bands grow shorter, so threads take turns there and back, which evens out their work.
             bands, turn = self._bands[::-1], 2 * n_threads
             for tile in itertools.chain(*bands[first::turn], *bands[turn - 1 - first :: turn]):
@@ -78,16 +78,16 @@ class TiledGram(Dual):
                 )
             return fetch(products).T[: len(coefs)]
 
-        place, by = self.place, multiplier(len(coefs), is_large=self._is_large, fewest=1)
-        vectors, n_threads = by.columns(place.put(coefs)), len(place.shares(len(self._bands)))
+        device, by = self.device, multiplier(len(coefs), is_large=self._is_large, fewest=1)
+        vectors, n_threads = by.columns(device.put(coefs)), len(device.shares(len(self._bands)))
         is_whole = len(self._kept) == sum(map(len, self._bands))
         work = self.n_rows**2 if is_whole else self._work
-        predictions: Array = np.sum(place.map(total, range(n_threads), work), axis=0)
+        predictions: Array = np.sum(device.map(total, range(n_threads), work), axis=0)
         return predictions if rows is None else predictions[:, rows]
 
     def squared_lengths(self) -> Array:
         """Return the matrix's diagonal."""
-        diagonal = self.place.xp.linalg.diagonal
+        diagonal = self.device.xp.linalg.diagonal
         return np.concatenate([fetch(diagonal(self._values(band[-1]))) for band in self._bands])
 
     def _inner_products(self, rows: Indices) -> Array:
@@ -101,7 +101,7 @@ class TiledGram(Dual):
         if self.features.name is None and not tile.is_mirrored:
             values = require_symmetric(values)
         if tile.span.stop <= self._store.shape[0]:
-            reshape = self.place.xp.reshape
+            reshape = self.device.xp.reshape
             self._store[tile.span] = reshape(values, (-1,))
             self._kept[tile.span.start] = reshape(self._store[tile.span], values.shape)
         return values
@@ -121,12 +121,12 @@ def _lower_half(n_rows: int, height: int, width: int) -> tuple[list[list[_Tile]]
 
 
 def exact_kernel(
-    features: KernelFeatures, place: Place, budget: Budget, *, is_decomposed: bool
+    features: KernelFeatures, device: Device, budget: Budget, *, is_decomposed: bool
 ) -> Dual:
     """Return the kernel between all centres, with as much of it held as memory allows."""
-    room, size = _ROOM * place.budget(budget).limit / 8, features.centres.shape[0] ** 2
+    room, size = _ROOM * device.budget(budget).limit / 8, features.centres.shape[0] ** 2
     # A pass takes as long as reading does, and only compiled loops can read half instead.
-    is_halved = is_large(size, place) and not is_decomposed
+    is_halved = is_large(size, device) and not is_decomposed
     if is_halved or size > room:
-        return TiledGram(features, place, room)
-    return Gram(TiledGram(features, place).whole(), features)
+        return TiledGram(features, device, room)
+    return Gram(TiledGram(features, device).whole(), features)

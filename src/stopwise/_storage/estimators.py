@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._component import Omitted
-from stopwise._engines.model import Blend, Coefficients
+from stopwise._engines.model import Average, Coefficients
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classes import Classes
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
@@ -80,7 +80,7 @@ def restore(saved: dict[str, Any]) -> BaseStopEstimator:
 
     vars(estimator)["path_"] = SavedPath(
         **saved["curve"],
-        blend=Blend(**saved["average"]),
+        blend=Average(**saved["average"]),
         spectrum=saved["spectrum"] and Spectrum(**saved["spectrum"]),
         residuals=saved["residuals"] and Residuals(**saved["residuals"]),
     )

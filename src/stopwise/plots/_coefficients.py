@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise._checks import check_count
 from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._types import Array
 from stopwise.plots._display import (
@@ -120,14 +120,16 @@ class CoefficientPathDisplay(Display):
 
 def _filtered(path: FilterPath, target: int, stop: float) -> tuple[Array, Array]:
     """Return steps enough for a smooth curve, and one target's coefficients there."""
-    dynamics, start = path.dynamics, path.trajectory.start
+    dynamics, start = path.dynamics, path.coef_path.start
     reach = dynamics.step_at(1e3 * dynamics.time(stop)) if stop else np.inf
     steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
-    coefs = path.trajectory.change.select(slice(target, target + 1)).at(dynamics, steps[None])[0]
+    coefs = path.coef_path.change.select(slice(target, target + 1)).at(dynamics, steps[None])[0]
     return steps, coefs if start is None else coefs + start[target]
 
 
 def _kept(path: Path, target: int) -> tuple[Array, Array]:
     """Return the checkpoints, and one target's coefficients there."""
     steps = path.checkpoints
-    return steps, np.array([path.model(Blend.single(step)).coef[target] for step in steps[:, None]])
+    return steps, np.array(
+        [path.model(Average.single(step)).coef[target] for step in steps[:, None]]
+    )

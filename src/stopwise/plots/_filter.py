@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._types import Array
 from stopwise.plots._display import Display, fitted, target_index
 from stopwise.schedules import Schedule
@@ -83,11 +83,11 @@ class FilterDisplay(Display):
         """
         values = np.sort(as_spectrum(eigenvalues))[::-1]
         schedule, values = as_absolute(schedule, values[0]), values[values > 0]
-        blend = Blend.single(as_step(schedule, step))
+        blend = Average.single(as_step(schedule, step))
         return cls._of(schedule, blend, values, ridge=0.0).plot(ax)
 
     @classmethod
-    def _of(cls, schedule: Schedule, blend: Blend, eigenvalues: Array, ridge: float) -> Self:
+    def _of(cls, schedule: Schedule, blend: Average, eigenvalues: Array, ridge: float) -> Self:
         if not eigenvalues.size:
             raise ValueError("There is no positive eigenvalue, and so no filter to draw.")
         filters = Filters.of_blend(schedule, blend, eigenvalues, ridge)

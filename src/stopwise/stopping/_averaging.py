@@ -7,9 +7,9 @@ it beats every single iterate.
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize, nnls
 
-from stopwise._engines.descent import WalkedPath
+from stopwise._engines.descent import CheckpointPath
 from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._operators.arrays import pivoted_cholesky
 from stopwise._types import Array
@@ -33,15 +33,15 @@ _MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, REACH]
 _LEAST_EXCESS = 1e-3
 
 
-def best_average(path: Path, choice: Choice) -> Blend:
+def best_average(path: Path, choice: Choice) -> Average:
     """Return the best average of iterates for each curve, or for all if they share a stop."""
     if isinstance(path, FilterPath):
         return _least_squares_average(path, choice)
-    assert isinstance(path, WalkedPath)
+    assert isinstance(path, CheckpointPath)
     return _checkpoint_average(path, choice.stop)
 
 
-def _least_squares_average(path: FilterPath, choice: Choice) -> Blend:
+def _least_squares_average(path: FilterPath, choice: Choice) -> Average:
     steps, stop, times = choice.steps, choice.stop, path.times(choice.steps)
     weights = np.zeros((len(stop), len(steps)))
     for index, best in enumerate(stop):
@@ -54,7 +54,7 @@ def _least_squares_average(path: FilterPath, choice: Choice) -> Blend:
     return _blend(steps, weights)
 
 
-def _checkpoint_average(path: WalkedPath, stop: Array) -> Blend:
+def _checkpoint_average(path: CheckpointPath, stop: Array) -> Average:
     assert path.scored is not None
     steps, (_, row_weights, targets) = path.checkpoints, path.scored
     times = path.times(steps)
@@ -65,7 +65,7 @@ def _checkpoint_average(path: WalkedPath, stop: Array) -> Blend:
         others = np.setdiff1d(nearest[~path.is_lagging[outputs, nearest].any(axis=0)], best)
         if others.size:
             own, *rest = (
-                path.predictions(Blend.single(steps[[k]]))[outputs] for k in [best, *others]
+                path.predictions(Average.single(steps[[k]]))[outputs] for k in [best, *others]
             )
             scale = path.standings.typical[outputs, best].sum() or 1
             losses = path.standings.change[outputs].sum(axis=0)
@@ -77,9 +77,9 @@ def _checkpoint_average(path: WalkedPath, stop: Array) -> Blend:
     return _blend(steps, weights)
 
 
-def _blend(steps: Array, weights: Array) -> Blend:
+def _blend(steps: Array, weights: Array) -> Average:
     is_used = weights.any(axis=0)
-    return Blend(steps[None, is_used], weights[:, is_used], is_tuned=True)
+    return Average(steps[None, is_used], weights[:, is_used], is_tuned=True)
 
 
 def _shares(

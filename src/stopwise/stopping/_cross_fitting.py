@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._memory import even_blocks
 from stopwise._types import Array
@@ -16,7 +16,7 @@ _PARTS = 5
 _TOO_MANY_TO_FLATTER = 20_000
 
 
-def cross_fitted(path: Path, choice: Choice, blend: Blend) -> Array:
+def cross_fitted(path: Path, choice: Choice, blend: Average) -> Array:
     """Return (targets, scored rows) predictions, each part's by the average best for the others.
 
     Scored rows come fold by fold, so a run of them keeps groups and periods together.
@@ -35,7 +35,7 @@ def cross_fitted(path: Path, choice: Choice, blend: Blend) -> Array:
     return predictions
 
 
-def _retuned(path: Path, choice: Choice) -> Blend:
+def _retuned(path: Path, choice: Choice) -> Average:
     # The stop bounds the average, so it too is chosen again, unless that would take a new walk.
     if isinstance(path, FilterPath):
         losses = pooled(path.losses(choice.steps[None]), per_target=len(choice.stop) > 1)

@@ -12,7 +12,7 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 
 from stopwise._checks import check_count
 from stopwise._engines.problem import Fold
-from stopwise._lots import lot_for, lots
+from stopwise._random import uniform_by_name, uniform_by_position
 from stopwise._types import Array, Indices, Mask
 from stopwise.stopping._folds import as_positions, is_shuffled
 
@@ -102,7 +102,7 @@ class Deal:
             return self._by_position(self.first, count)
         known = dict(zip(self.met, self._in_rounds(0, len(self.met)).tolist(), strict=True))
         labels, inverse = np.unique(groups, return_inverse=True)
-        parts = [known.get(name, lot_for(self.seed, name)) for name in _names(labels)]
+        parts = [known.get(name, uniform_by_name(self.seed, name)) for name in _names(labels)]
         return np.asarray((np.array(parts) % self.n_parts)[inverse])
 
     def _by_position(self, first: int, count: int) -> NDArray[np.integer]:
@@ -119,7 +119,9 @@ class Deal:
         """
         n_parts = self.n_parts
         first_round, skipped = divmod(first, n_parts)
-        starts = n_parts * lots(self.seed, first_round, (skipped + count) // n_parts + 1)
+        starts = n_parts * uniform_by_position(
+            self.seed, first_round, (skipped + count) // n_parts + 1
+        )
         rotations = np.add.outer(turns := np.arange(n_parts, dtype=np.uint8), turns) % n_parts
         rounds = rotations.take(starts.astype(np.intp), axis=0)
         return np.asarray(rounds.ravel()[skipped : skipped + count])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._engines.problem import Splits
 from stopwise._types import Array
-from stopwise.stopping._rule import Choice, Request
+from stopwise.stopping._rule import Choice, Extension
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Fixed:
             return Choice(stop, np.union1d(path.checkpoints, stop))
         reached = path.time(path.horizon)
         factor = path.time(last) / reached if reached else math.inf
-        shortfall = f"stop={last:.15g} is out of reach, so the model is an earlier iterate"
+        warning = f"stop={last:.15g} is out of reach, so the model is an earlier iterate"
         return Choice(
-            stop, np.union1d(path.checkpoints, stop), Request(factor, insists=True), shortfall
+            stop, np.union1d(path.checkpoints, stop), Extension(factor, is_required=True), warning
         )
 
-    def blend(self, path: Path, choice: Choice) -> Blend:
+    def blend(self, path: Path, choice: Choice) -> Average:
         """Return the iterate itself."""
-        return Blend.single(choice.stop)
+        return Average.single(choice.stop)

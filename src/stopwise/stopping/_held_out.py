@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Blend
+from stopwise._engines.interpolation import can_interpolate, interpolated_losses
+from stopwise._engines.model import Average
 from stopwise._engines.problem import Splits
-from stopwise._engines.sketch import can_sketch, sketched_losses
 from stopwise._search import interpolated_minimum
 from stopwise.stopping._averaging import best_average
 from stopwise.stopping._least import has_many_stops, judged, least
@@ -27,15 +27,15 @@ class LeastHeldOutError:
 
     def choose(self, path: FilterPath) -> Choice:
         """Return the best steps so far, and ask for more path if better ones may follow."""
-        if has_many_stops(path, per_target=self.per_target) and can_sketch(path):
+        if has_many_stops(path, per_target=self.per_target) and can_interpolate(path):
             grid = path.dynamics.grid(path.search_end, per_decade=12)
-            losses = sketched_losses(path, grid)
+            losses = interpolated_losses(path, grid)
             stop = interpolated_minimum(grid, losses, digits=2)
             choice = judged(_NAME, path, grid, losses, stop, np.union1d(grid, stop))
         else:
             choice = least(_NAME, path.losses, path, per_target=self.per_target)
         return replace(choice, n_rows=self.n_rows)
 
-    def blend(self, path: FilterPath, choice: Choice) -> Blend:
+    def blend(self, path: FilterPath, choice: Choice) -> Average:
         """Return the best average of iterates, or the best iterate."""
-        return best_average(path, choice) if self.average else Blend.single(choice.stop)
+        return best_average(path, choice) if self.average else Average.single(choice.stop)

@@ -10,15 +10,14 @@ from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number, check_per_target
 from stopwise._component import Component
-from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Blend
+from stopwise._engines.filter_path import FilterPath, SequenceModel
+from stopwise._engines.model import Average
 from stopwise._engines.problem import Splits
-from stopwise._engines.sequence import SequenceModel
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
 from stopwise.stopping._least import pooled
-from stopwise.stopping._rule import Choice, Request
+from stopwise.stopping._rule import Choice, Extension
 from stopwise.theory._variances import Variances, estimate_variances
 
 
@@ -48,9 +47,9 @@ class InSample:
         """Return the criterion's steps."""
         return self.criterion._choose(path, per_target=self.per_target)
 
-    def blend(self, path: FilterPath, choice: Choice) -> Blend:
+    def blend(self, path: FilterPath, choice: Choice) -> Average:
         """Return the iterate itself."""
-        return Blend.single(choice.stop)
+        return Average.single(choice.stop)
 
 
 def sequence_model(path: FilterPath) -> SequenceModel:
@@ -93,7 +92,7 @@ def noise_of(path: FilterPath, noise_var: ArrayLike | None, *, per_target: bool)
 
 def require_no_pull(criterion: Criterion, path: FilterPath) -> None:
     """Refuse a ridge that pulls on a start, which a sequence model does not describe."""
-    if path.dynamics.ridge and path.trajectory.start is not None:
+    if path.dynamics.ridge and path.coef_path.start is not None:
         raise ValueError(
             f"stop={criterion._name!r} cannot take both coef_init and a ridge. Set ridge=0, "
             "leave coef_init out, or use a rule that holds rows out."
@@ -104,7 +103,7 @@ def first_passage(path: FilterPath, is_due: Callable[[Array], Mask], noise: Arra
     """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
     # A condition may hold for a while only, so bisect no further than it is first seen to.
     grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))
-    searched = np.union1d(grid, path.dynamics.ringing_steps(path.search_end))
+    searched = np.union1d(grid, path.dynamics.oscillating_steps(path.search_end))
     were_due = is_due(searched[None])
     is_found, seen = were_due.any(axis=1), searched[were_due.argmax(axis=1)]
     first = first_step(lambda steps: is_due(steps[:, None])[:, 0], seen)
@@ -113,4 +112,6 @@ def first_passage(path: FilterPath, is_due: Callable[[Array], Mask], noise: Arra
     # Without noise, running until nothing moves is what every rule means.
     if np.all(is_found | ((noise == 0) & (path.search_end == path.settled))):
         return Choice(stop, steps)
-    return Choice(stop, steps, Request(3.0, insists=True), "The rule's condition was never met")
+    return Choice(
+        stop, steps, Extension(3.0, is_required=True), "The rule's condition was never met"
+    )

@@ -8,7 +8,7 @@ from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.path import Limit
 from stopwise._search import earliest_minimum
 from stopwise._types import Array
-from stopwise.stopping._rule import Choice, Request
+from stopwise.stopping._rule import Choice, Extension
 
 # With more stops than this to find, search coarsely: each probe is a product with all targets.
 _MANY_STOPS = 64
@@ -43,7 +43,7 @@ def least(
     per_decade, probes, digits = (4, 1, 2) if is_coarse else (12, 15, 6)
     end = path.search_end
     grid = dynamics.grid(end, per_decade)
-    searched = grid if is_coarse else np.union1d(grid, dynamics.ringing_steps(end))
+    searched = grid if is_coarse else np.union1d(grid, dynamics.oscillating_steps(end))
     losses = losses_at(searched[None])
     stop = earliest_minimum(losses_at, searched, losses, probes=probes, digits=digits)
 
@@ -68,19 +68,19 @@ def judged(
     least_fall = _NOTABLE_FALL * last + _EXACT_FIT * losses[:, 0]
     is_falling = (last == lowest) & (halfway - last > least_fall)
 
-    is_beaten = path.glimpse is not None and np.any(
-        pooled(path.glimpse, per_target=len(losses) > 1) < _DEEPER * lowest[:, None]
+    is_beaten = path.later_losses is not None and np.any(
+        pooled(path.later_losses, per_target=len(losses) > 1) < _DEEPER * lowest[:, None]
     )
 
-    request = shortfall = None
+    extension = warning = None
     if (needed := MARGIN * dynamics.time(stop.max())) > times[-1]:
-        request = Request(needed / times[-1], insists=True)
+        extension = Extension(needed / times[-1], is_required=True)
     elif is_beaten or end == 0 or not has_turned.all():
-        request = Request(MARGIN, insists=bool(is_beaten))
+        extension = Extension(MARGIN, is_required=bool(is_beaten))
     if is_falling.any() and (end == path.horizon or end < path.settled):
-        shortfall = f"The {name} was still falling"
+        warning = f"The {name} was still falling"
     elif is_beaten:
-        shortfall = f"The {name} is lower at some much later step"
-    elif request and end == path.horizon and path.limit is Limit.ILL_CONDITIONED:
-        shortfall = "Some directions in X may be too faint to have been learnt"
-    return Choice(stop, steps, request, shortfall)
+        warning = f"The {name} is lower at some much later step"
+    elif extension and end == path.horizon and path.limit is Limit.ILL_CONDITIONED:
+        warning = "Some directions in X may be too faint to have been learnt"
+    return Choice(stop, steps, extension, warning)

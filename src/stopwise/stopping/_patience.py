@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._engines.descent import WalkedPath
-from stopwise._engines.model import Blend
+from stopwise._engines.descent import CheckpointPath
+from stopwise._engines.model import Average
 from stopwise._engines.problem import Problem, Splits
 from stopwise._search import TIE
 from stopwise._types import Array, Indices, Mask
 from stopwise.stopping._averaging import REACH, best_average
 from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
-from stopwise.stopping._rule import Choice, Request
+from stopwise.stopping._rule import Choice, Extension
 
 # A change is too small to walk on for if it is this share of the loss, or this of step 0's...
 _SMALL, _NEGLIGIBLE = 3e-3, 1e-6
@@ -52,33 +52,33 @@ class Patience:
     average: bool
     proof: Proof
 
-    def choose(self, path: WalkedPath) -> Choice:
+    def choose(self, path: CheckpointPath) -> Choice:
         """Return the best checkpoints so far, and ask for more if better ones may follow."""
         curves, steps = _Curves(path, per_target=self.per_target), path.checkpoints
         if path.search_end == path.settled < path.horizon:
             return Choice(steps[curves.best], steps)
 
         has_turned = curves.has_turned(self.proof)
-        request = shortfall = None
+        extension = warning = None
         if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):
-            request = Request(MARGIN, insists=True)
+            extension = Extension(MARGIN, is_required=True)
         elif not np.all(has_turned | curves.is_level(self.proof)):
-            request = Request(MARGIN, insists=False)
+            extension = Extension(MARGIN, is_required=False)
         if np.any(curves.is_falling & (curves.rise <= curves.small)):
-            shortfall = "The held-out loss was still falling"
+            warning = "The held-out loss was still falling"
         elif curves.is_unlearnt.any():
-            shortfall = "Columns of X on a far smaller scale than the rest have not been learnt"
-        return Choice(steps[curves.best], steps, request, shortfall)
+            warning = "Columns of X on a far smaller scale than the rest have not been learnt"
+        return Choice(steps[curves.best], steps, extension, warning)
 
-    def blend(self, path: WalkedPath, choice: Choice) -> Blend:
+    def blend(self, path: CheckpointPath, choice: Choice) -> Average:
         """Return the best average of iterates, or the best iterate."""
-        return best_average(path, choice) if self.average else Blend.single(choice.stop)
+        return best_average(path, choice) if self.average else Average.single(choice.stop)
 
 
 class _Curves:
     """The held-out curves, judged by the latest stretch in which time has grown by the margin."""
 
-    def __init__(self, path: WalkedPath, *, per_target: bool) -> None:
+    def __init__(self, path: CheckpointPath, *, per_target: bool) -> None:
         self._path, self._per_target = path, per_target
         self._times = path.times(path.checkpoints)
         starts = self._times[-1] / MARGIN ** np.array([2, 1])

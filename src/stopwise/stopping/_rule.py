@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._engines.problem import Splits
 from stopwise._types import Array
@@ -17,11 +17,11 @@ _UNKNOWN = Variances(np.array([np.nan]), np.array([np.nan]))
 
 
 @dataclass(frozen=True)
-class Request:
-    """A wish to see `factor` times as much time. Engines try harder if it `insists`."""
+class Extension:
+    """A wish to see `factor` times as much time. Engines try harder if it `is_required`."""
 
     factor: float
-    insists: bool
+    is_required: bool
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Choice:
 
     stop: Array  # (targets,), or (1,) if shared
     steps: Array  # the ascending steps that were considered, the stops among them
-    request: Request | None = None
-    shortfall: str | None = None  # what the user should hear if the path goes no further
+    extension: Extension | None = None
+    warning: str | None = None  # what the user should hear if the path goes no further
     scores: Array | None = None  # (targets or 1, steps), if the rule did not read the path's losses
     variances: Variances = _UNKNOWN  # that the rule assumed
     n_rows: float = math.inf  # of the user's, from which held-out errors were measured
@@ -47,5 +47,5 @@ class Rule(Protocol[AnyPath]):
     def choose(self, path: AnyPath) -> Choice:
         """Return the best single steps."""
 
-    def blend(self, path: AnyPath, choice: Choice) -> Blend:
+    def blend(self, path: AnyPath, choice: Choice) -> Average:
         """Return the model to hand over, once the choice is final."""

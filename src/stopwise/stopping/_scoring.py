@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._engines.model import Blend
-from stopwise._engines.path import Path, Scored
+from stopwise._engines.model import Average
+from stopwise._engines.path import Path, ScoredRows
 from stopwise._engines.problem import Splits
 from stopwise._search import TIE
 from stopwise._types import Array
 from stopwise.stopping._least import MARGIN, pooled
-from stopwise.stopping._rule import Choice, Request, Rule
+from stopwise.stopping._rule import Choice, Extension, Rule
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class BestScore:
 
     by_loss: Rule[Any]
     #: Maps the scored rows' predictions to a score for each curve. Higher is better.
-    score: Callable[[Scored, Array], Array]
+    score: Callable[[ScoredRows, Array], Array]
     per_target: bool
     _known: dict[float, Array] = field(default_factory=dict)
 
@@ -38,7 +38,9 @@ class BestScore:
         choice, scored = self.by_loss.choose(path), path.scored
         assert scored is not None
         for step in set(choice.steps) - set(self._known):
-            self._known[step] = self.score(scored, path.predictions(Blend.single(np.array([step]))))
+            self._known[step] = self.score(
+                scored, path.predictions(Average.single(np.array([step])))
+            )
         negated = -np.column_stack([self._known[step] for step in choice.steps])
         losses = np.nan_to_num(
             pooled(negated, per_target=self.per_target), nan=np.inf, posinf=np.inf
@@ -50,11 +52,11 @@ class BestScore:
                 "and that the held-out rows include every class that it needs."
             )
         stop = choice.steps[np.argmax(losses <= lowest + TIE * np.abs(lowest), axis=1)]
-        request = choice.request
-        if request is None and MARGIN * path.time(stop.max()) > path.time(path.search_end):
-            request = Request(MARGIN, insists=False)
-        return Choice(stop, choice.steps, request, choice.shortfall, negated)
+        extension = choice.extension
+        if extension is None and MARGIN * path.time(stop.max()) > path.time(path.search_end):
+            extension = Extension(MARGIN, is_required=False)
+        return Choice(stop, choice.steps, extension, choice.warning, negated)
 
-    def blend(self, path: Path, choice: Choice) -> Blend:
+    def blend(self, path: Path, choice: Choice) -> Average:
         """Return the iterate itself."""
-        return Blend.single(choice.stop)
+        return Average.single(choice.stop)

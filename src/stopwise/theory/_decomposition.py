@@ -31,7 +31,7 @@ class Decomposition:
     @cached_property
     def directions(self) -> Array:
         """The unit eigenvectors of the positive eigenvalues, as rows."""
-        change = self.run.trajectory.change
+        change = self.run.coef_path.change
         if change.mixing is None:
             return np.asarray(change.basis[: self.rank])
         # A unit eigenvector of XX'/n combines the rows into a vector of length sqrt(s).

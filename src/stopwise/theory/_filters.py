@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._engines.model import Blend
+from stopwise._engines.model import Average
 from stopwise._memory import blocks
 from stopwise._types import Array
 from stopwise.schedules import Schedule
@@ -46,7 +46,7 @@ class Filters:
 
     @classmethod
     def of_blend(
-        cls, schedule: Schedule, blend: Blend, eigenvalues: Array, ridge: float
+        cls, schedule: Schedule, blend: Average, eigenvalues: Array, ridge: float
     ) -> "Filters":
         """Return the filters of an average of iterates, a row for each of its targets."""
         each = cls.of_descent(schedule, blend.steps, eigenvalues, ridge)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stopwise._engines.sequence import SequenceModel
+from stopwise._engines.filter_path import SequenceModel
 from stopwise._memory import blocks
 from stopwise._types import Array, Mask
 from stopwise.schedules import Schedule

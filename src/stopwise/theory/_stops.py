@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stopwise._engines.dynamics import RINGING_STEPS, Dynamics
+from stopwise._engines.dynamics import OSCILLATING_STEPS, Dynamics
 from stopwise._search import earliest_minimum
 from stopwise._types import Array
 from stopwise.schedules import Schedule
@@ -23,7 +23,7 @@ def plan(schedule: Schedule, eigenvalues: Array, ridge: float, max_steps: float)
     top = float(eigenvalues.max())
     absolute = as_absolute(schedule, top + ridge)
     # A short run is searched at every step, so it need not be stable.
-    if min(max_steps, absolute._n_steps) <= RINGING_STEPS:
+    if min(max_steps, absolute._n_steps) <= OSCILLATING_STEPS:
         return Dynamics(absolute, ridge, top, max_steps)
     return Dynamics.plan(
         absolute, ridge=ridge, max_steps=max_steps, top=top, inflation=1.0, exact_top=lambda: top
@@ -40,8 +40,8 @@ def best_steps(
     """
     end = min(dynamics.settling_step(eigenvalues.min()), dynamics.last_step)
     grid = dynamics.grid(min(end, MAX_STEP), per_decade=24)
-    most = max(RINGING_STEPS, _RINGING_WORK // len(eigenvalues))
-    grid = np.union1d(grid, dynamics.ringing_steps(end, most))
+    most = max(OSCILLATING_STEPS, _RINGING_WORK // len(eigenvalues))
+    grid = np.union1d(grid, dynamics.oscillating_steps(end, most))
     losses = losses_at(grid[None])
     stops = earliest_minimum(losses_at, grid, losses, probes=3, digits=15, tolerance=_TIE)
     if end > MAX_STEP and np.any(stops > grid[-2]):

@@ -89,7 +89,7 @@ class Trajectory:
     ) -> None:
         self.eigenvalues = decomposition.eigenvalues
         self.directions = decomposition.directions.copy()
-        self._fit = decomposition.run.trajectory
+        self._fit = decomposition.run.coef_path
         self._schedule, self._speeds, self._target_shape = schedule, speeds, target_shape
         # A direction that takes c times the step is one that has c times the curvature.
         self._curvatures = speeds * (self.eigenvalues + ridge)

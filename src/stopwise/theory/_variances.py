@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import norm
 
+from stopwise._engines.filter_path import SequenceModel
 from stopwise._engines.precision import EPSILON
-from stopwise._engines.sequence import SequenceModel
 from stopwise._types import Array
 
 # Where the likelihood levels off, the range of ρ must end. It runs down to this share of the

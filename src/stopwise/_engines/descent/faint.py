@@ -19,11 +19,11 @@ class FaintColumns:
         variances, weights = problem.column_variances, problem.weights
         #: What puts a faint column's squared gradient in units of the threshold; else 0.
         self._scales = np.zeros(0)
-        is_faint = (variances > 0) & (variances < _FAINT * variances.max(initial=0))
-        if count := is_faint.sum() * len(problem.targets):
+        is_small = (variances > 0) & (variances < _FAINT * variances.max(initial=0))
+        if count := is_small.sum() * len(problem.targets):
             # The largest of so many χ² variables is seldom this far above 2 log(count).
             by_chance = (2 * math.log(count) + 9) * (weights @ weights)
-            self._scales = is_faint / np.where(is_faint, variances, 1) / max(_UNLEARNT, by_chance)
+            self._scales = is_small / np.where(is_small, variances, 1) / max(_UNLEARNT, by_chance)
 
     def __bool__(self) -> bool:
         return bool(self._scales.size)

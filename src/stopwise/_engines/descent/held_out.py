@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._engines.path import Scored
+from stopwise._engines.path import ScoredRows
 from stopwise._engines.problem import Problem, Splits
+from stopwise._operators.devices import HOST
 from stopwise._operators.linear import Dense
-from stopwise._operators.places import HOST
 from stopwise._types import Array, Indices
 
 # About how many checkpoints a search leaves.
@@ -35,7 +35,7 @@ class HeldOutRows:
         X = None
         if (
             isinstance(operator, Dense)
-            and operator.place is HOST
+            and operator.device is HOST
             and needed < n_vectors * len(rows)
         ):
             X = operator.copy()
@@ -43,9 +43,9 @@ class HeldOutRows:
         weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in splits.folds])
         return cls(fits[order], rows[order], weights[order] / weights.sum(), X)
 
-    def scored(self, problem: Problem) -> Scored:
+    def scored(self, problem: Problem) -> ScoredRows:
         """Return the rows' weights and targets."""
-        return Scored(self.rows, self.weights, problem.targets[:, self.rows])
+        return ScoredRows(self.rows, self.weights, problem.targets[:, self.rows])
 
     def collect(self, into: Array, block: slice, predictions: Array) -> None:
         """Copy the held-out ones among all fits' predictions for a block of rows."""

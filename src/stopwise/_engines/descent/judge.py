@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._engines.descent.faint import FaintColumns
-from stopwise._engines.path import Scored
+from stopwise._engines.path import ScoredRows
 from stopwise._engines.problem import Problem
 from stopwise._types import Array, Mask
 
@@ -22,7 +22,7 @@ class Standing(NamedTuple):
 class Judge:
     """Gives the standing of each checkpoint in turn, from step 0 on."""
 
-    def __init__(self, problem: Problem, scored: Scored) -> None:
+    def __init__(self, problem: Problem, scored: ScoredRows) -> None:
         self._loss, self._scored = problem.loss, scored
         self._faint = FaintColumns(problem)
         self._first_scores: Array | None = None

@@ -10,7 +10,7 @@ import numpy as np
 from stopwise._engines.hessians import Hessians
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
-from stopwise._operators.explicit import LinearOperator
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array
 
@@ -158,7 +158,7 @@ class _Primal(Objectives):
             return _flat(slopes(rows, predictions.reshape(*shape, -1)))
 
         shape, operator = points.shape[:2], self._problem.operator
-        assert isinstance(operator, LinearOperator)
+        assert isinstance(operator, FeatureMatrix)
         gradients, totals = operator.sweep(_flat(self.coefs(points)), respond)
         gradients, totals = gradients.reshape(*shape, -1), totals.reshape(shape)
         gradients -= totals[..., None] * self._means[:, None]

@@ -10,8 +10,8 @@ import numpy as np
 
 from stopwise._engines.descent.held_out import HeldOutRows
 from stopwise._engines.descent.judge import Standing
-from stopwise._engines.model import Blend, Coefficients, Model
-from stopwise._engines.path import Limit, Path, Scored
+from stopwise._engines.model import Average, Coefficients, Model
+from stopwise._engines.path import Limit, Path, ScoredRows
 from stopwise._operators.base import Features
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
@@ -35,7 +35,7 @@ class Checkpoint:
 
     step: int
     time: float
-    climbs: Array  # (fits, curves): each objective's slope along the way from the last checkpoint
+    slopes: Array  # (fits, curves): each objective's slope along the way from the last checkpoint
     is_lagging: Mask  # (curves,): whether the folds are no guide to the full fit here
     coefs: Array  # (fits, outputs, coefs)
     offsets: Array  # (fits, outputs)
@@ -44,7 +44,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class WalkedPath(Path):
+class CheckpointPath(Path):
     """Answers at its checkpoints and, if descent has settled, at every step after them."""
 
     loss: Loss
@@ -53,7 +53,7 @@ class WalkedPath(Path):
     kept: tuple[Checkpoint, ...]
     settled: float
     folds: HeldOutRows | None
-    _scored: Scored | None
+    _scored: ScoredRows | None
     _schedule: Schedule
     _horizon: float
     _limit: Limit
@@ -84,7 +84,7 @@ class WalkedPath(Path):
         return np.array([checkpoint.step for checkpoint in self.kept], dtype=np.float64)
 
     @property
-    def scored(self) -> Scored | None:
+    def scored(self) -> ScoredRows | None:
         """The rows that score the path, if any do."""
         return self._scored
 
@@ -103,7 +103,7 @@ class WalkedPath(Path):
         """Return the time that has elapsed at each of `steps`, with what momentum added."""
         return np.array([checkpoint.time for checkpoint in self.kept])[self._index(steps)]
 
-    def model(self, blend: Blend) -> Model:
+    def model(self, blend: Average) -> Model:
         """Return the full fit's model."""
         coef = self._mix(blend, lambda checkpoint: checkpoint.coefs[0])
         offset = self._mix(blend, lambda checkpoint: checkpoint.offsets[0, :, None])
@@ -113,7 +113,7 @@ class WalkedPath(Path):
         """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
         return np.take_along_axis(self.standings.loss, self._index(steps), axis=1)
 
-    def predictions(self, blend: Blend) -> Array:
+    def predictions(self, blend: Average) -> Array:
         """Return the predictions for the scored rows, (outputs, scored rows)."""
         if self.folds is None or self.folds.X is None:
             return self._mix(blend, lambda checkpoint: np.asarray(checkpoint.predictions))
@@ -135,17 +135,17 @@ class WalkedPath(Path):
     def has_descended(self, since: Indices) -> Mask:
         """Say whether every fit's objective is lower than at each curve's checkpoint `since`.
 
-        A convex function rises by no more than its final slope, so the climbs bound it. They are
+        A convex function rises by no more than its final slope, so the slopes bound it. They are
         positive while momentum overshoots. One checkpoint stands for curves that are pooled.
         """
-        heights = np.cumsum([checkpoint.climbs for checkpoint in self.kept], axis=0)
+        heights = np.cumsum([checkpoint.slopes for checkpoint in self.kept], axis=0)
         heights = heights.reshape(*heights.shape[:2], len(since), -1).sum(axis=3)
         return np.asarray(np.all(heights[since, :, np.arange(len(since))] >= heights[-1].T, axis=1))
 
     def _index(self, steps: Array) -> Indices:
         return np.searchsorted(self.checkpoints[:-1], steps)
 
-    def _mix(self, blend: Blend, part: Callable[[Checkpoint], Array]) -> Array:
+    def _mix(self, blend: Average, part: Callable[[Checkpoint], Array]) -> Array:
         """Return the blend of some (..., outputs, any) part of the checkpoints."""
         indices = self._index(blend.steps)
         total = np.zeros_like(part(self.kept[0]))

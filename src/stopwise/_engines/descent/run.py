@@ -9,10 +9,10 @@ import numpy as np
 from stopwise._engines.descent.held_out import HeldOutRows
 from stopwise._engines.descent.judge import Judge
 from stopwise._engines.descent.objectives import Objectives, Observer
-from stopwise._engines.descent.pace import pace_of
-from stopwise._engines.descent.path import Checkpoint, WalkedPath, next_checkpoint
-from stopwise._engines.descent.walker import Walker
-from stopwise._engines.path import Limit, Plan, Scored
+from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
+from stopwise._engines.descent.step_sizes import step_sizes_for
+from stopwise._engines.descent.stepper import Stepper
+from stopwise._engines.path import Limit, Plan, ScoredRows
 from stopwise._engines.problem import Problem, Splits
 from stopwise._types import Array
 
@@ -42,39 +42,39 @@ class DescentRun:
         self._scored = self._folds.scored(problem) if self._folds else None
         if validation := splits.validation:
             weights = validation.weights / validation.weights.sum()
-            self._scored = Scored(None, weights, validation.targets)
+            self._scored = ScoredRows(None, weights, validation.targets)
         self._judge = Judge(problem, self._scored) if self._scored else None
 
         self._objectives = Objectives.of(problem, fits)
         if operator.is_dual:
             _ = self._objectives.top  # refuses an indefinite kernel
-        self._pace = pace_of(
+        self._step_sizes = step_sizes_for(
             plan, self._objectives, problem.ridge, splits.inflation(problem.weights)
         )
         self._stops = np.empty(0) if splits.stops is None else splits.stops
         named = self._stops[np.isfinite(self._stops)].max(initial=0)
         allowed = max(_MOST_STEPS, named) if plan.max_steps == math.inf else plan.max_steps
-        self._last_step = min(allowed, self._pace.end)
+        self._last_step = min(allowed, self._step_sizes.end)
 
         self._reported = monotonic()
         predictions, observe = self._observer()
-        self._walker = Walker(
-            self._objectives, self._pace, observe, momentum=plan.momentum, ridge=problem.ridge
+        self._stepper = Stepper(
+            self._objectives, self._step_sizes, observe, momentum=plan.momentum, ridge=problem.ridge
         )
-        self._keep(predictions, self._walker.points)
+        self._keep(predictions, self._stepper.points)
         first = self._stops.max() if self._stops.size else _FIRST_STEPS
-        while self._walker.step < first and self._walk():
+        while self._stepper.step < first and self._walk():
             pass
 
-    def path(self) -> WalkedPath:
+    def path(self) -> CheckpointPath:
         """Return the path as far as it has been walked."""
-        step, end = self._walker.step, self._pace.end
+        step, end = self._stepper.step, self._step_sizes.end
         horizon = min(end, self._plan.max_steps) if self._is_settled else step
         if horizon == end:
             limit = Limit.SCHEDULE_ENDED
         else:
             limit = Limit.STEP_LIMIT if horizon >= self._last_step else Limit.DESCENT_STOPPED
-        return WalkedPath(
+        return CheckpointPath(
             self._problem.loss,
             self._problem.operator.features,
             self._problem.targets,
@@ -82,34 +82,34 @@ class DescentRun:
             step if self._is_settled else math.inf,
             self._folds,
             self._scored,
-            self._pace.schedule(is_endless=self._is_settled),
+            self._step_sizes.schedule(is_endless=self._is_settled),
             horizon,
             limit,
         )
 
-    def extend(self, factor: float, *, insist: bool) -> bool:
+    def extend(self, factor: float, *, is_required: bool) -> bool:
         """Walk towards `factor` times as much time, and say whether there was a step to take."""
-        before = self._walker.step
-        if insist or before < _FAIR_STEPS[self._plan.momentum]:
-            goal = self._walker.time * min(factor, _STRIDE)
-            while self._walk() and self._walker.time < goal:
+        before = self._stepper.step
+        if is_required or before < _FAIR_STEPS[self._plan.momentum]:
+            goal = self._stepper.time * min(factor, _STRIDE)
+            while self._walk() and self._stepper.time < goal:
                 pass
-        return self._walker.step > before
+        return self._stepper.step > before
 
     def _walk(self) -> bool:
         """Go on to the next checkpoint, if there is one."""
-        walker = self._walker
-        if self._is_settled or walker.step >= self._last_step:
+        stepper = self._stepper
+        if self._is_settled or stepper.step >= self._last_step:
             return False
-        later_stop = self._stops[self._stops > walker.step].min(initial=math.inf)
-        goal = min(next_checkpoint(walker.step), later_stop, self._last_step)
-        origin = walker.points
+        later_stop = self._stops[self._stops > stepper.step].min(initial=math.inf)
+        goal = min(next_checkpoint(stepper.step), later_stop, self._last_step)
+        origin = stepper.points
         with self._problem.operator.passes():
-            while walker.step < goal - 1:
-                walker.advance(None)
+            while stepper.step < goal - 1:
+                stepper.advance(None)
                 self._report()
             predictions, observe = self._observer()
-            walker.advance(observe)
+            stepper.advance(observe)
             self._keep(predictions, origin)
         self._report()
         return True
@@ -123,29 +123,29 @@ class DescentRun:
 
     def _keep(self, predictions: Array | None, origin: Array) -> None:
         """Add a checkpoint, given the points at the last one."""
-        walker, objectives = self._walker, self._objectives
-        coefs, offsets = objectives.coefs(walker.points), objectives.offsets(walker.points)
+        stepper, objectives = self._stepper, self._objectives
+        coefs, offsets = objectives.coefs(stepper.points), objectives.offsets(stepper.points)
         if self._validation:
             features = self._problem.operator.features
             predictions = features.apply(coefs[0], self._validation.X) + offsets[0, :, None]
         standing = None
         if self._judge and predictions is not None:
-            standing = self._judge(predictions, objectives.coefs(walker.gradients)[0])
+            standing = self._judge(predictions, objectives.coefs(stepper.gradients)[0])
         if self._folds and self._folds.X is not None:
             predictions = None
         else:
             coefs, offsets = coefs[:1], offsets[:1]
-        climbs = objectives.inner(walker.gradients, walker.points - origin)
+        slopes = objectives.inner(stepper.gradients, stepper.points - origin)
         self._require_memory(coefs.size + (0 if predictions is None else predictions.size))
-        progress = walker.step, walker.time, climbs, walker.is_lagging
+        progress = stepper.step, stepper.time, slopes, stepper.is_lagging
         self._kept.append(Checkpoint(*progress, coefs.copy(), offsets, predictions, standing))
-        self._is_settled = walker.is_settled
+        self._is_settled = stepper.is_settled
 
     def _report(self) -> None:
         if (now := monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
             self._reported, last = now, self._kept[-1]
             score = f", held-out loss {last.standing.loss.mean():.5g}" if last.standing else ""
-            self._plan.report(f"step {self._walker.step:,}{score}")
+            self._plan.report(f"step {self._stepper.step:,}{score}")
 
     def _require_memory(self, n_more_values: int) -> None:
         self._n_values += n_more_values

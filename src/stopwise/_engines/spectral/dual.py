@@ -6,11 +6,11 @@ import numpy as np
 
 from stopwise._engines.precision import Precision
 from stopwise._engines.problem import Problem
-from stopwise._engines.spectral.primal import PrimalSide
-from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Side, Spectrum
+from stopwise._engines.spectral.primal import PrimalDecomposer
+from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Decomposer, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs
-from stopwise._operators.explicit import LinearOperator
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Mask
 
@@ -28,7 +28,7 @@ class _Eigenpairs:
         self._mean_row = gram.mean_row(problem.centring(weights))
         grand_mean = float(self._mean_row @ weights)
 
-        xp, put = gram.place.xp, gram.place.put
+        xp, put = gram.device.xp, gram.device.put
         matrix, roots = gram.among(self._rows), put(self._roots)
         half_centred = put(self._mean_row[self._rows] - grand_mean / 2)
         matrix -= half_centred + half_centred[:, None]
@@ -64,7 +64,7 @@ class _Eigenpairs:
         )
 
 
-class KernelSide(Side):
+class KernelDecomposer(Decomposer):
     """Decomposes fits of which only a kernel matrix is known."""
 
     def __init__(self, problem: Problem, gram: Gram) -> None:
@@ -77,11 +77,11 @@ class KernelSide(Side):
         return pairs.spectrum(precision.is_null, precision.time_limit)
 
 
-class WideSide(Side):
+class WideDecomposer(Decomposer):
     """Decomposes fits with more columns than rows."""
 
-    def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
-        self._problem, self._primal = problem, PrimalSide(problem, operator, fits)
+    def __init__(self, problem: Problem, operator: FeatureMatrix, fits: list[Array]) -> None:
+        self._problem, self._primal = problem, PrimalDecomposer(problem, operator, fits)
         problem.budget.require(
             operator.n_entries,
             "The copy of wide X that the spectral engine's path keeps",
@@ -89,16 +89,16 @@ class WideSide(Side):
         )
         # The ridge's pull on a start leaves the span of the rows, where dual coefficients live.
         # XX' comes first, as it may take a passing copy of its own.
-        self._gram = operator.dual() if problem.ridge_pull is None else None
+        self._gram = operator.dual() if problem.ridge_gradient is None else None
         self.rows = operator.copy()
 
     def decompose(self, weights: Array) -> Spectrum:
         """Return one fit's spectrum, from XX' where that is accurate enough."""
         if self._gram:
             pairs = _Eigenpairs(self._problem, self._gram, weights)
-            is_faint = pairs.values <= GRAM_RESOLUTION * pairs.scale
-            if not is_faint.any() or self._are_null(pairs.directions(is_faint), weights):
-                return pairs.spectrum(is_faint)
+            is_small = pairs.values <= GRAM_RESOLUTION * pairs.scale
+            if not is_small.any() or self._are_null(pairs.directions(is_small), weights):
+                return pairs.spectrum(is_small)
         return self._primal.decompose(weights)
 
     def _are_null(self, combinations: Array, weights: Array) -> bool:

@@ -41,7 +41,9 @@ class LeaveOneOut:
         roots = np.sqrt(weights)
         residuals = problem.residuals(problem.weights)[:, rows]
         # The ridge's pull on a start acts as more targets: the start's own predictions.
-        pulled = [] if (pull := problem.ridge_pull) is None else [spectrum.operator.forward(pull)]
+        pulled = (
+            [] if (pull := problem.ridge_gradient) is None else [spectrum.operator.forward(pull)]
+        )
         targets = np.vstack([residuals, *(values[:, rows] for values in pulled)])
         targets = (targets - (targets @ problem.centring(weights))[:, None]) * roots
 
@@ -109,7 +111,7 @@ class LeaveOneOut:
             denominators = (spare[0] + self._unleveraged[rows, None]) * roots
             for targets in blocks(shape[0], len(rows) * 2 * len(shifts)):
                 residuals = self._ridge_residuals(targets, rows, shrinkage, offsets)
-                if self._problem.ridge_pull is not None:
+                if self._problem.ridge_gradient is not None:
                     pulled = slice(targets.start + shape[0], targets.stop + shape[0])
                     residuals += self._ridge_residuals(pulled, rows, shrinkage, offsets) / shifts
                 residuals /= denominators

@@ -5,16 +5,16 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
-from stopwise._engines.spectral.factor import thin_svd
-from stopwise._engines.spectral.reflected import Reflected
-from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Side, Spectrum
+from stopwise._engines.spectral.eigenvectors import ImplicitEigenvectors
+from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Decomposer, Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, triangularise
-from stopwise._operators.explicit import LinearOperator
-from stopwise._operators.places import HOST
+from stopwise._operators.devices import HOST
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._threads import n_threads, thread_map
 from stopwise._types import Array, Indices
 
@@ -22,6 +22,11 @@ from stopwise._types import Array, Indices
 _CHEAP_FACTORISATION = 1e8
 # Up to this many eigenvectors, forming them all takes no time worth saving.
 _FEW_EIGENVECTORS = 200
+# Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
+_GRADED = 1e3
+# But it is ten times slower, which tells above this size. There the usual method serves if it
+# gives every singular value to ten digits, as it does those above this share of the largest.
+_LARGE, _RESOLVED = 100, 1e-6
 
 
 class _Moments(NamedTuple):
@@ -38,7 +43,7 @@ class _Part:
     """Rows that enter the same fits, summarised once for all of them."""
 
     problem: Problem
-    operator: LinearOperator
+    operator: FeatureMatrix
     rows: Indices
     weights: Array  # of all rows
     residuals: Array  # of all rows
@@ -63,19 +68,21 @@ class _Part:
         return self.rows, self.weights[self.rows], self.residuals.take(self.rows, axis=1)
 
 
-class PrimalSide(Side):
+class PrimalDecomposer(Decomposer):
     """Decomposes the fits with the given weights, each a reweighting of the same rows."""
 
-    def __init__(self, problem: Problem, operator: LinearOperator, fits: list[Array]) -> None:
+    def __init__(self, problem: Problem, operator: FeatureMatrix, fits: list[Array]) -> None:
         self._problem, self._operator = problem, operator
         self._residuals = problem.residuals(problem.weights)
-        self._parts = [self._part(rows, problem.weights) for rows in _atoms(problem.weights, fits)]
+        self._parts = [
+            self._part(rows, problem.weights) for rows in _partition(problem.weights, fits)
+        ]
 
     def decompose_each(self, fits: list[Array]) -> list[Spectrum]:
         """Return the spectra of several fits, side by side if that is faster."""
         operator = self._operator
         # LAPACK gains little from a second thread. But SciPy's, which kernels use, holds the GIL.
-        is_faster = not operator.is_kernel and operator.place is HOST and len(fits) >= n_threads()
+        is_faster = not operator.is_kernel and operator.device is HOST and len(fits) >= n_threads()
         n_values = (6 * n_threads() + 2 * len(fits)) * operator.n_coefs**2
         if not (is_faster and self._problem.budget.allows(n_values)):
             return super().decompose_each(fits)
@@ -130,8 +137,10 @@ class PrimalSide(Side):
 
     def _from_kernel_gram(self, weights: Array, moments: _Moments) -> Spectrum:
         """Handle features made from a kernel, which hold no digits that their Gram matrix loses."""
-        is_large = self._operator.place is HOST and self._operator.n_coefs > _FEW_EIGENVECTORS
-        values, vectors = (Reflected.eigenpairs if is_large else self._eigh)(moments.covariance)
+        is_large = self._operator.device is HOST and self._operator.n_coefs > _FEW_EIGENVECTORS
+        values, vectors = (ImplicitEigenvectors.eigenpairs if is_large else self._eigh)(
+            moments.covariance
+        )
         mean_row = moments.mean_row
         scale = values.max(initial=0) + mean_row @ mean_row
         time_limit, keep = Precision.of(values, scale).time_limit, values > NOISE * scale
@@ -142,7 +151,7 @@ class PrimalSide(Side):
         )
 
     def _eigh(self, matrix: Array) -> tuple[Array, Array]:
-        return eigenpairs(self._operator.place.put(matrix))
+        return eigenpairs(self._operator.device.put(matrix))
 
     def _from_scaled_gram(self, weights: Array, moments: _Moments) -> Spectrum | None:
         """Handle columns that are ill-conditioned only by their units, with no second pass."""
@@ -175,7 +184,7 @@ class PrimalSide(Side):
     ) -> Spectrum:
         """Decompose a fit whose covariance is root' root, and whose gradient is rotated @ root."""
         used = np.flatnonzero(lengths)
-        left, singular_values, right = thin_svd(root[:, used])
+        left, singular_values, right = _accurate_svd(root[:, used])
         values, amplitudes = singular_values**2, rotated @ left * singular_values
         keep = values > right**2 @ self._operator.noise(lengths)[used] ** 2
         directions = np.zeros((np.count_nonzero(keep), len(lengths)))
@@ -199,18 +208,18 @@ class PrimalSide(Side):
 
         noise = directions**2 @ self._operator.noise(moments.lengths) ** 2
         scale = values.max(initial=0) + np.sum((mean_row[used] / units) ** 2)
-        is_faint = values <= GRAM_RESOLUTION * scale
+        is_small = values <= GRAM_RESOLUTION * scale
         # Only the data can tell whether directions this faint are exact dependences.
-        faint = np.flatnonzero(is_faint)
+        faint = np.flatnonzero(is_small)
         for block in blocks(len(faint), len(weights)):
             predictions = self._operator.centred(directions[faint[block]], mean_row)
             if np.any(predictions**2 @ weights > noise[faint[block]]):
                 return None
-        keep = ~is_faint & (values > noise)
+        keep = ~is_small & (values > noise)
         return values[keep], directions[keep]
 
 
-def _atoms(weights: Array, fits: list[Array]) -> list[Indices]:
+def _partition(weights: Array, fits: list[Array]) -> list[Indices]:
     """Group the rows by the fits that they enter, unless that makes more groups than fits."""
     rows = np.flatnonzero(weights)
     labels = np.zeros(len(rows), dtype=np.intp)
@@ -220,3 +229,28 @@ def _atoms(weights: Array, fits: list[Array]) -> list[Indices]:
         if labels.max() > len(fits):
             return []
     return [rows[labels == label] for label in range(labels.max() + 1)]
+
+
+def _accurate_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """Return U, the singular values and V', to an accuracy that columns' units do not spoil."""
+    if not matrix.size:
+        return np.empty((len(matrix), 0)), np.empty(0), np.empty((0, matrix.shape[1]))
+    lengths = np.linalg.norm(matrix, axis=0)
+    if lengths.max() <= _GRADED * lengths.min():
+        return np.linalg.svd(matrix, full_matrices=False)
+    if min(matrix.shape) > _LARGE and lengths.min() > _RESOLVED * lengths.max():
+        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+        if values[-1] > _RESOLVED * values[0]:
+            return left, values, right
+    if matrix.shape[0] >= matrix.shape[1]:
+        return _jacobi_svd(matrix)
+    right, values, left = _jacobi_svd(matrix.T)
+    return left.T, values, right.T
+
+
+def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
+    # joba=2 pivots rows and columns, which keeps relative accuracy under any scaling of either.
+    values, left, right, scaling, _, status = lapack.dgejsv(tall, joba=2, jobp=0)
+    if status:
+        raise np.linalg.LinAlgError("The SVD of X did not converge. Standardise its columns.")
+    return left, values * (scaling[0] / scaling[1]), right.T

@@ -6,17 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
-from stopwise._engines.filter_path import FilterPath, HeldOut
-from stopwise._engines.model import Trajectory
+from stopwise._engines.filter_path import FilterPath, HeldOut, SequenceModel
+from stopwise._engines.model import CoefPath
 from stopwise._engines.path import Limit
 from stopwise._engines.problem import Fold, Problem, Splits
-from stopwise._engines.sequence import SequenceModel
-from stopwise._engines.spectral.dual import KernelSide, WideSide
+from stopwise._engines.spectral.dual import KernelDecomposer, WideDecomposer
 from stopwise._engines.spectral.leave_one_out import LeaveOneOut
-from stopwise._engines.spectral.primal import PrimalSide
+from stopwise._engines.spectral.primal import PrimalDecomposer
 from stopwise._engines.spectral.sequence import sequence_model
-from stopwise._engines.spectral.spectrum import Side, Spectrum
-from stopwise._operators.explicit import LinearOperator
+from stopwise._engines.spectral.spectrum import Decomposer, Spectrum
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Indices
 
@@ -27,9 +26,9 @@ class SpectralRun:
     def __init__(self, problem: Problem, splits: Splits) -> None:
         _require_memory(problem, splits)
         self._problem, self._splits = problem, splits
-        self._side = _smaller_side(problem, splits.folds)
+        self._decomposer = _decomposer_for(problem, splits.folds)
         folds, self._shortcut = splits.folds, None
-        self._full, *spectra = self._side.decompose_each(
+        self._full, *spectra = self._decomposer.decompose_each(
             [problem.weights, *(f.weights for f in folds)]
         )
         self.top = self._full.top
@@ -38,7 +37,7 @@ class SpectralRun:
         if splits.leave_one_out:
             self._shortcut = LeaveOneOut(problem, self._full)
             folds = [_without(problem, row) for row in self._shortcut.refitted]
-            spectra = self._side.decompose_each([fold.weights for fold in folds])
+            spectra = self._decomposer.decompose_each([fold.weights for fold in folds])
             if self._shortcut.weightless.size:
                 self._refits.append((self._full, self._shortcut.weightless))
         self._refits += zip(spectra, (fold.test for fold in folds), strict=True)
@@ -69,14 +68,14 @@ class SpectralRun:
         if self._shortcut:
             held_out.append(self._shortcut.held_out(dynamics, last))
         if splits.validation:
-            held_out.append(HeldOut.of_validation(splits.validation, self.trajectory))
+            held_out.append(HeldOut.of_validation(splits.validation, self.coef_path))
         if splits.training:
             every_row = np.arange(problem.operator.n_rows)
             change = self._full.prediction_change(problem, every_row, dynamics, last)
             held_out.append(HeldOut.of_training(problem, change))
         return FilterPath(
             dynamics,
-            self.trajectory,
+            self.coef_path,
             held_out,
             problem.targets,
             settled,
@@ -86,14 +85,14 @@ class SpectralRun:
             self.sequence_model() if splits.sequence_model else None,
         )
 
-    def extend(self, factor: float, *, insist: bool) -> bool:
+    def extend(self, factor: float, *, is_required: bool) -> bool:
         """Decline: a decomposition holds all that can be known."""
         return False
 
     def sequence_model(self) -> SequenceModel:
         """Return the full fit's sequence model."""
         rows = self._splits.target_rows
-        squares = None if rows is None else self.trajectory.prediction_squares(rows)
+        squares = None if rows is None else self.coef_path.prediction_squares(rows)
         return sequence_model(self._problem, self._full, squares)
 
     @property
@@ -102,27 +101,27 @@ class SpectralRun:
         return self._full.eigenvalues[self._full.eigenvalues > 0]
 
     @cached_property
-    def trajectory(self) -> Trajectory:
+    def coef_path(self) -> CoefPath:
         """The full fit, whose first nodes are its eigenvalues."""
         problem, full = self._problem, self._full
         change = full.change(problem)
         basis_means = change.basis @ full.mean_row
-        if isinstance(self._side, WideSide) and full.operator.is_dual:
+        if isinstance(self._decomposer, WideDecomposer) and full.operator.is_dual:
             # Expanding over the rows themselves spares forming the p-dimensional eigenvectors.
-            change = replace(change, mixing=change.basis, basis=self._side.rows)
+            change = replace(change, mixing=change.basis, basis=self._decomposer.rows)
             basis_means = full.mean_row
         features = problem.operator.features
-        return Trajectory(
+        return CoefPath(
             features, problem.start, problem.start_intercept, change, basis_means[:, None]
         )
 
 
-def _smaller_side(problem: Problem, folds: list[Fold]) -> Side:
+def _decomposer_for(problem: Problem, folds: list[Fold]) -> Decomposer:
     operator, fits = problem.operator, [fold.weights for fold in folds]
     if isinstance(operator, Gram):
-        return KernelSide(problem, operator)
-    assert isinstance(operator, LinearOperator)
-    return (WideSide if operator.is_wide else PrimalSide)(problem, operator, fits)
+        return KernelDecomposer(problem, operator)
+    assert isinstance(operator, FeatureMatrix)
+    return (WideDecomposer if operator.is_wide else PrimalDecomposer)(problem, operator, fits)
 
 
 def _without(problem: Problem, row: int) -> Fold:
@@ -138,7 +137,7 @@ def _require_memory(problem: Problem, splits: Splits) -> None:
     advice = "Use engine='krylov' with stop='cv', which only multiplies by the data."
     n_values = (6 + 2 * len(splits.folds)) * size**2 + 4 * problem.targets.size
     problem.budget.require(n_values, purpose, advice)
-    problem.operator.place.budget(problem.budget).require(6 * size**2, purpose, advice)
+    problem.operator.device.budget(problem.budget).require(6 * size**2, purpose, advice)
     if splits.leave_one_out:
         purpose = f"Leave-one-out on {n_rows:,} rows"
         problem.budget.require(6 * size**2 + 4 * n_rows * size, purpose, "Use stop='cv'.")

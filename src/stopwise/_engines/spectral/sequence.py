@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from stopwise._engines.filter_path import SequenceModel
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import weight_of_copies
-from stopwise._engines.sequence import SequenceModel
 from stopwise._engines.spectral.spectrum import Spectrum
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense

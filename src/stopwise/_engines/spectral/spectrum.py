@@ -25,7 +25,9 @@ class Spectrum:
     operator: Operator  # whose coefficients the directions are
     weights: Array  # (rows,)
     eigenvalues: Array  # (directions,), descending
-    directions: Matrix  # (directions, coefs); for a kernel's features, possibly `Reflected`
+    directions: (
+        Matrix  # (directions, coefs); for a kernel's features, possibly `ImplicitEigenvectors`
+    )
     amplitudes: Array  # (targets, directions)
     mean_row: Array  # (coefs,), zero without an intercept
     time_limit: float = math.inf
@@ -40,12 +42,12 @@ class Spectrum:
 
     def slowest(self, problem: Problem) -> float:
         """Return the smallest eigenvalue of a direction that moves."""
-        moves_in_null_space = problem.ridge_pull is not None
+        moves_in_null_space = problem.ridge_gradient is not None
         return 0.0 if moves_in_null_space else float(self.eigenvalues.min(initial=math.inf))
 
     def change(self, problem: Problem) -> Expansion:
         """Return the change in the coefficients since step 0."""
-        if (pull := problem.ridge_pull) is None:
+        if (pull := problem.ridge_gradient) is None:
             return Expansion(self.eigenvalues, self.amplitudes, None, self.directions)
         # The ridge also shrinks the part of the start that the data cannot see.
         seen = pull @ self.directions.T
@@ -67,7 +69,7 @@ class Spectrum:
         return replace(change, basis=map_basis(change.basis, predict))
 
 
-class Side(ABC):
+class Decomposer(ABC):
     """Decomposes fits that weigh the same rows differently, from one side of the data."""
 
     @abstractmethod

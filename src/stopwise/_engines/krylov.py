@@ -11,12 +11,12 @@ from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.filter_path import FilterPath, HeldOut
 from stopwise._engines.hessians import Hessians
 from stopwise._engines.lanczos import Lanczos, Ritz
-from stopwise._engines.model import Trajectory
+from stopwise._engines.model import CoefPath
 from stopwise._engines.path import Limit
 from stopwise._engines.precision import EPSILON, Precision
 from stopwise._engines.problem import Problem, Splits
-from stopwise._memory import Pile
-from stopwise._operators.explicit import LinearOperator
+from stopwise._memory import VectorBuffer
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
 
@@ -76,14 +76,14 @@ class KrylovRun:
         residuals = np.vstack([problem.residuals(weights) for weights in self._fits])
         gradients = self._hessians.gradients(residuals)
         self._residual_sizes = np.sqrt(np.vecdot(residuals**2, self._hessians.weights))
-        if (pull := problem.ridge_pull) is not None:
+        if (pull := problem.ridge_gradient) is not None:
             gradients -= np.tile(pull, (len(self._fits), 1))
         scored = {number: fold.test for number, fold in enumerate(splits.folds, start=1)}
         if splits.training:
             scored[0] = np.arange(problem.operator.n_rows)
         # Each basis vector's predictions for the rows that score its fit: a by-product of Lanczos.
-        self._images: list[tuple[int, Indices, Pile]] = [
-            (number, rows, Pile(self._n_targets * len(rows), len(scored), most))
+        self._images: list[tuple[int, Indices, VectorBuffer]] = [
+            (number, rows, VectorBuffer(self._n_targets * len(rows), len(scored), most))
             for number, rows in scored.items()
         ]
         # The full fit's basis as coefficients of the columns, if Lanczos runs on the rows instead.
@@ -114,7 +114,7 @@ class KrylovRun:
         if problem is not self._given:
             more = map_basis(basis[:, self._by_column.shape[1] :], self._given.operator.adjoint)
             self._by_column = basis = np.concatenate([self._by_column, more], axis=1)
-        trajectory = Trajectory(
+        coef_path = CoefPath(
             problem.operator.features,
             problem.start,
             problem.start_intercept,
@@ -131,12 +131,12 @@ class KrylovRun:
                 else HeldOut.of_training(problem, change)
             )
         if self._splits.validation:
-            held_out.append(HeldOut.of_validation(self._splits.validation, trajectory))
+            held_out.append(HeldOut.of_validation(self._splits.validation, coef_path))
         resolved = shortest.resolved
         path = FilterPath(
-            dynamics, trajectory, held_out, problem.targets, settled, resolved, shortest.limit
+            dynamics, coef_path, held_out, problem.targets, settled, resolved, shortest.limit
         )
-        is_glimpsed = self._is_limited_by_basis and held_out and not self._splits.training
+        has_later_losses = self._is_limited_by_basis and held_out and not self._splits.training
         return replace(
             path,
             held_out=[
@@ -145,12 +145,15 @@ class KrylovRun:
             ],
             # Directions that the bases have yet to find may be arbitrarily slow.
             settled=settled if resolved == math.inf else dynamics.settling_step(0),
-            glimpse=_glimpse(path) if is_glimpsed else None,
+            later_losses=_later_losses(path) if has_later_losses else None,
         )
 
-    def extend(self, factor: float, *, insist: bool) -> bool:
+    def extend(self, factor: float, *, is_required: bool) -> bool:
         """Grow the bases towards resolving `factor` times as much time, if that can help."""
-        size, largest = self._lanczos.size, self._effort.largest if insist else self._effort.fair
+        size, largest = (
+            self._lanczos.size,
+            self._effort.largest if is_required else self._effort.fair,
+        )
         if size >= largest or not self._is_limited_by_basis or self._lanczos.is_exhausted:
             return False
         # On decaying spectra, the time resolved grows about as the cube of the basis's size.
@@ -183,10 +186,10 @@ class KrylovRun:
         gradient_size = max(
             np.linalg.norm(ritz.amplitudes), self._residual_sizes[index] * scale**0.5
         )
-        is_faint = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
+        is_small = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
         # Wide rows do not count as dual: their XX', if not zero, may have rounded directions away.
         is_dual = (self._given if scale else self._problem).operator.is_dual
-        precision = Precision.of(ritz.values, scale, is_dual | is_faint)
+        precision = Precision.of(ritz.values, scale, is_dual | is_small)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
@@ -239,14 +242,14 @@ class KrylovRun:
 def _on_shorter_side(problem: Problem) -> Problem:
     """Return wide data as its rows' inner products, which a decomposition would need anyway."""
     operator = problem.operator
-    if isinstance(operator, LinearOperator) and operator.is_wide and problem.start is None:
+    if isinstance(operator, FeatureMatrix) and operator.is_wide and problem.start is None:
         n_values = operator.n_entries + operator.n_rows**2
         problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
         return replace(problem, operator=operator.dual())
     return problem
 
 
-def _glimpse(path: FilterPath) -> Array:
+def _later_losses(path: FilterPath) -> Array:
     """Return each target's held-out errors past the horizon, until the replays settle.
 
     Those are not descent's iterates. But they are fits all the same, and reach far later times.

@@ -16,9 +16,9 @@ from stopwise._operators.arrays import (
     triangularise,
 )
 from stopwise._operators.base import Curvature, Features, StoredOperator
+from stopwise._operators.devices import HOST, Device, fetch
 from stopwise._operators.gram import Gram
-from stopwise._operators.places import HOST, Place, fetch
-from stopwise._operators.thin import is_large, multiplier
+from stopwise._operators.multiply import is_large, multiplier
 from stopwise._threads import ELEMENTWISE
 from stopwise._types import Array, Indices, Matrix
 
@@ -36,21 +36,21 @@ _GATHERED_SIZE = 2**18
 _SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
 
 
-class LinearOperator(StoredOperator):
+class FeatureMatrix(StoredOperator):
     """Rows as features less `shift`, which were made from values of precision `dtype`."""
 
     is_dual = False
 
     def __init__(
-        self, n_rows: int, features: Features, shift: Array, dtype: np.dtype[Any], place: Place
+        self, n_rows: int, features: Features, shift: Array, dtype: np.dtype[Any], device: Device
     ) -> None:
-        self.features, self.shift, self.dtype, self.place = features, shift, dtype, place
+        self.features, self.shift, self.dtype, self.device = features, shift, dtype, device
         self.n_rows, self.n_coefs, self.n_dimensions = n_rows, len(shift), len(shift)
         self.n_entries = n_rows * self.n_coefs
         #: The operations that reading every row takes, and the values that it takes for each.
         self._work, self._width = self.n_entries, self.n_coefs
         self._dual: Gram | None = None
-        self._is_large = is_large(self.n_entries, place)
+        self._is_large = is_large(self.n_entries, device)
 
     def noise(self, lengths: Array) -> Array:
         """Return the rounding in columns of these shifted lengths: ours, and the input's own.
@@ -87,17 +87,17 @@ class LinearOperator(StoredOperator):
         """
 
         def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
-            gradients, sums = place.zeros(*coefs.shape), np.zeros(len(coefs))
+            gradients, sums = device.zeros(*coefs.shape), np.zeros(len(coefs))
             for rows, block in share:
                 predictions = fetch(by.forward(placed, block))
                 responses = respond(rows, np.ascontiguousarray(predictions))
-                gradients += by.adjoint(place.put(responses), block)
+                gradients += by.adjoint(device.put(responses), block)
                 sums += responses.sum(axis=1)
             return fetch(gradients), sums
 
-        place, by = self.place, multiplier(len(coefs), is_large=self._is_large)
-        placed, work = place.put(coefs), len(coefs) * (self._work // 4 + ELEMENTWISE * self.n_rows)
-        totals = place.map(total, self._sweep_blocks(len(coefs)), work)
+        device, by = self.device, multiplier(len(coefs), is_large=self._is_large)
+        placed, work = device.put(coefs), len(coefs) * (self._work // 4 + ELEMENTWISE * self.n_rows)
+        totals = device.map(total, self._sweep_blocks(len(coefs)), work)
         gradients, sums = zip(*totals, strict=True)
         return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
 
@@ -147,7 +147,7 @@ class LinearOperator(StoredOperator):
 
         A column of ones may go in front.
         """
-        xp, put = self.place.xp, self.place.put
+        xp, put = self.device.xp, self.device.put
         triangle, rotated = np.empty((0, with_ones + self.n_coefs)), np.empty((0, len(targets)))
         unexplained = np.zeros(len(targets))
         for block in blocks(len(rows), 1, self._block_rows(max(8 * self.n_coefs, 4096))):
@@ -162,10 +162,10 @@ class LinearOperator(StoredOperator):
 
     def _block_rows(self, in_cache: int) -> int:
         """Return the rows in a block, given how many would suit a CPU's cache."""
-        return self.place.block_rows(in_cache, self._width)
+        return self.device.block_rows(in_cache, self._width)
 
 
-class Blockwise(LinearOperator):
+class Blockwise(FeatureMatrix):
     """Dense rows that are read, or made, a block at a time."""
 
     @abstractmethod
@@ -185,7 +185,7 @@ class Blockwise(LinearOperator):
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         """Return the predictions for `rows`, by default all."""
-        placed = self.place.put(coefs)
+        placed = self.device.put(coefs)
         predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
 
         def fill(block: slice) -> None:
@@ -193,20 +193,22 @@ class Blockwise(LinearOperator):
             predictions[:, block] = fetch(placed @ values.T)
 
         length = self._block_rows(max(_GATHERED_SIZE // self._width, min(8 * len(coefs), 256)))
-        self.place.map(fill, pieces(slice(0, predictions.shape[1]), length), self._work)
+        self.device.map(fill, pieces(slice(0, predictions.shape[1]), length), self._work)
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
         """Return residuals @ X."""
 
         def total(share: slice) -> Any:
-            gradient = place.zeros(len(residuals), self.n_coefs)
+            gradient = device.zeros(len(residuals), self.n_coefs)
             for block in self._blocks[share]:
                 gradient += placed[:, block] @ self._read(block)
             return fetch(gradient)
 
-        place, placed = self.place, self.place.put(residuals)
-        return np.asarray(np.sum(place.map(total, place.shares(len(self._blocks)), self._work), 0))
+        device, placed = self.device, self.device.put(residuals)
+        return np.asarray(
+            np.sum(device.map(total, device.shares(len(self._blocks)), self._work), 0)
+        )
 
     def mean_squares(self, weights: Array) -> Array:
         """Return the weighted mean square of each shifted column."""
@@ -214,8 +216,8 @@ class Blockwise(LinearOperator):
         def of(rows: slice) -> Any:
             return fetch(placed[rows] @ self.take(rows) ** 2)
 
-        placed = self.place.put(weights)
-        return np.asarray(sum(self.place.map(of, self._blocks, self._work)))
+        placed = self.device.put(weights)
+        return np.asarray(sum(self.device.map(of, self._blocks, self._work)))
 
     def squared_lengths(self) -> Array:
         """Return the squared length of each shifted row."""
@@ -223,7 +225,7 @@ class Blockwise(LinearOperator):
 
     @cached_property
     def _blocks(self) -> list[slice]:
-        return list(self.place.blocks(self.n_rows, self._width))
+        return list(self.device.blocks(self.n_rows, self._width))
 
     def _inner_products(self, rows: Indices) -> Array:
         return self.forward(fetch(self.take(rows)))
@@ -234,30 +236,30 @@ class Blockwise(LinearOperator):
 
         in_cache = _SWEEP_BLOCK_SIZE // max(n_vectors, self._width // 2)
         length = self._block_rows(max(in_cache, _SWEEP_BLOCK_ROWS))
-        return list(map(read, self.place.shares(self.n_rows)))
+        return list(map(read, self.device.shares(self.n_rows)))
 
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
-            gram, cross = place.zeros(width, width), place.zeros(len(others), width)
+            gram, cross = device.zeros(width, width), device.zeros(len(others), width)
             # Fresh memory for each block costs more than its product where, as on Dask's workers,
             # the allocator hands everything straight back to the system.
-            room = np.empty((min(length, len(rows)), width)) if place is HOST else None
+            room = np.empty((min(length, len(rows)), width)) if device is HOST else None
             for block in pieces(share, length):
                 scaled = self.take(rows[block], room)
                 if is_uneven:
-                    scaled *= place.put(roots[block, None])
+                    scaled *= device.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)
                 # BLAS repacks the block for a matrix product, which a few vectors do not repay.
                 for group in groups:
-                    cross[group, :] += place.put(others[group, block]) @ scaled
+                    cross[group, :] += device.put(others[group, block]) @ scaled
             return fetch(gram), fetch(cross)
 
-        place, width = self.place, self.n_coefs
+        device, width = self.device, self.n_coefs
         length = self._block_rows(int(np.clip(2 * width, *_GRAM_BLOCK_ROWS)))
         is_uneven = np.ptp(roots) > 0
         groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
         # Gathering rows takes one core, so each thread gathers and multiplies its own.
-        parts = place.shares(len(rows)) if len(rows) > length // 2 else [slice(0, len(rows))]
-        totals = place.map(total, parts, self._work * len(rows) // self.n_rows)
+        parts = device.shares(len(rows)) if len(rows) > length // 2 else [slice(0, len(rows))]
+        totals = device.map(total, parts, self._work * len(rows) // self.n_rows)
         gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*totals, strict=True))
         return (gram, cross) if is_uneven else (roots[0] ** 2 * gram, roots[0] * cross)

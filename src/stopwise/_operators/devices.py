@@ -15,7 +15,7 @@ from stopwise._threads import Item, Result, shares, thread_map
 from stopwise._types import Matrix
 
 
-class Place:
+class Device:
     """NumPy's memory, where blocks are cut to stay in cache, and are shared among threads."""
 
     name = "cpu"
@@ -36,7 +36,7 @@ class Place:
         return np.zeros(shape)
 
     def blocks(self, length: int, width: int) -> Iterator[slice]:
-        """Cut `length` rows of `width` values each into blocks that suit this place."""
+        """Cut `length` rows of `width` values each into blocks that suit this device."""
         return blocks(length, width, self.block_size)
 
     def block_rows(self, in_cache: int, width: int) -> int:
@@ -58,17 +58,17 @@ class Place:
         return host
 
 
-class Device(Place):
+class ArrayApiDevice(Device):
     """Another library's memory. That library spreads each operation over its own cores."""
 
     def __init__(self, array: Matrix) -> None:
-        xp, device = compat.array_namespace(array), compat.device(array)
-        self.name = "cpu" if "cpu" in str(device).lower() else str(device)
+        xp, handle = compat.array_namespace(array), compat.device(array)
+        self.name = "cpu" if "cpu" in str(handle).lower() else str(handle)
         if self.name != "cpu":
             # A GPU finishes a small block before Python can send the next.
             self.block_size, self.tile = 32 * BLOCK_SIZE, 4096
         # Names unpickle anywhere, as a namespace or an array on the device would not.
-        self._library, self._device = xp.__name__, device
+        self._library, self._handle = xp.__name__, handle
         try:
             self.zeros(0)
         except (TypeError, ValueError) as error:
@@ -85,11 +85,11 @@ class Device(Place):
     def put(self, values: Any) -> Matrix:
         """Return NumPy values as an array here."""
         # torch takes neither read-only memory nor negative strides.
-        return self.xp.asarray(np.array(values, order="C"), device=self._device)
+        return self.xp.asarray(np.array(values, order="C"), device=self._handle)
 
     def zeros(self, *shape: int) -> Matrix:
         """Return float64 zeros here."""
-        return self.xp.zeros(shape, dtype=self.xp.float64, device=self._device)
+        return self.xp.zeros(shape, dtype=self.xp.float64, device=self._handle)
 
     def shares(self, length: int) -> list[slice]:
         """Return all of `range(length)`."""
@@ -105,12 +105,12 @@ class Device(Place):
         """Return what may be allocated here, given what may be in NumPy's memory."""
         if not (self._library.endswith("torch") and self.name.startswith("cuda")):
             return host
-        cuda, device = import_module("torch.cuda"), self._device
+        cuda, device = import_module("torch.cuda"), self._handle
         cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
         return host.on_device(cuda.mem_get_info(device)[0] + cached, self.name)
 
 
-HOST = Place()
+HOST = Device()
 
 
 def is_on_device(X: Any) -> bool:
@@ -120,9 +120,9 @@ def is_on_device(X: Any) -> bool:
     return compat.is_array_api_obj(X) and compat.is_writeable_array(X)
 
 
-def place_of(X: Any) -> Place:
+def device_of(X: Any) -> Device:
     """Return where X lives. Anything that is not on a device counts as NumPy's."""
-    return Device(X) if is_on_device(X) else HOST
+    return ArrayApiDevice(X) if is_on_device(X) else HOST
 
 
 def namespace(X: Any) -> Any:

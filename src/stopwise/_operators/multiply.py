@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stopwise._operators.places import HOST, Place
+from stopwise._operators.devices import HOST, Device
 from stopwise._types import Array, Matrix
 
 # With fewer entries than these, all the passes of a fit take less time than loading Numba does.
@@ -86,9 +86,9 @@ class _Compiled(Multiplier):
         self._loops.dense(block, (0,) * min(width, at_once), *sides)
 
 
-def is_large(n_entries: int, place: Place, *, is_sparse: bool = False) -> bool:
+def is_large(n_entries: int, device: Device, *, is_sparse: bool = False) -> bool:
     """Say whether data with this many stored entries is worth compiled loops."""
-    return place is HOST and n_entries >= (_LARGE_SPARSE if is_sparse else _LARGE_DENSE)
+    return device is HOST and n_entries >= (_LARGE_SPARSE if is_sparse else _LARGE_DENSE)
 
 
 def multiplier(n_vectors: int, *, is_large: bool, fewest: int = 2) -> Multiplier:

@@ -26,7 +26,7 @@ _PERSISTENT, _GROSS = 10, 30.0
 _LOOKAHEAD = 1024
 
 
-class Pace(Protocol):
+class StepSizes(Protocol):
     """Chooses the steps, one after another."""
 
     #: The schedule's last step, and the last that passes any time.
@@ -40,7 +40,7 @@ class Pace(Protocol):
         """Return a schedule that would take the same steps again."""
 
 
-def pace_of(plan: Plan, objectives: Objectives, ridge: float, inflation: float) -> Pace:
+def step_sizes_for(plan: Plan, objectives: Objectives, ridge: float, inflation: float) -> StepSizes:
     """Return the pace that a plan asks for, unless it is sure to diverge."""
     if plan.momentum:
         if plan.schedule is None:

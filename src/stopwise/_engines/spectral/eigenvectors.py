@@ -17,7 +17,7 @@ _BLOCK, _SPARE = 64, 65 * 64
 
 
 @dataclass(frozen=True)
-class Reflected:
+class ImplicitEigenvectors:
     """Eigenvectors as the rows of a matrix, which multiplies from either side."""
 
     inner: Array  # the tridiagonal matrix's eigenvectors, as rows
@@ -28,7 +28,7 @@ class Reflected:
     __array_ufunc__ = None  # so that NumPy leaves products to us
 
     @classmethod
-    def eigenpairs(cls, matrix: Array) -> tuple[Array, "Reflected"]:
+    def eigenpairs(cls, matrix: Array) -> tuple[Array, "ImplicitEigenvectors"]:
         """Return the eigenvalues, descending, and eigenvectors of a matrix of 2 rows or more."""
         workspace = int(lapack.dsytrd_lwork(len(matrix))[0])
         packed, diagonal, coupling, scales, _ = lapack.dsytrd(matrix.T, lower=1, lwork=workspace)
@@ -40,7 +40,7 @@ class Reflected:
         """The number of eigenvectors, and their length."""
         return self.inner.shape
 
-    def __getitem__(self, rows: Mask) -> "Reflected":
+    def __getitem__(self, rows: Mask) -> "ImplicitEigenvectors":
         return replace(self, inner=self.inner[rows])
 
     def __matmul__(self, columns: Array) -> Array:

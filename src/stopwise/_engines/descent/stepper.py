@@ -6,7 +6,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from stopwise._engines.descent.objectives import Objectives, Observer
-from stopwise._engines.descent.pace import Pace
+from stopwise._engines.descent.step_sizes import StepSizes
 from stopwise._engines.precision import check_semidefinite
 from stopwise._types import Array, Mask
 
@@ -18,7 +18,7 @@ _CLEAR = 1e-6
 _LAG = 5.0
 
 
-class Walker:
+class Stepper:
     """The current iterates, with their gradients.
 
     With momentum, the iterate is the look-ahead point at which Nesterov's method takes its
@@ -28,13 +28,13 @@ class Walker:
     def __init__(
         self,
         objectives: Objectives,
-        pace: Pace,
+        step_sizes: StepSizes,
         observe: Observer | None,
         *,
         momentum: bool,
         ridge: float,
     ) -> None:
-        self._objectives, self._pace = objectives, pace
+        self._objectives, self._step_sizes = objectives, step_sizes
         self._momentum, self._ridge = momentum, ridge
         self.step = 0
         self.points = self._landed = objectives.start
@@ -55,7 +55,7 @@ class Walker:
         if is_still and self._momentum:
             sizes = np.abs(inner(self.points, self.points)).max(axis=0)
             is_still = bool(np.all(inner(coasting, coasting) <= _STILL**2 * sizes))
-        return is_still or self.step >= self._pace.last_useful
+        return is_still or self.step >= self._step_sizes.last_useful
 
     @property
     def is_lagging(self) -> Mask:
@@ -66,7 +66,7 @@ class Walker:
     def advance(self, observe: Observer | None) -> None:
         """Take a step."""
         self.step += 1
-        rate, is_flow = self._pace.step(self.step, self._curvature)
+        rate, is_flow = self._step_sizes.step(self.step, self._curvature)
         points = self._flow(rate) if is_flow else self.points - rate * self.gradients
         time = self.time + rate
         if self._momentum:

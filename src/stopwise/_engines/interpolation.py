@@ -24,19 +24,19 @@ _TARGETS_AT_ONCE = 128
 _MOST_CANCELLATION, _SINGLE_ROUNDING = 1e3, 1e-6
 
 
-def can_sketch(path: FilterPath) -> bool:
+def can_interpolate(path: FilterPath) -> bool:
     """Say whether the curves are smooth, and all targets share each fit's eigenvectors."""
     changes = [part.change for part in path.held_out]
     is_shared = all(c.mixing is None and c.basis.ndim == 2 and c.nodes.size for c in changes)
     return is_shared and path.search_end > 0 and not path.dynamics.overshoots
 
 
-def sketched_losses(path: FilterPath, steps: Array) -> Array:
+def interpolated_losses(path: FilterPath, steps: Array) -> Array:
     """Return nearly the pooled mean squared errors, (targets, steps)."""
     dynamics, floor = path.dynamics, _FLAT / path.time(steps[-1])
     curvatures = [np.maximum(p.change.nodes + dynamics.ridge, floor) for p in path.held_out]
     knots = _knots(np.concatenate(curvatures))
-    parts = [_Sketch(*pair, knots) for pair in zip(path.held_out, curvatures, strict=True)]
+    parts = [_KnotBasis(*pair, knots) for pair in zip(path.held_out, curvatures, strict=True)]
     learnt = dynamics.gain(steps, knots - dynamics.ridge) * knots
     multipliers = np.column_stack([np.ones(len(steps)), -learnt])
     pairs = (multipliers[:, :, None] * multipliers[:, None]).reshape(len(steps), -1)
@@ -64,7 +64,7 @@ def _knots(curvatures: Array) -> Array:
     return np.asarray(knots[np.union1d(above, np.maximum(above - 1, 0))][::-1])
 
 
-class _Sketch:
+class _KnotBasis:
     """One fit's held-out rows, given its curvatures, descending."""
 
     def __init__(self, part: HeldOut, curvatures: Array, knots: Array) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 from stopwise._types import Array
 
 
-def lots(seed: int, first: int, count: int) -> Array:
+def uniform_by_position(seed: int, first: int, count: int) -> Array:
     """Return a uniform number for each of `count` positions from `first`."""
     # NumPy promises this stream in every release, but not how a Generator would consume it.
     bits = np.random.PCG64(seed).advance(int(first)).random_raw(count)
     return np.asarray((bits >> 11) * 2.0**-53)
 
 
-def lot_for(seed: int, name: str) -> int:
+def uniform_by_name(seed: int, name: str) -> int:
     """Return a uniform 32-bit number for a name."""
     return int.from_bytes(blake2b(ascii((int(seed), name)).encode(), digest_size=4).digest())
