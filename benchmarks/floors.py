@@ -3,6 +3,8 @@
 import numpy as np
 from sklearn.utils import check_X_y
 
+from stopwise._estimators.base import solution_of
+
 
 def gram(data, model):
     """Return the smaller Gram product and the product with the targets, in float64."""
@@ -32,7 +34,7 @@ def input_check(data, model):
 
 
 def _n_lanczos_steps(model):
-    return model.path_._path.coef_path.change.basis.shape[-2]
+    return solution_of(model).curve.path.coef_path.change.basis.shape[-2]
 
 
 def _readings(n_bytes, count):

@@ -3,8 +3,14 @@
 from hashlib import blake2b
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from stopwise._types import Array
+
+
+def seed_from(random_state: object) -> int:
+    """Return a seed for the functions below, given an estimator's ``random_state``."""
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def uniform_by_position(seed: int, first: int, count: int) -> Array:

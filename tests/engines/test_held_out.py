@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._estimators.base import solution_of
 from stopwise.schedules import Constant, Explicit, Flow, Polynomial
 from tests.oracles import (
     every_schedule,
@@ -178,7 +179,7 @@ def test_few_columns_are_compressed_for_many_rows_and_still_equal_refits():
     X = rng.standard_normal((52_000, 40)) / np.arange(1, 41) ** 0.25
     y = X.sum(axis=1) + rng.standard_normal(52_000)
     model = StopRegressor(cv=ms.KFold(2)).fit(X, y)
-    assert model.path_._path.held_out[0].change.basis.shape[-2] < 32
+    assert solution_of(model).curve.path.held_out[0].change.basis.shape[-2] < 32
     for k in 1, 777, math.inf:
         refit = StopRegressor(schedule=model.schedule_, stop=k)
         assert_matches(model.path_.held_out(k), ms.cross_val_predict(refit, X, y, cv=2), y)

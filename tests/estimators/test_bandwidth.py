@@ -5,7 +5,8 @@ from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 from stopwise import KernelStopClassifier, KernelStopRegressor
-from stopwise._estimators.bandwidth import best_gamma
+from stopwise._diagnostics import warn
+from stopwise._solve.search import best_gamma
 
 
 def ripples(frequency, n_rows=200, seed=0):
@@ -16,18 +17,20 @@ def ripples(frequency, n_rows=200, seed=0):
 
 @pytest.mark.parametrize("best", [1e-3, 0.2, 1.0, 1.5, 700.0])
 def test_the_search_finds_a_parabolas_minimum_from_either_side(best):
-    assert_allclose(best_gamma(lambda gamma: 1 + np.log(gamma / best) ** 2, 1.0), best)
+    assert_allclose(best_gamma(lambda gamma: 1 + np.log(gamma / best) ** 2, 1.0)[0], best)
 
 
 def test_the_search_says_when_it_runs_out_of_range():
+    gamma, diagnostics = best_gamma(lambda gamma: 1 / gamma, 1.0)
+    assert gamma == 3**8
     with pytest.warns(ConvergenceWarning, match="largest gamma"):
-        assert best_gamma(lambda gamma: 1 / gamma, 1.0) == 3**8
+        warn(*diagnostics)
 
 
 def test_the_search_crosses_a_level_stretch_and_stays_put_on_an_endless_one():
-    assert_allclose(best_gamma(lambda gamma: min(1, 0.5 + np.log(gamma / 243) ** 2), 1.0), 243)
-    assert best_gamma(lambda gamma: 1.0, 0.3) == 0.3
-    assert best_gamma(lambda gamma: 0.0, 0.3) == 0.3
+    assert_allclose(best_gamma(lambda gamma: min(1, 0.5 + np.log(gamma / 243) ** 2), 1.0)[0], 243)
+    assert best_gamma(lambda gamma: 1.0, 0.3) == (0.3, [])
+    assert best_gamma(lambda gamma: 0.0, 0.3) == (0.3, [])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, cross_v
 from sklearn.utils.class_weight import compute_sample_weight
 
 from stopwise import KernelStopClassifier, StopClassifier, StopRegressor, losses
-from stopwise._engines.descent import run
+from stopwise._engines.descent import engine
 from stopwise.schedules import Constant, Flow
 from tests.oracles import assert_close, make_task
 
@@ -270,7 +270,7 @@ def test_when_momentum_is_automatic(model, expected, three_classes):
 
 
 def test_a_long_walk_reports_its_progress(three_classes, capsys, monkeypatch):
-    monkeypatch.setattr(run, "monotonic", itertools.count(step=0.1).__next__)
+    monkeypatch.setattr(engine, "monotonic", itertools.count(step=0.1).__next__)
     StopClassifier(stop=100).fit(*three_classes)
     assert not capsys.readouterr().out
     StopClassifier(stop=100, verbose=True).fit(*three_classes)

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
 
 from benchmarks import intervals
 from stopwise import KernelStopRegressor, StopRegressor, losses
+from stopwise._estimators.base import solution_of
 from tests.oracles import best_average
 
 
@@ -77,7 +78,7 @@ def test_no_row_has_a_say_in_the_weights_that_predict_it():
     stop = path.steps[np.square(iterates - y)[:, 20:].sum(axis=1).argmin()]
     mix, _ = best_average((iterates - y)[:, 20:], np.ones(80), path.steps, stop, n_rows=100)
     average = mix @ iterates
-    assert_allclose(path._cross_fitted[0, first], average[first], atol=2e-3)
+    assert_allclose(solution_of(model).curve.cross_fitted[0, first], average[first], atol=2e-3)
     assert np.abs(model.held_out_predictions_ - average)[first].max() > 1e-2
 
 

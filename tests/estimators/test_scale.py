@@ -6,7 +6,8 @@ from scipy import sparse
 from sklearn.model_selection import LeaveOneOut
 
 from stopwise import KernelStopRegressor, StopRegressor
-from stopwise._estimators.auto import Shape, choose_method
+from stopwise._solve.method import Shape, choose_method
+from stopwise._solve.settings import Settings
 from tests.oracles import assert_close, peak_megabytes
 
 
@@ -26,13 +27,12 @@ from tests.oracles import assert_close, peak_megabytes
     ],
 )
 def test_automatic_method(shape, expected):
-    assert (
-        choose_method(shape, "auto", "auto", needs_spectrum=False, needs_steps=None)[:2] == expected
+    default, by_loo = (
+        choose_method(shape, settings.rule(None), settings)
+        for settings in (Settings(), Settings(stop="loo"))
     )
-    assert (
-        choose_method(shape, "auto", "loo", needs_spectrum=True, needs_steps=None).engine
-        == "spectral"
-    )
+    assert (default.engine, default.rule._name) == expected
+    assert by_loo.engine == "spectral"
 
 
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")

@@ -13,10 +13,10 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.model_selection import KFold, PredefinedSplit
 
 from stopwise import KernelStopRegressor, StopRegressor, load, save
-from stopwise._estimators import job
+from stopwise._data.chunks.assigner import FoldAssigner, first_labels
+from stopwise._solve import solve
 from stopwise.losses import Huber
 from stopwise.schedules import Constant
-from stopwise.stopping._dealing import Deal, first_labels
 from tests.oracles import (
     assert_close,
     assert_same_fit,
@@ -102,16 +102,20 @@ def test_default_folds_do_not_depend_on_the_chunks(groups):
 
 
 def test_default_folds_are_even_follow_no_period_and_keep_groups_whole():
-    deal = Deal.of(None, 0, None, has_groups=False)
-    parts = deal.parts(5_000, None)
+    assigner = FoldAssigner.of(None, 0, None, has_groups=False)
+    parts = assigner.parts(5_000, None)
     assert_array_equal(np.bincount(parts), 1_000)
     assert_allclose(np.bincount(parts[::5]), 200, rtol=0.2)
-    parts = deal.parts(90_000, None)
+    parts = assigner.parts(90_000, None)
     assert_array_equal(np.bincount(parts), 18_000)
     for first, count in (49_990, 5), (49_990, 99), (50_001, 7), (70_013, 9_000):
-        assert_array_equal(deal.cut(first, count).parts(count, None), parts[first:][:count])
-    deal = deal.meeting(first_labels(groups := np.arange(2_000)))
-    assert_array_equal(deal.parts(2_000, groups), deal.parts(2_000, groups[::-1] * 1.0)[::-1])
+        assert_array_equal(
+            assigner.for_rows(first, count).parts(count, None), parts[first:][:count]
+        )
+    assigner = assigner.with_groups(first_labels(groups := np.arange(2_000)))
+    assert_array_equal(
+        assigner.parts(2_000, groups), assigner.parts(2_000, groups[::-1] * 1.0)[::-1]
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -155,8 +159,8 @@ def test_a_summary_that_would_not_fit_is_refused():
 
 
 def test_it_solves_only_when_asked_and_keeps_nothing_of_each_row(monkeypatch):
-    solves, descend = [], job.descend
-    monkeypatch.setattr(job, "descend", lambda *work: solves.append(1) or descend(*work))
+    solves, run = [], solve.run
+    monkeypatch.setattr(solve, "run", lambda *work: solves.append(1) or run(*work))
     X, y, _ = awkward_rows(20_000)
     model = streamed(StopRegressor(), X, y, cuts=range(0, 20_001, 2_000))
     assert not solves
@@ -259,7 +263,7 @@ def test_the_folds_cannot_change_midway():
     model = StopRegressor().partial_fit(X, y)
     with pytest.raises(ValueError, match="groups with every chunk"):
         model.partial_fit(X, y, groups=np.arange(40))
-    with pytest.raises(ValueError, match="already dealt"):
+    with pytest.raises(ValueError, match="already assigned"):
         model.set_params(cv=3).partial_fit(X, y)
     assert not hasattr(StopRegressor(loss=Huber(1.0)), "partial_fit")
 

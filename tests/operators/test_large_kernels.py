@@ -76,7 +76,8 @@ def test_auto_draws_centres_above_20_000_rows(tmp_path):
     X, y = wavy(20_001, 1)
     model = KernelStopRegressor(kernel="poly").fit(X, y)
     assert model.n_centers_ == len(model.dual_coef_) == len(set(model.center_indices_)) == 2_000
-    assert model._n_centres(20_000) is None
+    exact = model._features().fitted(X[1:], np.ones(20_000), 0)
+    assert exact.size(X[1:]) == ("kernel", 20_000)
     lower, upper = model.predict_interval(X[:2_000])
     assert 0.88 < np.mean((lower < y[:2_000]) & (y[:2_000] < upper)) < 0.92
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import PredefinedSplit
 
 from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._estimators.base import solution_of
 from tests.oracles import best_average, make_data
 
 
@@ -75,4 +76,4 @@ def test_only_the_rows_that_are_held_out_count_against_luck():
     by_split = StopRegressor(cv=PredefinedSplit([0] * 40 + [-1] * 160)).fit(X, y)
     by_rows = StopRegressor().fit(X[40:], y[40:], X_val=X[:40], y_val=y[:40])
     for model, count in (by_split, 40), (by_rows, 40), (StopRegressor().fit(X, y), 200):
-        assert_allclose(model.path_._choice.n_rows, count)
+        assert_allclose(solution_of(model).average.tuned_on, count)

@@ -6,6 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
 from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._estimators.base import solution_of
 from stopwise.schedules import Polynomial
 
 
@@ -22,7 +23,7 @@ def many_targets(n_rows, n_columns, rows="gaussian"):
 
 
 def assert_near_the_least(model):
-    path = model.path_._path
+    path = solution_of(model).curve.path
     curves = path.losses(path.dynamics.grid(path.search_end, per_decade=40)[None])
     excess = path.losses(model.stop_[:, None])[:, 0] / curves.min(axis=1) - 1
     is_noisy = curves.min(axis=1) > 0.01 * curves[:, 0]

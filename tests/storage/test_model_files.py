@@ -33,6 +33,7 @@ from stopwise import (
     schedules,
     stopping,
 )
+from stopwise._estimators.base import solution_of
 from stopwise._storage import container
 
 rng = np.random.default_rng(0)
@@ -64,7 +65,9 @@ def assert_survives(model, rows, path):
     assert type(loaded) is type(model)
     for name in METHODS:
         assert hasattr(loaded, name) == hasattr(model, name)
-        if hasattr(model, name) and (name != "predict_interval" or model.path_._residuals):
+        if hasattr(model, name) and (
+            name != "predict_interval" or solution_of(model).curve.residuals
+        ):
             ours, theirs = getattr(loaded, name)(rows), getattr(model, name)(rows)
             assert_array_equal(ours, theirs, strict=True)
     for name in ATTRIBUTES:

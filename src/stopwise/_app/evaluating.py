@@ -26,7 +26,7 @@ def evaluate(
     estimator, classes, origin = saved.estimator, saved.classes, saved.origin
     if not (target := target or (origin.target if origin else None)):
         raise ValueError(f"{model} does not know its target's name. Give it with --target.")
-    if not classes and estimator._layout.n_stops > 1:
+    if not classes and saved.solution.fit.n_stops > 1:
         raise ValueError(f"{model} has several targets, and the command can score only one.")
 
     console.stage("Reading")
@@ -45,7 +45,7 @@ def evaluate(
         warnings.append("The model was fitted on these very rows, so the score is too good.")
     if not classes:
         with contextlib.suppress(ValueError):  # too few rows were held out for intervals
-            is_inside = np.abs(outcomes.y - outcomes.outputs) <= estimator._interval_radius(0.9)
+            is_inside = np.abs(outcomes.y - outcomes.outputs) <= saved.solution.interval_radius(0.9)
             coverage = float(np.average(is_inside, weights=outcomes.weights))
 
     if origin:

@@ -10,8 +10,9 @@ from stopwise._app.roles import Roles
 from stopwise._app.scores import Outcomes, best_constant, scorecard
 from stopwise._app.settings import Settings
 from stopwise._app.training import Training, prepare
-from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._files import replacing
+from stopwise._solve.solution import Curve
 from stopwise._storage import save
 from stopwise._tables.model import Origin, TableModel, fingerprint
 from stopwise._tables.table import Table
@@ -77,9 +78,10 @@ def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, 
 
 def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:
     """Return what the held-out rows were predicted to be, and which they are."""
-    path = estimator.path_
-    if (scored := path._path.scored) is None or (rows := scored.rows) is None:
+    curve = solution_of(estimator).curve
+    assert isinstance(curve, Curve)
+    if (scored := curve.path.scored) is None or (rows := scored.rows) is None:
         return None, np.empty(0, dtype=np.intp)
-    outputs = estimator._layout.per_target(path._cross_fitted)
+    outputs = curve.fit.per_target(curve.cross_fitted)
     kind = Outcomes.of_classes if training.classes else Outcomes
     return kind(training.y[rows], outputs, scored.weights), rows

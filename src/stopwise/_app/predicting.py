@@ -79,15 +79,15 @@ def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:
 def _outputs(saved: SavedModel, X: Matrix, coverage: float | None) -> dict[str, Any]:
     estimator, classes = saved.estimator, saved.classes
     if classes:
-        places = estimator._layout.classes.positions(scores := estimator.decision_function(X))
+        places = saved.solution.fit.classes.positions(scores := estimator.decision_function(X))
         outputs: dict[str, Any] = {"prediction": pd.Series(classes).array.take(places)}
         if estimator.loss_._gives_probabilities:
-            chances = estimator._layout.classes.probabilities(scores)
+            chances = saved.solution.fit.classes.probabilities(scores)
             outputs |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
         return outputs
     outputs = {"prediction": (centre := estimator.predict(X).reshape(X.shape[0], -1))}
     if coverage is not None:
-        radius = estimator._interval_radius(coverage)
+        radius = saved.solution.interval_radius(coverage)
         outputs |= {"lower": centre - radius, "upper": centre + radius}
     endings = (
         [f"_{number}" for number in range(1, centre.shape[1] + 1)] if centre.shape[1] > 1 else [""]

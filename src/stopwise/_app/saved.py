@@ -9,6 +9,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from stopwise._app import summary
+from stopwise._estimators.base import solution_of
+from stopwise._solve.solution import Solution
 from stopwise._storage import load
 from stopwise._tables.model import Origin, TableModel
 from stopwise._tables.request import Request
@@ -41,7 +43,7 @@ class SavedModel:
         classes = list(map(str, estimator.classes_)) if hasattr(estimator, "classes_") else None
         columns = list(getattr(model, "feature_names_in_", []))
         record = {
-            "rows": estimator._premises.n_rows,
+            "rows": solution_of(estimator).premises.n_rows,
             "features": model.n_features_in_,
             "target": None,
             "task": "classification" if classes else "regression",
@@ -52,6 +54,11 @@ class SavedModel:
         return cls(
             model, estimator, columns, classes or [], None, record | summary.of_estimator(estimator)
         )
+
+    @property
+    def solution(self) -> Solution:
+        """The estimator's solution."""
+        return solution_of(self.estimator)
 
     def request(self, given: Request, *others: str) -> Request:
         """Return a request for the model's columns and `others`, spelt as in training."""

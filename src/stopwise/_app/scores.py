@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from stopwise._estimators.classes import for_each_class
+from stopwise._data.classes import for_each_class
 from stopwise._types import Array, Indices
 from stopwise.losses import Huber, Loss, Quantile
 

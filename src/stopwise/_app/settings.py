@@ -12,7 +12,7 @@ from stopwise._component import classes_in
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
-from stopwise._estimators.rules import RULE_NAMES
+from stopwise._solve.settings import RULE_NAMES
 from stopwise._tables.text import quote
 
 _TASKS: dict[type, str] = {

@@ -11,7 +11,7 @@ from stopwise._app.console import Result
 from stopwise._app.scores import TITLES, formatted
 from stopwise._app.settings import loss_as_option
 from stopwise._checks import as_count
-from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._tables.encoders import Number
 from stopwise._tables.text import counted, listing, quote
 
@@ -56,8 +56,9 @@ def of_table(training: "Training") -> Record:
 def of_estimator(estimator: BaseStopEstimator) -> Record:
     """Record how the model was chosen."""
     # The parameters may have been set again since the fit.
-    features, stops = estimator._model.plain().features, np.ravel(estimator.stop_)
-    unnamed = "precomputed" if estimator._layout.is_kernel else "linear"
+    solution = solution_of(estimator)
+    features, stops = solution.fit.model.plain().features, np.ravel(solution.stop)
+    unnamed = "precomputed" if features.has_centres else "linear"
     return {
         "estimator": type(estimator).__name__,
         "kernel": getattr(features, "name", unnamed),
@@ -66,7 +67,7 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
         "loss": loss_as_option(estimator.loss_),
         "rule": estimator.rule_,
         "stop": as_count(stops[0]) if len(stops) == 1 else list(map(as_count, stops)),
-        "iterates": int(np.count_nonzero(estimator.path_._blend.weights, axis=1).max()),
+        "iterates": int(np.count_nonzero(solution.average.weights, axis=1).max()),
     }
 
 

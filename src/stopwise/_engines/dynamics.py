@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stopwise._engines.filters import Descent
 from stopwise._types import Array
 from stopwise.schedules import Constant, Schedule
 from stopwise.schedules._base import MAX_STEP
@@ -83,10 +84,9 @@ class Dynamics:
         """The last step that the schedule and the user allow."""
         return min(self.end, self.max_steps)
 
-    def gain(self, steps: Array, eigenvalues: Array) -> Array:
-        """Return G_k(s), shaped steps.shape + eigenvalues.shape."""
-        gain = self.schedule._gain(steps.ravel(), eigenvalues + self.ridge)
-        return gain.reshape(*steps.shape, len(eigenvalues))
+    def filter(self, steps: Array, weights: Array | None = None) -> Descent:
+        """Return the filter of the iterates at `steps`, or of their average with `weights`."""
+        return Descent(self.schedule, steps, self.ridge, weights)
 
     def times(self, steps: Array) -> Array:
         """Return the time that has elapsed at each of `steps`."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.filters import Filter
 from stopwise._operators.arrays import as_dense
 from stopwise._threads import blas_held
 from stopwise._types import Array, Matrix
@@ -19,7 +20,7 @@ _FEW_TERMS, _MANY_PREDICTIONS = 64, 1_000_000
 
 @dataclass(frozen=True)
 class Expansion:
-    """For each target, the vector ``(G_k(nodes) * amplitudes) @ mixing @ basis``.
+    """For each target, the vector ``(filter.gain(nodes) * amplitudes) @ mixing @ basis``.
 
     The nodes are eigenvalues, Ritz values or sample points. With a basis of coefficient
     vectors this is the change in the coefficients since step 0; with their predictions for
@@ -31,7 +32,7 @@ class Expansion:
     amplitudes: Array  # ([targets,] nodes)
     mixing: Array | None  # ([targets,] nodes, terms), or the identity
     basis: Matrix  # ([targets,] terms, length)
-    frozen_at: float = math.inf  # later steps repeat this one
+    last_step: float = math.inf  # later steps repeat this one
 
     def select(self, targets: slice) -> "Expansion":
         """Return the expansion of some targets."""
@@ -40,22 +41,16 @@ class Expansion:
             return array if array is None or array.ndim == shared_ndim else array[targets]
 
         arrays = part(self.nodes, 1), part(self.amplitudes, 1), part(self.mixing, 2)
-        return Expansion(*arrays, part(self.basis, 2), self.frozen_at)
+        return Expansion(*arrays, part(self.basis, 2), self.last_step)
 
-    def coordinates(self, dynamics: Dynamics, steps: Array) -> Array:
-        """Return the basis's multipliers, (targets or 1, steps, terms), at such `steps`."""
-        steps = np.minimum(steps, self.frozen_at)
-        if self.nodes.ndim == 1:
-            gain = dynamics.gain(steps, self.nodes)
-        else:
-            each = np.broadcast_to(steps, (len(self.nodes), steps.shape[1]))
-            gain = np.stack(list(map(dynamics.gain, each, self.nodes)))
-        filtered = gain * self.amplitudes[..., None, :]
+    def coordinates(self, filter: Filter) -> Array:
+        """Return the basis's multipliers, (targets or 1, count, terms), for so many filters."""
+        filtered = filter.truncated(self.last_step).gain(self.nodes) * self.amplitudes[..., None, :]
         return filtered if self.mixing is None else apply(filtered, self.mixing)
 
-    def at(self, dynamics: Dynamics, steps: Array) -> Array:
-        """Return the vectors, (targets, steps, length), at `steps` of (targets or 1, steps)."""
-        return apply(self.coordinates(dynamics, steps), self.basis)
+    def at(self, filter: Filter) -> Array:
+        """Return the vectors, (targets, count, length), for (targets or 1, count) filters."""
+        return apply(self.coordinates(filter), self.basis)
 
     def compressed(self, dynamics: Dynamics, last: float, n_rows: int = 0) -> "Expansion":
         """Return the same vectors up to step `last` from fewer basis vectors, if that saves any.
@@ -73,7 +68,7 @@ class Expansion:
         steps = dynamics.grid(last, per_decade=16)[1:]
         if not steps.size:
             return self
-        gains = [dynamics.gain(steps, nodes) for nodes in np.atleast_2d(self.nodes)]
+        gains = [dynamics.filter(steps).gain(nodes) for nodes in np.atleast_2d(self.nodes)]
         # Errors are relative to the last filter, which must not dwarf the first ones.
         if not all(0 < gain[-1].max() < _WIDEST_RANGE * gain[-1].min() for gain in gains):
             return self
@@ -93,7 +88,7 @@ class Expansion:
             amplitudes=np.ones(self.nodes.shape[-1]),
             mixing=mixing[0] if self.nodes.ndim == 1 else mixing,
             basis=apply(combinations, self.basis),
-            frozen_at=last,
+            last_step=last,
         )
 
 

@@ -1,22 +1,24 @@
 """The path of least squares, on which every iterate is a filter and none need be walked to."""
 
 import math
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
-from stopwise._engines.expansion import Expansion, apply
+from stopwise._engines.engine import Engine, Need
+from stopwise._engines.expansion import Expansion
+from stopwise._engines.filters import Filter
 from stopwise._engines.model import Average, CoefPath, FilterModel
-from stopwise._engines.path import Limit, Path, Plan, ScoredRows
+from stopwise._engines.path import Limit, Path, ScoredRows
 from stopwise._engines.precision import NOISE
-from stopwise._engines.problem import Problem, Splits, Validation
+from stopwise._engines.problem import Problem, Validation
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
-from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 
 # Condensing held-out rows is cheaper than scoring them when they are this many and this thin.
@@ -73,9 +75,9 @@ class HeldOut:
         change = replace(self.change, basis=root[n_targets:].reshape(*basis.shape[:-1], n_vectors))
         return HeldOut(None, np.ones(n_vectors), root[:n_targets], change)
 
-    def residuals(self, dynamics: Dynamics, steps: Array, targets: slice) -> Array:
-        """Return (targets, steps, rows) residuals at `steps` of (targets or 1, steps)."""
-        change = self.change.select(targets).at(dynamics, steps)
+    def residuals(self, filter: Filter, targets: slice) -> Array:
+        """Return (targets, count, rows) residuals for (targets or 1, count) filters."""
+        change = self.change.select(targets).at(filter)
         return np.subtract(self.start_residuals[targets, None, :], change, out=change)
 
 
@@ -99,44 +101,33 @@ class SequenceModel:
     n_dimensions: int  # of the feature space, or the rows if that is not known
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FilterPath(Path):
     """Every iterate up to `horizon`, with its held-out residuals."""
 
     dynamics: Dynamics
     coef_path: CoefPath
     held_out: list[HeldOut]
-    targets: Array
-    settled: float
     resolved: float  # the engine is accurate up to this step
-    resolution_limit: Limit
     eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
     sequence_model: SequenceModel | None = None
-    later_losses: Array | None = None  # (targets, some): losses of rough fits from past the horizon
+    later_losses: Array | None = None  # (targets, some): of approximate fits past the horizon
 
-    @property
-    def schedule(self) -> Schedule:
-        """The steps, in absolute rates."""
-        return self.dynamics.schedule
-
-    @property
-    def horizon(self) -> float:
-        """The last step that the path answers for."""
-        return min(self.resolved, self.dynamics.last_step)
+    @classmethod
+    def of(cls, dynamics: Dynamics, resolved: float, limit: Limit, **fields: Any) -> Self:
+        """Return a path that ends at `resolved` because of `limit`, unless the steps end sooner."""
+        horizon = min(resolved, dynamics.last_step)
+        if horizon > MAX_STEP / 2:
+            limit = Limit.SCHEDULE_DECAYED
+        elif horizon == dynamics.last_step:
+            limit = Limit.SCHEDULE_ENDED if horizon == dynamics.end else Limit.MAX_STEPS
+        fields |= {"schedule": dynamics.schedule, "horizon": horizon, "limit": limit}
+        return cls(dynamics=dynamics, resolved=resolved, **fields)
 
     @property
     def search_end(self) -> float:
         """The last step worth scoring."""
         return min(self.horizon, self.settled, MAX_STEP)
-
-    @property
-    def limit(self) -> Limit:
-        """What sets the horizon."""
-        if self.horizon > MAX_STEP / 2:
-            return Limit.SCHEDULE_DECAYED
-        if self.horizon == self.dynamics.end:
-            return Limit.SCHEDULE_ENDED
-        return Limit.MAX_STEPS if self.horizon == self.dynamics.max_steps else self.resolution_limit
 
     @property
     def scored(self) -> ScoredRows | None:
@@ -154,10 +145,10 @@ class FilterPath(Path):
         """Return the time that has elapsed at each of `steps`."""
         return self.dynamics.times(steps)
 
-    def model(self, blend: Average) -> FilterModel:
+    def model(self, average: Average) -> FilterModel:
         """Return the full fit's model."""
-        coordinates = blend.coordinates(self.coef_path.change, self.dynamics)
-        return FilterModel(self.coef_path, coordinates)
+        filter = self.dynamics.filter(average.steps, average.weights)
+        return FilterModel(self.coef_path, self.coef_path.change.coordinates(filter))
 
     def losses(self, steps: Array) -> Array:
         """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
@@ -165,7 +156,7 @@ class FilterPath(Path):
         for part in (whole.condensed or whole for whole in self.held_out):
             for targets, columns in self._batches(part, steps.shape[1]):
                 own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
-                residuals = part.residuals(self.dynamics, own_steps, targets)
+                residuals = part.residuals(self.dynamics.filter(own_steps), targets)
                 totals[targets, columns] += np.square(residuals, out=residuals) @ part.weights
         return totals / sum(part.weights.sum() for part in self.held_out)
 
@@ -173,19 +164,19 @@ class FilterPath(Path):
         """Return the weighted inner products of one target's held-out residuals at `steps`."""
         gram = np.zeros((len(steps), len(steps)))
         for part in (whole.condensed or whole for whole in self.held_out):
-            residuals = part.residuals(self.dynamics, steps[None], slice(target, target + 1))[0]
+            residuals = part.residuals(
+                self.dynamics.filter(steps[None]), slice(target, target + 1)
+            )[0]
             residuals *= np.sqrt(part.weights)
             gram += residuals @ residuals.T
         return gram
 
-    def predictions(self, blend: Average) -> Array:
+    def predictions(self, average: Average) -> Array:
         """Return the predictions for the scored rows, (targets, scored rows)."""
-
-        def of(part: HeldOut) -> Array:
-            change = apply(blend.coordinates(part.change, self.dynamics), part.change.basis)
-            return np.asarray(self._targets_of(part) - (part.start_residuals - change[:, 0]))
-
-        return np.hstack(list(map(of, self.held_out)))
+        filter = self.dynamics.filter(average.steps, average.weights)
+        return np.hstack(
+            [self._targets_of(p) - p.residuals(filter, slice(None))[:, 0] for p in self.held_out]
+        )
 
     def reweighted(self, weights: Array) -> Self:
         """Return the path for choosing an average by other weights of the scored rows."""
@@ -205,46 +196,24 @@ class FilterPath(Path):
                 yield targets, columns
 
 
-class Spectra(Protocol):
-    """An engine that learns the spectra of a problem's fits, which serve any schedule."""
+class FilterEngine(Engine):
+    """An engine for least squares. It finds eigenvalues, and these serve any schedule."""
 
     #: The largest eigenvalue of the full fit's second moments.
     top: float
 
+    @abstractmethod
     def exact_top(self) -> float:
         """Return the largest eigenvalue of the full fit or any refit."""
 
-    def path(self, dynamics: Dynamics) -> FilterPath:
-        """Return the path as far as it is known."""
-
-    def extend(self, factor: float, *, is_required: bool) -> bool:
-        """Learn more of the spectra, as `Run.extend` describes."""
-
-
-class FilterRun:
-    """Such an engine, at work on one schedule."""
-
-    def __init__(
-        self,
-        engine: Callable[[Problem, Splits], Spectra],
-        problem: Problem,
-        splits: Splits,
-        plan: Plan,
-    ) -> None:
-        self._spectra = engine(problem, splits)
-        self._dynamics = Dynamics.plan(
+    @cached_property
+    def _dynamics(self) -> Dynamics:
+        problem, plan = self._problem, self._plan
+        return Dynamics.plan(
             plan.schedule,
             ridge=problem.ridge,
             max_steps=plan.max_steps,
-            top=self._spectra.top,
-            inflation=splits.inflation(problem.weights),
-            exact_top=self._spectra.exact_top,
+            top=self.top,
+            inflation=problem.inflation(leave_one_out=Need.LEAVE_ONE_OUT in plan.needs),
+            exact_top=self.exact_top,
         )
-
-    def path(self) -> FilterPath:
-        """Return the path as far as it is known."""
-        return self._spectra.path(self._dynamics)
-
-    def extend(self, factor: float, *, is_required: bool) -> bool:
-        """Work towards resolving `factor` times as much time, and say whether there was any."""
-        return self._spectra.extend(factor, is_required=is_required)

@@ -37,7 +37,7 @@ def interpolated_losses(path: FilterPath, steps: Array) -> Array:
     curvatures = [np.maximum(p.change.nodes + dynamics.ridge, floor) for p in path.held_out]
     knots = _knots(np.concatenate(curvatures))
     parts = [_KnotBasis(*pair, knots) for pair in zip(path.held_out, curvatures, strict=True)]
-    learnt = dynamics.gain(steps, knots - dynamics.ridge) * knots
+    learnt = dynamics.filter(steps).gain(knots - dynamics.ridge) * knots
     multipliers = np.column_stack([np.ones(len(steps)), -learnt])
     pairs = (multipliers[:, :, None] * multipliers[:, None]).reshape(len(steps), -1)
 

@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.engine import Need, Plan
 from stopwise._engines.expansion import Expansion, map_basis
-from stopwise._engines.filter_path import FilterPath, HeldOut
+from stopwise._engines.filter_path import FilterEngine, FilterPath, HeldOut
 from stopwise._engines.hessians import Hessians
 from stopwise._engines.lanczos import Lanczos, Ritz
 from stopwise._engines.model import CoefPath
 from stopwise._engines.path import Limit
 from stopwise._engines.precision import EPSILON, Precision
-from stopwise._engines.problem import Problem, Splits
+from stopwise._engines.problem import Problem
 from stopwise._memory import VectorBuffer
-from stopwise._operators.feature_matrix import FeatureMatrix
+from stopwise._operators.gram import Gram
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
 
@@ -27,7 +28,7 @@ _ROUNDING = 1e-12
 _SLACK = 1e-11
 
 
-class _Effort(NamedTuple):
+class Effort(NamedTuple):
     """The error allowed in an iterate, and the sizes that the bases may grow to."""
 
     tolerance: float
@@ -36,9 +37,9 @@ class _Effort(NamedTuple):
     largest: int
 
 
-_FULL = _Effort(5e-7, first=48, fair=256, largest=2048)
+FULL = Effort(5e-7, first=48, fair=256, largest=2048)
 # The bound is on coefficients, and held-out errors settle long before those do.
-_ROUGH = _Effort(0.2, first=48, fair=48, largest=256)
+_ROUGH = Effort(0.2, first=48, fair=48, largest=256)
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,18 @@ class _Replay:
     limit: Limit
 
 
-class KrylovRun:
+class KrylovEngine(FilterEngine):
     """Runs Lanczos for every target of the full fit and of each fold, in one block."""
 
-    def __init__(self, problem: Problem, splits: Splits) -> None:
-        self._given, self._splits = problem, splits
-        self._effort = _ROUGH if splits.is_rough else _FULL
-        if passes := splits.most_passes:
-            # Beside such dear passes, looking at the path sooner costs nothing.
-            self._effort = self._effort._replace(first=32, fair=passes, largest=passes)
-            problem = _on_shorter_side(problem)
-        self._problem, self._fits = problem, splits.fits(problem.weights)
+    provides = Need.TRAINING_ERROR | Need.OPERATOR | Need.SUMMARY
+
+    def __init__(
+        self, problem: Problem, plan: Plan, effort: Effort | None = None, dual: Gram | None = None
+    ) -> None:
+        """Start the recurrences. Given `dual`, the matrix XX' of wide data, they run on that."""
+        self._given, self._effort = problem, effort or (_ROUGH if plan.is_rough else FULL)
+        super().__init__(problem := replace(problem, operator=dual) if dual else problem, plan)
+        self._fits, self._scores_training = problem.fits, Need.TRAINING_ERROR in plan.needs
         self._n_targets = len(problem.targets)
         most = min(problem.operator.n_rows + 2, problem.operator.n_coefs)
         first_size = min(self._effort.first, most)
@@ -78,8 +80,8 @@ class KrylovRun:
         self._residual_sizes = np.sqrt(np.vecdot(residuals**2, self._hessians.weights))
         if (pull := problem.ridge_gradient) is not None:
             gradients -= np.tile(pull, (len(self._fits), 1))
-        scored = {number: fold.test for number, fold in enumerate(splits.folds, start=1)}
-        if splits.training:
+        scored = {number: fold.test for number, fold in enumerate(problem.folds, start=1)}
+        if self._scores_training:
             scored[0] = np.arange(problem.operator.n_rows)
         # Each basis vector's predictions for the rows that score its fit: a by-product of Lanczos.
         self._images: list[tuple[int, Indices, VectorBuffer]] = [
@@ -97,9 +99,9 @@ class KrylovRun:
         """Return the largest eigenvalue of the full fit or any refit."""
         return self._top_of(self._fits)
 
-    def path(self, dynamics: Dynamics) -> FilterPath:
+    def path(self) -> FilterPath:
         """Return the path as far as the bases resolve it."""
-        problem = self._problem
+        problem, dynamics = self._problem, self._dynamics
         count = len(self._hessians.weights)
         replays = [self._replay(index, dynamics) for index in range(count)]
         shortest = min(replays, key=lambda replay: replay.resolved)
@@ -130,13 +132,19 @@ class KrylovRun:
                 if number
                 else HeldOut.of_training(problem, change)
             )
-        if self._splits.validation:
-            held_out.append(HeldOut.of_validation(self._splits.validation, coef_path))
+        if self._problem.validation:
+            held_out.append(HeldOut.of_validation(self._problem.validation, coef_path))
         resolved = shortest.resolved
-        path = FilterPath(
-            dynamics, coef_path, held_out, problem.targets, settled, resolved, shortest.limit
+        path = FilterPath.of(
+            dynamics,
+            resolved,
+            shortest.limit,
+            targets=problem.targets,
+            settled=settled,
+            coef_path=coef_path,
+            held_out=held_out,
         )
-        has_later_losses = self._is_limited_by_basis and held_out and not self._splits.training
+        has_later_losses = self._is_limited_by_basis and held_out and not self._scores_training
         return replace(
             path,
             held_out=[
@@ -199,7 +207,7 @@ class KrylovRun:
         accurate = dynamics.last_accurate_step(min(precision.time_limit, columns.time_limit))
 
         steps = dynamics.grid(min(settled, accurate), per_decade=24)
-        iterates = dynamics.gain(steps, values) * ritz.amplitudes
+        iterates = dynamics.filter(steps).gain(values) * ritz.amplitudes
         force, length = np.abs(iterates @ ritz.residuals), np.linalg.norm(iterates, axis=1)
         # A force this small is no more than the rounding of the products themselves.
         force[force <= 16 * EPSILON * scale * length] = 0
@@ -228,8 +236,8 @@ class KrylovRun:
 
     def _require_memory(self, size: int) -> None:
         operator, n_fits = self._problem.operator, len(self._fits)
-        n_held_out = sum(len(fold.test) for fold in self._splits.folds)
-        n_held_out += self._splits.training * operator.n_rows
+        n_held_out = sum(len(fold.test) for fold in self._problem.folds)
+        n_held_out += self._scores_training * operator.n_rows
         size = min(size, operator.n_coefs)
         stored = (n_fits + 1) * operator.n_coefs + 2 * n_held_out + 2 * n_fits * size
         self._problem.budget.require(
@@ -237,16 +245,6 @@ class KrylovRun:
             f"The Krylov basis of {size} vectors for {self._n_targets:,} target(s)",
             "Fit fewer targets at a time, use fewer folds, or set max_steps.",
         )
-
-
-def _on_shorter_side(problem: Problem) -> Problem:
-    """Return wide data as its rows' inner products, which a decomposition would need anyway."""
-    operator = problem.operator
-    if isinstance(operator, FeatureMatrix) and operator.is_wide and problem.start is None:
-        n_values = operator.n_entries + operator.n_rows**2
-        problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
-        return replace(problem, operator=operator.dual())
-    return problem
 
 
 def _later_losses(path: FilterPath) -> Array:

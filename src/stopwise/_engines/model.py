@@ -1,16 +1,13 @@
-"""The full fit: its coefficients at every step, and the model at one point or blend of points on it."""
+"""The fit to all rows: its coefficients at every step, and the predictor at chosen steps."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, apply, map_basis
 from stopwise._memory import blocks
 from stopwise._operators.base import Features
-from stopwise._operators.nystrom import NystromFeatures
 from stopwise._types import Array, Matrix
 
 
@@ -20,22 +17,13 @@ class Average:
 
     steps: Array  # (targets or 1, terms)
     weights: Array  # the same shape
-    is_tuned: bool = False  # whether held-out rows chose the weights
+    tuned_on: float = 0  # how many held-out rows chose the weights, if any did
 
     @classmethod
     def single(cls, steps: Array) -> "Average":
         """Return the iterate at one step, or at one for each target."""
         column = steps.reshape(-1, 1)
         return cls(column, np.ones_like(column))
-
-    def of_target(self, target: int) -> "Average":
-        """Return one target's blend."""
-        steps, weights = (a[[target]] if len(a) > 1 else a for a in (self.steps, self.weights))
-        return Average(steps, weights, self.is_tuned)
-
-    def coordinates(self, expansion: Expansion, dynamics: Dynamics) -> Array:
-        """Return the blend's multipliers of the expansion's basis, (targets or 1, 1, terms)."""
-        return self.weights[:, None, :] @ expansion.coordinates(dynamics, self.steps)
 
 
 @dataclass(frozen=True)
@@ -67,23 +55,13 @@ class CoefPath:
         return np.asarray(totals / X.shape[0])
 
 
-class Model(ABC):
+class Model:
     """A linear predictor of several targets, on some features of the rows."""
 
-    @property
-    @abstractmethod
-    def features(self) -> Features:
-        """What applies coefficients to rows."""
-
-    @property
-    @abstractmethod
-    def coef(self) -> Array:
-        """The coefficients, (targets, coefs)."""
-
-    @property
-    @abstractmethod
-    def offset(self) -> Array:
-        """The constants that go with `features`."""
+    def __init__(self, features: Features, coef: Array, offset: Array) -> None:
+        self.features = features
+        self.coef = coef  # (targets, coefs)
+        self.offset = offset  # (targets,): added to what `features` makes of the coefficients
 
     @cached_property
     def intercept(self) -> Array:
@@ -95,59 +73,25 @@ class Model(ABC):
         """Return the predictions, (targets, rows)."""
         return self.features.apply(self.coef, X) + self.offset[:, None]
 
-    def plain(self) -> "Coefficients":
+    def plain(self) -> "Model":
         """Return the predictor alone, with a coefficient for each column or for each centre."""
-        if isinstance(features := self.features, NystromFeatures):
-            return Coefficients(features.expansion, features.dual(self.coef), self.offset)
-        return Coefficients(features, self.coef, self.offset)
+        return Model(*self.features.plain(self.coef), self.offset)
 
 
-class Coefficients(Model):
-    """A predictor whose coefficients are at hand."""
-
-    def __init__(self, features: Features, coef: Array, offset: Array) -> None:
-        self._features, self._coef, self._offset = features, coef, offset
-
-    @property
-    def features(self) -> Features:
-        """What applies coefficients to rows."""
-        return self._features
-
-    @property
-    def coef(self) -> Array:
-        """The coefficients, (targets, coefs)."""
-        return self._coef
-
-    @property
-    def offset(self) -> Array:
-        """The constants that go with `features`."""
-        return self._offset
-
-
-@dataclass(frozen=True)
 class FilterModel(Model):
     """A predictor on a `CoefPath`. Its coefficients are formed only when they are needed."""
 
-    coef_path: CoefPath
-    coordinates: Array  # (targets, 1, terms)
-
-    @property
-    def features(self) -> Features:
-        """What applies coefficients to rows."""
-        return self.coef_path.features
+    def __init__(self, coef_path: CoefPath, coordinates: Array) -> None:
+        self.features, self.coef_path = coef_path.features, coef_path
+        self.coordinates = coordinates  # (targets, 1, terms)
+        self.offset = coef_path.start_intercept - apply(coordinates, coef_path.basis_means)[:, 0, 0]
 
     @cached_property
-    def coef(self) -> Array:
+    def coef(self) -> Array:  # type: ignore[override]
         """The coefficients, (targets, coefs)."""
         start = self.coef_path.start
         change = apply(self.coordinates, self.coef_path.change.basis)[:, 0]
         return change if start is None else start + change
-
-    @property
-    def offset(self) -> Array:
-        """The constants that go with `features`."""
-        coef_path = self.coef_path
-        return coef_path.start_intercept - apply(self.coordinates, coef_path.basis_means)[:, 0, 0]
 
     def predict(self, X: Matrix) -> Array:
         """Return the predictions, (targets, rows)."""

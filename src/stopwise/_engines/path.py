@@ -1,10 +1,9 @@
-"""What every engine knows about a run of descent, and the interface by which it learns more."""
+"""The result of any engine: the iterates of descent, and their predictions for held-out rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -74,21 +73,15 @@ class ScoredRows(NamedTuple):
     targets: Array  # (targets, scored rows)
 
 
+@dataclass(frozen=True, kw_only=True)
 class Path(ABC):
     """Iterates up to `horizon`, with their predictions for held-out rows."""
 
     targets: Array  # (targets, training rows)
+    schedule: Schedule  # in absolute rates
+    horizon: float  # the last step for which the path can give an iterate
+    limit: Limit  # what sets the horizon
     settled: float  # no fit or refit moves after this step
-
-    @property
-    @abstractmethod
-    def schedule(self) -> Schedule:
-        """The steps, in absolute rates."""
-
-    @property
-    @abstractmethod
-    def horizon(self) -> float:
-        """The last step that the path answers for."""
 
     @property
     @abstractmethod
@@ -97,25 +90,20 @@ class Path(ABC):
 
     @property
     @abstractmethod
-    def limit(self) -> Limit:
-        """What sets the horizon."""
+    def scored(self) -> ScoredRows | None:
+        """The rows that score the path, if any do."""
 
     @property
     def checkpoints(self) -> Array:
         """The only steps that the path answers for, or none if it answers for all."""
         return np.empty(0)
 
-    @property
-    @abstractmethod
-    def scored(self) -> ScoredRows | None:
-        """The rows that score the path, if any do."""
-
     @abstractmethod
     def times(self, steps: Array) -> Array:
         """Return the time that has elapsed at each of `steps`."""
 
     @abstractmethod
-    def model(self, blend: Average) -> Model:
+    def model(self, average: Average) -> Model:
         """Return the full fit's model."""
 
     @abstractmethod
@@ -123,7 +111,7 @@ class Path(ABC):
         """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
 
     @abstractmethod
-    def predictions(self, blend: Average) -> Array:
+    def predictions(self, average: Average) -> Array:
         """Return the predictions for the scored rows, (targets, scored rows)."""
 
     @abstractmethod
@@ -134,34 +122,11 @@ class Path(ABC):
         """Return the time that has elapsed at `step`."""
         return float(self.times(np.array([step], dtype=np.float64))[0])
 
-    def held_out_predictions(self, blend: Average) -> Array:
+    def held_out_predictions(self, average: Average) -> Array:
         """Return each training row's mean held-out prediction, or NaN if it has none."""
         if (scored := self.scored) is None or (rows := scored.rows) is None:
             return np.full_like(self.targets, np.nan)
         shape = len(rows), self.targets.shape[1]
         owners = sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape)
         counts = np.bincount(rows, minlength=shape[1])
-        return np.asarray(self.predictions(blend) @ owners / np.where(counts > 0, counts, np.nan))
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How the user wants the steps taken."""
-
-    schedule: Schedule | None
-    max_steps: float
-    momentum: bool
-    report: Callable[[str], None]
-
-
-class Run(Protocol):
-    """An engine at work on one problem, its splits and a plan."""
-
-    def path(self) -> Path:
-        """Return the path as far as it is known."""
-
-    def extend(self, factor: float, *, is_required: bool) -> bool:
-        """Work towards resolving `factor` times as much time, and say whether there was any to do.
-
-        Unless told to `is_required`, an engine may decline once it has made a fair effort.
-        """
+        return np.asarray(self.predictions(average) @ owners / np.where(counts > 0, counts, np.nan))

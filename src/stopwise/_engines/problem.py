@@ -1,8 +1,8 @@
 """What an engine is asked to solve, and which rows it must hold out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,28 @@ from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss, Squared
 
 
-class StoodFor(NamedTuple):
-    """The user's rows, where a problem's only stand in for them."""
+@dataclass(frozen=True)
+class Fold:
+    """A refit on some rows, scored on others."""
 
-    n_used: int
-    is_weighted: bool
+    weights: Array  # (n_rows,), summing to one; zero off the training rows
+    test: Indices
+    #: Descent does not score test rows of an unseen class, whose loss is arbitrarily large.
+    is_scored: Mask | bool = True
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The user's own held-out rows."""
+
+    X: Matrix
+    targets: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A weighted mean loss with a ridge, for several targets at once."""
+    """A weighted mean loss with a ridge, for several targets, and the rows to hold out."""
 
     operator: Operator
     targets: Array  # (n_targets, n_rows)
@@ -33,9 +45,14 @@ class Problem:
     start: Array | None  # (n_targets, n_coefs)
     budget: Budget
     loss: Loss = field(default_factory=Squared)
-    #: What has been subtracted from the targets, which the intercepts add back.
+    per_target: bool = True  # whether each target may have its own stop
+    folds: Sequence[Fold] = ()
+    validation: Validation | None = None
+    target_rows: Matrix | None = None  # unlabelled rows, for which the risk is estimated
+    #: If the rows are a summary: how many of the user's rows it holds, and what was subtracted
+    #: from their targets, which the intercepts add back.
+    n_summarised: int = 0
     level: Array | float = 0.0
-    stood_for: StoodFor | None = None
 
     @classmethod
     def of_rows(
@@ -55,7 +72,7 @@ class Problem:
     @property
     def n_used(self) -> int:
         """How many of the user's rows have any weight."""
-        return self.stood_for.n_used if self.stood_for else int(np.count_nonzero(self.weights))
+        return self.n_summarised or int(np.count_nonzero(self.weights))
 
     @cached_property
     def _start_residuals(self) -> tuple[Array, Array]:
@@ -106,56 +123,14 @@ class Problem:
         """The ridge's share of the first gradient, which a start at zero does not have."""
         return None if self.start is None or self.ridge == 0 else self.ridge * self.start
 
+    @property
+    def fits(self) -> Array:
+        """The rows' weights in the full fit, and then in each fold."""
+        return np.array([self.weights, *(fold.weights for fold in self.folds)])
 
-@dataclass(frozen=True)
-class Fold:
-    """A refit on some rows, scored on others."""
-
-    weights: Array  # (n_rows,), summing to one; zero off the training rows
-    test: Indices
-    #: Descent does not score test rows of an unseen class, whose loss is arbitrarily large.
-    is_scored: Mask | bool = True
-
-
-@dataclass(frozen=True)
-class Validation:
-    """The user's own held-out rows."""
-
-    X: Matrix
-    targets: Array
-    weights: Array
-
-
-@dataclass(frozen=True)
-class Splits:
-    """What a stopping rule needs of an engine, beyond the coef_path."""
-
-    folds: list[Fold] = field(default_factory=list)
-    leave_one_out: bool = False
-    validation: Validation | None = None
-    training: bool = False  # score the full fit on its own rows
-    sequence_model: bool = False
-    target_rows: Matrix | None = None  # for the sequence model's test variances
-    stops: Array | None = None  # steps that must be on the path, if they are known beforehand
-    is_rough: bool = False  # whether only the least held-out error matters, to a few digits
-    most_passes: int | None = None  # if a decomposition is to follow should so many not suffice
-
-    def fits(self, weights: Array) -> Array:
-        """Return the weights of the full fit, and then of each fold."""
-        return np.array([weights, *(fold.weights for fold in self.folds)])
-
-    def n_scored(self, problem: Problem) -> float:
-        """Return about how many of the user's rows are held out."""
-        if self.validation:
-            return float(np.count_nonzero(self.validation.weights))
-        is_held_out = np.full(len(problem.weights), self.leave_one_out)
-        for fold in self.folds:
-            is_held_out[fold.test] = True
-        return max(problem.n_used * float(problem.weights @ is_held_out), 1.0)
-
-    def inflation(self, weights: Array) -> float:
-        """Return a bound on how much more curved than the full fit any refit can be."""
-        if self.leave_one_out:
+    def inflation(self, *, leave_one_out: bool = False) -> float:
+        """Return a bound on any refit's largest eigenvalue, as a multiple of the full fit's."""
+        weights, used = self.weights, self.weights > 0
+        if leave_one_out:
             return float(1 / np.delete(weights, np.argmax(weights)).sum())
-        used = weights > 0
         return max([1.0, *(np.max(fold.weights[used] / weights[used]) for fold in self.folds)])

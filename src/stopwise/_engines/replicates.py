@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise._diagnostics import Diagnostic, warn
+from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import StoredOperator
@@ -17,6 +17,12 @@ _MOST_REPLICATES = 16
 REPLICATE_GAP, COPY_GAP = 5.0, 30.0
 #: Chance does not make replicates of this share of the rows, even in one dimension.
 MOST_ROWS = 0.6
+_NEAR_DUPLICATES = Diagnostic(
+    "near_duplicates",
+    "Most rows have a near-duplicate. That can hide the noise, and make the stop come too late.",
+    "If they are replicates of the same samples, average them, or pass groups= to fit with "
+    "stop='auto', so that they are held out together.",
+)
 
 
 class TwinShares(NamedTuple):
@@ -26,20 +32,12 @@ class TwinShares(NamedTuple):
     agreeing: float
 
 
-def warn_if_replicated(problem: Problem, n_classes: int = 0) -> None:
-    """Warn if most rows have a near-duplicate with nearly the same target."""
+def replicate_diagnostics(problem: Problem, n_classes: int = 0) -> list[Diagnostic]:
+    """Return a diagnostic if most rows have a near-duplicate with nearly the same target."""
     if not _twins_matter(problem):
-        return
-    if twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes).agreeing > MOST_ROWS:
-        warn(
-            Diagnostic(
-                "near_duplicates",
-                "Most rows have a near-duplicate. That can hide the noise, and make the stop come "
-                "too late.",
-                "If they are replicates of the same samples, average them, or pass groups= "
-                "to fit with stop='auto', so that they are held out together.",
-            )
-        )
+        return []
+    shares = twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes)
+    return [_NEAR_DUPLICATES] if shares.agreeing > MOST_ROWS else []
 
 
 def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) -> TwinShares:
@@ -83,7 +81,7 @@ def weight_of_copies(problem: Problem) -> Array:
 def _twins_matter(problem: Problem) -> bool:
     """Say whether the model could learn rows by heart, and we can look at them."""
     operator = problem.operator
-    has_rows = isinstance(operator, StoredOperator) and operator.has_real_rows
+    has_rows = isinstance(operator, StoredOperator) and not problem.n_summarised
     return has_rows and bool(np.count_nonzero(problem.weights) <= 5 * operator.n_coefs)
 
 

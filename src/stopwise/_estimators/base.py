@@ -1,88 +1,55 @@
-"""What all four estimators share, which is everything but their operator and their targets."""
+"""What all four estimators share: scikit-learn's interface around `solve`."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import nullcontext
-from copy import deepcopy
+from dataclasses import fields
+from functools import partial
 from typing import Any, Self
 
 import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._checks import as_step_limit, check_number, check_option
 from stopwise._component import Omitted
-from stopwise._estimators.auto import Method, Shape, choose_method
-from stopwise._estimators.driver import ENGINES
-from stopwise._estimators.fitted_path import SavedPath
-from stopwise._estimators.inputs import Schema
-from stopwise._estimators.job import Fitted, Job
-from stopwise._estimators.layout import read_only
-from stopwise._estimators.rows import vector
-from stopwise._estimators.rules import Stopping
-from stopwise._estimators.sample import Sample
-from stopwise._memory import Budget
-from stopwise._operators.base import Operator
+from stopwise._data.arrays import in_numpy
+from stopwise._data.data import check_data
+from stopwise._data.schema import Schema
+from stopwise._diagnostics import warn
+from stopwise._engines.engine import silent
+from stopwise._estimators.fitted_path import path_of, read_only
+from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
-from stopwise._threads import blas_held
+from stopwise._solve.chunks import summarise_dask
+from stopwise._solve.search import solve_with_search
+from stopwise._solve.settings import Settings
+from stopwise._solve.solution import Curve, Solution
 from stopwise._types import Array
-from stopwise.losses import Loss, Squared
-from stopwise.schedules import Schedule
-from stopwise.theory._filters import Filters
-from stopwise.theory._guarantee import Guarantee
+from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
 
-# On data this small, waking BLAS's threads takes longer than any product does.
-_SMALL = 30_000
+_PARAMETERS = [field.name for field in fields(Settings) if field.name not in ("is_rough", "report")]
 
 
-class BaseStopEstimator(BaseEstimator, Fitted, ABC):
-    """Gradient descent, stopped early."""
+class BaseStopEstimator(BaseEstimator, ABC):
+    """Gradient descent, stopped early. A subclass says what its features and targets are."""
 
-    loss: str | Loss
-    stop: Any
     cv: Any
     scoring: Any
-    schedule: Schedule | None
-    momentum: bool | str
-    average: bool | str
-    ridge: float
-    fit_intercept: bool
-    max_steps: float | None
-    engine: str
-    memory_limit: float | None
-    random_state: Any
     verbose: bool
+    _solution: Solution
     #: Whether X may be known only by its products.
     _takes_operators = False
 
     @abstractmethod
+    def _features(self) -> FeatureMap:
+        """Return the feature map that the parameters describe."""
+
+    @abstractmethod
     def _schema(self) -> Schema:
         """Return what checks the rows and targets."""
-
-    @abstractmethod
-    def _loss(self, sample: Sample) -> Loss:
-        """Return the loss, as it applies to these targets."""
-
-    @abstractmethod
-    def _is_per_target(self) -> bool:
-        """Say whether each target may have its own stop."""
-
-    @abstractmethod
-    def _shape(self, sample: Sample) -> Shape:
-        """Return the kind and size of the problem."""
-
-    @abstractmethod
-    def _operator(self, job: Job) -> tuple[Operator, dict[str, Any]]:
-        """Return the training rows' operator, and any fitted attributes that describe it."""
-
-    @abstractmethod
-    def _start(self, coef_init: ArrayLike, shape: Shape) -> Array:
-        """Return the checked starting coefficients, (targets, coefs)."""
 
     def fit(
         self,
@@ -122,14 +89,22 @@ class BaseStopEstimator(BaseEstimator, Fitted, ABC):
         -------
         self
         """
-        self._check_params()
-        schema, coef_init = self._schema(), vector(X, "coef_init", coef_init)
-        rows = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        others = {"X_val": X_val, "y_val": y_val, "X_target": X_target}
-        sample, attributes = self._sample(schema, X, coef_init, **rows, **others)
-        # Attributes change only now, so a fit that fails leaves the earlier one whole.
-        self._adopt(self._solve(schema, sample, coef_init) | schema.attributes | attributes)
-        return self
+        settings, features = self._settings(), self._features()
+        others: dict[str, Any] = {
+            "schema": self._schema(),
+            "groups": groups,
+            "coef_init": coef_init,
+        }
+        others |= {"X_val": X_val, "y_val": y_val, "X_target": X_target}
+        if compat.is_dask_array(X):
+            data, features = summarise_dask(X, y, sample_weight, features, settings, **others)
+        else:
+            data = check_data(X, y, sample_weight, **others)
+        solution = solve_with_search(data, features, settings)
+        # Attributes change last, so a failed fit, or a warning made an error, leaves the old model.
+        warn(*solution.diagnostics)
+        self._forget()
+        return self._set_solution(solution)
 
     def stability(self, kernel_bound: float | None = None) -> Guarantee:
         """Return how much replacing one training row could change the model, or why none can say.
@@ -152,176 +127,111 @@ class BaseStopEstimator(BaseEstimator, Fitted, ABC):
             ``distance`` on the change in the model, and ``norm`` on its size; otherwise
             ``reasons``. Print it to read it.
         """
-        check_is_fitted(self)
-        return self._premises.guarantee(kernel_bound)
+        return solution_of(self).premises.guarantee(kernel_bound)
 
     @property
     def intercept_(self) -> Any:
         """The constant term: a number, or one for each target."""
-        check_is_fitted(self)
-        return read_only(self._layout.intercept(self._model))
+        return read_only(solution_of(self).fit.intercept)
 
     @property
     def held_out_predictions_(self) -> Any:
         """The model's output for each training row, when refitted without it."""
-        check_is_fitted(self)
-        if isinstance(self.path_, SavedPath):
+        if not isinstance(curve := solution_of(self).curve, Curve):
             raise AttributeError(
                 "A model file does not hold held_out_predictions_. Refit for them."
             )
-        held_out = self.path_._held_out
-        return None if held_out is None else self._layout.per_row(held_out)
+        values = curve.held_out_predictions
+        return None if values is None else curve.fit.device.put(curve.fit.per_target(values))
 
     @property
     def step_weights_(self) -> Array:
         """The weight of each of ``path_.steps`` in the model, for each target."""
-        check_is_fitted(self)
-        steps, blend = self.path_.steps, self.path_._blend
-        weights = np.zeros((max(map(len, (blend.steps, blend.weights))), len(steps)))
-        weights[np.arange(len(weights))[:, None], steps.searchsorted(blend.steps)] = blend.weights
-        return np.asarray(self._layout.per_curve(weights))
+        solution = solution_of(self)
+        steps, average = solution.curve.steps, solution.average
+        weights = np.zeros((max(len(average.steps), len(average.weights)), len(steps)))
+        weights[np.arange(len(weights))[:, None], steps.searchsorted(average.steps)] = (
+            average.weights
+        )
+        return np.asarray(solution.fit.per_stop(weights))
 
     @property
     def effective_dof_(self) -> Any:
         """The model's effective degrees of freedom, for each target."""
-        filters, eigenvalues = self._filters("effective_dof_")
-        return self._layout.per_curve(filters.gain @ eigenvalues)
+        eigenvalues, solution = self._eigenvalues("effective_dof_"), solution_of(self)
+        return solution.fit.per_stop(solution.filter.factors(eigenvalues).gain[:, 0] @ eigenvalues)
 
     @property
     def alpha_(self) -> Any:
         """The ``alpha`` at which ridge has as many degrees of freedom, for each target."""
-        return self._layout.per_curve(self._total_weight * matching_ridge(*self._filters("alpha_")))
+        eigenvalues, solution = self._eigenvalues("alpha_"), solution_of(self)
+        ridges = matching_ridge(solution.filter, eigenvalues)
+        return solution.fit.per_stop(solution.total_weight * ridges)
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = vars(self).get("kernel") == "precomputed"
         return tags
 
-    def _sample(
-        self, schema: Schema, X: Any, coef_init: Any, **given: Any
-    ) -> tuple[Sample, dict[str, Any]]:
-        """Return the checked data of a fit, and any attributes that reading it has settled."""
-        return schema.sample(X, **given), {}
-
-    def _solve(self, schema: Schema, sample: Sample, coef_init: Any) -> dict[str, Any]:
-        """Return the attributes of a model that is fitted to the sample."""
-        summarised, stopping, loss = (
-            sample.summarised,
-            self._stopping(),
-            deepcopy(self._loss(sample)),
-        )
-        shape = Shape("summary", len(sample.y), sample.X.shape[1], sample.n_targets)
-        shape = shape if summarised else self._shape(sample)
-        method = self._method(shape, stopping, stopping.rule_name(sample.guides), loss)
-        job = Job(
-            sample=sample,
-            stopping=stopping,
-            method=method,
-            loss=loss,
-            momentum=self._uses_momentum(method, loss),
-            fit_intercept=self.fit_intercept,
-            ridge=self.ridge,
-            start=None if coef_init is None else self._start(coef_init, shape),
-            budget=Budget.of(self.memory_limit),
-            report=self._report,
-        )
-        self._report(f"{method.engine} engine, stop by {method.rule}")
-        operator, attributes = (summarised.operator, {}) if summarised else self._operator(job)
-        with blas_held() if shape.cells * shape.targets < _SMALL else nullcontext():
-            fitted = job.solve(operator, schema, self._kernel_bound, self._obstacles(sample))
-        return attributes | fitted
-
-    def _adopt(self, attributes: dict[str, Any]) -> None:
-        """Replace all that an earlier fit left."""
-        for name in (*Fitted.__annotations__, "feature_names_in_", "_stream"):
-            vars(self).pop(name, None)
-        vars(self).update(attributes)
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31))
-
-    def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
-        """Return a metric of scikit-learn's, which reads only what is in NumPy's memory."""
-        predictions = fetch(self.predict(X))  # type: ignore[attr-defined]
-        given = vector(X, "y", y), predictions, vector(X, "sample_weight", sample_weight)
-        y, predictions, weights = (a.compute() if compat.is_dask_array(a) else a for a in given)
-        return float(metric(y, predictions, sample_weight=weights))
-
-    def _obstacles(self, sample: Sample) -> list[str]:
-        """Return the conditions of the stability theorem that a subclass's own settings break."""
-        return []
-
-    @property
-    def _kernel_bound(self) -> float | None:
-        """The length that no row can exceed, if there is one."""
-        return None
-
-    def _filters(self, wanted: str) -> tuple[Filters, Array]:
-        """Return the model's filters, and the eigenvalues that they belong to."""
-        check_is_fitted(self)
-        if (spectrum := self.path_._spectrum) is None:
-            raise AttributeError(
-                f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "
-                "compute. For the squared loss, refit with engine='spectral'."
-            )
-        return Filters.of_blend(self.schedule_, self.path_._blend, *spectrum), spectrum.eigenvalues
-
-    def _blank(self) -> Self:
-        """Return an unfitted copy, without `cv`, which may list every row."""
-        blank = type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
-        blank.cv = None
-        return blank
-
-    def _method(self, shape: Shape, stopping: Stopping, rule: str, loss: Loss) -> Method:
-        needs_steps = None
-        if self.momentum not in ("auto", False):
-            if rule == "stability":
-                raise ValueError("stop='stability' counts plain steps. Set momentum=False.")
-            needs_steps = "momentum=True"
-        if not isinstance(loss, Squared):
-            needs_steps = f"loss={self.loss!r}"
-        needs_spectrum = stopping.needs_spectrum(rule)
-        return choose_method(
-            shape, self.engine, rule, needs_spectrum=needs_spectrum, needs_steps=needs_steps
-        )
-
-    def _uses_momentum(self, method: Method, loss: Loss) -> bool:
-        if self.momentum != "auto":
-            return bool(self.momentum)
-        return method.holds_out and self.schedule is None and not isinstance(loss, Squared)
-
-    def _stopping(self) -> Stopping:
-        return Stopping(
-            stop=self.stop,
-            cv=self.cv,
-            scoring=self.scoring,
-            schedule=self.schedule,
-            average=self.average,
-            per_target=self._is_per_target(),
-            max_steps=as_step_limit(self.max_steps),
-            random_state=self.random_state,
-        )
-
-    def _check_params(self) -> None:
-        for name, value in vars(self).items():
+    def _settings(self) -> Settings:
+        """Return the checked parameters."""
+        params = vars(self)
+        for name, value in params.items():
             if isinstance(value, Omitted):
                 raise ValueError(
                     f"{name} was a {value.kind}, which a model file does not hold. To refit, "
                     f"first call set_params({name}=...)."
                 )
-        check_option("engine", self.engine, ["auto", *ENGINES])
-        check_option("momentum", self.momentum, ["auto", True, False])
-        check_option("average", self.average, ["auto", True, False])
-        check_option("fit_intercept", self.fit_intercept, [True, False])
-        check_number("ridge", self.ridge)
-        if self.memory_limit not in (None, math.inf):
-            check_number("memory_limit, in bytes,", self.memory_limit, above=0)
-        if not isinstance(self.schedule, Schedule | None):
-            raise ValueError(
-                "schedule must be None or one of stopwise.schedules, such as Constant(0.1); "
-                f"got {self.schedule!r}."
-            )
+        own = {name: params[name] for name in _PARAMETERS if name in params}
+        report = partial(print, f"[{type(self).__name__}]", flush=True) if self.verbose else silent
+        return Settings(**own, report=report)
 
-    def _report(self, message: str) -> None:
-        if self.verbose:
-            print(f"[{type(self).__name__}] {message}", flush=True)
+    def _unfitted_copy(self) -> Self:
+        """Return one without `cv`, which may list every row."""
+        copy = type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
+        copy.cv = None
+        return copy
+
+    def _forget(self) -> None:
+        """Remove all that an earlier fit left."""
+        for name in ("_stream", "feature_names_in_", *SOLVED):
+            vars(self).pop(name, None)
+
+    def _set_solution(self, solution: Solution) -> Self:
+        """Become the fitted estimator of this solution."""
+        self._solution, self.path_ = solution, path_of(solution.curve)
+        self.stop_, self.rule_, self.engine_ = solution.stop, solution.rule, solution.engine
+        self.noise_var_, self.signal_var_ = solution.noise_var, solution.signal_var
+        self.loss_, self.schedule_ = solution.fit.loss, solution.schedule
+        self.momentum_, self.diagnostics_ = solution.momentum, list(solution.diagnostics)
+        vars(self).update(solution.fit.schema.attributes, **solution.feature_attributes)
+        return self
+
+    def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
+        """Return a metric of scikit-learn's, which reads only what is in NumPy's memory."""
+        predictions = fetch(self.predict(X))  # type: ignore[attr-defined]
+        given = in_numpy(X, "y", y), predictions, in_numpy(X, "sample_weight", sample_weight)
+        y, predictions, weights = (a.compute() if compat.is_dask_array(a) else a for a in given)
+        return float(metric(y, predictions, sample_weight=weights))
+
+    def _eigenvalues(self, wanted: str) -> Array:
+        if (eigenvalues := solution_of(self).eigenvalues) is None:
+            raise AttributeError(
+                f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "
+                "compute. For the squared loss, refit with engine='spectral'."
+            )
+        return eigenvalues
+
+
+#: The attributes that only a solution gives. A stream is solved when one of them is first read.
+SOLVED = (
+    *("_solution", "path_", "stop_", "rule_", "engine_", "noise_var_", "signal_var_", "loss_"),
+    *("schedule_", "momentum_", "diagnostics_"),
+)
+
+
+def solution_of(estimator: BaseStopEstimator) -> Solution:
+    """Return a fitted estimator's solution. This is how all other code reads an estimator."""
+    check_is_fitted(estimator)
+    return estimator._solution

@@ -3,22 +3,20 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from stopwise._estimators.base import BaseStopEstimator
+from stopwise._data.schema import LabelSchema
+from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._estimators.docstrings import with_shared_sections
-from stopwise._estimators.inputs import LabelSchema
-from stopwise._estimators.kernel import KernelModel
-from stopwise._estimators.layout import ClassLayout
-from stopwise._estimators.linear import LinearModel
-from stopwise._estimators.rules import Stop
-from stopwise._estimators.sample import Sample
-from stopwise.losses import Huber, Logistic, Loss, Multinomial, Quantile
+from stopwise._estimators.fitted_path import read_only
+from stopwise._features import kernel_map
+from stopwise._features.base import FeatureMap
+from stopwise._features.linear import Linear
+from stopwise._solve.settings import Stop
+from stopwise.losses import Loss
 from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule
 
@@ -39,7 +37,6 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
     """Labels as targets. All classes share one stop, so that their scores are comparable."""
 
     class_weight: Mapping[Any, float] | str | None
-    _layout: ClassLayout
 
     def predict(self, X: ArrayLike) -> Any:
         """Predict each row's class.
@@ -53,8 +50,7 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        check_is_fitted(self)
-        return self._layout.predict(self._model, X)
+        return solution_of(self).fit.predict(X)
 
     def decision_function(self, X: ArrayLike) -> Any:
         """Return each row's scores.
@@ -68,8 +64,7 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, one score, which is positive for ``classes_[1]``.
         """
-        check_is_fitted(self)
-        return self._layout.outputs(self._model, X)
+        return solution_of(self).fit.outputs(X)
 
     @_if_probabilistic
     def predict_proba(self, X: ArrayLike) -> Any:
@@ -83,8 +78,8 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        check_is_fitted(self)
-        return self._layout.probabilities(self._model, X)
+        fit = solution_of(self).fit
+        return fit.outputs(X, fit.classes.probabilities)
 
     @_if_probabilistic
     def predict_log_proba(self, X: ArrayLike) -> Any:
@@ -98,8 +93,8 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        check_is_fitted(self)
-        return self._layout.outputs(self._model, X, self._layout.classes.log_probabilities)
+        fit = solution_of(self).fit
+        return fit.outputs(X, fit.classes.log_probabilities)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of the predictions for X.
@@ -117,31 +112,13 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         return self._score(accuracy_score, X, y, sample_weight)
 
     def _schema(self) -> LabelSchema:
-        return LabelSchema(self._blank(), self.class_weight)
-
-    def _loss(self, sample: Sample) -> Loss:
-        if isinstance(loss := as_loss(self.loss), Huber | Quantile):
-            raise ValueError(
-                f"loss={self.loss!r} is for regressors. A classifier takes 'logistic', "
-                "'smooth_hinge' or 'squared'."
-            )
-        if loss._gives_probabilities:
-            return Logistic() if sample.n_targets == 1 else Multinomial()
-        return loss
-
-    def _obstacles(self, sample: Sample) -> list[str]:
-        obstacles = ["class_weight makes a row's weight follow its label"] * bool(self.class_weight)
-        counts = np.unique_counts(sample.labels[sample.weights > 0]).counts
-        if counts.min() == 1 and not sample.summarised:
-            obstacles.append("a class has a single row, so replacing it would change the classes")
-        return obstacles
-
-    def _is_per_target(self) -> bool:
-        return False
+        schema = LabelSchema(self._unfitted_copy(), takes_operators=self._takes_operators)
+        schema.class_weight = self.class_weight
+        return schema
 
 
 @with_shared_sections
-class StopClassifier(LinearModel, _Classifier):
+class StopClassifier(_Classifier):
     """Linear classification regularised by stopping gradient descent early.
 
     It takes the place of `LogisticRegressionCV`, with no grid to choose. Descent minimises the
@@ -173,6 +150,8 @@ class StopClassifier(LinearModel, _Classifier):
     >>> model.score(X[1::2], y[1::2]) > 0.94
     True
     """
+
+    _takes_operators = True
 
     def __init__(
         self,
@@ -209,9 +188,17 @@ class StopClassifier(LinearModel, _Classifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @property
+    def coef_(self) -> Any:
+        """The model's coefficients."""
+        return read_only(solution_of(self).fit.coef)
+
+    def _features(self) -> FeatureMap:
+        return Linear()
+
 
 @with_shared_sections
-class KernelStopClassifier(KernelModel, _Classifier):
+class KernelStopClassifier(_Classifier):
     """Kernel classification regularised by stopping gradient descent early.
 
     It takes the place of `SVC` in a grid search over ``C``, and with the default loss gives
@@ -287,3 +274,11 @@ class KernelStopClassifier(KernelModel, _Classifier):
         self.memory_limit = memory_limit
         self.random_state = random_state
         self.verbose = verbose
+
+    @property
+    def dual_coef_(self) -> Any:
+        """The model's coefficient for each centre."""
+        return read_only(solution_of(self).fit.coef)
+
+    def _features(self) -> FeatureMap:
+        return kernel_map(self.kernel, self.gamma, self.kernel_params, self.n_centers)

@@ -134,6 +134,8 @@ engine_ : {"spectral", "krylov", "descent"}
     The engine that ran.
 rule_ : str
     The name of the rule that chose the stop, or ``"fixed"``.
+diagnostics_ : list of Diagnostic
+    The warnings of the fit. Each has a ``code``, a ``fact`` and ``advice``.
 n_features_in_ : int
     Number of columns seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features_in_,)

@@ -1,34 +1,22 @@
 """The path as users see it: their shapes, their dtype, and checked arguments."""
 
-from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import replace
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import target_steps
-from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.model import Average, Model
-from stopwise._engines.path import Path
-from stopwise._estimators.intervals import Residuals
-from stopwise._estimators.layout import ClassLayout, Layout, read_only
+from stopwise._engines.model import Average
+from stopwise._solve.fit import Fit
+from stopwise._solve.solution import Curve, SavedCurve
 from stopwise._types import Array
-from stopwise.stopping._cross_fitting import cross_fitted
-from stopwise.stopping._rule import Choice
 
-
-class Spectrum(NamedTuple):
-    """The curvatures that a fit's filters act on."""
-
-    eigenvalues: Array
-    ridge: float
-
-
-class RowsKept(NamedTuple):
-    """Which of the rows on a path are the user's own, and not stand-ins."""
-
-    training: bool
-    held_out: bool  # false too if none were held out
+Values = TypeVar("Values")
+NO_ITERATES = (
+    "A loaded model's path has only steps, losses and horizon: the file holds the chosen "
+    "model, and no other iterate. Refit to have them."
+)
 
 
 class FittedPath:
@@ -46,27 +34,19 @@ class FittedPath:
         error, not halved; and with ``scoring``, minus the score. A rule that holds no rows out
         puts here the curve that it read, and NaN if it read none, as for a fixed stop.
     horizon : float
-        The last step that the path answers for. It can be infinite.
+        The last step for which the path can give an iterate. It can be infinite.
     """
 
-    def __init__(
-        self, path: Path, choice: Choice, blend: Average, layout: Layout, rows: RowsKept
-    ) -> None:
-        self._path, self._choice, self._blend, self._layout = path, choice, blend, layout
-        self._rows = rows
-        self.steps, self.horizon = read_only(choice.steps), float(path.horizon)
+    def __init__(self, curve: Curve) -> None:
+        self._curve, self.steps, self.horizon = curve, read_only(curve.steps), curve.horizon
 
     def __repr__(self) -> str:
         return f"<path of {len(self.steps)} steps, horizon {self.horizon:.15g}>"
 
-    @cached_property
+    @property
     def losses(self) -> Array:
         """The errors at `steps`, scored for all targets when first read."""
-        losses = self._choice.scores
-        if losses is None and self._path.scored:
-            losses = self._path.losses(self.steps[None])
-        unknown = np.full((1, len(self.steps)), np.nan)
-        return read_only(np.asarray(self._layout.per_curve(unknown if losses is None else losses)))
+        return read_only(self._curve.losses)
 
     def coef(self, k: ArrayLike) -> Any:
         """Return the coefficients of iterate `k`.
@@ -79,7 +59,7 @@ class FittedPath:
         -------
         ndarray, shaped as ``coef_`` or ``dual_coef_``
         """
-        return self._layout.coef(self._model(k))
+        return self._fit(k).coef
 
     def intercept(self, k: ArrayLike) -> Any:
         """Return the intercept of iterate `k`.
@@ -92,7 +72,7 @@ class FittedPath:
         -------
         float or ndarray of shape (n_targets,)
         """
-        return self._layout.intercept(self._model(k))
+        return self._fit(k).intercept
 
     def predict(self, X: ArrayLike, k: ArrayLike) -> Any:
         """Return the predictions of iterate `k`, as the estimator's ``predict`` would.
@@ -106,7 +86,7 @@ class FittedPath:
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._layout.predict(self._model(k), X)
+        return self._fit(k).predict(X)
 
     def held_out(self, k: ArrayLike) -> Any:
         """Return what `k` steps without each training row predict for it.
@@ -120,44 +100,23 @@ class FittedPath:
         ndarray, shaped as ``held_out_predictions_``
             NaN for a row that was never held out, and the mean for one held out repeatedly.
         """
-        if not self._rows.training:
+        if self._curve.is_summary:
             raise ValueError(
                 "A fit to a stream or a Dask array keeps nothing of each row. path_.losses has "
                 "their held-out error."
             )
-        return self._layout.per_row(self._path.held_out_predictions(self._iterate(k)))
+        fit, values = self._curve.fit, self._curve.path.held_out_predictions(self._iterate(k))
+        return fit.device.put(fit.per_target(values))
 
-    @cached_property
-    def _held_out(self) -> Array | None:
-        """The model's (targets, training rows) held-out predictions, made when first read."""
-        return self._path.held_out_predictions(self._blend) if self._rows.training else None
-
-    @cached_property
-    def _cross_fitted(self) -> Array:
-        """The model's predictions for the scored rows, with the least flattery that is cheap."""
-        return cross_fitted(self._path, self._choice, self._blend)
-
-    @cached_property
-    def _residuals(self) -> Residuals | None:
-        scored = self._path.scored
-        return Residuals.of(scored, self._cross_fitted) if scored and self._rows.held_out else None
-
-    @property
-    def _spectrum(self) -> Spectrum | None:
-        path = self._path
-        if isinstance(path, FilterPath) and path.eigenvalues is not None:
-            return Spectrum(path.eigenvalues, path.dynamics.ridge)
-        return None
-
-    def _model(self, k: ArrayLike) -> Model:
-        return self._path.model(self._iterate(k))
+    def _fit(self, k: ArrayLike) -> Fit:
+        return replace(self._curve.fit, model=self._curve.path.model(self._iterate(k)))
 
     def _iterate(self, k: ArrayLike) -> Average:
-        steps = target_steps(k, "k", self._layout.n_stops)
+        steps = target_steps(k, "k", self._curve.fit.n_stops)
         if steps.max() > self.horizon:
             fact = f"Step {steps.max():.15g} is past this path's horizon, {self.horizon:.15g}"
-            raise ValueError(str(self._path.limit.explain(fact)))
-        kept = self._path.checkpoints
+            raise ValueError(str(self._curve.path.limit.explain(fact)))
+        kept = self._curve.path.checkpoints
         if (lost := np.setdiff1d(steps[steps < kept.max(initial=0)], kept)).size:
             after = kept.searchsorted(lost[0])
             raise ValueError(
@@ -172,8 +131,6 @@ class FittedPath:
 class ClassifierPath(FittedPath):
     """Every iterate of a fitted classifier, as `FittedPath` describes. Here `k` is one step."""
 
-    _layout: ClassLayout
-
     def decision_function(self, X: ArrayLike, k: float) -> Any:
         """Return the scores of iterate `k`.
 
@@ -186,7 +143,7 @@ class ClassifierPath(FittedPath):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
-        return self._layout.outputs(self._model(k), X)
+        return self._fit(k).outputs(X)
 
     def predict_proba(self, X: ArrayLike, k: float) -> Any:
         """Return the probabilities of iterate `k`, if the loss is logistic.
@@ -200,32 +157,34 @@ class ClassifierPath(FittedPath):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        if not self._layout.has_probabilities:
+        if not self._curve.fit.loss._gives_probabilities:
             raise ValueError("Only loss='logistic' gives probabilities. Use decision_function.")
-        return self._layout.probabilities(self._model(k), X)
+        return self._fit(k).outputs(X, self._curve.fit.classes.probabilities)
 
 
 class SavedPath:
     """What a model file keeps of a `FittedPath`: ``steps``, ``losses`` and ``horizon``."""
 
-    def __init__(
-        self,
-        steps: Array,
-        losses: Array,
-        horizon: float,
-        *,
-        blend: Average,
-        spectrum: Spectrum | None,
-        residuals: Residuals | None,
-    ) -> None:
-        self.steps, self.losses, self.horizon = read_only(steps), read_only(losses), horizon
-        self._blend, self._spectrum, self._residuals = blend, spectrum, residuals
+    def __init__(self, curve: SavedCurve) -> None:
+        self.steps, self.losses = read_only(curve.steps), read_only(curve.losses)
+        self.horizon = curve.horizon
 
     def __repr__(self) -> str:
         return f"<saved curve of {len(self.steps)} steps>"
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            "A loaded model's path has only steps, losses and horizon: the file holds the chosen "
-            "model, and no other iterate. Refit to have them."
-        )
+        raise AttributeError(NO_ITERATES)
+
+
+def path_of(curve: Curve | SavedCurve) -> FittedPath | SavedPath:
+    """Return an estimator's ``path_``."""
+    if isinstance(curve, SavedCurve):
+        return SavedPath(curve)
+    return ClassifierPath(curve) if curve.fit.schema.classes else FittedPath(curve)
+
+
+def read_only(values: Values) -> Values:
+    """Make an edit raise an error, since it would not reach the model, or would corrupt it."""
+    if isinstance(values, np.ndarray):
+        values.setflags(write=False)
+    return values

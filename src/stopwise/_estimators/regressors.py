@@ -6,29 +6,24 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
 
-from stopwise._checks import check_option
-from stopwise._estimators.base import BaseStopEstimator
+from stopwise._data.schema import Schema
+from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._estimators.docstrings import with_shared_sections
-from stopwise._estimators.incremental import Incremental
-from stopwise._estimators.inputs import Schema
-from stopwise._estimators.kernel import KernelModel
-from stopwise._estimators.linear import LinearModel
-from stopwise._estimators.rules import Stop
-from stopwise._estimators.sample import Sample
+from stopwise._estimators.fitted_path import read_only
+from stopwise._estimators.streaming import PartialFitMixin
+from stopwise._features import kernel_map
+from stopwise._features.base import FeatureMap
+from stopwise._features.linear import Linear
 from stopwise._operators.arrays import float_type
 from stopwise._operators.devices import device_of
-from stopwise._types import Array
-from stopwise.losses import Huber, Loss, Quantile, Squared
-from stopwise.losses._names import as_loss
+from stopwise._solve.settings import Stop
+from stopwise.losses import Loss
 from stopwise.schedules import Schedule
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
     """Numbers as targets."""
-
-    per_target: bool
 
     def predict(self, X: ArrayLike) -> Any:
         """Predict with the chosen model.
@@ -42,8 +37,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        check_is_fitted(self)
-        return self._layout.predict(self._model, X)
+        return solution_of(self).fit.predict(X)
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Any, Any]:
         """Return intervals that hold about `coverage` of new rows' targets.
@@ -63,7 +57,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         -------
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        radius, centre = self._interval_radius(coverage), self.predict(X)
+        radius, centre = solution_of(self).interval_radius(coverage), self.predict(X)
         radius = device_of(centre).put(radius.astype(float_type(centre)))
         return centre - radius, centre + radius
 
@@ -82,42 +76,12 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         """
         return self._score(r2_score, X, y, sample_weight)
 
-    def _interval_radius(self, coverage: float) -> Array:
-        check_is_fitted(self)
-        if (residuals := self.path_._residuals) is None:
-            if self.rule_ == "cv":
-                raise ValueError(
-                    "Intervals come from held-out rows, but a fit to a stream or a Dask array "
-                    "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
-                )
-            raise ValueError(
-                f"Intervals come from held-out rows, but this model's rule, {self.rule_!r}, held "
-                "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
-            )
-        return residuals.radius(coverage)
-
     def _schema(self) -> Schema:
-        return Schema(self._blank())
-
-    def _loss(self, sample: Sample) -> Loss:
-        if not isinstance(loss := as_loss(self.loss), Squared | Huber | Quantile):
-            raise ValueError(
-                f"loss={self.loss!r} is for classifiers. A regressor takes 'squared', "
-                "losses.Huber(threshold) or losses.Quantile(level)."
-            )
-        return loss._for_targets(sample.targets, sample.weights)
-
-    def _obstacles(self, sample: Sample) -> list[str]:
-        is_scaled = isinstance(self.loss, Quantile) and self.loss.smoothing is None
-        return ["the loss's smoothing was scaled to the data; give a number"] * is_scaled
-
-    def _is_per_target(self) -> bool:
-        check_option("per_target", self.per_target, [True, False])
-        return self.per_target
+        return Schema(self._unfitted_copy(), takes_operators=self._takes_operators)
 
 
 @with_shared_sections
-class StopRegressor(LinearModel, _Regressor, Incremental):
+class StopRegressor(_Regressor, PartialFitMixin):
     """Linear regression regularised by stopping gradient descent early.
 
     It takes the place of `RidgeCV`, with no grid to choose. Descent minimises the weighted mean
@@ -149,6 +113,8 @@ class StopRegressor(LinearModel, _Regressor, Incremental):
     >>> round(model.score(X, y), 1)
     0.5
     """
+
+    _takes_operators = True
 
     def __init__(
         self,
@@ -185,9 +151,17 @@ class StopRegressor(LinearModel, _Regressor, Incremental):
         self.random_state = random_state
         self.verbose = verbose
 
+    @property
+    def coef_(self) -> Any:
+        """The model's coefficients."""
+        return read_only(solution_of(self).fit.coef)
+
+    def _features(self) -> FeatureMap:
+        return Linear()
+
 
 @with_shared_sections
-class KernelStopRegressor(KernelModel, _Regressor):
+class KernelStopRegressor(_Regressor):
     """Kernel regression regularised by stopping gradient descent early.
 
     It takes the place of `KernelRidge` in a grid search over ``alpha``. Unlike that, it fits
@@ -263,3 +237,11 @@ class KernelStopRegressor(KernelModel, _Regressor):
         self.memory_limit = memory_limit
         self.random_state = random_state
         self.verbose = verbose
+
+    @property
+    def dual_coef_(self) -> Any:
+        """The model's coefficient for each centre."""
+        return read_only(solution_of(self).fit.coef)
+
+    def _features(self) -> FeatureMap:
+        return kernel_map(self.kernel, self.gamma, self.kernel_params, self.n_centers)

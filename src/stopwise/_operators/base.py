@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import ClassVar, Protocol, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._operators.devices import HOST, Device
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
@@ -16,15 +17,44 @@ from stopwise._types import Array, Indices, Matrix
 Curvature: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
-class Features(Protocol):
-    """What a fitted model keeps in order to apply coefficients to new rows."""
+class Features(ABC):
+    """What a fitted model keeps in order to apply coefficients to new rows.
 
+    A model file holds `kind` and the fields of the dataclass, so their names must not change.
+    """
+
+    #: Each subclass, by its `kind`.
+    KINDS: ClassVar[dict[str, type["Features"]]] = {}
+    kind: ClassVar[str]
+    #: Whether users get a coefficient for each centre of a kernel, rather than for each column.
+    has_centres: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            cls.KINDS[cls.kind] = cls
+
+    @abstractmethod
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
 
     @property
     def origin(self) -> Array | None:
         """The zero row if rows are shifted, since the user's intercept is the prediction there."""
+        return None
+
+    @property
+    def kernel_bound(self) -> float | None:
+        """The length that no row can exceed in feature space, if there is one."""
+        return None
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """What the user should know about these features."""
+        return []
+
+    def plain(self, coefs: Array) -> tuple["Features", Array]:
+        """Return the same functions, as the features and coefficients that users and files get."""
+        return self, coefs
 
 
 class Operator(ABC):
@@ -80,9 +110,6 @@ class Operator(ABC):
 
 class StoredOperator(Operator):
     """An operator whose rows can also be looked at, one by one."""
-
-    #: Whether they are the user's, and do not merely stand in for those.
-    has_real_rows = True
 
     @abstractmethod
     def squared_lengths(self) -> Array:

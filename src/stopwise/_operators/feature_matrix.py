@@ -36,16 +36,40 @@ _GATHERED_SIZE = 2**18
 _SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
 
 
+class ExplicitFeatures(Features):
+    """A fixed number of features, which can be computed for any rows."""
+
+    @property
+    @abstractmethod
+    def n_coefs(self) -> int:
+        """How many features there are."""
+
+    @property
+    def n_dimensions(self) -> int:
+        """The dimension of the feature space, as formulas for risk should count it."""
+        return self.n_coefs
+
+    @abstractmethod
+    def operator(self, X: Matrix) -> "FeatureMatrix":
+        """Wrap the rows of X."""
+
+
 class FeatureMatrix(StoredOperator):
     """Rows as features less `shift`, which were made from values of precision `dtype`."""
 
     is_dual = False
 
     def __init__(
-        self, n_rows: int, features: Features, shift: Array, dtype: np.dtype[Any], device: Device
+        self,
+        n_rows: int,
+        features: ExplicitFeatures,
+        shift: Array,
+        dtype: np.dtype[Any],
+        device: Device,
     ) -> None:
         self.features, self.shift, self.dtype, self.device = features, shift, dtype, device
-        self.n_rows, self.n_coefs, self.n_dimensions = n_rows, len(shift), len(shift)
+        self.n_rows, self.n_coefs, self.n_dimensions = n_rows, len(shift), features.n_dimensions
+        self.is_kernel = features.has_centres
         self.n_entries = n_rows * self.n_coefs
         #: The operations that reading every row takes, and the values that it takes for each.
         self._work, self._width = self.n_entries, self.n_coefs

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,11 +13,9 @@ from scipy.special import gammaln, kve
 from sklearn.metrics.pairwise import manhattan_distances
 
 from stopwise._checks import check_count, check_number
-from stopwise._operators.arrays import inner_products, rows_of, squared_norms
-from stopwise._operators.devices import device_of, is_on_device, namespace
+from stopwise._operators.arrays import as_dense, inner_products, rows_of, squared_norms
+from stopwise._operators.devices import device_of, fetch, is_on_device, namespace
 from stopwise._types import Matrix
-
-Kernel: TypeAlias = Callable[[Matrix, Matrix], Matrix]
 
 # Up to this many columns, taking differences is as fast as a matrix product.
 _FEW_COLUMNS = 16
@@ -155,8 +153,12 @@ _PARAMETER_CHECKS: dict[str, Callable[[str, object], None]] = {
 }
 
 
-def named_kernel(name: str, gamma: float | None, params: Mapping[str, Any]) -> Kernel:
-    """Return the kernel of this name, with its parameters checked and bound."""
+def kernel_function(
+    name: str | Callable[..., Any], gamma: float | None, params: Mapping[str, Any]
+) -> Callable[[Matrix, Matrix], Matrix]:
+    """Return the kernel of this name, or the user's function, with its parameters bound."""
+    if callable(name):
+        return partial(_checked_values, partial(name, **params))
     known = list(inspect.signature(KERNELS[name]).parameters)[3:]
     for key, value in params.items():
         if key not in known:
@@ -166,3 +168,18 @@ def named_kernel(name: str, gamma: float | None, params: Mapping[str, Any]) -> K
             )
         _PARAMETER_CHECKS[key](f"kernel_params[{key!r}]", value)
     return partial(KERNELS[name], gamma=gamma, **params)
+
+
+def _checked_values(function: Callable[..., Any], X: Matrix, Z: Matrix) -> Matrix:
+    """Return the values of the user's kernel, in memory of their own."""
+    # The function may work in place, and X may be a view of the caller's array.
+    values = 1 * as_dense(function(1 * X, Z))
+    if (shape := tuple(values.shape)) != (expected := (X.shape[0], Z.shape[0])):
+        raise ValueError(
+            f"The kernel returned shape {shape}, not {expected}. It must take two "
+            "matrices and return its value for every pair of rows. For a function f of two "
+            "single rows, pass functools.partial(sklearn.metrics.pairwise_kernels, metric=f)."
+        )
+    if not (xp := namespace(values)).all(xp.isfinite(values)):
+        raise ValueError("The kernel returned NaN or infinity. Check it on the rows of X.")
+    return values if xp is namespace(X) else device_of(X).put(fetch(values))

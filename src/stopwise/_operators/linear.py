@@ -21,7 +21,7 @@ from stopwise._operators.arrays import (
     squared_norms,
 )
 from stopwise._operators.devices import HOST, device_of
-from stopwise._operators.feature_matrix import Blockwise, FeatureMatrix
+from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures, FeatureMatrix
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.multiply import is_large
 from stopwise._threads import shares, thread_map
@@ -31,10 +31,11 @@ _SAMPLE_SIZE = 31
 
 
 @dataclass(frozen=True)
-class LinearFeatures:
+class LinearFeatures(ExplicitFeatures):
     """The columns of X, less `shift`."""
 
     shift: Array
+    kind = "columns"
 
     @classmethod
     def of(cls, X: Matrix, weights: Array, *, may_shift: bool) -> "LinearFeatures":
@@ -56,6 +57,11 @@ class LinearFeatures:
         is_off_zero = (ordered[1] > 0) | (ordered[-2] < 0)
         shift[columns] = np.where(is_off_zero, ordered[_SAMPLE_SIZE // 2], 0)
         return cls(shift)
+
+    @property
+    def n_coefs(self) -> int:
+        """How many columns there are."""
+        return len(self.shift)
 
     def operator(self, X: Matrix) -> FeatureMatrix:
         """Wrap the rows of X."""

@@ -98,7 +98,7 @@ class TiledGram(Dual):
             return values
         centres = rows_of(self._centres, tile.rows), rows_of(self._centres, tile.columns)
         values = require_finite(self.features.kernel(*centres))
-        if self.features.name is None and not tile.is_mirrored:
+        if callable(self.features.name) and not tile.is_mirrored:
             values = require_symmetric(values)
         if tile.span.stop <= self._store.shape[0]:
             reshape = self.device.xp.reshape

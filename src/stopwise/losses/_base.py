@@ -25,6 +25,7 @@ class Loss(Component, ABC):
     #: What plots call the held-out curve, and the ``scoring`` that means the same, if any.
     _title: ClassVar[str]
     _scoring: ClassVar[str | None] = None
+    _tasks: ClassVar[tuple[str, ...]] = ("classification",)
     _gives_probabilities: ClassVar[bool] = False
     #: The most that one held-out row can count for.
     _worst_score: ClassVar[float] = math.inf

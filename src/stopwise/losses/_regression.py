@@ -28,6 +28,7 @@ class Squared(Loss):
     array([4.5])
     """
 
+    _tasks = "regression", "classification"
     _title = "mean squared error"
     _scoring = "neg_mean_squared_error"
 
@@ -56,6 +57,8 @@ class Squared(Loss):
 
 class _Robust(Loss):
     """A loss that grows only linearly, so that outliers add to it without mattering."""
+
+    _tasks = ("regression",)
 
     def _typical(self, scores: Array, weights: Array) -> Array:
         return 2 * _median(scores, weights)

@@ -10,6 +10,9 @@ from stopwise._checks import check_count
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
 from stopwise._engines.path import Path
+from stopwise._estimators.base import solution_of
+from stopwise._estimators.fitted_path import NO_ITERATES
+from stopwise._solve.solution import Curve
 from stopwise._types import Array
 from stopwise.plots._display import (
     Display,
@@ -85,9 +88,11 @@ class CoefficientPathDisplay(Display):
         CoefficientPathDisplay
         """
         model = fitted(estimator)
-        if model._layout.is_kernel:
+        if (solution := solution_of(model)).fit.model.features.has_centres:
             raise ValueError("A kernel model has no coefficient for each feature to draw.")
-        path, index = model.path_._path, target_index(model, target)
+        if not isinstance(solution.curve, Curve):
+            raise AttributeError(NO_ITERATES)
+        path, index = solution.curve.path, target_index(model, target)
         stop = float(np.broadcast_to(model.stop_, len(path.targets))[index])
         steps, coefs = (
             _filtered(path, index, stop) if isinstance(path, FilterPath) else _kept(path, index)
@@ -123,7 +128,8 @@ def _filtered(path: FilterPath, target: int, stop: float) -> tuple[Array, Array]
     dynamics, start = path.dynamics, path.coef_path.start
     reach = dynamics.step_at(1e3 * dynamics.time(stop)) if stop else np.inf
     steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
-    coefs = path.coef_path.change.select(slice(target, target + 1)).at(dynamics, steps[None])[0]
+    change = path.coef_path.change.select(slice(target, target + 1))
+    coefs = change.at(dynamics.filter(steps[None]))[0]
     return steps, coefs if start is None else coefs + start[target]
 
 

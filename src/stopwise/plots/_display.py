@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._estimators.base import BaseStopEstimator
+from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._types import Array
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def feature_names_of(estimator: Any) -> Any:
 
 def target_index(model: BaseStopEstimator, target: int | None) -> int:
     """Return which target, or which class, to show."""
-    n_targets = math.prod(model._layout.target_shape)
+    n_targets = math.prod(solution_of(model).fit.target_shape)
     if target not in range(n_targets) and (target is not None or n_targets > 1):
         raise ValueError(
             f"target must say which to show, from 0 to {n_targets - 1}; got {target!r}."

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._engines.model import Average
+from stopwise._engines.filters import Descent, Filter
+from stopwise._estimators.base import solution_of
 from stopwise._types import Array
 from stopwise.plots._display import Display, fitted, target_index
 from stopwise.schedules import Schedule
-from stopwise.theory._filters import Filters
 from stopwise.theory._inputs import as_absolute, as_spectrum, as_step
 from stopwise.theory._ridge import matching_ridge
 
@@ -58,10 +58,9 @@ class FilterDisplay(Display):
         FilterDisplay
         """
         model = fitted(estimator)
-        if (spectrum := model.path_._spectrum) is None:
+        if (solution := solution_of(model)).eigenvalues is None:
             raise ValueError("Only engine='spectral' knows the eigenvalues, which a filter needs.")
-        blend = model.path_._blend.of_target(target_index(model, target))
-        return cls._of(model.schedule_, blend, *spectrum).plot(ax)
+        return cls._of(solution.filter, solution.eigenvalues, target_index(model, target)).plot(ax)
 
     @classmethod
     def from_schedule(
@@ -83,19 +82,18 @@ class FilterDisplay(Display):
         """
         values = np.sort(as_spectrum(eigenvalues))[::-1]
         schedule, values = as_absolute(schedule, values[0]), values[values > 0]
-        blend = Average.single(as_step(schedule, step))
-        return cls._of(schedule, blend, values, ridge=0.0).plot(ax)
+        return cls._of(Descent(schedule, as_step(schedule, step)), values).plot(ax)
 
     @classmethod
-    def _of(cls, schedule: Schedule, blend: Average, eigenvalues: Array, ridge: float) -> Self:
+    def _of(cls, filter: Filter, eigenvalues: Array, target: int = 0) -> Self:
         if not eigenvalues.size:
             raise ValueError("There is no positive eigenvalue, and so no filter to draw.")
-        filters = Filters.of_blend(schedule, blend, eigenvalues, ridge)
-        (nearest,) = matching_ridge(filters, eigenvalues)
+        ridges = matching_ridge(filter, eigenvalues)
+        nearest = ridges[row := min(target, len(ridges) - 1)]  # targets may share one filter
         # Far below the penalty nothing is learnt, and a kernel's spectrum goes on for decades.
         lowest = max(eigenvalues.min() / 10, min(nearest, eigenvalues.max()) / 1e3)
         points = np.geomspace(lowest, eigenvalues.max(), 400)
-        learnt = points * Filters.of_blend(schedule, blend, points, ridge).gain[0]
+        learnt = points * filter.factors(points).gain.reshape(-1, len(points))[row]
         return cls(
             points=points,
             learnt=learnt,

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
+from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath
-from stopwise._engines.problem import Splits
+from stopwise._engines.problem import Problem
 from stopwise._types import Array, Mask
 from stopwise.stopping._in_sample import (
     Criterion,
-    check_optional,
     first_passage,
     noise_of,
 )
@@ -38,19 +38,20 @@ class Discrepancy(Criterion):
     _name = "discrepancy"
 
     def __post_init__(self) -> None:
-        check_optional("noise_var", self.noise_var)
+        super().__post_init__()
         check_number("factor", self.factor, above=0)
 
     @property
-    def _splits(self) -> Splits:
-        return Splits(training=True, sequence_model=self.noise_var is None)
+    def _needs(self) -> Need:
+        needs = Need.TRAINING_ERROR
+        return needs | Need.SEQUENCE_MODEL if self.noise_var is None else needs
 
-    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
-        variances = noise_of(path, self.noise_var, per_target=per_target)
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+        variances = noise_of(path, self.noise_var, per_target=problem.per_target)
         # With no signal, the estimated noise is step 0's error, and rounding must not decide.
         allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)
 
         def is_due(steps: Array) -> Mask:
-            return pooled(path.losses(steps), per_target=per_target) <= allowed
+            return pooled(path.losses(steps), per_target=problem.per_target) <= allowed
 
         return replace(first_passage(path, is_due, variances.noise), variances=variances)

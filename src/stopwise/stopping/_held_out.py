@@ -1,41 +1,70 @@
-"""Stopping where the error on held-out rows is least."""
+"""Stopping where the loss on held-out rows is least."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.interpolation import can_interpolate, interpolated_losses
 from stopwise._engines.model import Average
-from stopwise._engines.problem import Splits
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Problem
 from stopwise._search import interpolated_minimum
 from stopwise.stopping._averaging import best_average
-from stopwise.stopping._least import has_many_stops, judged, least
-from stopwise.stopping._rule import Choice
+from stopwise.stopping._least import checked_choice, has_many_stops, least
+from stopwise.stopping._patience import best_checkpoint
+from stopwise.stopping._rule import Choice, Rule
 
-_NAME = "held-out error"
+_MOST_TARGETS_AVERAGED = 10
+# Averaging checkpoints takes twenty copies of the held-out predictions, of at most this many.
+_MOST_PREDICTIONS_AVERAGED = 2_000_000
+_TITLE = "held-out error"
 
 
-@dataclass(frozen=True)
-class LeastHeldOutError:
-    """Searches the whole path, step 0 included, for the least pooled held-out error."""
+@dataclass
+class HeldOutLoss(Rule):
+    """Searches the path, step 0 included, for the least pooled loss on held-out rows."""
 
-    splits: Splits
-    per_target: bool
-    average: bool
-    n_rows: float
+    _name: str  # "loo", "cv" or "validation"; or "auto", until an engine is chosen
+    average: bool | str
+    has_user_folds: bool  # whether the user has said which rows belong together
 
-    def choose(self, path: FilterPath) -> Choice:
-        """Return the best steps so far, and ask for more path if better ones may follow."""
-        if has_many_stops(path, per_target=self.per_target) and can_interpolate(path):
-            grid = path.dynamics.grid(path.search_end, per_decade=12)
-            losses = interpolated_losses(path, grid)
-            stop = interpolated_minimum(grid, losses, digits=2)
-            choice = judged(_NAME, path, grid, losses, stop, np.union1d(grid, stop))
-        else:
-            choice = least(_NAME, path.losses, path, per_target=self.per_target)
-        return replace(choice, n_rows=self.n_rows)
+    @property
+    def _needs(self) -> Need:
+        return Need.LEAVE_ONE_OUT if self._name == "loo" else Need.NOTHING
 
-    def blend(self, path: FilterPath, choice: Choice) -> Average:
-        """Return the best average of iterates, or the best iterate."""
-        return best_average(path, choice) if self.average else Average.single(choice.stop)
+    @property
+    def _assumes_independent_rows(self) -> bool:
+        return self._name != "validation" and not self.has_user_folds
+
+    def _choose(self, path: Any, problem: Problem, plan: Plan) -> Choice:
+        if not isinstance(path, FilterPath):
+            return best_checkpoint(path, problem, is_averaged=self._is_averaged(path, problem))
+        if not (has_many_stops(path, per_target=problem.per_target) and can_interpolate(path)):
+            return least(_TITLE, path.losses, path, per_target=problem.per_target)
+        grid = path.dynamics.grid(path.search_end, per_decade=12)
+        losses = interpolated_losses(path, grid)
+        stop = interpolated_minimum(grid, losses, digits=2)
+        return checked_choice(_TITLE, path, grid, losses, stop, np.union1d(grid, stop))
+
+    def _average(self, path: Path, problem: Problem, choice: Choice) -> Average:
+        if not self._is_averaged(path, problem):
+            return Average.single(choice.stop)
+        return best_average(path, choice, self._n_scored(problem))
+
+    def _is_averaged(self, path: Path, problem: Problem) -> bool:
+        if self.average != "auto":
+            return bool(self.average)
+        fits = isinstance(path, FilterPath) or problem.targets.size <= _MOST_PREDICTIONS_AVERAGED
+        return fits and problem.loss._n_curves(len(problem.targets)) <= _MOST_TARGETS_AVERAGED
+
+    def _n_scored(self, problem: Problem) -> float:
+        """Return about how many of the user's rows are held out."""
+        if problem.validation:
+            return float(np.count_nonzero(problem.validation.weights))
+        is_held_out = np.full(len(problem.weights), self._name == "loo")
+        for fold in problem.folds:
+            is_held_out[fold.test] = True
+        return max(problem.n_used * float(problem.weights @ is_held_out), 1.0)

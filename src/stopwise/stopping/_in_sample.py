@@ -1,68 +1,45 @@
 """What the rules that hold no rows out have in common."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number, check_per_target
 from stopwise._component import Component
+from stopwise._engines.engine import Need
 from stopwise._engines.filter_path import FilterPath, SequenceModel
-from stopwise._engines.model import Average
-from stopwise._engines.problem import Splits
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
 from stopwise.stopping._least import pooled
-from stopwise.stopping._rule import Choice, Extension
+from stopwise.stopping._rule import Choice, Extension, Rule
 from stopwise.theory._variances import Variances, estimate_variances
 
 
-class Criterion(Component, ABC):
-    """The public face of such a rule: its settings, and how it reads a path."""
+class Criterion(Component, Rule):
+    """A rule that estimates the best stop of least squares from the training rows alone."""
 
-    #: What ``stop=`` and ``rule_`` call it.
-    _name: ClassVar[str]
+    def __post_init__(self) -> None:
+        for name in ("noise_var", "signal_var", "radius"):
+            # Each is None, a non-negative number, or a list of them.
+            if (value := getattr(self, name, None)) is not None:
+                for number in np.ravel(value).tolist() if np.ndim(value) == 1 else [value]:
+                    check_number(name, number)
 
     @property
-    def _splits(self) -> Splits:
-        return Splits(sequence_model=True)
+    def _needs(self) -> Need:
+        return Need.SEQUENCE_MODEL
 
-    @abstractmethod
-    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice: ...
-
-
-@dataclass(frozen=True)
-class InSample:
-    """A criterion at work on one fit."""
-
-    criterion: Criterion
-    splits: Splits
-    per_target: bool
-
-    def choose(self, path: FilterPath) -> Choice:
-        """Return the criterion's steps."""
-        return self.criterion._choose(path, per_target=self.per_target)
-
-    def blend(self, path: FilterPath, choice: Choice) -> Average:
-        """Return the iterate itself."""
-        return Average.single(choice.stop)
+    @property
+    def _assumes_independent_rows(self) -> bool:
+        return getattr(self, "noise_var", None) is None
 
 
 def sequence_model(path: FilterPath) -> SequenceModel:
-    """Return the sequence model that a criterion's splits asked for."""
+    """Return the sequence model that a criterion's needs asked for."""
     assert path.sequence_model is not None
     return path.sequence_model
-
-
-def check_optional(name: str, value: ArrayLike | None) -> None:
-    """Require None, a non-negative number, or a list of them."""
-    if value is not None:
-        for number in np.ravel(value).tolist() if np.ndim(value) == 1 else [value]:
-            check_number(name, number)
 
 
 def for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Array:

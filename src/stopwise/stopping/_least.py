@@ -47,7 +47,7 @@ def least(
     losses = losses_at(searched[None])
     stop = earliest_minimum(losses_at, searched, losses, probes=probes, digits=digits)
 
-    return judged(name, path, searched, losses, stop, np.union1d(grid, stop))
+    return checked_choice(name, path, searched, losses, stop, np.union1d(grid, stop))
 
 
 def has_many_stops(path: FilterPath, *, per_target: bool) -> bool:
@@ -55,7 +55,7 @@ def has_many_stops(path: FilterPath, *, per_target: bool) -> bool:
     return per_target and len(path.targets) > _MANY_STOPS
 
 
-def judged(
+def checked_choice(
     name: str, path: FilterPath, searched: Array, losses: Array, stop: Array, steps: Array
 ) -> Choice:
     """Return the choice of `stop`, with what the `losses` say of the path's length."""

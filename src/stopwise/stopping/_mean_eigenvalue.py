@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
+from stopwise._engines.engine import Plan
 from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.problem import Problem
 from stopwise.stopping._in_sample import (
     Criterion,
-    check_optional,
     first_passage,
     sequence_model,
     variances_of,
@@ -36,15 +37,13 @@ class MeanEigenvalue(Criterion):
     signal_var: ArrayLike | None = None
     _name = "mean_eigenvalue"
 
-    def __post_init__(self) -> None:
-        check_optional("noise_var", self.noise_var)
-        check_optional("signal_var", self.signal_var)
-
-    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
         model, dynamics = sequence_model(path), path.dynamics
         conditions = no_ridge(dynamics.ridge), no_overshoot(dynamics.schedule, dynamics.top)
         require("stop='mean_eigenvalue'", *conditions)
-        variances = variances_of(path, self.noise_var, self.signal_var, per_target=per_target)
+        variances = variances_of(
+            path, self.noise_var, self.signal_var, per_target=problem.per_target
+        )
         ratios = signal_to_noise(variances.signal, variances.noise, model.n_rows)
         times = estimated_time(model.eigenvalues.sum() / model.n_dimensions, ratios)[:, None]
         choice = first_passage(path, lambda steps: dynamics.times(steps) >= times, variances.noise)

@@ -1,15 +1,12 @@
 """Stopping a walked path at its least held-out loss, after as few steps as can show it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from stopwise._engines.descent import CheckpointPath
-from stopwise._engines.model import Average
-from stopwise._engines.problem import Problem, Splits
+from stopwise._engines.problem import Problem
 from stopwise._search import TIE
 from stopwise._types import Array, Indices, Mask
-from stopwise.stopping._averaging import REACH, best_average
+from stopwise.stopping._averaging import REACH
 from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
 from stopwise.stopping._rule import Choice, Extension
 
@@ -24,55 +21,27 @@ _MANY_DIRECTIONS, _UNMISTAKABLE_RISE = 30, 0.25
 _FEW_ROWS = 2_000
 
 
-@dataclass(frozen=True)
-class Proof:
-    """What it takes to believe that no better iterate will follow."""
+def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool) -> Choice:
+    """Return the best checkpoints so far. Ask for more until the loss has risen or levelled off."""
+    curves, steps = _Curves(path, per_target=problem.per_target), path.checkpoints
+    if path.search_end == path.settled < path.horizon:
+        return Choice(steps[curves.best], steps)
 
-    rise: float  # of a curve that has turned, as a share of its typical loss
-    margin: float  # and its time, over the best one's
-    level_steps: int  # before which the first directions' motion can hide a plateau
-
-    @classmethod
-    def for_problem(cls, problem: Problem, *, average: bool) -> "Proof":
-        """Return the proof that suits a problem."""
-        n_rows = problem.n_used
-        rise = min(max(_MANY_DIRECTIONS / n_rows, CLEAR_RISE), _UNMISTAKABLE_RISE)
-        if n_rows < _FEW_ROWS:
-            return cls(rise, margin=REACH, level_steps=150)
-        # A kernel model's best average is often a much later iterate, shrunk towards step 0.
-        return cls(rise, REACH if problem.operator.is_kernel and average else 2.0, level_steps=40)
-
-
-@dataclass(frozen=True)
-class Patience:
-    """Walks on until the held-out loss has clearly turned, or has levelled off for good."""
-
-    splits: Splits
-    per_target: bool
-    average: bool
-    proof: Proof
-
-    def choose(self, path: CheckpointPath) -> Choice:
-        """Return the best checkpoints so far, and ask for more if better ones may follow."""
-        curves, steps = _Curves(path, per_target=self.per_target), path.checkpoints
-        if path.search_end == path.settled < path.horizon:
-            return Choice(steps[curves.best], steps)
-
-        has_turned = curves.has_turned(self.proof)
-        extension = warning = None
-        if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):
-            extension = Extension(MARGIN, is_required=True)
-        elif not np.all(has_turned | curves.is_level(self.proof)):
-            extension = Extension(MARGIN, is_required=False)
-        if np.any(curves.is_falling & (curves.rise <= curves.small)):
-            warning = "The held-out loss was still falling"
-        elif curves.is_unlearnt.any():
-            warning = "Columns of X on a far smaller scale than the rest have not been learnt"
-        return Choice(steps[curves.best], steps, extension, warning)
-
-    def blend(self, path: CheckpointPath, choice: Choice) -> Average:
-        """Return the best average of iterates, or the best iterate."""
-        return best_average(path, choice) if self.average else Average.single(choice.stop)
+    rise = min(max(_MANY_DIRECTIONS / problem.n_used, CLEAR_RISE), _UNMISTAKABLE_RISE)
+    has_few_rows = problem.n_used < _FEW_ROWS
+    # A kernel model's best average is often a much later iterate, shrunk towards step 0.
+    looks_far = has_few_rows or (problem.operator.is_kernel and is_averaged)
+    has_turned = curves.has_turned(rise, margin=REACH if looks_far else 2.0)
+    extension = warning = None
+    if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):
+        extension = Extension(MARGIN, is_required=True)
+    elif not np.all(has_turned | curves.is_level(fewest_steps=150 if has_few_rows else 40)):
+        extension = Extension(MARGIN, is_required=False)
+    if np.any(curves.is_falling & (curves.rise <= curves.small)):
+        warning = "The held-out loss was still falling"
+    elif curves.is_unlearnt.any():
+        warning = "Columns of X on a far smaller scale than the rest have not been learnt"
+    return Choice(steps[curves.best], steps, extension, warning)
 
 
 class _Curves:
@@ -84,14 +53,14 @@ class _Curves:
         starts = self._times[-1] / MARGIN ** np.array([2, 1])
         self._earlier, self._recent = np.searchsorted(self._times, starts, side="right") - 1
 
-        self._changes, typical = map(self._pooled, (path.standings.change, path.standings.typical))
+        self._changes, typical = map(self._pooled, (path.scores.change, path.scores.typical))
         self._each = np.arange(len(typical))
         self._gain = -self._changes.min(axis=1)
         self._scale = typical[self._each, self._changes.argmin(axis=1)]
         self.rise = self._changes[:, -1] + self._gain
         self.small = _SMALL * self._scale + _NEGLIGIBLE * typical[:, 0]
         self.best = self._earliest_best()
-        self.is_unlearnt = self._pooled(path.standings.is_unlearnt[:, -1]) > 0
+        self.is_unlearnt = self._pooled(np.asarray(path.kept[-1].is_unlearnt)) > 0
 
     @property
     def is_falling(self) -> Mask:
@@ -99,21 +68,25 @@ class _Curves:
         fall = self._changes[:, : self._recent + 1].min(axis=1) + self._gain
         return np.asarray(fall > np.clip(_MUCH * self._gain, TIE * self._scale, self.small))
 
-    def has_turned(self, proof: Proof) -> Mask:
-        """Say whether the loss is clearly up, and still rising, through overfitting."""
+    def has_turned(self, rise: float, margin: float) -> Mask:
+        """Say whether the loss is clearly up, and still rising, through overfitting.
+
+        It must be up by the share `rise` of its typical size, at `margin` times the best time.
+        """
         since = np.maximum(self.best, self._recent)
         late_rise = self._changes[:, -1] - self._changes[self._each, since]
-        is_up = (self.rise >= proof.rise * self._scale) & (late_rise > RECENT * self.rise)
-        is_late = self._times[-1] >= proof.margin * self._times[self.best]
+        is_up = (self.rise >= rise * self._scale) & (late_rise > RECENT * self.rise)
+        is_late = self._times[-1] >= margin * self._times[self.best]
         return np.asarray(is_up & is_late & self._path.has_descended(self.best))
 
-    def is_level(self, proof: Proof) -> Mask:
+    def is_level(self, fewest_steps: int) -> Mask:
         """Say whether the loss has come down and stays there, with no sign of a plateau."""
         is_flat = np.ptp(self._changes[:, self._recent :], axis=1) <= self.small
         # On a plateau, a direction that is still being learnt carries the iterate ever further.
         work = self._path.work
         is_slowing = self._pooled(work(self._recent, -1) - work(self._earlier, self._recent)) <= 0
-        is_late = self._path.search_end >= proof.level_steps
+        # Early on, the fast directions move so much that they hide such a slow one.
+        is_late = self._path.search_end >= fewest_steps
         return np.asarray(is_flat & is_slowing & is_late & (_MUCH * self._gain > self.small))
 
     def _earliest_best(self) -> Indices:

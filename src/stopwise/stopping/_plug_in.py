@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
+from stopwise._engines.engine import Plan
 from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.problem import Problem
 from stopwise._types import Array
 from stopwise.stopping._in_sample import (
     Criterion,
-    check_optional,
     require_no_pull,
     sequence_model,
     variances_of,
@@ -46,14 +47,12 @@ class PlugInRisk(Criterion):
     signal_var: ArrayLike | None = None
     _name = "plugin"
 
-    def __post_init__(self) -> None:
-        check_optional("noise_var", self.noise_var)
-        check_optional("signal_var", self.signal_var)
-
-    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
         require_no_pull(self, path)
         model, dynamics = sequence_model(path), path.dynamics
-        variances = variances_of(path, self.noise_var, self.signal_var, per_target=per_target)
+        variances = variances_of(
+            path, self.noise_var, self.signal_var, per_target=problem.per_target
+        )
         unit = Setting.of_unit_variances(model, dynamics.ridge)
 
         def risks(steps: Array) -> Array:
@@ -62,5 +61,5 @@ class PlugInRisk(Criterion):
                 variances.signal[:, None] * curve.bias + variances.noise[:, None] * curve.variance
             )
 
-        choice = least("estimated risk", risks, path, per_target=per_target)
+        choice = least("estimated risk", risks, path, per_target=problem.per_target)
         return replace(choice, scores=risks(choice.steps[None]), variances=variances)

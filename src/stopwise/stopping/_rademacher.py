@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stopwise._engines.engine import Plan
 from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.problem import Problem
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
 from stopwise.stopping._in_sample import (
     Criterion,
-    check_optional,
     first_passage,
     for_each_target,
     noise_of,
@@ -46,23 +47,19 @@ class Rademacher(Criterion):
     radius: ArrayLike | None = None
     _name = "rademacher"
 
-    def __post_init__(self) -> None:
-        check_optional("noise_var", self.noise_var)
-        check_optional("radius", self.radius)
-
-    def _choose(self, path: FilterPath, *, per_target: bool) -> Choice:
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
         model, dynamics = sequence_model(path), path.dynamics
         schedule = dynamics.schedule
         require("stop='rademacher'", no_ridge(dynamics.ridge), no_overshoot(schedule, dynamics.top))
         if self.radius is None:
-            variances = variances_of(path, self.noise_var, None, per_target=per_target)
+            variances = variances_of(path, self.noise_var, None, per_target=problem.per_target)
             # How many of a kernel's faintest eigenvalues are positive is a matter of rounding.
             faintest = 1 / (dynamics.time(path.resolved) or 1) if path.resolved < math.inf else 0
             radii = np.sqrt(variances.signal * np.count_nonzero(model.eigenvalues > faintest))
         else:
-            variances = noise_of(path, self.noise_var, per_target=per_target)
+            variances = noise_of(path, self.noise_var, per_target=problem.per_target)
             squares = for_each_target("radius", self.radius, path) ** 2
-            radii = np.sqrt(pooled(squares, per_target=per_target))
+            radii = np.sqrt(pooled(squares, per_target=problem.per_target))
         ascending = model.eigenvalues[::-1]
         sums = np.append(0, np.cumsum(ascending))
 

@@ -2,40 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from stopwise._engines.engine import Plan
 from stopwise._engines.model import Average
 from stopwise._engines.path import Path, ScoredRows
-from stopwise._engines.problem import Splits
+from stopwise._engines.problem import Problem
 from stopwise._search import TIE
 from stopwise._types import Array
+from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._least import MARGIN, pooled
-from stopwise.stopping._rule import Choice, Extension, Rule
+from stopwise.stopping._rule import Choice, Extension
 
 
-@dataclass(frozen=True)
-class BestScore:
-    """Scores the steps that a rule on the loss considers, and takes the best.
+@dataclass
+class BestScore(HeldOutLoss):
+    """Scores the steps that the search on the loss considers, and takes the best.
 
     A score may be jagged and of any scale, so the loss still decides how much path is enough.
     """
 
-    by_loss: Rule[Any]
     #: Maps the scored rows' predictions to a score for each curve. Higher is better.
     score: Callable[[ScoredRows, Array], Array]
-    per_target: bool
-    _known: dict[float, Array] = field(default_factory=dict)
+    _known: dict[float, Array] = field(default_factory=dict, init=False)
 
-    @property
-    def splits(self) -> Splits:
-        """What the rule reads."""
-        return self.by_loss.splits
-
-    def choose(self, path: Path) -> Choice:
-        """Return the best steps so far, and ask for more path if better ones may follow."""
-        choice, scored = self.by_loss.choose(path), path.scored
+    def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
+        choice, scored = super()._choose(path, problem, plan), path.scored
         assert scored is not None
         for step in set(choice.steps) - set(self._known):
             self._known[step] = self.score(
@@ -43,7 +36,7 @@ class BestScore:
             )
         negated = -np.column_stack([self._known[step] for step in choice.steps])
         losses = np.nan_to_num(
-            pooled(negated, per_target=self.per_target), nan=np.inf, posinf=np.inf
+            pooled(negated, per_target=problem.per_target), nan=np.inf, posinf=np.inf
         )
         lowest = losses.min(axis=1, keepdims=True)
         if not np.isfinite(lowest).all():
@@ -56,7 +49,3 @@ class BestScore:
         if extension is None and MARGIN * path.time(stop.max()) > path.time(path.search_end):
             extension = Extension(MARGIN, is_required=False)
         return Choice(stop, choice.steps, extension, choice.warning, negated)
-
-    def blend(self, path: Path, choice: Choice) -> Average:
-        """Return the iterate itself."""
-        return Average.single(choice.stop)

@@ -1,16 +1,19 @@
 """The stop that minimises the lecture's bound on the excess risk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stopwise._checks import check_number
 from stopwise._component import Component
-from stopwise.losses import Loss
-from stopwise.schedules import Constant, Schedule
+from stopwise._engines.engine import Need, Plan
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Problem
+from stopwise.schedules import Constant
+from stopwise.stopping._rule import Choice, Fixed, Rule, planned_stops
 from stopwise.theory import Stability
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class StabilityBound(Component):
+class StabilityBound(Component, Rule):
     """Stops after B√n / (2ηLκ) plain steps, where Ciliberto's bound is least; ``stop="stability"``.
 
     It looks at no target, so ``stability()`` can vouch for the model. The bound is a worst case,
@@ -39,16 +42,29 @@ class StabilityBound(Component):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), above=0)
 
-    def _plan(
-        self, loss: Loss, n_samples: int, kernel_bound: float, schedule: Schedule | None
-    ) -> tuple[Constant, int]:
-        """Return the schedule, and the number of steps."""
+    @property
+    def _needs(self) -> Need:
+        return Need.STEPS
+
+    def _plan(self, problem: Problem, plan: Plan) -> Plan:
+        if plan.momentum:
+            raise ValueError("stop='stability' counts plain steps. Set momentum=False.")
+        schedule = plan.schedule
         if not (schedule is None or (isinstance(schedule, Constant) and not schedule.relative)):
             raise ValueError(
                 f"stop='stability' needs schedule=None, or Constant(rate) with an absolute rate; "
                 f"got {schedule!r}."
             )
-        rate = schedule.rate if schedule else None
-        bounds = Stability(loss, n_samples=n_samples, kernel_bound=kernel_bound, rate=rate)
-        norm_bound = self.norm_bound or 2 * bounds.rate * bounds.lipschitz
-        return Constant(bounds.rate), bounds.optimal_stop(norm_bound)
+        known = self.kernel_bound or problem.operator.features.kernel_bound
+        bounds = Stability(
+            problem.loss,
+            n_samples=problem.n_used,
+            kernel_bound=known or problem.longest_row or 1.0,
+            rate=schedule.rate if schedule else None,
+        )
+        stop = bounds.optimal_stop(self.norm_bound or 2 * bounds.rate * bounds.lipschitz)
+        plan = replace(plan, schedule=Constant(bounds.rate))
+        return Fixed(stop, has_classes=False)._plan(problem, plan)
+
+    def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
+        return planned_stops(path, plan)

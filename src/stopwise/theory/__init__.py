@@ -8,12 +8,11 @@ smallest, and include the null space. Theorems are numbered as in Sonthalia, Lok
 `Stability` holds the bounds for other losses.
 """
 
-from stopwise.theory._guarantee import Guarantee
 from stopwise.theory._penalty import direction_penalties, equivalent_penalty, penalty_factor
 from stopwise.theory._ridge import ridge_rates, ridge_stops
 from stopwise.theory._risk import Risk
 from stopwise.theory._setting import RiskCurve
-from stopwise.theory._stability import Stability
+from stopwise.theory._stability import Guarantee, Stability
 from stopwise.theory._trajectory import Trajectory, trajectory
 from stopwise.theory._verdict import Verdict
 

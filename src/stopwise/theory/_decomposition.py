@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from stopwise._engines.problem import Problem, Splits
-from stopwise._engines.spectral import SpectralRun
+from stopwise._engines.engine import Plan
+from stopwise._engines.problem import Problem
+from stopwise._engines.spectral import SpectralEngine
 from stopwise._types import Array, Matrix
 
 
@@ -24,14 +25,14 @@ class Decomposition:
         self.n_rows, n_coefs = X.shape
         targets = np.zeros((1, self.n_rows)) if targets is None else targets
         self.problem = Problem.of_rows(X, targets, centre=centre, ridge=ridge, start=start)
-        self.run = SpectralRun(self.problem, Splits())
-        self.rank = len(self.run.eigenvalues)
-        self.eigenvalues = np.pad(self.run.eigenvalues, (0, n_coefs - self.rank))
+        self.engine = SpectralEngine(self.problem, Plan())
+        self.rank = len(self.engine.eigenvalues)
+        self.eigenvalues = np.pad(self.engine.eigenvalues, (0, n_coefs - self.rank))
 
     @cached_property
     def directions(self) -> Array:
         """The unit eigenvectors of the positive eigenvalues, as rows."""
-        change = self.run.coef_path.change
+        change = self.engine.coef_path.change
         if change.mixing is None:
             return np.asarray(change.basis[: self.rank])
         # A unit eigenvector of XX'/n combines the rows into a vector of length sqrt(s).

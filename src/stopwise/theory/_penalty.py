@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
+from stopwise._engines.filters import Descent
 from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.theory._decomposition import Decomposition
-from stopwise.theory._filters import Filters
 from stopwise.theory._inputs import as_absolute, as_rows, as_step
 
 
@@ -127,11 +127,11 @@ def _penalties(
     curvatures = eigenvalues + ridge
     schedule = as_absolute(schedule, curvatures[0])
     steps = as_step(schedule, step)
-    filters, time = Filters.of_descent(schedule, steps, eigenvalues, ridge), schedule.elapsed(steps)
+    factors, time = Descent(schedule, steps, ridge).factors(eigenvalues), schedule.elapsed(steps)
 
     # An oscillation comes back to its start only as exactly as its eigenvalue is known.
-    is_back = (np.abs(filters.gain) < 1e-14 * time) & (np.abs(filters.residual - 1) < 1e-6)
-    gain = np.where(is_back, 0, filters.gain)
+    is_back = (np.abs(factors.gain) < 1e-14 * time) & (np.abs(factors.residual - 1) < 1e-6)
+    gain = np.where(is_back, 0, factors.gain)
     gain[curvatures == 0] = time if around_start else np.inf
     if (has_grown := gain < 0).any():
         raise ValueError(
@@ -139,7 +139,7 @@ def _penalties(
             "so the iterate is a stationary point of a penalised loss, but not its minimiser. "
             f"Keep the rates below {2 / curvatures[0]:.7g}."
         )
-    return np.divide(filters.unlearnt, gain, out=np.full_like(gain, np.inf), where=gain > 0)
+    return np.divide(factors.unlearnt, gain, out=np.full_like(gain, np.inf), where=gain > 0)
 
 
 def _finite(penalties: Array) -> Array:

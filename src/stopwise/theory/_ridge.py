@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from stopwise._checks import check_number
+from stopwise._engines.filters import Filter, Ridge
 from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.theory._decomposition import Decomposition
-from stopwise.theory._filters import Filters
 from stopwise.theory._inputs import as_rows
 from stopwise.theory._stops import closest_steps, plan
 
@@ -39,7 +39,7 @@ def ridge_rates(X: ArrayLike, ridge: float) -> Array:
     """
     check_number("ridge", ridge)
     eigenvalues = Decomposition(as_rows(X)).eigenvalues
-    return np.asarray(Filters.of_ridge(np.array([float(ridge)]), eigenvalues).gain[0])
+    return np.asarray(Ridge(np.array([float(ridge)])).gain(eigenvalues)[0])
 
 
 def ridge_stops(X: ArrayLike, schedule: Schedule, ridge: float) -> Array:
@@ -67,9 +67,10 @@ def ridge_stops(X: ArrayLike, schedule: Schedule, ridge: float) -> Array:
     return closest_steps(plan(schedule, eigenvalues, 0.0, math.inf), eigenvalues, odds)
 
 
-def matching_ridge(filters: Filters, eigenvalues: Array) -> Array:
-    """Return the penalty at which ridge has the degrees of freedom of each row of filters."""
-    sums = zip(filters.gain @ eigenvalues, filters.unlearnt.sum(axis=1), strict=True)
+def matching_ridge(filter: Filter, eigenvalues: Array) -> Array:
+    """Return, for each of the filter's estimators, the ridge with as many degrees of freedom."""
+    factors = filter.factors(eigenvalues)
+    sums = zip((factors.gain @ eigenvalues).flat, factors.unlearnt.sum(axis=-1).flat, strict=True)
     return np.array([_ridge_with(learnt, unlearnt, eigenvalues) for learnt, unlearnt in sums])
 
 

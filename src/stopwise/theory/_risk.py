@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import as_count, as_step_limit, check_count, check_option
+from stopwise._diagnostics import warn
 from stopwise._engines.dynamics import Dynamics
-from stopwise._engines.replicates import warn_if_replicated
+from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.theory import _estimate, _stops
@@ -166,9 +167,9 @@ class Risk:
         start = None if coef_init is None else as_data("coef_init", coef_init, (n_coefs,))[None]
         decomposition = Decomposition(rows, targets, start=start, centre=fit_intercept)
         if noise_var is None:
-            warn_if_replicated(decomposition.problem)
+            warn(*replicate_diagnostics(decomposition.problem))
         given = np.array([[noise_var], [signal_var]], dtype=np.float64)
-        model = decomposition.run.sequence_model()
+        model = decomposition.engine.sequence_model()
         (noise,), (signal,) = estimate_variances(model, given[0], given[1], per_target=True)
         estimated = replace(assumptions, noise_var=noise, signal_var=signal)
         return cls._of(estimated.on_data(decomposition))

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from stopwise._engines.filter_path import SequenceModel
+from stopwise._engines.filters import Descent, DescentByDirection, Filter, Ridge
 from stopwise._memory import blocks
 from stopwise._types import Array, Mask
 from stopwise.schedules import Schedule
 from stopwise.theory._conditions import no_ridge
 from stopwise.theory._estimate import signal_to_noise
-from stopwise.theory._filters import Filters
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,20 +75,16 @@ class Setting:
 
     def of_descent(self, schedule: Schedule, steps: Array) -> RiskCurve:
         """Return the risk at each of `steps`."""
-        eigenvalues = self._tested.eigenvalues
-        return self._curve(
-            steps, lambda some: Filters.of_descent(schedule, some, eigenvalues, self.ridge)
-        )
+        return self._curve(steps, lambda some: Descent(schedule, some, self.ridge))
 
     def of_ridge(self, penalties: Array) -> RiskCurve:
         """Return the risk of the ridge solution at each of `penalties`."""
-        return self._curve(penalties, lambda some: Filters.of_ridge(some, self._tested.eigenvalues))
+        return self._curve(penalties, Ridge)
 
     def of_direction_stops(self, schedule: Schedule, steps: Array) -> RiskCurve:
         """Return the risk when each direction stops at its own step."""
-        own_steps, eigenvalues = steps[None, self.weights > 0], self._tested.eigenvalues
-        filters = Filters.of_pairs(schedule, own_steps, eigenvalues, self.ridge)
-        return RiskCurve(*self._tested._parts(filters)[:, 0])
+        filter = DescentByDirection(schedule, steps[None, self.weights > 0], self.ridge)
+        return RiskCurve(*self._tested._parts(filter)[:, 0])
 
     @property
     def is_isotropic(self) -> bool:
@@ -133,26 +129,26 @@ class Setting:
             covariance=None if covariance is None else covariance[np.ix_(keep, keep)],
         )
 
-    def _curve(self, points: Array, filters_at: Callable[[Array], Filters]) -> RiskCurve:
+    def _curve(self, points: Array, filter_at: Callable[[Array], Filter]) -> RiskCurve:
         flat, parts = points.ravel(), np.empty((2, points.size))
         for block in blocks(len(flat), len(self._tested.weights)):
-            parts[:, block] = self._tested._parts(filters_at(flat[block]))
+            parts[:, block] = self._tested._parts(filter_at(flat[block]))
         return RiskCurve(*parts.reshape(2, *points.shape))
 
-    def _parts(self, filters: Filters) -> Array:
-        """Return the bias and the variance of each row of filters."""
-        weights = self.weights
+    def _parts(self, filter: Filter) -> Array:
+        """Return the bias and the variance of each of the filter's estimators."""
+        weights, factors = self.weights, filter.factors(self.eigenvalues)
         noise = (
             self.noise_var / self.n_rows * (1 if self.noise_scales is None else self.noise_scales)
         )
-        variance = filters.gain**2 @ (noise * weights * self.eigenvalues)
+        variance = factors.gain**2 @ (noise * weights * self.eigenvalues)
         bias = np.zeros_like(variance)
         if self.signal_var:
-            bias += self.signal_var * (filters.unlearnt**2 @ weights)
+            bias += self.signal_var * (factors.unlearnt**2 @ weights)
         if self.init_var:
-            bias += self.init_var * (filters.residual**2 @ weights)
+            bias += self.init_var * (factors.residual**2 @ weights)
         if self.coef.any() or self.error.any():
-            mean = filters.residual * self.error - filters.shrunk * self.coef
+            mean = factors.residual * self.error - factors.shrunk * self.coef
             weighted = mean * weights if self.covariance is None else mean @ self.covariance
             bias += np.maximum(np.vecdot(weighted, mean), 0)
         return np.stack([bias, variance])

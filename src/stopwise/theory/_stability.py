@@ -205,3 +205,43 @@ class Stability:
 
     def _require_rate(self, result: str, multiple: int) -> None:
         require(result, rate_within(self.rate, multiple, self.smoothness))
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """What replacing one training row can do to a model. It is true if it `holds`.
+
+    An estimator's ``stability`` makes it; print it to read it. A classifier's new row must be of
+    a class that it knows.
+
+    Attributes
+    ----------
+    holds : bool
+        Whether the theorem's conditions are met.
+    reasons : tuple of str
+        Each condition that is not.
+    bound : float or None
+        The most that the loss of any row, seen or not, can change. It also bounds the expected
+        gap between test loss and training loss. With several targets, or with classes each
+        fitted against the rest, it is for each one's own loss.
+    distance : float or None
+        The most that the model can move, in the norm of its coefficients or kernel.
+    norm : float or None
+        The most that the model's own norm can be.
+    """
+
+    holds: bool
+    reasons: tuple[str, ...] = ()
+    bound: float | None = None
+    distance: float | None = None
+    norm: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+    def __str__(self) -> str:
+        if self.holds:
+            return (
+                f"Replacing one training row changes no row's loss by more than {self.bound:.4g}."
+            )
+        return "\n- ".join(["No stability guarantee:", *self.reasons])

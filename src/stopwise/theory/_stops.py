@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from stopwise._engines.dynamics import OSCILLATING_STEPS, Dynamics
+from stopwise._engines.filters import Descent, DescentByDirection
 from stopwise._search import earliest_minimum
 from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
-from stopwise.theory._filters import Filters
 from stopwise.theory._inputs import as_absolute
 
 # Formulas are good to rounding, so only values that agree this closely count as a tie.
@@ -63,12 +63,11 @@ def closest_steps(dynamics: Dynamics, eigenvalues: Array, odds: Array) -> Array:
     left, learnt = 1 / (1 + odds), 1 / (1 + 1 / odds)
 
     def distances(steps: Array) -> Array:
-        if len(steps) == 1:
-            filters = Filters.of_descent(dynamics.schedule, steps[0], values, 0.0)
-        else:
-            filters = Filters.of_pairs(dynamics.schedule, steps.T, values, 0.0)
+        is_shared = len(steps) == 1
+        kind, own = (Descent, steps[0]) if is_shared else (DescentByDirection, steps.T)
+        factors = kind(dynamics.schedule, own).factors(values)
         # Compare whichever share is the smaller, as that one has all its digits.
-        return np.abs(np.where(odds > 1, filters.residual - left, values * filters.gain - learnt)).T
+        return np.abs(np.where(odds > 1, factors.residual - left, values * factors.gain - learnt)).T
 
     stops[moves] = best_steps(distances, dynamics, values)
     return stops

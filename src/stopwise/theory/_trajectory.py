@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
 from stopwise._engines.expansion import apply
+from stopwise._engines.filters import Descent, DescentByDirection
 from stopwise._types import Array
 from stopwise.schedules import Constant, Schedule
 from stopwise.theory._decomposition import Decomposition
-from stopwise.theory._filters import Filters
 from stopwise.theory._inputs import (
     as_absolute,
     as_data,
@@ -89,7 +89,7 @@ class Trajectory:
     ) -> None:
         self.eigenvalues = decomposition.eigenvalues
         self.directions = decomposition.directions.copy()
-        self._fit = decomposition.run.coef_path
+        self._fit = decomposition.engine.coef_path
         self._schedule, self._speeds, self._target_shape = schedule, speeds, target_shape
         # A direction that takes c times the step is one that has c times the curvature.
         self._curvatures = speeds * (self.eigenvalues + ridge)
@@ -113,13 +113,14 @@ class Trajectory:
         ndarray of shape (n_features,) or (n_targets, n_features)
             With the axes of `k` in front, if it names several iterates.
         """
+        kind: type[Descent]
         if per_direction:
             steps = as_direction_steps(self._schedule, k, len(self._speeds))
-            shape, filters_of, steps = (), Filters.of_pairs, steps[None]
+            shape, kind, steps = (), DescentByDirection, steps[None]
         else:
             steps = self._schedule._checked_steps(k)
-            shape, filters_of, steps = steps.shape, Filters.of_descent, steps.ravel()
-        gain = self._speeds * filters_of(self._schedule, steps, self._curvatures, 0.0).gain
+            shape, kind, steps = steps.shape, Descent, steps.ravel()
+        gain = self._speeds * kind(self._schedule, steps).factors(self._curvatures).gain
 
         change, start = self._fit.change, self._fit.start
         # Any nodes past the rank stand for the null space, where a ridge shrinks the start.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stopwise._engines.path import ScoredRows
-from stopwise._engines.problem import Problem, Splits
+from stopwise._engines.problem import Problem
 from stopwise._operators.devices import HOST
 from stopwise._operators.linear import Dense
 from stopwise._types import Array, Indices
@@ -25,10 +25,10 @@ class HeldOutRows:
     X: Array | None
 
     @classmethod
-    def of(cls, problem: Problem, splits: Splits) -> "HeldOutRows":
+    def of(cls, problem: Problem) -> "HeldOutRows":
         """List the rows that the folds hold out."""
-        sizes = [len(fold.test) for fold in splits.folds]
-        rows = np.concatenate([fold.test for fold in splits.folds])
+        sizes = [len(fold.test) for fold in problem.folds]
+        rows = np.concatenate([fold.test for fold in problem.folds])
         order = np.argsort(rows, kind="stable")
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
         needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
@@ -40,7 +40,7 @@ class HeldOutRows:
         ):
             X = operator.copy()
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
-        weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in splits.folds])
+        weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in problem.folds])
         return cls(fits[order], rows[order], weights[order] / weights.sum(), X)
 
     def scored(self, problem: Problem) -> ScoredRows:

@@ -9,13 +9,12 @@ from typing import Self
 import numpy as np
 
 from stopwise._engines.descent.held_out import HeldOutRows
-from stopwise._engines.descent.judge import Standing
-from stopwise._engines.model import Average, Coefficients, Model
-from stopwise._engines.path import Limit, Path, ScoredRows
+from stopwise._engines.model import Average, Model
+from stopwise._engines.path import Path, ScoredRows
+from stopwise._engines.scoring import Scores
 from stopwise._operators.base import Features
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
-from stopwise.schedules import Schedule
 
 # The first two digits of the checkpoints: round, and at most a sixth apart.
 _LEADS = (11, 12, 13, 14, 15, 16, 18, 20, 22, 25, 28, 30, 35, 40, 45, 50, 55, 60, 70, 80, 90, 100)
@@ -40,43 +39,24 @@ class Checkpoint:
     coefs: Array  # (fits, outputs, coefs)
     offsets: Array  # (fits, outputs)
     predictions: Array | None  # (outputs, scored rows)
-    standing: Standing | None
+    scores: Scores | None  # if any rows are scored
+    is_unlearnt: Mask | None  # (curves,): whether a small column would still lower the loss
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CheckpointPath(Path):
-    """Answers at its checkpoints and, if descent has settled, at every step after them."""
+    """The iterates at the checkpoints and, if descent has settled, at every step after them."""
 
     loss: Loss
     features: Features
-    targets: Array
     kept: tuple[Checkpoint, ...]
-    settled: float
     folds: HeldOutRows | None
     _scored: ScoredRows | None
-    _schedule: Schedule
-    _horizon: float
-    _limit: Limit
-
-    @property
-    def schedule(self) -> Schedule:
-        """The steps, in absolute rates."""
-        return self._schedule
-
-    @property
-    def horizon(self) -> float:
-        """The last step that the path answers for."""
-        return self._horizon
 
     @property
     def search_end(self) -> float:
         """The last step that was taken."""
         return float(self.kept[-1].step)
-
-    @property
-    def limit(self) -> Limit:
-        """What sets the horizon."""
-        return self._limit
 
     @cached_property
     def checkpoints(self) -> Array:
@@ -89,10 +69,10 @@ class CheckpointPath(Path):
         return self._scored
 
     @cached_property
-    def standings(self) -> Standing:
-        """Every checkpoint's standing, in arrays of (curves, checkpoints)."""
-        known = [checkpoint.standing for checkpoint in self.kept if checkpoint.standing]
-        return Standing(*map(np.column_stack, zip(*known, strict=True)))
+    def scores(self) -> Scores:
+        """Every checkpoint's scores, in arrays of (curves, checkpoints)."""
+        known = [checkpoint.scores for checkpoint in self.kept if checkpoint.scores]
+        return Scores(*map(np.column_stack, zip(*known, strict=True)))
 
     @cached_property
     def is_lagging(self) -> Mask:
@@ -103,22 +83,22 @@ class CheckpointPath(Path):
         """Return the time that has elapsed at each of `steps`, with what momentum added."""
         return np.array([checkpoint.time for checkpoint in self.kept])[self._index(steps)]
 
-    def model(self, blend: Average) -> Model:
+    def model(self, average: Average) -> Model:
         """Return the full fit's model."""
-        coef = self._mix(blend, lambda checkpoint: checkpoint.coefs[0])
-        offset = self._mix(blend, lambda checkpoint: checkpoint.offsets[0, :, None])
-        return Coefficients(self.features, coef, offset[:, 0])
+        coef = self._mix(average, lambda checkpoint: checkpoint.coefs[0])
+        offset = self._mix(average, lambda checkpoint: checkpoint.offsets[0, :, None])
+        return Model(self.features, coef, offset[:, 0])
 
     def losses(self, steps: Array) -> Array:
         """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
-        return np.take_along_axis(self.standings.loss, self._index(steps), axis=1)
+        return np.take_along_axis(self.scores.loss, self._index(steps), axis=1)
 
-    def predictions(self, blend: Average) -> Array:
+    def predictions(self, average: Average) -> Array:
         """Return the predictions for the scored rows, (outputs, scored rows)."""
         if self.folds is None or self.folds.X is None:
-            return self._mix(blend, lambda checkpoint: np.asarray(checkpoint.predictions))
-        coefs = self._mix(blend, lambda checkpoint: checkpoint.coefs)
-        offsets = self._mix(blend, lambda checkpoint: checkpoint.offsets[..., None])
+            return self._mix(average, lambda checkpoint: np.asarray(checkpoint.predictions))
+        coefs = self._mix(average, lambda checkpoint: checkpoint.coefs)
+        offsets = self._mix(average, lambda checkpoint: checkpoint.offsets[..., None])
         return self.folds.predict(coefs, offsets[..., 0])
 
     def reweighted(self, weights: Array) -> Self:
@@ -129,7 +109,7 @@ class CheckpointPath(Path):
     def work(self, first: int, last: int) -> Array:
         """Return, for each curve, the squared distance between two checkpoints over their time."""
         start, end = self.kept[first], self.kept[last]
-        moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.standings.loss), -1)
+        moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.scores.loss), -1)
         return np.asarray(np.vecdot(moves, moves) / (end.time - start.time or math.inf))
 
     def has_descended(self, since: Indices) -> Mask:
@@ -145,11 +125,11 @@ class CheckpointPath(Path):
     def _index(self, steps: Array) -> Indices:
         return np.searchsorted(self.checkpoints[:-1], steps)
 
-    def _mix(self, blend: Average, part: Callable[[Checkpoint], Array]) -> Array:
+    def _mix(self, average: Average, part: Callable[[Checkpoint], Array]) -> Array:
         """Return the blend of some (..., outputs, any) part of the checkpoints."""
-        indices = self._index(blend.steps)
+        indices = self._index(average.steps)
         total = np.zeros_like(part(self.kept[0]))
         for index in np.unique(indices):
-            weights = np.sum(blend.weights * (indices == index), axis=1, keepdims=True)
+            weights = np.sum(average.weights * (indices == index), axis=1, keepdims=True)
             total += weights * part(self.kept[index])
         return total

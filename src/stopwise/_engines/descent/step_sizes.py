@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise._engines.descent.objectives import Objectives
 from stopwise._engines.dynamics import Dynamics, divergence
-from stopwise._engines.path import Plan
+from stopwise._engines.engine import Plan
 from stopwise._engines.precision import EPSILON
 from stopwise.schedules import Chain, Constant, Explicit, Schedule
 from stopwise.schedules._base import MAX_STEP

@@ -1,5 +1,5 @@
 """The spectral engine: decompose once, and every iterate is a filter on the eigenvalues."""
 
-from stopwise._engines.spectral.run import SpectralRun
+from stopwise._engines.spectral.engine import SpectralEngine
 
-__all__ = ["SpectralRun"]
+__all__ = ["SpectralEngine"]

@@ -26,7 +26,7 @@ def sequence_model(
     if prediction_squares is not None:
         test_variances = prediction_squares[: len(is_positive)][is_positive] / squared_lengths
 
-    if problem.stood_for:
+    if problem.n_summarised:
         n_rows, noise_scales = float(problem.n_used), np.ones_like(eigenvalues)
     else:
         n_rows = 1 / float(problem.weights @ problem.weights)

@@ -58,7 +58,7 @@ class RidgeCombination:
             sizes = np.abs(columns).max(axis=0)
             left, synthesis = _span((columns / sizes).view(np.float64))
             synthesis /= sizes.repeat(2)
-            filters = dynamics.gain(steps, nodes) * importance
+            filters = dynamics.filter(steps).gain(nodes) * importance
             if np.abs(filters - filters @ left @ left.T).max() <= _TOLERANCE:
                 return cls(shifts, nodes, left * importance[:, None], synthesis, last_step)
         raise ValueError(

@@ -1,0 +1,1 @@
+"""The user's arrays, checked; and rows that come in chunks, reduced to their moments."""

@@ -1,0 +1,137 @@
+"""Turning scikit-learn's ``cv`` and ``groups`` into weighted folds."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+
+from stopwise._data.data import Data
+from stopwise._engines.problem import Fold
+from stopwise._memory import Budget
+from stopwise._operators.devices import HOST
+from stopwise._operators.matrix_free import Products
+from stopwise._types import Array, Indices
+
+_TOO_RARE = "If classes are that rare, give a validation set, or a step count as stop."
+
+
+def make_folds(
+    data: Data, cv: Any, default_count: int, random_state: Any, budget: Budget
+) -> list[Fold]:
+    """Return the folds that `cv` and the data's groups ask for."""
+    classes = data.schema.classes.positions(data.y) if data.schema.classes else None
+    if is_shuffled(cv):
+        splits = _shuffled_splits(
+            cv, default_count, data.weights, data.groups, classes, random_state
+        )
+    else:
+        # A splitter can read X only if it is an ordinary array. Most need just its length.
+        is_ordinary = data.device is HOST and not isinstance(data.X, Products)
+        rows = data.X if is_ordinary else np.empty((len(data.y), 0))
+        splits = check_cv(cv).split(rows, data.labels, data.groups)
+    folds = _weighted_folds(splits, data.weights, budget)
+    return folds if classes is None else _with_seen_classes(folds, data.weights, classes)
+
+
+def is_shuffled(cv: Any) -> bool:
+    """Say whether `cv` leaves it to us to shuffle the rows into folds."""
+    return cv is None or isinstance(cv, Integral)
+
+
+def as_positions(
+    splits: Iterable[tuple[Any, Any]], n_rows: int
+) -> Iterator[tuple[Indices, Indices]]:
+    """Yield the training and test rows of each split, which may give them as masks."""
+    rows = np.arange(n_rows)
+    for number, (train, test) in enumerate(splits, start=1):
+        try:
+            yield rows[train], rows[test]
+        except IndexError as error:
+            raise ValueError(f"Split {number} of cv does not fit X's {n_rows} rows.") from error
+
+
+def _weighted_folds(
+    splits: Iterable[tuple[Any, Any]], weights: Array, budget: Budget
+) -> list[Fold]:
+    """Return a fold for each pair of training and test rows."""
+    n_rows, folds = len(weights), []
+    for number, (train, test) in enumerate(as_positions(splits, n_rows), start=1):
+        budget.require(
+            3 * number * n_rows,
+            f"Keeping {number:,} folds or more",
+            "Use fewer folds, or stop='loo' to leave out one row at a time.",
+        )
+        # A row that a split repeats, as the bootstrap does, counts each time.
+        fold_weights = weights * np.bincount(train, minlength=n_rows)
+        if not fold_weights.any():
+            raise ValueError(
+                f"Split {number} of cv has no training row of positive weight. Use other splits."
+            )
+        if test.size:
+            folds.append(Fold(fold_weights / fold_weights.sum(), np.flatnonzero(np.bincount(test))))
+    if not any(weights[fold.test].any() for fold in folds):
+        raise ValueError(
+            "cv holds out no row of positive weight. If it is a generator that an earlier fit "
+            "used up, pass a list or a splitter."
+        )
+    return folds
+
+
+def _shuffled_splits(
+    count: Any,
+    default_count: int,
+    weights: Array,
+    groups: Any,
+    classes: Indices | None,
+    random_state: Any,
+) -> list[tuple[Indices, Indices]]:
+    """Shuffle the rows of positive weight into folds, and stratify by class."""
+    used = np.flatnonzero(weights)
+    used_groups = None if groups is None else groups[used]
+    available = len(used if groups is None else np.unique(groups[used]))
+    if available < 2:
+        raise ValueError("groups holds a single group, but cross-validation needs two or more.")
+    kinds: Any = KFold, GroupKFold
+    used_classes = None
+    if classes is not None:
+        kinds, used_classes = (StratifiedKFold, StratifiedGroupKFold), classes[used]
+        available = min(available, np.bincount(used_classes).max())
+        if available < 2:
+            raise ValueError(f"No class has more than 1 sample to hold out. {_TOO_RARE}")
+    n_folds = min(default_count, available) if count is None else count
+    splitter = kinds[groups is not None](n_folds, shuffle=True, random_state=random_state)
+    labels = np.zeros(len(weights), dtype=np.intp)
+    with warnings.catch_warnings():
+        # Losses are pooled over the folds, so a rare class need not be in every one.
+        warnings.filterwarnings("ignore", "The least populated class")
+        for label, (_, test) in enumerate(splitter.split(used, used_classes, used_groups)):
+            labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
+    return [
+        (np.flatnonzero(labels != label), np.flatnonzero(labels == label))
+        for label in range(splitter.n_splits)
+    ]
+
+
+def _with_seen_classes(folds: list[Fold], weights: Array, classes: Indices) -> list[Fold]:
+    """Mark the test rows of classes that their folds have trained on, which must be most."""
+    marked = [
+        replace(f, is_scored=np.bincount(classes, f.weights)[classes[f.test]] > 0) for f in folds
+    ]
+    is_seen = np.concatenate([np.compress(weights[f.test] > 0, f.is_scored) for f in marked])
+    if is_seen.mean() < 0.5:
+        raise ValueError(
+            "Most held-out rows are of a class that their fold has no training row of, so they "
+            "cannot show where to stop. If the rows are sorted by class, use cv=None, which "
+            f"stratifies. {_TOO_RARE}"
+        )
+    return marked

@@ -1,0 +1,166 @@
+"""Walking the full fit and every fold together, and keeping checkpoints."""
+
+import math
+from functools import partial
+from time import monotonic
+
+import numpy as np
+
+from stopwise._engines.descent.held_out import HeldOutRows
+from stopwise._engines.descent.objectives import Objectives, Observer
+from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
+from stopwise._engines.descent.small_columns import SmallColumns
+from stopwise._engines.descent.step_sizes import step_sizes_for
+from stopwise._engines.descent.stepper import Stepper
+from stopwise._engines.engine import Engine, Need, Plan
+from stopwise._engines.path import Limit, ScoredRows
+from stopwise._engines.problem import Problem
+from stopwise._engines.scoring import HeldOutScorer
+from stopwise._types import Array
+
+# Steps: the fewest that show a curve's shape, and the most unless the user names a number.
+_FIRST_STEPS, _MOST_STEPS = 8, 10_000
+# The most for a rule that merely wishes for more, with momentum and without.
+_FAIR_STEPS = {True: 500, False: 5_000}
+# Steps are dear, so the rule looks again each time that the time has grown by this much.
+_STRIDE = 1.2
+# Arrays the size of all coefficients, and of all predictions, that a step holds at once.
+_COEF_COPIES, _PREDICTION_COPIES = 16, 2
+_SECONDS_BETWEEN_REPORTS = 1.0
+
+
+class DescentEngine(Engine):
+    """Takes real steps, for as long as the rule asks for more."""
+
+    provides = Need.STEPS
+
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        super().__init__(problem, plan)
+        fits, operator = problem.fits, problem.operator
+        self._kept: list[Checkpoint] = []
+        self._n_values = 0
+        each = _COEF_COPIES * operator.n_coefs + _PREDICTION_COPIES * operator.n_rows
+        self._require_memory(len(fits) * len(problem.targets) * each)
+
+        self._folds = HeldOutRows.of(problem) if problem.folds else None
+        self._scored = self._folds.scored(problem) if self._folds else None
+        if validation := problem.validation:
+            weights = validation.weights / validation.weights.sum()
+            self._scored = ScoredRows(None, weights, validation.targets)
+        if self._scored:
+            self._scorer = HeldOutScorer(problem.loss, self._scored)
+            self._small_columns = SmallColumns(problem, self._scored)
+
+        self._objectives = Objectives.of(problem, fits)
+        if operator.is_dual:
+            _ = self._objectives.top  # refuses an indefinite kernel
+        self._step_sizes = step_sizes_for(
+            plan, self._objectives, problem.ridge, problem.inflation()
+        )
+        self._stops = np.empty(0) if plan.stops is None else plan.stops
+        named = self._stops[np.isfinite(self._stops)].max(initial=0)
+        allowed = max(_MOST_STEPS, named) if plan.max_steps == math.inf else plan.max_steps
+        self._last_step = min(allowed, self._step_sizes.end)
+
+        self._reported = monotonic()
+        predictions, observe = self._observer()
+        self._stepper = Stepper(
+            self._objectives, self._step_sizes, observe, momentum=plan.momentum, ridge=problem.ridge
+        )
+        self._keep(predictions, self._stepper.points)
+        first = self._stops.max() if self._stops.size else _FIRST_STEPS
+        while self._stepper.step < first and self._advance():
+            pass
+
+    def path(self) -> CheckpointPath:
+        """Return the path as far as it has been walked."""
+        step, end = self._stepper.step, self._step_sizes.end
+        horizon = min(end, self._plan.max_steps) if self._is_settled else step
+        if horizon == end:
+            limit = Limit.SCHEDULE_ENDED
+        else:
+            limit = Limit.STEP_LIMIT if horizon >= self._last_step else Limit.DESCENT_STOPPED
+        return CheckpointPath(
+            targets=self._problem.targets,
+            schedule=self._step_sizes.schedule(is_endless=self._is_settled),
+            horizon=horizon,
+            limit=limit,
+            settled=step if self._is_settled else math.inf,
+            loss=self._problem.loss,
+            features=self._problem.operator.features,
+            kept=tuple(self._kept),
+            folds=self._folds,
+            _scored=self._scored,
+        )
+
+    def extend(self, factor: float, *, is_required: bool) -> bool:
+        """Walk towards `factor` times as much time, and say whether there was a step to take."""
+        before = self._stepper.step
+        if is_required or before < _FAIR_STEPS[self._plan.momentum]:
+            goal = self._stepper.time * min(factor, _STRIDE)
+            while self._advance() and self._stepper.time < goal:
+                pass
+        return self._stepper.step > before
+
+    def _advance(self) -> bool:
+        """Go on to the next checkpoint, if there is one."""
+        stepper = self._stepper
+        if self._is_settled or stepper.step >= self._last_step:
+            return False
+        later_stop = self._stops[self._stops > stepper.step].min(initial=math.inf)
+        goal = min(next_checkpoint(stepper.step), later_stop, self._last_step)
+        origin = stepper.points
+        with self._problem.operator.passes():
+            while stepper.step < goal - 1:
+                stepper.advance(None)
+                self._report()
+            predictions, observe = self._observer()
+            stepper.advance(observe)
+            self._keep(predictions, origin)
+        self._report()
+        return True
+
+    def _observer(self) -> tuple[Array | None, Observer | None]:
+        """Return room for the folds' predictions, and what fills it during a step."""
+        if self._folds is None:
+            return None, None
+        predictions = np.empty((len(self._problem.targets), len(self._folds.rows)))
+        return predictions, partial(self._folds.collect, predictions)
+
+    def _keep(self, predictions: Array | None, origin: Array) -> None:
+        """Add a checkpoint, given the points at the last one."""
+        stepper, objectives = self._stepper, self._objectives
+        coefs, offsets = objectives.coefs(stepper.points), objectives.offsets(stepper.points)
+        if validation := self._problem.validation:
+            features = self._problem.operator.features
+            predictions = features.apply(coefs[0], validation.X) + offsets[0, :, None]
+        scores = is_unlearnt = None
+        if predictions is not None:
+            scores, gradient = self._scorer(predictions), objectives.coefs(stepper.gradients)[0]
+            is_unlearnt = self._small_columns.are_unlearnt(predictions, gradient)
+        if self._folds and self._folds.X is not None:
+            predictions = None
+        else:
+            coefs, offsets = coefs[:1], offsets[:1]
+        slopes = objectives.inner(stepper.gradients, stepper.points - origin)
+        self._require_memory(coefs.size + (0 if predictions is None else predictions.size))
+        progress = stepper.step, stepper.time, slopes, stepper.is_lagging
+        self._kept.append(
+            Checkpoint(*progress, coefs.copy(), offsets, predictions, scores, is_unlearnt)
+        )
+        self._is_settled = stepper.is_settled
+
+    def _report(self) -> None:
+        if (now := monotonic()) - self._reported >= _SECONDS_BETWEEN_REPORTS:
+            self._reported, last = now, self._kept[-1]
+            score = f", held-out loss {last.scores.loss.mean():.5g}" if last.scores else ""
+            self._plan.report(f"step {self._stepper.step:,}{score}")
+
+    def _require_memory(self, n_more_values: int) -> None:
+        self._n_values += n_more_values
+        self._problem.budget.require(
+            self._n_values,
+            f"Descent with {len(self._kept) + 1} checkpoint(s) of "
+            f"{len(self._problem.targets):,} output(s)",
+            "Use fewer folds, a validation set, or max_steps.",
+        )

@@ -1,0 +1,101 @@
+"""``partial_fit``, which summarises each chunk and solves only when the model is asked for."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from stopwise._diagnostics import Diagnostic, warn
+from stopwise._estimators.base import SOLVED, BaseStopEstimator
+from stopwise._operators.matrix_free import is_matrix_free
+from stopwise._solve.chunks import Stream, require_summarisable
+from stopwise.losses import Squared
+
+_RESTARTED = Diagnostic(
+    "stream_restarted",
+    "partial_fit starts afresh with this chunk, as a model that came from fit or load keeps no "
+    "summary of its rows.",
+    "To build on rows, give them all to partial_fit.",
+)
+
+
+def _has_squared_loss(model: Any) -> bool:
+    if not (model.loss == "squared" or isinstance(model.loss, Squared)):
+        raise AttributeError("partial_fit needs loss='squared', as other losses revisit the rows.")
+    return True
+
+
+_if_squared: Callable[[Any], Any] = available_if(_has_squared_loss)
+
+
+class PartialFitMixin(BaseStopEstimator):
+    """Least squares on a stream of rows."""
+
+    @_if_squared
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Add a chunk of rows. The model is then what `fit` gives on all so far, in the same folds.
+
+        Nothing is kept of each row, and nothing is solved until the model is next used. A chunk
+        that is refused changes nothing. Settings other than `cv` and `random_state` may change
+        between chunks, and an empty chunk applies them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights, on one scale for all chunks. By default, 1.
+        groups : array-like of shape (n_samples,), optional
+            Labels of rows that must be held out together, in whichever chunks they come. Give
+            them with every chunk, or with none.
+
+        Returns
+        -------
+        self
+        """
+        settings, stream = self._settings(), vars(self).get("_stream")
+        is_weighted = sample_weight is not None or bool(stream and stream.moments.is_weighted)
+        require_summarisable(settings, is_weighted=is_weighted, groups=groups)
+        if compat.is_dask_array(X) or is_matrix_free(X):
+            raise ValueError("X is a Dask array or an operator, and no chunk. Pass it to fit.")
+        is_empty, is_first = all(np.shape(values)[:1] == (0,) for values in (y, X)), stream is None
+        earlier = vars(self).get("_solution") if is_first else None
+        if is_first and is_empty:
+            return self
+        if stream is None:
+            schema = earlier.fit.schema if earlier else self._schema()
+            stream = Stream.start(schema, settings, has_groups=groups is not None)
+        stream = stream.with_settings(settings)
+        if not is_empty:
+            chunk = stream.schema.chunk(X, y, sample_weight, groups, reset=is_first and not earlier)
+            stream = stream.with_chunk(chunk)
+        if earlier:
+            warn(_RESTARTED)
+        self._forget()
+        vars(self).update(stream.schema.attributes, _stream=stream)
+        return self
+
+    if not TYPE_CHECKING:  # or mypy would accept any attribute
+
+        def __getattr__(self, name):
+            if name in SOLVED and (stream := vars(self).get("_stream")):
+                try:
+                    solution = stream.solve()
+                except ValueError as error:
+                    # This is an AttributeError too, as hasattr and notebooks expect.
+                    raise NotFittedError(f"The chunks so far give no model. {error}") from error
+                warn(*solution.diagnostics)
+                self._set_solution(solution)
+            # If a property raised the AttributeError, this raises it again with its own message.
+            return object.__getattribute__(self, name)

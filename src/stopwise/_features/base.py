@@ -1,0 +1,87 @@
+"""The interface of a feature map."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array
+
+from stopwise._checks import check_magnitude
+from stopwise._memory import Budget
+from stopwise._operators.base import Operator
+from stopwise._operators.feature_matrix import ExplicitFeatures
+from stopwise._types import Array, Matrix
+
+#: How the features are stored or computed, which decides what each engine would cost.
+Kind = Literal["dense", "sparse", "kernel", "nystrom", "matrix-free", "summary"]
+
+
+class Options(NamedTuple):
+    """What a feature map may need to know about the fit that it is for."""
+
+    fit_intercept: bool
+    has_start: bool
+    budget: Budget
+    is_decomposed: bool = True  # or else the operator is only multiplied by
+
+
+class ChunkedRows(Protocol):
+    """Rows that can only be read a chunk at a time."""
+
+    shape: tuple[int, int]
+
+    def total_of_rows(self, statistic: Callable[[Matrix, Array, int], Any]) -> Any:
+        """Add up a function of each chunk's rows, weights and first position, in one pass."""
+
+
+class FeatureMap(ABC):
+    """The settings of a feature space. It is immutable, and holds no training rows but centres."""
+
+    def fitted(self, X: Matrix, weights: Array, random_state: Any) -> "FeatureMap":
+        """Return the map with all that it takes from the rows filled in. Twice is as once."""
+        return self
+
+    def fitted_to_chunks(
+        self, rows: ChunkedRows, random_state: Any, options: Options
+    ) -> tuple["FeatureMap", ExplicitFeatures | None]:
+        """Return the fitted map, and the features to summarise, unless they are the columns."""
+        raise ValueError(
+            "An exact kernel needs all the rows at once, and X is a Dask array. Use a named "
+            "kernel with n_centers='auto' or a number, or pass X.compute()."
+        )
+
+    @abstractmethod
+    def size(self, X: Matrix) -> tuple[Kind, int]:
+        """Return the kind of operator that these rows give, and its number of coefficients."""
+
+    @abstractmethod
+    def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
+        """Return the features of the training rows. The map must be fitted."""
+
+    def start(self, coef_init: ArrayLike, shape: tuple[int, int], ridge: float) -> Array:
+        """Return a checked copy of `coef_init`, in the `shape` (targets, coefs)."""
+        return starting_coefs(coef_init, shape)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The fitted attributes that describe the map, by their names on an estimator."""
+        return {}
+
+    @property
+    def taken_from_rows(self) -> list[str]:
+        """Each setting that was taken from the rows, as a reason why stability is not assured."""
+        return []
+
+
+def starting_coefs(
+    coefs: ArrayLike, shape: tuple[int, int], *, is_transposed: bool = False
+) -> Array:
+    """Return a copy of `coefs` in the `shape` (targets, coefs). One vector serves all targets."""
+    start = check_array(coefs, ensure_2d=False, dtype=np.float64, input_name="coef_init")
+    check_magnitude("coef_init", np.abs(start).max(initial=1))
+    one, each = shape[1:], shape[::-1] if is_transposed else shape
+    if start.shape not in [one, each]:
+        raise ValueError(f"coef_init must have shape {one} or {each}; got {start.shape}.")
+    return np.broadcast_to(start.T if is_transposed else start, shape).copy()

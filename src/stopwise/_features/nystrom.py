@@ -1,0 +1,274 @@
+"""A kernel's feature space, cut down to the span of a few rows by Nyström's method.
+
+If LL' is the kernel among those centres, then L⁻¹ k(centres, x) are the coordinates of x's
+projection on their span. Descent on these features is the kernel's own, confined to that span.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.linalg import lapack
+
+from stopwise._diagnostics import Diagnostic
+from stopwise._features.base import ChunkedRows, Kind, Options
+from stopwise._features.kernel import EntryMoments, Kernel
+from stopwise._memory import even_blocks
+from stopwise._operators.arrays import (
+    as_dense,
+    fetched_rows,
+    float_type,
+    pivoted_cholesky,
+    rows_of,
+    squared_norms,
+)
+from stopwise._operators.base import Operator
+from stopwise._operators.devices import HOST, Device, device_of, fetch
+from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures
+from stopwise._operators.kernel_features import KernelFeatures
+from stopwise._operators.kernels import TRANSLATION_INVARIANT
+from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.tiles import TiledGram
+from stopwise._random import seed_from, uniform_by_position
+from stopwise._types import Array, Indices, Matrix
+
+# n_centers="auto" is exact up to this many rows, and beyond it draws this many centres.
+_MOST_EXACT_ROWS, _CENTRES = 20_000, 2_000
+# As shares of the largest squared length: a centre this near the span of the others adds only
+# rounding, and one whose squared distance from it is this negative shows an indefinite kernel.
+_REDUNDANT, _INDEFINITE = 1e-14, -1e-6
+# Multiplying by a triangle in this many panels skips nearly all its zeros.
+_PANELS = 8
+
+
+@dataclass(frozen=True)
+class Nystrom(Kernel):
+    """A kernel, centred on a random sample of the training rows."""
+
+    n_centres: int | None = None  # by default, the kernel is exact unless the rows are many
+    sample: "_Sample | None" = None
+
+    def fitted(self, X: Matrix, weights: Array, random_state: Any) -> Kernel:
+        """Return the map with its gamma and centres, or else the exact kernel."""
+        if self.sample:
+            return self
+        if self.n_centres is None and np.count_nonzero(weights) <= _MOST_EXACT_ROWS:
+            return Kernel(self.name, self.gamma, self.params).fitted(X, weights, random_state)
+        sample = _Sample.of(X, weights, 0, self.n_centres or _CENTRES, seed_from(random_state))
+        return Kernel.fitted(replace(self, sample=sample), X, weights, random_state)
+
+    def fitted_to_chunks(
+        self, rows: ChunkedRows, random_state: Any, options: Options
+    ) -> tuple["Nystrom", "NystromFeatures"]:
+        """Find gamma and the centres in one pass over the rows."""
+        if self.gamma == "search":
+            raise ValueError(
+                "gamma='search' would take many passes over a Dask array. Search on a sample that "
+                "fits in memory, and give that model's gamma_ here."
+            )
+        if options.has_start:
+            _refuse_start()
+        size, seed = self.n_centres or _CENTRES, seed_from(random_state)
+        moments, sample = rows.total_of_rows(partial(_moments_and_sample, size=size, seed=seed))
+        fitted = replace(self, sample=sample)
+        if self.gamma == "scale":
+            fitted = fitted._scaled(moments.variance, rows.shape[1])
+        return fitted, fitted._features(HOST, options)
+
+    def size(self, X: Matrix) -> tuple[Kind, int]:
+        """Return the number of centres."""
+        assert self.sample
+        return "nystrom", len(self.sample.indices)
+
+    def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
+        """Return the rows' features, which are computed a block at a time."""
+        return self._features(device_of(X), options).operator(X)
+
+    def start(self, coef_init: ArrayLike, shape: tuple[int, int], ridge: float) -> Array:
+        """Refuse, since the user cannot know the centres."""
+        _refuse_start()
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Gamma, and which rows are the centres."""
+        assert self.sample
+        (indices := self.sample.indices).setflags(write=False)
+        return {"gamma_": self.gamma, "n_centers_": len(indices), "center_indices_": indices}
+
+    @property
+    def taken_from_rows(self) -> list[str]:
+        """The centres, and gamma unless the user gave it."""
+        return [
+            *super().taken_from_rows,
+            "the centres were drawn from the rows; set n_centers=None",
+        ]
+
+    def _features(self, device: Device, options: Options) -> "NystromFeatures":
+        assert self.sample
+        rows, count = self.sample.rows, len(self.sample.indices)
+        purpose = f"Orthonormalising {count:,} centres"
+        options.budget.require(5 * count**2, purpose, "Lower n_centers.")
+        may_shift = self.name in TRANSLATION_INVARIANT
+        columns = LinearFeatures.of(rows, np.ones(count), may_shift=may_shift)
+        if self.name == "linear" and options.fit_intercept:
+            columns = LinearFeatures(as_dense(rows[:1])[0])
+        return NystromFeatures.of(self._centred_on(rows, columns), device)
+
+
+@dataclass(frozen=True)
+class NystromFeatures(ExplicitFeatures):
+    """Orthonormal coordinates on the span of the centres of `expansion`."""
+
+    expansion: KernelFeatures
+    spanning: Indices  # the centres that are not redundant
+    whitening: Array  # L⁻¹ for those: each coordinate's dual coefficients, lower triangular
+    has_centres = True
+
+    @classmethod
+    def of(cls, expansion: KernelFeatures, device: Device) -> "NystromFeatures":
+        """Orthonormalise the centres, evaluating the kernel on that device."""
+        matrix = fetch(TiledGram(expansion, device).whole())
+        largest = np.abs(matrix).max()
+        root, spanning = pivoted_cholesky(matrix, _REDUNDANT * largest)
+        if np.min(matrix.diagonal() - squared_norms(root.T)) < _INDEFINITE * largest or (
+            largest > matrix.diagonal().max() * (1 - _INDEFINITE)
+        ):
+            raise ValueError(
+                "The kernel is indefinite, so gradient descent on it diverges. Use a positive "
+                "semidefinite kernel."
+            )
+        if not spanning.size:  # the kernel is zero, and one feature of zeros says so
+            return cls(expansion, np.zeros(1, dtype=np.intp), np.zeros((1, 1)))
+        return cls(expansion, spanning, lapack.dtrtri(root[:, spanning])[0].T)
+
+    @property
+    def n_coefs(self) -> int:
+        """How many centres are not redundant."""
+        return len(self.spanning)
+
+    @property
+    def n_dimensions(self) -> int:
+        """The size of the feature space, as the exact kernel among the centres would count it."""
+        n_centres, n_columns = self.expansion.centres.shape
+        return int(n_columns if self.expansion.name == "linear" else n_centres)
+
+    def operator(self, X: Matrix) -> "_Operator":
+        """Wrap the rows of X."""
+        return _Operator(X, self)
+
+    def plain(self, coefs: Array) -> tuple[KernelFeatures, Array]:
+        """Return the same functions as the kernel, and a coefficient for each centre."""
+        dual = np.zeros((len(coefs), self.expansion.centres.shape[0]))
+        dual[:, self.spanning] = coefs @ self.whitening
+        if self.origin is not None:
+            # The rows were shifted by the first centre, whose coefficient is therefore free. With
+            # a sum of zero, the same coefficients serve the unshifted centres.
+            dual[:, 0] -= dual.sum(axis=1)
+        return self.expansion, dual
+
+    def apply(self, coefs: Array, X: Matrix) -> Array:
+        """Return each coefficient vector's predictions for the rows of X."""
+        return self.expansion.apply(self.plain(coefs)[1], X)
+
+    @property
+    def origin(self) -> Array | None:
+        """The zero row, if shifting the rows has changed the kernel's values."""
+        return self.expansion.origin
+
+    @property
+    def kernel_bound(self) -> float | None:
+        """The kernel's own bound, since a projection lengthens no row."""
+        return self.expansion.kernel_bound
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """The kernel's own."""
+        return self.expansion.diagnostics
+
+
+class _Operator(Blockwise):
+    """Those features of the training rows, made a block at a time and never held whole.
+
+    Whitening a block costs far more than evaluating it, so products whiten their vectors instead.
+    """
+
+    features: NystromFeatures
+
+    def __init__(self, X: Matrix, features: NystromFeatures) -> None:
+        width, expansion = features.n_coefs, features.expansion
+        super().__init__(X.shape[0], features, np.zeros(width), float_type(X), device_of(X))
+        self._X = X
+        self._work, self._width = expansion.work(self.n_entries), expansion.width(X, width)
+        self._centres = rows_of(expansion.centres_at(self.device), features.spanning)
+        self._whitening = self.device.put(features.whitening)
+
+    def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+        """Return the features of some rows."""
+        values = self._read(rows)
+        # From the right, so that each panel overwrites only what the rest do not read.
+        for panel in reversed(even_blocks(self.n_coefs, _PANELS)):
+            values[:, panel] = values[:, : panel.stop] @ self._whitening[panel, : panel.stop].T
+        return values
+
+    def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
+        """Return the predictions for `rows`, by default all."""
+        return super().forward(coefs @ self.features.whitening, rows)
+
+    def adjoint(self, residuals: Array) -> Array:
+        """Return residuals @ features."""
+        return super().adjoint(residuals) @ self.features.whitening.T
+
+    def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
+        """Return `adjoint` of the responses to `forward`, and their sums, making each row once."""
+        gradients, sums = super().sweep(coefs @ self.features.whitening, respond)
+        return gradients @ self.features.whitening.T, sums
+
+    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+        return self.features.expansion.values(self._X, rows, self._centres)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """A weighted sample without replacement: the rows with the smallest keys Exp(1) / weight.
+
+    A key depends only on its row's position, so the samples of chunks add up to that of all rows.
+    """
+
+    size: int
+    keys: Array
+    indices: Indices  # ascending
+    rows: Matrix
+
+    @classmethod
+    def of(cls, X: Matrix, weights: Array, first: int, size: int, seed: int) -> "_Sample":
+        used = np.flatnonzero(weights)
+        with np.errstate(over="ignore"):
+            keys = -np.log1p(-uniform_by_position(seed, first, len(weights))[used]) / weights[used]
+        drawn = _smallest(keys, size)
+        return cls(size, keys[drawn], first + used[drawn], fetched_rows(X, used[drawn]))
+
+    def __add__(self, later: "_Sample") -> "_Sample":
+        drawn = _smallest(keys := np.append(self.keys, later.keys), self.size)
+        stack = sparse.vstack if sparse.issparse(self.rows) else np.vstack
+        indices, rows = np.append(self.indices, later.indices), stack([self.rows, later.rows])
+        return _Sample(self.size, keys[drawn], indices[drawn], rows[drawn])
+
+
+def _smallest(keys: Array, count: int) -> Indices:
+    return np.sort(np.argpartition(keys, min(count, len(keys)) - 1)[:count])
+
+
+def _moments_and_sample(X: Matrix, weights: Array, first: int, *, size: int, seed: int) -> Any:
+    # An array of objects adds element by element, which a tuple does not.
+    return np.array([EntryMoments.of(X, weights), _Sample.of(X, weights, first, size, seed)])
+
+
+def _refuse_start() -> NoReturn:
+    raise ValueError(
+        "coef_init needs an exact kernel, as drawn centres are not known beforehand. Set "
+        "n_centers=None, with X in memory."
+    )

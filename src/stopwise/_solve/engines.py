@@ -1,0 +1,85 @@
+"""Matching what a fit needs with what the engines provide, and running an engine under a rule."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from stopwise._engines.descent import DescentEngine
+from stopwise._engines.engine import Engine, Need, Plan
+from stopwise._engines.krylov import KrylovEngine
+from stopwise._engines.path import Path
+from stopwise._engines.problem import Problem
+from stopwise._engines.spectral import SpectralEngine
+from stopwise.stopping._rule import Choice, Rule
+
+#: If the engine that suits the data's size cannot serve, the first here that can is used.
+ENGINES: dict[str, type[Engine]] = {
+    "spectral": SpectralEngine,
+    "krylov": KrylovEngine,
+    "descent": DescentEngine,
+}
+
+_SPECTRAL_ONLY = (
+    "{cause} is for plain steps on the squared loss, and needs the decomposition that "
+    "engine='spectral' makes. With {other}, use stop='cv' or a validation set"
+)
+#: The error when one setting, `cause`, has a need whose engines an `other` has ruled out.
+CONFLICTS = {
+    Need.STEPS: (
+        "{other} computes plain steps on the squared loss. {cause} needs engine='descent' or "
+        "'auto'."
+    ),
+    Need.TRAINING_ERROR: (
+        "{cause} is for plain steps on the squared loss, with an exact engine. With {other}, use "
+        "stop='cv' or a validation set."
+    ),
+    Need.LEAVE_ONE_OUT: _SPECTRAL_ONLY + "; cv=LeaveOneOut() refits for every row.",
+    Need.SEQUENCE_MODEL: (
+        _SPECTRAL_ONLY + ". The Krylov engine also takes Discrepancy(noise_var=...)."
+    ),
+    Need.OPERATOR: (
+        "{other} needs the entries of X, which is an operator. An operator takes plain steps on "
+        "the squared loss, with engine='krylov', and as stop 'cv', 'validation', "
+        "Discrepancy(noise_var=...) or a number."
+    ),
+    Need.SUMMARY: (
+        "{other} needs the rows themselves, but only a summary is kept of a stream or a Dask "
+        "array. That serves plain steps on the squared loss, with as stop 'cv', a number, or a "
+        "rule from stopwise.stopping. For the rest, give fit the rows in memory, or memory-mapped."
+    ),
+}
+
+
+class Outcome(NamedTuple):
+    """What ran, and what it found."""
+
+    engine: str
+    rule: Rule
+    path: Path
+    choice: Choice
+
+
+def capable_engines(engine: str, needs: Iterable[tuple[str, Need]]) -> list[str]:
+    """Return the engines that the parameter `engine` allows and that meet all `needs`.
+
+    Each need comes with the setting that causes it, so that an error can name two that conflict.
+    """
+    names, other = list(ENGINES) if engine == "auto" else [engine], f"{engine=}"
+    for cause, flags in needs:
+        for need in flags:
+            capable = [name for name in names if need in ENGINES[name].provides]
+            if not capable:
+                raise ValueError(CONFLICTS[need].format(cause=cause, other=other))
+            if capable != names:
+                names, other = capable, cause
+    return names
+
+
+def run(engine: Engine, rule: Rule, problem: Problem, plan: Plan) -> tuple[Path, Choice]:
+    """Extend the path until the rule asks for no more, or the engine can go no further."""
+    while True:
+        path = engine.path()
+        choice = rule._choose(path, problem, plan)
+        plan.report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
+        wanted = choice.extension
+        if not (wanted and engine.extend(wanted.factor, is_required=wanted.is_required)):
+            return path, choice

@@ -1,0 +1,84 @@
+"""A fitted model with all that it needs to predict, in the shapes that scikit-learn uses."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import NDArray
+
+from stopwise._data.chunks.dask_arrays import map_rows
+from stopwise._data.classes import Classes
+from stopwise._data.schema import Schema
+from stopwise._engines.model import Model
+from stopwise._operators.arrays import float_type
+from stopwise._operators.devices import HOST, Device, device_of
+from stopwise._types import Array
+from stopwise.losses import Loss
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Turns the engines' float64 arrays, which have targets first, into what users expect."""
+
+    model: Model
+    loss: Loss
+    schema: Schema
+    target_shape: tuple[int, ...]  # of one row of outputs
+    dtype: np.dtype[Any]
+    device: Device = HOST  # of the coefficients; predictions go where their rows are
+
+    @property
+    def classes(self) -> Classes:
+        """A classifier's labels."""
+        assert self.schema.classes
+        return self.schema.classes
+
+    @property
+    def n_stops(self) -> int:
+        """How many stops the model can have. All classes share one."""
+        return 1 if self.schema.classes else math.prod(self.target_shape)
+
+    @property
+    def coef(self) -> Any:
+        """The coefficients, shaped as in `Ridge`, `LogisticRegression` or `KernelRidge`."""
+        coef = self.model.plain().coef
+        is_vector = not (self.target_shape or self.schema.classes)
+        coef = self.per_target(coef) if is_vector or self.model.features.has_centres else coef
+        return self.device.put(coef.astype(self.dtype))
+
+    @property
+    def intercept(self) -> Any:
+        """The intercept: a number, or one for each target or score."""
+        values = self.model.intercept
+        values = values if self.schema.classes else self.per_target(values)
+        return self.device.put(values.astype(self.dtype))
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's prediction or label."""
+        return self.outputs(X, self.classes.decide if self.schema.classes else np.asarray)
+
+    def outputs(self, X: Any, finish: Callable[[Any], NDArray[Any]] = np.asarray) -> Any:
+        """Check the rows of X, and return `finish` of the model's outputs, on X's device."""
+        X = self.schema.rows(X)
+        if compat.is_dask_array(X):
+            example = finish(np.zeros((1, *self.target_shape), float_type(X)))
+            on_worker = replace(self, model=self.model.plain(), device=HOST)
+            return map_rows(partial(on_worker.outputs, finish=finish), X, example)
+        results = finish(self.per_target(self.model.predict(X)).astype(float_type(X), copy=False))
+        # Only NumPy can hold labels that are text.
+        return device_of(X).put(results) if results.dtype.kind in "biuf" else results
+
+    def per_target(self, values: Array) -> Array:
+        """Move the axis of targets last, or drop it if y has one dimension."""
+        return values.T if self.target_shape else values[0]
+
+    def per_stop(self, values: Array) -> Any:
+        """Do the same for values that belong to each stop, or to one that all targets share."""
+        if self.schema.classes:
+            return np.mean(values, axis=0)
+        shape = self.n_stops, *np.shape(values)[1:]
+        return self.per_target(np.broadcast_to(values, shape).copy())

@@ -1,0 +1,148 @@
+"""Choosing the engine, the held-out rows and the momentum, where the user left them at "auto".
+
+The thresholds follow `python -m benchmarks crossover`. Leave-one-out and decompositions are chosen
+even when up to about twice as slow: they hold out fewer rows, and cost the same for any spectrum.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise._data.data import Data
+from stopwise._data.folds import make_folds
+from stopwise._engines.engine import Need
+from stopwise._engines.problem import Fold
+from stopwise._features.base import FeatureMap, Kind
+from stopwise._memory import Budget
+from stopwise._solve.engines import capable_engines
+from stopwise._solve.settings import Settings
+from stopwise.losses import Squared
+from stopwise.losses._names import as_loss
+from stopwise.stopping._held_out import HeldOutLoss
+from stopwise.stopping._rule import Rule
+
+
+class Shape(NamedTuple):
+    """The size of a problem. A kernel has a column for each centre: if exact, each row."""
+
+    kind: Kind
+    rows: int
+    columns: int
+    targets: int
+
+    @property
+    def aspect(self) -> float:
+        """The longer side over the shorter."""
+        return max(self.rows / self.columns, self.columns / self.rows)
+
+    def is_over(self, side: int) -> bool:
+        """Say whether decomposing is too slow, given the largest `side` worth it for one target."""
+        # The Krylov engine's cost grows with the targets, while a decomposition serves them all.
+        return min(self.rows, self.columns) > min(side * math.sqrt(self.targets), 12_000)
+
+
+class Method(NamedTuple):
+    """How a fit is computed."""
+
+    shape: Shape
+    engine: str
+    rule: Rule
+    n_folds: int  # if the rule is "cv", and the user gave no number
+    momentum: bool
+
+
+class _Default(NamedTuple):
+    engine: str
+    rule: str
+    n_folds: int
+
+
+_LEAVE_ONE_OUT = _Default("spectral", "loo", 5)
+_SPECTRAL, _KRYLOV = _Default("spectral", "cv", 5), _Default("krylov", "cv", 5)
+# Large problems take three folds. Each fold adds a decomposition, or a vector in every pass over
+# the data, and with so many rows a refit on two thirds of them is much like the full fit.
+_SPECTRAL_3, _KRYLOV_3 = _Default("spectral", "cv", 3), _Default("krylov", "cv", 3)
+_DATA_NEEDS = {"matrix-free": Need.OPERATOR, "summary": Need.SUMMARY}
+
+# The first line that applies decides.
+_TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
+    (lambda s: s.kind == "matrix-free", _KRYLOV),
+    # Leave-one-out would compute the Nyström features again, and a summary has no rows for it.
+    (lambda s: s.kind == "nystrom" and s.rows > 10 * s.columns > 10_000, _SPECTRAL_3),
+    (lambda s: s.kind in ("nystrom", "summary"), _SPECTRAL),
+    (lambda s: s.kind == "kernel" and s.is_over(5_000), _KRYLOV_3),
+    (lambda s: s.kind == "kernel" and s.is_over(1_500), _KRYLOV),
+    (lambda s: s.kind == "sparse" and s.is_over(1_000), _KRYLOV),
+    # An ill-conditioned wide matrix is factorised densely, so it must be small enough for that.
+    (lambda s: s.kind == "sparse" and s.columns > s.rows and s.rows * s.columns > 1e8, _KRYLOV),
+    # The longer the long side, the more a pass over the data costs compared with a decomposition.
+    (lambda s: s.kind == "dense" and s.is_over(2_500 if s.aspect < 5 else 6_000), _KRYLOV),
+    # Each fold also rotates every target onto its eigenvectors, which is then most of the cost.
+    (lambda s: s.rows > 3_000 and min(s.columns, s.targets) > 500, _SPECTRAL_3),
+    # Leave-one-out keeps about a hundred numbers for each row and target.
+    (lambda s: s.rows * s.targets > 50_000, _SPECTRAL),
+    # With this many rows for each column, folds choose as well, from one pass over the data.
+    (lambda s: s.rows > 2_000 and s.rows > 10 * s.columns, _SPECTRAL),
+    (lambda s: True, _LEAVE_ONE_OUT),
+]
+
+
+def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
+    """Return the method for this data, given a fitted feature map."""
+    kind, n_coefs = features.size(data.X)
+    arguments = {"groups": data.groups, "X_val": data.validation, "X_target": data.target_rows}
+    rule = settings.rule(data.schema.classes, **arguments)
+    return choose_method(Shape(kind, len(data.y), n_coefs, len(data.targets)), rule, settings)
+
+
+def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
+    """Return the engine that suits the shape, among those that can serve, and settle the rule."""
+    engines = engines_for(shape.kind, rule, settings)
+    default = next(default for applies, default in _TABLE if applies(shape))
+    engine, n_folds = default.engine if default.engine in engines else engines[0], default.n_folds
+    if engine == "descent":
+        is_large = shape.rows > (5_000 if shape.kind in ("kernel", "nystrom") else 10_000)
+        n_folds = 3 if is_large else 5
+    if isinstance(rule, HeldOutLoss) and rule._name == "auto":
+        rule = replace(rule, _name=default.rule if engine == "spectral" else "cv")
+    momentum = settings.momentum
+    if momentum == "auto":
+        is_squared = isinstance(as_loss(settings.loss), Squared)
+        momentum = isinstance(rule, HeldOutLoss) and settings.schedule is None and not is_squared
+    return Method(shape, engine, rule, n_folds, bool(momentum))
+
+
+def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
+    """Return the engines that can serve these settings and this rule, on this kind of data."""
+    needs = []
+    if not isinstance(as_loss(settings.loss), Squared):
+        needs.append((f"loss={settings.loss!r}", Need.STEPS))
+    if settings.momentum not in ("auto", False):
+        needs.append(("momentum=True", Need.STEPS))
+    needs += [(f"stop={rule._name!r}", rule._needs), ("X", _DATA_NEEDS.get(kind, Need.NOTHING))]
+    return capable_engines(settings.engine, needs)
+
+
+def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:
+    """Return the folds, if the rule is cross-validation. Refuse data with no row to hold out."""
+    if method.rule._name not in ("cv", "loo"):
+        return ()
+    if data.folds is not None and method.rule._name == "cv":
+        if not data.folds:
+            raise ValueError(
+                "No fold has rows both to fit and to score: there is 1 sample, or too few "
+                "groups. Give more rows or groups, or a step count as stop."
+            )
+        return data.folds
+    if np.count_nonzero(data.weights) < 2:
+        raise ValueError(
+            "No row can be held out of 1 sample of positive weight. "
+            "Give more rows, a validation set, or a step count as stop."
+        )
+    if method.rule._name == "loo":
+        return ()
+    budget = Budget.of(settings.memory_limit)
+    return make_folds(data, settings.cv, method.n_folds, settings.random_state, budget)

@@ -1,0 +1,94 @@
+"""Searching for a kernel's gamma, by solving at each value that is tried."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from stopwise._data.data import Data
+from stopwise._diagnostics import Diagnostic
+from stopwise._engines.engine import silent
+from stopwise._features.base import FeatureMap
+from stopwise._features.kernel import Kernel
+from stopwise._solve.method import folds_for, method_for
+from stopwise._solve.settings import Settings
+from stopwise._solve.solution import Curve, Solution
+from stopwise._solve.solve import solve
+from stopwise.stopping._held_out import HeldOutLoss
+
+# The factor between neighbouring gammas, and the most such steps that the search takes either way.
+_FACTOR, _MOST_STEPS = 3.0, 8
+# Relative to the least error: a smaller difference is a tie, and a larger rise ends the search.
+_TIE, _CLEAR_RISE = 1e-3, 1e-2
+# Models that are scored on the same rows can be told apart by this many.
+_ROWS_TO_COMPARE = 500
+
+
+def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> Solution:
+    """Solve, at the gamma with the least held-out error if the features ask for a search."""
+    if not (isinstance(features, Kernel) and features.gamma == "search"):
+        return solve(data, features, settings)
+    kernel = features.fitted(data.X, data.weights, settings.random_state)
+    method = method_for(data, kernel, settings)
+    if not isinstance(method.rule, HeldOutLoss):
+        raise ValueError(
+            f"gamma='search' compares held-out errors, but stop={settings.stop!r} holds no rows "
+            "out. Use stop='auto', or give gamma as a number or 'scale'."
+        )
+    # Make the folds once, so that every gamma is scored on the same rows.
+    folds = trial_folds = folds_for(data, method, settings)
+    # Trials use only the first folds, unless the user chose them: those may differ on purpose.
+    if settings.cv is None and data.groups is None:
+        n_scored = np.cumsum([np.count_nonzero(data.weights[fold.test]) for fold in folds])
+        trial_folds = folds[: int(n_scored.searchsorted(_ROWS_TO_COMPARE)) + 1]
+    trial, rough = replace(data, folds=trial_folds), replace(settings, is_rough=True, report=silent)
+
+    def error_at(gamma: float) -> float:
+        curve = solve(trial, replace(kernel, gamma=gamma), rough).curve
+        assert isinstance(curve, Curve)
+        error = curve.least_error
+        settings.report(f"gamma {gamma:.4g}: held-out error {error:.5g}")
+        return error
+
+    gamma, diagnostics = best_gamma(error_at, kernel.gamma)
+    solution = solve(replace(data, folds=folds), replace(kernel, gamma=gamma), settings)
+    return replace(solution, diagnostics=(*diagnostics, *solution.diagnostics))
+
+
+def best_gamma(error_at: Callable[[float], float], first: float) -> tuple[float, list[Diagnostic]]:
+    """Step from `first` until the error has risen on both sides, and interpolate its minimum."""
+
+    @cache
+    def error(power: int) -> float:
+        return error_at(first * _FACTOR**power)
+
+    def excess(power: int) -> float:
+        return (error(power) - error(best)) / (abs(error(best)) or 1.0)
+
+    # Go on upwards through ties: a fine signal is missed by every kernel that is too wide for it.
+    best = 0
+    for power in range(1, _MOST_STEPS + 1):
+        if excess(power) > _CLEAR_RISE:
+            break
+        if excess(power) < -_TIE:
+            best = power
+    # Stop downwards at a tie: ever wider kernels tend to the same polynomial model.
+    while -_MOST_STEPS < best <= 0 and excess(best - 1) < -_TIE:
+        best -= 1
+
+    gamma = first * _FACTOR**best
+    if best == _MOST_STEPS:
+        fact = (
+            "The held-out error was still falling at the largest gamma that is searched, "
+            f"{gamma:.3g}."
+        )
+        advice = "Standardise the features, or give a larger gamma."
+        return gamma, [Diagnostic("largest_gamma", fact, advice, ConvergenceWarning)]
+    if best == -_MOST_STEPS:
+        return gamma, []
+    # The vertex of the parabola through the best value and its neighbours.
+    below, above = excess(best - 1), excess(best + 1)
+    offset = (below - above) / (below + above) / 2 if below + above > _TIE else 0.0
+    return float(first * _FACTOR ** (best + np.clip(offset, -0.5, 0.5))), []

@@ -1,0 +1,127 @@
+"""The result of a fit: the model, how it was chosen, and the path that it was chosen from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stopwise._diagnostics import Diagnostic
+from stopwise._engines.filters import Descent
+from stopwise._engines.model import Average
+from stopwise._engines.path import Path
+from stopwise._solve.fit import Fit
+from stopwise._solve.intervals import Residuals
+from stopwise._solve.stability import Premises
+from stopwise._types import Array
+from stopwise.schedules import Schedule
+from stopwise.stopping._averaging import cross_fitted
+from stopwise.stopping._rule import Choice
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The scored path. What takes work, and is not always wanted, is computed when first read."""
+
+    path: Path
+    choice: Choice
+    average: Average
+    fit: Fit
+    is_summary: bool  # if so, its training rows are not the user's
+    has_held_out_rows: bool  # of the user's own
+
+    @property
+    def steps(self) -> Array:
+        """The steps that were scored."""
+        return self.choice.steps
+
+    @property
+    def horizon(self) -> float:
+        """The last step for which the path can give an iterate."""
+        return float(self.path.horizon)
+
+    @cached_property
+    def losses(self) -> Array:
+        """What the rule read at `steps`, in the user's shape; NaN if it read nothing."""
+        losses = self.choice.scores
+        if losses is None and self.path.scored:
+            losses = self.path.losses(self.steps[None])
+        unknown = np.full((1, len(self.steps)), np.nan)
+        return np.asarray(self.fit.per_stop(unknown if losses is None else losses))
+
+    @property
+    def least_error(self) -> float:
+        """The mean, over the targets, of what a held-out rule read at its stop."""
+        stop, scores = self.choice.stop[:, None], self.choice.scores
+        if scores is None:
+            return float(self.path.losses(stop).mean())
+        return float(np.take_along_axis(scores, self.steps.searchsorted(stop), axis=1).mean())
+
+    @cached_property
+    def held_out_predictions(self) -> Array | None:
+        """The model's (targets, training rows) predictions when refitted without each row."""
+        return None if self.is_summary else self.path.held_out_predictions(self.average)
+
+    @cached_property
+    def cross_fitted(self) -> Array:
+        """The (targets, scored rows) predictions, by weights that were not tuned on those rows."""
+        return cross_fitted(self.path, self.choice, self.average)
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        """The sizes of a regressor's held-out residuals, if it has any."""
+        if self.fit.schema.classes or not (self.has_held_out_rows and self.path.scored):
+            return None
+        return Residuals.of(self.path.scored, self.cross_fitted)
+
+
+class SavedCurve(NamedTuple):
+    """What a model file keeps of a `Curve`."""
+
+    steps: Array
+    losses: Array
+    horizon: float
+    residuals: Residuals | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solution:
+    """All that is known about a fit. A model file holds the whole of it, but for the iterates."""
+
+    fit: Fit
+    curve: Curve | SavedCurve
+    engine: str
+    rule: str
+    schedule: Schedule  # in absolute rates
+    momentum: bool
+    #: These three are a number, or an array with one for each target.
+    stop: float | Array
+    noise_var: float | Array
+    signal_var: float | Array
+    average: Average  # the iterates that make up the model
+    eigenvalues: Array | None  # if the engine computed them
+    ridge: float
+    total_weight: float
+    premises: Premises
+    feature_attributes: Mapping[str, Any]
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def filter(self) -> Descent:
+        """What the model does along each eigenvector, if its loss is the squared one."""
+        return Descent(self.schedule, self.average.steps, self.ridge, self.average.weights)
+
+    def interval_radius(self, coverage: float) -> Array:
+        """Return, for each target, half the width of a prediction interval."""
+        if self.curve.residuals is not None:
+            return self.curve.residuals.radius(coverage)
+        if self.rule == "cv":
+            raise ValueError(
+                "Intervals come from held-out rows, but a fit to a stream or a Dask array "
+                "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
+            )
+        raise ValueError(
+            f"Intervals come from held-out rows, but this model's rule, {self.rule!r}, held "
+            "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
+        )

@@ -1,0 +1,135 @@
+"""One fit, from start to end."""
+
+from contextlib import nullcontext
+
+import numpy as np
+
+from stopwise._checks import as_count, as_step_limit
+from stopwise._data.data import Data
+from stopwise._diagnostics import Diagnostic
+from stopwise._engines.engine import Plan
+from stopwise._engines.filter_path import FilterPath
+from stopwise._engines.model import Average
+from stopwise._engines.path import Limit
+from stopwise._engines.problem import Problem
+from stopwise._engines.replicates import replicate_diagnostics
+from stopwise._features.base import FeatureMap, Options
+from stopwise._memory import Budget
+from stopwise._solve.engines import ENGINES, Outcome, run
+from stopwise._solve.fit import Fit
+from stopwise._solve.krylov_first import try_krylov
+from stopwise._solve.method import Method, folds_for, method_for
+from stopwise._solve.settings import Settings
+from stopwise._solve.solution import Curve, Solution
+from stopwise._solve.stability import premises_of
+from stopwise._threads import blas_held
+from stopwise.stopping._held_out import HeldOutLoss
+
+# With fewer entries than this, waking BLAS's threads takes longer than any product does.
+_SMALL = 30_000
+
+
+def solve(data: Data, features: FeatureMap, settings: Settings) -> Solution:
+    """Run gradient descent on the data's features, and choose where to stop.
+
+    It changes none of its arguments, and issues no warning: those are in the result.
+    """
+    features = features.fitted(data.X, data.weights, settings.random_state)
+    method = method_for(data, features, settings)
+    settings.report(f"{method.engine} engine, stop by {method.rule._name}")
+    problem, rule = _problem(data, features, settings, method), method.rule
+    plan = Plan(
+        schedule=settings.schedule,
+        max_steps=as_step_limit(settings.max_steps),
+        momentum=method.momentum,
+        needs=rule._needs,
+        is_rough=settings.is_rough,
+        report=settings.report,
+    )
+    _, n_rows, n_coefs, n_targets = method.shape
+    with blas_held() if n_rows * n_coefs * n_targets < _SMALL else nullcontext():
+        plan = rule._plan(problem, plan)
+        if not (outcome := try_krylov(data, problem, plan, method, settings)):
+            engine = ENGINES[method.engine](problem, plan)
+            outcome = Outcome(method.engine, rule, *run(engine, rule, problem, plan))
+            del engine  # which may hold a large decomposition
+        return _solution(data, features, settings, problem, plan, outcome)
+
+
+def _problem(data: Data, features: FeatureMap, settings: Settings, method: Method) -> Problem:
+    loss, budget, start = settings.loss_for(data), Budget.of(settings.memory_limit), None
+    if data.coef_init is not None:
+        shape = method.shape.targets, method.shape.columns
+        start = features.start(data.coef_init, shape, settings.ridge)
+    options = Options(
+        settings.fit_intercept, start is not None, budget, method.engine == "spectral"
+    )
+    return Problem(
+        features.operator(data.X, data.weights, options),
+        data.targets,
+        data.weights,
+        settings.fit_intercept,
+        settings.ridge,
+        start,
+        budget,
+        loss,
+        per_target=settings.per_target and not data.schema.classes,
+        folds=folds_for(data, method, settings),
+        validation=data.validation if method.rule._name == "validation" else None,
+        target_rows=data.target_rows,
+        n_summarised=data.summarised.n_rows if data.summarised else 0,
+        level=data.summarised.level if data.summarised else 0.0,
+    )
+
+
+def _solution(
+    data: Data,
+    features: FeatureMap,
+    settings: Settings,
+    problem: Problem,
+    plan: Plan,
+    outcome: Outcome,
+) -> Solution:
+    engine, rule, path, choice = outcome
+    is_rough, is_summary = settings.is_rough, data.summarised is not None
+    average = Average.single(choice.stop) if is_rough else rule._average(path, problem, choice)
+    fit = Fit(
+        path.model(average), problem.loss, data.schema, data.y.shape[1:], data.dtype, data.device
+    )
+    has_held_out_rows = isinstance(rule, HeldOutLoss) and bool(problem.validation or not is_summary)
+    # One number given as the stop comes back as one number, however many targets there are.
+    is_one_number = rule._name == "fixed" and np.ndim(settings.stop) == 0
+    is_each = len(choice.stop) > 1 or (
+        problem.per_target and fit.target_shape and not is_one_number
+    )
+    return Solution(
+        fit=fit,
+        curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows),
+        engine=engine,
+        rule=rule._name,
+        schedule=path.schedule,
+        momentum=plan.momentum,
+        stop=fit.per_stop(choice.stop) if is_each else as_count(choice.stop[0]),
+        noise_var=fit.per_stop(choice.variances.noise),
+        signal_var=fit.per_stop(choice.variances.signal),
+        average=average,
+        eigenvalues=path.eigenvalues if isinstance(path, FilterPath) else None,
+        ridge=problem.ridge,
+        total_weight=data.total_weight,
+        premises=premises_of(data, features, settings, problem, plan, outcome),
+        feature_attributes=features.attributes,
+        diagnostics=() if is_rough else _diagnostics(data, problem, outcome),
+    )
+
+
+def _diagnostics(data: Data, problem: Problem, outcome: Outcome) -> tuple[Diagnostic, ...]:
+    (_, rule, path, choice), classes = outcome, data.schema.classes
+    found = problem.operator.features.diagnostics
+    if choice.warning:
+        limit = Limit.CONVERGED if path.search_end == path.settled < path.horizon else path.limit
+        found.append(
+            limit.explain(f"{choice.warning}. The path ends at step {path.search_end:.15g}")
+        )
+    if rule._assumes_independent_rows:
+        found += replicate_diagnostics(problem, len(classes.labels) if classes else 0)
+    return tuple(found)
