@@ -3,6 +3,9 @@ site_name: stopwise
 strict: true
 use_directory_urls: false
 hooks: [tools/docs_site.py]
+exclude_docs: |
+  conftest.py
+  __pycache__/
 watch: [README.md, CONTRIBUTING.md, examples]
 
 theme:

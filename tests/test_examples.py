@@ -1,13 +1,18 @@
 """Each example runs, and shows what it says that it does."""
 
+import doctest
+import re
 import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from examples import deblurring, embeddings, figure_1, lecture
+from examples import deblurring, embeddings, figure_1, lecture, tutorial
 from stopwise.schedules import Polynomial
 
 pytestmark = pytest.mark.usefixtures("figures")
@@ -15,6 +20,20 @@ pytestmark = pytest.mark.usefixtures("figures")
 
 def run(name):
     return runpy.run_path(Path(figure_1.__file__).with_name(f"{name}.py"))
+
+
+def test_the_tutorial_draws_its_pictures_and_its_commands_print_what_it_shows(tmp_path):
+    tutorial.run_page(tmp_path)
+    page = tutorial.PAGE.read_text(encoding="utf-8")
+    drawn = {picture.name for picture in tmp_path.glob("*.png")}
+    assert drawn == set(re.findall(r"\(images/(.+?)\)", page))
+
+    commands = re.findall(r"^\$ (stopwise .+)\n([^$`]*)", page, re.MULTILINE)
+    assert len(commands) == 3
+    for command, shown in commands:
+        arguments = [sys.executable, "-m", *shlex.split(command)]
+        printed = subprocess.check_output(arguments, cwd=tmp_path, encoding="utf-8")
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
 def test_a_good_start_beats_ridge():
