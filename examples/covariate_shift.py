@@ -1,6 +1,7 @@
-"""Rows that vary where the training rows hardly did call for a later stop.
+"""Under covariate shift, unlabelled rows like the new ones help to choose the stop.
 
-Held-out training rows cannot show that. Unlabelled rows from the target can.
+The new rows vary most in the columns where the training rows vary least, so a later stop is better.
+Held-out training rows cannot show that. Passing the new rows as X_target does.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ rng = np.random.default_rng(0)
 scales = np.where(np.arange(60) < 50, 1, 0.2)
 X, X_target = rng.standard_normal((300, 60)) * scales, rng.standard_normal((1000, 60)) / scales
 
-# Many targets at once, each with its own coefficients and noise, to average out luck.
+# Fit many targets, each with its own coefficients and noise, so that chance averages out.
 coefs = rng.standard_normal((60, 200))
 y = X @ coefs + 6 * rng.standard_normal((300, 200))
 

@@ -18,7 +18,7 @@ NOISE = 3e-4
 
 
 class Blur(LinearOperator):
-    """A Gaussian blur, which is its own transpose, and counts its uses."""
+    """A Gaussian blur that counts its products. It is symmetric, so it is its own transpose."""
 
     def __init__(self, side):
         super().__init__(float, (side**2, side**2))
@@ -32,7 +32,7 @@ class Blur(LinearOperator):
 
 
 def blurred(side):
-    """Return a square of the photograph in grey, and a noisy blur of it."""
+    """Return a square crop of the photograph in grey, and a blurred copy with noise."""
     sharp = (
         load_sample_image("china.jpg")[70 : 70 + side, 70 : 70 + side].mean(axis=2).ravel() / 255
     )
@@ -40,14 +40,15 @@ def blurred(side):
 
 
 def by_stopwise(blur, seen):
-    """Return the stop and the picture. The loss is a mean, so a unit step has a rate of n."""
+    """Return the stop and the restored picture, as stopwise finds them."""
+    # The loss is a mean over n pixels, so a Landweber step of size 1 needs a rate of n.
     rule, unit_steps = Discrepancy(noise_var=NOISE**2), Constant(len(seen))
     model = StopRegressor(stop=rule, schedule=unit_steps, fit_intercept=False).fit(blur, seen)
     return model.stop_, model.coef_
 
 
 def by_landweber(blur, seen):
-    """Return the same by taking every step."""
+    """Return the stop and the restored picture, from a loop that takes every step."""
     picture, step = np.zeros_like(seen), 0
     while np.mean((residual := seen - blur.matvec(picture)) ** 2) > NOISE**2:
         picture, step = picture + blur.rmatvec(residual), step + 1
@@ -55,7 +56,7 @@ def by_landweber(blur, seen):
 
 
 def main(path=None, side=256):
-    """Compare the two, and draw the result."""
+    """Compare the two methods, and draw the result."""
     from matplotlib import pyplot
 
     sharp, seen = blurred(side)

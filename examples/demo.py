@@ -1,4 +1,4 @@
-"""Tune a linear and a kernel model on scikit-learn's bundled data, beside RidgeCV."""
+"""Compare a linear and a kernel model with tuned ridge, on scikit-learn's bundled data."""
 
 import time
 
@@ -18,7 +18,7 @@ def compare(title, X, y, models):
     print(f"\n{title}: {len(X):,} training rows, {X.shape[1]} features")
     print(f"  {'model':<26}{'chose':<18}{'test RMSE':>10}{'fit':>12}")
     for name, model in models.items():
-        model.fit(X[:200], y[:200])  # warm up, so that no model is charged for imports
+        model.fit(X[:200], y[:200])  # warm up, so that imports are not timed
         start = time.perf_counter()
         model.fit(X, y)
         milliseconds = 1000 * (time.perf_counter() - start)

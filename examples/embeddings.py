@@ -1,7 +1,9 @@
-"""Probe a frozen network's embeddings of handwritten digits: python examples/embeddings.py [MODEL].
+"""Fit a linear classifier (a probe) to a frozen network's embeddings of handwritten digits.
 
-MODEL is a vision model's name on Hugging Face, or its folder, such as facebook/dinov2-small; that
-needs torch and transformers. Without it, a small network is first trained to undo noise.
+Run it as: python examples/embeddings.py [MODEL]
+
+MODEL is a vision model's folder, or its name on Hugging Face, such as facebook/dinov2-small. That
+needs torch and transformers. Without MODEL, a small denoising autoencoder is trained instead.
 """
 
 import sys
@@ -66,7 +68,7 @@ def probe(embeddings, labels, n_labelled):
 
 
 def main(name=None):
-    """Print how both probes do, from few labels and from many."""
+    """Print the results of both probes, trained on few labels and on many."""
     digits = load_digits()
     images = digits.images / 16
     embeddings = pretrained_embeddings(images, name) if name else autoencoder_embeddings(images)

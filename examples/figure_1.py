@@ -1,4 +1,4 @@
-"""Redraw Figure 1 of Sonthalia, Lok and Rebrova (2024), with a simulation over the exact risk.
+"""Redraw Figure 1 of Sonthalia, Lok and Rebrova (2024), and check its risks by simulation.
 
 The paper does not give its sizes or noise levels, so the settings are our own.
 """

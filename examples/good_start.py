@@ -1,4 +1,7 @@
-"""Descent from last year's model shrinks towards it, and beats a ridge that shrinks to zero."""
+"""Start descent from an earlier model, so that early stopping shrinks towards that model.
+
+If the earlier model is close to the truth, this beats ridge, which shrinks towards zero.
+"""
 
 import numpy as np
 from sklearn.linear_model import RidgeCV

@@ -30,14 +30,14 @@ X_TEST, _ = draw(10_000, seed=1)
 
 
 def excess_risk(coef):
-    """Return the expected loss of some coefficients, less that of the true ones."""
+    """Return the expected loss of some coefficients, minus that of the true ones."""
     truth, scores = X_TEST @ TRUTH, X_TEST @ coef.ravel()
     gaps = np.logaddexp(0, scores) - np.logaddexp(0, truth) - expit(truth) * (scores - truth)
     return gaps.mean()
 
 
 def stability(n_rows=200, last=300, n_trials=10):
-    """Return steps, the most that flipping one label changed any loss there, and the bound."""
+    """Return steps, the largest change in a loss from flipping one label, and its bound."""
     X, y = draw(n_rows, seed=2)
     bounds = theory.Stability(LOSS, n_samples=n_rows)
     model = StopClassifier(stop=last, schedule=schedules.Constant(bounds.rate), fit_intercept=False)
@@ -76,7 +76,7 @@ def excess_risks(sizes, n_draws=10):
 
 
 def one_run_against_many(grid_sizes, n_rows=1_000):
-    """Return the gradients spent and the excess risk, for one run and for each size of grid."""
+    """Return the number of gradients and the excess risk, for one run and for each grid size."""
     X, y = draw(n_rows, seed=3)
     model = StopClassifier(fit_intercept=False, cv=5).fit(X, y)
     # Each step takes a gradient for each fold, and one for the full fit.

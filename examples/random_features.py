@@ -1,4 +1,8 @@
-"""On random features, least squares peaks where they equal the rows. Early stopping does not."""
+"""Compare least squares with early stopping, on random features.
+
+The risk of least squares peaks when there are as many features as rows. With early stopping, there
+is no peak.
+"""
 
 import math
 

@@ -1,6 +1,7 @@
 """A risk that rises and then falls again: the first minimum is 37% above the second.
 
-One direction is learnt, and overfitted, long before a faint one with a large coefficient moves.
+There are two directions. The one with the large eigenvalue is learnt, and overfitted, first. The
+other has a small eigenvalue but a large coefficient, and is learnt much later.
 """
 
 import sys
