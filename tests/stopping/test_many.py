@@ -21,13 +21,23 @@ def many_targets(n_rows, n_columns, rows="gaussian"):
     return X, (signal + rng.standard_normal((n_rows, 80))) * 10.0 ** rng.integers(-30, 30, 80)
 
 
+def two_digit_steps(last):
+    """Return `last`, and every earlier step that has at most two significant digits."""
+    steps = np.unique(np.outer(10.0 ** np.arange(np.ceil(np.log10(last))), np.arange(100)))
+    return np.append(steps[steps < last], last)
+
+
 def assert_near_the_least(model):
     path = model.path_._path
     curves = path.losses(path.dynamics.grid(path.search_end, per_decade=40)[None])
     excess = path.losses(model.stop_[:, None])[:, 0] / curves.min(axis=1) - 1
     is_noisy = curves.min(axis=1) > 0.01 * curves[:, 0]
     assert np.median(excess) < 1e-4
-    assert excess[is_noisy].max() < 5e-3
+    # The sketch and the grid may cost 2e-3. A stop is also rounded to two digits, which moves it by
+    # up to 5%. In a narrow dip even the best two-digit step costs more than 2e-3, and then the stop
+    # must be as good as that step.
+    rounding = path.losses(two_digit_steps(path.search_end)[None]).min(axis=1) / curves.min(axis=1)
+    assert np.all((excess < np.maximum(2e-3, rounding - 1 + 1e-9))[is_noisy])
     # With almost no noise, a curve has dips that are narrower than the grid, and are mere luck.
     assert excess.max() < 0.1
 
