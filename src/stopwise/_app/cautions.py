@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from stopwise._app.scores import Outcomes
 from stopwise._app.training import Training
+from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import COPY_GAP, MOST_ROWS, REPLICATE_GAP, twin_shares
 from stopwise._tables.encoders import Category, Date, Number
@@ -24,16 +25,17 @@ _MOST_OF_THE_VARIANCE = 0.9
 _ROWS_TO_SWAMP = 100  # for each coefficient: a linear model then cannot learn a row by heart
 
 
-def about_values(training: Training) -> Iterator[str]:
+def about_values(training: Training) -> Iterator[Diagnostic]:
     """Warn of guesses in reading, of codes for no value, and of labels that may be one."""
-    yield from training.table.warnings
+    yield from training.table.diagnostics
     yield from _about_codes(training)
     if not training.classes and len(y := training.y) >= 30:
         squares = np.square(y - y.mean())
         if (is_wild := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
-            yield (
-                f"{training.target.cite(is_wild)}, which outweighs all other rows together. If it "
-                "is a total or a slip, remove it; if not, try --loss huber:THRESHOLD."
+            yield Diagnostic(
+                "target_outlier",
+                f"{training.target.cite(is_wild)}, which outweighs all other rows together.",
+                "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD.",
             )
 
     labelled = {e.column: e.levels for e in training.encoders if isinstance(e, Category)}
@@ -41,59 +43,62 @@ def about_values(training: Training) -> Iterator[str]:
         firsts: dict[str, str] = {}
         twins = (label for label in labels if firsts.setdefault(loosely(label), label) != label)
         if second := next(twins, None):
-            yield (
+            yield Diagnostic(
+                "similar_labels",
                 f"{quote(name)} has both {quote(firsts[loosely(second)])} and {quote(second)}, "
-                "which count as different. If they are the same, spell them alike."
+                "which count as different.",
+                "If they are the same, spell them alike.",
             )
 
 
 def about_score(
     training: Training, outcomes: Outcomes, rows: Indices, *, has_kernel: bool
-) -> Iterator[str]:
+) -> Iterator[Diagnostic]:
     """Warn where the held-out `rows` were closer to the fitted ones than new rows will be."""
     if training.roles.group or training.roles.time:
         return
     for column in training.identifiers:
         counts = column.labels.counts
         if column.name and counts[counts > 1].sum() >= _MANY_REPEATS * len(training.y):
-            yield (
+            yield Diagnostic(
+                "repeated_identifier",
                 f"{quote(column.name)} looks like an identifier, and repeats: "
                 f"{counted(len(counts), 'value')} in {counted(int(counts.sum()), 'row')}. If the "
-                "model is for new ones, the score is too good. Add "
-                f"--group {quote(column.name)} to hold each one's rows out together."
+                "model is for new ones, the score is too good.",
+                f"Add --group {quote(column.name)} to hold each one's rows out together.",
             )
     if share := _share_duplicated(training, has_kernel=has_kernel):
-        yield (
+        yield Diagnostic(
+            "duplicate_rows",
             f"About {share:.0%} of the rows have a duplicate or near-duplicate, which helps to "
-            "predict them when they are held out, so the score may be too good. Remove the "
-            "repeats, or give --group a column that says which belong together."
+            "predict them when they are held out, so the score may be too good.",
+            "Remove the repeats, or give --group a column that says which belong together.",
         )
     if (correlation := _serial_correlation(training, outcomes, rows)) > _STRONG_CORRELATION:
         dates = [e.column for e in training.encoders if isinstance(e, Date)]
-        yield (
+        yield Diagnostic(
+            "serial_correlation",
             f"Errors on neighbouring rows are alike (correlation {correlation:.2f}), so shuffled "
-            "rows are easier to predict than new ones will be, and the score is likely too good. "
+            "rows are easier to predict than new ones will be, and the score is likely too good.",
             f"If the rows are in time order, add --time {quote(dates[0]) if dates else 'COLUMN'}; "
-            "if they come in batches, add --group COLUMN."
+            "if they come in batches, add --group COLUMN.",
         )
 
 
-def about_skill(record: dict[str, Any]) -> Iterator[str]:
+def about_skill(record: dict[str, Any]) -> Iterator[Diagnostic]:
     """Warn if the model gains next to nothing."""
     metric = "log_loss" if "log_loss" in record["scores"] else record["metric"]
     if metric:
         ours, constant = record["scores"][metric], record["baselines"][metric]
         if ours <= constant if metric == "accuracy" else ours >= 0.99 * constant:
-            advice = "" if record["kernel"] != "linear" else " --kernel rbf may find a curved one."
-            yield f"The model is hardly better than a constant: it has found no pattern.{advice}"
+            yield Diagnostic(
+                "no_pattern",
+                "The model is hardly better than a constant: it has found no pattern.",
+                "--kernel rbf may find a curved one." if record["kernel"] == "linear" else "",
+            )
 
 
-def without_advice(warning: str) -> str:
-    """Return a library's warning less its last sentences, which speak of Python arguments."""
-    return re.split(r"(?<=\.) (?=If |Use |Raise |Set |Standardise |Refit |To )", warning)[0]
-
-
-def _about_codes(training: Training) -> Iterator[str]:
+def _about_codes(training: Training) -> Iterator[Diagnostic]:
     sample = slice(None, None, 1 + len(training.y) // _ROWS_READ)
     kinds = {e.column: e.kind for e in training.encoders if isinstance(e, Number | Date)}
     kinds |= {} if training.classes else {training.target.name: "number"}
@@ -107,9 +112,10 @@ def _about_codes(training: Training) -> Iterator[str]:
     for cell, names in suspects.items():
         # A small number may be a true value in other columns.
         option = f" {quote(f'{names[0]}={cell}')}" if len(cell) < 3 else f"={shlex.quote(cell)}"
-        yield (
-            f"{cell} looks like a code for no value in {listing(names)}, but was read as a value. "
-            f"If it is a code, add --missing{option}."
+        yield Diagnostic(
+            "missing_value_code",
+            f"{cell} looks like a code for no value in {listing(names)}, but was read as a value.",
+            f"If it is a code, add --missing{option}.",
         )
 
 

@@ -5,7 +5,6 @@ import math
 import re
 import sys
 import textwrap
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -43,10 +42,10 @@ def show(result: Result, *, as_json: bool) -> None:
     warn(result.record["warnings"])
 
 
-def warn(messages: Iterable[str]) -> None:
+def warn(messages: Iterable[object]) -> None:
     """Print warnings on standard error."""
     for message in messages:
-        _print(Console(stderr=True), "Warning: ", "bold yellow", message)
+        _print(Console(stderr=True), "Warning: ", "bold yellow", str(message))
 
 
 def error(message: str) -> None:
@@ -82,16 +81,6 @@ def stage(description: str) -> None:
     """Say what is being done. The description is ours, with none of the user's text in it."""
     if bar := _progress.get():
         bar.update(bar.task_ids[0], description=description, refresh=True)
-
-
-@contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """Yield a list that, after the block, holds the warnings that were meant for users."""
-    messages: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield messages
-    messages += sorted({str(w.message) for w in caught if issubclass(w.category, UserWarning)})
 
 
 def _print(console: Console, label: str, style: str, text: str) -> None:

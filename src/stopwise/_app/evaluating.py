@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from stopwise._app import console, summary
+from stopwise._app.diagnostics import json_keys
 from stopwise._app.labelled import usable_rows, weights_of
 from stopwise._app.saved import SavedModel
 from stopwise._app.scores import TITLES, Outcomes, best_constant, formatted, scorecard
+from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
 from stopwise._tables.labels import places_among
 from stopwise._tables.model import fingerprint
@@ -35,14 +37,15 @@ def evaluate(
         weight = origin.weight
     table = usable_rows(table, [target], weight)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
-    with console.collected_warnings() as warnings:
-        X = saved.features(table, [target, *filter(None, [weight])])
-    warnings += table.warnings
+    X, diagnostics = saved.features(table, [target, *filter(None, [weight])])
+    diagnostics += table.diagnostics
     outcomes, coverage = _outcomes(saved, X, table.get(target), weights_of(table, weight)), None
     if classes and (unseen := places_among(classes, table.get(target))[1]):
-        warnings.append(f"The model has no class {listing(unseen)}. Such rows count as wrong.")
+        fact = f"The model has no class {listing(unseen)}. Such rows count as wrong."
+        diagnostics.append(Diagnostic("unseen_classes", fact))
     if origin and origin.fingerprint == fingerprint(X, outcomes.y):
-        warnings.append("The model was fitted on these very rows, so the score is too good.")
+        fact = "The model was fitted on these very rows, so the score is too good."
+        diagnostics.append(Diagnostic("training_rows", fact))
     if not classes:
         with contextlib.suppress(ValueError):  # too few rows were held out for intervals
             is_inside = np.abs(outcomes.y - outcomes.outputs) <= estimator._interval_radius(0.9)
@@ -60,7 +63,7 @@ def evaluate(
         "weight": weight,
         **scorecard(outcomes, constant, estimator.loss_),
         "coverage_90": coverage,
-        "warnings": warnings,
+        **json_keys(diagnostics),
     }
     return console.Result(record, list(_lines(record, saved.summary)))
 

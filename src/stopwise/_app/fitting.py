@@ -1,15 +1,16 @@
 """``stopwise fit``."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 from stopwise._app import cautions, console, summary
+from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.roles import Roles
 from stopwise._app.scores import Outcomes, best_constant, scorecard
 from stopwise._app.settings import Settings
 from stopwise._app.training import Training, prepare
+from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._files import replacing
 from stopwise._storage import save
@@ -26,7 +27,7 @@ def fit(
     _check_validation(roles, settings)
     training = prepare(table, roles, settings.task, has_kernel=settings.has_kernel)
     console.stage(f"Fitting {counted(len(training.y), 'row')}")
-    estimator, troubles = _fitted(training, settings)
+    estimator, from_library = _fitted(training, settings)
 
     console.stage("Scoring")
     outcomes, rows = _held_out(estimator, training)
@@ -35,11 +36,12 @@ def fit(
     )
     record = summary.of_table(training) | summary.of_estimator(estimator)
     record |= scorecard(outcomes, constant, estimator.loss_)
-    record["warnings"] = [*cautions.about_values(training), *troubles]
-    record["warnings"] += cautions.about_skill(record)
+    diagnostics = [*cautions.about_values(training), *from_library, *cautions.about_skill(record)]
     if outcomes:
-        has_kernel = settings.has_kernel
-        record["warnings"] += cautions.about_score(training, outcomes, rows, has_kernel=has_kernel)
+        diagnostics += cautions.about_score(
+            training, outcomes, rows, has_kernel=settings.has_kernel
+        )
+    record |= json_keys(diagnostics)
 
     spelling, digest = training.target.spelling, fingerprint(training.X, training.y)
     roles_and_codes = record["target"], training.classes, record["weight"], record["missing"]
@@ -63,16 +65,16 @@ def _check_validation(roles: Roles, settings: Settings) -> None:
         raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")
 
 
-def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, list[str]]:
-    """Return the fitted estimator, and its warnings without their advice for programmers."""
+def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, list[Diagnostic]]:
+    """Return the fitted estimator, and the diagnostics of its fit."""
     groups = training.groups
     if groups is not None and not groups.any():
         raise ValueError("--group needs two groups or more, but its column has one value.")
     estimator = settings.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
-    with console.collected_warnings() as messages:
-        warnings.filterwarnings("ignore", "Most rows have a near-duplicate")  # cautions says it
+    with caught_diagnostics() as diagnostics:
         estimator.fit(training.X, training.y, training.weights, groups=groups)
-    return estimator, list(map(cautions.without_advice, messages))
+    # `cautions.about_score` has its own check for duplicates, which knows of --group and --time.
+    return estimator, [each for each in diagnostics if each.code != "near_duplicates"]
 
 
 def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
 from stopwise._tables.kinds import kind_of
 from stopwise._tables.table import Table
@@ -15,7 +16,7 @@ _ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
 
 def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) -> Table:
     """Set aside the rows that lack a needed value or have no weight, and totals."""
-    is_kept, notes, doubts = np.ones(len(table), dtype=bool), [], []
+    is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], []
 
     def set_aside(is_unfit: Mask, reason: str) -> None:
         if count := int(np.count_nonzero(is_unfit & is_kept)):
@@ -34,15 +35,14 @@ def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) 
         set_aside(is_gap := _are_missing(column), f"with no {quote(column.name)}")
         is_na = is_gap & np.asarray(column.cells == "NA")
         if is_na.any() and kind_of(column) == "text":
-            doubts.append(
-                f"{column.cite(is_na)}, which means no value. If it is a label, rename it."
-            )
+            fact = f"{column.cite(is_na)}, which means no value."
+            diagnostics.append(Diagnostic("na_label", fact, "If it is a label, rename it."))
     if weight is not None:
         column = table.get(weight)
         if (is_negative := column.numbers() < 0).any():
             column.refuse_rows(is_negative, "and a weight cannot be negative.")
         set_aside(column.numbers() == 0, "of weight 0")
-    return table.take(is_kept).noting(*notes).warning(*doubts)
+    return table.take(is_kept).noting(*notes).with_diagnostics(*diagnostics)
 
 
 def weights_of(table: Table, weight: str | None) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stopwise._app import cautions, console, summary
+from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.roles import Roles
 from stopwise._app.settings import parse_schedule
 from stopwise._app.training import prepare
@@ -34,7 +35,7 @@ def plan(
     training = prepare(table, roles, "regression", has_kernel=False)
 
     console.stage("Computing the risk")
-    with console.collected_warnings() as warnings:
+    with caught_diagnostics() as diagnostics:
         risk = Risk.from_data(training.X, training.y)
     shown, _, stop = steps_to_show(risk, run, None)
     verdict, curve = risk.verdict(run), risk.at(run, shown)
@@ -54,7 +55,7 @@ def plan(
         "risk_at_end": float(risk.at(run, run._n_steps).total),
         "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
         | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
-        "warnings": [*cautions.about_values(training), *map(cautions.without_advice, warnings)],
+        **json_keys([*cautions.about_values(training), *diagnostics]),
     }
     if plot:
         _draw(BiasVarianceDisplay(steps=shown, curve=curve, stop=stop), plot)

@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from stopwise._app import console
+from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.saved import SavedModel
+from stopwise._diagnostics import Diagnostic
 from stopwise._files import replacing
 from stopwise._tables.reading import PARQUET, WORKBOOKS, read_table
 from stopwise._tables.request import Request
@@ -26,7 +28,7 @@ def predict(
     coverage: float | None,
     keep: list[str],
     out: Path | None,
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """Return a row for each of the table's, and any warnings."""
     if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
         raise ValueError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
@@ -43,13 +45,16 @@ def predict(
     table = read_table(data, request)
     kept = {column.name: column.as_written() for column in table.select(keep)}
     console.stage(f"Predicting for {counted(len(table), 'row')}")
-    with console.collected_warnings() as warnings:
-        outputs = _outputs(saved, saved.features(table, keep), coverage)
+    X, from_features = saved.features(table, keep)
+    with caught_diagnostics() as from_library:
+        outputs = _outputs(saved, X, coverage)
+    diagnostics = [*table.diagnostics, *from_features, *from_library]
     if clashes := kept.keys() & outputs.keys():
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
     if n_gaps := table.rows[-1] - table.rows[0] + 1 - len(table):
-        warnings.append(f"{counted(n_gaps, 'empty row')} among the others got no row of output.")
-    return pd.DataFrame(kept | outputs), [*table.warnings, *warnings]
+        fact = f"{counted(n_gaps, 'empty row')} among the others got no row of output."
+        diagnostics.append(Diagnostic("empty_rows", fact))
+    return pd.DataFrame(kept | outputs), diagnostics
 
 
 def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:

@@ -9,6 +9,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from stopwise._app import summary
+from stopwise._app.diagnostics import caught_diagnostics, json_keys, library_json_keys
+from stopwise._diagnostics import Diagnostic
 from stopwise._storage import load
 from stopwise._tables.model import Origin, TableModel
 from stopwise._tables.request import Request
@@ -34,9 +36,12 @@ class SavedModel:
         model = load(path)
         if isinstance(model, TableModel):
             columns, origin = list(model.feature_names_in_), model._origin
-            return cls(
-                model, model.estimator_, columns, origin.classes or [], origin, model._summary
-            )
+            record = model._summary
+            if "diagnostics" not in record:  # an older file, which has only the warnings' text
+                record = record | json_keys(
+                    [Diagnostic("unrecorded", w) for w in record["warnings"]]
+                )
+            return cls(model, model.estimator_, columns, origin.classes or [], origin, record)
         estimator = model[-1] if isinstance(model, Pipeline) else model
         classes = list(map(str, estimator.classes_)) if hasattr(estimator, "classes_") else None
         columns = list(getattr(model, "feature_names_in_", []))
@@ -47,7 +52,7 @@ class SavedModel:
             "task": "classification" if classes else "regression",
             "classes": classes,
             "columns": dict.fromkeys(columns, "number"),
-            "warnings": [],
+            **library_json_keys(getattr(estimator, "diagnostics_", [])),
         }
         return cls(
             model, estimator, columns, classes or [], None, record | summary.of_estimator(estimator)
@@ -61,7 +66,7 @@ class SavedModel:
             spelling = replace(spelling, missing=codes, decimal=origin.decimal)
         return replace(given, wanted=(*self.columns, *others), spelling=spelling)
 
-    def features(self, table: Table, others: list[str]) -> Matrix:
+    def features(self, table: Table, others: list[str]) -> tuple[Matrix, list[Diagnostic]]:
         """Return what the estimator takes. `others` names columns that are there for other uses."""
         if isinstance(self.model, TableModel):
             return self.model._features(table)
@@ -80,4 +85,6 @@ class SavedModel:
                 column.refuse_rows(is_gap, "and only models from stopwise fit can fill a gap.")
         X = np.column_stack([column.numbers() for column in columns])
         X = pd.DataFrame(X, columns=names) if names else X
-        return self.model[:-1].transform(X) if isinstance(self.model, Pipeline) else X
+        with caught_diagnostics() as diagnostics:
+            X = self.model[:-1].transform(X) if isinstance(self.model, Pipeline) else X
+        return X, diagnostics

@@ -103,7 +103,7 @@ def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -
         raise ValueError(
             f"{table.source} has no column to predict from.{advice if reasons else ''}"
         )
-    X = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
+    X, _ = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
     set_aside |= {name: "ignored" for name, option in options.items() if option == "ignore"}
     identifiers = [column for column, (_, names_things) in studies if names_things]
     return Training(

@@ -13,6 +13,7 @@ import charset_normalizer
 import clevercsv
 import pandas as pd
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._tables import numbers
 from stopwise._tables.column import NO_VALUE, Spelling
 from stopwise._tables.header import check_width, find_header, overhang, under_header
@@ -44,9 +45,9 @@ def read_delimited(path: Path, request: Request) -> Table:
             raise overhang(str(path), row[1]) from None
         raise ValueError(f"{path} has a quotation mark that is never closed: {error}") from None
     if encoding == "cp1252" and not request.encoding:
-        table = table.warning(
-            f"{path} is not Unicode, and was read as cp1252. If text looks wrong, give --encoding."
-        )
+        fact = f"{path} is not Unicode, and was read as cp1252."
+        advice = "If text looks wrong, give --encoding."
+        table = table.with_diagnostics(Diagnostic("guessed_encoding", fact, advice))
     notes = [f"{encoding} text", f"separated by {_SEPARATORS.get(separator, quote(separator))}"]
     return replace(table, notes=(*notes, *table.notes))
 

@@ -1,14 +1,15 @@
 """Turning columns into features. The fields and arithmetic here are part of the file format."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks
 from stopwise._tables.labels import in_order, places_among
 from stopwise._tables.text import counted, listing, quote
@@ -59,27 +60,34 @@ class Number:
         """The features' names."""
         return [self.column, *[f"{self.column} is missing"] * self.has_gaps]
 
-    def fill(self, features: Array, column: "Column") -> None:
+    def fill(self, features: Array, column: "Column") -> list[Diagnostic]:
         """Write a column's features into zeros of shape (features, rows)."""
+        diagnostics = self.standardise(features, column.measured, column)
         symbols = self.symbol, column.symbol
         if symbols[0] != symbols[1] and (all(symbols) or "%" in symbols):
             then, now = (f"with {symbol}" if symbol else "with no sign" for symbol in symbols)
-            _warn(f"{quote(self.column)} was written {then} in training, but here {now}. {_UNITS}")
-        self.standardise(features, column.measured, column)
+            fact = f"{quote(self.column)} was written {then} in training, but here {now}."
+            diagnostics.append(Diagnostic("changed_symbol", fact, _UNITS))
+        return diagnostics
 
-    def standardise(self, features: Array, numbers: "Numbers", column: "Column") -> None:
+    def standardise(
+        self, features: Array, numbers: "Numbers", column: "Column"
+    ) -> list[Diagnostic]:
         """Write the features of the numbers that a column stands for."""
         values, (low, high, has_gaps) = numbers
+        diagnostics = []
         for rows in blocks(len(values), 1, _CACHED):
             np.multiply(values[rows] - self.mean, 1 / self.scale, out=features[0, rows])
         if has_gaps:
             features[1:] = is_gap = np.isnan(values)
             features[0, is_gap] = 0
-            _warn_of_gaps(self, is_gap)
+            diagnostics += _unexpected_missing(self, is_gap)
         margin = _FAR * (self.high - self.low) or math.inf
         if low < self.low - margin or high > self.high + margin:
             is_far = (values < self.low - margin) | (values > self.high + margin)
-            _warn(f"{column.cite(is_far)}, far outside its range in training. {_UNITS}")
+            fact = f"{column.cite(is_far)}, far outside its range in training."
+            diagnostics.append(Diagnostic("out_of_range", fact, _UNITS))
+        return diagnostics
 
 
 @dataclass(frozen=True)
@@ -108,23 +116,26 @@ class Category:
         names = [f"{self.column} = {level}" for level in self.levels]
         return names + [f"{self.column} is missing"] * self.has_gaps
 
-    def fill(self, features: Array, column: "Column") -> None:
+    def fill(self, features: Array, column: "Column") -> list[Diagnostic]:
         """Write a column's features into zeros of shape (features, rows)."""
-        features[self.ones(column)] = 1
+        ones, diagnostics = self.ones(column)
+        features[ones] = 1
+        return diagnostics
 
-    def ones(self, column: "Column") -> tuple[Indices, Indices]:
+    def ones(self, column: "Column") -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
         """Return the feature and the row of each 1."""
         places, unseen = places_among(self.levels, column)
+        diagnostics = _unexpected_missing(self, column.labels.codes < 0)
         if unseen:
-            _warn(
+            fact = (
                 f"{quote(self.column)} has {counted(len(unseen), 'category', 'categories')} that "
                 f"training did not have: {listing(unseen)}. Each counts as none of the known ones."
             )
+            diagnostics.append(Diagnostic("unseen_categories", fact))
         if self.has_gaps:
             places[column.labels.codes < 0] = len(self.levels)
-        _warn_of_gaps(self, column.labels.codes < 0)
         rows = np.flatnonzero(places >= 0)
-        return places[rows], rows
+        return (places[rows], rows), diagnostics
 
 
 @dataclass(frozen=True)
@@ -155,13 +166,12 @@ class Date:
         cycles = [name for cycle in self.cycles for name in _wave_names(self.column, cycle)]
         return (self.trend.names if self.trend else []) + cycles
 
-    def fill(self, features: Array, column: "Column") -> None:
+    def fill(self, features: Array, column: "Column") -> list[Diagnostic]:
         """Write a column's features into zeros of shape (features, rows)."""
         days, start = column.days(self.day_first), len(self.trend.names) if self.trend else 0
-        if self.trend:
-            self.trend.standardise(features[:start], days, column)
         if self.cycles:
             features[start:] = np.vstack([_waves(days.values / _PERIODS[c]) for c in self.cycles])
+        return self.trend.standardise(features[:start], days, column) if self.trend else []
 
 
 @dataclass(frozen=True)
@@ -176,36 +186,44 @@ class Clock:
         """The features' names."""
         return _wave_names(self.column, "day")
 
-    def fill(self, features: Array, column: "Column") -> None:
+    def fill(self, features: Array, column: "Column") -> list[Diagnostic]:
         """Write a column's features into zeros of shape (features, rows)."""
         features[:] = _waves(column.clock())
+        return []
 
 
 Encoder: TypeAlias = Number | Category | Date | Clock
 
 
-def feature_matrix(encoders: Sequence[Encoder], columns: Sequence["Column"]) -> Matrix:
-    """Return the features side by side, as a sparse matrix if categories make most of them zero."""
+def feature_matrix(
+    encoders: Sequence[Encoder], columns: Sequence["Column"]
+) -> tuple[Matrix, list[Diagnostic]]:
+    """Return the matrix of features, and diagnostics for cells that are unlike those in training.
+
+    The matrix is sparse if most of its entries are the zeros of one-hot categories. Encoders return
+    their diagnostics, because a warning from a worker thread could not point at the caller's line.
+    """
     n_rows, widths = len(columns[0].cells), [len(encoder.names) for encoder in encoders]
     n_filled = sum(1 if e.kind == "category" else n for e, n in zip(encoders, widths, strict=True))
     if sum(widths) > max(10 * n_filled, 200):
-        return sparse.csr_array(sparse.vstack(list(map(_sparse_block, encoders, columns))).T)
+        parts, diagnostics = zip(*map(_sparse_block, encoders, columns), strict=True)
+        return sparse.csr_array(sparse.vstack(parts).T), list(chain(*diagnostics))
 
     purpose = f"Encoding {n_rows:,} rows as {sum(widths):,} features"
     Budget.of(None).require(n_rows * sum(widths), purpose, "Take fewer rows or columns.")
     features = np.zeros((sum(widths), n_rows))
     jobs = zip(encoders, np.split(features, np.cumsum(widths)[:-1]), columns, strict=True)
-    thread_map(lambda job: job[0].fill(*job[1:]), jobs, 10 * n_rows)
-    return features.T
+    by_column = thread_map(lambda job: job[0].fill(*job[1:]), jobs, 10 * n_rows)
+    return features.T, list(chain(*by_column))
 
 
-def _sparse_block(encoder: Encoder, column: "Column") -> sparse.coo_array:
+def _sparse_block(encoder: Encoder, column: "Column") -> tuple[sparse.coo_array, list[Diagnostic]]:
     shape = len(encoder.names), len(column.cells)
     if isinstance(encoder, Category):
-        ones = encoder.ones(column)
-        return sparse.coo_array((np.ones(len(ones[0])), ones), shape)
-    encoder.fill(features := np.zeros(shape), column)
-    return sparse.coo_array(features)
+        ones, diagnostics = encoder.ones(column)
+        return sparse.coo_array((np.ones(len(ones[0])), ones), shape), diagnostics
+    diagnostics = encoder.fill(features := np.zeros(shape), column)
+    return sparse.coo_array(features), diagnostics
 
 
 def _waves(turns: Array) -> Array:
@@ -219,13 +237,11 @@ def _wave_names(column: str, cycle: str) -> list[str]:
     return [f"{column}: {wave} over the {period}" for wave in ("sin", "cos") for period in periods]
 
 
-def _warn_of_gaps(encoder: Number | Category, is_gap: Mask) -> None:
-    if not encoder.has_gaps and (count := int(np.count_nonzero(is_gap))):
-        _warn(
-            f"{quote(encoder.column)} has no value in {counted(count, 'row')}, and always had one "
-            "in training. Each gap counts as an average value."
-        )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=3)
+def _unexpected_missing(encoder: Number | Category, is_missing: Mask) -> list[Diagnostic]:
+    if encoder.has_gaps or not (count := int(np.count_nonzero(is_missing))):
+        return []
+    fact = (
+        f"{quote(encoder.column)} has no value in {counted(count, 'row')}, and always had one "
+        "in training. Each gap counts as an average value."
+    )
+    return [Diagnostic("unexpected_missing", fact)]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
+from stopwise._diagnostics import Diagnostic, warn
 from stopwise._tables.encoders import Encoder, feature_matrix
 from stopwise._types import Matrix
 
@@ -94,7 +95,10 @@ class TableModel:
         from stopwise._tables.table import Table
 
         spelling = Spelling(self._origin.decimal, missing=tuple(self._origin.missing))
-        return self._features(Table.of_python(X, list(self.feature_names_in_), spelling))
+        table = Table.of_python(X, list(self.feature_names_in_), spelling)
+        features, diagnostics = self._features(table)
+        warn(*diagnostics)
+        return features
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's number or class. `X` is as for `transform`."""
@@ -111,7 +115,7 @@ class TableModel:
         """Return the lower and upper bounds, as a regressor does. `X` is as for `transform`."""
         return self.estimator_.predict_interval(self.transform(X), coverage)
 
-    def _features(self, table: "Table") -> Matrix:
+    def _features(self, table: "Table") -> tuple[Matrix, list[Diagnostic]]:
         return feature_matrix(self._encoders, table.select(list(self.feature_names_in_)))
 
 

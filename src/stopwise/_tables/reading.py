@@ -8,6 +8,7 @@ import pandas as pd
 from pyarrow import ArrowException
 from python_calamine import CalamineError
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget
 from stopwise._tables.delimited import read_delimited
 from stopwise._tables.header import (
@@ -84,6 +85,6 @@ def _read_workbook(path: Path, request: Request) -> Table:
     table = Table.of_frame(body, header_names(sheet.iloc[header]), spelling, str(path))
     table = table.noting(f"sheet {quote(name)}")
     if alike := [other for other in names if other != name and headers[other][1] == n_found > 0]:
-        doubt = f"Only sheet {quote(name)} was read, and not {listing(alike)}. --sheet chooses."
-        table = table.warning(doubt)
+        fact = f"Only sheet {quote(name)} was read, and not {listing(alike)}."
+        table = table.with_diagnostics(Diagnostic("unread_sheets", fact, "--sheet chooses."))
     return under_header(table, header)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._tables import numbers
 from stopwise._tables.column import Column, Spelling
 from stopwise._tables.text import counted, listing, loosely, match, quote
@@ -27,7 +28,7 @@ class Table:
     source: str  # what messages call the table
     missing: tuple[str, ...]  # the user's codes for no value
     notes: tuple[str, ...] = ()  # how it was read
-    warnings: tuple[str, ...] = ()  # where that was a guess
+    diagnostics: tuple[Diagnostic, ...] = ()  # where that was a guess
 
     @classmethod
     def of_frame(
@@ -88,9 +89,9 @@ class Table:
             f"{self.source} has {count} columns named {quote(name)}. Rename all but one."
         )
 
-    def warning(self, *messages: str) -> Self:
+    def with_diagnostics(self, *diagnostics: Diagnostic) -> Self:
         """Return the table with doubts about how it was read."""
-        return replace(self, warnings=(*self.warnings, *messages))
+        return replace(self, diagnostics=(*self.diagnostics, *diagnostics))
 
     def take(self, rows: Mask) -> Self:
         """Return some of the rows."""
@@ -125,7 +126,7 @@ class Table:
             advice = f"The nearest name is {quote(spare[near[0]])}."
         else:
             advice = f"Its columns are {listing(self.names)}."
-        advice = " ".join([advice, *self.warnings])
+        advice = " ".join([advice, *map(str, self.diagnostics)])
         return f"{self.source} has no column named {listing(lacking)}.\n{advice}"
 
 
