@@ -1,4 +1,4 @@
-"""What every schedule offers, in terms of the few things that each must define."""
+"""The base classes of the schedules. Public methods check input, then call the abstract ones."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._product import Product
 
-# The largest finite step count. Its products with rates and eigenvalues still fit in a float.
+# The largest finite step count. Multiplying it by a rate and an eigenvalue does not overflow.
 MAX_STEP = 1e200
 
 
@@ -75,7 +75,7 @@ class Schedule(Component, ABC):
         """
         steps = self._checked_steps(k)
         spectrum = np.asarray(eigenvalues, dtype=np.float64)
-        # A computed zero eigenvalue is as often just below zero as just above.
+        # Allow tiny negative values, because rounding often makes a zero eigenvalue negative.
         if not np.isfinite(spectrum).all() or np.any(spectrum < -1e-12 * spectrum.max(initial=0)):
             raise ValueError(f"eigenvalues must be finite and non-negative; got {eigenvalues!r}.")
         product = self._product(steps.ravel(), np.maximum(spectrum, 0).ravel())
@@ -101,7 +101,7 @@ class Schedule(Component, ABC):
 
     @property
     def _n_steps(self) -> float:
-        """The last step."""
+        """The number of steps, which is infinite if the schedule has no end."""
         return math.inf
 
     @property
@@ -111,7 +111,7 @@ class Schedule(Component, ABC):
     @property
     @abstractmethod
     def _peak(self) -> float:
-        """The largest discrete step, which decides whether descent can overshoot."""
+        """The largest step size, which decides whether descent can overshoot. It is 0 for flow."""
 
     @abstractmethod
     def _grows_by(self, step: float) -> bool:
@@ -131,7 +131,7 @@ class Schedule(Component, ABC):
         """Return Φ, with a row for each step and a column for each eigenvalue."""
 
     def _flows(self, steps: Array) -> Mask:
-        """Say which steps are stretches of gradient flow, and not jumps along the gradient."""
+        """Say which steps are intervals of continuous gradient flow, and not discrete steps."""
         return np.zeros(steps.shape, dtype=bool)
 
     def _gain(self, steps: Array, eigenvalues: Array) -> Array:
@@ -143,7 +143,7 @@ class Schedule(Component, ABC):
         return gain
 
     def _step_at(self, times: Array) -> Array:
-        """Return the first step by which each time has elapsed, or else the last step."""
+        """Return the first step whose elapsed time reaches each of `times`, or else the last step."""
         last = np.full(times.shape, float(min(self._n_steps, MAX_STEP)))
         return first_step(lambda steps: self._elapsed(steps) >= times, last)
 

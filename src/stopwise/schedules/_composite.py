@@ -72,7 +72,10 @@ class Cyclic(Schedule):
         return products[-1].repeated(cycles) * products[:-1]
 
     def _in_cycles(self, steps: Array) -> tuple[Array, Array]:
-        """Return the whole cycles, and the steps left over with the period appended."""
+        """Return each count's number of whole cycles, and the steps left over after them.
+
+        The period is appended to the latter, so that one call on `base` also gives a whole cycle.
+        """
         left_over = np.where(np.isinf(steps), 0, steps) % self.period
         return (steps - left_over) / self.period, np.append(left_over, float(self.period))
 
@@ -119,9 +122,9 @@ class Chain(Schedule):
 
     def _grows_by(self, step: float) -> bool:
         stages = self._taken_in_each_stage(np.array(step))
-        joins = accumulate(length for _, length in self.stages[:-1])
+        boundaries = accumulate(length for _, length in self.stages[:-1])
         return any(part._grows_by(float(taken)) for part, taken in stages) or any(
-            _grows_after(self, join, step) for join in joins
+            _grows_after(self, boundary, step) for boundary in boundaries
         )
 
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
@@ -150,15 +153,18 @@ class Chain(Schedule):
         return product
 
     def _taken_in_each_stage(self, steps: Array) -> Iterator[tuple[Schedule, Array]]:
+        """Yield each stage's schedule, and how many of the first `steps` steps fall in it."""
         before = 0.0
         for schedule, length in self.stages:
             yield schedule, np.clip(steps - before, 0, float(length))
             before += length
 
 
-def _grows_after(schedule: Schedule, join: float, last: float) -> bool:
-    """Say whether the step after `join` is taken, and is the larger of the two."""
-    return join < last and bool(np.diff(schedule._rates(np.array([join, join + 1.0])))[0] > 0)
+def _grows_after(schedule: Schedule, boundary: float, last: float) -> bool:
+    """Say whether step `boundary` + 1 is at most `last`, and is larger than step `boundary`."""
+    return boundary < last and bool(
+        np.diff(schedule._rates(np.array([boundary, boundary + 1.0])))[0] > 0
+    )
 
 
 def _check_part(schedule: object, n_steps: float) -> None:

@@ -10,8 +10,8 @@ from stopwise.schedules._product import Product
 
 
 @dataclass(repr=False, eq=False)
-class _Steady(RateSchedule):
-    """Time passes by `rate` at every step."""
+class _FixedRate(RateSchedule):
+    """The base of `Constant` and `Flow`. Each step adds `rate` to the elapsed time."""
 
     rate: float
     relative: bool = field(default=False, kw_only=True)
@@ -26,7 +26,7 @@ class _Steady(RateSchedule):
         return np.minimum(np.ceil(times / self.rate), MAX_STEP)
 
 
-class Constant(_Steady):
+class Constant(_FixedRate):
     """Steps of one size: Φ_k(s) = (1 - rate * s) ** k.
 
     Parameters
@@ -47,7 +47,7 @@ class Constant(_Steady):
         return Product.one_minus(self.rate * eigenvalues).repeated(steps)
 
 
-class Flow(_Steady):
+class Flow(_FixedRate):
     """Gradient flow, observed at equal intervals: Φ_k(s) = exp(-s * rate * k).
 
     Parameters

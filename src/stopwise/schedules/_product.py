@@ -10,14 +10,14 @@ from stopwise._types import Array, Mask
 
 @dataclass(frozen=True)
 class Product:
-    """An array of products. The logarithm keeps 1 - product exact when it is tiny."""
+    """An array of products, stored as logarithms so that 1 - product stays accurate when tiny."""
 
     log: Array
     negative: Mask
 
     @classmethod
     def empty(cls, *shape: int) -> "Product":
-        """Return products of no factors: ones."""
+        """Return empty products, which equal 1."""
         return cls(np.zeros(shape), np.zeros(shape, dtype=bool))
 
     @classmethod
@@ -40,7 +40,7 @@ class Product:
         self.negative[index] = other.negative
 
     def __mul__(self, other: "Product") -> "Product":
-        # A direction that one step solved exactly stays solved, even if later factors overflow.
+        # A product that is exactly zero stays zero, even if a later factor has overflowed.
         with np.errstate(invalid="ignore"):
             log = np.where(self.log == -np.inf, -np.inf, self.log + other.log)
         return Product(log, self.negative ^ other.negative)
@@ -59,7 +59,7 @@ class Product:
             log = np.outer(counts, self.log)
             is_odd = counts % 2 == 1
         log[counts == 0] = 0
-        # Infinitely many factors of 1 give 1; of -1 they have no limit, and stay NaN.
+        # 1 to an infinite power is 1. But -1 to an infinite power has no limit, so it stays NaN.
         log[:, (self.log == 0) & ~self.negative] = 0
         return Product(log, np.outer(is_odd, self.negative))
 
