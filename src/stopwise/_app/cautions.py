@@ -1,4 +1,4 @@
-"""Signs that a table is not what it seems, or that the held-out score flatters the model."""
+"""Checks for suspicious values in a table, and for reasons why a held-out score is too good."""
 
 import math
 import re
@@ -15,46 +15,51 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import COPY_GAP, MOST_ROWS, REPLICATE_GAP, twin_shares
 from stopwise._tables.encoders import Category, Date, Number
-from stopwise._tables.text import counted, listing, loosely, quote
+from stopwise._tables.text import counted, normalised, quote, quote_list
 from stopwise._types import Array, Indices
 
-_ROWS_READ, _TWINS_SOUGHT = 50_000, 200
-# Fewer repeats than this share of the rows, or a weaker correlation than this, flatter little.
+# On a large table, the checks for missing-value codes and for duplicates sample this many rows.
+_CODE_SAMPLE, _DUPLICATE_SAMPLE = 50_000, 200
+# A smaller share of repeated rows, or a weaker correlation of errors, hardly biases the score.
 _MANY_REPEATS, _STRONG_CORRELATION = 0.1, 0.2
 _MOST_OF_THE_VARIANCE = 0.9
-_ROWS_TO_SWAMP = 100  # for each coefficient: a linear model then cannot learn a row by heart
+# Skip the check for duplicates if a linear model has over 50,000 rows and over 100 rows for each
+# coefficient. Such a model cannot memorise a row, so duplicates do not bias its score.
+_MANY_ROWS, _ROWS_PER_COEFFICIENT = 50_000, 100
 
 
-def about_values(training: Training) -> Iterator[Diagnostic]:
-    """Warn of guesses in reading, of codes for no value, and of labels that may be one."""
+def check_values(training: Training) -> Iterator[Diagnostic]:
+    """Report guesses in reading, missing-value codes, a target outlier, and near-equal labels."""
     yield from training.table.diagnostics
-    yield from _about_codes(training)
+    yield from _missing_value_codes(training)
     if not training.classes and len(y := training.y) >= 30:
         squares = np.square(y - y.mean())
-        if (is_wild := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
+        if (is_outlier := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
             yield Diagnostic(
                 "target_outlier",
-                f"{training.target.cite(is_wild)}, which outweighs all other rows together.",
+                f"{training.target.describe_rows(is_outlier)}, which outweighs all other rows "
+                "together.",
                 "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD.",
             )
 
     labelled = {e.column: e.levels for e in training.encoders if isinstance(e, Category)}
     for name, labels in (labelled | {training.target.name: training.classes or []}).items():
         firsts: dict[str, str] = {}
-        twins = (label for label in labels if firsts.setdefault(loosely(label), label) != label)
-        if second := next(twins, None):
+        similar = (text for text in labels if firsts.setdefault(normalised(text), text) != text)
+        if second := next(similar, None):
+            first = firsts[normalised(second)]
             yield Diagnostic(
                 "similar_labels",
-                f"{quote(name)} has both {quote(firsts[loosely(second)])} and {quote(second)}, "
+                f"{quote(name)} has both {quote(first)} and {quote(second)}, "
                 "which count as different.",
                 "If they are the same, spell them alike.",
             )
 
 
-def about_score(
+def check_leakage(
     training: Training, outcomes: Outcomes, rows: Indices, *, has_kernel: bool
 ) -> Iterator[Diagnostic]:
-    """Warn where the held-out `rows` were closer to the fitted ones than new rows will be."""
+    """Report signs that the held-out `rows` resemble the training rows more than new rows will."""
     if training.roles.group or training.roles.time:
         return
     for column in training.identifiers:
@@ -85,8 +90,8 @@ def about_score(
         )
 
 
-def about_skill(record: dict[str, Any]) -> Iterator[Diagnostic]:
-    """Warn if the model gains next to nothing."""
+def check_against_baseline(record: dict[str, Any]) -> Iterator[Diagnostic]:
+    """Report a model that scores hardly better than a constant."""
     metric = "log_loss" if "log_loss" in record["scores"] else record["metric"]
     if metric:
         ours, constant = record["scores"][metric], record["baselines"][metric]
@@ -98,29 +103,35 @@ def about_skill(record: dict[str, Any]) -> Iterator[Diagnostic]:
             )
 
 
-def _about_codes(training: Training) -> Iterator[Diagnostic]:
-    sample = slice(None, None, 1 + len(training.y) // _ROWS_READ)
+def _missing_value_codes(training: Training) -> Iterator[Diagnostic]:
+    sample = slice(None, None, 1 + len(training.y) // _CODE_SAMPLE)
     kinds = {e.column: e.kind for e in training.encoders if isinstance(e, Number | Date)}
     kinds |= {} if training.classes else {training.target.name: "number"}
     suspects: dict[str, list[str]] = {}
     for column in training.table.select(list(kinds)):
         is_date = kinds[column.name] == "date"
-        values = (column.days() if is_date else column.measured).values
+        values = (column.days() if is_date else column.parsed_numbers).values
         for code in _likely_codes(values[sample], is_signed=not is_date):
             cell = str(column.cells.iloc[np.argmax(values == code)]) if is_date else f"{code:.15g}"
             suspects.setdefault(cell, []).append(column.name)
     for cell, names in suspects.items():
-        # A small number may be a true value in other columns.
+        # For a short code such as -1, suggest --missing COLUMN=CODE, because the same number may be
+        # a real value in other columns.
         option = f" {quote(f'{names[0]}={cell}')}" if len(cell) < 3 else f"={shlex.quote(cell)}"
         yield Diagnostic(
             "missing_value_code",
-            f"{cell} looks like a code for no value in {listing(names)}, but was read as a value.",
+            f"{cell} looks like a code for no value in {quote_list(names)}, but was read as a "
+            "value.",
             f"If it is a code, add --missing{option}.",
         )
 
 
 def _likely_codes(values: Array, *, is_signed: bool) -> Iterator[float]:
-    """Yield each extreme that is all nines, or whole and repeated, and unlike the other values."""
+    """Yield the minimum and the maximum if they look like codes for a missing value.
+
+    A code is all nines, or a repeated whole number. It is also far from the other values, or is
+    the only negative one.
+    """
     for extreme in sorted({np.fmin.reduce(values), np.fmax.reduce(values)} - {0}):
         is_nines = bool(re.fullmatch(r"-?9{2,}(\.9+)?", f"{extreme:.15g}"))
         if not (is_nines or (extreme.is_integer() and np.count_nonzero(values == extreme) >= 3)):
@@ -135,29 +146,31 @@ def _likely_codes(values: Array, *, is_signed: bool) -> Iterator[float]:
 
 
 def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
-    X, y, n_classes = training.X, training.y, len(training.classes or [])
+    """Return the share of rows that have a near-duplicate, or 0 if too few do to matter."""
+    X, y, n_classes = training.X, training.y, training.n_classes
     n_rows = len(y)
-    if not has_kernel and n_rows > max(_ROWS_READ, _ROWS_TO_SWAMP * X.shape[1]):
+    if not has_kernel and n_rows > max(_MANY_ROWS, _ROWS_PER_COEFFICIENT * X.shape[1]):
         return 0.0
     targets = np.equal.outer(np.arange(n_classes), y) * 1.0 if n_classes else y[None]
     problem = Problem.of_rows(X, targets)
-    sought = min(_TWINS_SOUGHT, max(20_000_000 // n_rows, 20))
-    # In a column or two, rows fall on the same few values without being the same thing.
+    n_sampled = min(_DUPLICATE_SAMPLE, max(20_000_000 // n_rows, 20))
+    # Look for near-duplicates only in three or more columns. In fewer, rows are close by chance.
     if len(training.encoders) > 2:
-        near = twin_shares(problem, sought, REPLICATE_GAP, n_classes).agreeing
+        near = twin_shares(problem, n_sampled, REPLICATE_GAP, n_classes).agreeing
         if near > MOST_ROWS:
             return near
-    # Rows also coincide by chance where features have few values, but then their targets differ.
-    twinned, agreeing = twin_shares(problem, sought, COPY_GAP, n_classes)
+    # Count copies only if their targets nearly always agree. Features with few values give equal
+    # rows by chance, but those rows have different targets.
+    twinned, agreeing = twin_shares(problem, n_sampled, COPY_GAP, n_classes)
     return agreeing if agreeing > max(_MANY_REPEATS, 0.9 * twinned) else 0.0
 
 
 def _serial_correlation(training: Training, outcomes: Outcomes, rows: Indices) -> float:
-    """Return the correlation of each row's error with the next's, if it is more than chance."""
+    """Return the lag-1 autocorrelation of the errors, or 0 if it is not significant."""
     steps = np.diff(training.y)
-    # In a file that is sorted by its target, neighbours' errors are alike for that reason alone.
-    is_in_classes = np.count_nonzero(steps) < len(training.classes or [])
-    if steps.min() >= 0 or steps.max() <= 0 or is_in_classes:
+    # Skip a file that is sorted by its target, because sorting alone correlates adjacent errors.
+    is_sorted_by_class = np.count_nonzero(steps) < training.n_classes
+    if steps.min() >= 0 or steps.max() <= 0 or is_sorted_by_class:
         return 0.0
     errors = np.zeros((len(training.y), *outcomes.outputs.shape[1:]))
     if outcomes.has_classes:
@@ -167,5 +180,5 @@ def _serial_correlation(training: Training, outcomes: Outcomes, rows: Indices) -
         errors[rows] = outcomes.y - outcomes.outputs
     errors -= errors.mean(axis=0)
     products = (errors[1:] * errors[:-1]).reshape(len(steps), -1).sum(axis=1)
-    is_clear = products.sum() > 3 * math.sqrt(products @ products)
-    return float(products.sum() / np.sum(errors**2)) if is_clear else 0.0
+    is_significant = products.sum() > 3 * math.sqrt(products @ products)
+    return float(products.sum() / np.sum(errors**2)) if is_significant else 0.0

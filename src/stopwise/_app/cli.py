@@ -1,6 +1,6 @@
-"""The subcommands' signatures. Each imports its work when it runs, so that help is quick."""
+"""The subcommands. Each imports its implementation only when it runs, so that --help is quick."""
 
-from dataclasses import replace
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,18 +9,15 @@ import typer
 import stopwise
 from stopwise._app import console
 from stopwise._app import options as o
-from stopwise._app.outputs import check_outputs
-from stopwise._app.roles import Roles
 
 if TYPE_CHECKING:
-    from stopwise._tables.request import Request
-    from stopwise._tables.table import Table
+    from stopwise._tables.reading import ReadOptions
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 
 
 def run(arguments: list[str]) -> int:
-    """Run the command, and return its exit status. A user's mistake is never a traceback."""
+    """Run the command, and return its exit status. A user's mistake prints no traceback."""
     try:
         return app(arguments or ["--help"], prog_name="stopwise", standalone_mode=False) or 0
     except typer.TyperException as error:
@@ -68,14 +65,14 @@ def fit(
     sheet: o.Sheet = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
-    check_outputs({"--out": out, "--report": report}, data)
-    roles = Roles(target, weight, group, time, ignore, categorical, numeric)
+    _check_outputs({"--out": out, "--report": report}, data)
     with console.progress("Starting"):
-        from stopwise._app import fitting, settings
+        from stopwise._app import fitting, settings, training
 
-        choices = settings.Settings.parse(task, kernel, gamma, loss, rule, schedule)
-        request = _request(missing, encoding, separator, decimal, day_first, sheet)
-        result = fitting.fit(_read(data, request, roles), roles, choices, out, report)
+        roles = training.Roles(target, weight, group, time, ignore, categorical, numeric)
+        model_options = settings.ModelOptions.parse(task, kernel, gamma, loss, rule, schedule)
+        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        result = fitting.fit(data, options, roles, model_options, out, report)
     console.show(result, as_json=as_json)
 
 
@@ -95,14 +92,16 @@ def predict(
 ) -> None:
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
-    check_outputs({"--out": out}, data, model)
+    _check_outputs({"--out": out}, data, model)
     with console.progress("Starting"):
         from stopwise._app import predicting
 
-        request = _request(missing, encoding, separator, decimal, day_first, sheet)
-        predictions, warnings = predicting.predict(model, data, request, interval, keep or [], out)
+        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        predictions, diagnostics = predicting.predict(
+            model, data, options, interval, keep or [], out
+        )
     predicting.write_csv(predictions, out)
-    console.warn(warnings)
+    console.warn(diagnostics)
 
 
 @app.command()
@@ -123,8 +122,8 @@ def evaluate(
     with console.progress("Starting"):
         from stopwise._app import evaluating
 
-        request = _request(missing, encoding, separator, decimal, day_first, sheet)
-        result = evaluating.evaluate(model, data, request, target, weight)
+        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        result = evaluating.evaluate(model, data, options, target, weight)
     console.show(result, as_json=as_json)
 
 
@@ -147,13 +146,13 @@ def plan(
     sheet: o.Sheet = None,
 ) -> None:
     """Say whether and when to stop a planned run of full-batch descent on squared loss."""
-    check_outputs({"--plot": plot}, data)
-    roles = Roles(target, None, None, None, ignore, categorical, numeric)
+    _check_outputs({"--plot": plot}, data)
     with console.progress("Starting"):
-        from stopwise._app import planning
+        from stopwise._app import planning, training
 
-        request = _request(missing, encoding, separator, decimal, day_first, sheet)
-        result = planning.plan(_read(data, request, roles), roles, schedule, steps, plot)
+        roles = training.Roles(target, None, None, None, ignore, categorical, numeric)
+        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        result = planning.plan(data, options, roles, schedule, steps, plot)
     console.show(result, as_json=as_json)
 
 
@@ -162,29 +161,46 @@ def inspect(model: o.Model, as_json: o.Json = False) -> None:
     """Describe a saved model."""
     from stopwise._app import saved, summary
 
-    console.show(summary.described(saved.SavedModel.load(model).summary), as_json=as_json)
+    console.show(summary.describe(saved.SavedModel.load(model).summary), as_json=as_json)
 
 
-def _read(data: Path, request: "Request", roles: Roles) -> "Table":
-    from stopwise._tables.reading import read_table
-
-    console.stage("Reading")
-    return read_table(data, replace(request, wanted=roles.names))
-
-
-def _request(
+def _read_options(
     missing: list[str] | None,
     encoding: str | None,
     separator: str | None,
     decimal: str | None,
     day_first: bool | None,
     sheet: str | None,
-) -> "Request":
-    from stopwise._tables.column import Spelling
-    from stopwise._tables.request import Request
+) -> "ReadOptions":
+    from stopwise._tables.column import CellFormat
+    from stopwise._tables.reading import ReadOptions
 
     codes = tuple(code.strip() for code in missing or [])
     separator = "\t" if separator in ("tab", r"\t") else separator
-    return Request(
-        encoding, separator, decimal, sheet, Spelling(day_first=day_first, missing=codes)
+    return ReadOptions(
+        encoding, separator, decimal, sheet, CellFormat(day_first=day_first, missing=codes)
     )
+
+
+def _check_outputs(outputs: dict[str, Path | None], *inputs: Path) -> None:
+    """Before any work, raise if an output is an input, is another output, or cannot be written."""
+    taken = dict.fromkeys(inputs, "an input, which would be lost")
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        for other, what in taken.items():
+            if _is_same(path, other):
+                raise ValueError(f"{option} {path} is {what}. Choose another name.")
+        if path.is_dir():
+            raise ValueError(f"{option} {path} is a folder. Give the name of a file.")
+        if not path.parent.is_dir():
+            raise ValueError(f"{option} {path} is in a folder that does not exist.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ValueError(f"{option} {path} cannot be written: permission is denied.")
+        taken[path] = f"the same file as {option}"
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    return os.path.realpath(path) == os.path.realpath(other)

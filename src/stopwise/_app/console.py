@@ -1,4 +1,4 @@
-"""What the command says. The user's text is shown as text, never as markup or as controls."""
+"""Printing results, warnings and progress. Markup and control codes in user text are inactive."""
 
 import json
 import math
@@ -21,9 +21,9 @@ _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
 class Result(NamedTuple):
-    """What a command found: for programs, and as labelled lines for people."""
+    """A subcommand's result, as a record for --json and as (label, text) lines for the terminal."""
 
-    record: dict[str, Any]  # with its "warnings"
+    record: dict[str, Any]  # must have the key "warnings"
     lines: list[tuple[str, str]]
 
 
@@ -36,14 +36,13 @@ def show(result: Result, *, as_json: bool) -> None:
         width = console.width - _LABEL_WIDTH if console.is_terminal else sys.maxsize
         for label, text in result.lines:
             lines = textwrap.wrap(text, max(width, 20), break_on_hyphens=False)
-            _print(
-                console, f"{label:<{_LABEL_WIDTH}}", "bold", f"\n{'':{_LABEL_WIDTH}}".join(lines)
-            )
+            indented = ("\n" + " " * _LABEL_WIDTH).join(lines)
+            _print(console, label.ljust(_LABEL_WIDTH), "bold", indented)
     warn(result.record["warnings"])
 
 
 def warn(messages: Iterable[object]) -> None:
-    """Print warnings on standard error."""
+    """Print warnings, given as text or as diagnostics, on standard error."""
     for message in messages:
         _print(Console(stderr=True), "Warning: ", "bold yellow", str(message))
 
@@ -51,13 +50,12 @@ def warn(messages: Iterable[object]) -> None:
 def error(message: str) -> None:
     """Print an error on standard error, in at most two lines."""
     first, _, rest = message.strip().partition("\n")
-    _print(
-        Console(stderr=True), "Error: ", "bold red", f"{first}\n{' '.join(rest.split())}".strip()
-    )
+    text = f"{first}\n{' '.join(rest.split())}".strip()
+    _print(Console(stderr=True), "Error: ", "bold red", text)
 
 
 def without_controls(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
+    """Replace the control characters that a terminal would act on with backslash escapes."""
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
@@ -78,7 +76,7 @@ def progress(first_stage: str) -> Iterator[None]:
 
 
 def stage(description: str) -> None:
-    """Say what is being done. The description is ours, with none of the user's text in it."""
+    """Name the current stage in the progress bar. Pass no user text, as Rich reads it as markup."""
     if bar := _progress.get():
         bar.update(bar.task_ids[0], description=description, refresh=True)
 
@@ -89,7 +87,7 @@ def _print(console: Console, label: str, style: str, text: str) -> None:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no infinity or NaN, so they become "inf" and null."""
+    """Replace infinity with "inf" and NaN with None, because JSON has neither."""
     match value:
         case dict():
             return {key: _finite(item) for key, item in value.items()}

@@ -7,21 +7,19 @@ import numpy as np
 
 from stopwise._app import console, summary
 from stopwise._app.diagnostics import json_keys
-from stopwise._app.labelled import usable_rows, weights_of
 from stopwise._app.saved import SavedModel
 from stopwise._app.scores import TITLES, Outcomes, best_constant, formatted, scorecard
+from stopwise._app.training import usable_rows, weights_of
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
-from stopwise._tables.labels import places_among
 from stopwise._tables.model import fingerprint
-from stopwise._tables.reading import read_table
-from stopwise._tables.request import Request
-from stopwise._tables.text import counted, listing, quote
+from stopwise._tables.reading import ReadOptions, read_table
+from stopwise._tables.text import counted, quote, quote_list
 from stopwise._types import Array, Matrix
 
 
 def evaluate(
-    model: Path, data: Path, request: Request, target: str | None, weight: str | None
+    model: Path, data: Path, options: ReadOptions, target: str | None, weight: str | None
 ) -> console.Result:
     """Score a saved model on a table."""
     saved = SavedModel.load(model)
@@ -32,7 +30,7 @@ def evaluate(
         raise ValueError(f"{model} has several targets, and the command can score only one.")
 
     console.stage("Reading")
-    table = read_table(data, saved.request(request, target))
+    table = read_table(data, saved.read_options(options, target))
     if weight is None and origin and origin.weight and table.has(origin.weight):
         weight = origin.weight
     table = usable_rows(table, [target], weight)
@@ -40,8 +38,8 @@ def evaluate(
     X, diagnostics = saved.features(table, [target, *filter(None, [weight])])
     diagnostics += table.diagnostics
     outcomes, coverage = _outcomes(saved, X, table.get(target), weights_of(table, weight)), None
-    if classes and (unseen := places_among(classes, table.get(target))[1]):
-        fact = f"The model has no class {listing(unseen)}. Such rows count as wrong."
+    if classes and (unseen := table.get(target).indices_in(classes)[1]):
+        fact = f"The model has no class {quote_list(unseen)}. Such rows count as wrong."
         diagnostics.append(Diagnostic("unseen_classes", fact))
     if origin and origin.fingerprint == fingerprint(X, outcomes.y):
         fact = "The model was fitted on these very rows, so the score is too good."
@@ -71,8 +69,8 @@ def evaluate(
 def _outcomes(saved: SavedModel, X: Matrix, target: Column, weights: Array) -> Outcomes:
     if not saved.classes:
         return Outcomes(target.numbers(), saved.estimator.predict(X).ravel(), weights)
-    places, _ = places_among(saved.classes, target)
-    return Outcomes.of_classes(places, saved.estimator.decision_function(X), weights)
+    indices, _ = target.indices_in(saved.classes)
+    return Outcomes.of_classes(indices, saved.estimator.decision_function(X), weights)
 
 
 def _lines(record: summary.Record, fitted: summary.Record) -> summary.Lines:

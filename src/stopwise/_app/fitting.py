@@ -6,46 +6,50 @@ import numpy as np
 
 from stopwise._app import cautions, console, summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
-from stopwise._app.roles import Roles
 from stopwise._app.scores import Outcomes, best_constant, scorecard
-from stopwise._app.settings import Settings
-from stopwise._app.training import Training, prepare
+from stopwise._app.settings import ModelOptions
+from stopwise._app.training import Roles, Training, prepare
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._files import replacing
 from stopwise._storage import save
 from stopwise._tables.model import Origin, TableModel, fingerprint
-from stopwise._tables.table import Table
+from stopwise._tables.reading import ReadOptions
 from stopwise._tables.text import counted
 from stopwise._types import Indices
 
 
 def fit(
-    table: Table, roles: Roles, settings: Settings, out: Path, report: Path | None
+    data: Path,
+    options: ReadOptions,
+    roles: Roles,
+    choices: ModelOptions,
+    out: Path,
+    report: Path | None,
 ) -> console.Result:
     """Fit, save and report a model."""
-    _check_validation(roles, settings)
-    training = prepare(table, roles, settings.task, has_kernel=settings.has_kernel)
+    if (roles.group or roles.time) and choices.params["stop"] not in ("auto", "cv"):
+        option = "--group" if roles.group else "--time"
+        raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")
+    has_kernel = choices.has_kernel
+    training = prepare(data, options, roles, choices.task, has_kernel=has_kernel)
     console.stage(f"Fitting {counted(len(training.y), 'row')}")
-    estimator, from_library = _fitted(training, settings)
+    estimator, from_library = _fitted(training, choices)
 
     console.stage("Scoring")
     outcomes, rows = _held_out(estimator, training)
-    constant = best_constant(
-        training.y, training.weights, estimator.loss_, len(training.classes or [])
-    )
+    constant = best_constant(training.y, training.weights, estimator.loss_, training.n_classes)
     record = summary.of_table(training) | summary.of_estimator(estimator)
     record |= scorecard(outcomes, constant, estimator.loss_)
-    diagnostics = [*cautions.about_values(training), *from_library, *cautions.about_skill(record)]
+    diagnostics = [*cautions.check_values(training), *from_library]
+    diagnostics += cautions.check_against_baseline(record)
     if outcomes:
-        diagnostics += cautions.about_score(
-            training, outcomes, rows, has_kernel=settings.has_kernel
-        )
+        diagnostics += cautions.check_leakage(training, outcomes, rows, has_kernel=has_kernel)
     record |= json_keys(diagnostics)
 
-    spelling, digest = training.target.spelling, fingerprint(training.X, training.y)
+    cell_format, digest = training.target.cell_format, fingerprint(training.X, training.y)
     roles_and_codes = record["target"], training.classes, record["weight"], record["missing"]
-    origin = Origin(*roles_and_codes, spelling.decimal, constant, digest)
+    origin = Origin(*roles_and_codes, cell_format.decimal, constant, digest)
     model = TableModel(estimator, training.encoders, origin, record)
     console.stage("Saving")
     save(model, out)
@@ -56,29 +60,25 @@ def fit(
         with replacing(report) as stream:
             stream.write(render(model, outcomes).encode("utf-8", "backslashreplace"))
     saved = " and ".join(str(path) for path in (out, report) if path)
-    return console.Result(record, [*summary.described(record).lines, ("Saved", saved)])
+    return console.Result(record, [*summary.describe(record).lines, ("Saved", saved)])
 
 
-def _check_validation(roles: Roles, settings: Settings) -> None:
-    if (roles.group or roles.time) and settings.params["stop"] not in ("auto", "cv"):
-        option = "--group" if roles.group else "--time"
-        raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")
-
-
-def _fitted(training: Training, settings: Settings) -> tuple[BaseStopEstimator, list[Diagnostic]]:
+def _fitted(
+    training: Training, choices: ModelOptions
+) -> tuple[BaseStopEstimator, list[Diagnostic]]:
     """Return the fitted estimator, and the diagnostics of its fit."""
     groups = training.groups
     if groups is not None and not groups.any():
         raise ValueError("--group needs two groups or more, but its column has one value.")
-    estimator = settings.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
+    estimator = choices.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
     with caught_diagnostics() as diagnostics:
         estimator.fit(training.X, training.y, training.weights, groups=groups)
-    # `cautions.about_score` has its own check for duplicates, which knows of --group and --time.
+    # `cautions.check_leakage` looks for duplicates itself, so do not report them twice.
     return estimator, [each for each in diagnostics if each.code != "near_duplicates"]
 
 
 def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:
-    """Return what the held-out rows were predicted to be, and which they are."""
+    """Return the held-out predictions, or None if no rows were held out, and the rows' indices."""
     path = estimator.path_
     if (scored := path._path.scored) is None or (rows := scored.rows) is None:
         return None, np.empty(0, dtype=np.intp)

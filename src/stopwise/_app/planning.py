@@ -1,19 +1,17 @@
 """``stopwise plan``."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from stopwise._app import cautions, console, summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
-from stopwise._app.roles import Roles
 from stopwise._app.settings import parse_schedule
-from stopwise._app.training import prepare
+from stopwise._app.training import Roles, prepare
 from stopwise._checks import as_count
 from stopwise._files import replacing
-from stopwise._tables.table import Table
+from stopwise._tables.reading import ReadOptions
 from stopwise.plots._risk import BiasVarianceDisplay, steps_to_show
 from stopwise.schedules import Chain, Schedule
 from stopwise.theory import Risk
@@ -26,13 +24,18 @@ _POINTS_LISTED, _BAR_LENGTH = 10, 24
 
 
 def plan(
-    table: Table, roles: Roles, schedule: str, steps: int | None, plot: Path | None
+    data: Path,
+    options: ReadOptions,
+    roles: Roles,
+    schedule: str,
+    steps: int | None,
+    plot: Path | None,
 ) -> console.Result:
-    """Apply Sonthalia, Lok and Rebrova's theory to a run that has not been made."""
+    """Predict the risk along a planned run, by the theory of Sonthalia, Lok and Rebrova."""
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot {plot} must end in .png, .svg or .pdf.")
-    run = _cut(given := parse_schedule(schedule), steps)
-    training = prepare(table, roles, "regression", has_kernel=False)
+    run = _truncated(given := parse_schedule(schedule), steps)
+    training = prepare(data, options, roles, "regression", has_kernel=False)
 
     console.stage("Computing the risk")
     with caught_diagnostics() as diagnostics:
@@ -55,7 +58,7 @@ def plan(
         "risk_at_end": float(risk.at(run, run._n_steps).total),
         "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
         | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
-        **json_keys([*cautions.about_values(training), *diagnostics]),
+        **json_keys([*cautions.check_values(training), *diagnostics]),
     }
     if plot:
         _draw(BiasVarianceDisplay(steps=shown, curve=curve, stop=stop), plot)
@@ -63,7 +66,7 @@ def plan(
     return console.Result(record, lines)
 
 
-def _cut(schedule: Schedule, steps: int | None) -> Schedule:
+def _truncated(schedule: Schedule, steps: int | None) -> Schedule:
     if steps is None:
         return schedule
     if not 1 <= steps <= schedule._n_steps:
@@ -71,13 +74,11 @@ def _cut(schedule: Schedule, steps: int | None) -> Schedule:
     return Chain([(schedule, steps)])
 
 
-def _lines(record: summary.Record) -> Iterator[tuple[str, str]]:
+def _lines(record: summary.Record) -> summary.Lines:
     yield "Applies to", _SCOPE
     length = "with no end" if math.isinf(record["steps"]) else f"for {record['steps']:,} steps"
-    yield (
-        "Schedule",
-        f"{record['schedule']}, {length}; 1 / curvature is {1 / record['curvature']:.4g}",
-    )
+    scale = f"1 / curvature is {1 / record['curvature']:.4g}"
+    yield "Schedule", f"{record['schedule']}, {length}; {scale}"
     variances = f"{record['noise_var']:.4g}, and of each coefficient {record['signal_var']:.4g}"
     yield "Estimated", f"variance of the noise {variances}"
     theorem = f" (Theorem {record['theorem']})" if record["theorem"] else ""
@@ -86,24 +87,23 @@ def _lines(record: summary.Record) -> Iterator[tuple[str, str]]:
     risks = f"excess risk {record['risk']:.4g}, against {record['risk_at_end']:.4g} at the end"
     yield "Stop", f"{summary.step_in_words(record['stop'])}: {risks}"
     if (estimate := record["estimated_stop"]) is not None:
-        words = (
-            "past the end of the run" if math.isinf(estimate) else summary.step_in_words(estimate)
-        )
+        is_past_end = math.isinf(estimate)
+        words = "past the end of the run" if is_past_end else summary.step_in_words(estimate)
         yield "", f"the paper's rule of thumb (Eq. 11) says {words}"
 
 
-def _curve_lines(record: summary.Record) -> Iterator[tuple[str, str]]:
+def _curve_lines(record: summary.Record) -> summary.Lines:
     """List the risk at a few steps, with bars on a logarithmic scale."""
     steps, risks = (np.array(record["curve"][key]) for key in ("steps", "risk"))
     best = min(np.searchsorted(steps, float(record["stop"])), len(steps) - 1)
     spaced = np.searchsorted(steps, np.geomspace(1, max(steps[-1], 1), _POINTS_LISTED).round())
-    places = np.unique([0, best, *np.minimum(spaced, len(steps) - 1)])
-    logs = np.log(np.maximum(risks[places], max(1e-12 * risks.max(), 1e-300)))
+    indices = np.unique([0, best, *np.minimum(spaced, len(steps) - 1)])
+    logs = np.log(np.maximum(risks[indices], max(1e-12 * risks.max(), 1e-300)))
     lengths = 1 + (_BAR_LENGTH - 1) * (logs - logs.min()) / (np.ptp(logs) or 1)
     yield "Risk curve", f"{'step':>12} {'excess risk':>12}"
-    for place, length in zip(places, lengths, strict=True):
-        mark = " least" if place == best else ""
-        yield "", f"{steps[place]:>12,.9g} {risks[place]:>12.4g} {'#' * round(length)}{mark}"
+    for index, length in zip(indices, lengths, strict=True):
+        mark = " least" if index == best else ""
+        yield "", f"{steps[index]:>12,.9g} {risks[index]:>12.4g} {'#' * round(length)}{mark}"
 
 
 def _draw(display: BiasVarianceDisplay, path: Path) -> None:

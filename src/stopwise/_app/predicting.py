@@ -1,6 +1,7 @@
 """``stopwise predict``."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.saved import SavedModel
 from stopwise._diagnostics import Diagnostic
 from stopwise._files import replacing
-from stopwise._tables.reading import PARQUET, WORKBOOKS, read_table
-from stopwise._tables.request import Request
+from stopwise._tables.reading import PARQUET, WORKBOOKS, ReadOptions, read_table
 from stopwise._tables.text import counted, quote
 from stopwise._types import Matrix
 
+# A spreadsheet runs a cell that starts like this as a formula, unless it is a signed number.
 _FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\n]"
 _SIGNED_NUMBER = r"[+-][0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?"
 
@@ -24,12 +25,12 @@ _SIGNED_NUMBER = r"[+-][0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?"
 def predict(
     model: Path,
     data: Path,
-    request: Request,
+    options: ReadOptions,
     coverage: float | None,
     keep: list[str],
     out: Path | None,
 ) -> tuple[pd.DataFrame, list[Diagnostic]]:
-    """Return a row for each of the table's, and any warnings."""
+    """Return a row of predictions for each row of the table, and any diagnostics."""
     if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
         raise ValueError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
     saved = SavedModel.load(model)
@@ -41,8 +42,10 @@ def predict(
         )
 
     console.stage("Reading")
-    request = replace(saved.request(request, *keep), verbatim=tuple(keep), keeps_every_row=True)
-    table = read_table(data, request)
+    options = replace(
+        saved.read_options(options, *keep), verbatim=tuple(keep), keeps_every_row=True
+    )
+    table = read_table(data, options)
     kept = {column.name: column.as_written() for column in table.select(keep)}
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     X, from_features = saved.features(table, keep)
@@ -51,34 +54,27 @@ def predict(
     diagnostics = [*table.diagnostics, *from_features, *from_library]
     if clashes := kept.keys() & outputs.keys():
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
-    if n_gaps := table.rows[-1] - table.rows[0] + 1 - len(table):
-        fact = f"{counted(n_gaps, 'empty row')} among the others got no row of output."
+    if n_empty := table.rows[-1] - table.rows[0] + 1 - len(table):
+        fact = f"{counted(n_empty, 'empty row')} among the others got no row of output."
         diagnostics.append(Diagnostic("empty_rows", fact))
     return pd.DataFrame(kept | outputs), diagnostics
 
 
 def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:
-    """Write UTF-8 in which no text is a formula to a spreadsheet, or a control to a terminal."""
-    is_shown = out is None and sys.stdout.isatty()
+    """Write UTF-8 CSV, escaping spreadsheet formulas and, on a terminal, control characters."""
+    is_terminal = out is None and sys.stdout.isatty()
 
-    def inert(text: pd.Series) -> pd.Series:
-        # The writer would not quote a bare carriage return, which then starts a row.
+    def escaped(text: pd.Series) -> pd.Series:
+        # Replace carriage returns, because pandas would not quote them and they would start a row.
         text = text.str.replace("\r\n?", "\n", regex=True)
         is_formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
         text = text.mask(is_formula, "'" + text)
-        return text.map(console.without_controls) if is_shown else text
+        return text.map(console.without_controls) if is_terminal else text
 
-    table = predictions.apply(lambda cells: inert(cells) if cells.dtype == "str" else cells)
-    style = {
-        "header": list(inert(pd.Series(table.columns))),
-        "index": False,
-        "lineterminator": "\n",
-    }
-    if out is None:
-        table.to_csv(sys.stdout.buffer, **style)
-    else:
-        with replacing(out) as stream:
-            table.to_csv(stream, **style)
+    table = predictions.apply(lambda cells: escaped(cells) if cells.dtype == "str" else cells)
+    header = list(escaped(pd.Series(table.columns)))
+    with nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream:
+        table.to_csv(stream, header=header, index=False, lineterminator="\n")
 
 
 def _outputs(saved: SavedModel, X: Matrix, coverage: float | None) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from sklearn.base import is_regressor
 
 import stopwise
 from stopwise._app import summary
-from stopwise._app.scores import TITLES, Outcomes, formatted
+from stopwise._app.scores import Outcomes
 from stopwise._tables.model import TableModel
 from stopwise.losses import Squared
 from stopwise.plots import HeldOutCurveDisplay
@@ -35,9 +35,9 @@ _STYLE = {
 
 
 def render(model: TableModel, outcomes: Outcomes | None) -> str:
-    """Return the page."""
+    """Return the report's HTML."""
     record, estimator = model._summary, model.estimator_
-    pages = jinja2.Environment(
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -50,19 +50,12 @@ def render(model: TableModel, outcomes: Outcomes | None) -> str:
         confusion = _confusion(outcomes, record["classes"])
     elif outcomes:
         scatter = _picture(lambda ax: _draw_predictions(ax, outcomes))
-    return pages.get_template("report.html").render(
+    return templates.get_template("report.html").render(
         record=record,
-        scores=[
-            (
-                TITLES[metric],
-                formatted(metric, score),
-                formatted(metric, record["baselines"][metric]),
-            )
-            for metric, score in record["scores"].items()
-        ],
+        scores=summary.formatted_scores(record),
         stop=summary.step_in_words(record["stop"]),
         held_out_how=summary.held_out_how(record),
-        lines=summary.described(record).lines,
+        lines=summary.describe(record).lines,
         curve=curve,
         scatter=scatter,
         is_sampled=outcomes is not None and len(outcomes.y) > _MOST_POINTS,
@@ -73,6 +66,7 @@ def render(model: TableModel, outcomes: Outcomes | None) -> str:
 
 
 def _picture(draw: Callable[[Axes], object]) -> str:
+    """Return a plot as an SVG data URL."""
     with style.context(["default", _STYLE]):
         figure = Figure((4.8, 3.6), layout="constrained")
         draw(figure.subplots())
@@ -82,7 +76,7 @@ def _picture(draw: Callable[[Axes], object]) -> str:
 
 def _draw_curve(ax: Axes, estimator: Any) -> None:
     display = HeldOutCurveDisplay.from_estimator(estimator, ax=Figure().subplots())
-    # The path may go on for twenty decades, in which nothing happens.
+    # Cut the curve some way past the stop, because it can be flat for twenty orders of magnitude.
     is_shown = display.steps <= _SHOWN_PAST_THE_STOP * max(display.stop, 1)
     display.steps, display.losses = display.steps[is_shown], display.losses[is_shown]
     if isinstance(estimator.loss_, Squared) and is_regressor(estimator):
@@ -103,16 +97,16 @@ def _confusion(outcomes: Outcomes, classes: list[str]) -> dict[str, Any]:
     """Count actual against predicted classes, with the rarest pooled if there are many."""
     order = np.argsort(-np.bincount(outcomes.y, minlength=len(classes)), kind="stable")
     shown = np.sort(order[:_MOST_CLASSES])
-    labels = [classes[place] for place in shown] + ["(others)"] * (len(shown) < len(classes))
-    places = np.full(len(classes), len(shown))
-    places[shown] = np.arange(len(shown))
+    labels = [classes[index] for index in shown] + ["(others)"] * (len(shown) < len(classes))
+    indices = np.full(len(classes), len(shown))
+    indices[shown] = np.arange(len(shown))
     counts = np.zeros((len(labels), len(labels)), dtype=int)
-    np.add.at(counts, (places[outcomes.y], places[outcomes.outputs.argmax(axis=1)]), 1)
+    np.add.at(counts, (indices[outcomes.y], indices[outcomes.outputs.argmax(axis=1)]), 1)
     return {"labels": labels, "counts": counts.tolist()}
 
 
 def _coefficients(model: TableModel) -> list[dict[str, Any]]:
-    """Return the largest coefficients of a linear model: for many classes, each feature's own."""
+    """Return a linear model's largest coefficients. For each feature, only one class is shown."""
     if not hasattr(model.estimator_, "coef_"):
         return []
     coefs, names = np.atleast_2d(model.estimator_.coef_), model.get_feature_names_out()
@@ -121,10 +115,10 @@ def _coefficients(model: TableModel) -> list[dict[str, Any]]:
     largest = np.abs(values).max() or 1
     return [
         {
-            "name": names[place],
-            "label": model._summary["classes"][outputs[place]] if len(coefs) > 1 else None,
-            "value": values[place],
-            "share": abs(values[place]) / largest,
+            "name": names[index],
+            "label": model._summary["classes"][outputs[index]] if len(coefs) > 1 else None,
+            "value": values[index],
+            "share": abs(values[index]) / largest,
         }
-        for place in np.argsort(-np.abs(values), kind="stable")[:_MOST_COEFFICIENTS]
+        for index in np.argsort(-np.abs(values), kind="stable")[:_MOST_COEFFICIENTS]
     ]

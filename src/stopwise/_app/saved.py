@@ -1,8 +1,8 @@
-"""A model file, as the commands use it, whether the command or a program saved it."""
+"""One interface to a model file, whether `stopwise fit` or `stopwise.save` wrote it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,21 @@ from stopwise._app.diagnostics import caught_diagnostics, json_keys, library_jso
 from stopwise._diagnostics import Diagnostic
 from stopwise._storage import load
 from stopwise._tables.model import Origin, TableModel
-from stopwise._tables.request import Request
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted
 from stopwise._types import Matrix
 
+if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be imported
+    from stopwise._tables.reading import ReadOptions
+
 
 @dataclass(frozen=True)
 class SavedModel:
-    """An estimator, with the way from a table to its features."""
+    """A loaded estimator, with what is needed to turn a table into its features."""
 
-    model: Any  # as `load` gave it
+    model: Any  # what `load` returned: a TableModel, a Pipeline or an estimator
     estimator: Any
-    columns: list[str]  # none if it takes them in order
+    columns: list[str]  # empty if the model has no column names, and takes columns by position
     classes: list[str]
     origin: Origin | None
     summary: dict[str, Any]
@@ -38,9 +40,8 @@ class SavedModel:
             columns, origin = list(model.feature_names_in_), model._origin
             record = model._summary
             if "diagnostics" not in record:  # an older file, which has only the warnings' text
-                record = record | json_keys(
-                    [Diagnostic("unrecorded", w) for w in record["warnings"]]
-                )
+                unrecorded = [Diagnostic("unrecorded", text) for text in record["warnings"]]
+                record = record | json_keys(unrecorded)
             return cls(model, model.estimator_, columns, origin.classes or [], origin, record)
         estimator = model[-1] if isinstance(model, Pipeline) else model
         classes = list(map(str, estimator.classes_)) if hasattr(estimator, "classes_") else None
@@ -54,22 +55,22 @@ class SavedModel:
             "columns": dict.fromkeys(columns, "number"),
             **library_json_keys(getattr(estimator, "diagnostics_", [])),
         }
-        return cls(
-            model, estimator, columns, classes or [], None, record | summary.of_estimator(estimator)
-        )
+        record |= summary.of_estimator(estimator)
+        return cls(model, estimator, columns, classes or [], None, record)
 
-    def request(self, given: Request, *others: str) -> Request:
-        """Return a request for the model's columns and `others`, spelt as in training."""
-        spelling = given.spelling
+    def read_options(self, given: "ReadOptions", *others: str) -> "ReadOptions":
+        """Add the model's columns, `others`, and training's cell format to the user's options."""
+        cell_format = given.cell_format
         if origin := self.origin:
-            codes = (*spelling.missing, *origin.missing)
-            spelling = replace(spelling, missing=codes, decimal=origin.decimal)
-        return replace(given, wanted=(*self.columns, *others), spelling=spelling)
+            codes = (*cell_format.missing, *origin.missing)
+            cell_format = replace(cell_format, missing=codes, decimal=origin.decimal)
+        return replace(given, wanted=(*self.columns, *others), cell_format=cell_format)
 
     def features(self, table: Table, others: list[str]) -> tuple[Matrix, list[Diagnostic]]:
-        """Return what the estimator takes. `others` names columns that are there for other uses."""
+        """Return the features and any diagnostics. `others` names columns that are not features."""
         if isinstance(self.model, TableModel):
-            return self.model._features(table)
+            X, diagnostics = self.model._features(table)
+            return X, sorted(diagnostics, key=str)
         if names := self.columns:
             columns = table.select(names)
         else:
@@ -81,8 +82,8 @@ class SavedModel:
                 f"so it takes them in order, but {table.source} has {len(columns):,}."
             )
         for column in columns:
-            if (is_gap := np.isnan(column.numbers())).any():
-                column.refuse_rows(is_gap, "and only models from stopwise fit can fill a gap.")
+            if (is_nan := np.isnan(column.numbers())).any():
+                column.raise_for_rows(is_nan, "and only models from stopwise fit can fill a gap.")
         X = np.column_stack([column.numbers() for column in columns])
         X = pd.DataFrame(X, columns=names) if names else X
         with caught_diagnostics() as diagnostics:

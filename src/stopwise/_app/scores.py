@@ -1,4 +1,4 @@
-"""Scores that an analyst can read, each beside that of always giving the same answer."""
+"""The scores that the command reports, for a model and for a constant baseline."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,15 +21,15 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Rows that a model had not seen, with its outputs for them."""
+    """The targets and weights of rows that a model has not seen, and its outputs for them."""
 
-    y: Any  # numbers, or places among the classes; -1 for a class that it does not know
+    y: Any  # numbers, or class indices with -1 for a class that the model does not know
     outputs: Array  # (rows,) predictions, or (rows, classes) scores
     weights: Array
 
     @classmethod
     def of_classes(cls, y: Indices, scores: Array, weights: Array) -> "Outcomes":
-        """Take scores as `decision_function` gives them."""
+        """Build from the output of `decision_function`, giving each class its own column."""
         return cls(y, np.asarray(for_each_class(scores), dtype=np.float64), weights)
 
     @property
@@ -76,7 +76,7 @@ def scorecard(outcomes: Outcomes | None, constant: Any, loss: Loss) -> dict[str,
 
 
 def formatted(metric: str, score: float) -> str:
-    """Return a score with the digits that matter."""
+    """Return accuracy as a percentage, and another score to about four digits."""
     if metric == "accuracy":
         return f"{score:.1%}"
     return f"{score:,.0f}" if 1e3 <= score < 1e15 else f"{score:.4g}"

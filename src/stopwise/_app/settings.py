@@ -25,8 +25,8 @@ _TASKS: dict[type, str] = {
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The task, if the user has said or implied it, and the estimator's parameters."""
+class ModelOptions:
+    """The estimator's parameters, and the task if --task or --loss gives it."""
 
     task: str | None
     params: dict[str, Any]
@@ -41,7 +41,7 @@ class Settings:
         rule: str,
         schedule: str | None,
     ) -> Self:
-        """Read the options' text."""
+        """Parse and check the text of the options."""
         params: dict[str, Any] = {"stop": _parse_rule(rule)}
         if kernel != "linear":
             params |= {"kernel": kernel, "gamma": _parse_gamma(gamma or "scale", params["stop"])}
@@ -74,7 +74,7 @@ class Settings:
 
 
 def parse_schedule(text: str) -> schedules.Schedule:
-    """Read a schedule. A bare number is a constant rate."""
+    """Parse a schedule. A number alone is a constant rate."""
     text = text if text.strip()[:1].isalpha() else f"constant:{text}"
     example = "constant:0.1 or 'Cosine(0.9, 500, relative=True)'"
     schedule: schedules.Schedule = _parse_component("--schedule", text, schedules, example)
@@ -82,7 +82,7 @@ def parse_schedule(text: str) -> schedules.Schedule:
 
 
 def loss_as_option(loss: losses.Loss) -> str:
-    """Return a loss as --loss spells it."""
+    """Return the text that --loss takes for a loss."""
     if isinstance(loss, losses.Huber):
         return f"huber:{loss.threshold:g}"
     if isinstance(loss, losses.Quantile):
@@ -118,7 +118,7 @@ def _parse_rule(text: str) -> str | float:
 
 
 def _parse_component(option: str, text: str, module: ModuleType, example: str) -> Any:
-    """Read a call such as Cosine(0.5, 100), or cosine:0.5,100, without running it as Python."""
+    """Parse a call such as Cosine(0.5, 100), or cosine:0.5,100, without running it as Python."""
     kinds = {_snake_case(name): kind for name, kind in classes_in(module).items()}
 
     def value(node: ast.expr) -> Any:

@@ -13,9 +13,9 @@ from stopwise._app.settings import loss_as_option
 from stopwise._checks import as_count
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._tables.encoders import Number
-from stopwise._tables.text import counted, listing, quote
+from stopwise._tables.text import counted, quote, quote_list
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be imported
     from stopwise._app.training import Training
 
 Record = dict[str, Any]
@@ -30,12 +30,10 @@ _USES = {
 
 
 def of_table(training: "Training") -> Record:
-    """Record what was read, and what was done with it."""
+    """Return the JSON keys that say how the table was read and encoded."""
     table, roles = training.table, training.roles
     given = {"weight": roles.weight, "group": roles.group, "time": roles.time}
-    gaps = table.select(
-        [e.column for e in training.encoders if isinstance(e, Number) and e.has_gaps]
-    )
+    imputed = [e.column for e in training.encoders if isinstance(e, Number) and e.has_gaps]
     kinds = {encoder.column: encoder.kind for encoder in training.encoders}
     return {
         "file": Path(table.source).name,
@@ -47,15 +45,15 @@ def of_table(training: "Training") -> Record:
         "task_note": training.task_note,
         "classes": training.classes,
         "columns": {name: kinds[name] for name in table.names if name in kinds},
-        "imputed": {column.name: int(np.isnan(column.numbers()).sum()) for column in gaps},
+        "imputed": {c.name: int(np.isnan(c.numbers()).sum()) for c in table.select(imputed)},
         "set_aside": training.set_aside,
         "missing": list(table.missing),
     } | {role: name and table.get(name).name for role, name in given.items()}
 
 
 def of_estimator(estimator: BaseStopEstimator) -> Record:
-    """Record how the model was chosen."""
-    # The parameters may have been set again since the fit.
+    """Return the JSON keys that say which model was fitted, and where it stopped."""
+    # Read the fitted state, because `set_params` may have changed the parameters since the fit.
     features, stops = estimator._model.plain().features, np.ravel(estimator.stop_)
     unnamed = "precomputed" if estimator._layout.is_kernel else "linear"
     return {
@@ -70,32 +68,32 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
     }
 
 
-def described(record: Record) -> Result:
-    """Return a record, and the same in words."""
+def describe(record: Record) -> Result:
+    """Return a record together with its lines of text."""
     return Result(record, [*table_lines(record), *_model_lines(record), *_held_out_lines(record)])
 
 
 def table_lines(record: Record) -> Lines:
-    """Say what was read, and what was done with it."""
+    """Yield the lines that say how the table was read and encoded."""
     if "file" in record:
         yield "Read", read_line(record)
     classes = record["classes"]
-    what = f"{len(classes):,} classes, {listing(classes)}" if classes else "a number"
+    what = f"{len(classes):,} classes, {quote_list(classes)}" if classes else "a number"
     note = f" ({record['task_note']})" if record.get("task_note") else ""
     yield "Target", f"{quote(record['target'])}: {what}{note}" if record["target"] else what
     for kind, (label, treatment) in _USES.items():
         if names := [name for name, own in record["columns"].items() if own == kind]:
-            yield label, listing(names) + (f": {treatment}" if "file" in record else "")
+            yield label, quote_list(names) + (f": {treatment}" if "file" in record else "")
     if record.get("missing"):
-        yield "Missing", f"{listing(record['missing'])} means no value"
+        yield "Missing", f"{quote_list(record['missing'])} means no value"
     if imputed := record.get("imputed"):
         cells = counted(sum(imputed.values()), "missing value")
-        yield "Imputed", f"{cells} in {listing(list(imputed))}: the mean, and a flag"
+        yield "Imputed", f"{cells} in {quote_list(list(imputed))}: the mean, and a flag"
     reasons: dict[str, list[str]] = {}
     for name, reason in record.get("set_aside", {}).items():
         reasons.setdefault(reason, []).append(name)
     for reason, names in reasons.items():
-        yield "Set aside", f"{listing(names)}: {reason}"
+        yield "Set aside", f"{quote_list(names)}: {reason}"
     if record.get("weight"):
         yield "Weights", quote(record["weight"])
 
@@ -105,11 +103,18 @@ def read_line(record: Record) -> str:
     return f"{counted(record['rows'], 'row')} of {record['file']}: {'; '.join(record['reading'])}"
 
 
+def formatted_scores(record: Record) -> list[tuple[str, str, str]]:
+    """Return each score's title, the model's value, and the constant baseline's value."""
+    return [
+        (TITLES[metric], formatted(metric, score), formatted(metric, record["baselines"][metric]))
+        for metric, score in record["scores"].items()
+    ]
+
+
 def score_lines(record: Record) -> Lines:
-    """Give each score beside the constant's."""
-    for index, (metric, score) in enumerate(record["scores"].items()):
-        ours, theirs = formatted(metric, score), formatted(metric, record["baselines"][metric])
-        yield "" if index else "Score", f"{TITLES[metric]} {ours}, against {theirs} for a constant"
+    """Yield a line for each score, with the constant baseline's beside it."""
+    for index, (title, score, baseline) in enumerate(formatted_scores(record)):
+        yield "" if index else "Score", f"{title} {score}, against {baseline} for a constant"
 
 
 def held_out_how(record: Record) -> str:
@@ -122,7 +127,7 @@ def held_out_how(record: Record) -> str:
 
 
 def step_in_words(step: float) -> str:
-    """Return a step as people read it."""
+    """Return a step as text, such as "step 1,200", or "the limit" for infinity."""
     if math.isinf(step):
         return "the limit"
     return f"step {step:,.0f}" if step < 1e15 else f"step {step:.3g}"
@@ -132,10 +137,8 @@ def _model_lines(record: Record) -> Lines:
     kernel = f"{record['kernel']} kernel" if record["kernel"] != "linear" else "linear"
     kernel += f" on {counted(record['centers'], 'centre')}" if record.get("centers") else ""
     gamma = f", gamma {record['gamma']:.3g}" if record["gamma"] else ""
-    yield (
-        "Model",
-        f"{kernel}{gamma}; {counted(record['features'], 'feature')}; loss {record['loss']}",
-    )
+    features = counted(record["features"], "feature")
+    yield "Model", f"{kernel}{gamma}; {features}; loss {record['loss']}"
     stops = ", ".join(map(step_in_words, np.ravel(record["stop"])[:10]))
     chosen = "as given" if record["rule"] == "fixed" else f"by the rule {record['rule']}"
     averaged = f"; the model averages {record['iterates']} steps" if record["iterates"] > 1 else ""

@@ -1,31 +1,76 @@
-"""From a table and the roles of its columns to the arrays that an estimator takes."""
+"""From a file and the roles of its columns to the arrays that an estimator takes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stopwise._app import console
-from stopwise._app.labelled import usable_rows, weights_of
-from stopwise._app.roles import Roles
-from stopwise._app.target import classes_of, task_of
+from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number, feature_matrix
-from stopwise._tables.kinds import Reading, kind_of, reading_of
+from stopwise._tables.kinds import Usage, classes_of, infer_task, infer_usage, kind_of
+from stopwise._tables.reading import ReadOptions, read_table
 from stopwise._tables.table import Table
-from stopwise._tables.text import counted, loosely, quote
+from stopwise._tables.text import counted, normalised, quote
 from stopwise._threads import thread_map
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 _FEWEST_ROWS, _FORWARD_FOLDS = 5, 5
 _ONLY_ORDERS = "only puts the rows in order"
-_NO_FEATURES = "target", "weight", "group", "ignore"
+_NOT_FEATURES = "target", "weight", "group", "ignore"
+# A row of totals is sought in this many last rows, by looking at this many first columns.
+_ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The column names that the user gave to --target, --weight and the other column options."""
+
+    target: str
+    weight: str | None
+    group: str | None
+    time: str | None
+    ignore: list[str] | None
+    categorical: list[str] | None
+    numeric: list[str] | None
+
+    def __post_init__(self) -> None:
+        if self.group and self.time:
+            raise ValueError("--group and --time are two ways of holding rows out. Choose one.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names given to all the options."""
+        return tuple(name for names in self._by_option.values() for name in names)
+
+    @property
+    def _by_option(self) -> dict[str, list[str]]:
+        given = vars(self).items()
+        return {key: [names] if isinstance(names, str) else names or [] for key, names in given}
+
+    def by_column(self, table: Table) -> dict[str, str]:
+        """Return the option that each column was given to. Raise if one was given to two."""
+        roles: dict[str, str] = {}
+        for option, names in self._by_option.items():
+            # `select` rejects a name that several columns share, but --ignore accepts such a name.
+            shared = [n for n in names if option == "ignore" and table.names.count(n) > 1]
+            roles |= dict.fromkeys(shared, option)
+            for column in table.select([name for name in names if name not in shared]):
+                if roles.setdefault(column.name, option) != option:
+                    raise ValueError(
+                        f"Column {quote(column.name)} is given to both --{roles[column.name]} "
+                        f"and --{option}. Choose one."
+                    )
+        return roles
 
 
 @dataclass(frozen=True)
 class Training:
-    """The rows to fit, and how they were made."""
+    """The arrays to fit, with the table and the encoders that they came from."""
 
     table: Table
     roles: Roles
@@ -33,19 +78,24 @@ class Training:
     task_note: str
     classes: list[str] | None
     encoders: list[Encoder]
-    set_aside: dict[str, str]  # each column that is no feature, with the reason
-    identifiers: list[Column]
+    set_aside: dict[str, str]  # each column that is not used as a feature, with the reason
+    identifiers: list[Column]  # columns in which a repeated value may mean the same entity
     X: Matrix
-    y: Any  # numbers, or places in `classes`
+    y: Any  # numbers, or indices in `classes`
     weights: Array
 
     @property
+    def n_classes(self) -> int:
+        """The number of classes, which is 0 for regression."""
+        return len(self.classes or [])
+
+    @property
     def groups(self) -> Indices | None:
-        """A number for each row's group."""
+        """Each row's group as an integer, or None without --group."""
         return self.table.get(self.roles.group).labels.codes if self.roles.group else None
 
     def forward_folds(self) -> list[tuple[Indices, Indices]] | None:
-        """Return folds that train on all that came before their test rows, if there is a time."""
+        """Return time-series folds, each trained on all earlier rows, or None without --time."""
         if self.roles.time is None:
             return None
         times = _times(column := self.table.get(self.roles.time))
@@ -60,10 +110,14 @@ class Training:
         ]
 
 
-def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -> Training:
-    """Encode a table for the given task, or the one that its target suggests."""
+def prepare(
+    data: Path, options: ReadOptions, roles: Roles, task: str | None, *, has_kernel: bool
+) -> Training:
+    """Read and encode a table. If `task` is None, it is inferred from the target."""
+    console.stage("Reading")
+    table = read_table(data, replace(options, wanted=roles.names))
     console.stage(f"Encoding {counted(len(table), 'row')}")
-    options = roles.options(table)
+    role_of = roles.by_column(table)
     for name, _, _ in (code.rpartition("=") for code in table.missing):
         if name and not table.has(name):
             raise ValueError(f"--missing names a column, {quote(name)}, that {table.source} lacks.")
@@ -74,29 +128,30 @@ def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -
             f"A model needs {_FEWEST_ROWS} or more."
         )
     target, weights = table.get(roles.target), weights_of(table, roles.weight)
-    task, task_note = (task, "") if task else task_of(target)
+    task, task_note = (task, "") if task else infer_task(target)
     classes, y = classes_of(target) if task == "classification" else (None, target.numbers())
     if y.min() == y.max():
         raise ValueError(f"The target {quote(target.name)} is the same in every row.")
 
-    columns = [column for column in table.columns if options.get(column.name) not in _NO_FEATURES]
+    columns = [column for column in table.columns if role_of.get(column.name) not in _NOT_FEATURES]
     for name, count in Counter(column.name for column in columns).items():
         if name and count > 1:
-            raise table.repeats(name, count)
+            raise table.duplicate_name_error(name, count)
     given_weights = weights if roles.weight else None
 
-    def study(column: Column) -> tuple[Encoder | str, bool]:
-        option, is_alone = options.get(column.name), len(columns) == 1
-        reading = _reading(column, option, is_alone=is_alone)
-        # Past the last date, a kernel would not go on with a trend, but forget what it has learnt.
+    def fit_column(column: Column) -> tuple[Encoder | str, bool]:
+        option, is_alone = role_of.get(column.name), len(columns) == 1
+        usage = _usage(column, option, is_alone=is_alone)
+        # A kernel gets no elapsed time from the --time column. It cannot extrapolate a trend, and
+        # past the last date it would find every training row dissimilar.
         has_trend = not (has_kernel and option == "time") or is_alone
-        return _encoder(column, reading, given_weights, has_trend=has_trend), reading.names_things
+        return _encoder(column, usage, given_weights, has_trend=has_trend), usage.identifies_entity
 
-    studies = list(zip(columns, thread_map(study, columns, 10 * len(table)), strict=True))
-    set_aside = {c.name or "(no name)": use for c, (use, _) in studies if isinstance(use, str)}
-    # In this order, the model does not depend on the file's, even by rounding.
-    encoders = [use for _, (use, _) in studies if not isinstance(use, str)]
-    encoders.sort(key=lambda encoder: (loosely(encoder.column), encoder.column))
+    fitted = list(zip(columns, thread_map(fit_column, columns, 10 * len(table)), strict=True))
+    set_aside = {c.name or "(no name)": use for c, (use, _) in fitted if isinstance(use, str)}
+    # Sort the features by name, so that the file's column order does not even change the rounding.
+    encoders = [use for _, (use, _) in fitted if not isinstance(use, str)]
+    encoders.sort(key=lambda encoder: (normalised(encoder.column), encoder.column))
     if not encoders:
         reasons = "; ".join(f"{quote(name)} ({why})" for name, why in list(set_aside.items())[:5])
         advice = f"\nSet aside: {reasons}. --numeric or --categorical keeps a column."
@@ -104,41 +159,42 @@ def prepare(table: Table, roles: Roles, task: str | None, *, has_kernel: bool) -
             f"{table.source} has no column to predict from.{advice if reasons else ''}"
         )
     X, _ = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
-    set_aside |= {name: "ignored" for name, option in options.items() if option == "ignore"}
-    identifiers = [column for column, (_, names_things) in studies if names_things]
+    set_aside |= {name: "ignored" for name, option in role_of.items() if option == "ignore"}
+    identifiers = [column for column, (_, identifies_entity) in fitted if identifies_entity]
     return Training(
         table, roles, target, task_note, classes, encoders, set_aside, identifiers, X, y, weights
     )
 
 
-def _reading(column: Column, option: str | None, *, is_alone: bool) -> Reading:
+def _usage(column: Column, option: str | None, *, is_alone: bool) -> Usage:
+    """Return how to use a column: as the user's option says, or else as inferred."""
     if not column.name:
-        return Reading("identifier")
+        return Usage("identifier")
     if option is None:
-        return reading_of(column, may_count_rows=not is_alone)
+        return infer_usage(column, may_count_rows=not is_alone)
     if (kind := kind_of(column)) == "empty":
-        return Reading("empty")
+        return Usage("empty")
     if option == "time":
-        return Reading("date" if kind == "text" else kind)
-    return Reading("category" if option == "categorical" else "number")
+        return Usage("date" if kind == "text" else kind)
+    return Usage("category" if option == "categorical" else "number")
 
 
 def _encoder(
-    column: Column, reading: Reading, weights: Array | None, *, has_trend: bool
+    column: Column, usage: Usage, weights: Array | None, *, has_trend: bool
 ) -> Encoder | str:
-    """Return a column's encoder, or why it has none."""
+    """Return a column's fitted encoder, or the reason why the column is not used."""
     encoder: Encoder
-    match reading.use:
+    match usage.use:
         case "number" if not has_trend:
             return _ONLY_ORDERS
         case "number":
-            encoder = Number.learn(column.name, column.measured, weights, column.symbol)
+            encoder = Number.fit(column.name, column.parsed_numbers, weights, column.symbol)
             is_constant = encoder.low == encoder.high and not encoder.has_gaps
         case "category":
-            encoder = Category.learn(column)
+            encoder = Category.fit(column)
             is_constant = len(encoder.levels) + encoder.has_gaps == 1
         case "date":
-            encoder = Date.learn(column, weights, has_trend=has_trend)
+            encoder = Date.fit(column, weights, has_trend=has_trend)
             is_constant = not encoder.names
         case "time of day":
             encoder, is_constant = Clock(column.name), len(column.labels.distinct) == 1
@@ -159,3 +215,65 @@ def _times(column: Column) -> Array:
             "Give --time the column of dates."
         )
     return times
+
+
+def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) -> Table:
+    """Drop rows of totals, rows with a missing value in a `needed` column, and rows of weight 0."""
+    is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], []
+
+    def set_aside(is_unusable: Mask, reason: str) -> None:
+        if count := int(np.count_nonzero(is_unusable & is_kept)):
+            notes.append(f"set aside {counted(count, 'row')} {reason}")
+            is_kept[is_unusable] = False
+        if not is_kept.any():
+            raise ValueError(f"{table.source} has only rows {reason}.")
+
+    rows = np.arange(len(table))
+    if _are_totals(table, 0, slice(1, None)):
+        set_aside(rows == 0, "of totals")
+    for row in rows[-_ROWS_OF_FOOTER:]:
+        if _are_totals(table, row, slice(row)):
+            set_aside(rows >= row, "from the totals down")
+    for column in table.select([name for name in (*needed, weight) if name is not None]):
+        set_aside(is_missing := _are_missing(column), f"with no {quote(column.name)}")
+        is_na = is_missing & np.asarray(column.cells == "NA")
+        if is_na.any() and kind_of(column) == "text":
+            fact = f"{column.describe_rows(is_na)}, which means no value."
+            diagnostics.append(Diagnostic("na_label", fact, "If it is a label, rename it."))
+    if weight is not None:
+        column = table.get(weight)
+        if (is_negative := column.numbers() < 0).any():
+            column.raise_for_rows(is_negative, "and a weight cannot be negative.")
+        set_aside(column.numbers() == 0, "of weight 0")
+    return table.take(is_kept).with_notes(*notes).with_diagnostics(*diagnostics)
+
+
+def weights_of(table: Table, weight: str | None) -> Array:
+    """Return the rows' weights, which are 1 if there is no weight column."""
+    return np.ones(len(table)) if weight is None else table.get(weight).numbers()
+
+
+def _are_missing(column: Column) -> Mask:
+    if column.is_temporal:
+        return np.isnan(column.days().values)
+    return np.isnan(column.numbers()) if column.is_numeric else column.labels.codes < 0
+
+
+def _are_totals(table: Table, row: int, others: slice) -> bool:
+    """Say whether at least a third of the numbers in a row are the sums of the `others` rows."""
+    are_sums = []
+    for column in table.columns[:_COLUMNS_TRIED]:
+        if column.is_numeric:
+            values = np.asarray(column.cells)
+        elif len(table) < 100_000 and not column.is_temporal:
+            # Parse text only in small tables, because rows of totals come from spreadsheets.
+            values = column.labels.by_row(column.label_numbers)
+        else:
+            continue
+        total, terms = float(values[row]), values[others]
+        if total and np.isfinite(total) and len(terms) > 3:
+            # Require a total to be over twice the largest of the first 1,000 terms. This rules out
+            # most columns without summing them.
+            is_large = abs(total) > 2 * float(np.fmax.reduce(np.abs(terms[:1_000])))
+            are_sums.append(is_large and np.isclose(total, np.nansum(terms), rtol=1e-3))
+    return 0 < sum(are_sums) >= len(are_sums) / 3

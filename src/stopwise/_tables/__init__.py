@@ -1,1 +1,1 @@
-"""Tables as people save them: reading their cells, and encoding their columns as features."""
+"""Reading tables from files, parsing their cells, and encoding their columns as features."""

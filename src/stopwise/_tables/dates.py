@@ -1,4 +1,4 @@
-"""Dates and times of day as people write them. Both are measured in days."""
+"""Parsing dates and times of day from text. Both are returned in units of days."""
 
 import time
 
@@ -13,6 +13,7 @@ _THEN_TIME = r"(,?[ T][0-9]{1,2}:.*)?"
 _YEAR_FIRST = rf"[0-9]{{4}}([-/][0-9]{{1,2}}|[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}{_THEN_TIME})"
 _YEAR_LAST = r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})((?:,? [0-9].*)?)$"
 _MONTH_AND_YEAR = r"^(0?[1-9]|1[0-2])/([12][0-9]{3})$"
+# Two-digit years up to 68 are read as 20xx, and the others as 19xx.
 _CENTURIES = {"[0-5][0-9]|6[0-8]": 20, "69|[7-9][0-9]": 19}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-9]{1,2}(st|nd|rd|th)?\.?"
@@ -20,10 +21,11 @@ _MONTH_NAMED = (
     rf"(?i)([a-z]+,? )?(({_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?([0-9]{{2}}){{1,2}}"
     rf"{_THEN_TIME}|{_MONTH}[- /][0-9]{{4}})"
 )
-# Spreadsheets count days from 30 December 1899. Counts in this range are the years 1927 to 2119.
+# A spreadsheet stores a date as a serial number: the days since 30 December 1899. We accept the
+# serial numbers of the years 1927 to 2119.
 _SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
-# A short year that is further ahead than this more likely belongs to the last century.
-_FORESEEN_DAYS = 15 * 365
+# If a two-digit year is further in the future than this, the last century was probably meant.
+_MOST_DAYS_AHEAD = 15 * 365
 
 
 def as_days(times: pd.Series) -> Array:
@@ -43,7 +45,7 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
         day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
         year = _with_century(parts[3], "^()")
         iso = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
-        # The parser would swap an impossible month with the day.
+        # Leave out months over 12, because pandas would silently swap the month and the day.
         dates = dates.fillna(iso.where(month.astype(int) <= 12))
     return as_days(pd.to_datetime(dates, format="mixed", errors="coerce", utc=True))
 
@@ -52,28 +54,29 @@ def implied_day_first(text: pd.Series) -> bool | None:
     """Say whether the day comes before the month, or None if it matters and no cell shows it."""
     parts = _year_last(text)
     first, second = parts[0].astype(int), parts[2].astype(int)
-    if lead := np.sum(first > 12) - np.sum(second > 12):
-        return bool(lead > 0)
-    # Nobody puts the month first between points.
+    if margin := np.sum(first > 12) - np.sum(second > 12):
+        return bool(margin > 0)
+    # Dates with points, such as 01.02.2024, have the day first by convention.
     return True if np.all((parts[1] == ".") | (first == second)) else None
 
 
-def has_order(text: pd.Series) -> bool:
+def has_day_month_order(text: pd.Series) -> bool:
     """Say whether any cell is a date that could have its day or its month first."""
     return bool(_is_year_last(text).any())
 
 
-def doubt_short_years(text: pd.Series, days: Array) -> Mask:
-    """Say which cells have a year of two digits that may be misread, as a day or by a century."""
+def ambiguous_years(text: pd.Series, days: Array) -> Mask:
+    """Say which cells have a two-digit year that may be misread as a day, or a century late."""
     is_short = ~text.str.contains("[0-9]{4}").to_numpy(bool)
     parts = _year_last(text[is_short])
     first, last = parts[0].astype(int), parts[3].astype(int)
+    # The first number may be the year if it is always over 12, and varies much less than the last.
     is_year_first = first.min() > 12 and last.max() <= 31 and last.nunique() > 2 * first.nunique()
-    return np.asarray(is_short & (is_year_first | (days > time.time() / 86_400 + _FORESEEN_DAYS)))
+    return np.asarray(is_short & (is_year_first | (days > time.time() / 86_400 + _MOST_DAYS_AHEAD)))
 
 
 def numbers_as_days(numbers: Array) -> Array:
-    """Return the dates that a spreadsheet's serial numbers, or YYYYMMDD, stand for; else NaN."""
+    """Read spreadsheet serial numbers and YYYYMMDD as days since 1970. Other numbers give NaN."""
     is_serial = (numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1])
     compact = pd.Series(np.where((numbers > 1e7) & (numbers < 1e8), numbers, 0).astype(int))
     dates = pd.to_datetime(compact.astype(str), format="%Y%m%d", errors="coerce")
@@ -91,7 +94,7 @@ def read_clock(text: pd.Series) -> Array:
 
 
 def _with_century(text: pd.Series, before: str) -> pd.Series:
-    """Write in full a year of two digits that follows the group `before`, and ends the date."""
+    """Add the century to a two-digit year that ends the date and follows the pattern `before`."""
     for digits, century in _CENTURIES.items():
         short = f"{before}({digits})({_THEN_TIME})$"
         text = text.str.replace(short, rf"\g<1>{century}\2\3", regex=True)
@@ -104,5 +107,6 @@ def _year_last(text: pd.Series) -> pd.DataFrame:
 
 
 def _is_year_last(text: pd.Series) -> pd.Series:
+    # A cell such as 1.2.10 is more likely a version number than a date.
     is_version = text.str.fullmatch(r"([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}")
     return text.str.fullmatch(_YEAR_LAST) & ~is_version

@@ -1,4 +1,4 @@
-"""Telling what a column holds, and so whether and how it becomes features."""
+"""Inferring what a column holds, and from that how to use it as a feature or as the target."""
 
 import re
 from typing import Literal, NamedTuple, TypeAlias
@@ -7,51 +7,59 @@ import numpy as np
 
 from stopwise._tables import dates, numbers
 from stopwise._tables.column import Column
-from stopwise._types import Array, Mask
+from stopwise._tables.text import natural_sort, normalised, quote
+from stopwise._types import Array, Indices, Mask
 
 Kind: TypeAlias = Literal["number", "date", "time of day", "text", "empty"]
 
-_THINGS = (
+# The patterns below are matched against a column's name, in the form that `_words` returns.
+_ENTITIES = (
     "account|animal|case|client|cust|customer|employee|invoice|order|participant|patient|person|"
     "record|row|sample|serial|specimen|student|subj|subject|ticket|user"
 )
 _IDENTIFIER = re.compile(
-    rf"(.* )?(id|uuid|guid|identifier)|id .*|(.* )?({_THINGS}) ?(id|key|no|nr|num|number)|"
+    rf"(.* )?(id|uuid|guid|identifier)|id .*|(.* )?({_ENTITIES}) ?(id|key|no|nr|num|number)|"
     r"index|row|no|nr|participant|patient|subj|subject|mrn|ssn|(.* )?phone|unnamed \d+"
 )
 _CODE = re.compile(r"(.* )?(zip|zipcode|postcode|postal|sku|(?<!of )code)")
 _DATE = re.compile(r"(.* )?(?<!to )(date|datetime|datum|fecha)|(date|datum|fecha) .*")
 _ELAPSED = re.compile(r"(.* )?(t|x|time|age|step|period|minute|hour|day|week|month|quarter|year)s?")
-# More values than this, on so few rows each, name the rows rather than describe them.
+# A column is likely an identifier if it has over 20 values, and under 10 rows for each value.
 _MANY_VALUES, _FEW_ROWS = 20, 10
-# Fewer things than this are likely all that there are, so no new one will come.
-_MANY_THINGS = 8
+# If an identifier has fewer values than this, new rows likely have the same ones. Its repeats then
+# do not bias the held-out score, and get no warning.
+_MANY_ENTITIES = 8
 _LABELS_TRIED = 1_000
+MOST_CLASSES = 1_000
+# A target of 0, 1, 2... is taken as classes if it has at most this many values, and the rarest has
+# at least this share of the commonest one's rows.
+_MOST_CODES, _RAREST_CODE = 30, 0.2
+_NAMES_OF_CLASSES = re.compile(r"\b(class|label|category|type|species|variety|cultivar)\b")
 
 
-class Reading(NamedTuple):
-    """What to make of a column."""
+class Usage(NamedTuple):
+    """How to use a column as a feature."""
 
     use: Literal["number", "category", "date", "time of day", "identifier", "empty"]
-    names_things: bool = False  # so that rows which share a value may be of the same thing
+    identifies_entity: bool = False  # whether rows with the same value may be of one entity
 
 
 def kind_of(column: Column) -> Kind:
-    """Return what most cells are. The others will be errors, and never a change of kind."""
+    """Return the kind of most cells. A cell of another kind raises later, when it is parsed."""
     if column.is_temporal:
-        return "empty" if np.isnan(column.days().extent.low) else "date"
+        return "empty" if np.isnan(column.days().value_range.low) else "date"
     if column.is_numeric:
-        values, extent = column.measured
-        return "empty" if np.isnan(extent.low) else _number_or_date(column, values)
+        values, value_range = column.parsed_numbers
+        return "empty" if np.isnan(value_range.low) else _number_or_date(column, values)
     if not len(column.labels.distinct):
         return "empty"
     if not column.labels.distinct.str.contains("[0-9]").any():
         return "text"
 
-    # The commonest labels decide.
+    # Parse only the commonest labels, which is enough to find the kind of most cells.
     common = np.argsort(-(counts := column.labels.counts), kind="stable")[:_LABELS_TRIED]
     text, counts = column.labels.distinct.iloc[common].reset_index(drop=True), counts[common]
-    values = numbers.read_numbers(text, column.spelling.decimal)
+    values = numbers.read_numbers(text, column.cell_format.decimal)
 
     def share(fits: Mask) -> float:
         return float(max(counts[fits].sum() / counts.sum(), fits.mean()))
@@ -61,32 +69,33 @@ def kind_of(column: Column) -> Kind:
     as_dates = max(share(~np.isnan(dates.read_dates(text, day_first=way))) for way in (True, False))
     if max(as_dates, as_clock := share(~np.isnan(dates.read_clock(text)))) > 0.5:
         return "date" if as_dates >= as_clock else "time of day"
-    is_measure = len(text) > _MANY_VALUES and share(numbers.resemble_numbers(text)) > 0.5
-    return "number" if is_measure else "text"
+    has_units = len(text) > _MANY_VALUES and share(numbers.resemble_numbers(text)) > 0.5
+    return "number" if has_units else "text"
 
 
-def reading_of(column: Column, *, may_count_rows: bool) -> Reading:
-    """Decide on a feature by its kind, its name, and how often its values repeat."""
+def infer_usage(column: Column, *, may_count_rows: bool) -> Usage:
+    """Choose how to use a column, from its kind, its name, and how often its values repeat."""
     kind, words = kind_of(column), _words(column.name)
     is_identifier, is_code = (bool(pattern.fullmatch(words)) for pattern in (_IDENTIFIER, _CODE))
     if kind == "number":
         if not ((is_identifier or is_code) and _is_whole(column)):
             is_counter = may_count_rows and not _ELAPSED.fullmatch(words) and _counts_rows(column)
-            return Reading("identifier" if is_counter else "number")
+            return Usage("identifier" if is_counter else "number")
     elif kind != "text":
-        return Reading(kind)
+        return Usage(kind)
 
     counts = column.labels.counts
     n_values, rows_each = len(counts), counts.mean()
     if (n_values > _MANY_VALUES and rows_each < 2) or (n_values > 2 and rows_each == 1):
-        return Reading("identifier", names_things=True)
+        return Usage("identifier", identifies_entity=True)
     if is_identifier:
-        is_telling = rows_each >= _FEW_ROWS or n_values <= _MANY_VALUES
-        return Reading(
-            "category" if is_telling else "identifier", names_things=n_values >= _MANY_THINGS
+        is_informative = rows_each >= _FEW_ROWS or n_values <= _MANY_VALUES
+        return Usage(
+            "category" if is_informative else "identifier",
+            identifies_entity=n_values >= _MANY_ENTITIES,
         )
     are_serials = column.labels.distinct.str.fullmatch(r"[^ ]*[0-9][^ ]*").all() and not is_code
-    return Reading("category", are_serials and n_values > _MANY_VALUES and rows_each < _FEW_ROWS)
+    return Usage("category", are_serials and n_values > _MANY_VALUES and rows_each < _FEW_ROWS)
 
 
 def _words(name: str) -> str:
@@ -108,9 +117,51 @@ def _is_whole(column: Column) -> bool:
 
 
 def _counts_rows(column: Column) -> bool:
-    """Say whether a column is 1, 2, 3 and so on, give or take rows that were removed."""
-    values, (low, high, _) = column.measured
+    """Say whether a column counts the rows as 1, 2, 3 and so on, allowing for a few removed."""
+    values, (low, high, _) = column.parsed_numbers
     if not (low >= 0 and _MANY_VALUES <= len(values) <= high + 1 <= 1.2 * len(values)):
         return False
     steps = np.diff(values)
     return bool(np.all(steps >= 1) and not np.any(steps % 1))
+
+
+def infer_task(target: Column) -> tuple[str, str]:
+    """Return the task that a target suggests, and a note if the other task is plausible too."""
+    kind = kind_of(target)
+    if kind == "text":
+        if len(labels := target.labels.distinct) > 4 and numbers.resemble_numbers(labels).all():
+            raise ValueError(
+                f"The target {quote(target.name)} has numbers with text on them, such as "
+                f"{quote(labels[0])}. Remove the text, or add --task classification."
+            )
+        return "classification", ""
+    if kind != "number":
+        raise ValueError(
+            f"The target {quote(target.name)} holds a {kind} in each row. Give a column of "
+            "numbers or classes, or use --task classification."
+        )
+    values = target.numbers()
+    if len(np.unique(values[:1_000])) > _MOST_CODES:
+        return "regression", ""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) > _MOST_CODES or np.any(distinct % 1) or counts.mean() < 2:
+        return "regression", ""
+    # Counts are also 0, 1, 2..., but unlike class codes their largest values are rare.
+    are_codes = np.array_equal(distinct, np.arange(len(distinct)))
+    are_codes &= counts.min() >= _RAREST_CODE * counts.max()
+    has_class_name = _NAMES_OF_CLASSES.search(normalised(target.name).replace("_", " "))
+    if len(distinct) == 2 or are_codes or has_class_name:
+        return "classification", "--task regression would treat them as amounts"
+    return "regression", f"--task classification would treat its {len(distinct)} values as classes"
+
+
+def classes_of(target: Column) -> tuple[list[str], Indices]:
+    """Return the sorted class labels, and each row's index in them."""
+    labels, name = target.labels.distinct, quote(target.name)
+    if len(labels) > MOST_CLASSES or target.labels.counts.mean() < 2:
+        raise ValueError(
+            f"The target {name} has {len(labels):,} different labels in {len(target.cells):,} "
+            f"rows. There can be {MOST_CLASSES:,} classes at most, with two rows each on average."
+        )
+    classes = natural_sort(labels.tolist())
+    return classes, target.indices_in(classes)[0]

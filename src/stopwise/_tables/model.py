@@ -14,21 +14,21 @@ from stopwise._diagnostics import Diagnostic, warn
 from stopwise._tables.encoders import Encoder, feature_matrix
 from stopwise._types import Matrix
 
-if TYPE_CHECKING:  # loading a model does not need pandas
+if TYPE_CHECKING:  # so that loading a model does not import pandas
     from stopwise._tables.table import Table
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What later tables are read and scored by. The fields are part of the file format."""
+    """Facts about the training table, used to read and score new ones. Part of the file format."""
 
     target: str
-    classes: list[str] | None  # as the table spelt them
+    classes: list[str] | None  # the labels, as the table wrote them
     weight: str | None
-    missing: list[str]  # the codes for no value
+    missing: list[str]  # the user's codes for a missing value
     decimal: str
-    constant: Any  # the best output that ignores the features
-    fingerprint: str  # of the training rows
+    constant: Any  # the best constant output, which is the baseline for scores
+    fingerprint: str  # a hash of the training rows, from `fingerprint`
 
 
 def _if_estimator_has(name: str) -> Callable[[Any], Any]:
@@ -42,7 +42,7 @@ class TableModel:
     Attributes
     ----------
     estimator_ : fitted stopwise estimator
-        The model of the encoded features. A classifier's labels are places in `classes_`.
+        The model of the encoded features. A classifier's labels are indices in `classes_`.
     feature_names_in_ : ndarray of str
         The columns that it needs.
     classes_ : ndarray
@@ -91,11 +91,11 @@ class TableModel:
         -------
         {ndarray, sparse array} of shape (n_samples, n_features)
         """
-        from stopwise._tables.column import Spelling
+        from stopwise._tables.column import CellFormat
         from stopwise._tables.table import Table
 
-        spelling = Spelling(self._origin.decimal, missing=tuple(self._origin.missing))
-        table = Table.of_python(X, list(self.feature_names_in_), spelling)
+        cell_format = CellFormat(self._origin.decimal, missing=tuple(self._origin.missing))
+        table = Table.from_user_frame(X, list(self.feature_names_in_), cell_format)
         features, diagnostics = self._features(table)
         warn(*diagnostics)
         return features
@@ -120,7 +120,7 @@ class TableModel:
 
 
 def fingerprint(X: Matrix, y: Any) -> str:
-    """Return a digest by which to know the training rows again."""
+    """Return a hash of a sample of rows, by which `evaluate` recognises the training table."""
     rows = slice(None, None, 1 + len(y) // 1_000)
     sums = np.asarray(X[rows].sum(axis=1)) + y[rows]
     return hashlib.sha256(sums.astype("<f4").tobytes()).hexdigest()[:16]

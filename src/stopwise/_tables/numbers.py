@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parsing numbers from text, with thousands separators, decimal commas and currency signs."""
 
 import re
 from collections import Counter
@@ -9,6 +9,7 @@ import pandas as pd
 
 from stopwise._types import Array, Mask
 
+# The keys of these patterns are the decimal mark.
 _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
 _WHOLE = {
     mark: f"([0-9]+|[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+)"
@@ -32,7 +33,7 @@ def symbol_of(text: pd.Series) -> str:
 def read_numbers(text: pd.Series, decimal: str) -> Array:
     """Return the number in each cell, or NaN if it holds none."""
     text = text.str.replace("−", "-")
-    # One symbol throughout is a format. Several would be different units.
+    # Strip the commonest symbol. A cell without it may be in other units, so that cell gives NaN.
     if symbol := symbol_of(text):
         bare = text.str.replace(rf"^([+-]?)[{symbol}] ?| ?[{symbol}]$", r"\1", regex=True)
         text = bare.where(bare != text)
@@ -43,27 +44,31 @@ def read_numbers(text: pd.Series, decimal: str) -> Array:
 
 
 def decimal_mark(cells: Iterable[str], *, trusts_points: bool) -> str | None:
-    """Return the mark that most cells need in order to be numbers, if any cell needs one.
+    """Return the decimal mark with which more cells parse as numbers, or None for a tie.
 
-    Where commas separate, one point settles it: "1,2" is then more often a list than a number.
+    With `trusts_points`, one number with a point decides. That suits comma-separated files, in
+    which "1,2" is more often a list than a number.
     """
     point, comma = (re.compile(_NUMBER[mark]).fullmatch for mark in ".,")
-    lead = 0
+    margin = 0
     for cell in cells:
         bare = " ".join(cell.split()).strip(f"{_SYMBOLS}−- ")
         if point(bare) and (cell[0] in "$£" or (trusts_points and "." in bare)):
             return "."
-        lead += bool(point(bare)) - bool(comma(bare))
-    return None if lead == 0 else "." if lead > 0 else ","
+        margin += bool(point(bare)) - bool(comma(bare))
+    return None if margin == 0 else "." if margin > 0 else ","
 
 
-def either_way(marks: str) -> str:
-    """Return the pattern of cells, such as 1,234, where a mark may or may not be decimal."""
+def ambiguous_pattern(marks: str) -> str:
+    """Return the pattern of cells, such as 1,234, whose mark could be decimal or for thousands."""
     return rf"[^0-9.,]*[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}[^0-9.,]*"
 
 
 def resemble_numbers(text: pd.Series) -> Mask:
-    """Say which cells are numbers with one of a few things on them, such as a unit or brackets."""
+    """Say which cells are numbers with a prefix or suffix, such as a unit or brackets.
+
+    If more than a few different ones occur, the cells are labels such as "12A", and none counts.
+    """
     before = rf"([A-Z]{{3}} |[A-Z]{{1,2}}\$|[-−+(<>~≈{_SYMBOLS}]| )*"
     is_shaped = text.str.fullmatch(rf"{before}[0-9][0-9.,:' ]*[^0-9]{{0,12}}")
     affixes = text[is_shaped].str.replace("[-−0-9.,:' ]", "", regex=True)
@@ -71,5 +76,5 @@ def resemble_numbers(text: pd.Series) -> Mask:
 
 
 def write_number(number: float, decimal: str) -> str:
-    """Return a number as a label, which is the same whether it was stored as 3 or as 3.0."""
+    """Return a number as text. 3 and 3.0 give the same text, so that they are the same label."""
     return str(number).removesuffix(".0").replace(".", decimal)

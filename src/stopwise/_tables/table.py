@@ -1,4 +1,4 @@
-"""Named columns, found however their names are spelt."""
+"""A table of columns, which are looked up by name regardless of case and spare spaces."""
 
 import difflib
 import itertools
@@ -11,46 +11,48 @@ import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables import numbers
-from stopwise._tables.column import Column, Spelling
-from stopwise._tables.text import counted, listing, loosely, match, quote
-from stopwise._types import Indices, Mask
+from stopwise._tables.column import CellFormat, Column
+from stopwise._tables.text import counted, find_matches, normalised, quote, quote_list
+from stopwise._types import Mask
 
-#: How many cells have a say in which mark is decimal.
-VOTERS = 20_000
+#: The decimal mark is inferred from at most this many cells.
+MOST_SAMPLED_CELLS = 20_000
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of one length. One with no name in the header has an empty name."""
+    """Columns of equal length. A column that the header does not name has the name ""."""
 
     columns: list[Column]
-    rows: pd.Index  # their numbers, as a spreadsheet shows them
-    source: str  # what messages call the table
-    missing: tuple[str, ...]  # the user's codes for no value
-    notes: tuple[str, ...] = ()  # how it was read
-    diagnostics: tuple[Diagnostic, ...] = ()  # where that was a guess
+    rows: pd.Index  # the row numbers, as a spreadsheet shows them
+    source: str  # the table's name in messages
+    missing: tuple[str, ...]  # the user's codes for a missing value
+    notes: tuple[str, ...] = ()  # phrases that say how the table was read
+    diagnostics: tuple[Diagnostic, ...] = ()  # warnings about guesses that were made in reading it
 
     @classmethod
-    def of_frame(
-        cls, frame: pd.DataFrame, names: Iterable[Any], spelling: Spelling, source: str
+    def from_frame(
+        cls, frame: pd.DataFrame, names: Iterable[Any], cell_format: CellFormat, source: str
     ) -> Self:
-        """Take columns of any dtype."""
-        tidy = (" ".join(str(name).split()) for name in names)
+        """Make a table from a data frame whose columns have any dtype."""
+        stripped = (" ".join(str(name).split()) for name in names)
         columns = [
-            Column(name, _uniform(cells, spelling.decimal), spelling.of_column(name))
-            for name, (_, cells) in zip(tidy, frame.items(), strict=True)
+            Column(name, _with_one_dtype(cells, cell_format.decimal), cell_format.for_column(name))
+            for name, (_, cells) in zip(stripped, frame.items(), strict=True)
         ]
-        return cls(columns, frame.index, source, spelling.missing)
+        return cls(columns, frame.index, source, cell_format.missing)
 
     @classmethod
-    def of_python(cls, frame: Any, wanted: list[str], usual: Spelling) -> Self:
-        """Take a user's data frame, whose rows messages count from 0."""
+    def from_user_frame(cls, frame: Any, wanted: list[str], default: CellFormat) -> Self:
+        """Make a table from a data frame that a program gave. Messages number its rows from 0."""
         frame = pd.DataFrame(frame).reset_index(drop=True)
         if not len(frame):
             raise ValueError("X has no rows.")
-        is_wanted = np.isin([loosely(str(name)) for name in frame], list(map(loosely, wanted)))
-        spelling = spelling_of(text_cells(frame.loc[:, is_wanted]), usual, None)
-        return cls.of_frame(frame, frame.columns, spelling, "X")
+        is_wanted = np.isin(
+            [normalised(str(name)) for name in frame], list(map(normalised, wanted))
+        )
+        cell_format = infer_format(text_cells(frame.loc[:, is_wanted]), default, None)
+        return cls.from_frame(frame, frame.columns, cell_format, "X")
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,91 +64,93 @@ class Table:
 
     def has(self, name: str) -> bool:
         """Say whether there is a column of this name."""
-        return bool(match([name], self.names)[0])
+        return bool(find_matches([name], self.names)[0])
 
     def get(self, name: str) -> Column:
-        """Return the column of this name, or say that there is none."""
+        """Return the column of this name. Raise if there is none."""
         return self.select([name])[0]
 
     def select(self, wanted: Sequence[str]) -> list[Column]:
-        """Return the columns of these names, or say which are lacking."""
-        tidy = [" ".join(name.split()) for name in wanted]
+        """Return the columns of these names. Raise if a name matches no column, or several."""
+        stripped = [" ".join(name.split()) for name in wanted]
         found: dict[str, Column] = {}
-        for name, places in zip(tidy, match(tidy, self.names), strict=True):
-            if len(places) > 1:
-                raise self.repeats(name, len(places))
-            for column in (self.columns[place] for place in places):
-                # "T" must not stand in for "t" when both are wanted.
-                if column.name == name or column.name not in tidy:
+        for name, indices in zip(stripped, find_matches(stripped, self.names), strict=True):
+            if len(indices) > 1:
+                raise self.duplicate_name_error(name, len(indices))
+            for column in (self.columns[index] for index in indices):
+                # If both "T" and "t" are wanted, the column "T" must not also match "t".
+                if column.name == name or column.name not in stripped:
                     found[name] = column
-        if lacking := [name for name in tidy if name not in found]:
-            raise ValueError(self._lacks(lacking, [c.name for c in found.values()]))
-        return [found[name] for name in tidy]
+        if absent := [name for name in stripped if name not in found]:
+            raise ValueError(self._not_found_message(absent, [c.name for c in found.values()]))
+        return [found[name] for name in stripped]
 
-    def repeats(self, name: str, count: int) -> ValueError:
+    def duplicate_name_error(self, name: str, count: int) -> ValueError:
         """Return the error for a name that several columns have."""
         return ValueError(
             f"{self.source} has {count} columns named {quote(name)}. Rename all but one."
         )
 
     def with_diagnostics(self, *diagnostics: Diagnostic) -> Self:
-        """Return the table with doubts about how it was read."""
+        """Return a copy with more diagnostics."""
         return replace(self, diagnostics=(*self.diagnostics, *diagnostics))
 
     def take(self, rows: Mask) -> Self:
-        """Return some of the rows."""
+        """Return a table of the rows where the mask is true."""
         if rows.all():
             return self
-        places: Indices = np.flatnonzero(rows)
-        index = self.rows[places]
+        index = self.rows[positions := np.flatnonzero(rows)]
         columns = [
-            replace(c, cells=pd.Series(c.cells.array.take(places), index)) for c in self.columns
+            replace(c, cells=pd.Series(c.cells.array.take(positions), index)) for c in self.columns
         ]
         return replace(self, columns=columns, rows=index)
 
-    def noting(self, *notes: str) -> Self:
-        """Return the table with more said about how it was read."""
+    def with_notes(self, *notes: str) -> Self:
+        """Return a copy with more notes on how it was read."""
         return replace(self, notes=(*self.notes, *notes))
 
     def without_blanks(self) -> Self:
-        """Drop the rows that have nothing in them, and such columns if they have no name."""
+        """Drop the empty rows, and the empty columns that have no name."""
         is_blank = np.ones(len(self), dtype=bool)
         for column in self.columns:
             if is_blank.any():
                 is_blank[is_blank] = _are_blank(column.cells[is_blank])
         columns = [c for c in self.columns if c.name or not _are_blank(c.cells).all()]
         table, count = replace(self, columns=columns).take(~is_blank), np.count_nonzero(is_blank)
-        return table.noting(f"skipped {counted(int(count), 'empty row')}") if count else table
+        return table.with_notes(f"skipped {counted(int(count), 'empty row')}") if count else table
 
-    def _lacks(self, lacking: list[str], taken: list[str]) -> str:
-        spare = {loosely(name): name for name in self.names if name and name not in taken}
+    def _not_found_message(self, absent: list[str], taken: list[str]) -> str:
+        unused = {normalised(name): name for name in self.names if name and name not in taken}
         if len(self.columns) == 1 and any(mark in self.names[0] for mark in ",;|: "):
             advice = "It has a single column; if that is wrong, give --separator."
-        elif near := difflib.get_close_matches(loosely(lacking[0]), spare, n=1, cutoff=0.7):
-            advice = f"The nearest name is {quote(spare[near[0]])}."
+        elif near := difflib.get_close_matches(normalised(absent[0]), unused, n=1, cutoff=0.7):
+            advice = f"The nearest name is {quote(unused[near[0]])}."
         else:
-            advice = f"Its columns are {listing(self.names)}."
+            advice = f"Its columns are {quote_list(self.names)}."
         advice = " ".join([advice, *map(str, self.diagnostics)])
-        return f"{self.source} has no column named {listing(lacking)}.\n{advice}"
+        return f"{self.source} has no column named {quote_list(absent)}.\n{advice}"
 
 
-def spelling_of(
-    cells: Iterable[str], usual: Spelling, decimal: str | None, separator: str = ""
-) -> Spelling:
-    """Fill in the decimal mark: the user's, the one that the cells show, or else the usual one."""
-    voters = itertools.islice(cells, VOTERS)
-    trusts_points = separator == "," and usual.decimal == "."
-    if mark := decimal or numbers.decimal_mark(voters, trusts_points=trusts_points):
-        return replace(usual, decimal=mark)
-    if usual.decimal == "," and separator != ",":
-        return usual
-    # Those who separate with semicolons may well write a thousand as 1.000.
-    doubts_points = separator == ";" or usual.decimal == ","
-    return replace(usual, decimal=".", doubted=".," if doubts_points else ",")
+def infer_format(
+    cells: Iterable[str], default: CellFormat, decimal: str | None, separator: str = ""
+) -> CellFormat:
+    """Return `default` with the decimal mark that the user gave, or else that the cells show.
+
+    If neither gives a mark, `default` supplies it, and cells such as 1,234 may be ambiguous.
+    """
+    sample = itertools.islice(cells, MOST_SAMPLED_CELLS)
+    trusts_points = separator == "," and default.decimal == "."
+    if mark := decimal or numbers.decimal_mark(sample, trusts_points=trusts_points):
+        return replace(default, decimal=mark)
+    if default.decimal == "," and separator != ",":
+        return default
+    # Files separated by semicolons often write a thousand as 1.000, so a point is ambiguous too.
+    is_point_ambiguous = separator == ";" or default.decimal == ","
+    return replace(default, decimal=".", ambiguous=".," if is_point_ambiguous else ",")
 
 
 def text_cells(frame: pd.DataFrame) -> Iterable[str]:
-    """Return the cells of the first rows that are stored as text."""
+    """Yield the cells that are stored as text, from the first 1,000 rows."""
     head = frame.head(1_000).select_dtypes(["object", "string", "category"])
     return (cell for cell in head.to_numpy(object).flat if isinstance(cell, str))
 
@@ -156,8 +160,8 @@ def _are_blank(cells: pd.Series) -> Mask:
     return np.asarray(cells.isna() | (cells.str.strip() == "") if is_text else cells.isna())
 
 
-def _uniform(cells: pd.Series, decimal: str) -> pd.Series:
-    """Return cells as NumPy's numbers or instants if all are, and otherwise as text."""
+def _with_one_dtype(cells: pd.Series, decimal: str) -> pd.Series:
+    """Convert cells to NumPy numbers or datetimes if all are of that type, and else to text."""
     if (isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf") or cells.dtype == "str":
         return cells
     if cells.dtype.kind == "M":

@@ -1,5 +1,6 @@
-"""Comparing and quoting the user's names and labels."""
+"""Comparing, sorting and quoting the user's column names and labels."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -7,36 +8,47 @@ from collections.abc import Iterable, Sequence
 _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 
 
-def loosely(text: str) -> str:
-    """Return what is left without letter case, spare spaces, or the zeros that pad a number."""
+def normalised(text: str) -> str:
+    """Return a key for comparing text regardless of case, spare spaces and a number's padding."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if number := re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?|[.,]([0-9]+))?", plain):
         return "{}{}.{}".format(*number.groups("")).removesuffix(".")
     return {"false": "0", "true": "1"}.get(plain, plain)
 
 
-def match(wanted: Iterable[str], known: Sequence[str]) -> list[list[int]]:
-    """Return the places in `known` of each wanted text: the exact matches, or else the loose."""
+def find_matches(wanted: Iterable[str], known: Sequence[str]) -> list[list[int]]:
+    """Return each wanted text's indices in `known`: exact matches, or else `normalised` ones."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
-    for place, text in enumerate(known):
-        exact.setdefault(text, []).append(place)
-        loose.setdefault(loosely(text), []).append(place)
-    return [exact.get(text) or loose.get(loosely(text), []) for text in wanted]
+    for index, text in enumerate(known):
+        exact.setdefault(text, []).append(index)
+        loose.setdefault(normalised(text), []).append(index)
+    return [exact.get(text) or loose.get(normalised(text), []) for text in wanted]
+
+
+def natural_sort(labels: list[str]) -> list[str]:
+    """Sort labels with numbers first, by value, and then words, regardless of case."""
+
+    def key(label: str) -> tuple[float, str, str]:
+        plain = normalised(label)
+        is_number = plain.removeprefix("-").replace(".", "", 1).isdecimal()
+        return float(plain) if is_number else math.inf, plain, label
+
+    return sorted(labels, key=key)
 
 
 def quote(text: object) -> str:
-    """Return text as a message shows it: short, in quotes, and with its controls spelt out."""
+    """Return text for a message: shortened, in quotes, and with control characters escaped."""
     text = str(text)
     return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
 
 
-def listing(texts: Sequence[object]) -> str:
-    """Quote the first few, and count the rest."""
+def quote_list(texts: Sequence[object]) -> str:
+    """Quote the first few texts, and say how many more there are."""
     rest = f" and {len(texts) - _MOST_LISTED:,} more" if len(texts) > _MOST_LISTED else ""
     return ", ".join(map(quote, texts[:_MOST_LISTED])) + rest
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """Return a count with its noun."""
+    """Return a count with its noun, such as "1 row" or "2 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -143,7 +143,7 @@ class Schedule(Component, ABC):
         return gain
 
     def _step_at(self, times: Array) -> Array:
-        """Return the first step whose elapsed time reaches each of `times`, or else the last step."""
+        """Return the first step whose elapsed time reaches each time, or else the last step."""
         last = np.full(times.shape, float(min(self._n_steps, MAX_STEP)))
         return first_step(lambda steps: self._elapsed(steps) >= times, last)
 
