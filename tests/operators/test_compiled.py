@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -12,7 +13,18 @@ from stopwise._operators import multiply
 from tests.oracles import assert_close
 
 # Each worker would compile the loops again.
-pytestmark = pytest.mark.xdist_group("compiled")
+pytestmark = [
+    pytest.mark.xdist_group("compiled"),
+    pytest.mark.skipif(not find_spec("numba"), reason="Numba is optional"),
+]
+
+
+@pytest.fixture(autouse=True)
+def no_fallback():
+    """A loop that failed would be replaced by SciPy's products, and these tests would pass."""
+    yield
+    assert multiply.has_compiled_loops()
+
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_array}
 
@@ -87,3 +99,50 @@ print(type(multiply.multiplier(4, is_large=True)).__name__)
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     output = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
     assert output.strip() == "Multiplier"
+
+
+# Fits a kernel and a sparse model as if they were large, and compares with a decomposition.
+FITS = """
+import numpy as np
+from scipy import sparse
+from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._operators import multiply
+multiply._LARGE_DENSE = multiply._LARGE_SPARSE = 0
+rng = np.random.default_rng(0)
+X = rng.standard_normal((300, 5))
+for kind, rows in (StopRegressor, sparse.csr_array(X)), (KernelStopRegressor, X):
+    fits = [kind(engine=engine, stop=50).fit(rows, X[:, :2]) for engine in ("krylov", "spectral")]
+    np.testing.assert_allclose(*(fit.predict(rows) for fit in fits), atol=1e-7)
+print(multiply.has_compiled_loops())
+"""
+DISK_FULL = """
+from numba.core.caching import IndexDataCacheFile
+def save(*_):
+    raise OSError(28, "No space left on device")
+IndexDataCacheFile.save = save
+"""
+
+
+def fits_after(program, cache):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    command = [sys.executable, "-W", "error", "-c", program + FITS]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip(), result.stderr
+
+
+def test_without_numba_fits_are_the_same_and_quiet(tmp_path):
+    assert fits_after("import sys; sys.modules['numba'] = None", tmp_path) == ("False", "")
+
+
+def test_a_full_disk_does_not_end_a_fit(tmp_path):
+    is_compiled, log = fits_after(DISK_FULL, tmp_path)
+    assert (is_compiled, log.count("No space left")) == ("False", 1)
+
+
+def test_a_truncated_cache_does_not_end_a_fit(tmp_path):
+    assert fits_after("", tmp_path) == ("True", "")
+    for file in tmp_path.rglob("*.nb[ci]"):
+        file.write_bytes(file.read_bytes()[:50])
+    is_compiled, log = fits_after("", tmp_path)
+    assert (is_compiled, log.count("Numba failed")) == ("False", 1)

@@ -15,14 +15,14 @@ from stopwise._app.cli import run
 FILES = sorted(Path(__file__).parent.glob("format_*/*.stopwise"))
 
 
-def observed(model, folder):
+def observed(model, folder, recorded):
     """Return what a user sees of a model: its outputs for four rows, and its fitted attributes."""
     rows = pd.read_csv(folder / "rows.csv")[:4]
     if not hasattr(model, "estimator_"):
         rows = rows[["a", "b", "c"]]
         rows = rows if hasattr(model, "feature_names_in_") else rows.to_numpy()
     methods = "predict", "predict_interval", "predict_proba", "decision_function"
-    seen = {name: getattr(model, name)(rows) for name in methods if hasattr(model, name)}
+    seen = {name: getattr(model, name)(rows) for name in methods if name in recorded}
     estimator = model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator_", model)
     names = "coef_", "dual_coef_", "intercept_", "stop_", "alpha_", "rule_", "engine_"
     seen |= {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
@@ -37,7 +37,8 @@ def observed(model, folder):
 def test_a_released_file_opens_whole(path, tmp_path, capsys):
     recorded = json.loads((path.parent / "recorded.json").read_text())[path.stem]
     save(load(path), again := tmp_path / "again")
-    for seen in observed(load(path), path.parent), observed(load(again), path.parent):
+    for file in path, again:
+        seen = observed(load(file), path.parent, recorded)
         for name, value in recorded.items():
             if np.asarray(value).dtype.kind == "f":
                 assert_allclose(seen[name], value, rtol=1e-10, atol=1e-12, err_msg=name)
@@ -49,3 +50,4 @@ def test_a_released_file_opens_whole(path, tmp_path, capsys):
 
 def test_the_released_files_are_there():
     assert sum(path.parent.name == "format_1" for path in FILES) == 8
+    assert sum(path.parent.name == "format_1_e2fb32e" for path in FILES) == 7

@@ -1,14 +1,15 @@
 """The scores that the command reports, for a model and for a constant baseline."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+from sklearn.metrics import mean_absolute_error, mean_pinball_loss, root_mean_squared_error
 
-from stopwise._data.classes import for_each_class
+from stopwise._classes import for_each_class
 from stopwise._types import Array, Indices
-from stopwise.losses import Huber, Loss, Quantile
+from stopwise.losses import Huber, Loss, Multinomial, Quantile
 
 TITLES = {
     "rmse": "RMSE",
@@ -39,20 +40,18 @@ class Outcomes:
 
     def scores(self, loss: Loss) -> dict[str, float]:
         """Return the scores that suit a loss, with the most telling first."""
+        y, outputs, weights = self.y, self.outputs, self.weights
         if self.has_classes:
-            scores = {"accuracy": self._mean(self.outputs.argmax(axis=1) == self.y)}
-            if loss._gives_probabilities and self.y.min() >= 0:
-                own = log_softmax(self.outputs, axis=1)[np.arange(len(self.y)), self.y]
-                scores["log_loss"] = -self._mean(own)
+            scores = {"accuracy": float(np.average(outputs.argmax(axis=1) == y, weights=weights))}
+            if loss._gives_probabilities and y.min() >= 0:
+                losses = Multinomial().value(y, outputs)
+                scores["log_loss"] = float(np.average(losses, weights=weights))
             return scores
-        errors = self.y - self.outputs
-        scores = {"rmse": self._mean(errors**2) ** 0.5, "mae": self._mean(np.abs(errors))}
+        metrics: dict[str, Any] = {"rmse": root_mean_squared_error, "mae": mean_absolute_error}
         if isinstance(loss, Quantile):
-            return {"quantile_loss": self._mean(errors * (loss.level - (errors < 0)))} | scores
-        return dict(reversed(scores.items())) if isinstance(loss, Huber) else scores
-
-    def _mean(self, values: Any) -> float:
-        return float(np.average(values, weights=self.weights))
+            metrics = {"quantile_loss": partial(mean_pinball_loss, alpha=loss.level)} | metrics
+        names = reversed(metrics) if isinstance(loss, Huber) else metrics
+        return {name: float(metrics[name](y, outputs, sample_weight=weights)) for name in names}
 
 
 def best_constant(y: Any, weights: Array, loss: Loss, n_classes: int) -> Any:

@@ -15,14 +15,6 @@ from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._solve.settings import RULE_NAMES
 from stopwise._tables.text import quote
 
-_TASKS: dict[type, str] = {
-    losses.Huber: "regression",
-    losses.Quantile: "regression",
-    losses.Logistic: "classification",
-    losses.Multinomial: "classification",
-    losses.SmoothHinge: "classification",
-}
-
 
 @dataclass(frozen=True)
 class ModelOptions:
@@ -51,7 +43,7 @@ class ModelOptions:
             params["schedule"] = parse_schedule(schedule)
         if loss is not None:
             params["loss"] = _parse_component("--loss", loss, losses, "huber:1.5 or quantile:0.9")
-            implied = _TASKS.get(type(params["loss"]), task)
+            implied = tasks[0] if len(tasks := params["loss"]._tasks) == 1 else task
             if task not in (None, implied):
                 raise ValueError(f"--loss {loss} is for {implied}, but --task is {task}.")
             task = implied

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from stopwise._checks import ROW_FORMATS
+from stopwise._classes import Classes
 from stopwise._data.arrays import (
     as_rows,
     by_target,
@@ -23,7 +24,6 @@ from stopwise._data.arrays import (
     on_same_device,
     shape_of,
 )
-from stopwise._data.classes import Classes
 from stopwise._engines.problem import Validation
 from stopwise._operators.arrays import within_range
 from stopwise._operators.matrix_free import is_matrix_free
@@ -176,7 +176,6 @@ class LabelSchema(Schema):
         reset: bool = False,
         is_whole: bool = False,
     ) -> Chunk:
-        """Check some training rows, and weigh their classes. Learn those if told to `reset`."""
         chunk = super().chunk(X, y, sample_weight, groups, reset=reset, is_whole=is_whole)
         indices = self.classes.positions(chunk.y)
         if reset:
@@ -184,7 +183,6 @@ class LabelSchema(Schema):
         return chunk._replace(weights=chunk.weights * self._factors[indices])
 
     def is_weighted(self, sample_weight: Any) -> bool:
-        """Say whether rows with this argument have weights, of their own or of their class."""
         return sample_weight is not None or self.class_weight is not None
 
     def learn_classes(self, totals: list[tuple[NDArray[Any], Array]]) -> None:

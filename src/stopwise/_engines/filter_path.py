@@ -126,12 +126,10 @@ class FilterPath(Path):
 
     @property
     def search_end(self) -> float:
-        """The last step worth scoring."""
         return min(self.horizon, self.settled, MAX_STEP)
 
     @property
     def scored(self) -> ScoredRows | None:
-        """The rows that score the path, if any do."""
         if not self.held_out:
             return None
         weights = np.concatenate([part.weights for part in self.held_out])
@@ -142,16 +140,13 @@ class FilterPath(Path):
         return ScoredRows(rows, weights, self.targets[:, rows])
 
     def times(self, steps: Array) -> Array:
-        """Return the time that has elapsed at each of `steps`."""
         return self.dynamics.times(steps)
 
     def model(self, average: Average) -> FilterModel:
-        """Return the full fit's model."""
         filter = self.dynamics.filter(average.steps, average.weights)
         return FilterModel(self.coef_path, self.coef_path.change.coordinates(filter))
 
     def losses(self, steps: Array) -> Array:
-        """Return pooled mean squared errors, (targets, steps), at (targets or 1, steps)."""
         totals = np.zeros((len(self.targets), steps.shape[1]))
         for part in (whole.condensed or whole for whole in self.held_out):
             for targets, columns in self._batches(part, steps.shape[1]):
@@ -172,14 +167,12 @@ class FilterPath(Path):
         return gram
 
     def predictions(self, average: Average) -> Array:
-        """Return the predictions for the scored rows, (targets, scored rows)."""
         filter = self.dynamics.filter(average.steps, average.weights)
         return np.hstack(
             [self._targets_of(p) - p.residuals(filter, slice(None))[:, 0] for p in self.held_out]
         )
 
     def reweighted(self, weights: Array) -> Self:
-        """Return the path for choosing an average by other weights of the scored rows."""
         ends = np.cumsum([len(part.weights) for part in self.held_out])
         parts = zip(self.held_out, np.split(weights, ends[:-1]), strict=True)
         return replace(self, held_out=[replace(part, weights=own) for part, own in parts])

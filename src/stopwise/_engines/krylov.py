@@ -10,8 +10,7 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.filter_path import FilterEngine, FilterPath, HeldOut
-from stopwise._engines.hessians import Hessians
-from stopwise._engines.lanczos import Lanczos, Ritz
+from stopwise._engines.lanczos import Hessians, Lanczos, Ritz
 from stopwise._engines.model import CoefPath
 from stopwise._engines.path import Limit
 from stopwise._engines.precision import EPSILON, Precision
@@ -96,11 +95,9 @@ class KrylovEngine(FilterEngine):
         self._is_limited_by_basis = True
 
     def exact_top(self) -> float:
-        """Return the largest eigenvalue of the full fit or any refit."""
         return self._top_of(self._fits)
 
     def path(self) -> FilterPath:
-        """Return the path as far as the bases resolve it."""
         problem, dynamics = self._problem, self._dynamics
         count = len(self._hessians.weights)
         replays = [self._replay(index, dynamics) for index in range(count)]
@@ -158,10 +155,8 @@ class KrylovEngine(FilterEngine):
 
     def extend(self, factor: float, *, is_required: bool) -> bool:
         """Grow the bases towards resolving `factor` times as much time, if that can help."""
-        size, largest = (
-            self._lanczos.size,
-            self._effort.largest if is_required else self._effort.fair,
-        )
+        size, effort = self._lanczos.size, self._effort
+        largest = effort.largest if is_required else effort.fair
         if size >= largest or not self._is_limited_by_basis or self._lanczos.is_exhausted:
             return False
         # On decaying spectra, the time resolved grows about as the cube of the basis's size.

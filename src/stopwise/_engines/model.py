@@ -94,7 +94,6 @@ class FilterModel(Model):
         return change if start is None else start + change
 
     def predict(self, X: Matrix) -> Array:
-        """Return the predictions, (targets, rows)."""
         coef_path = self.coef_path
         basis = coef_path.change.basis
         if basis.ndim == 3 or basis.shape[0] >= min(len(self.coordinates), basis.shape[1]):

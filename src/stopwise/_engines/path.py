@@ -13,6 +13,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.model import Average, Model
 from stopwise._engines.problem import Problem
 from stopwise._types import Array, Indices
+from stopwise.losses import Loss
 from stopwise.schedules import Schedule
 
 
@@ -130,3 +131,28 @@ class Path(ABC):
         owners = sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape)
         counts = np.bincount(rows, minlength=shape[1])
         return np.asarray(self.predictions(average) @ owners / np.where(counts > 0, counts, np.nan))
+
+
+class Scores(NamedTuple):
+    """How good some predictions are. Each field has a value for each held-out curve."""
+
+    loss: Array  # the weighted mean over the rows
+    change: Array  # in that mean, since the first predictions that were scored
+    typical: Array  # the size of loss beside which a change counts as large or small
+
+
+class HeldOutScorer:
+    """Scores one set of predictions after another, for the same rows."""
+
+    def __init__(self, loss: Loss, rows: ScoredRows) -> None:
+        self._loss, self._rows = loss, rows
+        self._first: Array | None = None
+
+    def __call__(self, predictions: Array) -> Scores:
+        """Score (outputs, rows) predictions."""
+        by_row, weights = self._loss._score(self._rows.targets, predictions), self._rows.weights
+        if self._first is None:
+            self._first = by_row
+        # Subtract row by row, or the huge loss of one outlier would round the change away.
+        change = (by_row - self._first) @ weights
+        return Scores(by_row @ weights, change, self._loss._typical(by_row, weights))

@@ -90,12 +90,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
         self
         """
         settings, features = self._settings(), self._features()
-        others: dict[str, Any] = {
-            "schema": self._schema(),
-            "groups": groups,
-            "coef_init": coef_init,
-        }
-        others |= {"X_val": X_val, "y_val": y_val, "X_target": X_target}
+        others: dict[str, Any] = {"X_val": X_val, "y_val": y_val, "X_target": X_target}
+        others |= {"groups": groups, "coef_init": coef_init, "schema": self._schema()}
         if compat.is_dask_array(X):
             data, features = summarise_dask(X, y, sample_weight, features, settings, **others)
         else:

@@ -1,4 +1,4 @@
-"""The interface of a feature map."""
+"""The interface of a feature map, and the simplest one: the columns of X as they are."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,12 +6,15 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from stopwise._checks import check_magnitude
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.feature_matrix import ExplicitFeatures
+from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.matrix_free import MatrixFree, Products
 from stopwise._types import Array, Matrix
 
 #: How the features are stored or computed, which decides what each engine would cost.
@@ -85,3 +88,25 @@ def starting_coefs(
     if start.shape not in [one, each]:
         raise ValueError(f"coef_init must have shape {one} or {each}; got {start.shape}.")
     return np.broadcast_to(start.T if is_transposed else start, shape).copy()
+
+
+class Linear(FeatureMap):
+    """A coefficient for each column."""
+
+    def fitted_to_chunks(
+        self, rows: ChunkedRows, random_state: Any, options: Options
+    ) -> tuple[FeatureMap, None]:
+        """Return the map itself, as it takes nothing from the rows."""
+        return self, None
+
+    def size(self, X: Matrix) -> tuple[Kind, int]:
+        """Return how X is stored, and its number of columns."""
+        if isinstance(X, Products):
+            return "matrix-free", X.shape[1]
+        return "sparse" if sparse.issparse(X) else "dense", X.shape[1]
+
+    def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
+        """Wrap X, without copying it."""
+        if isinstance(X, Products):
+            return MatrixFree(X, LinearFeatures(np.zeros(X.shape[1])))
+        return LinearFeatures.of(X, weights, may_shift=options.fit_intercept).operator(X)

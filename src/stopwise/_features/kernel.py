@@ -12,10 +12,9 @@ from stopwise._features.base import FeatureMap, Kind, Options, starting_coefs
 from stopwise._operators.base import Operator
 from stopwise._operators.devices import device_of
 from stopwise._operators.gram import Gram
-from stopwise._operators.kernel_features import KernelFeatures, PrecomputedFeatures
+from stopwise._operators.kernel_matrix import KernelFeatures, PrecomputedFeatures, exact_kernel
 from stopwise._operators.kernels import TRANSLATION_INVARIANT
 from stopwise._operators.linear import LinearFeatures
-from stopwise._operators.tiles import exact_kernel
 from stopwise._types import Array, Matrix
 
 

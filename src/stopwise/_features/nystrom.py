@@ -29,10 +29,9 @@ from stopwise._operators.arrays import (
 from stopwise._operators.base import Operator
 from stopwise._operators.devices import HOST, Device, device_of, fetch
 from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures
-from stopwise._operators.kernel_features import KernelFeatures
+from stopwise._operators.kernel_matrix import KernelFeatures, TiledGram
 from stopwise._operators.kernels import TRANSLATION_INVARIANT
 from stopwise._operators.linear import LinearFeatures
-from stopwise._operators.tiles import TiledGram
 from stopwise._random import seed_from, uniform_by_position
 from stopwise._types import Array, Indices, Matrix
 
@@ -80,7 +79,6 @@ class Nystrom(Kernel):
         return fitted, fitted._features(HOST, options)
 
     def size(self, X: Matrix) -> tuple[Kind, int]:
-        """Return the number of centres."""
         assert self.sample
         return "nystrom", len(self.sample.indices)
 
@@ -101,7 +99,6 @@ class Nystrom(Kernel):
 
     @property
     def taken_from_rows(self) -> list[str]:
-        """The centres, and gamma unless the user gave it."""
         return [
             *super().taken_from_rows,
             "the centres were drawn from the rows; set n_centers=None",
@@ -157,11 +154,9 @@ class NystromFeatures(ExplicitFeatures):
         return int(n_columns if self.expansion.name == "linear" else n_centres)
 
     def operator(self, X: Matrix) -> "_Operator":
-        """Wrap the rows of X."""
         return _Operator(X, self)
 
     def plain(self, coefs: Array) -> tuple[KernelFeatures, Array]:
-        """Return the same functions as the kernel, and a coefficient for each centre."""
         dual = np.zeros((len(coefs), self.expansion.centres.shape[0]))
         dual[:, self.spanning] = coefs @ self.whitening
         if self.origin is not None:
@@ -171,7 +166,6 @@ class NystromFeatures(ExplicitFeatures):
         return self.expansion, dual
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
-        """Return each coefficient vector's predictions for the rows of X."""
         return self.expansion.apply(self.plain(coefs)[1], X)
 
     @property
@@ -215,11 +209,9 @@ class _Operator(Blockwise):
         return values
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, by default all."""
         return super().forward(coefs @ self.features.whitening, rows)
 
     def adjoint(self, residuals: Array) -> Array:
-        """Return residuals @ features."""
         return super().adjoint(residuals) @ self.features.whitening.T
 
     def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Loops that multiply a large matrix by a few vectors, at the speed at which it can be read.
 
-Only `thin` imports this, and only for large data, since loading Numba takes most of a second.
+Numba is optional, and takes half a second to load. So only `multiply` imports this, for large data.
 """
 
 from collections.abc import Callable

@@ -79,16 +79,13 @@ class ArrayApiDevice(Device):
 
     @property
     def xp(self) -> Any:
-        """The namespace of functions on arrays here."""
         return import_module(self._library)
 
     def put(self, values: Any) -> Matrix:
-        """Return NumPy values as an array here."""
         # torch takes neither read-only memory nor negative strides.
         return self.xp.asarray(np.array(values, order="C"), device=self._handle)
 
     def zeros(self, *shape: int) -> Matrix:
-        """Return float64 zeros here."""
         return self.xp.zeros(shape, dtype=self.xp.float64, device=self._handle)
 
     def shares(self, length: int) -> list[slice]:
@@ -102,7 +99,6 @@ class ArrayApiDevice(Device):
         return [task(item) for item in items]
 
     def budget(self, host: Budget) -> Budget:
-        """Return what may be allocated here, given what may be in NumPy's memory."""
         if not (self._library.endswith("torch") and self.name.startswith("cuda")):
             return host
         cuda, device = import_module("torch.cuda"), self._handle

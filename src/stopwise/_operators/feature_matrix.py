@@ -138,7 +138,6 @@ class FeatureMatrix(StoredOperator):
         return self._dual
 
     def squared_distances(self, rows: Indices) -> Array:
-        """Return the squared distances from `rows` to every row."""
         return self._dual.squared_distances(rows) if self._dual else super().squared_distances(rows)
 
     def curvature(self, weights: Array, centring: Array) -> Curvature:
@@ -197,18 +196,15 @@ class Blockwise(FeatureMatrix):
         """Return the block that products multiply by: for gathered rows a copy, maybe in `room`."""
 
     def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
-        """Return shifted rows in float64, possibly in `room` or as a view of the caller's array."""
         return self._read(rows, room)
 
     def copy(self) -> Array:
-        """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
         rows = np.empty((self.n_rows, self.n_coefs))
         for block in self._blocks:
             rows[block] = fetch(self.take(block))
         return rows
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, by default all."""
         placed = self.device.put(coefs)
         predictions = np.empty((len(coefs), self.n_rows if rows is None else len(rows)))
 
@@ -235,7 +231,6 @@ class Blockwise(FeatureMatrix):
         )
 
     def mean_squares(self, weights: Array) -> Array:
-        """Return the weighted mean square of each shifted column."""
 
         def of(rows: slice) -> Any:
             return fetch(placed[rows] @ self.take(rows) ** 2)
@@ -244,7 +239,6 @@ class Blockwise(FeatureMatrix):
         return np.asarray(sum(self.device.map(of, self._blocks, self._work)))
 
     def squared_lengths(self) -> Array:
-        """Return the squared length of each shifted row."""
         return np.concatenate([fetch(squared_norms(self.take(rows))) for rows in self._blocks])
 
     @cached_property

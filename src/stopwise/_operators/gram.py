@@ -47,7 +47,6 @@ class Gram(Dual):
         return cls(require_symmetric(as_dense(matrix)), features)
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, by default all."""
         matrix = self._matrix
         if rows is not None or self.device is not HOST:
             columns = matrix if rows is None else rows_of(matrix, rows).T

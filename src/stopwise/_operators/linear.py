@@ -60,15 +60,12 @@ class LinearFeatures(ExplicitFeatures):
 
     @property
     def n_coefs(self) -> int:
-        """How many columns there are."""
         return len(self.shift)
 
     def operator(self, X: Matrix) -> FeatureMatrix:
-        """Wrap the rows of X."""
         return Sparse(X, self) if sparse.issparse(X) else Dense(X, self)
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
-        """Return each coefficient vector's predictions for the rows of X."""
         if isinstance(X, Products):
             return X.forward(coefs) - (coefs @ self.shift)[:, None]
         if not sparse.issparse(X):
@@ -124,11 +121,9 @@ class Sparse(FeatureMatrix):
         return self._X[rows]
 
     def copy(self) -> Matrix:
-        """Return all shifted rows, still sparse, in memory that the caller does not share."""
         return self._X.copy()
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, by default all."""
         if rows is not None:
             return np.asarray(coefs @ self._X[rows].T)
         predictions = np.empty((len(coefs), self.n_rows))
@@ -146,11 +141,9 @@ class Sparse(FeatureMatrix):
         return np.ascontiguousarray(sum(parts[1:], parts[0]))
 
     def mean_squares(self, weights: Array) -> Array:
-        """Return the weighted mean square of each shifted column."""
         return np.asarray(weights @ self._X.power(2))
 
     def squared_lengths(self) -> Array:
-        """Return the squared length of each shifted row."""
         return np.asarray(squared_norms(self._X))
 
     def _inner_products(self, rows: Indices) -> Array:

@@ -85,7 +85,6 @@ class MatrixFree(Operator):
         return nullcontext()
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, by default all."""
         predictions = self._X.forward(coefs)
         return predictions if rows is None else predictions[:, rows]
 

@@ -1,11 +1,13 @@
 """Products of a block of the data with a few vectors, which every pass over the data is made of.
 
 BLAS repacks a matrix before multiplying, which a few vectors do not repay, and SciPy's sparse
-products do not use SIMD on so few. So large data in NumPy's memory goes to compiled loops.
+products do not use SIMD on so few. So large data in NumPy's memory goes to compiled loops,
+if Numba is installed and works.
 """
 
+import logging
+from functools import cache
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +21,7 @@ _LARGE_DENSE, _LARGE_SPARSE = 4_000_000, 500_000
 _FEW = 16
 # The float64 values in a cache line.
 _LINE = 8
+_logger = logging.getLogger("stopwise")
 
 
 class Multiplier:
@@ -39,25 +42,25 @@ class Multiplier:
     def add(
         self, block: Matrix, right: Matrix, by_right: Matrix, left: Matrix, by_left: Matrix
     ) -> None:
-        """Add block @ right to `by_right`, and block' @ left to `by_left`."""
-        by_right += block @ right
-        by_left += block.T @ left
+        """Add block @ right to `by_right`, and block' @ left to `by_left`. A pair may be None."""
+        if right is not None:
+            by_right += block @ right
+        if left is not None:
+            by_left += block.T @ left
 
 
 class _Compiled(Multiplier):
     """Does the same in compiled loops, which take a value of every vector at once."""
 
-    def __init__(self, loops: Any) -> None:
-        self._loops = loops
+    #: Cleared, for the rest of the process, if a loop fails to compile or to load from its cache.
+    is_working = True
 
     def forward(self, vectors: Array, block: Matrix) -> Array:
-        """Return vectors @ block'."""
         products = _zero_columns(block.shape[0], len(vectors))
         self.add(block, self.columns(vectors), products, None, None)
         return products.T[: len(vectors)]
 
     def adjoint(self, vectors: Array, block: Matrix) -> Array:
-        """Return vectors @ block."""
         products = _zero_columns(block.shape[1], len(vectors))
         self.add(block, None, None, self.columns(vectors), products)
         return products.T[: len(vectors)]
@@ -71,19 +74,30 @@ class _Compiled(Multiplier):
     def add(
         self, block: Matrix, right: Matrix, by_right: Matrix, left: Matrix, by_left: Matrix
     ) -> None:
-        """Add block @ right to `by_right`, and block' @ left to `by_left`. A pair may be None."""
-        sides, width = (right, by_right, left, by_left), (left if right is None else right).shape[1]
-        # The loops check nothing.
-        for side, length in zip(sides, (*block.shape[::-1], *block.shape), strict=True):
-            assert side is None or (side.shape == (length, width) and side.flags.c_contiguous)
-        if sparse.issparse(block):
-            self._loops.sparse((block.indptr, block.indices, block.data), (0,) * width, *sides)
-            return
-        if block.strides[0] < block.strides[1]:  # stored by column
-            block, sides = block.T, (*sides[2:], *sides[:2])
-        # As many columns at once as there are registers for.
-        at_once = 8 if any(side is None for side in sides) else 4
-        self._loops.dense(block, (0,) * min(width, at_once), *sides)
+        if _Compiled.is_working:
+            try:
+                return _run_loops(block, right, by_right, left, by_left)
+            except Exception as error:  # Numba passes on whatever its cache or compiler raises.
+                _Compiled.is_working = False
+                _logger.warning("Numba failed, so large fits will be slower: %r", error)
+        # Numba fails before a loop starts, so the sums are untouched.
+        return super().add(block, right, by_right, left, by_left)
+
+
+def _run_loops(block: Matrix, *sides: Matrix) -> None:
+    loops = import_module("stopwise._operators.compiled")
+    width = next(side for side in sides if side is not None).shape[1]
+    # The loops do not check bounds.
+    for side, length in zip(sides, (*block.shape[::-1], *block.shape), strict=True):
+        assert side is None or (side.shape == (length, width) and side.flags.c_contiguous)
+    if sparse.issparse(block):
+        loops.sparse((block.indptr, block.indices, block.data), (0,) * width, *sides)
+        return
+    if block.strides[0] < block.strides[1]:  # stored by column
+        block, sides = block.T, (*sides[2:], *sides[:2])
+    # Take as many columns at once as there are registers for.
+    at_once = 8 if any(side is None for side in sides) else 4
+    loops.dense(block, (0,) * min(width, at_once), *sides)
 
 
 def is_large(n_entries: int, device: Device, *, is_sparse: bool = False) -> bool:
@@ -93,10 +107,21 @@ def is_large(n_entries: int, device: Device, *, is_sparse: bool = False) -> bool
 
 def multiplier(n_vectors: int, *, is_large: bool, fewest: int = 2) -> Multiplier:
     """Return the fastest way to multiply by this many vectors."""
-    if not (is_large and fewest <= n_vectors <= _FEW):
-        return Multiplier()
-    loops = import_module("stopwise._operators.compiled")
-    return _Compiled(loops) if loops.IS_ENABLED else Multiplier()
+    is_compiled = is_large and fewest <= n_vectors <= _FEW and has_compiled_loops()
+    return _Compiled() if is_compiled else Multiplier()
+
+
+def has_compiled_loops() -> bool:
+    """Say whether Numba is installed, is turned on, and has not failed."""
+    return _Compiled.is_working and _can_import_loops()
+
+
+@cache
+def _can_import_loops() -> bool:
+    try:
+        return bool(import_module("stopwise._operators.compiled").IS_ENABLED)
+    except (ImportError, OSError):  # OSError is llvmlite's, if its library does not load
+        return False
 
 
 def _zero_columns(length: int, count: int) -> Array:

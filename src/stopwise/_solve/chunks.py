@@ -12,8 +12,7 @@ from stopwise._data.chunks.summary import FoldMoments, require_room
 from stopwise._data.data import Data
 from stopwise._data.schema import Chunk, LabelSchema, Schema, class_totals
 from stopwise._engines.engine import Need
-from stopwise._features.base import FeatureMap, Options
-from stopwise._features.linear import Linear
+from stopwise._features.base import FeatureMap, Linear, Options
 from stopwise._memory import Budget
 from stopwise._random import seed_from
 from stopwise._solve.engines import CONFLICTS
@@ -38,28 +37,13 @@ def require_summarisable(settings: Settings, *, is_weighted: bool, **arguments: 
 
 
 def summarise_dask(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    feature_map: FeatureMap,
-    settings: Settings,
-    *,
-    schema: Schema,
-    groups: Any,
-    X_val: Any,
-    y_val: Any,
-    X_target: Any,
-    coef_init: Any,
+    X: Any, y: Any, weights: Any, feature_map: FeatureMap, settings: Settings, **arguments: Any
 ) -> tuple[Data, FeatureMap]:
-    """Return the data and feature map that `solve` takes in place of a Dask array."""
-    coef_init = in_numpy(X, "coef_init", coef_init)
-    chunks, is_weighted = (
-        Chunks(schema, X, y, sample_weight, groups),
-        schema.is_weighted(sample_weight),
-    )
-    require_summarisable(
-        settings, is_weighted=is_weighted, groups=groups, X_val=X_val, X_target=X_target
-    )
+    """Return the data and feature map that `solve` takes. The `arguments` are `check_data`'s."""
+    schema, groups = arguments.pop("schema"), arguments.pop("groups")
+    coef_init = in_numpy(X, "coef_init", arguments.pop("coef_init"))
+    chunks, is_weighted = Chunks(schema, X, y, weights, groups), schema.is_weighted(weights)
+    require_summarisable(settings, is_weighted=is_weighted, groups=groups, **arguments)
     (n_rows, n_columns), seed = chunks.shape, seed_from(settings.random_state)
     assigner = FoldAssigner.of(settings.cv, seed, n_rows, has_groups=groups is not None)
 
@@ -69,14 +53,13 @@ def summarise_dask(
     if isinstance(schema, LabelSchema):
         schema.learn_classes(chunks.total_without_rows(class_totals, "y", "sample_weight"))
     n_targets = schema.classes.n_scores if schema.classes else chunks.n_targets
-    validation, target_rows = schema.held_out_rows(X, n_targets, X_val, y_val, X_target)
+    validation, target_rows = schema.held_out_rows(X, n_targets, **arguments)
 
-    options = Options(
-        settings.fit_intercept, coef_init is not None, Budget.of(settings.memory_limit)
-    )
+    budget = Budget.of(settings.memory_limit)
+    options = Options(settings.fit_intercept, coef_init is not None, budget)
     feature_map, features = feature_map.fitted_to_chunks(chunks, settings.random_state, options)
     width = (features.n_coefs if features else n_columns) + n_targets
-    require_room(options.budget, assigner, n_rows, width)
+    require_room(budget, assigner, n_rows, width)
     moments = chunks.total(
         lambda *rows: partial(FoldMoments.of, assigner=assigner.for_rows(*rows)), features
     )
@@ -124,9 +107,8 @@ class Stream:
         if chunk.groups is not None:
             assigner = assigner.with_groups(first_labels(chunk.groups))
         moments = FoldMoments.of(chunk, assigner=assigner.for_rows(first, count))
-        return replace(
-            self, assigner=assigner, moments=self.moments + moments if self.moments else moments
-        )
+        total = self.moments + moments if self.moments else moments
+        return replace(self, assigner=assigner, moments=total)
 
     def solve(self) -> Solution:
         """Return what `fit` would on all the rows so far, in the same folds."""

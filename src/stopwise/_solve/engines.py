@@ -1,7 +1,7 @@
 """Matching what a fit needs with what the engines provide, and running an engine under a rule."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stopwise._engines.descent import DescentEngine
 from stopwise._engines.engine import Engine, Need, Plan
@@ -54,6 +54,8 @@ class Outcome(NamedTuple):
 
     engine: str
     rule: Rule
+    problem: Problem
+    plan: Plan
     path: Path
     choice: Choice
 
@@ -74,12 +76,13 @@ def capable_engines(engine: str, needs: Iterable[tuple[str, Need]]) -> list[str]
     return names
 
 
-def run(engine: Engine, rule: Rule, problem: Problem, plan: Plan) -> tuple[Path, Choice]:
-    """Extend the path until the rule asks for no more, or the engine can go no further."""
+def run(name: str, rule: Rule, problem: Problem, plan: Plan, **options: Any) -> Outcome:
+    """Extend an engine's path until the rule asks for no more, or the engine can go no further."""
+    engine = ENGINES[name](problem, plan, **options)
     while True:
         path = engine.path()
         choice = rule._choose(path, problem, plan)
         plan.report(f"path known to step {path.horizon:.6g}, stop at {choice.stop.max():.6g}")
         wanted = choice.extension
         if not (wanted and engine.extend(wanted.factor, is_required=wanted.is_required)):
-            return path, choice
+            return Outcome(name, rule, problem, plan, path, choice)

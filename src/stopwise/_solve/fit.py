@@ -10,8 +10,8 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise._classes import Classes
 from stopwise._data.chunks.dask_arrays import map_rows
-from stopwise._data.classes import Classes
 from stopwise._data.schema import Schema
 from stopwise._engines.model import Model
 from stopwise._operators.arrays import float_type

@@ -14,7 +14,7 @@ from scipy.linalg import blas, cholesky, lapack
 
 from stopwise._data.data import Data
 from stopwise._engines.engine import Need, Plan
-from stopwise._engines.krylov import FULL, KrylovEngine
+from stopwise._engines.krylov import FULL
 from stopwise._engines.path import Limit, Path
 from stopwise._engines.precision import EPSILON
 from stopwise._engines.problem import Problem
@@ -41,9 +41,8 @@ _TINY = 1e-60
 
 def trial_passes(method: Method, settings: Settings) -> int:
     """Return how many passes to try, or 0 if the user's settings or the shape rule a trial out."""
-    if not (method.engine == "spectral" and isinstance(method.rule, HeldOutLoss)):
-        return 0
-    is_allowed = settings.engine == "auto" and settings.stop != "loo"
+    is_decomposed = method.engine == "spectral" and isinstance(method.rule, HeldOutLoss)
+    is_allowed = is_decomposed and settings.engine == "auto" and settings.stop != "loo"
     return _affordable_passes(method.shape) if is_allowed else 0
 
 
@@ -67,8 +66,8 @@ def try_krylov(
         dual = operator.dual()
     # These passes cost far more than reading the path does, so read it sooner than usual.
     effort = FULL._replace(first=32, fair=passes, largest=passes)
-    path, choice = run(KrylovEngine(problem, plan, effort, dual), rule, problem, plan)
-    return Outcome("krylov", rule, path, choice) if _is_conclusive(problem, path, choice) else None
+    outcome = run("krylov", rule, problem, plan, effort=effort, dual=dual)
+    return outcome if _is_conclusive(problem, outcome.path, outcome.choice) else None
 
 
 def _affordable_passes(shape: Shape) -> int:

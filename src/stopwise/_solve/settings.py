@@ -10,19 +10,18 @@ from numpy.typing import ArrayLike
 
 from stopwise import stopping
 from stopwise._checks import as_step_limit, check_number, check_option
+from stopwise._classes import Classes
 from stopwise._component import classes_in
-from stopwise._data.classes import Classes
 from stopwise._data.data import Data
 from stopwise._data.folds import is_shuffled
 from stopwise._engines.engine import silent
 from stopwise._solve.engines import ENGINES
-from stopwise._solve.scorer import Scorer
 from stopwise.losses import Logistic, Loss, Multinomial
 from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Fixed, Rule
-from stopwise.stopping._scoring import BestScore
+from stopwise.stopping._scoring import BestScore, Scorer
 
 Stop: TypeAlias = str | ArrayLike | Rule
 

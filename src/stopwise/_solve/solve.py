@@ -15,7 +15,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._features.base import FeatureMap, Options
 from stopwise._memory import Budget
-from stopwise._solve.engines import ENGINES, Outcome, run
+from stopwise._solve.engines import Outcome, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
 from stopwise._solve.method import Method, folds_for, method_for
@@ -49,11 +49,8 @@ def solve(data: Data, features: FeatureMap, settings: Settings) -> Solution:
     _, n_rows, n_coefs, n_targets = method.shape
     with blas_held() if n_rows * n_coefs * n_targets < _SMALL else nullcontext():
         plan = rule._plan(problem, plan)
-        if not (outcome := try_krylov(data, problem, plan, method, settings)):
-            engine = ENGINES[method.engine](problem, plan)
-            outcome = Outcome(method.engine, rule, *run(engine, rule, problem, plan))
-            del engine  # which may hold a large decomposition
-        return _solution(data, features, settings, problem, plan, outcome)
+        trial = try_krylov(data, problem, plan, method, settings)
+        return _solution(data, features, settings, trial or run(method.engine, rule, problem, plan))
 
 
 def _problem(data: Data, features: FeatureMap, settings: Settings, method: Method) -> Problem:
@@ -61,9 +58,8 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
     if data.coef_init is not None:
         shape = method.shape.targets, method.shape.columns
         start = features.start(data.coef_init, shape, settings.ridge)
-    options = Options(
-        settings.fit_intercept, start is not None, budget, method.engine == "spectral"
-    )
+    is_decomposed = method.engine == "spectral"
+    options = Options(settings.fit_intercept, start is not None, budget, is_decomposed)
     return Problem(
         features.operator(data.X, data.weights, options),
         data.targets,
@@ -82,26 +78,15 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
     )
 
 
-def _solution(
-    data: Data,
-    features: FeatureMap,
-    settings: Settings,
-    problem: Problem,
-    plan: Plan,
-    outcome: Outcome,
-) -> Solution:
-    engine, rule, path, choice = outcome
-    is_rough, is_summary = settings.is_rough, data.summarised is not None
-    average = Average.single(choice.stop) if is_rough else rule._average(path, problem, choice)
-    fit = Fit(
-        path.model(average), problem.loss, data.schema, data.y.shape[1:], data.dtype, data.device
-    )
+def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Outcome) -> Solution:
+    engine, rule, problem, plan, path, choice = outcome
+    average = Average.single(choice.stop) if plan.is_rough else rule._average(path, problem, choice)
+    model, is_summary = path.model(average), data.summarised is not None
+    fit = Fit(model, problem.loss, data.schema, data.y.shape[1:], data.dtype, data.device)
     has_held_out_rows = isinstance(rule, HeldOutLoss) and bool(problem.validation or not is_summary)
     # One number given as the stop comes back as one number, however many targets there are.
-    is_one_number = rule._name == "fixed" and np.ndim(settings.stop) == 0
-    is_each = len(choice.stop) > 1 or (
-        problem.per_target and fit.target_shape and not is_one_number
-    )
+    is_shared = not problem.per_target or (rule._name == "fixed" and np.ndim(settings.stop) == 0)
+    is_one_number = len(choice.stop) == 1 and (is_shared or not fit.target_shape)
     return Solution(
         fit=fit,
         curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows),
@@ -109,27 +94,26 @@ def _solution(
         rule=rule._name,
         schedule=path.schedule,
         momentum=plan.momentum,
-        stop=fit.per_stop(choice.stop) if is_each else as_count(choice.stop[0]),
+        stop=as_count(choice.stop[0]) if is_one_number else fit.per_stop(choice.stop),
         noise_var=fit.per_stop(choice.variances.noise),
         signal_var=fit.per_stop(choice.variances.signal),
         average=average,
         eigenvalues=path.eigenvalues if isinstance(path, FilterPath) else None,
         ridge=problem.ridge,
         total_weight=data.total_weight,
-        premises=premises_of(data, features, settings, problem, plan, outcome),
+        premises=premises_of(data, features, settings, outcome),
         feature_attributes=features.attributes,
-        diagnostics=() if is_rough else _diagnostics(data, problem, outcome),
+        diagnostics=() if plan.is_rough else _diagnostics(data, outcome),
     )
 
 
-def _diagnostics(data: Data, problem: Problem, outcome: Outcome) -> tuple[Diagnostic, ...]:
-    (_, rule, path, choice), classes = outcome, data.schema.classes
+def _diagnostics(data: Data, outcome: Outcome) -> tuple[Diagnostic, ...]:
+    (_, rule, problem, _, path, choice), classes = outcome, data.schema.classes
     found = problem.operator.features.diagnostics
     if choice.warning:
         limit = Limit.CONVERGED if path.search_end == path.settled < path.horizon else path.limit
-        found.append(
-            limit.explain(f"{choice.warning}. The path ends at step {path.search_end:.15g}")
-        )
+        fact = f"{choice.warning}. The path ends at step {path.search_end:.15g}"
+        found.append(limit.explain(fact))
     if rule._assumes_independent_rows:
         found += replicate_diagnostics(problem, len(classes.labels) if classes else 0)
     return tuple(found)

@@ -7,8 +7,6 @@ import numpy as np
 
 from stopwise._checks import check_number
 from stopwise._data.data import Data
-from stopwise._engines.engine import Plan
-from stopwise._engines.problem import Problem
 from stopwise._features.base import FeatureMap
 from stopwise._solve.engines import Outcome
 from stopwise._solve.settings import Settings
@@ -67,16 +65,10 @@ class Premises:
         return reasons
 
 
-def premises_of(
-    data: Data,
-    features: FeatureMap,
-    settings: Settings,
-    problem: Problem,
-    plan: Plan,
-    outcome: Outcome,
-) -> Premises:
+def premises_of(data: Data, features: FeatureMap, settings: Settings, outcome: Outcome) -> Premises:
     """List the conditions that a fit breaks. Only if there are none, measure its longest row."""
-    rule, weights = outcome.rule, data.weights[data.weights > 0]
+    _, rule, problem, plan, path, choice = outcome
+    weights = data.weights[data.weights > 0]
     bound = problem.operator.features.kernel_bound
     if is_by_stability := isinstance(rule, StabilityBound):
         bound = rule.kernel_bound or bound
@@ -111,5 +103,5 @@ def premises_of(
     }
     obstacles = tuple(condition for condition, applies in is_broken.items() if applies)
     longest = math.nan if obstacles else problem.longest_row
-    schedule, stop = outcome.path.schedule, outcome.choice.stop.max()
+    schedule, stop = path.schedule, choice.stop.max()
     return Premises(obstacles, problem.loss, problem.n_used, schedule, stop, bound, longest)

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._storage import container, estimators, pipelines, tables
+from stopwise._storage import container, estimators, preprocessing
 from stopwise._tables.model import TableModel
 
 
@@ -39,9 +39,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     content, estimator = {}, model
     if isinstance(model, TableModel):
-        content["table"], estimator = tables.describe(model), model.estimator_
+        content["table"], estimator = preprocessing.describe_table(model), model.estimator_
     elif isinstance(model, Pipeline):
-        content["pipeline"], estimator = pipelines.describe(model), model[-1]
+        content["pipeline"], estimator = preprocessing.describe_pipeline(model), model[-1]
     if type(estimator) not in estimators.ESTIMATORS.values():
         raise ValueError(
             "save takes one of stopwise's four estimators, and then a path; got a "
@@ -75,7 +75,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _restore(content: dict[str, Any]) -> Any:
     estimator = estimators.restore(content["estimator"])
     if "table" in content:
-        return tables.restore(content["table"], estimator)
+        return preprocessing.restore_table(content["table"], estimator)
     if "pipeline" in content:
-        return pipelines.restore(content["pipeline"], estimator)
+        return preprocessing.restore_pipeline(content["pipeline"], estimator)
     return estimator

@@ -15,8 +15,7 @@ from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifie
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.base import Features
 from stopwise._solve.fit import Fit
-from stopwise._solve.intervals import Residuals
-from stopwise._solve.solution import SavedCurve, Solution
+from stopwise._solve.solution import Residuals, SavedCurve, Solution
 from stopwise._solve.stability import Premises
 from stopwise._storage.values import NotDataError, encode
 

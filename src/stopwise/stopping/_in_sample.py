@@ -1,20 +1,30 @@
-"""What the rules that hold no rows out have in common."""
+"""The rules that choose the stop of least squares without holding rows out."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number, check_per_target
 from stopwise._component import Component
-from stopwise._engines.engine import Need
+from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath, SequenceModel
+from stopwise._engines.problem import Problem
+from stopwise._memory import blocks
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
-from stopwise.stopping._least import pooled
+from stopwise.stopping._least import least, pooled
 from stopwise.stopping._rule import Choice, Extension, Rule
+from stopwise.theory._conditions import no_overshoot, no_ridge, require
+from stopwise.theory._setting import Setting
+from stopwise.theory._stops import estimated_time, signal_to_noise
 from stopwise.theory._variances import Variances, estimate_variances
+
+# The score of an iterate that leaves no degree of freedom, as a multiple of step 0's error.
+_HOPELESS = 1e30
 
 
 class Criterion(Component, Rule):
@@ -36,13 +46,220 @@ class Criterion(Component, Rule):
         return getattr(self, "noise_var", None) is None
 
 
-def sequence_model(path: FilterPath) -> SequenceModel:
+@dataclass(repr=False, eq=False, kw_only=True)
+class PlugInRisk(Criterion):
+    """Minimises the exact risk under an isotropic prior (Theorem 4); ``stop="plugin"``.
+
+    The risk is for rows like those of `X_target`, if `fit` is given any, and otherwise for the
+    training rows. ``path_.losses`` holds it, without the part that no step changes.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance of the noise. By default it is estimated from the marginal likelihood.
+    signal_var : float or array-like of shape (n_targets,), optional
+        The prior variance of each coefficient about `coef_init`, likewise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from stopwise import StopRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = StopRegressor(stop="plugin").fit(X[:300], y[:300], X_target=X[300:])
+    >>> round(model.noise_var_**0.5)
+    55
+    """
+
+    noise_var: ArrayLike | None = None
+    signal_var: ArrayLike | None = None
+    _name = "plugin"
+
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+        _require_no_pull(self, path)
+        model, dynamics = _sequence_model(path), path.dynamics
+        variances = _variances_of(
+            path, self.noise_var, self.signal_var, per_target=problem.per_target
+        )
+        unit = Setting.of_unit_variances(model, dynamics.ridge)
+
+        def risks(steps: Array) -> Array:
+            curve = unit.of_descent(dynamics.schedule, steps)
+            return (
+                variances.signal[:, None] * curve.bias + variances.noise[:, None] * curve.variance
+            )
+
+        choice = least("estimated risk", risks, path, per_target=problem.per_target)
+        return replace(choice, scores=risks(choice.steps[None]), variances=variances)
+
+
+@dataclass(repr=False, eq=False)
+class GCV(Criterion):
+    """Minimises the training error over ``(1 - dof / n)**2``; ``stop="gcv"``.
+
+    The degrees of freedom count the intercept; with weights, ``dof / n`` is the weighted mean
+    leverage. ``path_.losses`` holds the score. For gradient descent it is not a consistent
+    estimate of the test error when the columns are comparable in number to the rows (Patil, Wu
+    and Tibshirani, 2024), so prefer ``stop="loo"`` there.
+    """
+
+    _name = "gcv"
+
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+        _require_no_pull(self, path)
+        model, dynamics = _sequence_model(path), path.dynamics
+        hopeless = _HOPELESS * (model.energies.sum(axis=1) + model.remainder)[:, None]
+        n_rows, n_spare = (count - model.n_void[:, None] for count in (model.n_rows, model.n_spare))
+        n_spare[np.abs(n_spare) < 1e-9] = 0
+
+        def scores(steps: Array) -> Array:
+            errors, n_left = np.empty((2, len(hopeless), steps.shape[1]))
+            for block in blocks(steps.shape[1], len(steps) * len(model.eigenvalues)):
+                # Both come from what is unlearnt, as both vanish when descent interpolates.
+                unlearnt = dynamics.filter(steps[:, block]).factors(model.eigenvalues).unlearnt
+                errors[:, block] = (unlearnt**2 @ model.energies[:, :, None])[..., 0]
+                n_left[:, block] = n_spare + unlearnt @ model.noise_scales
+            is_left = n_left > 1e-100
+            inflation = (n_rows / np.where(is_left, n_left, 1)) ** 2
+            return np.where(is_left, (errors + model.remainder[:, None]) * inflation, hopeless)
+
+        choice = least("GCV score", scores, path, per_target=problem.per_target)
+        return replace(choice, scores=scores(choice.steps[None]))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Discrepancy(Criterion):
+    """Stops once the training error is down to the noise; ``stop="discrepancy"``.
+
+    ``path_.losses`` holds the training error. Given `noise_var`, the rule needs no
+    decomposition, and so runs on the Krylov engine too.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance of the noise. By default it is estimated from the marginal likelihood.
+    factor : float, default=1.0
+        The stop is the first step whose mean squared error is at most ``factor * noise_var``.
+    """
+
+    noise_var: ArrayLike | None = None
+    factor: float = 1.0
+    _name = "discrepancy"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("factor", self.factor, above=0)
+
+    @property
+    def _needs(self) -> Need:
+        needs = Need.TRAINING_ERROR
+        return needs | Need.SEQUENCE_MODEL if self.noise_var is None else needs
+
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+        variances = _noise_of(path, self.noise_var, per_target=problem.per_target)
+        # With no signal, the estimated noise is step 0's error, and rounding must not decide.
+        allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)
+
+        def is_due(steps: Array) -> Mask:
+            return pooled(path.losses(steps), per_target=problem.per_target) <= allowed
+
+        return replace(_first_passage(path, is_due, variances.noise), variances=variances)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MeanEigenvalue(Criterion):
+    """Stops at the time ``log(1 + n * s * σ² / τ²) / s`` (Eq. 11); ``stop="mean_eigenvalue"``.
+
+    Here s is the mean eigenvalue: over the columns, or for a nonlinear kernel over the rows.
+    It needs ``ridge=0``, and rates of at most 1 / curvature. On a strong signal it stops too soon.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance τ² of the noise. By default it is estimated from the marginal likelihood.
+    signal_var : float or array-like of shape (n_targets,), optional
+        The prior variance σ² of each coefficient about `coef_init`, likewise.
+    """
+
+    noise_var: ArrayLike | None = None
+    signal_var: ArrayLike | None = None
+    _name = "mean_eigenvalue"
+
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+        model, dynamics = _sequence_model(path), path.dynamics
+        conditions = no_ridge(dynamics.ridge), no_overshoot(dynamics.schedule, dynamics.top)
+        require("stop='mean_eigenvalue'", *conditions)
+        variances = _variances_of(
+            path, self.noise_var, self.signal_var, per_target=problem.per_target
+        )
+        ratios = signal_to_noise(variances.signal, variances.noise, model.n_rows)
+        times = estimated_time(model.eigenvalues.sum() / model.n_dimensions, ratios)[:, None]
+        choice = _first_passage(path, lambda steps: dynamics.times(steps) >= times, variances.noise)
+        return replace(choice, variances=variances)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Rademacher(Criterion):
+    """Stops before the local Rademacher complexity outgrows the signal; ``stop="rademacher"``.
+
+    The rule of Raskutti, Wainwright and Yu stops one step before the first time t with
+    ``sqrt(sum(min(s, 1 / t)) / n) > radius / (2 * e * τ * t)``, summed over the eigenvalues.
+    It guarantees a rate of convergence in sample, not the least risk, and stops early. It needs
+    ``ridge=0``, and rates that never grow and are at most 1 / curvature.
+
+    Parameters
+    ----------
+    noise_var : float or array-like of shape (n_targets,), optional
+        The variance τ² of the noise. By default it is estimated from the marginal likelihood.
+    radius : float or array-like of shape (n_targets,), optional
+        A bound on the distance from `coef_init` to the true coefficients; the published rule
+        has 1. By default, their expected distance within the span of the rows, at the
+        estimated signal variance.
+    """
+
+    noise_var: ArrayLike | None = None
+    radius: ArrayLike | None = None
+    _name = "rademacher"
+
+    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+        model, dynamics = _sequence_model(path), path.dynamics
+        schedule = dynamics.schedule
+        require("stop='rademacher'", no_ridge(dynamics.ridge), no_overshoot(schedule, dynamics.top))
+        if self.radius is None:
+            variances = _variances_of(path, self.noise_var, None, per_target=problem.per_target)
+            # How many of a kernel's faintest eigenvalues are positive is a matter of rounding.
+            faintest = 1 / (dynamics.time(path.resolved) or 1) if path.resolved < math.inf else 0
+            radii = np.sqrt(variances.signal * np.count_nonzero(model.eigenvalues > faintest))
+        else:
+            variances = _noise_of(path, self.noise_var, per_target=problem.per_target)
+            squares = _for_each_target("radius", self.radius, path) ** 2
+            radii = np.sqrt(pooled(squares, per_target=problem.per_target))
+        ascending = model.eigenvalues[::-1]
+        sums = np.append(0, np.cumsum(ascending))
+
+        def is_due(steps: Array) -> Mask:
+            """Say whether one more step would be too many."""
+            times = dynamics.times(np.minimum(steps + 1, min(dynamics.end, MAX_STEP)))
+            n_below = np.searchsorted(ascending, 1 / np.maximum(times, 1e-300))
+            # This is t·sqrt(sum(min(s, 1/t))), arranged so that it does not overflow.
+            spread = np.sqrt(times) * np.sqrt(times * sums[n_below] + len(ascending) - n_below)
+            noise = 2 * math.e * np.sqrt(variances.noise / model.n_rows)
+            return np.asarray((noise[:, None] * spread > radii[:, None]) | (radii[:, None] == 0))
+
+        choice = _first_passage(path, is_due, variances.noise)
+        if schedule._grows_by(choice.stop.max()):
+            require(
+                "stop='rademacher'", "steps that never grow, but this schedule's do before the stop"
+            )
+        return replace(choice, variances=variances)
+
+
+def _sequence_model(path: FilterPath) -> SequenceModel:
     """Return the sequence model that a criterion's needs asked for."""
     assert path.sequence_model is not None
     return path.sequence_model
 
 
-def for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Array:
+def _for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Array:
     """Return a setting as one number for each target, or NaN if it was not given."""
     n_targets = len(path.targets)
     values = np.asarray(value, dtype=np.float64)
@@ -50,24 +267,24 @@ def for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Arr
     return np.full(n_targets, values)
 
 
-def variances_of(
+def _variances_of(
     path: FilterPath, noise_var: ArrayLike | None, signal_var: ArrayLike | None, *, per_target: bool
 ) -> Variances:
     """Return the variances that were given, and estimates of the others."""
-    noise = for_each_target("noise_var", noise_var, path)
-    signal = for_each_target("signal_var", signal_var, path)
-    return estimate_variances(sequence_model(path), noise, signal, per_target=per_target)
+    noise = _for_each_target("noise_var", noise_var, path)
+    signal = _for_each_target("signal_var", signal_var, path)
+    return estimate_variances(_sequence_model(path), noise, signal, per_target=per_target)
 
 
-def noise_of(path: FilterPath, noise_var: ArrayLike | None, *, per_target: bool) -> Variances:
+def _noise_of(path: FilterPath, noise_var: ArrayLike | None, *, per_target: bool) -> Variances:
     """Return the noise variance, for a rule that needs the signal's only to estimate that."""
     if noise_var is None:
-        return variances_of(path, None, None, per_target=per_target)
-    noise = pooled(for_each_target("noise_var", noise_var, path), per_target=per_target)
+        return _variances_of(path, None, None, per_target=per_target)
+    noise = pooled(_for_each_target("noise_var", noise_var, path), per_target=per_target)
     return Variances(noise, np.full_like(noise, np.nan))
 
 
-def require_no_pull(criterion: Criterion, path: FilterPath) -> None:
+def _require_no_pull(criterion: Criterion, path: FilterPath) -> None:
     """Refuse a ridge that pulls on a start, which a sequence model does not describe."""
     if path.dynamics.ridge and path.coef_path.start is not None:
         raise ValueError(
@@ -76,7 +293,7 @@ def require_no_pull(criterion: Criterion, path: FilterPath) -> None:
         )
 
 
-def first_passage(path: FilterPath, is_due: Callable[[Array], Mask], noise: Array) -> Choice:
+def _first_passage(path: FilterPath, is_due: Callable[[Array], Mask], noise: Array) -> Choice:
     """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
     # A condition may hold for a while only, so bisect no further than it is first seen to.
     grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))

@@ -82,5 +82,5 @@ def checked_choice(
     elif is_beaten:
         warning = f"The {name} is lower at some much later step"
     elif extension and end == path.horizon and path.limit is Limit.ILL_CONDITIONED:
-        warning = "Some directions in X may be too faint to have been learnt"
+        warning = "Some directions in X may not have been learnt, as their variance is so small"
     return Choice(stop, steps, extension, warning)

@@ -1,10 +1,16 @@
 """Stopping where the user's own score of the held-out rows is best."""
 
-from collections.abc import Callable
+import warnings
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import get_scorer
+from sklearn.utils.metaestimators import available_if
 
+from stopwise._classes import Classes
 from stopwise._engines.engine import Plan
 from stopwise._engines.model import Average
 from stopwise._engines.path import Path, ScoredRows
@@ -23,8 +29,7 @@ class BestScore(HeldOutLoss):
     A score may be jagged and of any scale, so the loss still decides how much path is enough.
     """
 
-    #: Maps the scored rows' predictions to a score for each curve. Higher is better.
-    score: Callable[[ScoredRows, Array], Array]
+    score: "Scorer"
     _known: dict[float, Array] = field(default_factory=dict, init=False)
 
     def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
@@ -49,3 +54,71 @@ class BestScore(HeldOutLoss):
         if extension is None and MARGIN * path.time(stop.max()) > path.time(path.search_end):
             extension = Extension(MARGIN, is_required=False)
         return Choice(stop, choice.steps, extension, choice.warning, negated)
+
+
+class _EchoRegressor(RegressorMixin, BaseEstimator):
+    """Stands in for a fitted model, given that model's predictions as its X."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+@dataclass
+class _EchoClassifier(ClassifierMixin, BaseEstimator):
+    """Stands in for a fitted model, given that model's decision function as its X."""
+
+    classes: Classes
+    has_probabilities: bool
+
+    @property
+    def classes_(self) -> Any:
+        return self.classes.labels
+
+    def predict(self, X: Array) -> Any:
+        return self.classes.decide(X)
+
+    def decision_function(self, X: Array) -> Array:
+        return X
+
+    @available_if(lambda self: self.has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Array) -> Any:
+        return self.classes.probabilities(X)
+
+
+class Scorer:
+    """Scores all held-out rows together: once for a classifier, or once for each target."""
+
+    def __init__(self, scoring: Any, classes: Classes | None, *, has_probabilities: bool) -> None:
+        if not (isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(
+                f"scoring must be None, one name such as 'accuracy', or a scorer; got {scoring!r}."
+            )
+        self._scoring, self._scorer, self._classes = scoring, get_scorer(scoring), classes
+        self._echo = _EchoClassifier(classes, has_probabilities) if classes else _EchoRegressor()
+
+    def __call__(self, scored: ScoredRows, predictions: Array) -> Array:
+        """Return the scores, higher if better."""
+        used = scored.weights > 0
+        weights = scored.weights[used] / scored.weights[used].mean()
+        options = {"sample_weight": weights} if np.ptp(weights) > 1e-12 else {}
+        pairs: Any = zip(predictions[:, used], scored.targets[:, used], strict=True)
+        if self._classes:
+            scores, signs = (
+                a[0, used] if len(a) == 1 else a.T[used] for a in (predictions, scored.targets)
+            )
+            pairs = [(scores, self._classes.decide(signs))]
+        try:
+            with warnings.catch_warnings():
+                # Early steps predict a constant, for which many scores are not defined.
+                warnings.simplefilter("ignore", UndefinedMetricWarning)
+                return np.array([self._scorer(self._echo, *pair, **options) for pair in pairs])
+        except (AttributeError, TypeError, ValueError) as error:
+            is_improper = "predict_proba" in str(error)
+            cause = (
+                "only the logistic loss of a classifier gives probabilities"
+                if is_improper
+                else error
+            )
+            raise ValueError(
+                f"scoring={self._scoring!r} failed on the held-out predictions: {cause}"
+            ) from error

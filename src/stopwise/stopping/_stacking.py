@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize, nnls
 
-from stopwise._engines.path import ScoredRows
-from stopwise._engines.scoring import HeldOutScorer
+from stopwise._engines.path import HeldOutScorer, ScoredRows
 from stopwise._operators.arrays import pivoted_cholesky
 from stopwise._types import Array
 from stopwise.losses import Loss

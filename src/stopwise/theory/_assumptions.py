@@ -6,13 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
-from stopwise._types import Array
-from stopwise.theory._covariance import with_test_covariance
+from stopwise._engines.precision import EPSILON
+from stopwise._types import Array, Indices
 from stopwise.theory._decomposition import Decomposition
 from stopwise.theory._inputs import as_covariance, as_data, as_non_negative
 from stopwise.theory._setting import Setting
 
 _LARGEST = 1e100  # the square of the largest data
+# Eigenvalues this close, relatively, are one repeated eigenvalue.
+_REPEATED = 1e-8
+_ROUNDING = 16 * EPSILON
+# Computed eigenvectors mix this much, which leaks a share of one variance into a covariance.
+_MIXING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Assumptions:
             return setting
         if np.ndim(self.test_cov) == 1:
             return replace(setting, weights=as_non_negative("test_cov", self.test_cov, size))
-        return with_test_covariance(setting, as_covariance(self.test_cov, size))
+        return _with_test_covariance(setting, as_covariance(self.test_cov, size))
 
     def on_data(self, decomposition: Decomposition) -> Setting:
         """Return the setting, if they are in the coordinates of X's columns."""
@@ -59,7 +64,7 @@ class Assumptions:
         covariance = as_covariance(self.test_cov, len(setting.eigenvalues))
         basis = decomposition.basis()
         setting = replace(setting, coef=basis @ setting.coef, error=basis @ setting.error)
-        return with_test_covariance(replace(setting, directions=basis), covariance)
+        return _with_test_covariance(replace(setting, directions=basis), covariance)
 
     def _unturned(self, eigenvalues: Array, n_rows: int) -> Setting:
         shape = eigenvalues.shape
@@ -78,3 +83,50 @@ class Assumptions:
             start - coef,
             weights=eigenvalues,
         )
+
+
+def _with_test_covariance(setting: Setting, covariance: Array) -> Setting:
+    """Return the setting under this covariance.
+
+    It is over X's columns if the setting has directions, and otherwise in the eigenbasis already.
+    """
+    # Each entry is rounded in proportion to the product of two of these.
+    scales, basis = np.sqrt(covariance.diagonal()), setting.directions
+    if basis is not None:
+        basis = basis.copy()
+        covariance, scales = basis @ covariance @ basis.T, np.abs(basis) @ scales
+    vectors = np.stack([setting.coef, setting.error])
+    # Under an isotropic prior only the variances count, so any basis serves. Otherwise, choose
+    # the directions of each repeated eigenvalue to be uncorrelated on the test rows.
+    for group in [] if setting.is_isotropic else _repeated(setting.eigenvalues):
+        if not _is_diagonal(block := covariance[np.ix_(group, group)], scales[group]):
+            rotation = np.linalg.eigh(block).eigenvectors
+            vectors[:, group], scales[group] = vectors[:, group] @ rotation, scales[group].max()
+            covariance[:, group] = covariance[:, group] @ rotation
+            covariance[group] = rotation.T @ covariance[group]
+            if basis is not None:
+                basis[group] = rotation.T @ basis[group]
+    variances = covariance.diagonal()
+    return replace(
+        setting,
+        coef=vectors[0],
+        error=vectors[1],
+        weights=np.where(variances > _ROUNDING * scales**2, variances, 0.0),
+        covariance=covariance,
+        directions=basis,
+        commutes=_is_diagonal(covariance, scales),
+    )
+
+
+def _repeated(eigenvalues: Array) -> list[Indices]:
+    order = np.argsort(eigenvalues, kind="stable")
+    ordered = eigenvalues[order]
+    groups = np.split(order, 1 + np.flatnonzero(np.diff(ordered) > _REPEATED * ordered[1:]))
+    return [group for group in groups if len(group) > 1]
+
+
+def _is_diagonal(covariance: Array, scales: Array) -> bool:
+    variances = covariance.diagonal()
+    allowed = _MIXING * np.maximum.outer(variances, variances)
+    allowed += _ROUNDING * np.outer(scales, scales)
+    return bool(np.all(np.abs(covariance - np.diag(variances)) <= allowed))

@@ -13,7 +13,7 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._types import Array
 from stopwise.schedules import Schedule
-from stopwise.theory import _estimate, _stops
+from stopwise.theory import _stops
 from stopwise.theory._assumptions import Assumptions
 from stopwise.theory._conditions import no_overshoot, no_ridge, require
 from stopwise.theory._decomposition import Decomposition
@@ -377,5 +377,5 @@ class Risk:
         setting, schedule = self._setting, self._absolute(schedule)
         top = setting.eigenvalues.max()
         require("Eq. 11", no_ridge(setting.ridge), no_overshoot(schedule, top))
-        ratios = _estimate.signal_to_noise(errors, setting.noise_var, setting.n_rows)
-        return _estimate.steps_reaching(schedule, _estimate.estimated_time(eigenvalues, ratios))
+        ratios = _stops.signal_to_noise(errors, setting.noise_var, setting.n_rows)
+        return _stops.steps_reaching(schedule, _stops.estimated_time(eigenvalues, ratios))

@@ -12,7 +12,7 @@ from stopwise._memory import blocks
 from stopwise._types import Array, Mask
 from stopwise.schedules import Schedule
 from stopwise.theory._conditions import no_ridge
-from stopwise.theory._estimate import signal_to_noise
+from stopwise.theory._stops import signal_to_noise
 
 
 @dataclass(frozen=True, eq=False)

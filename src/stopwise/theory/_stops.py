@@ -1,5 +1,6 @@
-"""Searching exact curves for their best step."""
+"""The best step of an exact curve: by search, and by the paper's estimate (Eq. 11, corrected)."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -71,3 +72,22 @@ def closest_steps(dynamics: Dynamics, eigenvalues: Array, odds: Array) -> Array:
 
     stops[moves] = best_steps(distances, dynamics, values)
     return stops
+
+
+def signal_to_noise(signal_var: Array | float, noise_var: Array | float, n_rows: float) -> Array:
+    """Return n·σ²/τ², the reciprocal of the best ridge. No signal gives 0, whatever the noise."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(signal_var > 0, np.divide(n_rows * signal_var, noise_var), 0.0)
+
+
+def estimated_time(eigenvalues: Array | float, ratio: Array) -> Array:
+    """Return when gradient flow is best along each eigenvalue, at this ratio (Eq. 11)."""
+    is_flat = np.equal(eigenvalues, 0)
+    curvatures = np.where(is_flat, 1, eigenvalues)
+    return np.where(is_flat, ratio, np.log1p(curvatures * ratio) / curvatures)
+
+
+def steps_reaching(schedule: Schedule, times: Array) -> Array:
+    """Return the first step by which each time has elapsed, or infinity if none has."""
+    latest = schedule.elapsed(min(schedule._n_steps, MAX_STEP))
+    return np.where(times <= latest, schedule._step_at(np.minimum(times, latest)), math.inf)

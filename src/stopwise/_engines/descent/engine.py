@@ -6,16 +6,13 @@ from time import monotonic
 
 import numpy as np
 
-from stopwise._engines.descent.held_out import HeldOutRows
+from stopwise._engines.descent.held_out import HeldOutRows, SmallColumns
 from stopwise._engines.descent.objectives import Objectives, Observer
 from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
-from stopwise._engines.descent.small_columns import SmallColumns
-from stopwise._engines.descent.step_sizes import step_sizes_for
-from stopwise._engines.descent.stepper import Stepper
+from stopwise._engines.descent.stepper import Stepper, step_sizes_for
 from stopwise._engines.engine import Engine, Need, Plan
-from stopwise._engines.path import Limit, ScoredRows
+from stopwise._engines.path import HeldOutScorer, Limit, ScoredRows
 from stopwise._engines.problem import Problem
-from stopwise._engines.scoring import HeldOutScorer
 from stopwise._types import Array
 
 # Steps: the fewest that show a curve's shape, and the most unless the user names a number.
@@ -73,7 +70,6 @@ class DescentEngine(Engine):
             pass
 
     def path(self) -> CheckpointPath:
-        """Return the path as far as it has been walked."""
         step, end = self._stepper.step, self._step_sizes.end
         horizon = min(end, self._plan.max_steps) if self._is_settled else step
         if horizon == end:

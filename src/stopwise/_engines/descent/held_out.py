@@ -1,5 +1,6 @@
-"""Collecting the predictions for held-out rows as the steps pass over them."""
+"""What descent measures at a checkpoint: held-out predictions, and columns not yet learnt."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,14 @@ from stopwise._engines.path import ScoredRows
 from stopwise._engines.problem import Problem
 from stopwise._operators.devices import HOST
 from stopwise._operators.linear import Dense
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Mask
 
 # About how many checkpoints a search leaves.
 _USUAL_CHECKPOINTS = 40
+# A column counts as small if its variance is below this share of the largest column's.
+_SMALL = 1e-3
+# It counts as unlearnt while it explains this share of the squared derivatives of the loss.
+_UNLEARNT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -60,3 +65,28 @@ class HeldOutRows:
             own = np.flatnonzero(self.fits == fit)
             predictions[:, own] = coefs[fit] @ self.X[self.rows[own]].T + offsets[fit, :, None]
         return predictions
+
+
+class SmallColumns:
+    """A score test for each small column: is its gradient larger than noise could make it."""
+
+    def __init__(self, problem: Problem, rows: ScoredRows) -> None:
+        self._loss, self._rows = problem.loss, rows
+        variances, weights = problem.column_variances, problem.weights
+        #: For a small column, one over the threshold of its squared gradient; for the others, 0.
+        self._scales: Array | None = None
+        is_small = (variances > 0) & (variances < _SMALL * variances.max(initial=0))
+        if count := is_small.sum() * len(problem.targets):
+            # The largest of so many χ² variables is seldom this far above 2 log(count).
+            by_chance = (2 * math.log(count) + 9) * (weights @ weights)
+            self._scales = is_small / np.where(is_small, variances, 1) / max(_UNLEARNT, by_chance)
+
+    def are_unlearnt(self, predictions: Array, gradient: Array) -> Mask:
+        """Say, for each curve, whether any is, given the full fit's gradient in coefficients."""
+        n_curves = self._loss._n_curves(len(gradient))
+        if self._scales is None:
+            return np.zeros(n_curves, dtype=bool)
+        _, weights, targets = self._rows
+        squared_derivatives = self._loss._gradient(targets, predictions.copy()) ** 2 @ weights
+        is_unlearnt = np.max(gradient**2 * self._scales, axis=1) > squared_derivatives
+        return np.asarray(is_unlearnt.reshape(n_curves, -1).any(axis=1))

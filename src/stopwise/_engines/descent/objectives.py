@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stopwise._engines.hessians import Hessians
+from stopwise._engines.lanczos import Hessians
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
 from stopwise._operators.feature_matrix import FeatureMatrix

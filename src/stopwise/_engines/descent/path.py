@@ -10,8 +10,7 @@ import numpy as np
 
 from stopwise._engines.descent.held_out import HeldOutRows
 from stopwise._engines.model import Average, Model
-from stopwise._engines.path import Path, ScoredRows
-from stopwise._engines.scoring import Scores
+from stopwise._engines.path import Path, ScoredRows, Scores
 from stopwise._operators.base import Features
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
@@ -65,7 +64,6 @@ class CheckpointPath(Path):
 
     @property
     def scored(self) -> ScoredRows | None:
-        """The rows that score the path, if any do."""
         return self._scored
 
     @cached_property
@@ -80,21 +78,17 @@ class CheckpointPath(Path):
         return np.column_stack([checkpoint.is_lagging for checkpoint in self.kept])
 
     def times(self, steps: Array) -> Array:
-        """Return the time that has elapsed at each of `steps`, with what momentum added."""
         return np.array([checkpoint.time for checkpoint in self.kept])[self._index(steps)]
 
     def model(self, average: Average) -> Model:
-        """Return the full fit's model."""
         coef = self._mix(average, lambda checkpoint: checkpoint.coefs[0])
         offset = self._mix(average, lambda checkpoint: checkpoint.offsets[0, :, None])
         return Model(self.features, coef, offset[:, 0])
 
     def losses(self, steps: Array) -> Array:
-        """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
         return np.take_along_axis(self.scores.loss, self._index(steps), axis=1)
 
     def predictions(self, average: Average) -> Array:
-        """Return the predictions for the scored rows, (outputs, scored rows)."""
         if self.folds is None or self.folds.X is None:
             return self._mix(average, lambda checkpoint: np.asarray(checkpoint.predictions))
         coefs = self._mix(average, lambda checkpoint: checkpoint.coefs)
@@ -102,7 +96,6 @@ class CheckpointPath(Path):
         return self.folds.predict(coefs, offsets[..., 0])
 
     def reweighted(self, weights: Array) -> Self:
-        """Return the path for choosing an average by other weights of the scored rows."""
         assert self._scored is not None
         return replace(self, _scored=self._scored._replace(weights=weights))
 

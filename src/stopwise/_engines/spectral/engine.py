@@ -13,8 +13,7 @@ from stopwise._engines.problem import Fold, Problem
 from stopwise._engines.spectral.dual import KernelDecomposer, WideDecomposer
 from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalDecomposer
-from stopwise._engines.spectral.sequence import sequence_model
-from stopwise._engines.spectral.spectrum import Decomposer, Spectrum
+from stopwise._engines.spectral.spectrum import Decomposer, Spectrum, sequence_model
 from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Indices
@@ -45,7 +44,6 @@ class SpectralEngine(FilterEngine):
         self._refits += zip(spectra, (fold.test for fold in folds), strict=True)
 
     def exact_top(self) -> float:
-        """Return the largest eigenvalue of the full fit or any refit."""
         tops = [self.top, *(spectrum.top for spectrum, _ in self._refits)]
         return max(*tops, self._shortcut.exact_top() if self._shortcut else 0)
 

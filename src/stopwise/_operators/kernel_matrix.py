@@ -1,22 +1,108 @@
-"""A kernel matrix as the tiles of its lower half, which are kept or else recomputed."""
+"""A kernel's values: against its centres, for predicting, and among them in tiles, for fitting."""
 
 import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks, pieces
-from stopwise._operators.arrays import require_finite, rows_of
-from stopwise._operators.devices import Device, fetch
+from stopwise._operators.arrays import as_dense, require_finite, rows_of, squared_norms
+from stopwise._operators.base import Features
+from stopwise._operators.devices import HOST, Device, device_of, fetch
 from stopwise._operators.gram import Dual, Gram, require_symmetric
-from stopwise._operators.kernel_features import KernelFeatures
-from stopwise._operators.multiply import is_large, multiplier
+from stopwise._operators.kernels import TRANSLATION_INVARIANT, kernel_function
+from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.multiply import has_compiled_loops, is_large, multiplier
 from stopwise._types import Array, Indices, Matrix
 
+# The operations that one value of a kernel takes, with its exponential.
+_VALUE_COST = 10
+_COLUMN_SCALES = Diagnostic(
+    "column_scales",
+    "The columns of X differ so much in scale that the linear kernel loses the smallest in "
+    "rounding.",
+    "Standardise them, or use StopRegressor or StopClassifier.",
+)
 # Tiles that are all kept are wide, since long rows are read fastest.
 _KEPT_WIDTH = 2048
 # The share of the memory that kernel values may take. The engine needs the rest.
 _ROOM = 0.75
+
+
+@dataclass
+class KernelFeatures(Features):
+    """A kernel's values against `centres`, which are its own copy of some rows, less `shift`."""
+
+    name: str | Callable[..., Any]  # or the user's function
+    gamma: float | None
+    params: Mapping[str, Any]
+    shift: Array
+    centres: Matrix
+    kind, has_centres = "kernel", True
+
+    def __post_init__(self) -> None:
+        self.kernel = kernel_function(self.name, self.gamma, self.params)
+        self._columns = LinearFeatures(self.shift)
+
+    def centres_at(self, device: Device) -> Matrix:
+        """Return the centres on that device."""
+        return self.centres if device is HOST else device.put(as_dense(self.centres))
+
+    def values(self, X: Matrix, rows: Indices | slice, centres: Matrix) -> Matrix:
+        """Return the kernel between some of the user's rows and centres on the same device."""
+        shifted = self._columns.operator(rows_of(X, rows)).take(slice(None))
+        as_centres = sparse.csr_array if sparse.issparse(centres) else as_dense
+        return require_finite(self.kernel(as_centres(shifted), centres))
+
+    def work(self, n_values: int) -> int:
+        """Return the operations that threads could share. A user's function may not bear them."""
+        return 0 if callable(self.name) else _VALUE_COST * n_values
+
+    def width(self, X: Matrix, n_centres: int) -> int:
+        """Return the most values that one row of X becomes, on its way to so many centres."""
+        stays_sparse = sparse.issparse(X) and sparse.issparse(self.centres)
+        return n_centres if stays_sparse else max(n_centres, int(X.shape[1]))
+
+    def apply(self, coefs: Array, X: Matrix) -> Array:
+        device, n_rows, n_centres = device_of(X), X.shape[0], self.centres.shape[0]
+        placed, centres = device.put(coefs), self.centres_at(device)
+
+        def predict(block: slice) -> Any:
+            return fetch(placed @ self.values(X, block, centres).T)
+
+        row_blocks = device.blocks(n_rows, self.width(X, n_centres))
+        return np.hstack(device.map(predict, row_blocks, self.work(n_rows * n_centres)))
+
+    @property
+    def origin(self) -> Array | None:
+        """The zero row, if shifting the rows has changed the kernel's values."""
+        is_changed = self.shift.any() and self.name not in TRANSLATION_INVARIANT
+        return self._columns.origin if is_changed else None
+
+    @property
+    def kernel_bound(self) -> float | None:
+        """One for the kernels of distance alone, whose value at distance zero is one."""
+        return 1.0 if self.name in TRANSLATION_INVARIANT else None
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """A warning if some columns are too small to show in the linear kernel's rounded values."""
+        squares = squared_norms(self.centres.T) if self.name == "linear" else np.zeros(1)
+        return [_COLUMN_SCALES] if np.any((squares > 0) & (squares < 1e-11 * squares.max())) else []
+
+
+@dataclass(frozen=True)
+class PrecomputedFeatures(Features):
+    """Rows that already hold kernel values against the training rows."""
+
+    kind, has_centres = "precomputed", True
+
+    def apply(self, coefs: Array, X: Matrix) -> Array:
+        return LinearFeatures(np.zeros(X.shape[1])).apply(coefs, X)
 
 
 class _Tile(NamedTuple):
@@ -61,7 +147,6 @@ class TiledGram(Dual):
         return matrix
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-        """Return the predictions for `rows`, by default all."""
 
         def total(first: int) -> Any:
             products, unwanted = (device.zeros(*vectors.shape) for _ in range(2))
@@ -126,7 +211,7 @@ def exact_kernel(
     """Return the kernel between all centres, with as much of it held as memory allows."""
     room, size = _ROOM * device.budget(budget).limit / 8, features.centres.shape[0] ** 2
     # A pass takes as long as reading does, and only compiled loops can read half instead.
-    is_halved = is_large(size, device) and not is_decomposed
+    is_halved = is_large(size, device) and not is_decomposed and has_compiled_loops()
     if is_halved or size > room:
         return TiledGram(features, device, room)
     return Gram(TiledGram(features, device).whole(), features)
