@@ -187,7 +187,7 @@ def test_blocks_of_rows_and_threads_do_not_change_the_result():
         as_sparse = StopClassifier().fit(sparse.csr_array(X), y)
     assert_close(dense.held_out_predictions_, as_sparse.held_out_predictions_, 1e-7)
     assert_allclose(dense.path_.losses, as_sparse.path_.losses, rtol=1e-9)
-    # Narrow dense rows are kept, in place of every checkpoint's predictions.
+    # Dense X with few columns is stored, in place of every checkpoint's predictions.
     assert len(pickle.dumps(dense)) < len(pickle.dumps(as_sparse)) / 4
 
 
@@ -199,7 +199,7 @@ def test_constant_columns_give_the_prior(params):
     assert_allclose(model.predict_proba([[0, 9]]), [[0.75, 0.25]])
 
 
-def test_the_path_answers_at_its_checkpoints_only():
+def test_the_path_gives_iterates_only_at_its_checkpoints():
     X, y, *_ = make_task(losses.Logistic())
     path = StopClassifier(stop=123).fit(X, y).path_
     with pytest.raises(ValueError, match="nearest are 100 and 110"):
@@ -208,7 +208,7 @@ def test_the_path_answers_at_its_checkpoints_only():
         path.coef(124)
 
 
-def test_memory_does_not_follow_the_steps():
+def test_memory_does_not_grow_with_the_number_of_steps():
     X, y = np.random.default_rng(0).standard_normal((20, 500)), np.arange(20) % 2
     peak = peak_megabytes(lambda: StopClassifier(stop=3_000).fit(X, y))
     assert peak < 3_000 * X[0].nbytes / 5e6

@@ -225,7 +225,7 @@ def test_the_limit_does_not_depend_on_how_fast_time_passes(shape, schedule, para
     assert_matches(path.held_out(math.inf), expected[0], y)
 
 
-def test_early_steps_stay_exact_beside_a_wild_extrapolation():
+def test_early_steps_stay_exact_when_one_held_out_row_is_extreme():
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((600, 100)), rng.standard_normal(600)
     X[:, 0] *= 1e-11

@@ -112,7 +112,7 @@ def test_units_of_a_column_cannot_hide_the_others(shape, container):
 
 
 @pytest.mark.parametrize("offset", [np.float32(0), np.float32(300), np.float64(1e7)])
-def test_a_dependence_is_not_undone_by_the_rounding_of_the_input(offset):
+def test_dependent_columns_stay_dependent_when_the_input_is_rounded(offset):
     X, y, _ = make_data("deficient")
     rounded = StopRegressor(stop=math.inf).fit(X.astype(offset.dtype) + offset, y)
     assert_close(rounded.coef_, StopRegressor(stop=math.inf).fit(X, y).coef_, 1e-3)
@@ -158,7 +158,7 @@ def test_large_unscaled_data_keeps_its_digits(closeness):
     X[:, 2] = 7
     y = X @ rng.standard_normal(80) + rng.standard_normal(30_000)
     scales = np.append([1, 1], np.logspace(0, 9, 78))
-    # On nearly equal columns LAPACK itself is off by 1e-9, so give it their difference.
+    # LAPACK itself errs by 1e-9 on nearly equal columns, so the reference uses their difference.
     basis = np.eye(80)
     if closeness:
         basis[:2, 0] = 2.0 ** -round(math.log2(closeness)) * np.array([1, -1])

@@ -1,4 +1,4 @@
-"""The bases stay orthogonal, whatever steps leave out the full projection."""
+"""Lanczos bases stay orthogonal, even when steps skip full reorthogonalisation."""
 
 import numpy as np
 import pytest
@@ -39,7 +39,7 @@ def test_ritz_pairs_are_those_of_an_orthonormal_basis(name, slack):
     np.testing.assert_allclose(ritz.values, expected, rtol=0, atol=1e-14 * expected.max())
 
 
-def test_slack_spares_nearly_half_of_the_projections(monkeypatch):
+def test_slack_skips_nearly_half_of_the_reorthogonalisations(monkeypatch):
     lengths, project = [], lanczos._reorthogonalise
 
     def counted(basis, vector):

@@ -1,4 +1,4 @@
-"""Gradient descent seen one eigendirection at a time: a filter on the spectrum."""
+"""A schedule applied to least squares: its filters, its stability, and the steps to evaluate."""
 
 import math
 from collections.abc import Callable
@@ -11,16 +11,16 @@ from stopwise._types import Array
 from stopwise.schedules import Constant, Schedule
 from stopwise.schedules._base import MAX_STEP
 
-# Steps cost nothing here, so the default is small enough that the first cannot overshoot the
-# best model, as a step of 1 / curvature does when the signal is weak.
+# The default rate, times the curvature. Closed forms make any number of steps free, so it is small
+# enough that step 1 cannot pass the best model, as a rate of 1 / curvature does on a weak signal.
 _DEFAULT_RATE = 0.01
 # After this many time constants, exp(-t) is below float64's rounding.
 SETTLING_TIME = 40.0
-# A curve that oscillates is searched at every step, at least up to this one.
+# An oscillating curve cannot be searched on a grid, so it is scored at every step up to this one.
 OSCILLATING_STEPS = 2**12
-# Large steps may let the error grow for a while, but past this it costs real descent digits.
+# Large steps may amplify the error for a while, but beyond this factor descent would lose digits.
 _TOLERABLE_GROWTH = 1e4
-# A rate at the limit of stability must not pass because the curvature was rounded down.
+# A margin on the curvature, so that rounding it down cannot admit a rate at the stability limit.
 _ROUNDING = 1 + 1e-9
 
 
@@ -46,8 +46,8 @@ class Dynamics:
     ) -> "Dynamics":
         """Scale the schedule to a full fit whose largest eigenvalue is `top`.
 
-        Refits are at most `inflation` times as curved. `exact_top` gives the true figure,
-        which is costly and needed only if that bound lets a step overshoot.
+        No refit's largest eigenvalue exceeds `inflation` times `top`. `exact_top` computes the true
+        maximum, which is costly, so it is called only if a step overshoots under that bound.
         """
         curvature = top + ridge or 1.0
         resolved = (schedule or Constant(_DEFAULT_RATE, relative=True)).resolve(curvature)
@@ -68,11 +68,6 @@ class Dynamics:
     def overshoots(self) -> bool:
         """Whether some step passes the minimum in some direction, so that Φ can oscillate."""
         return self.schedule._peak * (self.top + self.ridge) > 1
-
-    @property
-    def harmless_eigenvalue(self) -> float:
-        """An eigenvalue whose filter is finite at every step, to pad arrays with."""
-        return self.top if self.top + self.ridge else 1 / max(self.schedule._peak, 1)
 
     @property
     def end(self) -> float:
@@ -102,19 +97,19 @@ class Dynamics:
         return min(float(self.schedule._step_at(np.array([reachable]))[0]), self.last_step)
 
     def last_accurate_step(self, time_limit: float) -> float:
-        """Return how far a computation reaches whose error grows with time up to `time_limit`."""
-        # A ridge damps errors as it does everything else, so time counts only up to 1 / ridge.
+        """Return the last step within `time_limit`, or infinity if that limit never binds."""
+        # A ridge makes old errors decay, so they accumulate only for a time of 1 / ridge.
         is_damped = self.ridge > 0 and self.ridge * time_limit >= 1
         if is_damped or self.time(self.last_step) <= time_limit:
             return math.inf
         return max(self.step_at(time_limit) - 1, 0)
 
     def settling_step(self, slowest: float) -> float:
-        """Return a step after which nothing moves, if no eigenvalue in play is below `slowest`."""
+        """Return the step of convergence, given `slowest`, the least eigenvalue that matters."""
         decay = slowest + self.ridge
         duration = SETTLING_TIME / decay if decay > 0 else math.inf
         if self.time(min(self.last_step, MAX_STEP)) < min(duration, self.time(self.last_step)):
-            return math.inf  # time never stops, but no countable step has had enough of it
+            return math.inf  # time keeps growing, but is still too short at MAX_STEP
         step = self.step_at(duration)
         if self.overshoots:
             # An oscillation in the steepest directions can outlast the slowest decay.
@@ -127,7 +122,7 @@ class Dynamics:
         """Return steps from 0 to `last`, evenly spaced in the logarithm of elapsed time."""
         first, end = 1e-3 / self.curvature, self.time(min(last, MAX_STEP))
         decades = math.log10(end) - math.log10(first) if end > first else 0
-        # Round times would fall right on a step, and rounding would then decide between two.
+        # Offset by half a grid point: a round time could fall on a step, and rounding would decide.
         times = 10 ** (math.log10(first) + np.arange(0.5, decades * per_decade) / per_decade)
         steps = np.concatenate([[0, min(last, MAX_STEP), last], self.schedule._step_at(times)])
         if self.overshoots:
@@ -136,14 +131,13 @@ class Dynamics:
         return np.unique(steps[steps <= last])
 
     def oscillating_steps(self, last: float, most: int = OSCILLATING_STEPS) -> Array:
-        """Return every step, up to `most`, for as long as overshooting makes a curve jagged."""
+        """Return every step from 0 until oscillations have died out, but none after `most`."""
         if not self.overshoots:
             return np.empty(0)
         steps = self.grid(min(last, most), per_decade=4)
-        # A cycle can amplify, within itself, a factor that looks negligible at its end.
-        n_oscillating = (
-            np.flatnonzero(self._largest_factors(steps) > 1e-9 / _TOLERABLE_GROWTH)[-1] + 1
-        )
+        # The threshold allows for |Φ| growing within a cycle of rates, between the grid's steps.
+        is_large = self._largest_factors(steps) > 1e-9 / _TOLERABLE_GROWTH
+        n_oscillating = np.flatnonzero(is_large)[-1] + 1
         return np.arange(steps[min(n_oscillating, len(steps) - 1)] + 1)
 
     def _check_stable(self, full_curvature: float) -> None:

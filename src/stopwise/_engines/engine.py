@@ -14,15 +14,15 @@ from stopwise.schedules import Schedule
 
 
 class Need(Flag):
-    """Things that only some engines can do. All can score folds and a validation set."""
+    """Capabilities that only some engines have. All can score folds and a validation set."""
 
     NOTHING = 0
-    STEPS = auto()  # really take the steps, as other losses than the squared one and momentum need
+    STEPS = auto()  # iterate step by step, as momentum and losses other than the squared one need
     TRAINING_ERROR = auto()  # score the full fit on its own rows
     LEAVE_ONE_OUT = auto()
-    SEQUENCE_MODEL = auto()  # give all the eigenvalues, and the targets' energy along each
+    SEQUENCE_MODEL = auto()  # give all eigenvalues, and the targets' squared component along each
     OPERATOR = auto()  # work with nothing but products with X
-    SUMMARY = auto()  # work on a summary of the rows
+    SUMMARY = auto()  # work on the few rows that summarise streamed or distributed data
 
 
 def silent(message: str) -> None:
@@ -43,7 +43,7 @@ class Plan:
 
 
 class Engine(ABC):
-    """Computes the path of one problem, a stretch at a time."""
+    """Computes the path of one problem, and extends it on request."""
 
     provides: ClassVar[Need]
 
@@ -55,8 +55,8 @@ class Engine(ABC):
         """Return the path as far as it is known."""
 
     def extend(self, factor: float, *, is_required: bool) -> bool:
-        """Work towards a path of `factor` times the elapsed time, and say whether it got longer.
+        """Try to extend the path to `factor` times its elapsed time, and say whether it grew.
 
-        If the extension is not required, an engine may decline once it has done its usual work.
+        Unless `is_required`, an engine may decline once it has reached its usual limit on work.
         """
         return False

@@ -1,8 +1,8 @@
-"""The one form in which every engine returns anything that depends on the step."""
+"""Coefficients or predictions at any step of least squares, as a filter applied to a basis."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from stopwise._operators.arrays import as_dense
 from stopwise._threads import blas_held
 from stopwise._types import Array, Matrix
 
+# Compression drops singular values below this, in units of the last step's filter.
 _COMPRESSION_ERROR = 1e-10
+# It divides by that filter, so it is skipped if the filter's values differ by more than this ratio.
 _WIDEST_RANGE = 1e18
-# No basis of so few vectors compresses enough to repay the work, unless it predicts many rows.
+# Compressing so few basis vectors costs more than it saves, unless they make this many predictions.
 _FEW_TERMS, _MANY_PREDICTIONS = 64, 1_000_000
 
 
@@ -44,7 +46,7 @@ class Expansion:
         return Expansion(*arrays, part(self.basis, 2), self.last_step)
 
     def coordinates(self, filter: Filter) -> Array:
-        """Return the basis's multipliers, (targets or 1, count, terms), for so many filters."""
+        """Return the basis's coefficients, (targets or 1, count, terms), for `count` filters."""
         filtered = filter.truncated(self.last_step).gain(self.nodes) * self.amplitudes[..., None, :]
         return filtered if self.mixing is None else apply(filtered, self.mixing)
 
@@ -55,13 +57,13 @@ class Expansion:
     def compressed(self, dynamics: Dynamics, last: float, n_rows: int = 0) -> "Expansion":
         """Return the same vectors up to step `last` from fewer basis vectors, if that saves any.
 
-        Filters are smooth, so all of them together span only a few dimensions for each decade
-        of time, however many nodes there are. The basis is about to predict `n_rows` rows.
+        This is a truncated SVD of the filters. They are smooth, so their numerical rank is only a
+        few for each decade of time. `n_rows` is how many rows the basis is about to predict.
         """
         n_terms = self.basis.shape[-2]
         if dynamics.overshoots or (n_terms <= _FEW_TERMS and n_terms * n_rows < _MANY_PREDICTIONS):
             return self
-        # Each target takes several vectors of its own, in place of a basis that all may share.
+        # Compression gives each target its own basis, which is a cost if they now share one.
         n_copies = len(self.amplitudes) if self.basis.ndim == 2 else 1
         if 4 * n_copies > n_terms:
             return self
@@ -69,33 +71,22 @@ class Expansion:
         if not steps.size:
             return self
         gains = [dynamics.filter(steps).gain(nodes) for nodes in np.atleast_2d(self.nodes)]
-        # Errors are relative to the last filter, which must not dwarf the first ones.
         if not all(0 < gain[-1].max() < _WIDEST_RANGE * gain[-1].min() for gain in gains):
             return self
-        with blas_held():  # threads only slow so small a factorisation
-            spans = list(map(_filter_span, gains))
-        rank = max(span[2] for span in spans)
+        with blas_held():  # so small an SVD is faster on one thread
+            svds = [np.linalg.svd(gain / gain[-1], full_matrices=False) for gain in gains]
+        rank = max(np.count_nonzero(svd.S > _COMPRESSION_ERROR) for svd in svds)
         if rank * n_copies >= 0.8 * n_terms:
             return self
-        latest = np.stack([span[0] for span in spans])[:, None, :]
-        directions = np.stack([span[1][:rank] for span in spans])
+        latest = np.stack([gain[-1] for gain in gains])[:, None, :]
+        directions = np.stack([svd.Vh[:rank] for svd in svds])
         combinations = directions * latest * self.amplitudes[:, None, :]
         if self.mixing is not None:
             combinations = apply(combinations, self.mixing)
         mixing = (directions / latest).swapaxes(1, 2)
-        return replace(
-            self,
-            amplitudes=np.ones(self.nodes.shape[-1]),
-            mixing=mixing[0] if self.nodes.ndim == 1 else mixing,
-            basis=apply(combinations, self.basis),
-            last_step=last,
-        )
-
-
-def _filter_span(gains: Array) -> tuple[Array, Array, int]:
-    """Return the last filter, the principal directions of all relative to it, and their rank."""
-    _, strengths, directions = np.linalg.svd(gains / gains[-1], full_matrices=False)
-    return gains[-1], directions, int(np.count_nonzero(strengths > _COMPRESSION_ERROR))
+        mixing = mixing[0] if self.nodes.ndim == 1 else mixing
+        amplitudes = np.ones(self.nodes.shape[-1])
+        return Expansion(self.nodes, amplitudes, mixing, apply(combinations, self.basis), last)
 
 
 def apply(vectors: Array, matrices: Matrix) -> Array:

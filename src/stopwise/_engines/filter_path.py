@@ -1,8 +1,7 @@
-"""The path of least squares, on which every iterate is a filter and none need be walked to."""
+"""The path of least squares, where a spectral filter gives any iterate without taking the steps."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -21,8 +20,9 @@ from stopwise._memory import blocks
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
 
-# Condensing held-out rows is cheaper than scoring them when they are this many and this thin.
+# Condensing pays with at least this many rows, and at most this many residual and basis vectors.
 _MANY_ROWS, _FEW_VECTORS = 2_048, 128
+# It is accurate only if the basis leaves at least this share of each target's square unexplained.
 _UNEXPLAINED = 1e-4
 
 
@@ -34,7 +34,7 @@ class HeldOut:
     weights: Array  # (rows,)
     start_residuals: Array  # (targets, rows)
     change: Expansion  # of the predictions
-    targets: Array | None = None  # unless they are training rows
+    targets: Array | None = None  # None for training rows, whose targets the path holds
 
     @classmethod
     def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
@@ -55,7 +55,10 @@ class HeldOut:
 
     @cached_property
     def condensed(self) -> "HeldOut | None":
-        """A stand-in with the same weighted sums of products on few rows, if that is of use."""
+        """A few synthetic rows that give the same losses, or None if no faster or not accurate.
+
+        They are a square root of the weighted Gram matrix of the residuals and the basis.
+        """
         basis, n_targets, n_rows = self.change.basis, *self.start_residuals.shape
         n_vectors = n_targets + math.prod(basis.shape[:-1])
         if n_rows < _MANY_ROWS or n_vectors > _FEW_VECTORS:
@@ -68,7 +71,7 @@ class HeldOut:
         lengths = np.sqrt(gram.diagonal())
         units = np.where(lengths > 0, lengths, 1)
         values, vectors = np.linalg.eigh(gram / units / units[:, None])
-        # Sums of products are too coarse if the basis can explain nearly all of a target.
+        # The inverse's diagonal is 1 / (the share of a vector that the others leave unexplained).
         if np.max(vectors[:n_targets] ** 2 @ (1 / np.maximum(values, NOISE))) > 1 / _UNEXPLAINED:
             return None
         root = lengths[:, None] * vectors * np.sqrt(np.maximum(values, 0))
@@ -83,11 +86,11 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class SequenceModel:
-    """The start's residuals in the eigenbasis, which is all that a formula for risk can use.
+    """The Gaussian sequence model: step 0's residuals in the eigenbasis, for formulas for risk.
 
-    A target's energies and its remainder add up to its mean squared error at step 0. Noise of
-    variance τ² puts τ² / n_rows * noise_scales into the energies, and τ² / n_rows * n_spare into
-    the remainder. With equal weights the scales are 1, and the other two are plain counts.
+    An energy is a squared component. A target's energies and remainder sum to its mean squared
+    error at step 0. Noise of variance τ² adds τ² / n_rows times `noise_scales` to the energies, and
+    times `n_spare` to the remainder. With equal weights, the scales are 1 and the counts are whole.
     """
 
     eigenvalues: Array  # (directions,), positive and descending
@@ -96,8 +99,10 @@ class SequenceModel:
     test_variances: Array  # (directions,): of the rows to predict for
     noise_scales: Array  # (directions,)
     n_rows: float  # the effective number, 1 / sum(weights**2)
-    n_spare: float  # the rows that neither the directions nor an intercept use up
-    n_void: Array  # (targets,): dimensions that lack noise by construction, as a copied row does
+    n_spare: float  # residual degrees of freedom: the rows, less the directions and any intercept
+    n_void: (
+        Array  # (targets,): degrees of freedom with no noise, from copied rows or prior centring
+    )
     n_dimensions: int  # of the feature space, or the rows if that is not known
 
 
@@ -149,19 +154,19 @@ class FilterPath(Path):
     def losses(self, steps: Array) -> Array:
         totals = np.zeros((len(self.targets), steps.shape[1]))
         for part in (whole.condensed or whole for whole in self.held_out):
-            for targets, columns in self._batches(part, steps.shape[1]):
-                own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
-                residuals = part.residuals(self.dynamics.filter(own_steps), targets)
-                totals[targets, columns] += np.square(residuals, out=residuals) @ part.weights
+            width = max(len(part.weights), part.change.nodes.shape[-1])
+            for columns in blocks(steps.shape[1], width):
+                for targets in blocks(len(self.targets), width * (columns.stop - columns.start)):
+                    own_steps = steps[targets, columns] if len(steps) > 1 else steps[:, columns]
+                    residuals = part.residuals(self.dynamics.filter(own_steps), targets)
+                    totals[targets, columns] += np.square(residuals, out=residuals) @ part.weights
         return totals / sum(part.weights.sum() for part in self.held_out)
 
     def residual_gram(self, steps: Array, target: int) -> Array:
         """Return the weighted inner products of one target's held-out residuals at `steps`."""
-        gram = np.zeros((len(steps), len(steps)))
+        gram, filter = np.zeros((len(steps), len(steps))), self.dynamics.filter(steps[None])
         for part in (whole.condensed or whole for whole in self.held_out):
-            residuals = part.residuals(
-                self.dynamics.filter(steps[None]), slice(target, target + 1)
-            )[0]
+            residuals = part.residuals(filter, slice(target, target + 1))[0]
             residuals *= np.sqrt(part.weights)
             gram += residuals @ residuals.T
         return gram
@@ -182,15 +187,9 @@ class FilterPath(Path):
             return part.targets
         return self.targets if part.rows is None else self.targets[:, part.rows]
 
-    def _batches(self, part: HeldOut, n_steps: int) -> Iterator[tuple[slice, slice]]:
-        width = max(len(part.weights), part.change.nodes.shape[-1])
-        for columns in blocks(n_steps, width):
-            for targets in blocks(len(self.targets), width * (columns.stop - columns.start)):
-                yield targets, columns
-
 
 class FilterEngine(Engine):
-    """An engine for least squares. It finds eigenvalues, and these serve any schedule."""
+    """An engine for least squares. It computes eigenpairs, which do not depend on the schedule."""
 
     #: The largest eigenvalue of the full fit's second moments.
     top: float

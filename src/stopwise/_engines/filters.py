@@ -14,7 +14,7 @@ from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.schedules._product import Product
 
-# Errors that have grown this much overflow once they are scaled and squared.
+# The largest log |Φ| allowed. Larger factors would overflow once they are scaled and squared.
 _LARGEST_LOG = np.log(1e100)
 # A schedule evaluates every step at every eigenvalue. When each eigenvalue has its own steps, most
 # of that is wasted, so only this many eigenvalues are taken at once.
@@ -22,13 +22,13 @@ _EIGENVALUES_AT_ONCE = 32
 
 
 class Factors(NamedTuple):
-    """Three shares for each eigenvalue s, such that ``residual + shrunk + s * gain`` is one.
+    """Three factors for each eigenvalue s, such that ``residual + shrunk + s * gain`` is one.
 
     Each is computed directly, since subtracting the others from one would lose digits.
     """
 
     residual: Array  # Φ, the share of the start that remains
-    shrunk: Array  # λG, the share that the ridge λ has pulled to zero
+    shrunk: Array  # λG, the share that the ridge λ has shrunk away
     gain: Array  # G, or zero where there is no curvature, and so no gradient
 
     @property
@@ -38,13 +38,13 @@ class Factors(NamedTuple):
 
 
 class Filter(Protocol):
-    """Some estimators that act on eigenvalues. Results have a last axis for the eigenvalues."""
+    """A batch of spectral filters. Results have a last axis for the eigenvalues."""
 
     def gain(self, eigenvalues: Array) -> Array:
         """Return G, the factor that turns the first gradient into the change in coefficients."""
 
     def factors(self, eigenvalues: Array) -> Factors:
-        """Return what formulas for risk need."""
+        """Return Φ, λG and G, from which bias and variance are computed."""
 
     def truncated(self, last_step: float) -> Self:
         """Return the filter with any step after `last_step` replaced by that one."""
@@ -67,20 +67,18 @@ class Descent:
         return self._averaged(np.stack(list(map(self._gain, steps, eigenvalues))))
 
     def factors(self, eigenvalues: Array) -> Factors:
-        """Return what formulas for risk need."""
-        product = self._product(eigenvalues + self.ridge)
+        curvatures = eigenvalues + self.ridge
+        product = self._product(curvatures)
         if not np.all(product.log < _LARGEST_LOG):
             raise ValueError(
                 "Gradient descent diverges: by this step it has overflowed, or it has no limit. "
                 "Take fewer steps, or keep the rates below 2 / curvature, as relative=True does "
                 "for rates below 2."
             )
-        curvatures = eigenvalues + self.ridge
         gain = product.complement() / np.where(curvatures > 0, curvatures, 1)
         return Factors(*map(self._averaged, (product.value(), self.ridge * gain, gain)))
 
     def truncated(self, last_step: float) -> Self:
-        """Return the filter with any step after `last_step` replaced by that one."""
         return replace(self, steps=np.minimum(self.steps, last_step))
 
     def _gain(self, steps: Array, eigenvalues: Array) -> Array:
@@ -99,7 +97,6 @@ class DescentByDirection(Descent):
     """Descent in which each eigenvalue stops at its own step: `steps` is (count, eigenvalues)."""
 
     def gain(self, eigenvalues: Array) -> Array:
-        """Return G."""
         return self.factors(eigenvalues).gain
 
     def _product(self, curvatures: Array) -> Product:
@@ -123,13 +120,10 @@ class Ridge:
         return np.divide(1, curvatures, out=np.zeros_like(curvatures), where=curvatures > 0)
 
     def factors(self, eigenvalues: Array) -> Factors:
-        """Return what formulas for risk need."""
         gain = self.gain(eigenvalues)
-        shrunk = np.multiply(
-            self.penalties[..., None], gain, out=np.ones_like(gain), where=gain > 0
-        )
+        shrunk = np.ones_like(gain)
+        np.multiply(self.penalties[..., None], gain, out=shrunk, where=gain > 0)
         return Factors(np.zeros_like(gain), shrunk, gain)
 
     def truncated(self, last_step: float) -> Self:
-        """Return the filter itself, as it takes no steps."""
         return self

@@ -1,4 +1,4 @@
-"""Very many targets' held-out curves, for the price of scoring two steps.
+"""Approximate held-out curves for very many targets, at about the cost of scoring two steps.
 
 The share of a direction that has been learnt, 1 - Φ, is smooth in its curvature. Interpolate that
 linearly between knots, and every iterate's predictions become a combination of one vector for each
@@ -16,11 +16,11 @@ from stopwise._threads import thread_map
 from stopwise._types import Array
 
 _KNOTS_PER_DECADE = 6
-# A direction whose curvature times the whole path's time is below this moves as if it were flat.
+# Curvatures below this / (the path's time) are raised to that value: their gain is nearly the same.
 _FLAT = 0.01
 _TARGETS_AT_ONCE = 128
-# Single precision is twice as fast, and serves unless an error that might be the least is a sum of
-# terms this many times its size.
+# float32 is twice as fast, and rounds to about 1e-6. Targets are redone in float64 if a loss that
+# may be the minimum suffers cancellation: its terms are over 1e3 times as large as it is.
 _MOST_CANCELLATION, _SINGLE_ROUNDING = 1e3, 1e-6
 
 
@@ -32,7 +32,7 @@ def can_interpolate(path: FilterPath) -> bool:
 
 
 def interpolated_losses(path: FilterPath, steps: Array) -> Array:
-    """Return nearly the pooled mean squared errors, (targets, steps)."""
+    """Return approximate pooled mean squared errors, (targets, steps)."""
     dynamics, floor = path.dynamics, _FLAT / path.time(steps[-1])
     curvatures = [np.maximum(p.change.nodes + dynamics.ridge, floor) for p in path.held_out]
     knots = _knots(np.concatenate(curvatures))
@@ -41,7 +41,7 @@ def interpolated_losses(path: FilterPath, steps: Array) -> Array:
     multipliers = np.column_stack([np.ones(len(steps)), -learnt])
     pairs = (multipliers[:, :, None] * multipliers[:, None]).reshape(len(steps), -1)
 
-    def of(targets: slice) -> Array:
+    def summed_losses(targets: slice) -> Array:
         for precision in np.float32, np.float64:
             grams = np.sum([part.grams(targets, precision) for part in parts], axis=0)
             losses = grams.reshape(len(grams), -1) @ pairs.T
@@ -52,7 +52,8 @@ def interpolated_losses(path: FilterPath, steps: Array) -> Array:
         return np.asarray(losses)
 
     work = len(path.targets) * sum(part.change.basis.size for part in path.held_out)
-    totals = np.vstack(thread_map(of, blocks(len(path.targets), 1, _TARGETS_AT_ONCE), work))
+    batches = blocks(len(path.targets), 1, _TARGETS_AT_ONCE)
+    totals = np.vstack(thread_map(summed_losses, batches, work))
     return np.asarray(totals / sum(part.weights.sum() for part in path.held_out))
 
 
@@ -65,21 +66,21 @@ def _knots(curvatures: Array) -> Array:
 
 
 class _KnotBasis:
-    """One fit's held-out rows, given its curvatures, descending."""
+    """Combines one fit's held-out predictions, by descending curvature, into a vector per knot."""
 
     def __init__(self, part: HeldOut, curvatures: Array, knots: Array) -> None:
         self._part, self._roots = part, np.sqrt(part.weights)
-        # Everything is multiplied in units of about one, as single precision has little range.
+        # Scale vectors to unit length, so that float32 neither overflows nor underflows.
         self._basis = part.change.basis * self._roots
         lengths = np.linalg.norm(self._basis, axis=1)
         self._basis /= np.where(lengths > 0, lengths, 1)[:, None]
         self._single, self._scales = self._basis.astype(np.float32), lengths / curvatures
-        #: For each knot, the directions next to it, and their shares in it.
-        self._hats = []
+        #: For each knot, the directions between its neighbours, and their interpolation weights.
+        self._interp = []
         for unit in np.eye(len(knots)):
             near = np.flatnonzero(shares := np.interp(-curvatures, -knots, unit))
             span = slice(near[0], near[-1] + 1) if near.size else slice(0)
-            self._hats.append((span, shares[span]))
+            self._interp.append((span, shares[span]))
 
     def grams(self, targets: slice, precision: type) -> Array:
         """Return each target's inner products among its residuals and the knots' predictions."""
@@ -88,14 +89,14 @@ class _KnotBasis:
         units = np.sqrt(np.vecdot(residuals, residuals) + np.vecdot(amplitudes, amplitudes))
         units = np.where(units > 0, units, 1)[:, None]
         amplitudes /= units
-        by_knot = [(amplitudes[:, span] * shares).astype(precision) for span, shares in self._hats]
+        by_knot = [(amplitudes[:, span] * share).astype(precision) for span, share in self._interp]
         basis = self._single if precision is np.float32 else self._basis
         n_vectors, (n_targets, n_rows) = 1 + len(by_knot), residuals.shape
         grams = np.zeros((n_targets, n_vectors, n_vectors))
         for rows in blocks(n_rows, n_targets * n_vectors):
             vectors = np.empty((n_vectors, n_targets, rows.stop - rows.start), precision)
             vectors[0] = residuals[:, rows] / units
-            for vector, own, (span, _) in zip(vectors[1:], by_knot, self._hats, strict=True):
+            for vector, own, (span, _) in zip(vectors[1:], by_knot, self._interp, strict=True):
                 np.matmul(own, basis[span, rows], out=vector)
             grams += vectors.transpose(1, 0, 2) @ vectors.transpose(1, 2, 0)
         return np.asarray(grams * units[:, None] ** 2)

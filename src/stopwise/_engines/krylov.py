@@ -1,4 +1,4 @@
-"""Replaying descent in the Krylov spaces of the first gradients, with a bound on the error."""
+"""The Krylov engine: descent projected onto a Lanczos basis, with a bound on the error."""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,35 +20,35 @@ from stopwise._operators.gram import Gram
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
 
-# A share of a gradient that rounding alone could have put there.
+# A component below this share of the gradient's norm may be only rounding.
 _ROUNDING = 1e-12
-# A basis this far from orthogonal errs by as much of an iterate's length. Dual iterates get no
-# slack, as they can be longer than their predictions by the whole condition number.
+# The loss of orthogonality allowed in a basis, which becomes a relative error in the iterates. Dual
+# bases are allowed none, as dual iterates can exceed their predictions by the condition number.
 _SLACK = 1e-11
 
 
 class Effort(NamedTuple):
-    """The error allowed in an iterate, and the sizes that the bases may grow to."""
+    """The relative error allowed in an iterate, and the sizes of the Lanczos bases."""
 
     tolerance: float
-    first: int
-    fair: int  # the most for a rule that merely wishes for more
-    largest: int
+    first: int  # the size to start with
+    fair: int  # the limit for extensions that are not required
+    largest: int  # the limit for those that are
 
 
 FULL = Effort(5e-7, first=48, fair=256, largest=2048)
-# The bound is on coefficients, and held-out errors settle long before those do.
+# For `Plan.is_rough`. The tolerance bounds coefficients, and held-out errors converge much sooner.
 _ROUGH = Effort(0.2, first=48, fair=48, largest=256)
 
 
 @dataclass(frozen=True)
-class _Replay:
-    """One target of one fit, as far as its basis resolves it."""
+class _Projection:
+    """Descent for one target of one fit, projected onto its Krylov basis."""
 
     ritz: Ritz
-    settled: float
-    resolved: float
-    limit: Limit
+    settled: float  # the step at which it converges
+    resolved: float  # the last step at which it is accurate
+    limit: Limit  # why later steps are not
 
 
 class KrylovEngine(FilterEngine):
@@ -60,37 +60,38 @@ class KrylovEngine(FilterEngine):
         self, problem: Problem, plan: Plan, effort: Effort | None = None, dual: Gram | None = None
     ) -> None:
         """Start the recurrences. Given `dual`, the matrix XX' of wide data, they run on that."""
-        self._given, self._effort = problem, effort or (_ROUGH if plan.is_rough else FULL)
-        super().__init__(problem := replace(problem, operator=dual) if dual else problem, plan)
+        self._original, self._effort = problem, effort or (_ROUGH if plan.is_rough else FULL)
+        problem = replace(problem, operator=dual) if dual else problem
+        super().__init__(problem, plan)
         self._fits, self._scores_training = problem.fits, Need.TRAINING_ERROR in plan.needs
         self._n_targets = len(problem.targets)
-        most = min(problem.operator.n_rows + 2, problem.operator.n_coefs)
-        first_size = min(self._effort.first, most)
+        max_size = min(problem.operator.n_rows + 2, problem.operator.n_coefs)
+        first_size = min(self._effort.first, max_size)
         self._require_memory(first_size)
-        # The products' rounding still feels the mean rows that centring takes away.
-        self._centred_away = problem.operator.squared_mean_lengths(problem.centring(self._fits))
+        # Products are centred afterwards, so their rounding error grows with the mean row's length.
+        self._squared_means = problem.operator.squared_mean_lengths(problem.centring(self._fits))
         self._mean_row = problem.operator.mean_row(problem.centring(problem.weights))
-        self._variances = self._given.column_variances[self._given.column_variances > 0]
+        self._variances = self._original.column_variances[self._original.column_variances > 0]
         self.top = self._top_of(self._fits[:1])
 
         self._hessians = Hessians(problem, np.repeat(self._fits, self._n_targets, axis=0))
         residuals = np.vstack([problem.residuals(weights) for weights in self._fits])
         gradients = self._hessians.gradients(residuals)
         self._residual_sizes = np.sqrt(np.vecdot(residuals**2, self._hessians.weights))
-        if (pull := problem.ridge_gradient) is not None:
-            gradients -= np.tile(pull, (len(self._fits), 1))
+        if problem.ridge_gradient is not None:
+            gradients -= np.tile(problem.ridge_gradient, (len(self._fits), 1))
         scored = {number: fold.test for number, fold in enumerate(problem.folds, start=1)}
         if self._scores_training:
             scored[0] = np.arange(problem.operator.n_rows)
         # Each basis vector's predictions for the rows that score its fit: a by-product of Lanczos.
-        self._images: list[tuple[int, Indices, VectorBuffer]] = [
-            (number, rows, VectorBuffer(self._n_targets * len(rows), len(scored), most))
+        self._predictions: list[tuple[int, Indices, VectorBuffer]] = [
+            (number, rows, VectorBuffer(self._n_targets * len(rows), len(scored), max_size))
             for number, rows in scored.items()
         ]
         # The full fit's basis as coefficients of the columns, if Lanczos runs on the rows instead.
-        self._by_column = np.empty((self._n_targets, 0, self._given.operator.n_coefs))
+        self._by_column = np.empty((self._n_targets, 0, self._original.operator.n_coefs))
         slack = 0 if problem.operator.is_dual else _SLACK
-        self._lanczos = Lanczos(self._multiply, gradients, most, slack)
+        self._lanczos = Lanczos(self._multiply, gradients, max_size, slack)
         self._advance(first_size)
         self._is_limited_by_basis = True
 
@@ -99,10 +100,9 @@ class KrylovEngine(FilterEngine):
 
     def path(self) -> FilterPath:
         problem, dynamics = self._problem, self._dynamics
-        count = len(self._hessians.weights)
-        replays = [self._replay(index, dynamics) for index in range(count)]
-        shortest = min(replays, key=lambda replay: replay.resolved)
-        settled = max(replay.settled for replay in replays)
+        projections = [self._project(index) for index in range(len(self._hessians.weights))]
+        shortest = min(projections, key=lambda projection: projection.resolved)
+        settled = max(projection.settled for projection in projections)
         self._is_limited_by_basis = (
             shortest.limit is Limit.KRYLOV_LIMIT and shortest.resolved < dynamics.last_step
         )
@@ -110,27 +110,21 @@ class KrylovEngine(FilterEngine):
         full = Hessians(problem, self._hessians.weights[self._of_fit(0)])
         basis = full.coefs(self._lanczos.bases(self._of_fit(0)))
         basis_means = basis @ self._mean_row[:, None]
-        if problem is not self._given:
-            more = map_basis(basis[:, self._by_column.shape[1] :], self._given.operator.adjoint)
+        if problem is not self._original:
+            more = map_basis(basis[:, self._by_column.shape[1] :], self._original.operator.adjoint)
             self._by_column = basis = np.concatenate([self._by_column, more], axis=1)
-        coef_path = CoefPath(
-            problem.operator.features,
-            problem.start,
-            problem.start_intercept,
-            _expansion(replays[self._of_fit(0)], basis, dynamics),
-            basis_means,
-        )
+        change = _expansion(projections[self._of_fit(0)], basis, dynamics)
+        coef_path = CoefPath.of(problem, change, basis_means)
         held_out = []
-        for number, rows, images in self._images:
-            stacked = images.array.reshape(-1, self._n_targets, len(rows)).swapaxes(0, 1)
-            change = _expansion(replays[self._of_fit(number)], stacked, dynamics)
-            held_out.append(
-                HeldOut.of_rows(problem, self._fits[number], rows, change)
-                if number
-                else HeldOut.of_training(problem, change)
-            )
-        if self._problem.validation:
-            held_out.append(HeldOut.of_validation(self._problem.validation, coef_path))
+        for number, rows, buffer in self._predictions:
+            stacked = buffer.array.reshape(-1, self._n_targets, len(rows)).swapaxes(0, 1)
+            change = _expansion(projections[self._of_fit(number)], stacked, dynamics)
+            if number:
+                held_out.append(HeldOut.of_rows(problem, self._fits[number], rows, change))
+            else:
+                held_out.append(HeldOut.of_training(problem, change))
+        if problem.validation:
+            held_out.append(HeldOut.of_validation(problem.validation, coef_path))
         resolved = shortest.resolved
         path = FilterPath.of(
             dynamics,
@@ -154,7 +148,6 @@ class KrylovEngine(FilterEngine):
         )
 
     def extend(self, factor: float, *, is_required: bool) -> bool:
-        """Grow the bases towards resolving `factor` times as much time, if that can help."""
         size, effort = self._lanczos.size, self._effort
         largest = effort.largest if is_required else effort.fair
         if size >= largest or not self._is_limited_by_basis or self._lanczos.is_exhausted:
@@ -171,62 +164,64 @@ class KrylovEngine(FilterEngine):
 
     def _multiply(self, vectors: Array) -> Array:
         predictions, products = self._hessians.products(vectors)
-        for number, rows, images in self._images:
-            images.append(predictions[self._of_fit(number), rows].ravel())
+        for number, rows, buffer in self._predictions:
+            buffer.append(predictions[self._of_fit(number), rows].ravel())
         return products
 
-    def _replay(self, index: int, dynamics: Dynamics) -> _Replay:
-        """Find how far one recurrence is accurate.
+    def _project(self, index: int) -> _Projection:
+        """Project descent onto one recurrence's basis, and find the last step that is accurate.
 
-        The replayed iterate takes true steps but for a small force along the next basis
-        vector. Stable steps amplify no error, so the error is at most that force times the time.
+        The projected iterate follows true descent but for a residual along the next Lanczos vector.
+        Stable steps amplify no error, so the error is at most that residual's integral over time.
         """
-        ritz = self._lanczos.ritz(index)
+        ritz, dynamics = self._lanczos.ritz(index), self._dynamics
         scale = np.abs(ritz.values).max(initial=self.top)
-        scale += self._centred_away[index // self._n_targets]
-        # A gradient has no part in the null space of X, so a faint direction that it does
-        # push is real. Dual residuals do have such a part, which predicts nothing.
-        gradient_size = max(
-            np.linalg.norm(ritz.amplitudes), self._residual_sizes[index] * scale**0.5
-        )
+        scale += self._squared_means[index // self._n_targets]
+        # A primal gradient is orthogonal to X's null space, so a tiny Ritz value is null only if
+        # its amplitude is tiny too. Dual residuals do have a null part, which predicts nothing.
+        rounding_scale = self._residual_sizes[index] * scale**0.5
+        gradient_size = max(np.linalg.norm(ritz.amplitudes), rounding_scale)
         is_small = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
-        # Wide rows do not count as dual: their XX', if not zero, may have rounded directions away.
-        is_dual = (self._given if scale else self._problem).operator.is_dual
+        # A nonzero XX' of wide X gets the primal test, as rounding may have hidden eigenvalues.
+        is_dual = (self._original if scale else self._problem).operator.is_dual
         precision = Precision.of(ritz.values, scale, is_dual | is_small)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
         settled = dynamics.settling_step(values.min(initial=math.inf))
-        # A column that is lost in the others' rounding leaves no Ritz value to show it.
+        # A column smaller than the others' rounding yields no Ritz value, so check variances too.
         columns = Precision.of(self._variances, scale, may_be_null=False)
         accurate = dynamics.last_accurate_step(min(precision.time_limit, columns.time_limit))
 
         steps = dynamics.grid(min(settled, accurate), per_decade=24)
         iterates = dynamics.filter(steps).gain(values) * ritz.amplitudes
-        force, length = np.abs(iterates @ ritz.residuals), np.linalg.norm(iterates, axis=1)
-        # A force this small is no more than the rounding of the products themselves.
-        force[force <= 16 * EPSILON * scale * length] = 0
+        residual, length = np.abs(iterates @ ritz.residuals), np.linalg.norm(iterates, axis=1)
+        # A residual this small is within the rounding error of the products themselves.
+        residual[residual <= 16 * EPSILON * scale * length] = 0
         times = dynamics.times(steps)
-        errors = _drift(force, times)
+        # Integrate the larger end of each interval. The mask avoids 0 * inf at infinite times.
+        heights, widths = np.maximum(residual[:-1], residual[1:]), np.diff(times)
+        areas = np.multiply(heights, widths, out=np.zeros_like(heights), where=heights > 0)
+        errors = np.append(0, np.cumsum(areas))
         if dynamics.ridge:
-            # A ridge makes old errors fade, so that the force acts only for a time of 1 / ridge.
-            errors = np.minimum(errors, np.maximum.accumulate(force) / dynamics.ridge)
+            # A ridge makes old errors decay, so they accumulate only for a time of 1 / ridge.
+            errors = np.minimum(errors, np.maximum.accumulate(residual) / dynamics.ridge)
         tolerance = self._effort.tolerance
         is_wrong = errors > tolerance * np.maximum.accumulate(length)
         if is_wrong.any():
-            return _Replay(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.KRYLOV_LIMIT)
-        if force[-1] > 0 and accurate > settled:
-            # The replay has stopped, but the force keeps acting for as long as time passes.
-            allowed = times[-1] + (tolerance * length[-1] - errors[-1]) / force[-1]
+            return _Projection(ritz, settled, steps[np.argmax(is_wrong) - 1], Limit.KRYLOV_LIMIT)
+        if residual[-1] > 0 and accurate > settled:
+            # The projection has converged, but its residual keeps adding to the error bound.
+            allowed = times[-1] + (tolerance * length[-1] - errors[-1]) / residual[-1]
             if (resolved := dynamics.last_accurate_step(allowed)) < accurate:
-                return _Replay(ritz, settled, resolved, Limit.KRYLOV_LIMIT)
-        return _Replay(ritz, settled, accurate, Limit.rounding(self._given))
+                return _Projection(ritz, settled, resolved, Limit.KRYLOV_LIMIT)
+        return _Projection(ritz, settled, accurate, Limit.rounding(self._original))
 
     def _top_of(self, fits: Array) -> float:
-        return Hessians(self._problem, fits).top(self._centred_away.max())
+        return Hessians(self._problem, fits).top(self._squared_means.max())
 
     def _of_fit(self, number: int) -> slice:
-        """Return the rows of the block that belong to the full fit (0) or to a fold."""
+        """Return the recurrences, one for each target, of the full fit (0) or of a fold."""
         return slice(number * self._n_targets, (number + 1) * self._n_targets)
 
     def _require_memory(self, size: int) -> None:
@@ -243,32 +238,25 @@ class KrylovEngine(FilterEngine):
 
 
 def _later_losses(path: FilterPath) -> Array:
-    """Return each target's held-out errors past the horizon, until the replays settle.
+    """Return each target's held-out errors past the horizon, until the projections converge.
 
-    Those are not descent's iterates. But they are fits all the same, and reach far later times.
+    Those are not accurate iterates of descent, but they are valid models from far later times.
     """
     dynamics = path.dynamics
     steps = dynamics.grid(min(path.settled, dynamics.last_step, MAX_STEP), per_decade=2)
     return path.losses(steps[None, steps > path.horizon])
 
 
-def _drift(force: Array, times: Array) -> Array:
-    """Return the running integral of a force over time, where no force for ever is no drift."""
-    strongest = np.maximum(force[:-1], force[1:])
-    steps = np.multiply(
-        strongest, np.diff(times), out=np.zeros_like(strongest), where=strongest > 0
-    )
-    return np.append(0, np.cumsum(steps))
-
-
-def _expansion(replays: list[_Replay], basis: Array, dynamics: Dynamics) -> Expansion:
-    """Stack the targets of one fit, padding those with fewer Ritz pairs by silent nodes."""
+def _expansion(projections: list[_Projection], basis: Array, dynamics: Dynamics) -> Expansion:
+    """Stack the targets of one fit. Those with fewer Ritz pairs are padded with zero amplitudes."""
     size = basis.shape[1]
-    amplitudes = np.zeros((len(replays), size))
-    nodes = np.full_like(amplitudes, dynamics.harmless_eigenvalue)
-    mixing = np.zeros((len(replays), size, size))
-    for target, replay in enumerate(replays):
-        ritz, count = replay.ritz, len(replay.ritz.values)
+    amplitudes = np.zeros((len(projections), size))
+    # Pad with an eigenvalue whose gain is finite at every step, to avoid 0 * inf.
+    padding = dynamics.top if dynamics.top + dynamics.ridge else 1 / max(dynamics.schedule._peak, 1)
+    nodes = np.full_like(amplitudes, padding)
+    mixing = np.zeros((len(projections), size, size))
+    for target, projection in enumerate(projections):
+        ritz, count = projection.ritz, len(projection.ritz.values)
         nodes[target, :count], amplitudes[target, :count] = ritz.values, ritz.amplitudes
         mixing[target, :count] = ritz.vectors
     return Expansion(nodes, amplitudes, mixing, basis)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from stopwise._engines.expansion import Expansion, apply, map_basis
+from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import Features
 from stopwise._types import Array, Matrix
@@ -13,7 +14,7 @@ from stopwise._types import Array, Matrix
 
 @dataclass(frozen=True)
 class Average:
-    """For each target, a weighted average of iterates. A single iterate has one weight, 1."""
+    """For each target, a weighted average of iterates. One iterate is an average with weight 1."""
 
     steps: Array  # (targets or 1, terms)
     weights: Array  # the same shape
@@ -36,6 +37,11 @@ class CoefPath:
     change: Expansion
     basis_means: Array  # ([targets,] terms, 1): each basis vector's mean prediction
 
+    @classmethod
+    def of(cls, problem: Problem, change: Expansion, basis_means: Array) -> "CoefPath":
+        features = problem.operator.features
+        return cls(features, problem.start, problem.start_intercept, change, basis_means)
+
     def start_predictions(self, X: Matrix) -> Array:
         """Return the predictions of step 0, (targets, rows)."""
         constant = np.repeat(self.start_intercept[:, None], X.shape[0], axis=1)
@@ -46,9 +52,9 @@ class CoefPath:
         return map_basis(self.change.basis, partial(self.features.apply, X=X)) - self.basis_means
 
     def prediction_squares(self, X: Matrix) -> Array:
-        """Return the mean square of the change that each shared node makes to X's predictions."""
+        """Return the mean square of each node's predictions for X. All targets share the nodes."""
         mixing, totals = self.change.mixing, np.zeros(len(self.change.nodes))
-        # Blocks of many rows repay reading a large basis.
+        # Each block reads the whole basis, so blocks are long.
         for rows in blocks(X.shape[0], 1, 2048):
             changes = self.basis_predictions(X[rows])
             totals += np.sum(np.square(changes if mixing is None else mixing @ changes), axis=1)
@@ -61,7 +67,7 @@ class Model:
     def __init__(self, features: Features, coef: Array, offset: Array) -> None:
         self.features = features
         self.coef = coef  # (targets, coefs)
-        self.offset = offset  # (targets,): added to what `features` makes of the coefficients
+        self.offset = offset  # (targets,): added to `features.apply(coef, X)`
 
     @cached_property
     def intercept(self) -> Array:
@@ -74,7 +80,7 @@ class Model:
         return self.features.apply(self.coef, X) + self.offset[:, None]
 
     def plain(self) -> "Model":
-        """Return the predictor alone, with a coefficient for each column or for each centre."""
+        """Return the model without its path, with a coefficient for each column or centre."""
         return Model(*self.features.plain(self.coef), self.offset)
 
 
@@ -98,7 +104,7 @@ class FilterModel(Model):
         basis = coef_path.change.basis
         if basis.ndim == 3 or basis.shape[0] >= min(len(self.coordinates), basis.shape[1]):
             return super().predict(X)
-        # The basis is smaller than the coefficients, as for wide data with many targets.
+        # Apply the basis first: it has fewer vectors than there are targets, as for wide data.
         predictions = coef_path.start_predictions(X)
         for rows in blocks(X.shape[0], basis.shape[0]):
             predictions[:, rows] += self.coordinates[:, 0] @ coef_path.basis_predictions(X[rows])

@@ -67,7 +67,7 @@ class Limit(Enum):
 
 
 class ScoredRows(NamedTuple):
-    """The rows on which a path is judged. One that several folds hold out recurs."""
+    """The rows on which a path is scored. A row that several folds hold out appears for each."""
 
     rows: Indices | None  # None unless they are training rows that a fit left out
     weights: Array  # summing to one
@@ -96,7 +96,7 @@ class Path(ABC):
 
     @property
     def checkpoints(self) -> Array:
-        """The only steps that the path answers for, or none if it answers for all."""
+        """The only steps at which iterates are stored, or empty if any step can be computed."""
         return np.empty(0)
 
     @abstractmethod
@@ -109,7 +109,7 @@ class Path(ABC):
 
     @abstractmethod
     def losses(self, steps: Array) -> Array:
-        """Return the pooled losses, (curves, steps), at (curves or 1, steps)."""
+        """Return mean losses over all scored rows, (curves, steps), for (curves or 1, steps)."""
 
     @abstractmethod
     def predictions(self, average: Average) -> Array:
@@ -117,7 +117,7 @@ class Path(ABC):
 
     @abstractmethod
     def reweighted(self, weights: Array) -> Self:
-        """Return the path for choosing an average by other weights of the scored rows."""
+        """Return the path with other weights on the scored rows, for choosing an average again."""
 
     def time(self, step: float) -> float:
         """Return the time that has elapsed at `step`."""
@@ -138,7 +138,7 @@ class Scores(NamedTuple):
 
     loss: Array  # the weighted mean over the rows
     change: Array  # in that mean, since the first predictions that were scored
-    typical: Array  # the size of loss beside which a change counts as large or small
+    typical: Array  # a typical row's loss: the scale against which changes are measured
 
 
 class HeldOutScorer:

@@ -8,12 +8,11 @@ import numpy as np
 from stopwise._types import Array, Mask
 
 EPSILON = float(np.finfo(np.float64).eps)
-# As shares of a matrix's norm: the rounding in its computed eigenvalues; the smallest of them
-# that is good to five digits; and the most negative that rounded entries could explain.
-NOISE = 64 * EPSILON
-_RESOLVABLE = 1e5 * EPSILON
-_INDEFINITE = -1e-6
-# Only a gap this wide shows that the noise is zeros, and not the tail of a decaying spectrum.
+# Relative to a matrix's norm: the rounding error in its computed eigenvalues, the smallest
+# eigenvalue that has five correct digits, and the most negative one that rounding could cause.
+NOISE, _RESOLVABLE, _INDEFINITE = 64 * EPSILON, 1e5 * EPSILON, -1e-6
+# Eigenvalues within rounding of zero count as null only if all others exceed the rounding by this
+# factor. Without such a gap they may be the tail of a decaying spectrum.
 _GAP = 1e5
 
 
@@ -41,9 +40,9 @@ class Precision:
 
     @classmethod
     def of(cls, eigenvalues: Array, scale: float, may_be_null: Mask | bool = True) -> "Precision":
-        """Judge the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
+        """Classify the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
         lowest = check_semidefinite(eigenvalues, scale)
-        # A negative eigenvalue shows the rounding of a matrix that was made in lower precision.
+        # If the matrix was computed in lower precision, its negative eigenvalues measure the error.
         noise = max(NOISE * scale, -2 * lowest)
         is_noise = eigenvalues <= noise
         is_null = is_noise & may_be_null

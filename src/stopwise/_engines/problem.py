@@ -20,7 +20,7 @@ class Fold:
 
     weights: Array  # (n_rows,), summing to one; zero off the training rows
     test: Indices
-    #: Descent does not score test rows of an unseen class, whose loss is arbitrarily large.
+    #: False for test rows of a class that the refit never saw, whose loss is arbitrarily large.
     is_scored: Mask | bool = True
 
 
@@ -49,8 +49,8 @@ class Problem:
     folds: Sequence[Fold] = ()
     validation: Validation | None = None
     target_rows: Matrix | None = None  # unlabelled rows, for which the risk is estimated
-    #: If the rows are a summary: how many of the user's rows it holds, and what was subtracted
-    #: from their targets, which the intercepts add back.
+    #: If the rows summarise streamed or distributed data: how many of the user's rows they stand
+    #: for, and the constants that were subtracted from the targets, which the intercepts add back.
     n_summarised: int = 0
     level: Array | float = 0.0
 
@@ -76,11 +76,11 @@ class Problem:
 
     @cached_property
     def _start_residuals(self) -> tuple[Array, Array]:
-        """A level for each target, and the start's residuals less that level."""
+        """A constant for each target, and the residuals at step 0 less that constant."""
         residuals = self.targets
         if self.start is not None:
             residuals = residuals - self.operator.forward(self.start)
-        # Measuring from one of the values makes a constant target exactly zero.
+        # Subtracting one of the values, and not their mean, makes a constant target exactly zero.
         level = residuals[:, np.argmax(self.weights)] * self.fit_intercept
         return level, residuals - level[:, None]
 
@@ -100,7 +100,7 @@ class Problem:
         return self.level + (level + residuals @ self.centring(self.weights))
 
     def centring(self, weights: Array) -> Array:
-        """Return the weights whose mean a fit subtracts: none without an intercept."""
+        """Return the weights of the mean that a fit subtracts, or zeros if it has no intercept."""
         return weights * self.fit_intercept
 
     @cached_property
@@ -111,7 +111,7 @@ class Problem:
 
     @cached_property
     def column_variances(self) -> Array:
-        """Those of X's columns, or 0 where that is only rounding. Empty if there are no columns."""
+        """The variances of X's columns, 0 if within rounding. Empty for kernels and operators."""
         if (operator := self.operator).is_kernel or not isinstance(operator, FeatureMatrix):
             return np.empty(0)
         squares = operator.mean_squares(self.weights)
@@ -120,7 +120,7 @@ class Problem:
 
     @property
     def ridge_gradient(self) -> Array | None:
-        """The ridge's share of the first gradient, which a start at zero does not have."""
+        """The ridge penalty's gradient at the start, or None without both a ridge and a start."""
         return None if self.start is None or self.ridge == 0 else self.ridge * self.start
 
     @property

@@ -1,4 +1,4 @@
-"""Noticing replicated rows, which make the noise look far smaller than it is."""
+"""Detecting duplicate and near-duplicate rows, which make the noise look far smaller than it is."""
 
 import math
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from stopwise._memory import blocks
 from stopwise._operators.base import StoredOperator
 from stopwise._types import Array, Indices
 
-_SAMPLE_SIZE = 48
-_MOST_REPLICATES = 16
+# How many rows are sampled, and the most near-duplicates that are looked for around each.
+_SAMPLE_SIZE, _MOST_REPLICATES = 48, 16
 # Rows are replicates, or copies, if they are this many times closer than the next nearest.
 REPLICATE_GAP, COPY_GAP = 5.0, 30.0
-#: Chance does not make replicates of this share of the rows, even in one dimension.
+#: Warn above this share of near-duplicate rows. Random data stays below it, even in one dimension.
 MOST_ROWS = 0.6
 _NEAR_DUPLICATES = Diagnostic(
     "near_duplicates",
@@ -26,7 +26,7 @@ _NEAR_DUPLICATES = Diagnostic(
 
 
 class TwinShares(NamedTuple):
-    """The share of rows with a twin, and with one that has nearly the same target."""
+    """The shares of rows with a near-duplicate, and with one that has nearly the same target."""
 
     twinned: float
     agreeing: float
@@ -41,12 +41,12 @@ def replicate_diagnostics(problem: Problem, n_classes: int = 0) -> list[Diagnost
 
 
 def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) -> TwinShares:
-    """Estimate how many rows have a twin, which is `gap` times closer than other rows are."""
+    """Estimate the share of rows with a twin: a row `gap` times closer than other rows are."""
     rows, targets = np.flatnonzero(problem.weights), problem.targets
     # With few rows, close pairs arise by chance.
     if len(rows) < 24:
         return TwinShares(0.0, 0.0)
-    # The golden ratio spreads a sample evenly, but in step with no pattern of the rows.
+    # A golden-ratio sequence spreads the sample evenly, without aliasing with periodic rows.
     places = np.arange(sample_size) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)
     sample = rows if len(rows) <= sample_size else np.unique(rows[places.astype(np.intp)])
     twins = _first_twins(problem, sample, gap)
@@ -54,7 +54,7 @@ def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) 
         return TwinShares(0.0, 0.0)
     differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
     agrees = (twins != sample) & (differences < np.mean(targets[:, rows].var(axis=1)) / gap**2)
-    # A small class that lies far from the others is a cluster too.
+    # A small, isolated class looks like replicates too, so require over two clusters per class.
     n_clusters = len(np.unique(np.minimum(twins, sample)[agrees]))
     agreeing = float(np.mean(agrees)) if n_clusters > 2 * n_classes else 0.0
     return TwinShares(float(np.mean(twins != sample)), agreeing)
@@ -63,8 +63,8 @@ def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) 
 def weight_of_copies(problem: Problem) -> Array:
     """Return, for each target, the weight of the rows that merely repeat an earlier one.
 
-    A copy agrees with its original, which would pass for proof that there is no noise. Like rows
-    are taken at their word if their targets often differ, or if they are most of the data.
+    A copy has its original's target, which would look like evidence that there is no noise. Equal
+    rows count as real observations if their targets often differ, or if most rows are repeats.
     """
     rows, targets = np.flatnonzero(problem.weights), problem.targets
     if len(rows) < 3 or not _twins_matter(problem):
@@ -79,7 +79,7 @@ def weight_of_copies(problem: Problem) -> Array:
 
 
 def _twins_matter(problem: Problem) -> bool:
-    """Say whether the model could learn rows by heart, and we can look at them."""
+    """Say whether rows can be read, and are few enough (5 per coefficient) to be memorised."""
     operator = problem.operator
     has_rows = isinstance(operator, StoredOperator) and not problem.n_summarised
     return has_rows and bool(np.count_nonzero(problem.weights) <= 5 * operator.n_coefs)
@@ -94,6 +94,6 @@ def _first_twins(problem: Problem, rows: Indices, gap: float) -> Indices:
     nearest = np.sort(np.partition(distances, count - 1)[:, :count])
     # Rounding leaves exact duplicates at tiny, uneven distances, which are no gap.
     nearest = np.maximum(nearest, 1e-9 * nearest[:, -1:])
-    is_edge = nearest[:, 1:] > gap**2 * nearest[:, :-1]
-    radii = np.max(nearest[:, :-1] * is_edge, axis=1, keepdims=True)
-    return np.where(is_edge.any(axis=1), np.argmax(distances <= radii, axis=1), rows)
+    is_gap = nearest[:, 1:] > gap**2 * nearest[:, :-1]
+    radii = np.max(nearest[:, :-1] * is_gap, axis=1, keepdims=True)
+    return np.where(is_gap.any(axis=1), np.argmax(distances <= radii, axis=1), rows)

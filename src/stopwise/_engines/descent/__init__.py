@@ -1,4 +1,4 @@
-"""The descent engine: real steps, for any smooth convex loss."""
+"""The descent engine: iterates step by step, for any smooth convex loss."""
 
 from stopwise._engines.descent.engine import DescentEngine
 from stopwise._engines.descent.path import CheckpointPath

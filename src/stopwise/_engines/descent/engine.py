@@ -1,4 +1,4 @@
-"""Walking the full fit and every fold together, and keeping checkpoints."""
+"""Running descent on the full fit and every fold together, and storing checkpoints."""
 
 import math
 from functools import partial
@@ -7,7 +7,7 @@ from time import monotonic
 import numpy as np
 
 from stopwise._engines.descent.held_out import HeldOutRows, SmallColumns
-from stopwise._engines.descent.objectives import Objectives, Observer
+from stopwise._engines.descent.objectives import DualObjectives, Observer, PrimalObjectives
 from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
 from stopwise._engines.descent.stepper import Stepper, step_sizes_for
 from stopwise._engines.engine import Engine, Need, Plan
@@ -15,19 +15,19 @@ from stopwise._engines.path import HeldOutScorer, Limit, ScoredRows
 from stopwise._engines.problem import Problem
 from stopwise._types import Array
 
-# Steps: the fewest that show a curve's shape, and the most unless the user names a number.
+# The steps taken before the rule first sees the curve, and the limit unless the user sets one.
 _FIRST_STEPS, _MOST_STEPS = 8, 10_000
-# The most for a rule that merely wishes for more, with momentum and without.
-_FAIR_STEPS = {True: 500, False: 5_000}
-# Steps are dear, so the rule looks again each time that the time has grown by this much.
-_STRIDE = 1.2
-# Arrays the size of all coefficients, and of all predictions, that a step holds at once.
+# The limit for extensions that are not required, with momentum and without.
+_OPTIONAL_STEPS = {True: 500, False: 5_000}
+# Each step costs a pass over the data, so ask the rule again once time has grown by this factor.
+_MOST_GROWTH = 1.2
+# For the memory estimate: how many copies of the coefficients and of the predictions a step holds.
 _COEF_COPIES, _PREDICTION_COPIES = 16, 2
 _SECONDS_BETWEEN_REPORTS = 1.0
 
 
 class DescentEngine(Engine):
-    """Takes real steps, for as long as the rule asks for more."""
+    """Takes steps for as long as the stopping rule asks for more."""
 
     provides = Need.STEPS
 
@@ -40,7 +40,9 @@ class DescentEngine(Engine):
         self._require_memory(len(fits) * len(problem.targets) * each)
 
         self._folds = HeldOutRows.of(problem) if problem.folds else None
-        self._scored = self._folds.scored(problem) if self._folds else None
+        self._scored: ScoredRows | None = None
+        if folds := self._folds:
+            self._scored = ScoredRows(folds.rows, folds.weights, problem.targets[:, folds.rows])
         if validation := problem.validation:
             weights = validation.weights / validation.weights.sum()
             self._scored = ScoredRows(None, weights, validation.targets)
@@ -48,23 +50,19 @@ class DescentEngine(Engine):
             self._scorer = HeldOutScorer(problem.loss, self._scored)
             self._small_columns = SmallColumns(problem, self._scored)
 
-        self._objectives = Objectives.of(problem, fits)
+        self._objectives = (DualObjectives if operator.is_dual else PrimalObjectives)(problem, fits)
         if operator.is_dual:
-            _ = self._objectives.top  # refuses an indefinite kernel
-        self._step_sizes = step_sizes_for(
-            plan, self._objectives, problem.ridge, problem.inflation()
-        )
+            _ = self._objectives.top  # raises if the kernel is indefinite
+        self._step_sizes = step_sizes_for(plan, self._objectives)
         self._stops = np.empty(0) if plan.stops is None else plan.stops
-        named = self._stops[np.isfinite(self._stops)].max(initial=0)
-        allowed = max(_MOST_STEPS, named) if plan.max_steps == math.inf else plan.max_steps
+        latest_stop = self._stops[np.isfinite(self._stops)].max(initial=0)
+        allowed = max(_MOST_STEPS, latest_stop) if plan.max_steps == math.inf else plan.max_steps
         self._last_step = min(allowed, self._step_sizes.end)
 
         self._reported = monotonic()
         predictions, observe = self._observer()
-        self._stepper = Stepper(
-            self._objectives, self._step_sizes, observe, momentum=plan.momentum, ridge=problem.ridge
-        )
-        self._keep(predictions, self._stepper.points)
+        self._stepper = Stepper(self._objectives, self._step_sizes, observe, momentum=plan.momentum)
+        self._add_checkpoint(predictions, self._stepper.points)
         first = self._stops.max() if self._stops.size else _FIRST_STEPS
         while self._stepper.step < first and self._advance():
             pass
@@ -90,10 +88,9 @@ class DescentEngine(Engine):
         )
 
     def extend(self, factor: float, *, is_required: bool) -> bool:
-        """Walk towards `factor` times as much time, and say whether there was a step to take."""
         before = self._stepper.step
-        if is_required or before < _FAIR_STEPS[self._plan.momentum]:
-            goal = self._stepper.time * min(factor, _STRIDE)
+        if is_required or before < _OPTIONAL_STEPS[self._plan.momentum]:
+            goal = self._stepper.time * min(factor, _MOST_GROWTH)
             while self._advance() and self._stepper.time < goal:
                 pass
         return self._stepper.step > before
@@ -112,19 +109,19 @@ class DescentEngine(Engine):
                 self._report()
             predictions, observe = self._observer()
             stepper.advance(observe)
-            self._keep(predictions, origin)
+            self._add_checkpoint(predictions, origin)
         self._report()
         return True
 
     def _observer(self) -> tuple[Array | None, Observer | None]:
-        """Return room for the folds' predictions, and what fills it during a step."""
+        """Return an array for the folds' predictions, and the callback that fills it in a step."""
         if self._folds is None:
             return None, None
         predictions = np.empty((len(self._problem.targets), len(self._folds.rows)))
         return predictions, partial(self._folds.collect, predictions)
 
-    def _keep(self, predictions: Array | None, origin: Array) -> None:
-        """Add a checkpoint, given the points at the last one."""
+    def _add_checkpoint(self, predictions: Array | None, origin: Array) -> None:
+        """Store the current iterate. `origin` holds the points at the previous checkpoint."""
         stepper, objectives = self._stepper, self._objectives
         coefs, offsets = objectives.coefs(stepper.points), objectives.offsets(stepper.points)
         if validation := self._problem.validation:
@@ -135,7 +132,7 @@ class DescentEngine(Engine):
             scores, gradient = self._scorer(predictions), objectives.coefs(stepper.gradients)[0]
             is_unlearnt = self._small_columns.are_unlearnt(predictions, gradient)
         if self._folds and self._folds.X is not None:
-            predictions = None
+            predictions = None  # they can be recomputed from the folds' coefficients
         else:
             coefs, offsets = coefs[:1], offsets[:1]
         slopes = objectives.inner(stepper.gradients, stepper.points - origin)

@@ -11,11 +11,11 @@ from stopwise._operators.devices import HOST
 from stopwise._operators.linear import Dense
 from stopwise._types import Array, Indices, Mask
 
-# About how many checkpoints a search leaves.
+# The typical number of checkpoints in a search, for estimating their memory.
 _USUAL_CHECKPOINTS = 40
 # A column counts as small if its variance is below this share of the largest column's.
 _SMALL = 1e-3
-# It counts as unlearnt while it explains this share of the squared derivatives of the loss.
+# It counts as unlearnt while its squared correlation with the loss's derivatives is above this.
 _UNLEARNT = 1e-3
 
 
@@ -26,7 +26,7 @@ class HeldOutRows:
     fits: Indices
     rows: Indices
     weights: Array
-    #: All rows, shifted, if they and the folds' coefficients take less room than the predictions.
+    #: A shifted copy of X, if it and the folds' coefficients take less memory than the predictions.
     X: Array | None
 
     @classmethod
@@ -37,28 +37,19 @@ class HeldOutRows:
         order = np.argsort(rows, kind="stable")
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
         needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
-        X = None
-        if (
-            isinstance(operator, Dense)
-            and operator.device is HOST
-            and needed < n_vectors * len(rows)
-        ):
-            X = operator.copy()
+        is_smaller = operator.device is HOST and needed < n_vectors * len(rows)
+        X = operator.copy() if is_smaller and isinstance(operator, Dense) else None
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
         weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in problem.folds])
         return cls(fits[order], rows[order], weights[order] / weights.sum(), X)
 
-    def scored(self, problem: Problem) -> ScoredRows:
-        """Return the rows' weights and targets."""
-        return ScoredRows(self.rows, self.weights, problem.targets[:, self.rows])
-
     def collect(self, into: Array, block: slice, predictions: Array) -> None:
-        """Copy the held-out ones among all fits' predictions for a block of rows."""
+        """Given all fits' predictions for a block of rows, copy the held-out ones to `into`."""
         own = slice(*np.searchsorted(self.rows, [block.start, block.stop]))
         into[:, own] = predictions[self.fits[own], :, self.rows[own] - block.start].T
 
     def predict(self, coefs: Array, offsets: Array) -> Array:
-        """Make the predictions afresh, from the kept rows and every fit's coefficients."""
+        """Recompute the held-out predictions from `X` and every fit's coefficients."""
         assert self.X is not None
         predictions = np.empty((coefs.shape[1], len(self.rows)))
         for fit in range(1, len(coefs)):
@@ -68,7 +59,7 @@ class HeldOutRows:
 
 
 class SmallColumns:
-    """A score test for each small column: is its gradient larger than noise could make it."""
+    """A score test of whether any small-scale column has a larger gradient than noise explains."""
 
     def __init__(self, problem: Problem, rows: ScoredRows) -> None:
         self._loss, self._rows = problem.loss, rows
@@ -77,12 +68,12 @@ class SmallColumns:
         self._scales: Array | None = None
         is_small = (variances > 0) & (variances < _SMALL * variances.max(initial=0))
         if count := is_small.sum() * len(problem.targets):
-            # The largest of so many χ² variables is seldom this far above 2 log(count).
+            # The maximum of `count` χ² variables is near 2 log(count), and seldom exceeds it by 9.
             by_chance = (2 * math.log(count) + 9) * (weights @ weights)
             self._scales = is_small / np.where(is_small, variances, 1) / max(_UNLEARNT, by_chance)
 
     def are_unlearnt(self, predictions: Array, gradient: Array) -> Mask:
-        """Say, for each curve, whether any is, given the full fit's gradient in coefficients."""
+        """Say for each curve whether a small column is unlearnt, given the full fit's gradient."""
         n_curves = self._loss._n_curves(len(gradient))
         if self._scales is None:
             return np.zeros(n_curves, dtype=bool)

@@ -1,4 +1,4 @@
-"""A path that was walked step by step, and is remembered at checkpoints."""
+"""The path of the descent engine, which stores iterates only at checkpoints."""
 
 import math
 from collections.abc import Callable
@@ -15,8 +15,31 @@ from stopwise._operators.base import Features
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
 
-# The first two digits of the checkpoints: round, and at most a sixth apart.
-_LEADS = (11, 12, 13, 14, 15, 16, 18, 20, 22, 25, 28, 30, 35, 40, 45, 50, 55, 60, 70, 80, 90, 100)
+# The first two digits of the checkpoints' steps: round numbers, at most a sixth apart.
+_LEADING_DIGITS = (
+    11,
+    12,
+    13,
+    14,
+    15,
+    16,
+    18,
+    20,
+    22,
+    25,
+    28,
+    30,
+    35,
+    40,
+    45,
+    50,
+    55,
+    60,
+    70,
+    80,
+    90,
+    100,
+)
 
 
 def next_checkpoint(step: int) -> int:
@@ -24,17 +47,17 @@ def next_checkpoint(step: int) -> int:
     if step < 10:
         return step + 1
     unit: int = 10 ** (len(str(step)) - 2)
-    return unit * next(lead for lead in _LEADS if lead * unit > step)
+    return unit * next(lead for lead in _LEADING_DIGITS if lead * unit > step)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One iterate of the full fit, and of the folds if they must predict again."""
+    """One iterate of the full fit, and of the folds too if their predictions are not stored."""
 
     step: int
     time: float
-    slopes: Array  # (fits, curves): each objective's slope along the way from the last checkpoint
-    is_lagging: Mask  # (curves,): whether the folds are no guide to the full fit here
+    slopes: Array  # (fits, curves): the gradient times the move since the last checkpoint
+    is_lagging: Mask  # (curves,): whether the full fit's gradient is far larger than every fold's
     coefs: Array  # (fits, outputs, coefs)
     offsets: Array  # (fits, outputs)
     predictions: Array | None  # (outputs, scored rows)
@@ -54,12 +77,10 @@ class CheckpointPath(Path):
 
     @property
     def search_end(self) -> float:
-        """The last step that was taken."""
         return float(self.kept[-1].step)
 
     @cached_property
     def checkpoints(self) -> Array:
-        """The steps that were kept."""
         return np.array([checkpoint.step for checkpoint in self.kept], dtype=np.float64)
 
     @property
@@ -74,15 +95,15 @@ class CheckpointPath(Path):
 
     @cached_property
     def is_lagging(self) -> Mask:
-        """Where, in (curves, checkpoints), momentum rings in the full fit and not in the folds."""
+        """(curves, checkpoints): where momentum makes the full fit oscillate, but not the folds."""
         return np.column_stack([checkpoint.is_lagging for checkpoint in self.kept])
 
     def times(self, steps: Array) -> Array:
         return np.array([checkpoint.time for checkpoint in self.kept])[self._index(steps)]
 
     def model(self, average: Average) -> Model:
-        coef = self._mix(average, lambda checkpoint: checkpoint.coefs[0])
-        offset = self._mix(average, lambda checkpoint: checkpoint.offsets[0, :, None])
+        coef = self._mean(average, lambda checkpoint: checkpoint.coefs[0])
+        offset = self._mean(average, lambda checkpoint: checkpoint.offsets[0, :, None])
         return Model(self.features, coef, offset[:, 0])
 
     def losses(self, steps: Array) -> Array:
@@ -90,9 +111,9 @@ class CheckpointPath(Path):
 
     def predictions(self, average: Average) -> Array:
         if self.folds is None or self.folds.X is None:
-            return self._mix(average, lambda checkpoint: np.asarray(checkpoint.predictions))
-        coefs = self._mix(average, lambda checkpoint: checkpoint.coefs)
-        offsets = self._mix(average, lambda checkpoint: checkpoint.offsets[..., None])
+            return self._mean(average, lambda checkpoint: np.asarray(checkpoint.predictions))
+        coefs = self._mean(average, lambda checkpoint: checkpoint.coefs)
+        offsets = self._mean(average, lambda checkpoint: checkpoint.offsets[..., None])
         return self.folds.predict(coefs, offsets[..., 0])
 
     def reweighted(self, weights: Array) -> Self:
@@ -100,7 +121,7 @@ class CheckpointPath(Path):
         return replace(self, _scored=self._scored._replace(weights=weights))
 
     def work(self, first: int, last: int) -> Array:
-        """Return, for each curve, the squared distance between two checkpoints over their time."""
+        """Return each curve's squared move in coefficients between checkpoints, per unit time."""
         start, end = self.kept[first], self.kept[last]
         moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.scores.loss), -1)
         return np.asarray(np.vecdot(moves, moves) / (end.time - start.time or math.inf))
@@ -108,8 +129,8 @@ class CheckpointPath(Path):
     def has_descended(self, since: Indices) -> Mask:
         """Say whether every fit's objective is lower than at each curve's checkpoint `since`.
 
-        A convex function rises by no more than its final slope, so the slopes bound it. They are
-        positive while momentum overshoots. One checkpoint stands for curves that are pooled.
+        By convexity, the rise between two checkpoints is at most the later one's `slopes`, which
+        is positive only while momentum overshoots. Pooled curves share one entry of `since`.
         """
         heights = np.cumsum([checkpoint.slopes for checkpoint in self.kept], axis=0)
         heights = heights.reshape(*heights.shape[:2], len(since), -1).sum(axis=3)
@@ -118,8 +139,8 @@ class CheckpointPath(Path):
     def _index(self, steps: Array) -> Indices:
         return np.searchsorted(self.checkpoints[:-1], steps)
 
-    def _mix(self, average: Average, part: Callable[[Checkpoint], Array]) -> Array:
-        """Return the blend of some (..., outputs, any) part of the checkpoints."""
+    def _mean(self, average: Average, part: Callable[[Checkpoint], Array]) -> Array:
+        """Return the weighted average of some (..., outputs, any) array of the checkpoints."""
         indices = self._index(average.steps)
         total = np.zeros_like(part(self.kept[0]))
         for index in np.unique(indices):

@@ -1,4 +1,4 @@
-"""Spectra from the row side: a kernel matrix, or XX' for wide data."""
+"""Dual eigendecompositions, of a matrix over the rows: a kernel matrix, or XX' for wide data."""
 
 import math
 
@@ -14,7 +14,7 @@ from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Mask
 
-# Rows that cancel to this share of every column's length are exactly dependent.
+# A combination of rows counts as exactly zero if it is below this share of every column's length.
 _DEPENDENCE = 1e-10
 
 
@@ -33,12 +33,12 @@ class _Eigenpairs:
         half_centred = put(self._mean_row[self._rows] - grand_mean / 2)
         matrix -= half_centred + half_centred[:, None]
         matrix *= roots[:, None] * roots
-        # Centring makes the constant vector null. Move it below the spectrum to single it out.
+        # Centring makes the constant vector null. Shift its eigenvalue below all others to drop it.
         skip = int(problem.fit_intercept)
         size = max(float(xp.linalg.matrix_norm(matrix)), abs(grand_mean))
         matrix -= (skip * (2 * size or 1.0) * roots)[:, None] * roots
         values, vectors = (array[: len(self._rows) - skip] for array in eigenpairs(matrix))
-        # A matrix of zeros must not inherit the rounding of that move.
+        # For a matrix of zeros, discard the rounding error that the shift caused.
         self.values, self._vectors = values * (size > 0), vectors
         self.scale = float(np.abs(self.values).max(initial=0)) + abs(grand_mean)
 
@@ -51,17 +51,10 @@ class _Eigenpairs:
     def spectrum(self, is_null: Mask, time_limit: float = math.inf) -> Spectrum:
         """Return the spectrum without the null directions."""
         directions = self.directions(~is_null)
-        return Spectrum(
-            self._gram,
-            self._weights,
-            np.maximum(self.values[~is_null], 0),
-            directions,
-            self._problem.residuals(self._weights) @ directions.T,
-            self._mean_row,
-            time_limit,
-            row_vectors=self._vectors[~is_null],
-            null_row_vectors=self._vectors[is_null],
-        )
+        values = np.maximum(self.values[~is_null], 0)
+        amplitudes = self._problem.residuals(self._weights) @ directions.T
+        fields = self._gram, self._weights, values, directions, amplitudes, self._mean_row
+        return Spectrum(*fields, time_limit, self._vectors[~is_null], self._vectors[is_null])
 
 
 class KernelDecomposer(Decomposer):
@@ -71,7 +64,6 @@ class KernelDecomposer(Decomposer):
         self._problem, self._gram = problem, gram
 
     def decompose(self, weights: Array) -> Spectrum:
-        """Return one fit's spectrum, with the time for which it is accurate."""
         pairs = _Eigenpairs(self._problem, self._gram, weights)
         precision = Precision.of(pairs.values, pairs.scale)
         return pairs.spectrum(precision.is_null, precision.time_limit)
@@ -87,8 +79,8 @@ class WideDecomposer(Decomposer):
             "The copy of wide X that the spectral engine's path keeps",
             "Use engine='krylov' with stop='cv', which reads X in blocks.",
         )
-        # The ridge's pull on a start leaves the span of the rows, where dual coefficients live.
-        # XX' comes first, as it may take a passing copy of its own.
+        # A ridge on a nonzero start moves it outside the span of the rows, so XX' cannot be used.
+        # Form XX' before copying X, since it may need a temporary copy of its own.
         self._gram = operator.dual() if problem.ridge_gradient is None else None
         self.rows = operator.copy()
 
@@ -102,7 +94,7 @@ class WideDecomposer(Decomposer):
         return self._primal.decompose(weights)
 
     def _are_null(self, combinations: Array, weights: Array) -> bool:
-        """Ask the data whether combinations of rows too faint for XX' cancel exactly."""
+        """Check on X itself whether combinations of rows, too small for XX' to resolve, are 0."""
         limits = _DEPENDENCE * np.sqrt(weights @ (self.rows * self.rows))
         return all(
             np.all(np.abs(combinations[block] @ self.rows) <= limits)

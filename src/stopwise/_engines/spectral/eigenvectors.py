@@ -1,7 +1,7 @@
-"""Eigenvectors that are never formed.
+"""Eigenvectors held as Householder reflectors and the eigenvectors of a tridiagonal matrix.
 
-A symmetric matrix is reflected onto a tridiagonal one, whose eigenvectors are cheap. Reflecting
-them all back is most of a decomposition's cost, and a fit needs only a few combinations of them.
+Multiplying those out is most of the cost of a symmetric eigendecomposition, and a fit needs only
+a few combinations of the eigenvectors.
 """
 
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from scipy.linalg import eigh_tridiagonal, lapack
 from stopwise._threads import blas_held
 from stopwise._types import Array, Mask
 
-# LAPACK's workspace for each column that it reflects, and besides.
-_BLOCK, _SPARE = 64, 65 * 64
+# The workspace of LAPACK's dormqr: its largest block size for each column, and a fixed amount.
+_BLOCK, _FIXED = 64, 65 * 64
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,6 @@ class ImplicitEigenvectors:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The number of eigenvectors, and their length."""
         return self.inner.shape
 
     def __getitem__(self, rows: Mask) -> "ImplicitEigenvectors":
@@ -50,14 +49,12 @@ class ImplicitEigenvectors:
         return self._reflect((rows @ self.inner).T, "N").T
 
     def toarray(self) -> Array:
-        """Form the eigenvectors after all."""
+        """Return the eigenvectors as an explicit matrix."""
         return self._reflect(self.inner.T, "N").T
 
     def _reflect(self, columns: Array, transposition: str) -> Array:
         matrix = columns.reshape(len(columns), -1)
-        workspace = _BLOCK * matrix.shape[1] + _SPARE
-        with blas_held():  # SciPy's threads would spin while NumPy's multiply
-            rest = lapack.dormqr(
-                "L", transposition, self.reflectors, self.scales, matrix[1:], workspace
-            )
+        size = _BLOCK * matrix.shape[1] + _FIXED
+        with blas_held():  # SciPy's BLAS threads would busy-wait afterwards, slowing NumPy's
+            rest = lapack.dormqr("L", transposition, self.reflectors, self.scales, matrix[1:], size)
         return np.vstack([matrix[:1], rest[0]]).reshape(columns.shape)

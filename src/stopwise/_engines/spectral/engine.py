@@ -16,57 +16,60 @@ from stopwise._engines.spectral.primal import PrimalDecomposer
 from stopwise._engines.spectral.spectrum import Decomposer, Spectrum, sequence_model
 from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
-from stopwise._types import Array, Indices
+from stopwise._types import Indices
 
 
 class SpectralEngine(FilterEngine):
-    """Decomposes the smaller side of the data, for the full fit and for each fold."""
+    """Decomposes X'X or XX', whichever is smaller, for the full fit and for each fold."""
 
     provides = Need.TRAINING_ERROR | Need.LEAVE_ONE_OUT | Need.SEQUENCE_MODEL | Need.SUMMARY
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
         super().__init__(problem, plan)
         _require_memory(problem, plan.needs)
-        self._decomposer = _decomposer_for(problem)
-        folds, self._shortcut = problem.folds, None
-        self._full, *spectra = self._decomposer.decompose_each(
-            [problem.weights, *(f.weights for f in folds)]
-        )
+        operator, fits = problem.operator, [fold.weights for fold in problem.folds]
+        if isinstance(operator, Gram):
+            self._decomposer: Decomposer = KernelDecomposer(problem, operator)
+        else:
+            assert isinstance(operator, FeatureMatrix)
+            decomposer = WideDecomposer if operator.is_wide else PrimalDecomposer
+            self._decomposer = decomposer(problem, operator, fits)
+        folds, self._loo = problem.folds, None
+        self._full, *spectra = self._decomposer.decompose_each([problem.weights, *fits])
         self.top = self._full.top
+        #: The full fit's positive eigenvalues, descending.
+        self.eigenvalues = self._full.eigenvalues[self._full.eigenvalues > 0]
 
         self._refits: list[tuple[Spectrum, Indices]] = []
         if Need.LEAVE_ONE_OUT in plan.needs:
-            self._shortcut = LeaveOneOut(problem, self._full)
-            folds = [_without(problem, row) for row in self._shortcut.refitted]
+            self._loo = LeaveOneOut(problem, self._full)
+            folds = [_fold_without(problem, row) for row in self._loo.refitted]
             spectra = self._decomposer.decompose_each([fold.weights for fold in folds])
-            if self._shortcut.weightless.size:
-                self._refits.append((self._full, self._shortcut.weightless))
+            if self._loo.negligible.size:
+                self._refits.append((self._full, self._loo.negligible))
         self._refits += zip(spectra, (fold.test for fold in folds), strict=True)
 
     def exact_top(self) -> float:
         tops = [self.top, *(spectrum.top for spectrum, _ in self._refits)]
-        return max(*tops, self._shortcut.exact_top() if self._shortcut else 0)
+        return max(*tops, self._loo.exact_top() if self._loo else 0)
 
     def path(self) -> FilterPath:
-        """Return the whole path."""
         problem, needs, dynamics = self._problem, self._plan.needs, self._dynamics
         spectra = [self._full, *(spectrum for spectrum, _ in self._refits)]
         slowest = min(spectrum.slowest(problem) for spectrum in spectra)
         time_limit = min(spectrum.time_limit for spectrum in spectra)
-        if self._shortcut:
-            slowest = min(slowest, self._shortcut.slowest)
-            time_limit = min(time_limit, self._shortcut.time_limit)
+        if self._loo:
+            slowest = min(slowest, self._loo.slowest)
+            time_limit = min(time_limit, self._loo.time_limit)
         settled, resolved = dynamics.settling_step(slowest), dynamics.last_accurate_step(time_limit)
         last = min(settled, resolved)
 
-        held_out = [
-            HeldOut.of_rows(
-                problem, fit.weights, rows, fit.prediction_change(problem, rows, dynamics, last)
-            )
-            for fit, rows in self._refits
-        ]
-        if self._shortcut:
-            held_out.append(self._shortcut.held_out(dynamics, last))
+        held_out = []
+        for fit, rows in self._refits:
+            change = fit.prediction_change(problem, rows, dynamics, last)
+            held_out.append(HeldOut.of_rows(problem, fit.weights, rows, change))
+        if self._loo:
+            held_out.append(self._loo.held_out(dynamics, last))
         if problem.validation:
             held_out.append(HeldOut.of_validation(problem.validation, self.coef_path))
         if Need.TRAINING_ERROR in needs:
@@ -91,36 +94,20 @@ class SpectralEngine(FilterEngine):
         squares = None if rows is None else self.coef_path.prediction_squares(rows)
         return sequence_model(self._problem, self._full, squares)
 
-    @property
-    def eigenvalues(self) -> Array:
-        """The full fit's positive eigenvalues, descending."""
-        return self._full.eigenvalues[self._full.eigenvalues > 0]
-
     @cached_property
     def coef_path(self) -> CoefPath:
-        """The full fit, whose first nodes are its eigenvalues."""
+        """The full fit's coefficients. The first nodes of their expansion are its eigenvalues."""
         problem, full = self._problem, self._full
         change = full.change(problem)
         basis_means = change.basis @ full.mean_row
         if isinstance(self._decomposer, WideDecomposer) and full.operator.is_dual:
-            # Expanding over the rows themselves spares forming the p-dimensional eigenvectors.
+            # Use the rows of X as the basis, to avoid forming eigenvectors with p entries each.
             change = replace(change, mixing=change.basis, basis=self._decomposer.rows)
             basis_means = full.mean_row
-        features = problem.operator.features
-        return CoefPath(
-            features, problem.start, problem.start_intercept, change, basis_means[:, None]
-        )
+        return CoefPath.of(problem, change, basis_means[:, None])
 
 
-def _decomposer_for(problem: Problem) -> Decomposer:
-    operator, fits = problem.operator, [fold.weights for fold in problem.folds]
-    if isinstance(operator, Gram):
-        return KernelDecomposer(problem, operator)
-    assert isinstance(operator, FeatureMatrix)
-    return (WideDecomposer if operator.is_wide else PrimalDecomposer)(problem, operator, fits)
-
-
-def _without(problem: Problem, row: int) -> Fold:
+def _fold_without(problem: Problem, row: int) -> Fold:
     weights = problem.weights.copy()
     weights[row] = 0
     return Fold(weights / weights.sum(), np.array([row]))

@@ -1,7 +1,7 @@
 """Exact leave-one-out predictions at every step, from the full fit's decomposition alone.
 
-Ridge has the shortcut residual / (1 - leverage), and descent does not. But the shortcut is
-algebra that holds for complex penalties too, and descent is a combination of those.
+Ridge has the shortcut residual / (1 - leverage), and descent does not. But the formula also holds
+for complex penalties, and an iterate of descent is a linear combination of such ridge fits.
 """
 
 import math
@@ -19,20 +19,20 @@ from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._types import Array, Indices, Mask
 
-# A row lighter than this has only noise for its share of the eigenvectors.
-_WEIGHTLESS = 1e-16
-# Without a row this heavy, the other rows' spectrum is too far from the full one.
-_DOMINANT = 0.999
+# Below this weight, a row's entries in the eigenvectors are only rounding. The full fit scores it.
+_NEGLIGIBLE_WEIGHT = 1e-16
+# Above this weight a row is refitted, as the spectrum without it is too far from the full one.
+_DOMINANT_WEIGHT = 0.999
 # The shortcut divides by 1 - leverage. Below this it loses too many digits, so refit the row.
 _SMALLEST_DENOMINATOR = 1e-8
-# Unless the refits would take more operations than this: then the path ends early instead.
+# If such refits would take more operations than this, the path ends while the shortcut is accurate.
 _REFIT_WORK = 2e9
-# Magnifying rounding this much leaves eleven digits.
-_MILD = 1e5
+# Reorthogonalise if rounding is amplified more than this, which would leave under eleven digits.
+_MOST_AMPLIFICATION = 1e5
 
 
 class LeaveOneOut:
-    """Sorts the rows by how they can be left out, and does it for those with the shortcut."""
+    """Finds the rows for which the ridge shortcut is accurate, and computes their residuals."""
 
     def __init__(self, problem: Problem, spectrum: Spectrum) -> None:
         self._problem, self._eigenvalues = problem, spectrum.eigenvalues
@@ -40,22 +40,21 @@ class LeaveOneOut:
         weights = problem.weights[rows]
         roots = np.sqrt(weights)
         residuals = problem.residuals(problem.weights)[:, rows]
-        # The ridge's pull on a start acts as more targets: the start's own predictions.
-        pulled = (
-            [] if (pull := problem.ridge_gradient) is None else [spectrum.operator.forward(pull)]
-        )
-        targets = np.vstack([residuals, *(values[:, rows] for values in pulled)])
+        targets = residuals
+        if (gradient := problem.ridge_gradient) is not None:
+            # The penalty's gradient at a nonzero start enters as extra targets: its predictions.
+            targets = np.vstack([targets, spectrum.operator.forward(gradient)[:, rows]])
         targets = (targets - (targets @ problem.centring(weights))[:, None]) * roots
 
-        vectors, unexplained, unleveraged = _split_row_space(problem, spectrum, targets)
+        vectors, unexplained, one_minus_h = _split_row_space(problem, spectrum, targets)
         self._projections = targets @ vectors
         # Leaving a row out shrinks no eigenvalue by more than 1 - leverage, or else to zero.
-        lowest = spectrum.slowest(problem) * np.where(unleveraged > 0, unleveraged, 1)
-        needs_refit, is_light = weights > _DOMINANT, weights <= _WEIGHTLESS
+        lowest = spectrum.slowest(problem) * np.where(one_minus_h > 0, one_minus_h, 1)
+        needs_refit, is_light = weights > _DOMINANT_WEIGHT, weights <= _NEGLIGIBLE_WEIGHT
         #: The shortcut is accurate up to this time.
         self.time_limit = math.inf
         if spectrum.row_vectors is None:
-            limits = _time_limits(vectors, unleveraged, self._eigenvalues, is_light)
+            limits = _time_limits(vectors, one_minus_h, self._eigenvalues, is_light)
             cost = problem.operator.n_rows * problem.operator.n_coefs * len(self._eigenvalues)
             if np.count_nonzero(limits < math.inf) <= max(3, _REFIT_WORK / max(cost, 1)):
                 needs_refit |= limits < math.inf
@@ -63,25 +62,25 @@ class LeaveOneOut:
                 self.time_limit = float(limits.min())
         has_shortcut = ~needs_refit & ~is_light
 
-        #: Rows that must really be refitted, and rows whose absence changes nothing.
+        #: Rows that need a real refit, and rows whose weight is too small to change the fit.
         self.refitted: Indices = rows[needs_refit]
-        self.weightless = np.delete(np.arange(len(problem.weights)), rows[needs_refit | ~is_light])
-        #: No eigenvalue that matters to a row with the shortcut is smaller.
+        self.negligible = np.delete(np.arange(len(problem.weights)), rows[needs_refit | ~is_light])
+        #: A lower bound on the nonzero eigenvalues of the fits that the shortcut covers.
         self.slowest = float(lowest[has_shortcut].min(initial=math.inf))
         self._rows, self._weights = rows[has_shortcut], weights[has_shortcut]
-        self._vectors, self._unleveraged = vectors[has_shortcut], unleveraged[has_shortcut]
+        self._vectors, self._one_minus_h = vectors[has_shortcut], one_minus_h[has_shortcut]
         self._unexplained = unexplained[:, has_shortcut]
-        # Without row i, the mean moves away from it by this factor.
-        self._stretch = 1 / (1 - problem.centring(self._weights))
-        self._start_residuals = residuals[:, has_shortcut] * self._stretch
+        # Leaving row i out moves the mean, which multiplies its centred values by this factor.
+        self._recentring = 1 / (1 - problem.centring(self._weights))
+        self._start_residuals = residuals[:, has_shortcut] * self._recentring
 
     def exact_top(self) -> float:
         """Return the largest eigenvalue of any fit without one of the shortcut's rows."""
         values = self._eigenvalues
         if not values.size:
             return 0.0
-        # Each is a rank-one downdate, whose top eigenvalue is a root of the secular equation.
-        removed = self._vectors**2 * values * self._stretch[:, None]
+        # Each is a rank-one downdate. Find its top eigenvalue by bisecting the secular equation.
+        removed = self._vectors**2 * values * self._recentring[:, None]
         low = np.full(len(removed), values[1] if len(values) > 1 else 0.0)
         high = np.full(len(removed), values[0])
         for _ in range(50):
@@ -106,14 +105,14 @@ class LeaveOneOut:
         changes = np.empty(shape, dtype=np.complex128)
         for rows, shrinkage, offsets in self._groups(np.argsort(self._weights), shifts):
             vectors, roots = self._vectors[rows], np.sqrt(self._weights[rows])[:, None]
-            # Neither side is formed by subtracting from one, which would cancel at leverage 1.
-            spare = _shrunk(vectors**2, np.ones((1, len(shrinkage))), shrinkage, offsets)
-            denominators = (spare[0] + self._unleveraged[rows, None]) * roots
+            # Sum 1 - leverage from its terms, as subtracting from 1 would cancel near leverage 1.
+            inside = _shrunk(vectors**2, np.ones((1, len(shrinkage))), shrinkage, offsets)
+            denominators = (inside[0] + self._one_minus_h[rows, None]) * roots
             for targets in blocks(shape[0], len(rows) * 2 * len(shifts)):
                 residuals = self._ridge_residuals(targets, rows, shrinkage, offsets)
                 if self._problem.ridge_gradient is not None:
-                    pulled = slice(targets.start + shape[0], targets.stop + shape[0])
-                    residuals += self._ridge_residuals(pulled, rows, shrinkage, offsets) / shifts
+                    extra = slice(targets.start + shape[0], targets.stop + shape[0])
+                    residuals += self._ridge_residuals(extra, rows, shrinkage, offsets) / shifts
                 residuals /= denominators
                 changes[targets, rows] = self._start_residuals[targets, rows, None] - residuals
         change = combination.expansion(changes)
@@ -171,29 +170,29 @@ def _split_row_space(
 ) -> tuple[Array, Array, Array]:
     """Return the unit eigenvectors over the rows, and what lies outside their span.
 
-    That is the part of each target which no iterate explains, and each row's 1 - leverage at
-    least squares. Both are made exactly zero for rows of leverage one.
+    That is each target's least-squares residual, and 1 - h for each row's least-squares leverage
+    h. Both are made exactly zero for rows of leverage one.
     """
     if spectrum.row_vectors is not None and (null := spectrum.null_row_vectors) is not None:
         vectors, noise = spectrum.row_vectors.T, 1e-14
-        unexplained, unleveraged = targets @ null.T @ null, np.sum(null**2, axis=0)
+        unexplained, one_minus_h = targets @ null.T @ null, np.sum(null**2, axis=0)
     else:
         span, noise = _orthonormal_span(problem, spectrum), 1e-22
         vectors = span[:, int(problem.fit_intercept) :]
         unexplained = _outside(span, targets)
-        unleveraged = 1 - squared_norms(span)
+        one_minus_h = 1 - squared_norms(span)
         if span.shape[0] == span.shape[1]:
-            unleveraged[:] = 0
+            one_minus_h[:] = 0
         else:
             # Near leverage one that subtraction cancels, so measure those rows directly.
-            close = np.flatnonzero(unleveraged < 1e-3)
+            close = np.flatnonzero(one_minus_h < 1e-3)
             units = np.equal.outer(close, np.arange(len(span))).astype(np.float64)
             outside = _outside(span, units)
-            unleveraged[close] = np.sum(outside**2, axis=1)
+            one_minus_h[close] = np.sum(outside**2, axis=1)
             unexplained[:, close] = unexplained @ outside.T
-    is_leverage_one = unleveraged < noise
-    unexplained[:, is_leverage_one] = unleveraged[is_leverage_one] = 0
-    return vectors, unexplained, unleveraged
+    is_leverage_one = one_minus_h < noise
+    unexplained[:, is_leverage_one] = one_minus_h[is_leverage_one] = 0
+    return vectors, unexplained, one_minus_h
 
 
 def _orthonormal_span(problem: Problem, spectrum: Spectrum) -> Array:
@@ -204,11 +203,10 @@ def _orthonormal_span(problem: Problem, spectrum: Spectrum) -> Array:
     constant = np.ones((int(problem.fit_intercept), len(rows)))
     span = np.vstack([constant, images]) * np.sqrt(problem.weights[rows])
     # Orthogonality is lost in proportion to the condition number, and matters at high leverage.
-    if spectrum.top < _MILD * spectrum.eigenvalues.min(initial=spectrum.top) * (
-        1 - squared_norms(span.T).max()
-    ):
+    smallest = spectrum.eigenvalues.min(initial=spectrum.top)
+    if spectrum.top < _MOST_AMPLIFICATION * smallest * (1 - squared_norms(span.T).max()):
         return np.asarray(span.T)
-    # One Cholesky step restores it, and moves the faintest vectors the most.
+    # One step of Cholesky QR restores it, and changes the small eigenvalues' vectors the most.
     root = np.linalg.cholesky(span @ span.T)
     return np.asarray(blas.dtrsm(1.0, root.T, span.T, side=1, overwrite_b=True))
 
@@ -220,17 +218,17 @@ def _outside(span: Array, vectors: Array) -> Array:
     return vectors
 
 
-def _time_limits(vectors: Array, unleveraged: Array, eigenvalues: Array, is_light: Mask) -> Array:
-    """Return the time up to which each row's shortcut is accurate, which for most is for ever."""
+def _time_limits(vectors: Array, one_minus_h: Array, eigenvalues: Array, is_light: Mask) -> Array:
+    """Return the time up to which each row's shortcut is accurate. For most it is infinite."""
     if not eigenvalues.size:
         return np.full(len(vectors), math.inf)
     # Time t acts as the penalty 1 / t, and 1 - leverage shrinks with the penalty.
     times = np.geomspace(1 / eigenvalues[0], SETTLING_TIME / eigenvalues[-1], 32)
-    denominators = unleveraged[:, None] + vectors**2 @ (1 / (1 + np.outer(eigenvalues, times)))
+    denominators = one_minus_h[:, None] + vectors**2 @ (1 / (1 + np.outer(eigenvalues, times)))
     is_accurate = denominators >= _SMALLEST_DENOMINATOR
-    # A light row is predicted by the full fit, which holds until that starts to learn from it.
+    # The full fit predicts a row of negligible weight, which is right until its leverage grows.
     is_accurate[is_light] = denominators[is_light] > 1 - 1e-10
-    # Without a row of leverage nearly one, the others learn its direction after all these times.
-    is_late = (unleveraged > 0) & (unleveraged < _SMALLEST_DENOMINATOR)
+    # If a row of leverage nearly 1 is left out, its direction is learnt later than all of `times`.
+    is_late = (one_minus_h > 0) & (one_minus_h < _SMALLEST_DENOMINATOR)
     last = times[np.maximum(is_accurate.sum(axis=1) - 1, 0)]
     return np.where(is_accurate[:, -1] & ~is_late, math.inf, last)

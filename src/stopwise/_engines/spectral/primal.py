@@ -1,4 +1,4 @@
-"""Spectra from the column side, X'X, with one pass over the rows shared by all folds."""
+"""Primal eigendecompositions, of X'X, with one pass over the rows shared by all folds."""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -18,14 +18,14 @@ from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._threads import n_threads, thread_map
 from stopwise._types import Array, Indices
 
-# Up to this many operations, the data is factorised for its last digits rather than spared.
+# An ill-conditioned X is factorised by QR, the most accurate way, if that takes so few operations.
 _CHEAP_FACTORISATION = 1e8
 # Up to this many eigenvectors, forming them all takes no time worth saving.
 _FEW_EIGENVECTORS = 200
 # Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
 _GRADED = 1e3
-# But it is ten times slower, which tells above this size. There the usual method serves if it
-# gives every singular value to ten digits, as it does those above this share of the largest.
+# Jacobi's method is ten times slower. So above this size, use the ordinary SVD if every singular
+# value is above this share of the largest, and therefore has ten correct digits.
 _LARGE, _RESOLVED = 100, 1e-6
 
 
@@ -40,54 +40,49 @@ class _Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class _Part:
-    """Rows that enter the same fits, summarised once for all of them."""
+    """A group of rows that belong to the same fits. Its statistics are computed once for all."""
 
     problem: Problem
     operator: FeatureMatrix
     rows: Indices
+    total_weight: float
     weights: Array  # of all rows
     residuals: Array  # of all rows
 
     @cached_property
-    def total_weight(self) -> float:
-        """The sum of the rows' weights."""
-        return float(self.weights[self.rows].sum())
-
-    @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The weighted sums of x x' and of [1, residuals] x'."""
-        return self.operator.moments(*self._own)
+        return self.operator.moments(*self._arguments)
 
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
-        return self.operator.triangle(*self._own, with_ones=self.problem.fit_intercept)[:2]
+        return self.operator.triangle(*self._arguments, with_ones=self.problem.fit_intercept)[:2]
 
     @property
-    def _own(self) -> tuple[Indices, Array, Array]:
+    def _arguments(self) -> tuple[Indices, Array, Array]:
         return self.rows, self.weights[self.rows], self.residuals.take(self.rows, axis=1)
 
 
 class PrimalDecomposer(Decomposer):
-    """Decomposes the fits with the given weights, each a reweighting of the same rows."""
+    """Decomposes X'X for fits that weigh the same rows differently."""
 
     def __init__(self, problem: Problem, operator: FeatureMatrix, fits: list[Array]) -> None:
         self._problem, self._operator = problem, operator
         self._residuals = problem.residuals(problem.weights)
-        self._parts = [
-            self._part(rows, problem.weights) for rows in _partition(problem.weights, fits)
-        ]
+        groups = _partition(problem.weights, fits)
+        self._parts = [self._part(rows, problem.weights) for rows in groups]
 
     def decompose_each(self, fits: list[Array]) -> list[Spectrum]:
-        """Return the spectra of several fits, side by side if that is faster."""
+        """Return the spectra of several fits, in parallel if that is faster."""
         operator = self._operator
-        # LAPACK gains little from a second thread. But SciPy's, which kernels use, holds the GIL.
+        # One fit per thread beats threaded LAPACK. But kernels call SciPy's, which holds the GIL.
         is_faster = not operator.is_kernel and operator.device is HOST and len(fits) >= n_threads()
         n_values = (6 * n_threads() + 2 * len(fits)) * operator.n_coefs**2
         if not (is_faster and self._problem.budget.allows(n_values)):
             return super().decompose_each(fits)
         for part in self._parts:
-            _ = part.moments
+            _ = part.moments  # fill the caches before threads share them
         return thread_map(self.decompose, fits, len(fits) * operator.n_coefs**3)
 
     def decompose(self, weights: Array) -> Spectrum:
@@ -103,10 +98,11 @@ class PrimalDecomposer(Decomposer):
             qr_work = n_rows * n_coefs * (n_coefs + len(self._residuals))
             if not spectrum and qr_work > max(10 * n_coefs**3, _CHEAP_FACTORISATION):
                 spectrum = self._from_scaled_gram(weights, moments)
-        return spectrum or self._from_data(weights, parts)
+        return spectrum or self._from_qr(weights, parts)
 
     def _part(self, rows: Indices, weights: Array) -> _Part:
-        return _Part(self._problem, self._operator, rows, weights, self._residuals)
+        total = float(weights[rows].sum())
+        return _Part(self._problem, self._operator, rows, total, weights, self._residuals)
 
     def _parts_of(self, weights: Array) -> list[_Part]:
         """Return the shared parts that make up this fit, or else a part of its own."""
@@ -136,22 +132,18 @@ class PrimalDecomposer(Decomposer):
         return Spectrum(self._operator, weights, values, directions, amplitudes, moments.mean_row)
 
     def _from_kernel_gram(self, weights: Array, moments: _Moments) -> Spectrum:
-        """Handle features made from a kernel, which hold no digits that their Gram matrix loses."""
-        is_large = self._operator.device is HOST and self._operator.n_coefs > _FEW_EIGENVECTORS
-        values, vectors = (ImplicitEigenvectors.eigenpairs if is_large else self._eigh)(
-            moments.covariance
-        )
+        """Decompose Nyström features, which are no more accurate than their Gram matrix anyway."""
+        device = self._operator.device
+        is_large = device is HOST and self._operator.n_coefs > _FEW_EIGENVECTORS
+        decompose = ImplicitEigenvectors.eigenpairs if is_large else eigenpairs
+        values, vectors = decompose(device.put(moments.covariance))
         mean_row = moments.mean_row
         scale = values.max(initial=0) + mean_row @ mean_row
         time_limit, keep = Precision.of(values, scale).time_limit, values > NOISE * scale
         values, directions = values[keep], vectors[keep]
         amplitudes = (directions @ moments.gradient.T).T
-        return Spectrum(
-            self._operator, weights, values, directions, amplitudes, mean_row, time_limit
-        )
-
-    def _eigh(self, matrix: Array) -> tuple[Array, Array]:
-        return eigenpairs(self._operator.device.put(matrix))
+        operator = self._operator
+        return Spectrum(operator, weights, values, directions, amplitudes, mean_row, time_limit)
 
     def _from_scaled_gram(self, weights: Array, moments: _Moments) -> Spectrum | None:
         """Handle columns that are ill-conditioned only by their units, with no second pass."""
@@ -163,7 +155,7 @@ class PrimalDecomposer(Decomposer):
         rotated = moments.gradient @ directions.T / singular_values
         return self._from_root(weights, root, rotated, moments.mean_row, moments.lengths)
 
-    def _from_data(self, weights: Array, parts: list[_Part]) -> Spectrum:
+    def _from_qr(self, weights: Array, parts: list[_Part]) -> Spectrum:
         n_rows, n_coefs = self._operator.n_rows, self._operator.n_coefs
         self._problem.budget.require(
             6 * min(n_rows, n_coefs) * n_coefs,
@@ -202,18 +194,18 @@ class PrimalDecomposer(Decomposer):
         used = np.flatnonzero(moments.lengths)
         units, mean_row = units[used], moments.mean_row
         scaled = moments.covariance[np.ix_(used, used)] / np.outer(units, units)
-        values, vectors = self._eigh(scaled)
+        values, vectors = eigenpairs(self._operator.device.put(scaled))
         directions = np.zeros((len(used), len(mean_row)))
         directions[:, used] = vectors / units
 
         noise = directions**2 @ self._operator.noise(moments.lengths) ** 2
         scale = values.max(initial=0) + np.sum((mean_row[used] / units) ** 2)
         is_small = values <= GRAM_RESOLUTION * scale
-        # Only the data can tell whether directions this faint are exact dependences.
-        faint = np.flatnonzero(is_small)
-        for block in blocks(len(faint), len(weights)):
-            predictions = self._operator.centred(directions[faint[block]], mean_row)
-            if np.any(predictions**2 @ weights > noise[faint[block]]):
+        # The Gram matrix cannot resolve these eigenvalues, so check on X that they are exactly 0.
+        small = np.flatnonzero(is_small)
+        for block in blocks(len(small), len(weights)):
+            predictions = self._operator.centred(directions[small[block]], mean_row)
+            if np.any(predictions**2 @ weights > noise[small[block]]):
                 return None
         keep = ~is_small & (values > noise)
         return values[keep], directions[keep]

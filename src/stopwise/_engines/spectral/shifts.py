@@ -18,18 +18,19 @@ from stopwise._types import Array
 
 Complex = NDArray[np.complex128]
 
-_PER_DECADE = 6
-_ANGLE = 1.2
+# Shifts are log-spaced along a complex ray: this many for each decade, at this angle in radians.
+_PER_DECADE, _ANGLE = 6, 1.2
+# The multipliers are fitted by least squares, at this many sample eigenvalues for each shift.
 _NODES_PER_SHIFT = 4
-# Of the fit, relative to the largest filter.
-_TOLERANCE = 2e-8
-_CUTOFF = 1e-13
+# The error allowed in that fit, relative to the largest filter, and the rank cutoff of its QR.
+_TOLERANCE, _CUTOFF = 2e-8, 1e-13
+# The smallest distance from the top of the spectrum that is resolved, as a share of the top.
 _FINEST_AT_TOP = 1e-6
 
 
 @dataclass(frozen=True)
 class RidgeCombination:
-    """Complex penalties, and the linear map from a sampled filter to its multipliers of them."""
+    """Complex penalties, and the linear map from a filter's values at `nodes` to their weights."""
 
     shifts: Complex
     nodes: Array
@@ -45,13 +46,13 @@ class RidgeCombination:
         """Match the filters up to `last_step`, for nonzero eigenvalues from `lowest` to `top`."""
         top = top or 1e-9 * dynamics.curvature
         lowest, duration = min(lowest, top), dynamics.time(last_step)
-        # A filter has detail down to 1 / time, but far below the spectrum that does not matter.
+        # A filter varies on scales down to 1 / time, but scales far below `lowest` do not matter.
         settled = (lowest + dynamics.ridge) / (8 * SETTLING_TIME)
         is_long_settled = duration * settled > 1
         finest = min(settled if is_long_settled else 0.5 / (duration or 1 / top), top / 4)
         steps = dynamics.grid(last_step, per_decade=8)
-        for n_around in (0, 16, 64, 256):
-            shifts, nodes = _layout(dynamics, finest, top, n_around)
+        for n_ellipse in (0, 16, 64, 256):
+            shifts, nodes = _layout(dynamics, finest, top, n_ellipse)
             nodes = nodes[nodes >= is_long_settled * lowest / 4]
             importance = nodes + dynamics.ridge + finest
             columns = importance[:, None] / (nodes[:, None] + shifts)
@@ -73,8 +74,8 @@ class RidgeCombination:
 
 
 def _span(columns: Array) -> tuple[Array, Array]:
-    """Return an orthonormal basis of nearly dependent columns, and each vector's mix of them."""
-    with blas_held():  # SciPy's threads would spin while NumPy's multiply
+    """Return an orthonormal basis by pivoted QR, and each vector as a combination of `columns`."""
+    with blas_held():  # SciPy's BLAS threads would busy-wait afterwards, slowing NumPy's
         basis, triangle, order = qr(columns, mode="economic", pivoting=True, check_finite=False)
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > _CUTOFF * abs(triangle[0, 0]))
         mixes = np.zeros((rank, len(order)))
@@ -82,21 +83,21 @@ def _span(columns: Array) -> tuple[Array, Array]:
     return basis[:, :rank], mixes
 
 
-def _layout(dynamics: Dynamics, finest: float, top: float, n_around: int) -> tuple[Complex, Array]:
-    """Return shifts that resolve detail down to `finest` on [0, top], and nodes to fit them on."""
+def _layout(dynamics: Dynamics, finest: float, top: float, n_ellipse: int) -> tuple[Complex, Array]:
+    """Return shifts for filters that vary on scales down to `finest`, and nodes in [0, top]."""
     ray = _log_spaced(finest, 8 * top, _PER_DECADE) * np.exp(1j * _ANGLE)
     near_zero = _log_spaced(finest / 30, top, _PER_DECADE * _NODES_PER_SHIFT)
-    across = top * np.sin(np.linspace(0, np.pi / 2, 32 + 2 * _NODES_PER_SHIFT * n_around)) ** 2
-    # The ridge moves the detail near zero to the left of the spectrum, and nothing else.
+    across = top * np.sin(np.linspace(0, np.pi / 2, 32 + 2 * _NODES_PER_SHIFT * n_ellipse)) ** 2
+    # A filter depends on eigenvalue + ridge, so the ray of poles starts from -ridge.
     shifts, nodes = [ray + dynamics.ridge], [near_zero, across]
     if dynamics.overshoots:
-        # A step near 2 / top leaves detail at the top of the spectrum, as time does at zero.
+        # A rate near 2 / top makes the filter vary quickly near `top` too, so mirror the ray there.
         shifts.append(-top - ray[np.abs(ray) > _FINEST_AT_TOP * top])
         nodes.append(top - near_zero[near_zero > _FINEST_AT_TOP * top / 30])
-    if n_around:
-        # Irregular large steps leave ripples all along it, which need poles on an ellipse.
-        angles = np.pi * (np.arange(n_around) + 0.5) / n_around
-        shifts.append(-top * np.sin((angles + 8j / n_around) / 2) ** 2)
+    if n_ellipse:
+        # Irregular large rates make it oscillate throughout, so add poles on an ellipse around it.
+        angles = np.pi * (np.arange(n_ellipse) + 0.5) / n_ellipse
+        shifts.append(-top * np.sin((angles + 8j / n_ellipse) / 2) ** 2)
     return np.concatenate(shifts), np.unique(np.concatenate(nodes).clip(0))
 
 

@@ -18,22 +18,21 @@ from stopwise._operators.base import Operator
 from stopwise._types import Array, Indices, Mask, Matrix
 
 # A Gram matrix gives its eigenvalues to about 1e-16 of the largest. Those above this share
-# of it are good to nine digits; smaller ones must be zero, or come from the data itself.
+# of it are good to nine digits; smaller ones must be shown to be zero, or be computed from X.
 GRAM_RESOLUTION = 1e-7
-# A squared mean this far below what chance would give was subtracted, perhaps before rounding.
+# Data counts as centred by the user if its squared mean is below this share of the variance / n
+# that chance would give. The margin allows for data that was rounded after centring.
 _CENTRED = 1e-3
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The directions in which one fit moves, and how hard its first gradient pushes each."""
+    """One fit's eigenpairs, and the components of its first descent direction along them."""
 
     operator: Operator  # whose coefficients the directions are
     weights: Array  # (rows,)
     eigenvalues: Array  # (directions,), descending
-    directions: (
-        Matrix  # (directions, coefs); for a kernel's features, possibly `ImplicitEigenvectors`
-    )
+    directions: Matrix  # (directions, coefs); for Nyström features, maybe `ImplicitEigenvectors`
     amplitudes: Array  # (targets, directions)
     mean_row: Array  # (coefs,), zero without an intercept
     time_limit: float = math.inf
@@ -53,16 +52,14 @@ class Spectrum:
 
     def change(self, problem: Problem) -> Expansion:
         """Return the change in the coefficients since step 0."""
-        if (pull := problem.ridge_gradient) is None:
+        if (gradient := problem.ridge_gradient) is None:
             return Expansion(self.eigenvalues, self.amplitudes, None, self.directions)
-        # The ridge also shrinks the part of the start that the data cannot see.
-        seen = pull @ self.directions.T
-        return Expansion(
-            np.concatenate([self.eigenvalues, np.zeros(len(pull))]),
-            np.hstack([self.amplitudes - seen, -np.eye(len(pull))]),
-            None,
-            np.vstack([self.directions, pull - seen @ self.directions]),
-        )
+        # The ridge also shrinks the start's part in X's null space: add it, with eigenvalue 0.
+        in_span = gradient @ self.directions.T
+        nodes = np.concatenate([self.eigenvalues, np.zeros(len(gradient))])
+        amplitudes = np.hstack([self.amplitudes - in_span, -np.eye(len(gradient))])
+        basis = np.vstack([self.directions, gradient - in_span @ self.directions])
+        return Expansion(nodes, amplitudes, None, basis)
 
     def prediction_change(
         self, problem: Problem, rows: Indices, dynamics: Dynamics, last: float
@@ -76,14 +73,14 @@ class Spectrum:
 
 
 class Decomposer(ABC):
-    """Decomposes fits that weigh the same rows differently, from one side of the data."""
+    """Computes the eigendecompositions of fits that weigh the same rows differently."""
 
     @abstractmethod
     def decompose(self, weights: Array) -> Spectrum:
         """Return one fit's spectrum."""
 
     def decompose_each(self, fits: list[Array]) -> list[Spectrum]:
-        """Return the spectra of several fits. Only the first keeps its vectors over the rows."""
+        """Return the spectra of several fits. To save memory, only the first has `row_vectors`."""
         first = list(map(self.decompose, fits[:1]))
         return first + [replace(self.decompose(fit), row_vectors=None) for fit in fits[1:]]
 
@@ -120,18 +117,18 @@ def sequence_model(
 
 
 def _remainder(problem: Problem, spectrum: Spectrum) -> Array:
-    """Measure the error of least squares, as subtracting energies would lose a faint noise."""
+    """Compute the least-squares error directly, as subtracting the energies would cancel."""
     weights, residuals = problem.weights, problem.residuals(problem.weights)
     if spectrum.null_row_vectors is None:
         solution = spectrum.amplitudes / spectrum.eigenvalues @ spectrum.directions
         return (residuals - spectrum.operator.centred(solution, spectrum.mean_row)) ** 2 @ weights
-    unseen = (residuals * np.sqrt(weights))[:, weights > 0] @ spectrum.null_row_vectors.T
-    idle = np.hstack([unseen, spectrum.amplitudes[:, spectrum.eigenvalues == 0]])
-    return np.asarray(np.sum(idle**2, axis=1))
+    in_null_space = (residuals * np.sqrt(weights))[:, weights > 0] @ spectrum.null_row_vectors.T
+    unexplained = np.hstack([in_null_space, spectrum.amplitudes[:, spectrum.eigenvalues == 0]])
+    return np.asarray(np.sum(unexplained**2, axis=1))
 
 
 def _mean_weights(spectrum: Spectrum) -> Array:
-    """Return the mean weight of the rows, by their share in each direction."""
+    """Return Σ_i u_i² weight_i for each unit eigenvector u over the rows."""
     weights, rows = spectrum.weights, np.flatnonzero(spectrum.weights)
     if np.ptp(weights[rows]) == 0:
         return np.full(len(spectrum.eigenvalues), weights[rows[0]])
@@ -150,7 +147,6 @@ def _were_centred(problem: Problem, eigenvalues: Array, n_rows: float) -> Mask:
     if problem.fit_intercept:
         return np.zeros(len(targets), dtype=bool)
     (squared_mean_row,) = operator.squared_mean_lengths(weights[None])
-    rows_were = n_rows * squared_mean_row < _CENTRED * eigenvalues.sum()
-    return np.asarray(
-        rows_were & (n_rows * (targets @ weights) ** 2 < _CENTRED * targets**2 @ weights)
-    )
+    is_x_centred = n_rows * squared_mean_row < _CENTRED * eigenvalues.sum()
+    is_y_centred = n_rows * (targets @ weights) ** 2 < _CENTRED * targets**2 @ weights
+    return np.asarray(is_x_centred & is_y_centred)
