@@ -12,7 +12,7 @@ from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier, 
 from stopwise._operators import multiply
 from tests.oracles import assert_close
 
-# Each worker would compile the loops again.
+# Keep these tests on one xdist worker, since each worker would compile the loops again.
 pytestmark = [
     pytest.mark.xdist_group("compiled"),
     pytest.mark.skipif(not find_spec("numba"), reason="Numba is optional"),
@@ -21,7 +21,7 @@ pytestmark = [
 
 @pytest.fixture(autouse=True)
 def no_fallback():
-    """A loop that failed would be replaced by SciPy's products, and these tests would pass."""
+    """Fail if a loop fell back to SciPy's products, which would hide its failure."""
     yield
     assert multiply.has_compiled_loops()
 
@@ -43,7 +43,7 @@ def test_products_are_numpy_s(shape, n_vectors, layout):
 
 @pytest.mark.parametrize("n_vectors", [1, 6, 16])
 @pytest.mark.parametrize("n_rows", [1, 4, 6, 7])
-def test_both_products_are_added_from_one_reading(n_rows, n_vectors):
+def test_both_products_are_added_in_one_pass(n_rows, n_vectors):
     rng = np.random.default_rng(0)
     matrix = rng.standard_normal((n_rows, 5))
     by = multiply.multiplier(n_vectors, is_large=True, fewest=1)
@@ -66,7 +66,7 @@ def test_both_products_are_added_from_one_reading(n_rows, n_vectors):
         (KernelStopClassifier(max_steps=30), "rows"),
     ],
 )
-def test_fits_do_not_depend_on_who_multiplies(model, layout, monkeypatch):
+def test_fits_are_the_same_with_compiled_loops(model, layout, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((603, 9)) + np.eye(1, 9) * 5
     y, weights = X[:, 1] + rng.standard_normal(603) > 0, rng.integers(0, 4, 603)

@@ -19,7 +19,7 @@ y = X @ rng.normal(size=(30, 2)) + 0.3 * rng.normal(size=(80, 2))
 
 
 def bare(matrix):
-    """An operator that takes only flat vectors, and spoils them."""
+    """An operator that takes only flat vectors, and overwrites them."""
 
     def times(factor):
         def product(vector):

@@ -12,19 +12,19 @@ from stopwise._types import Array, Indices, Matrix
 
 
 def float_type(X: Matrix) -> np.dtype[Any]:
-    """Return the precision that X counts as having, and that its results are given in."""
+    """Return the dtype of results for X: float32 if X is, and otherwise float64."""
     return np.dtype(np.float32 if X.dtype == namespace(X).float32 else np.float64)
 
 
 def as_dense(X: Matrix) -> Matrix:
-    """Return a matrix as a dense float64 one, where it is."""
+    """Return a matrix as a dense float64 one, on the same device."""
     if is_on_device(X):
         return (xp := namespace(X)).astype(X, xp.float64, copy=False)
     return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64)
 
 
-def rows_of(X: Matrix, rows: Indices | slice, room: Array | None = None) -> Matrix:
-    """Return some rows of X: a view for a slice, and otherwise a copy, possibly in `room`."""
+def rows_of(X: Matrix, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
+    """Return some rows of X: a view for a slice, and otherwise a copy, possibly into `buffer`."""
     if is_on_device(X):
         if isinstance(rows, slice):
             return X[rows, :]
@@ -33,8 +33,8 @@ def rows_of(X: Matrix, rows: Indices | slice, room: Array | None = None) -> Matr
         if not X.flags.c_contiguous:
             # Data frames are stored by column, and are gathered fastest that way.
             return X.T.take(rows, axis=1).T
-        out = room[: len(rows)] if room is not None and room.dtype == X.dtype else None
-        # Checking the indices would make NumPy gather into a temporary.
+        out = buffer[: len(rows)] if buffer is not None and buffer.dtype == X.dtype else None
+        # The default mode checks the indices, which makes NumPy copy through a temporary array.
         return X.take(rows, axis=0, out=out, mode="clip")
     return X[rows]
 
@@ -83,7 +83,7 @@ def eigenpairs(matrix: Matrix) -> tuple[Array, Array]:
 
 
 def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Indices]:
-    """Return R, such that R'R leaves no more than `tolerance` of the matrix's diagonal.
+    """Return R of low rank, such that no diagonal entry of matrix - R'R exceeds `tolerance`.
 
     Also returns the columns that were pivots, in the order that makes them upper triangular.
     """
@@ -96,7 +96,7 @@ def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Indices]:
 def triangularise(matrix: Matrix, right_sides: Array) -> tuple[Array, Array, Array]:
     """Factorise `matrix` as QR, with as few rows in R as possible.
 
-    Returns R, Q' `right_sides`, and the squared length of what Q leaves of each right side.
+    Returns R, Q' `right_sides`, and each right side's squared length outside the span of Q.
     """
     if is_on_device(matrix):
         basis, triangle = namespace(matrix).linalg.qr(matrix)

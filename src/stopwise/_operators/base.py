@@ -12,8 +12,8 @@ from stopwise._operators.devices import HOST, Device
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
 
-#: Maps a coefficient vector for each fit to its centred predictions for every row, and to the
-#: gradient that those would cause as residuals.
+#: A Hessian-vector product for each of several fits. Maps coefficients c to the centred
+#: predictions Xc for every row, and to the adjoint of those predictions times the fit's weights.
 Curvature: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
@@ -39,7 +39,7 @@ class Features(ABC):
 
     @property
     def origin(self) -> Array | None:
-        """The zero row if rows are shifted, since the user's intercept is the prediction there."""
+        """A row of zeros if rows are shifted, as the user's intercept is the prediction there."""
         return None
 
     @property
@@ -53,7 +53,7 @@ class Features(ABC):
         return []
 
     def plain(self, coefs: Array) -> tuple["Features", Array]:
-        """Return the same functions, as the features and coefficients that users and files get."""
+        """Return an equivalent model's features and coefficients, as users and files see them."""
         return self, coefs
 
 
@@ -62,13 +62,13 @@ class Operator(ABC):
 
     #: Whether there is a coefficient for each row, rather than for each column.
     is_dual: ClassVar[bool]
-    #: Whether the rows are known through a kernel, and so only as well as its rounded values.
+    #: Whether the rows come from a kernel, and so are only as accurate as its rounded values.
     is_kernel: bool = False
     device: Device = HOST
     features: Features
     n_rows: int
     n_coefs: int
-    #: Of the feature space, which for most kernels is infinite or unknown.
+    #: The dimension of the feature space, or None if it is infinite or unknown, as for kernels.
     n_dimensions: int | None = None
 
     @abstractmethod
@@ -77,14 +77,14 @@ class Operator(ABC):
 
     @abstractmethod
     def adjoint(self, residuals: Array) -> Array:
-        """Return the coefficients of the gradient that these weighted residuals cause."""
+        """Return the gradient for these weighted residuals: residuals @ X, unless it is dual."""
 
     def passes(self) -> AbstractContextManager[object]:
-        """Return the context in which to take many products, one after another."""
+        """Return a context that sets up threads for many products in a row."""
         return blas_held()
 
     def curvature(self, weights: Array, centring: Array) -> Curvature:
-        """Return the covariances of fits that weigh and centre by these (fits, rows) weights."""
+        """Return the Hessian-vector product of fits with these (fits, rows) weights."""
 
         def multiply(coefs: Array) -> tuple[Array, Array]:
             predictions = self.forward(coefs)
@@ -109,7 +109,7 @@ class Operator(ABC):
 
 
 class StoredOperator(Operator):
-    """An operator whose rows can also be looked at, one by one."""
+    """An operator whose individual rows can be read, unlike a matrix-free one."""
 
     @abstractmethod
     def squared_lengths(self) -> Array:

@@ -1,4 +1,4 @@
-"""Loops that multiply a large matrix by a few vectors, at the speed at which it can be read.
+"""Numba loops that multiply a large matrix by a few vectors, limited only by memory bandwidth.
 
 Numba is optional, and takes half a second to load. So only `multiply` imports this, for large data.
 """
@@ -12,10 +12,12 @@ from numba import config, njit
 from stopwise._operators.lanes import fma, load, prefetch, store, zeros
 from stopwise._types import Array, Indices
 
-#: Coverage tools turn Numba off, and lanes have no meaning in plain Python.
+#: False if Numba's JIT is off, as under coverage tools. The SIMD intrinsics cannot run in Python.
 IS_ENABLED = not config.DISABLE_JIT
-# A processor cannot guess a sparse row's columns, so it is told them this many entries ahead.
+# The CPU cannot predict a sparse row's columns, so they are prefetched this many entries ahead.
 _AHEAD = np.uintp(96)
+#: Vectors as columns, or None to skip a product.
+Side = Array | None
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -27,26 +29,22 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 @_compiled
 def dense(
-    matrix: Array,
-    template: tuple[int, ...],
-    right: Array | None,
-    by_right: Array | None,
-    left: Array | None,
-    by_left: Array | None,
+    matrix: Array, lanes: tuple[int, ...], right: Side, by_right: Side, left: Side, by_left: Side
 ) -> None:
-    """Add matrix @ right to `by_right`, and matrix' @ left to `by_left`, from one reading.
+    """Add matrix @ right to `by_right`, and matrix' @ left to `by_left`, reading the matrix once.
 
-    Their columns go in groups as long as `template`. Numba drops the code for a side that is None.
+    `lanes` matters only for its length, the SIMD width, which a tuple makes known when compiling.
+    Numba drops the code for a side that is None.
     """
-    zero, last = zeros(template), len(matrix) - 1
+    zero, last = zeros(lanes), len(matrix) - 1
     if right is not None:
         width = right.shape[1]
     if left is not None:
         width = left.shape[1]
-    # Four rows share each load of a vector. Past the end, the last repeats but does not count.
+    # Four rows share each load of a vector. Rows past the end repeat the last, and are ignored.
     for a in range(0, last + 1, 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        for v in range(0, width, len(template)):
+        for v in range(0, width, len(lanes)):
             ra = rb = rc = rd = la = lb = lc = ld = zero
             if left is not None:
                 la = load(left, a, v, zero)
@@ -70,17 +68,17 @@ def dense(
 @_compiled
 def sparse(
     csr: tuple[Indices, Indices, Array],
-    template: tuple[int, ...],
-    right: Array | None,
-    by_right: Array | None,
-    left: Array | None,
-    by_left: Array | None,
+    lanes: tuple[int, ...],
+    right: Side,
+    by_right: Side,
+    left: Side,
+    by_left: Side,
 ) -> None:
-    """Do as `dense` does, for one group of columns."""
-    (starts, columns, entries), zero = csr, zeros(template)
+    """Do as `dense` does for a CSR matrix, with exactly as many vectors as `lanes`."""
+    (starts, columns, entries), zero = csr, zeros(lanes)
     last = np.uintp(len(columns) - 1)
     for row in range(len(starts) - 1):
-        # Unsigned indices spare Numba its test for negative ones.
+        # With unsigned indices, Numba omits its check for negative ones.
         first, end = np.uintp(starts[row]), np.uintp(starts[row + 1])
         if by_right is not None:
             total = load(by_right, row, 0, zero)

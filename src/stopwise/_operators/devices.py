@@ -1,6 +1,6 @@
 """Where the rows live: in NumPy arrays, or in another library's, on one of its devices.
 
-Operators work on X where it is. Engines work in NumPy, so only vectors cross between the two.
+Operators compute on X's device. Engines compute in NumPy, so only vectors cross between the two.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ class Device:
     """NumPy's memory, where blocks are cut to stay in cache, and are shared among threads."""
 
     name = "cpu"
-    #: The values in a block, and the side of a square one, which with its temporaries fits a cache.
+    #: The number of values in a block, and the side of a square tile. Both are sized for the cache.
     block_size, tile = BLOCK_SIZE, 256
 
     @property
@@ -39,10 +39,6 @@ class Device:
         """Cut `length` rows of `width` values each into blocks that suit this device."""
         return blocks(length, width, self.block_size)
 
-    def block_rows(self, in_cache: int, width: int) -> int:
-        """Return how many rows of `width` values to take at once, given what suits a CPU."""
-        return in_cache if self.name == "cpu" else max(in_cache, self.block_size // width)
-
     def shares(self, length: int) -> list[slice]:
         """Cut `range(length)` into one slice for each thread."""
         return shares(length)
@@ -59,7 +55,7 @@ class Device:
 
 
 class ArrayApiDevice(Device):
-    """Another library's memory. That library spreads each operation over its own cores."""
+    """An array API library's memory. The library does its own threading, so none is added."""
 
     def __init__(self, array: Matrix) -> None:
         xp, handle = compat.array_namespace(array), compat.device(array)
@@ -67,7 +63,7 @@ class ArrayApiDevice(Device):
         if self.name != "cpu":
             # A GPU finishes a small block before Python can send the next.
             self.block_size, self.tile = 32 * BLOCK_SIZE, 4096
-        # Names unpickle anywhere, as a namespace or an array on the device would not.
+        # Store the library's name, since neither a module nor a device array pickles portably.
         self._library, self._handle = xp.__name__, handle
         try:
             self.zeros(0)
@@ -89,13 +85,11 @@ class ArrayApiDevice(Device):
         return self.xp.zeros(shape, dtype=self.xp.float64, device=self._handle)
 
     def shares(self, length: int) -> list[slice]:
-        """Return all of `range(length)`."""
         return [slice(0, length)]
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], work: float
     ) -> list[Result]:
-        """Map `task` over `items` in order."""
         return [task(item) for item in items]
 
     def budget(self, host: Budget) -> Budget:
@@ -122,12 +116,12 @@ def device_of(X: Any) -> Device:
 
 
 def namespace(X: Any) -> Any:
-    """Return the functions that suit X."""
+    """Return X's array API namespace, or NumPy if X is not on a device."""
     return compat.array_namespace(X) if is_on_device(X) else np
 
 
 def detached(X: Any) -> Any:
-    """Return X without any record of gradients, which no fit or prediction extends."""
+    """Detach a torch tensor from autograd, as fits and predictions are not differentiable."""
     return X.detach() if compat.is_torch_array(X) else X
 
 

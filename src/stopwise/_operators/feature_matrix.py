@@ -22,17 +22,19 @@ from stopwise._operators.multiply import is_large, multiplier
 from stopwise._threads import ELEMENTWISE
 from stopwise._types import Array, Indices, Matrix
 
+# The error that a factorisation leaves in a column, relative to its length.
 _FACTORISING_ERROR = 1e-12
-# More than this share of a column is data, however few digits its dtype had to spare.
+# The input's rounding is never taken to exceed this share of a column, however coarse its dtype.
 _COARSEST_ROUNDING = 1e-3
-# With fewer than two rows for each column, BLAS adds up results instead of multiplying. But a
-# block should stay in cache if it can, and in modest memory if it cannot.
+# A block for X'X has two rows for each column, or adding up its result would cost more than its
+# product. Its rows are clipped to this range: the first fits in cache, and the second caps memory.
 _GRAM_BLOCK_ROWS = 1024, 4096
+# Up to this many vectors are multiplied singly, as BLAS copies its operands for a matrix product.
 _FEW_VECTORS = 3
-# Rows that have been gathered or shifted should still be in cache when they are multiplied.
+# Copied rows come in blocks of this many values (2 MB), to still be in cache when multiplied.
 _GATHERED_SIZE = 2**18
-# A sweep's predictions are read about ten times, so this many (1 MB) should stay in cache; but
-# each block also reads all the coefficients, which only this many rows repay.
+# `sweep` reads a block's predictions about ten times, so it keeps them to this many (1 MB) for the
+# cache. Each block also reads all the coefficients, so it has at least this many rows.
 _SWEEP_BLOCK_SIZE, _SWEEP_BLOCK_ROWS = 2**17, 256
 
 
@@ -55,7 +57,7 @@ class ExplicitFeatures(Features):
 
 
 class FeatureMatrix(StoredOperator):
-    """Rows as features less `shift`, which were made from values of precision `dtype`."""
+    """A matrix of features, less `shift`. `dtype` is the precision of the user's own values."""
 
     is_dual = False
 
@@ -71,13 +73,13 @@ class FeatureMatrix(StoredOperator):
         self.n_rows, self.n_coefs, self.n_dimensions = n_rows, len(shift), features.n_dimensions
         self.is_kernel = features.has_centres
         self.n_entries = n_rows * self.n_coefs
-        #: The operations that reading every row takes, and the values that it takes for each.
+        #: The operations needed to read all rows, and the number of values held for each row.
         self._work, self._width = self.n_entries, self.n_coefs
         self._dual: Gram | None = None
         self._is_large = is_large(self.n_entries, device)
 
     def noise(self, lengths: Array) -> Array:
-        """Return the rounding in columns of these shifted lengths: ours, and the input's own.
+        """Return the rounding error, ours and the input's, in shifted columns of these lengths.
 
         A combination of columns that is no longer than its noise is an exact dependence.
         """
@@ -98,16 +100,16 @@ class FeatureMatrix(StoredOperator):
 
     @abstractmethod
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
-        """Return, for each thread, the blocks of shifted rows in which to sweep so many vectors."""
+        """Return each thread's blocks of shifted rows, for a `sweep` with this many vectors."""
 
     @abstractmethod
     def mean_squares(self, weights: Array) -> Array:
         """Return the weighted mean square of each shifted column."""
 
     def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
-        """Return `adjoint` of the responses to `forward`, and their sums, reading each row once.
+        """Fuse `forward`, `respond` and `adjoint` into one pass. Also sum the responses over rows.
 
-        `respond` gets a block of rows with their predictions, which it may overwrite.
+        `respond` maps a block's rows and predictions, which it may overwrite, to its responses.
         """
 
         def total(share: Iterable[tuple[slice, Matrix]]) -> tuple[Array, Array]:
@@ -127,11 +129,11 @@ class FeatureMatrix(StoredOperator):
 
     @property
     def is_wide(self) -> bool:
-        """Whether the rows' inner products are fewer than the columns', and as exact."""
+        """Whether to prefer XX': it is smaller than X'X, and the features are not a kernel's."""
         return self.n_coefs > self.n_rows and not self.is_kernel
 
     def dual(self) -> Gram:
-        """Return the same rows as their inner products, which are formed once."""
+        """Return the operator of XX', which is computed once."""
         if self._dual is None:
             rows = self.take(slice(None))
             self._dual = Gram(require_finite(inner_products(rows, rows)), self.features)
@@ -141,8 +143,6 @@ class FeatureMatrix(StoredOperator):
         return self._dual.squared_distances(rows) if self._dual else super().squared_distances(rows)
 
     def curvature(self, weights: Array, centring: Array) -> Curvature:
-        """Return the covariances of fits with these weights, which read each row once."""
-
         def multiply(coefs: Array) -> tuple[Array, Array]:
             def respond(rows: slice, block: Array) -> Array:
                 np.subtract(block, centres, out=predictions[:, rows])
@@ -156,7 +156,7 @@ class FeatureMatrix(StoredOperator):
         return multiply
 
     def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
-        """Return the weighted sums of x x' and of [1, targets] x', given those rows' own values."""
+        """Return the weighted sums of x x' and [1, targets] x'. Arguments cover only `rows`."""
         others = np.empty((1 + len(targets), len(rows)))
         roots = np.sqrt(weights, out=others[0])
         np.multiply(targets, roots, out=others[1:])
@@ -166,9 +166,9 @@ class FeatureMatrix(StoredOperator):
     def triangle(
         self, rows: Indices, weights: Array, targets: Array, *, with_ones: bool
     ) -> tuple[Array, Array, Array]:
-        """Return `triangularise` of `rows`, given their own weights and targets, a block at a time.
+        """Return `triangularise` of the weighted `rows`, by a QR that takes a block at a time.
 
-        A column of ones may go in front.
+        `weights` and `targets` cover only `rows`. `with_ones` puts a column of ones in front.
         """
         xp, put = self.device.xp, self.device.put
         triangle, rotated = np.empty((0, with_ones + self.n_coefs)), np.empty((0, len(targets)))
@@ -184,19 +184,20 @@ class FeatureMatrix(StoredOperator):
         return triangle, rotated, unexplained
 
     def _block_rows(self, in_cache: int) -> int:
-        """Return the rows in a block, given how many would suit a CPU's cache."""
-        return self.device.block_rows(in_cache, self._width)
+        """Return the rows in a block: `in_cache` on a CPU, and more on a GPU."""
+        device = self.device
+        return in_cache if device.name == "cpu" else max(in_cache, device.block_size // self._width)
 
 
 class Blockwise(FeatureMatrix):
     """Dense rows that are read, or made, a block at a time."""
 
     @abstractmethod
-    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
-        """Return the block that products multiply by: for gathered rows a copy, maybe in `room`."""
+    def _read(self, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
+        """Return rows as products use them. Indexed rows are a copy, possibly into `buffer`."""
 
-    def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
-        return self._read(rows, room)
+    def take(self, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
+        return self._read(rows, buffer)
 
     def copy(self) -> Array:
         rows = np.empty((self.n_rows, self.n_coefs))
@@ -217,8 +218,6 @@ class Blockwise(FeatureMatrix):
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
-        """Return residuals @ X."""
-
         def total(share: slice) -> Any:
             gradient = device.zeros(len(residuals), self.n_coefs)
             for block in self._blocks[share]:
@@ -226,17 +225,15 @@ class Blockwise(FeatureMatrix):
             return fetch(gradient)
 
         device, placed = self.device, self.device.put(residuals)
-        return np.asarray(
-            np.sum(device.map(total, device.shares(len(self._blocks)), self._work), 0)
-        )
+        totals = device.map(total, device.shares(len(self._blocks)), self._work)
+        return np.asarray(np.sum(totals, axis=0))
 
     def mean_squares(self, weights: Array) -> Array:
-
-        def of(rows: slice) -> Any:
+        def total(rows: slice) -> Any:
             return fetch(placed[rows] @ self.take(rows) ** 2)
 
         placed = self.device.put(weights)
-        return np.asarray(sum(self.device.map(of, self._blocks, self._work)))
+        return np.asarray(sum(self.device.map(total, self._blocks, self._work)))
 
     def squared_lengths(self) -> Array:
         return np.concatenate([fetch(squared_norms(self.take(rows))) for rows in self._blocks])
@@ -259,15 +256,14 @@ class Blockwise(FeatureMatrix):
     def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
             gram, cross = device.zeros(width, width), device.zeros(len(others), width)
-            # Fresh memory for each block costs more than its product where, as on Dask's workers,
-            # the allocator hands everything straight back to the system.
-            room = np.empty((min(length, len(rows)), width)) if device is HOST else None
+            # Reuse one buffer. Where the allocator returns freed memory to the system at once, as
+            # on Dask's workers, allocating each block would cost more than multiplying it.
+            buffer = np.empty((min(length, len(rows)), width)) if device is HOST else None
             for block in pieces(share, length):
-                scaled = self.take(rows[block], room)
+                scaled = self.take(rows[block], buffer)
                 if is_uneven:
                     scaled *= device.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)
-                # BLAS repacks the block for a matrix product, which a few vectors do not repay.
                 for group in groups:
                     cross[group, :] += device.put(others[group, block]) @ scaled
             return fetch(gram), fetch(cross)
@@ -276,7 +272,7 @@ class Blockwise(FeatureMatrix):
         length = self._block_rows(int(np.clip(2 * width, *_GRAM_BLOCK_ROWS)))
         is_uneven = np.ptp(roots) > 0
         groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
-        # Gathering rows takes one core, so each thread gathers and multiplies its own.
+        # Copying rows is single-threaded, so each thread copies and multiplies its own share.
         parts = device.shares(len(rows)) if len(rows) > length // 2 else [slice(0, len(rows))]
         totals = device.map(total, parts, self._work * len(rows) // self.n_rows)
         gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*totals, strict=True))

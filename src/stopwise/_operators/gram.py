@@ -1,7 +1,5 @@
 """Rows known only through their inner products: kernels, and the dual form of wide data."""
 
-from abc import ABC
-
 import numpy as np
 
 from stopwise._operators.arrays import as_dense, rows_of
@@ -12,10 +10,11 @@ from stopwise._types import Array, Indices, Matrix
 
 # Up to this many vectors, one matrix-vector product each beats a matrix product.
 _FEW_VECTORS = 8
+# Those products take this many rows of the matrix at a time, so that the rows stay in cache.
 _PANEL_ROWS = 4
 
 
-class Dual(StoredOperator, ABC):
+class Dual(StoredOperator):
     """A symmetric matrix of inner products, with a coefficient for each row."""
 
     is_dual = is_kernel = True
@@ -25,12 +24,11 @@ class Dual(StoredOperator, ABC):
         return residuals
 
     def mean_row(self, weights: Array) -> Array:
-        """Return the weighted mean of the matrix's rows."""
         return np.asarray(self.forward(weights[None])[0])
 
 
 class Gram(Dual):
-    """The matrix, held whole."""
+    """A Gram matrix that is stored whole."""
 
     def __init__(self, matrix: Matrix, features: Features) -> None:
         self._matrix, self.device, self.features = matrix, device_of(matrix), features
@@ -69,7 +67,6 @@ class Gram(Dual):
         return self.device.xp.take(rows_of(self._matrix, rows), self.device.put(rows), axis=1)
 
     def squared_lengths(self) -> Array:
-        """Return the matrix's diagonal."""
         return np.asarray(fetch(self.device.xp.linalg.diagonal(self._matrix)))
 
     def _inner_products(self, rows: Indices) -> Array:
@@ -77,7 +74,7 @@ class Gram(Dual):
 
 
 def require_symmetric(matrix: Matrix) -> Matrix:
-    """Return a kernel matrix that is symmetric to rounding as one that is exactly so."""
+    """Make a kernel matrix exactly symmetric, or raise if its asymmetry is more than rounding."""
     xp, bands = namespace(matrix), device_of(matrix).blocks(*matrix.shape)
     largest = max(float(xp.max(matrix)), -float(xp.min(matrix)))
     gap = max(float(xp.max(xp.abs(matrix[band, :] - matrix[:, band].T))) for band in bands)

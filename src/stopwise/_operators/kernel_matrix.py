@@ -1,4 +1,4 @@
-"""A kernel's values: against its centres, for predicting, and among them in tiles, for fitting."""
+"""Kernel matrices: between new rows and the centres to predict, and among the centres to fit."""
 
 import itertools
 from collections.abc import Callable, Mapping
@@ -27,15 +27,15 @@ _COLUMN_SCALES = Diagnostic(
     "rounding.",
     "Standardise them, or use StopRegressor or StopClassifier.",
 )
-# Tiles that are all kept are wide, since long rows are read fastest.
+# The width of tiles if all of them fit in memory. Long rows are the fastest to read.
 _KEPT_WIDTH = 2048
 # The share of the memory that kernel values may take. The engine needs the rest.
-_ROOM = 0.75
+_MEMORY_SHARE = 0.75
 
 
 @dataclass
 class KernelFeatures(Features):
-    """A kernel's values against `centres`, which are its own copy of some rows, less `shift`."""
+    """Kernel values between rows and `centres`, a copy of some rows. Both have `shift` removed."""
 
     name: str | Callable[..., Any]  # or the user's function
     gamma: float | None
@@ -59,11 +59,11 @@ class KernelFeatures(Features):
         return require_finite(self.kernel(as_centres(shifted), centres))
 
     def work(self, n_values: int) -> int:
-        """Return the operations that threads could share. A user's function may not bear them."""
+        """Estimate the operations, or 0 for a user's function, which may not be thread-safe."""
         return 0 if callable(self.name) else _VALUE_COST * n_values
 
     def width(self, X: Matrix, n_centres: int) -> int:
-        """Return the most values that one row of X becomes, on its way to so many centres."""
+        """Return the most values that are held for one row of X while its kernel is computed."""
         stays_sparse = sparse.issparse(X) and sparse.issparse(self.centres)
         return n_centres if stays_sparse else max(n_centres, int(X.shape[1]))
 
@@ -106,20 +106,15 @@ class PrecomputedFeatures(Features):
 
 
 class _Tile(NamedTuple):
-    """Part of the lower half of a symmetric matrix: a square on its diagonal, or else below it."""
+    """A block of a symmetric matrix: either a square on the diagonal, or a block below it."""
 
     rows: slice
     columns: slice
-    span: slice  # where its values come among those of all tiles
-
-    @property
-    def is_mirrored(self) -> bool:
-        """Whether its transpose stands for part of the upper half."""
-        return self.rows != self.columns
+    span: slice  # the position of its values in the flat array that stores all tiles
 
 
 class TiledGram(Dual):
-    """A kernel matrix as the tiles of its lower half. Those that do not fit are recomputed."""
+    """A kernel matrix as tiles of its lower triangle. Tiles beyond the memory are recomputed."""
 
     features: KernelFeatures
 
@@ -129,7 +124,7 @@ class TiledGram(Dual):
         self.n_rows = self.n_coefs = self._centres.shape[0]
         width = _KEPT_WIDTH if 2 * n_values_kept > self.n_rows**2 else 0
         self._bands, size = _lower_half(self.n_rows, device.tile, max(width, device.tile))
-        # One allocation gets large pages, which are much faster both to fill and to read.
+        # One large allocation gets huge pages, which are much faster both to fill and to read.
         self._store = device.zeros(int(min(size, n_values_kept)))
         self._kept: dict[int, Matrix] = {}
         self._work, self._is_large = features.work(self.n_rows**2), is_large(self.n_rows**2, device)
@@ -147,13 +142,13 @@ class TiledGram(Dual):
         return matrix
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
-
         def total(first: int) -> Any:
             products, unwanted = (device.zeros(*vectors.shape) for _ in range(2))
-            # Bands grow shorter, so threads take turns there and back, which evens out their work.
+            # Bands differ in length, so deal them out in snake order to balance the threads.
             bands, turn = self._bands[::-1], 2 * n_threads
             for tile in itertools.chain(*bands[first::turn], *bands[turn - 1 - first :: turn]):
-                mirrored = products if tile.is_mirrored else unwanted
+                # A tile below the diagonal also stands for its transpose above it.
+                mirrored = products if tile.rows != tile.columns else unwanted
                 by.add(
                     self._values(tile),
                     right=vectors[tile.columns, :],
@@ -171,7 +166,6 @@ class TiledGram(Dual):
         return predictions if rows is None else predictions[:, rows]
 
     def squared_lengths(self) -> Array:
-        """Return the matrix's diagonal."""
         diagonal = self.device.xp.linalg.diagonal
         return np.concatenate([fetch(diagonal(self._values(band[-1]))) for band in self._bands])
 
@@ -183,7 +177,7 @@ class TiledGram(Dual):
             return values
         centres = rows_of(self._centres, tile.rows), rows_of(self._centres, tile.columns)
         values = require_finite(self.features.kernel(*centres))
-        if callable(self.features.name) and not tile.is_mirrored:
+        if callable(self.features.name) and tile.rows == tile.columns:
             values = require_symmetric(values)
         if tile.span.stop <= self._store.shape[0]:
             reshape = self.device.xp.reshape
@@ -209,9 +203,9 @@ def exact_kernel(
     features: KernelFeatures, device: Device, budget: Budget, *, is_decomposed: bool
 ) -> Dual:
     """Return the kernel between all centres, with as much of it held as memory allows."""
-    room, size = _ROOM * device.budget(budget).limit / 8, features.centres.shape[0] ** 2
-    # A pass takes as long as reading does, and only compiled loops can read half instead.
+    capacity, size = _MEMORY_SHARE * device.budget(budget).limit / 8, features.centres.shape[0] ** 2
+    # Products are limited by memory bandwidth, and only the compiled loops can read just one half.
     is_halved = is_large(size, device) and not is_decomposed and has_compiled_loops()
-    if is_halved or size > room:
-        return TiledGram(features, device, room)
+    if is_halved or size > capacity:
+        return TiledGram(features, device, capacity)
     return Gram(TiledGram(features, device).whole(), features)

@@ -19,7 +19,7 @@ from stopwise._types import Matrix
 
 # Up to this many columns, taking differences is as fast as a matrix product.
 _FEW_COLUMNS = 16
-# Up to this gamma |x|², cancellation costs an RBF value about one digit.
+# Up to this gamma |x|², expanding |x - z|² into inner products loses about one digit of an RBF.
 _NEAR_ORIGIN = 8.0
 
 
@@ -39,18 +39,19 @@ def squared_distances(X: Matrix, Z: Matrix) -> Matrix:
     return distances
 
 
-def absolute_distances(X: Matrix, Z: Matrix) -> Matrix:
-    """Return the sums of absolute differences."""
+def laplacian(X: Matrix, Z: Matrix, gamma: float) -> Matrix:
+    """Return exp(-gamma |x - z|₁)."""
     if is_on_device(X):
         xp, row_blocks = namespace(X), device_of(X).blocks(X.shape[0], math.prod(Z.shape))
-        return xp.concat([xp.sum(xp.abs(X[rows, None, :] - Z), axis=2) for rows in row_blocks])
+        distances = [xp.sum(xp.abs(X[rows, None, :] - Z), axis=2) for rows in row_blocks]
+        return _exp(-gamma * xp.concat(distances))
     if sparse.issparse(X):
         # scikit-learn's sparse distances take 32-bit indices only.
         X, Z = (
             sparse.csr_array((A.data, *sparse.safely_cast_index_arrays(A, np.int32)), A.shape)
             for A in (X, Z)
         )
-    return manhattan_distances(X, Z)
+    return _exp(-gamma * manhattan_distances(X, Z))
 
 
 def linear(X: Matrix, Z: Matrix, gamma: None) -> Matrix:
@@ -65,15 +66,10 @@ def rbf(X: Matrix, Z: Matrix, gamma: float) -> Matrix:
     xp, x, z = namespace(X), gamma * squared_norms(X)[:, None], gamma * squared_norms(Z)[:, None]
     left = xp.concat([2 * gamma * X, -x, -xp.ones_like(x)], axis=1)
     exponents = inner_products(left, xp.concat([Z, xp.ones_like(z), z], axis=1))
-    # That one product cancels for a pair that is close together, but far from the origin.
+    # That product suffers cancellation for close pairs far from the origin, so redo those rows.
     if xp.any(is_far := x[:, 0] > _NEAR_ORIGIN):
         exponents[is_far] = -gamma * squared_distances(X[is_far], Z)
     return _exp(exponents)
-
-
-def laplacian(X: Matrix, Z: Matrix, gamma: float) -> Matrix:
-    """Return exp(-gamma |x - z|₁)."""
-    return _exp(-gamma * absolute_distances(X, Z))
 
 
 def _exp(exponents: Matrix) -> Matrix:
@@ -171,7 +167,7 @@ def kernel_function(
 
 
 def _checked_values(function: Callable[..., Any], X: Matrix, Z: Matrix) -> Matrix:
-    """Return the values of the user's kernel, in memory of their own."""
+    """Call the user's kernel, check its values, and return a copy of them."""
     # The function may work in place, and X may be a view of the caller's array.
     values = 1 * as_dense(function(1 * X, Z))
     if (shape := tuple(values.shape)) != (expected := (X.shape[0], Z.shape[0])):

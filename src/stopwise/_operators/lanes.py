@@ -1,4 +1,4 @@
-"""A row of a few numbers in SIMD registers, which Numba has no way to ask for.
+"""Numba intrinsics for short SIMD vectors, which Numba itself cannot express.
 
 Numba vectorises long loops, but unrolls a loop over six values into six scalar operations. With
 these intrinsics, the `rbf` and `sparse` benchmarks run 1.4 times as fast as with plain loops.
@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, register_model
 
 
 class Lanes(types.Type):
-    """The type of `width` float64 values. LLVM keeps them together only if that is a power of 2."""
+    """A SIMD vector of `width` float64 values. LLVM needs a power of 2 to keep it in registers."""
 
     def __init__(self, width: int) -> None:
         self.vector = ir.VectorType(ir.DoubleType(), width)

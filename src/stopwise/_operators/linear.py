@@ -27,6 +27,7 @@ from stopwise._operators.multiply import is_large
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
+# A column's shift is the median of this many rows. The number is odd, so that is one of its values.
 _SAMPLE_SIZE = 31
 
 
@@ -77,7 +78,6 @@ class LinearFeatures(ExplicitFeatures):
 
     @property
     def origin(self) -> Array:
-        """The zero row."""
         return np.zeros((1, len(self.shift)))
 
 
@@ -89,8 +89,8 @@ class Dense(Blockwise):
         self._X = X
         self._subtracted = self.device.put(self.shift) if self.shift.any() else None
 
-    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
-        block = as_dense(rows_of(self._X, rows, room))
+    def _read(self, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
+        block = as_dense(rows_of(self._X, rows, buffer))
         if self._subtracted is None:
             return block
         if isinstance(rows, slice):
@@ -100,7 +100,7 @@ class Dense(Blockwise):
 
 
 class Sparse(FeatureMatrix):
-    """A sparse matrix. Only columns that were nearly full anyway are shifted."""
+    """A sparse matrix. Shifting fills a column, so only nearly dense columns are shifted."""
 
     def __init__(self, X: Matrix, features: LinearFeatures) -> None:
         super().__init__(X.shape[0], features, features.shift, float_type(X), HOST)
@@ -135,7 +135,6 @@ class Sparse(FeatureMatrix):
         return predictions
 
     def adjoint(self, residuals: Array) -> Array:
-        """Return residuals @ X."""
         work = self._work * len(residuals)
         parts = thread_map(lambda band: residuals[:, band[0]] @ band[1], self._bands, work)
         return np.ascontiguousarray(sum(parts[1:], parts[0]))

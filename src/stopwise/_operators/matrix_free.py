@@ -11,7 +11,7 @@ from scipy.sparse.linalg import aslinearoperator
 from stopwise._operators.base import Features, Operator
 from stopwise._types import Array, Indices
 
-# Relative to their sizes, even a float32 operator's two products agree far better than this.
+# The relative tolerance of the adjoint test. Even a float32 operator passes it by a wide margin.
 _ADJOINT_ERROR = 1e-4
 
 
@@ -22,7 +22,7 @@ def is_matrix_free(X: Any) -> bool:
 
 @dataclass(frozen=True)
 class Products:
-    """The user's operator, with as much of a matrix's manners as the estimators rely on."""
+    """The user's operator, with the `shape`, `dtype` and row slices that estimators expect of X."""
 
     operator: Any
     dtype = np.dtype(np.float64)
@@ -36,7 +36,6 @@ class Products:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The numbers of rows and columns."""
         return int(self.operator.shape[0]), int(self.operator.shape[1])
 
     def __getitem__(self, rows: slice) -> "Products":
@@ -45,14 +44,14 @@ class Products:
 
     def forward(self, coefs: Array) -> Array:
         """Return coefs @ X.T."""
-        return _each(self.operator.matvec, coefs, self.shape[0])
+        return _multiply_each(self.operator.matvec, coefs, self.shape[0])
 
     def adjoint(self, residuals: Array) -> Array:
         """Return residuals @ X."""
-        return _each(self.operator.rmatvec, residuals, self.shape[1])
+        return _multiply_each(self.operator.rmatvec, residuals, self.shape[1])
 
     def check_adjoint(self) -> None:
-        """Refuse an operator whose products disagree, which would quietly give a wrong model."""
+        """Raise unless rmatvec is the transpose of matvec, or the model would be silently wrong."""
         draws = np.random.default_rng(0)
         residuals, coefs = (draws.standard_normal((1, length)) for length in self.shape)
         try:
@@ -60,17 +59,17 @@ class Products:
         except NotImplementedError:  # SciPy's sign that none was given
             raise ValueError("X has no rmatvec, and descent needs that product too.") from None
         predictions = self.forward(coefs)
-        there, back = np.vdot(predictions, residuals), np.vdot(coefs, gradient)
+        left, right = np.vdot(predictions, residuals), np.vdot(coefs, gradient)
         sizes = np.linalg.norm(predictions) + np.linalg.norm(gradient)
-        if abs(there - back) > _ADJOINT_ERROR * sizes:
+        if abs(left - right) > _ADJOINT_ERROR * sizes:
             raise ValueError(
                 f"X's rmatvec is not the transpose of its matvec: for random u and v, (Xu)·v is "
-                f"{there:.6g} but u·(X'v) is {back:.6g}."
+                f"{left:.6g} but u·(X'v) is {right:.6g}."
             )
 
 
 class MatrixFree(Operator):
-    """Serves the Krylov engine, which only multiplies."""
+    """The training rows as a user's operator. Only the Krylov engine can work with it."""
 
     is_dual = False
 
@@ -89,11 +88,10 @@ class MatrixFree(Operator):
         return predictions if rows is None else predictions[:, rows]
 
     def adjoint(self, residuals: Array) -> Array:
-        """Return residuals @ X."""
         return self._X.adjoint(residuals)
 
 
-def _each(product: Any, vectors: Array, length: int) -> Array:
+def _multiply_each(product: Any, vectors: Array, length: int) -> Array:
     """Multiply one flat vector at a time, which is all that some operators accept."""
     images = np.zeros((len(vectors), length))
     for index in np.flatnonzero(vectors.any(axis=1)):

@@ -1,8 +1,8 @@
 """Products of a block of the data with a few vectors, which every pass over the data is made of.
 
-BLAS repacks a matrix before multiplying, which a few vectors do not repay, and SciPy's sparse
-products do not use SIMD on so few. So large data in NumPy's memory goes to compiled loops,
-if Numba is installed and works.
+BLAS copies a matrix into its own layout before multiplying, which costs more than a few vectors
+do, and SciPy's sparse products do not use SIMD on so few. So large data in NumPy's memory goes to
+compiled loops, if Numba is installed and works.
 """
 
 import logging
@@ -25,7 +25,7 @@ _logger = logging.getLogger("stopwise")
 
 
 class Multiplier:
-    """Multiplies blocks by vectors, with the library that both belong to."""
+    """Multiplies blocks by vectors with `@`, in whichever array library holds them."""
 
     def forward(self, vectors: Matrix, block: Matrix) -> Matrix:
         """Return vectors @ block'."""
@@ -36,7 +36,7 @@ class Multiplier:
         return vectors @ block
 
     def columns(self, vectors: Matrix) -> Matrix:
-        """Return the vectors as columns for `add`, perhaps followed by some of zeros."""
+        """Return the vectors as columns for `add`, possibly padded with columns of zeros."""
         return vectors.T
 
     def add(
@@ -50,7 +50,7 @@ class Multiplier:
 
 
 class _Compiled(Multiplier):
-    """Does the same in compiled loops, which take a value of every vector at once."""
+    """Multiplies in Numba loops, with one SIMD lane for each vector."""
 
     #: Cleared, for the rest of the process, if a loop fails to compile or to load from its cache.
     is_working = True
@@ -66,7 +66,6 @@ class _Compiled(Multiplier):
         return products.T[: len(vectors)]
 
     def columns(self, vectors: Array) -> Array:
-        """Return the vectors as columns, followed by as many of zeros as the loops need."""
         columns = _zero_columns(vectors.shape[1], len(vectors))
         columns[:, : len(vectors)] = vectors.T
         return columns
@@ -125,8 +124,8 @@ def _can_import_loops() -> bool:
 
 
 def _zero_columns(length: int, count: int) -> Array:
-    """Return at least `count` columns, whose rows fill registers and straddle no cache lines."""
+    """Return zeros with `count` columns or more, padded for SIMD and aligned to cache lines."""
     width = max(4, 1 << (count - 1).bit_length())
-    room = np.zeros(length * width + _LINE)
-    first = -room.ctypes.data // room.itemsize % _LINE
-    return room[first : first + length * width].reshape(length, width)
+    buffer = np.zeros(length * width + _LINE)
+    first = -buffer.ctypes.data // buffer.itemsize % _LINE
+    return buffer[first : first + length * width].reshape(length, width)
