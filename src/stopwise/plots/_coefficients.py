@@ -9,7 +9,6 @@ import numpy as np
 from stopwise._checks import check_count
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
-from stopwise._engines.path import Path
 from stopwise._estimators.base import solution_of
 from stopwise._estimators.fitted_path import NO_ITERATES
 from stopwise._solve.solution import Curve
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-# More grey lines than this only darken the picture.
+# At most this many coefficients are drawn, since more would merge into a grey block.
 _MOST_LINES = 200
 
 
@@ -70,7 +69,7 @@ class CoefficientPathDisplay(Display):
         n_named: int = 10,
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw the path of a fitted linear model, up to a thousand times the time of its stop.
+        """Draw the path of a fitted linear model, up to 1,000 times its stop's sum of rates.
 
         Parameters
         ----------
@@ -94,18 +93,14 @@ class CoefficientPathDisplay(Display):
             raise AttributeError(NO_ITERATES)
         path, index = solution.curve.path, target_index(model, target)
         stop = float(np.broadcast_to(model.stop_, len(path.targets))[index])
-        steps, coefs = (
-            _filtered(path, index, stop) if isinstance(path, FilterPath) else _kept(path, index)
-        )
-        if feature_names is None:
-            feature_names = feature_names_of(estimator)
-        return cls(
-            steps=steps,
-            coefs=coefs,
-            stop=stop,
-            feature_names=feature_names,
-            n_named=n_named,
-        ).plot(ax)
+        if isinstance(path, FilterPath):
+            steps, coefs = _on_grid(path, index, stop)
+        else:
+            steps = path.checkpoints
+            coefs = np.array([path.model(Average.single(k)).coef[index] for k in steps[:, None]])
+        names = feature_names_of(estimator) if feature_names is None else feature_names
+        display = cls(steps=steps, coefs=coefs, stop=stop, feature_names=names, n_named=n_named)
+        return display.plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
         # At step 0 all coefficients may be equal, so the end of the path breaks ties.
@@ -123,19 +118,11 @@ class CoefficientPathDisplay(Display):
         return lines
 
 
-def _filtered(path: FilterPath, target: int, stop: float) -> tuple[Array, Array]:
-    """Return steps enough for a smooth curve, and one target's coefficients there."""
+def _on_grid(path: FilterPath, target: int, stop: float) -> tuple[Array, Array]:
+    """Return a logarithmic grid of steps, and one target's coefficients there."""
     dynamics, start = path.dynamics, path.coef_path.start
     reach = dynamics.step_at(1e3 * dynamics.time(stop)) if stop else np.inf
     steps = np.union1d(dynamics.grid(min(reach, path.search_end), per_decade=16), stop)
     change = path.coef_path.change.select(slice(target, target + 1))
     coefs = change.at(dynamics.filter(steps[None]))[0]
     return steps, coefs if start is None else coefs + start[target]
-
-
-def _kept(path: Path, target: int) -> tuple[Array, Array]:
-    """Return the checkpoints, and one target's coefficients there."""
-    steps = path.checkpoints
-    return steps, np.array(
-        [path.model(Average.single(step)).coef[target] for step in steps[:, None]]
-    )

@@ -51,7 +51,7 @@ class Display(ABC):
             line.set(**line_style)
         if ax.get_legend_handles_labels()[0]:
             for text in ax.legend(fontsize="small").get_texts():
-                # A name that has "$" in it is not a formula.
+                # Stop Matplotlib from reading a name that contains "$" as mathtext.
                 text.set(text=text.get_text().removeprefix(_INVISIBLE), parse_math=False)
         return self
 
@@ -97,9 +97,9 @@ def target_index(model: BaseStopEstimator, target: int | None) -> int:
 
 
 def use_step_axis(ax: "Axes", steps: Array) -> None:
-    """Put steps on a logarithmic axis that has room for step 0."""
+    """Put steps on a logarithmic axis that also shows step 0."""
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
-    # Several displays may share the axes, and the widest decides.
+    # Several displays may share the axes, so extend them to the last step of any.
     last = max(steps[np.isfinite(steps)].max(), np.nan_to_num(ax.dataLim.x1, posinf=0), 1)
     stride = 1 + int(np.log10(last)) // 6
     decades = np.arange(stride if stride > 1 else 0, np.log10(last) + 1e-9, stride)
@@ -108,7 +108,7 @@ def use_step_axis(ax: "Axes", steps: Array) -> None:
 
 
 def mark_stop(ax: "Axes", name: str, step: float, color: Any = "0.2") -> None:
-    """Draw a vertical line at a stop, unless that never comes."""
+    """Draw a vertical line at a stop, unless the stop is infinite."""
     if np.isfinite(step):
         label = f"{name}: {step:,.0f}" if step < 1e9 else f"{name}: {step:.3g}"
         ax.axvline(step, color=color, linestyle="--", linewidth=1, label=label)

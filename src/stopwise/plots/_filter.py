@@ -1,4 +1,4 @@
-"""What an iterate has learnt of each direction, beside ridge."""
+"""The spectral filter of a model, compared with that of ridge."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class FilterDisplay(Display):
-    """The share of least squares that descent has reached along each eigenvalue, and ridge's.
+    """The fraction of the least-squares solution that descent and ridge keep, by eigenvalue.
 
     Parameters
     ----------
     points : ndarray of shape (n_points,)
         Positive eigenvalues at which the filter is known, ascending.
     learnt : ndarray of shape (n_points,)
-        Descent's share, which without a ridge is 1 - Φ.
+        Descent's fraction at each of `points`. Without a ridge it is 1 - Φ.
     eigenvalues : ndarray of shape (n_eigenvalues,)
-        The data's own within that range, which are marked along the axis.
+        The data's eigenvalues within that range, which are marked along the axis.
     ridge : float
         The penalty to compare with. The ``from_`` methods match the degrees of freedom.
     """
@@ -90,23 +90,17 @@ class FilterDisplay(Display):
             raise ValueError("There is no positive eigenvalue, and so no filter to draw.")
         ridges = matching_ridge(filter, eigenvalues)
         nearest = ridges[row := min(target, len(ridges) - 1)]  # targets may share one filter
-        # Far below the penalty nothing is learnt, and a kernel's spectrum goes on for decades.
+        # A kernel's eigenvalues span many decades. Skip those where the filter is nearly zero.
         lowest = max(eigenvalues.min() / 10, min(nearest, eigenvalues.max()) / 1e3)
         points = np.geomspace(lowest, eigenvalues.max(), 400)
         learnt = points * filter.factors(points).gain.reshape(-1, len(points))[row]
-        return cls(
-            points=points,
-            learnt=learnt,
-            eigenvalues=eigenvalues[eigenvalues >= lowest],
-            ridge=nearest,
-        )
+        shown = eigenvalues[eigenvalues >= lowest]
+        return cls(points=points, learnt=learnt, eigenvalues=shown, ridge=nearest)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
         points, label = self.points, f"ridge at alpha / n = {self.ridge:.3g}"
-        lines = [
-            *ax.plot(points, self.learnt, label="gradient descent"),
-            *ax.plot(points, points / (points + self.ridge), "--", label=label),
-        ]
+        lines = ax.plot(points, self.learnt, label="gradient descent")
+        lines += ax.plot(points, points / (points + self.ridge), "--", label=label)
         ax.plot(self.eigenvalues, 0 * self.eigenvalues, "|", color="0.2", label="eigenvalues")
         ax.set(xscale="log", xlabel="eigenvalue", ylabel="share learnt")
         return lines

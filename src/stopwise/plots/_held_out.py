@@ -43,7 +43,7 @@ class HeldOutCurveDisplay(Display):
     def from_estimator(
         cls, estimator: Any, *, name: str | None = None, ax: "Axes | None" = None
     ) -> Self:
-        """Draw the curve that a fitted model's rule read.
+        """Draw the curve from which a fitted model's stop was chosen.
 
         Parameters
         ----------
@@ -89,15 +89,15 @@ class HeldOutCurveDisplay(Display):
         use_step_axis(ax, self.steps)
         ax.set_ylabel(self.score_name)
 
-        if curves.min() < 0:  # minus a score, which has no natural zero
+        if curves.min() < 0:  # a negated score: the scaling below needs positive values
             return lines
-        # Late iterates can be so bad, or so good, that they would flatten the part that matters.
+        # Limit the y-axis, or extreme late values would flatten the curve around the stop.
         top, low = max(curves[0].max(), at_stops.max()), max(curves.min(), at_stops.min() / 10)
         if top > 30 * low > 0:
             ax.set(yscale="log", ylim=(low / 1.5, 1.5 * min(curves.max(), 3 * top)))
         elif curves.max() > 2 * top:
             ax.set_ylim(low - top / 20, 2 * top)
-        if earlier:  # another model's curve must stay in view, and this one come into it
+        if earlier:  # the axes already had a curve, so widen the limits to show both
             bottom = min(earlier[0], low / 1.05) if earlier[0] > 0 else low / 1.5
             ax.set_ylim(bottom, max(earlier[1], 1.05 * top))
         return lines

@@ -1,4 +1,4 @@
-"""Exact risk curves: one in its parts, or several schedules together."""
+"""Exact risk curves: one split into bias and variance, or several schedules together."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -61,11 +61,9 @@ class BiasVarianceDisplay(Display):
         return cls(steps=steps, curve=risk.at(schedule, steps), stop=stop).plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
-        lines = [
-            *ax.plot(self.steps, self.curve.total, "k", linewidth=2, label="risk"),
-            *ax.plot(self.steps, self.curve.bias, label="squared bias"),
-            *ax.plot(self.steps, self.curve.variance, label="variance"),
-        ]
+        lines = ax.plot(self.steps, self.curve.total, "k", linewidth=2, label="risk")
+        lines += ax.plot(self.steps, self.curve.bias, label="squared bias")
+        lines += ax.plot(self.steps, self.curve.variance, label="variance")
         mark_stop(ax, "best stop", self.stop)
         use_step_axis(ax, self.steps)
         _use_risk_axis(ax, self.curve.total, self.curve.variance.max() or math.inf, room_below=10)
@@ -109,7 +107,7 @@ class ScheduleComparisonDisplay(Display):
         risk : stopwise.theory.Risk
         schedules : list of Schedule, or dict of them by name
         against : {"step", "time"}, default="step"
-            Against time, the sum of the step sizes, small steps give nearly the same curve.
+            Time is the sum of the step sizes. Against it, all small-step schedules nearly agree.
         max_steps : int, optional
             The last step to consider. By default, each curve runs until it settles.
         ax : matplotlib.axes.Axes, optional
@@ -137,9 +135,8 @@ class ScheduleComparisonDisplay(Display):
         if self.against == "step":
             use_step_axis(ax, points)
         else:
-            ax.set_xscale(
-                "symlog", linthresh=10 ** math.floor(math.log10(points[points > 0].min()))
-            )
+            first = 10 ** math.floor(math.log10(points[points > 0].min()))
+            ax.set_xscale("symlog", linthresh=first)
             ax.set(xlabel="time, the sum of the step sizes", xlim=(0, points.max()))
         _use_risk_axis(ax, risks, math.inf, room_below=1)
         return lines
@@ -156,17 +153,14 @@ def steps_to_show(
     if not isinstance(risk, Risk):
         raise ValueError(f"risk must be a stopwise.theory.Risk; got {risk!r}.")
     setting, stop = risk._setting, risk.optimal_stop(schedule, max_steps=max_steps)
-    dynamics = risk._dynamics(schedule, max_steps)
-    settled = dynamics.settling_step(setting.eigenvalues[setting.matters].min(initial=math.inf))
+    dynamics = setting.dynamics(schedule, max_steps)
+    smallest = setting.eigenvalues[setting.affects_risk].min(initial=math.inf)
+    settled = dynamics.settling_step(smallest)
     if math.isinf(dynamics.last_step):
         settled = min(settled, dynamics.step_at(0.999 * dynamics.time(math.inf)))
-    # A decaying schedule can take a hundred decades to settle, which would hide its minimum.
-    last = min(
-        max(settled, stop if stop < math.inf else 0, 1),
-        dynamics.last_step,
-        1e6 * (float(stop) + 1),
-        MAX_STEP,
-    )
+    # A decaying schedule can take 1e100 steps to settle, so end at most six decades past the stop.
+    wanted = max(settled, stop if stop < math.inf else 0, 1)
+    last = min(wanted, dynamics.last_step, 1e6 * (float(stop) + 1), MAX_STEP)
     steps = np.union1d(np.append(0, np.geomspace(1, last, 400).round()), min(float(stop), last))
     return steps, dynamics.times(steps), stop
 

@@ -1,9 +1,10 @@
 """Exact results on gradient descent for least squares, on plain arrays with no intercept.
 
 Descent minimises ``|y - X @ coef|**2 / (2 * n) + ridge * |coef|**2 / 2``. A *direction* is an
-eigenvector of X'X/n. Arrays with an entry for each run from the largest eigenvalue to the
-smallest, and include the null space. Theorems are numbered as in Sonthalia, Lok and Rebrova,
-*On Regularization via Early Stopping for Least Squares Regression* (2024).
+eigenvector of X'X/n, and Φ is the fraction of its initial error that remains after some steps.
+Arrays with an entry for each direction are in descending order of eigenvalue, and include the null
+space. Theorems are numbered as in Sonthalia, Lok and Rebrova, *On Regularization via Early
+Stopping for Least Squares Regression* (2024), which is "the paper" below.
 
 `Stability` holds the bounds for other losses.
 """

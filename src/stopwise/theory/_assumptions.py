@@ -1,4 +1,4 @@
-"""Turning what a user assumes about the noise, the truth and the start into a `Setting`."""
+"""Turning what a user assumes about the noise and the coefficients into a `Setting`."""
 
 from dataclasses import dataclass, replace
 
@@ -6,18 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._checks import check_number
+from stopwise._diagnostics import warn
 from stopwise._engines.precision import EPSILON
-from stopwise._types import Array, Indices
+from stopwise._engines.replicates import replicate_diagnostics
+from stopwise._types import Array, Indices, Matrix
 from stopwise.theory._decomposition import Decomposition
 from stopwise.theory._inputs import as_covariance, as_data, as_non_negative
 from stopwise.theory._setting import Setting
+from stopwise.theory._variances import estimate_variances
 
-_LARGEST = 1e100  # the square of the largest data
-# Eigenvalues this close, relatively, are one repeated eigenvalue.
+_LARGEST = 1e100  # the largest variance: the square of the largest magnitude allowed in data
+# Eigenvalues within this relative difference count as one repeated eigenvalue.
 _REPEATED = 1e-8
 _ROUNDING = 16 * EPSILON
-# Computed eigenvectors mix this much, which leaks a share of one variance into a covariance.
-_MIXING = 1e-9
+# Errors in computed eigenvectors put up to this fraction of a variance off the diagonal.
+_EIGENVECTOR_ERROR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Assumptions:
 
     def on_spectrum(self, eigenvalues: Array, n_rows: int) -> Setting:
         """Return the setting, if the vectors and the covariance are in the eigenbasis already."""
-        setting, size = self._unturned(eigenvalues, n_rows), len(eigenvalues)
+        setting, size = self._unrotated(eigenvalues, n_rows), len(eigenvalues)
         if self.test_cov is None:
             return setting
         if np.ndim(self.test_cov) == 1:
@@ -54,11 +57,11 @@ class Assumptions:
         return _with_test_covariance(setting, as_covariance(self.test_cov, size))
 
     def on_data(self, decomposition: Decomposition) -> Setting:
-        """Return the setting, if they are in the coordinates of X's columns."""
-        setting = self._unturned(decomposition.eigenvalues, decomposition.n_rows)
+        """Return the setting, rotating the vectors and the covariance into X's eigenbasis."""
+        setting = self._unrotated(decomposition.eigenvalues, decomposition.n_rows)
         vectors = setting.coef, setting.error
         if self.test_cov is None:
-            # No test row has a part in the null space, which for wide data is too large to span.
+            # The test rows are then X's, so skip building a null-space basis, which may be huge.
             coef, error = (decomposition.coordinates(v) if v.any() else v for v in vectors)
             return replace(setting, coef=coef, error=error, directions=decomposition.directions)
         covariance = as_covariance(self.test_cov, len(setting.eigenvalues))
@@ -66,31 +69,35 @@ class Assumptions:
         setting = replace(setting, coef=basis @ setting.coef, error=basis @ setting.error)
         return _with_test_covariance(replace(setting, directions=basis), covariance)
 
-    def _unturned(self, eigenvalues: Array, n_rows: int) -> Setting:
+    def with_estimates(self, X: Matrix, y: ArrayLike, given: Array, *, centre: bool) -> Setting:
+        """Return the setting, estimating whichever of the `given` τ² and σ² are NaN from `y`."""
+        (n_rows, n_coefs), start = X.shape, None
+        targets = as_data("y", y, (n_rows,), (n_rows, 1)).reshape(1, n_rows)
+        if self.coef_init is not None:
+            start = as_data("coef_init", self.coef_init, (n_coefs,))[None]
+        decomposition = Decomposition(X, targets, start=start, centre=centre)
+        if np.isnan(given[0]):
+            warn(*replicate_diagnostics(decomposition.problem))
+        model = decomposition.engine.sequence_model()
+        (noise,), (signal,) = estimate_variances(model, given[:1], given[1:], per_target=True)
+        return replace(self, noise_var=noise, signal_var=signal).on_data(decomposition)
+
+    def _unrotated(self, eigenvalues: Array, n_rows: int) -> Setting:
         shape = eigenvalues.shape
         start = np.zeros(shape)
         if self.coef_init is not None:
             start = as_data("coef_init", self.coef_init, shape)
         coef = start if self.coef is None else as_data("coef", self.coef, shape)
+        signal_var = None if self.signal_var is None else float(self.signal_var)
+        variances = float(self.noise_var), signal_var, float(self.init_var)
         return Setting(
-            eigenvalues,
-            n_rows,
-            float(self.ridge),
-            float(self.noise_var),
-            None if self.signal_var is None else float(self.signal_var),
-            float(self.init_var),
-            coef,
-            start - coef,
-            weights=eigenvalues,
+            eigenvalues, n_rows, float(self.ridge), *variances, coef, start - coef, eigenvalues
         )
 
 
 def _with_test_covariance(setting: Setting, covariance: Array) -> Setting:
-    """Return the setting under this covariance.
-
-    It is over X's columns if the setting has directions, and otherwise in the eigenbasis already.
-    """
-    # Each entry is rounded in proportion to the product of two of these.
+    """Add a test covariance to the setting, rotating it onto the directions if there are any."""
+    # The rounding error of entry (i, j) is proportional to scales[i] * scales[j].
     scales, basis = np.sqrt(covariance.diagonal()), setting.directions
     if basis is not None:
         basis = basis.copy()
@@ -127,6 +134,6 @@ def _repeated(eigenvalues: Array) -> list[Indices]:
 
 def _is_diagonal(covariance: Array, scales: Array) -> bool:
     variances = covariance.diagonal()
-    allowed = _MIXING * np.maximum.outer(variances, variances)
+    allowed = _EIGENVECTOR_ERROR * np.maximum.outer(variances, variances)
     allowed += _ROUNDING * np.outer(scales, scales)
     return bool(np.all(np.abs(covariance - np.diag(variances)) <= allowed))

@@ -1,8 +1,8 @@
-"""The conditions that the results on stopping share. Each is named if it is broken, else None."""
+"""Preconditions of the theorems. Each returns None if it holds, or else words for an error."""
 
 from stopwise.schedules import Schedule
 
-# A rate that was computed as a limit must not exceed it by rounding.
+# Relative slack, so that a rate computed as 1 / curvature is not refused for its rounding error.
 _ROUNDING = 1 + 1e-9
 
 
@@ -22,7 +22,7 @@ def no_overshoot(schedule: Schedule, curvature: float) -> str | None:
 
 
 def rate_within(rate: float, multiple: int, smoothness: float) -> str | None:
-    """No step is over this multiple of 1 / M, the smoothness of a single row's loss."""
+    """Rates are at most `multiple` / M, where M is the smoothness of a single row's loss."""
     if rate * smoothness <= multiple * _ROUNDING:
         return None
     return (

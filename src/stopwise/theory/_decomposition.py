@@ -1,4 +1,4 @@
-"""The spectral engine's decomposition, as the p eigenpairs that the theorems speak of."""
+"""The spectral engine's decomposition, padded to all p eigenpairs as the theorems need."""
 
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from stopwise._types import Array, Matrix
 
 
 class Decomposition:
-    """The eigenpairs of X'X/n, and the first gradients of any `targets` along them."""
+    """The eigenpairs of X'X/n, from a spectral engine that also fits any `targets`."""
 
     def __init__(
         self,
@@ -35,22 +35,21 @@ class Decomposition:
         change = self.engine.coef_path.change
         if change.mixing is None:
             return np.asarray(change.basis[: self.rank])
-        # A unit eigenvector of XX'/n combines the rows into a vector of length sqrt(s).
+        # Wide X: the engine decomposed XX'/n, and maps an eigenvector to one of length sqrt(s).
         return np.asarray(change.mixing @ change.basis / np.sqrt(change.nodes)[:, None])
 
     def coordinates(self, vector: Array) -> Array:
-        """Return a vector along the directions, in a null basis that spreads it evenly."""
-        seen, n_null = self.directions @ vector, len(vector) - self.rank
-        unseen = np.linalg.norm(vector - seen @ self.directions) / np.sqrt(max(n_null, 1))
-        return np.append(seen, np.full(n_null, unseen))
+        """Return a vector in the eigenbasis. Its null-space part is split into equal entries."""
+        in_span, n_null = self.directions @ vector, len(vector) - self.rank
+        in_null = np.linalg.norm(vector - in_span @ self.directions) / np.sqrt(max(n_null, 1))
+        return np.append(in_span, np.full(n_null, in_null))
 
     def basis(self) -> Array:
         """Return all p eigenvectors as rows, with an arbitrary basis of the null space."""
         size = len(self.eigenvalues)
         if self.rank == size:
             return self.directions
-        self.problem.budget.require(
-            4 * size**2, f"A {size:,} by {size:,} matrix", "Use fewer columns."
-        )
+        purpose = f"A {size:,} by {size:,} matrix"
+        self.problem.budget.require(4 * size**2, purpose, "Use fewer columns.")
         complete = np.linalg.qr(self.directions.T, mode="complete").Q
         return np.vstack([self.directions, complete.T[self.rank :]])

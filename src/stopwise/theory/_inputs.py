@@ -30,14 +30,14 @@ def as_shaped(name: str, values: Any, *shapes: tuple[int, ...]) -> Array:
 
 
 def as_data(name: str, values: Any, *shapes: tuple[int, ...]) -> Array:
-    """Return targets or coefficients, of a size whose squares are safe."""
+    """Return targets or coefficients, checked so that their squares cannot overflow."""
     array = as_shaped(name, values, *shapes)
     check_magnitude(name, np.abs(array).max())
     return array
 
 
 def as_non_negative(name: str, values: Any, size: int) -> Array:
-    """Return a number for each direction, none of them more than rounding below zero."""
+    """Return a non-negative number for each direction. Negative rounding errors become zero."""
     array = as_shaped(name, values, (size,))
     if array.min() < -1e-12 * array.max(initial=0):
         raise ValueError(f"{name} must not be negative; entry {array.argmin()} is {array.min():g}.")
@@ -45,7 +45,7 @@ def as_non_negative(name: str, values: Any, size: int) -> Array:
 
 
 def as_spectrum(values: Any) -> Array:
-    """Return eigenvalues, with the rounding that a solver leaves of a null space set to zero."""
+    """Return eigenvalues, with those that are only a solver's rounding error set to zero."""
     eigenvalues = as_non_negative("eigenvalues", values, np.size(values))
     check_magnitude("The root of the eigenvalues", np.sqrt(eigenvalues.max()))
     return np.where(Precision.of(eigenvalues, eigenvalues.max()).is_null, 0.0, eigenvalues)
@@ -54,11 +54,11 @@ def as_spectrum(values: Any) -> Array:
 def as_covariance(values: Any, size: int) -> Array:
     """Return a test covariance that is symmetric and positive semidefinite, up to rounding."""
     matrix = as_shaped("test_cov", values, (size, size))
-    # Judge correlations, so that no column's units hide a fault in another.
+    # Check the correlation matrix, so that a large column cannot hide an error in a small one.
     units = np.sqrt(np.abs(matrix.diagonal()))
     units[units == 0] = units.max() or 1
     scaled = matrix / np.outer(units, units)
-    # Entries that float32 can hold were probably computed in it.
+    # If every entry is exact in float32, it was probably computed in float32: allow more error.
     with np.errstate(over="ignore"):
         is_single = np.array_equal(matrix.astype(np.float32), matrix)
     rounding = size * (1e-6 if is_single else 1e-12)

@@ -28,8 +28,8 @@ def equivalent_penalty(
     ridge : float, default=0.0
         The penalty in descent's own objective. Q includes it.
     around_start : bool, default=False
-        Whether Q penalises ``coef - coef_init``, for any start. It then holds the null space
-        in place too. This needs ``ridge=0``.
+        Whether Q penalises ``coef - coef_init``, for any start. Q then penalises the null space
+        too, which keeps that part of the start unchanged. This needs ``ridge=0``.
 
     Returns
     -------
@@ -38,8 +38,8 @@ def equivalent_penalty(
     Raises
     ------
     ValueError
-        If some direction is back at its start, which takes an infinite penalty, or is
-        further from its solution than it began, which no minimiser is.
+        If along some direction the iterate equals its start, which would need an infinite penalty;
+        or if its error there has grown, so that it minimises no penalised loss.
 
     See Also
     --------
@@ -82,7 +82,7 @@ def penalty_factor(
     """
     decomposition = Decomposition(as_rows(X))
     penalties = _finite(_penalties(decomposition, schedule, step, ridge, around_start))
-    # A rate of exactly 1 / curvature can overshoot by its rounding.
+    # A rate of exactly 1 / curvature can overshoot by a rounding error.
     if (is_negative := penalties < -1e-9 * decomposition.eigenvalues).any():
         raise ValueError(
             f"Direction {is_negative.argmax()} has overshot its solution, so its penalty is "
@@ -107,12 +107,12 @@ def direction_penalties(
     Returns
     -------
     ndarray of shape (n_features,)
-        Negative where descent has overshot, and infinite where it is at its start.
+        Negative where descent has overshot, and infinite where the iterate equals its start.
 
     Raises
     ------
     ValueError
-        If some direction is further from its solution than it began, which no minimiser is.
+        If the error along some direction has grown, so the iterate minimises no penalised loss.
     """
     return _penalties(Decomposition(as_rows(X)), schedule, step, ridge, around_start)
 
@@ -129,9 +129,9 @@ def _penalties(
     steps = as_step(schedule, step)
     factors, time = Descent(schedule, steps, ridge).factors(eigenvalues), schedule.elapsed(steps)
 
-    # An oscillation comes back to its start only as exactly as its eigenvalue is known.
-    is_back = (np.abs(factors.gain) < 1e-14 * time) & (np.abs(factors.residual - 1) < 1e-6)
-    gain = np.where(is_back, 0, factors.gain)
+    # At rate * s = 2, every second iterate equals the start, up to the eigenvalue's rounding error.
+    is_at_start = (np.abs(factors.gain) < 1e-14 * time) & (np.abs(factors.residual - 1) < 1e-6)
+    gain = np.where(is_at_start, 0, factors.gain)
     gain[curvatures == 0] = time if around_start else np.inf
     if (has_grown := gain < 0).any():
         raise ValueError(

@@ -45,7 +45,7 @@ def ridge_rates(X: ArrayLike, ridge: float) -> Array:
 def ridge_stops(X: ArrayLike, schedule: Schedule, ridge: float) -> Array:
     """Return the stop for each direction at which unpenalised descent is nearest to ridge.
 
-    That is where Φ is nearest to ridge / (s + ridge). Smaller steps come nearer.
+    That is where Φ is nearest to ridge / (s + ridge). Smaller rates give a closer match.
 
     Parameters
     ----------
@@ -58,13 +58,13 @@ def ridge_stops(X: ArrayLike, schedule: Schedule, ridge: float) -> Array:
     Returns
     -------
     ndarray of shape (n_features,)
-        For ``trajectory(X, y, schedule).coef(stops, per_direction=True)``. A direction that
-        never gets far enough has the schedule's last step, which may be infinite.
+        For ``trajectory(X, y, schedule).coef(stops, per_direction=True)``. If Φ never falls that
+        far, the stop is the schedule's last step, which may be infinite.
     """
     check_number("ridge", ridge)
     eigenvalues = Decomposition(as_rows(X)).eigenvalues
-    odds = eigenvalues / ridge if ridge else np.full_like(eigenvalues, np.inf)
-    return closest_steps(plan(schedule, eigenvalues, 0.0, math.inf), eigenvalues, odds)
+    snr = eigenvalues / ridge if ridge else np.full_like(eigenvalues, np.inf)
+    return closest_steps(plan(schedule, eigenvalues, 0.0, math.inf), eigenvalues, snr)
 
 
 def matching_ridge(filter: Filter, eigenvalues: Array) -> Array:
@@ -75,16 +75,16 @@ def matching_ridge(filter: Filter, eigenvalues: Array) -> Array:
 
 
 def _ridge_with(learnt: float, unlearnt: float, eigenvalues: Array) -> float:
-    """Match the odds of the two sums, which keep their digits whichever of them is tiny."""
+    """Find the ridge with this ratio learnt / unlearnt, which is accurate even if one is tiny."""
     if learnt <= 0:
         return math.inf
     if unlearnt <= 1e-200:
         return 0.0
-    log_odds, logs = math.log(learnt) - math.log(unlearnt), np.log(eigenvalues)
+    log_ratio, logs = math.log(learnt) - math.log(unlearnt), np.log(eigenvalues)
 
     def excess(log_ridge: float) -> float:
         gain = 1 / (eigenvalues + math.exp(log_ridge))
-        return math.log(eigenvalues @ gain) - math.log(gain.sum()) - log_ridge - log_odds
+        return math.log(eigenvalues @ gain) - math.log(gain.sum()) - log_ridge - log_ratio
 
-    # Ridge's odds lie between those of its slowest direction and its fastest.
-    return math.exp(brentq(excess, logs.min() - log_odds - 1, logs.max() - log_odds + 1))
+    # Ridge's ratio lies between min(s) / ridge and max(s) / ridge, which brackets the root.
+    return math.exp(brentq(excess, logs.min() - log_ratio - 1, logs.max() - log_ratio + 1))

@@ -1,31 +1,20 @@
 """The exact risk of gradient descent, and what follows from it about stopping."""
 
 import math
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._checks import as_count, as_step_limit, check_count, check_option
-from stopwise._diagnostics import warn
-from stopwise._engines.dynamics import Dynamics
-from stopwise._engines.replicates import replicate_diagnostics
+from stopwise._checks import as_count, check_count, check_option
 from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.theory import _stops
 from stopwise.theory._assumptions import Assumptions
-from stopwise.theory._conditions import no_overshoot, no_ridge, require
+from stopwise.theory._conditions import require
 from stopwise.theory._decomposition import Decomposition
-from stopwise.theory._inputs import (
-    as_absolute,
-    as_data,
-    as_direction_steps,
-    as_rows,
-    as_spectrum,
-)
+from stopwise.theory._inputs import as_direction_steps, as_rows, as_spectrum
 from stopwise.theory._setting import RiskCurve, Setting
-from stopwise.theory._variances import estimate_variances
 from stopwise.theory._verdict import Verdict, decide
 
 
@@ -52,15 +41,15 @@ class Risk:
     coef_init : array-like of shape (n_features,), optional
         The coefficients at step 0. Zero by default.
     init_var : float, default=0.0
-        The variance of each of them about `coef_init`, for a random start.
+        For a random start, the variance of each initial coefficient about `coef_init`.
 
     Attributes
     ----------
     eigenvalues : ndarray of shape (n_features,)
         Those of X'X/n, in the order of every result that is given for each direction.
     directions : ndarray of shape (rank, n_features) or None
-        The unit eigenvectors of the positive ones, as rows; None for a bare spectrum. Within a
-        repeated eigenvalue they follow `test_cov`, and may differ from a trajectory's.
+        The unit eigenvectors of the positive ones, as rows; None after `from_spectrum`. Those of
+        a repeated eigenvalue may be rotated to diagonalise `test_cov`, unlike a `Trajectory`'s.
     noise_var : float
     signal_var : float or None
         As given or estimated; None if the coefficients are known.
@@ -111,7 +100,7 @@ class Risk:
         ----------
         eigenvalues : array-like of shape (n_features,)
             Those of X'X/n, zeros included, in any order. Any below 1e-14 of the largest, and far
-            below all others, are taken for rounded zeros.
+            below all others, are treated as zeros with rounding error.
         n_samples : int
             The number of rows. It only scales the noise, and so may be less than the rank.
         noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var
@@ -161,18 +150,8 @@ class Risk:
         known = [0.0 if variance is None else variance for variance in (noise_var, signal_var)]
         assumptions = Assumptions(known[0], known[1], None, test_cov, ridge, coef_init, 0.0)
         check_option("fit_intercept", fit_intercept, [True, False])
-        rows = as_rows(X)
-        n_rows, n_coefs = rows.shape
-        targets = as_data("y", y, (n_rows,), (n_rows, 1)).reshape(1, n_rows)
-        start = None if coef_init is None else as_data("coef_init", coef_init, (n_coefs,))[None]
-        decomposition = Decomposition(rows, targets, start=start, centre=fit_intercept)
-        if noise_var is None:
-            warn(*replicate_diagnostics(decomposition.problem))
-        given = np.array([[noise_var], [signal_var]], dtype=np.float64)
-        model = decomposition.engine.sequence_model()
-        (noise,), (signal,) = estimate_variances(model, given[0], given[1], per_target=True)
-        estimated = replace(assumptions, noise_var=noise, signal_var=signal)
-        return cls._of(estimated.on_data(decomposition))
+        given = np.array([noise_var, signal_var], dtype=np.float64)
+        return cls._of(assumptions.with_estimates(as_rows(X), y, given, centre=fit_intercept))
 
     def __repr__(self) -> str:
         setting = self._setting
@@ -217,7 +196,7 @@ class Risk:
         RiskCurve
             With ``bias``, ``variance`` and ``total``.
         """
-        setting, schedule = self._setting, self._absolute(schedule)
+        setting, schedule = self._setting, self._setting.absolute(schedule)
         if per_direction:
             stops = as_direction_steps(schedule, steps, len(setting.eigenvalues))
             return setting.of_direction_stops(schedule, stops)
@@ -247,7 +226,7 @@ class Risk:
         Parameters
         ----------
         schedule : Schedule
-            One that diverges is an error, unless the run has at most 4,096 steps.
+            A schedule that diverges is an error, unless the run has at most 4,096 steps.
         max_steps : int, optional
             The last step to consider.
 
@@ -256,14 +235,15 @@ class Risk:
         int or math.inf
             ``math.inf`` if the risk falls for ever.
         """
-        setting, dynamics = self._setting, self._dynamics(schedule, max_steps)
-        if not setting.matters.any():
+        setting, dynamics = self._setting, self._setting.dynamics(schedule, max_steps)
+        if not setting.affects_risk.any():
             return 0
 
         def risks(steps: Array) -> Array:
             return setting.of_descent(dynamics.schedule, steps).total
 
-        return as_count(_stops.best_steps(risks, dynamics, setting.eigenvalues[setting.matters])[0])
+        eigenvalues = setting.eigenvalues[setting.affects_risk]
+        return as_count(_stops.best_steps(risks, dynamics, eigenvalues)[0])
 
     def optimal_direction_stops(
         self, schedule: Schedule, *, max_steps: float | None = None
@@ -286,15 +266,14 @@ class Risk:
             Where `lower_bound` does.
         """
         setting = self._setting
-        require("A best stop for each direction", setting.entanglement())
-        return _stops.closest_steps(
-            self._dynamics(schedule, max_steps), setting.eigenvalues, setting.odds
-        )
+        require("A best stop for each direction", setting.why_not_separable())
+        dynamics = setting.dynamics(schedule, max_steps)
+        return _stops.closest_steps(dynamics, setting.eigenvalues, setting.snr)
 
     def estimated_stop(self, schedule: Schedule) -> int | float:
         """Return the paper's estimate of the best stop (Eq. 11, corrected).
 
-        It is the first step by which the time ``log(1 + n * s * σ² / τ²) / s`` has elapsed,
+        It is the first step at which the rates add up to ``log(1 + n * s * σ² / τ²) / s``,
         where s is the mean eigenvalue. For known coefficients, σ² is the start's mean squared
         error. The estimate can be far off when the signal is very strong or very weak.
 
@@ -306,10 +285,10 @@ class Risk:
         Returns
         -------
         int or math.inf
-            ``math.inf`` if the schedule ends, or dwindles, before that time.
+            ``math.inf`` if the schedule's rates never add up to that time.
         """
         means = (v.mean(keepdims=True) for v in (self.eigenvalues, self._setting.squared_errors))
-        return as_count(self._estimates(schedule, *means)[0])
+        return as_count(self._setting.estimated_stops(schedule, *means)[0])
 
     def estimated_direction_stops(self, schedule: Schedule) -> Array:
         """Return the paper's estimate at each eigenvalue, rather than at their mean.
@@ -322,9 +301,10 @@ class Risk:
         Returns
         -------
         ndarray of shape (n_features,)
-            Infinite where the schedule ends, or dwindles, too soon.
+            Infinite where the schedule's rates never add up to the estimated time.
         """
-        return self._estimates(schedule, self.eigenvalues, self._setting.squared_errors)
+        setting = self._setting
+        return setting.estimated_stops(schedule, setting.eigenvalues, setting.squared_errors)
 
     def verdict(self, schedule: Schedule) -> Verdict:
         """Say whether stopping early beats running `schedule` to its end (Theorems 5 to 8).
@@ -339,7 +319,7 @@ class Risk:
             Undecided, with the reason, unless `ridge` is zero, rates are at most
             1 / curvature, and the prior is isotropic or `test_cov` commutes with X'X.
         """
-        return decide(self._setting, self._absolute(schedule))
+        return decide(self._setting, self._setting.absolute(schedule))
 
     def lower_bound(self) -> float:
         """Return the risk below which no schedule and no stop can go (Theorems 5 and 7).
@@ -357,25 +337,11 @@ class Risk:
             Unless `ridge` is zero, and the prior is isotropic or `test_cov` commutes with X'X.
         """
         setting = self._setting
-        require("The lower bound", setting.entanglement())
-        return math.fsum(setting.weights * setting.squared_errors / (1 + setting.odds))
+        require("The lower bound", setting.why_not_separable())
+        return math.fsum(setting.weights * setting.squared_errors / (1 + setting.snr))
 
     @classmethod
     def _of(cls, setting: Setting) -> Self:
         risk = cls.__new__(cls)
         risk._setting = setting
         return risk
-
-    def _absolute(self, schedule: Schedule) -> Schedule:
-        return as_absolute(schedule, self._setting.eigenvalues.max() + self._setting.ridge)
-
-    def _dynamics(self, schedule: Schedule, max_steps: float | None) -> Dynamics:
-        setting = self._setting
-        return _stops.plan(schedule, setting.eigenvalues, setting.ridge, as_step_limit(max_steps))
-
-    def _estimates(self, schedule: Schedule, eigenvalues: Array, errors: Array) -> Array:
-        setting, schedule = self._setting, self._absolute(schedule)
-        top = setting.eigenvalues.max()
-        require("Eq. 11", no_ridge(setting.ridge), no_overshoot(schedule, top))
-        ratios = _stops.signal_to_noise(errors, setting.noise_var, setting.n_rows)
-        return _stops.steps_reaching(schedule, _stops.estimated_time(eigenvalues, ratios))

@@ -1,4 +1,4 @@
-"""The stability of gradient descent on a convex, Lipschitz, smooth loss, and what follows."""
+"""Bounds on the stability and risk of gradient descent on a convex, Lipschitz, smooth loss."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -17,13 +17,13 @@ from stopwise.theory._conditions import rate_within, require
 class Stability:
     """The bounds of Ciliberto's lecture *Early Stopping* (2018), with their constants.
 
-    They are for T plain steps of size η on the mean loss of n independent rows, from zero, with
-    no intercept and no ridge, when neither η, T nor the kernel was chosen by looking at the rows.
+    They hold for T steps of size η on the mean loss of n independent rows, from zero, with no
+    momentum, intercept or ridge. Neither η, T nor the kernel may depend on the rows.
 
     Parameters
     ----------
     loss : Loss or str
-        Its constants are L and M₀. The squared loss has no L, and is refused. ``"logistic"``
+        With Lipschitz constant L and smoothness M₀. The squared loss is refused. ``"logistic"``
         means two classes; for more, pass ``Multinomial()`` or a fitted model's ``loss_``.
     n_samples : int
         The number of training rows, n.
@@ -38,7 +38,7 @@ class Stability:
     lipschitz : float
         Lκ, the loss's Lipschitz constant as a function of the model.
     smoothness : float
-        M = M₀κ², likewise.
+        M = M₀κ², the loss's smoothness as a function of the model.
     rate : float
 
     Examples
@@ -77,7 +77,7 @@ class Stability:
         if rate is not None:
             check_number("rate", rate, above=0)
         vars(self).update(rate=1 / self.smoothness if rate is None else float(rate))
-        self._require_rate("Stability", 2)
+        require("Stability", rate_within(self.rate, 2, self.smoothness))
 
     @property
     def lipschitz(self) -> float:
@@ -100,7 +100,7 @@ class Stability:
         -------
         float or ndarray, shaped as `steps`
         """
-        return self._times(steps) * self.lipschitz
+        return self.rate * as_steps(steps, "steps") * self.lipschitz
 
     def iterate_distance(self, steps: ArrayLike) -> Array:
         """Return 2TηLκ / n, a bound on how far replacing one row can move the model, in norm.
@@ -143,8 +143,8 @@ class Stability:
         -------
         float or ndarray, shaped as `steps`
         """
-        self._require_rate("The bound on the excess risk", 1)
-        return self._excess_risk(self._times(steps), norm_bound)
+        require("The bound on the excess risk", rate_within(self.rate, 1, self.smoothness))
+        return self._excess_risk(self.rate * as_steps(steps, "steps"), norm_bound)
 
     def optimal_stop(self, norm_bound: float) -> int:
         """Return the step, near B√n / (2ηLκ), at which `excess_risk` is least.
@@ -195,31 +195,25 @@ class Stability:
         check_number("norm_bound", norm_bound, above=0)
         return 2 * self.lipschitz / (norm_bound * math.sqrt(self.n_samples))
 
-    def _times(self, steps: ArrayLike) -> Array:
-        return self.rate * as_steps(steps, "steps")
-
     def _excess_risk(self, times: Array, norm_bound: float) -> Array:
         check_number("norm_bound", norm_bound, above=0)
         with np.errstate(divide="ignore"):
             return 2 * self.lipschitz**2 * times / self.n_samples + norm_bound**2 / (2 * times)
 
-    def _require_rate(self, result: str, multiple: int) -> None:
-        require(result, rate_within(self.rate, multiple, self.smoothness))
-
 
 @dataclass(frozen=True)
 class Guarantee:
-    """What replacing one training row can do to a model. It is true if it `holds`.
+    """Bounds on the effect of replacing one training row. Its truth value is `holds`.
 
-    An estimator's ``stability`` makes it; print it to read it. A classifier's new row must be of
-    a class that it knows.
+    An estimator's ``stability`` method returns it; print it for a summary. For a classifier, the
+    new row must belong to a class that was seen in training.
 
     Attributes
     ----------
     holds : bool
         Whether the theorem's conditions are met.
     reasons : tuple of str
-        Each condition that is not.
+        The conditions that are not met.
     bound : float or None
         The most that the loss of any row, seen or not, can change. It also bounds the expected
         gap between test loss and training loss. With several targets, or with classes each

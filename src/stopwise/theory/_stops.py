@@ -13,14 +13,14 @@ from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 from stopwise.theory._inputs import as_absolute
 
-# Formulas are good to rounding, so only values that agree this closely count as a tie.
+# The formulas are exact up to rounding, so the relative tolerance for a tie is tight.
 _TIE = 1e-13
-# With few directions, a jagged curve is followed further: up to this many values of Φ.
-_RINGING_WORK = 2**20
+# An oscillating curve is evaluated at every step, for up to this many (step, eigenvalue) pairs.
+_MOST_OSCILLATING_VALUES = 2**20
 
 
 def plan(schedule: Schedule, eigenvalues: Array, ridge: float, max_steps: float) -> Dynamics:
-    """Return descent on this spectrum, unless it diverges for long."""
+    """Return the dynamics on this spectrum. Refuse a diverging schedule, unless it is short."""
     top = float(eigenvalues.max())
     absolute = as_absolute(schedule, top + ridge)
     # A short run is searched at every step, so it need not be stable.
@@ -41,7 +41,7 @@ def best_steps(
     """
     end = min(dynamics.settling_step(eigenvalues.min()), dynamics.last_step)
     grid = dynamics.grid(min(end, MAX_STEP), per_decade=24)
-    most = max(OSCILLATING_STEPS, _RINGING_WORK // len(eigenvalues))
+    most = max(OSCILLATING_STEPS, _MOST_OSCILLATING_VALUES // len(eigenvalues))
     grid = np.union1d(grid, dynamics.oscillating_steps(end, most))
     losses = losses_at(grid[None])
     stops = earliest_minimum(losses_at, grid, losses, probes=3, digits=15, tolerance=_TIE)
@@ -50,25 +50,25 @@ def best_steps(
             f"The steps of {dynamics.schedule!r} shrink so fast that the best stop lies past "
             f"step {MAX_STEP:g}. Use slower decay or larger rates, or bound the run."
         )
-    # A curve that only ever falls ties with its limit long before it gets there.
+    # A decreasing curve is within the tie tolerance long before its limit, so check the limit too.
     at_stop, at_limit = losses_at(np.stack([stops, np.full_like(stops, dynamics.last_step)], 1)).T
     return np.where(at_limit < at_stop, dynamics.last_step, stops)
 
 
-def closest_steps(dynamics: Dynamics, eigenvalues: Array, odds: Array) -> Array:
-    """Return the step at which each direction's Φ is nearest to 1 / (1 + odds), without a ridge."""
+def closest_steps(dynamics: Dynamics, eigenvalues: Array, snr: Array) -> Array:
+    """Return the step at which each direction's Φ is nearest to 1 / (1 + snr), without a ridge."""
     stops = np.zeros(len(eigenvalues))
-    if not (moves := (eigenvalues > 0) & (odds > 0)).any():
+    if not (moves := (eigenvalues > 0) & (snr > 0)).any():
         return stops
-    values, odds = eigenvalues[moves], odds[moves]
-    left, learnt = 1 / (1 + odds), 1 / (1 + 1 / odds)
+    values, snr = eigenvalues[moves], snr[moves]
+    left, learnt = 1 / (1 + snr), 1 / (1 + 1 / snr)
 
     def distances(steps: Array) -> Array:
         is_shared = len(steps) == 1
         kind, own = (Descent, steps[0]) if is_shared else (DescentByDirection, steps.T)
         factors = kind(dynamics.schedule, own).factors(values)
-        # Compare whichever share is the smaller, as that one has all its digits.
-        return np.abs(np.where(odds > 1, factors.residual - left, values * factors.gain - learnt)).T
+        # Compare Φ or 1 - Φ, whichever is smaller, since that one has full relative precision.
+        return np.abs(np.where(snr > 1, factors.residual - left, values * factors.gain - learnt)).T
 
     stops[moves] = best_steps(distances, dynamics, values)
     return stops
@@ -81,10 +81,10 @@ def signal_to_noise(signal_var: Array | float, noise_var: Array | float, n_rows:
 
 
 def estimated_time(eigenvalues: Array | float, ratio: Array) -> Array:
-    """Return when gradient flow is best along each eigenvalue, at this ratio (Eq. 11)."""
-    is_flat = np.equal(eigenvalues, 0)
-    curvatures = np.where(is_flat, 1, eigenvalues)
-    return np.where(is_flat, ratio, np.log1p(curvatures * ratio) / curvatures)
+    """Return gradient flow's best time for each eigenvalue, where `ratio` is n·σ²/τ² (Eq. 11)."""
+    is_null = np.equal(eigenvalues, 0)
+    curvatures = np.where(is_null, 1, eigenvalues)
+    return np.where(is_null, ratio, np.log1p(curvatures * ratio) / curvatures)
 
 
 def steps_reaching(schedule: Schedule, times: Array) -> Array:

@@ -8,14 +8,8 @@ from stopwise._engines.expansion import apply
 from stopwise._engines.filters import Descent, DescentByDirection
 from stopwise._types import Array
 from stopwise.schedules import Constant, Schedule
+from stopwise.theory import _inputs
 from stopwise.theory._decomposition import Decomposition
-from stopwise.theory._inputs import (
-    as_absolute,
-    as_data,
-    as_direction_steps,
-    as_non_negative,
-    as_rows,
-)
 
 
 def trajectory(
@@ -52,24 +46,24 @@ def trajectory(
     (array([ 1.5, -0.5]), array([2., 0.]))
     """
     check_number("ridge", ridge)
-    rows = as_rows(X)
+    rows = _inputs.as_rows(X)
     (n_rows, n_coefs), target_shape = rows.shape, np.shape(y)[1:2]
-    targets = as_data("y", y, (n_rows,), (n_rows, *target_shape)).reshape(n_rows, -1).T
+    targets = _inputs.as_data("y", y, (n_rows,), (n_rows, *target_shape)).reshape(n_rows, -1).T
     start = None
     if coef_init is not None:
-        start = as_data("coef_init", coef_init, (n_coefs,), (*target_shape, n_coefs))
+        start = _inputs.as_data("coef_init", coef_init, (n_coefs,), (*target_shape, n_coefs))
         start = np.broadcast_to(start, (len(targets), n_coefs))
-    speeds = np.ones(n_coefs)
+    scales = np.ones(n_coefs)
     if np.ndim(schedule) > 0:  # type: ignore[arg-type]
         name = "schedule, as a rate for each direction (for a rate for each step, use Explicit),"
-        speeds, schedule = as_non_negative(name, schedule, n_coefs), Constant(1.0)
+        scales, schedule = _inputs.as_non_negative(name, schedule, n_coefs), Constant(1.0)
     decomposition = Decomposition(rows, targets, ridge=ridge, start=start)
-    absolute = as_absolute(schedule, decomposition.eigenvalues[0] + ridge)
-    return Trajectory(decomposition, absolute, speeds, ridge, target_shape)
+    absolute = _inputs.as_absolute(schedule, decomposition.eigenvalues[0] + ridge)
+    return Trajectory(decomposition, absolute, scales, ridge, target_shape)
 
 
 class Trajectory:
-    """The iterates of one run of descent. `trajectory` makes it.
+    """The iterates of one run of descent. `trajectory` returns it.
 
     Attributes
     ----------
@@ -83,16 +77,16 @@ class Trajectory:
         self,
         decomposition: Decomposition,
         schedule: Schedule,
-        speeds: Array,
+        scales: Array,
         ridge: float,
         target_shape: tuple[int, ...],
     ) -> None:
         self.eigenvalues = decomposition.eigenvalues
         self.directions = decomposition.directions.copy()
-        self._fit = decomposition.engine.coef_path
-        self._schedule, self._speeds, self._target_shape = schedule, speeds, target_shape
-        # A direction that takes c times the step is one that has c times the curvature.
-        self._curvatures = speeds * (self.eigenvalues + ridge)
+        self._coef_path = decomposition.engine.coef_path
+        self._schedule, self._scales, self._target_shape = schedule, scales, target_shape
+        # Multiplying a direction's rate by c has the same effect on Φ as c times its curvature.
+        self._curvatures = scales * (self.eigenvalues + ridge)
 
     def __repr__(self) -> str:
         return f"<Trajectory of {len(self.eigenvalues)} coefficients, rank {len(self.directions)}>"
@@ -115,37 +109,37 @@ class Trajectory:
         """
         kind: type[Descent]
         if per_direction:
-            steps = as_direction_steps(self._schedule, k, len(self._speeds))
+            steps = _inputs.as_direction_steps(self._schedule, k, len(self._scales))
             shape, kind, steps = (), DescentByDirection, steps[None]
         else:
             steps = self._schedule._checked_steps(k)
             shape, kind, steps = steps.shape, Descent, steps.ravel()
-        gain = self._speeds * kind(self._schedule, steps).factors(self._curvatures).gain
+        gain = self._scales * kind(self._schedule, steps).factors(self._curvatures).gain
 
-        change, start = self._fit.change, self._fit.start
+        change, start = self._coef_path.change, self._coef_path.start
         # Any nodes past the rank stand for the null space, where a ridge shrinks the start.
         rank, nodes = len(self.directions), np.arange(len(change.nodes))
         if len(nodes) > rank:
-            _check_alike(self._speeds[rank:])
+            _require_uniform(self._scales[rank:])
             if per_direction:
-                _check_alike(steps[0, rank:])
+                _require_uniform(steps[0, rank:])
         coordinates = gain[:, None, np.where(nodes < rank, nodes, -1)] * change.amplitudes
         if change.mixing is not None:
             coordinates = apply(coordinates, change.mixing)
         coefs = apply(coordinates, change.basis) + (0 if start is None else start)
-        return coefs.reshape(*shape, *self._target_shape, len(self._speeds))
+        return coefs.reshape(*shape, *self._target_shape, len(self._scales))
 
     @property
     def limit(self) -> Array:
         """Where descent ends: at the schedule's last step, or after infinitely many.
 
         If the steps are stable and their sum is infinite, that is the minimum-norm solution,
-        plus, without a ridge, the part of the start that X cannot see.
+        plus, without a ridge, the start's component in the null space of X.
         """
         return self.coef(self._schedule._n_steps)
 
 
-def _check_alike(settings: Array) -> None:
+def _require_uniform(settings: Array) -> None:
     if np.any(settings != settings[:1]):
         raise ValueError(
             "The null space of X has no preferred directions, and the ridge moves the start "

@@ -1,12 +1,12 @@
 """The variances of the noise and of an isotropic signal, from their marginal likelihood.
 
-Along the eigenvalue s, the start's residual has mean energy τ²/n · (1 + ρs), where
-ρ = n·σ²/τ². The rest of it is noise alone. So the likelihood has one awkward parameter, ρ.
+Along the eigenvector of s, the start's residual has mean square τ²/n · (1 + ρs), where ρ = n·σ²/τ².
+Outside the eigenvectors' span it is pure noise. Given ρ, τ² has a closed form, so only ρ is sought.
 
-Its maximum is a poor estimate where it is flat: it often finds a signal in pure noise, and with
-more columns than rows, no noise at all. So the likelihood is integrated over log ρ. If most of it
-lies below the least detectable ρ, there is no signal. Otherwise ρ is the median of the rest, which
-is the maximum whenever the data is clear.
+Maximum likelihood is poor where the likelihood is flat: it often finds a signal in pure noise, and
+with more columns than rows, no noise at all. So take the posterior under a flat prior on log ρ. If
+most of it lies below the least detectable ρ, there is no signal. Otherwise ρ is the median of the
+rest, which agrees with the maximum whenever the likelihood has a sharp peak.
 """
 
 import math
@@ -19,13 +19,13 @@ from stopwise._engines.filter_path import SequenceModel
 from stopwise._engines.precision import EPSILON
 from stopwise._types import Array
 
-# Where the likelihood levels off, the range of ρ must end. It runs down to this share of the
-# least detectable ρ, and up to where the faintest direction has this much signal over noise.
-_FAINTEST, _CLEAREST = 1e-3, 1e2
-# Where the likelihood falls by itself, only rounding bounds the range.
+# The likelihood can level off as ρ tends to 0 or to infinity, so the prior must be truncated. It
+# runs from _LOWEST times the least detectable ρ, to where ρs is _HIGHEST for the smallest s.
+_LOWEST, _HIGHEST = 1e-3, 1e2
+# At an end where the likelihood falls to zero, this factor is used instead: in effect, no limit.
 _WIDEST = EPSILON**-3
 _GRID_SIZE = 128
-_NEGLIGIBLE_LOG = 16.0
+_NEGLIGIBLE_LOG = 16.0  # cells this far below the peak log-likelihood have 1e-7 of its density
 
 
 class Variances(NamedTuple):
@@ -39,27 +39,27 @@ def estimate_variances(
     model: SequenceModel, noise: Array, signal: Array, *, per_target: bool
 ) -> Variances:
     """Fill in whichever of each target's `noise` and `signal` variances are NaN."""
-    columns, replicates = [model.energies, model.remainder, model.n_void, noise, signal], 1
+    columns, n_pooled = [model.energies, model.remainder, model.n_void, noise, signal], 1
     if not per_target:
-        columns, replicates = [column.mean(axis=0, keepdims=True) for column in columns], len(noise)
-    likelihoods = (_Likelihood(model, replicates, *target) for target in zip(*columns, strict=True))
+        columns, n_pooled = [column.mean(axis=0, keepdims=True) for column in columns], len(noise)
+    likelihoods = (_Likelihood(model, n_pooled, *target) for target in zip(*columns, strict=True))
     return Variances(*np.array([likelihood.estimate() for likelihood in likelihoods]).T)
 
 
 class _Likelihood:
-    """One target's likelihood of ρ, with τ² given, implied by σ², or else at its best."""
+    """One target's likelihood of ρ, with τ² given, implied by σ², or else profiled out."""
 
     def __init__(
         self,
         model: SequenceModel,
-        replicates: int,
+        n_pooled: int,
         energies: Array,
         remainder: float,
         n_void: float,
         noise: float,
         signal: float,
     ) -> None:
-        self._n_rows, self._replicates = model.n_rows, replicates
+        self._n_rows, self._n_pooled = model.n_rows, n_pooled
         self._noise, self._signal = noise, signal
         # In these units, every direction has the same noise.
         self._eigenvalues = model.eigenvalues / model.noise_scales
@@ -84,22 +84,22 @@ class _Likelihood:
         else:
             ratio = self._median_ratio()
         if math.isnan(noise):
-            noise = self._n_rows * float(self._levels(np.array([ratio]))[0])
+            noise = self._n_rows * float(self._noise_levels(np.array([ratio]))[0])
         return noise, noise * ratio / self._n_rows if math.isnan(signal) else signal
 
     def _median_ratio(self) -> float:
         eigenvalues = self._eigenvalues
         # This is about the standard error of ρ when it is zero.
-        detectable = 1 / math.sqrt(self._replicates) / float(norm(eigenvalues))
+        detectable = 1 / math.sqrt(self._n_pooled) / float(norm(eigenvalues))
         may_lack_signal = math.isnan(self._signal)
         n_free = max(round(self._n_free), 1)
         may_lack_noise = math.isnan(self._noise) and n_free <= len(eigenvalues)
-        # The nearly null directions that copied rows leave are not counted.
-        faintest = np.sort(eigenvalues)[-n_free:][0]
-        low = math.log(detectable * (_FAINTEST if may_lack_signal else 1 / _WIDEST))
-        high = math.log((_CLEAREST if may_lack_noise else _WIDEST) / faintest)
+        # Skip the near-zero eigenvalues that come from duplicated rows.
+        smallest = np.sort(eigenvalues)[-n_free:][0]
+        low = math.log(detectable * (_LOWEST if may_lack_signal else 1 / _WIDEST))
+        high = math.log((_HIGHEST if may_lack_noise else _WIDEST) / smallest)
         while True:
-            # Zoom in until the cells resolve the likelihood, however sharp its peak.
+            # Narrow the grid until the likelihood's peak covers over half of it.
             edges = np.linspace(low, high, _GRID_SIZE + 1)
             logs = self._log_likelihoods(np.exp((edges[1:] + edges[:-1]) / 2))
             first, last = np.flatnonzero(logs >= logs.max() - _NEGLIGIBLE_LOG)[[0, -1]]
@@ -107,26 +107,26 @@ class _Likelihood:
                 break
             low, high = edges[max(first - 1, 0)], edges[min(last + 2, _GRID_SIZE)]
         mass = np.append(0, np.cumsum(np.exp(logs - logs.max())))
-        faint = np.interp(math.log(detectable), edges, mass) if may_lack_signal else 0
-        if faint > mass[-1] / 2:
+        undetectable = np.interp(math.log(detectable), edges, mass) if may_lack_signal else 0
+        if undetectable > mass[-1] / 2:
             return 0.0
-        return math.exp(np.interp((faint + mass[-1]) / 2, mass, edges))
+        return math.exp(np.interp((undetectable + mass[-1]) / 2, mass, edges))
 
     def _log_likelihoods(self, ratios: Array) -> Array:
-        levels = self._levels(ratios)
-        spread = np.log1p(np.outer(ratios, self._eigenvalues)).sum(axis=1)
-        deviance = spread + self._n_free * np.log(levels) + self._whitened(ratios) / levels
-        return np.asarray(-self._replicates * deviance / 2)
+        levels = self._noise_levels(ratios)
+        log_det = np.log1p(np.outer(ratios, self._eigenvalues)).sum(axis=1)
+        deviance = log_det + self._n_free * np.log(levels) + self._whitened_squares(ratios) / levels
+        return np.asarray(-self._n_pooled * deviance / 2)
 
-    def _levels(self, ratios: Array) -> Array:
+    def _noise_levels(self, ratios: Array) -> Array:
         """Return τ²/n at each ratio."""
         if not math.isnan(self._noise):
             return np.full_like(ratios, self._noise / self._n_rows)
         if self._signal > 0 and ratios.all():
             return self._signal / ratios
-        return self._whitened(ratios) / self._n_free
+        return self._whitened_squares(ratios) / self._n_free
 
-    def _whitened(self, ratios: Array) -> Array:
-        """Return the energy that would be left if the signal were scaled out of each direction."""
+    def _whitened_squares(self, ratios: Array) -> Array:
+        """Return the residual sum of squares, with each direction's term divided by 1 + ρs."""
         shares = 1 / (1 + np.outer(ratios, self._eigenvalues))
         return np.asarray(shares @ self._energies + self._remainder)

@@ -18,10 +18,10 @@ from stopwise.theory._setting import Setting
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """What the theorems say about stopping early. `Risk.verdict` makes it; print it to read it.
+    """What the theorems say about stopping early. `Risk.verdict` returns it; it prints as text.
 
-    Each direction's risk is least when its Φ equals its threshold. Early stopping helps if all
-    directions that matter end below their thresholds, and cannot if none does.
+    A direction's Φ falls from 1, and its risk is least when Φ equals its threshold. Stopping early
+    helps if Φ ends below the threshold in every direction that affects risk, and cannot if in none.
 
     Attributes
     ----------
@@ -39,13 +39,13 @@ class Verdict:
         If beneficial, bounds on the best stop, inclusive.
     eigenvalues : ndarray of shape (n_features,)
     weights : ndarray of shape (n_features,)
-        The test rows' variance along each direction. Those with none do not matter.
+        The test rows' variance along each direction. Those with none do not affect the risk.
     thresholds : ndarray of shape (n_features,)
         Each direction's best Φ. NaN if the theorems do not apply.
     limits : ndarray of shape (n_features,)
         Each direction's Φ at the schedule's end.
     overfits : ndarray of bool of shape (n_features,)
-        Which directions matter, and end below their thresholds.
+        Which directions affect the risk, and end below their thresholds.
     """
 
     conclusion: Literal["beneficial", "not beneficial", "undecided"]
@@ -69,13 +69,13 @@ class Verdict:
 
 def decide(setting: Setting, schedule: Schedule) -> Verdict:
     """Return the verdict on a schedule in absolute rates."""
-    curvatures, matters = setting.eigenvalues + setting.ridge, setting.matters
+    curvatures, relevant = setting.eigenvalues + setting.ridge, setting.affects_risk
     end = schedule._n_steps
-    broken = setting.entanglement() or no_overshoot(schedule, curvatures.max())
-    # Logarithms tell Φ from its threshold even where both round to 0 or to 1.
-    log_thresholds = -np.log1p(np.full_like(curvatures, np.nan) if broken else setting.odds)
+    broken = setting.why_not_separable() or no_overshoot(schedule, curvatures.max())
+    # Compare logarithms, which differ even where Φ and its threshold both round to 0 or to 1.
+    log_thresholds = -np.log1p(np.full_like(curvatures, np.nan) if broken else setting.snr)
     limits = schedule._product(np.array([end]), curvatures)[0]
-    overfits = matters & (limits.log < log_thresholds) & (setting.noise_var > 0)
+    overfits = relevant & (limits.log < log_thresholds) & (setting.noise_var > 0)
     verdict = partial(
         Verdict,
         assumption=None if broken else 4 if setting.is_isotropic else 3,
@@ -88,7 +88,7 @@ def decide(setting: Setting, schedule: Schedule) -> Verdict:
     if broken:
         return verdict("undecided", f"The theorems need {broken}. {_ADVICE}")
 
-    theorem, n_matter = 7 if setting.is_isotropic else 5, np.count_nonzero(matters)
+    theorem, n_matter = 7 if setting.is_isotropic else 5, np.count_nonzero(relevant)
     if not overfits.any():
         reason = "No direction goes past its best point, so the risk never rises."
         return verdict("not beneficial", reason, theorem + 1)
@@ -96,9 +96,9 @@ def decide(setting: Setting, schedule: Schedule) -> Verdict:
         reason = f"Of the {n_matter} directions that matter, {n_overfit} go past their best point"
         return verdict("undecided", f"{reason}, and the others stop short of it. {_ADVICE}")
 
-    first, last = _crossings(schedule, curvatures[matters], log_thresholds[matters])
+    first, last = _crossings(schedule, curvatures[relevant], log_thresholds[relevant])
     low, high = as_count(max(first - 1, 0)), as_count(last)
-    if not _moves_after(schedule, last, curvatures[matters]):
+    if not _moves_after(schedule, last, curvatures[relevant]):
         # The end is then among the candidates, and the theorem does not say which is best.
         steps = np.array([low, max(high - 1, 0), end], dtype=np.float64)
         *before, at_end = setting.of_descent(schedule, steps).total
@@ -129,6 +129,6 @@ def _crossings(
 def _moves_after(schedule: Schedule, step: float, eigenvalues: Array) -> bool:
     steps = np.array([min(step, MAX_STEP), schedule._n_steps])
     then, at_end = schedule._product(steps, eigenvalues).log
-    # A step of 1 / curvature solves its direction but for rounding, which is no movement.
+    # A rate of 1 / s takes Φ to zero up to rounding. Later changes in Φ are not real movement.
     is_solved = (schedule._peak * eigenvalues > 1 - 1e-9) & (then < math.log(1e-15))
     return bool(np.any((at_end < then) & ~is_solved))
