@@ -1,8 +1,8 @@
-"""Smooth convex losses, which know their value, their gradient and their constants.
+"""Smooth convex losses, with their values, gradients, and Lipschitz and smoothness constants.
 
 Pass one to an estimator as ``loss=``. Regressors take `Huber` and `Quantile`; classifiers take
 `Logistic` and `SmoothHinge`, or their names ``"logistic"`` and ``"smooth_hinge"``. Both take
-`Squared`, or ``"squared"``, which alone runs on the exact engines.
+`Squared`, or ``"squared"``, the only loss that runs on the spectral and Krylov engines.
 """
 
 from stopwise.losses._base import Loss

@@ -1,4 +1,4 @@
-"""What every loss offers, in terms of the few things that each must define."""
+"""The base class of the losses. Each defines `_value`, `_gradient` and its two constants."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from stopwise._component import Component
 from stopwise._types import Array
 
-# A slope of this share of the steepest is flat, but clear of the rounding in a sum over rows.
+# A gradient below this fraction of its largest value counts as zero. It exceeds a sum's rounding.
 _FLAT = 1e-12
 
 
@@ -27,18 +27,18 @@ class Loss(Component, ABC):
     _scoring: ClassVar[str | None] = None
     _tasks: ClassVar[tuple[str, ...]] = ("classification",)
     _gives_probabilities: ClassVar[bool] = False
-    #: The most that one held-out row can count for.
+    #: Each held-out row's loss is clipped at this value.
     _worst_score: ClassVar[float] = math.inf
 
     @property
     @abstractmethod
     def lipschitz(self) -> float:
-        """L, the largest length of the gradient."""
+        """L, the Lipschitz constant: the largest norm of the gradient."""
 
     @property
     @abstractmethod
     def smoothness(self) -> float:
-        """M₀, the largest curvature."""
+        """M₀, the smoothness constant: the largest second derivative."""
 
     def value(self, y: ArrayLike, predictions: ArrayLike) -> Array:
         """Return the loss of each prediction.
@@ -83,14 +83,14 @@ class Loss(Component, ABC):
 
     @abstractmethod
     def _value(self, targets: Array, predictions: Array) -> Array:
-        """Return the losses of (..., outputs, rows) predictions; one a row if it couples them."""
+        """Return the losses of (..., outputs, rows) predictions; multinomial gives one a row."""
 
     @abstractmethod
     def _gradient(self, targets: Array, predictions: Array) -> Array:
-        """Return the derivatives, overwriting `predictions` to make them."""
+        """Return the derivatives, computed in place in `predictions`."""
 
     def _for_targets(self, targets: Array, weights: Array) -> Self:
-        """Return the loss with any setting that follows the data filled in."""
+        """Return the loss with any data-dependent default filled in, such as a smoothing."""
         return self
 
     def _n_curves(self, n_outputs: int) -> int:
@@ -98,11 +98,11 @@ class Loss(Component, ABC):
         return n_outputs
 
     def _score(self, targets: Array, predictions: Array) -> Array:
-        """Return what held-out rows are judged by."""
+        """Return each held-out row's loss, as it is used to choose the stop."""
         return np.minimum(self._value(targets, predictions), self._worst_score)
 
     def _typical(self, scores: Array, weights: Array) -> Array:
-        """Return, for each curve, the size of score against which a change is large or small."""
+        """Return, for each curve, the typical score, which sets the scale of tolerances."""
         return np.asarray(scores @ weights)
 
     def _best_constant(self, targets: Array, weights: Array, offsets: Array | None) -> Array:
@@ -111,16 +111,18 @@ class Loss(Component, ABC):
         return np.array([self._root(*pair, weights) for pair in zip(targets, shifts, strict=True)])
 
     def _root(self, targets: Array, offsets: Array, weights: Array) -> float:
+        """Find the constant at which one output's mean gradient is zero, by Brent's method."""
+
         def excess(constant: float, slope: float) -> float:
             return float(self._gradient(targets, offsets + constant) @ weights - slope)
 
         def crossing(slope: float) -> float:
             if excess(low, slope) >= 0 or excess(high, slope) <= 0:
                 return low if excess(low, slope) >= 0 else high
-            return float(brentq(excess, low, high, (slope,), xtol=1e-14 * bend, maxiter=1000))
+            return float(brentq(excess, low, high, (slope,), xtol=1e-14 * width, maxiter=1000))
 
-        bend, gaps = self.lipschitz / self.smoothness, (targets - offsets)[weights > 0]
-        low, high = float(gaps.min() - 4 * bend), float(gaps.max() + 4 * bend)
-        # The minimum can be an interval, as a median's is. Take its middle, not rounding's choice.
+        width, gaps = self.lipschitz / self.smoothness, (targets - offsets)[weights > 0]
+        low, high = float(gaps.min() - 4 * width), float(gaps.max() + 4 * width)
+        # The minimum can be an interval, as a median's is. Find both ends; return the middle.
         flat = _FLAT * min(self.lipschitz, self.smoothness * float(np.ptp(gaps)) or math.inf)
         return (crossing(-flat) + crossing(flat)) / 2

@@ -10,14 +10,14 @@ from scipy.special import expit
 from stopwise._types import Array, Mask
 from stopwise.losses._base import Loss
 
-# A class that a fit never saw starts with this probability, so that its score is finite.
+# A class with no training row in a fold starts at this probability, so that its score is finite.
 _UNSEEN = 1e-8
-# One wild row must not decide the stop. scikit-learn's log loss is clipped here too.
+# Clip held-out losses where scikit-learn's log loss does, so that one outlier cannot set the stop.
 _WORST_SCORE = -math.log(np.finfo(np.float64).eps)
 
 
-class _OfMargin(Loss):
-    """A loss of the score times the sign of the class."""
+class _MarginLoss(Loss):
+    """A loss that depends on the margin, which is the score times the class's sign."""
 
     _worst_score = _WORST_SCORE
 
@@ -34,7 +34,7 @@ class _OfMargin(Loss):
 
 
 @dataclass(repr=False, eq=False)
-class Logistic(_OfMargin):
+class Logistic(_MarginLoss):
     """The log loss of two classes, log(1 + exp(-margin)); ``loss="logistic"``.
 
     With more classes, a classifier uses `Multinomial` in its place.
@@ -67,11 +67,11 @@ class Logistic(_OfMargin):
     def _best_constant(self, targets: Array, weights: Array, offsets: Array | None) -> Array:
         if offsets is not None:
             return super()._best_constant(targets, weights, offsets)
-        return np.asarray(_log_shares(targets > 0, weights) - _log_shares(targets < 0, weights))
+        return np.asarray(_log_means(targets > 0, weights) - _log_means(targets < 0, weights))
 
 
 @dataclass(repr=False, eq=False)
-class SmoothHinge(_OfMargin):
+class SmoothHinge(_MarginLoss):
     """The hinge loss with a quadratic corner; ``loss="smooth_hinge"``.
 
     It is 0 for a margin m over 1, (1 - m)² / 2 down to m = 0, and 1/2 - m below. More than two
@@ -151,14 +151,14 @@ class Multinomial(Loss):
         return 1
 
     def _best_constant(self, targets: Array, weights: Array, offsets: Array | None) -> Array:
-        constants = wanted = _log_shares(targets > 0, weights)
+        constants = observed = _log_means(targets > 0, weights)
         if offsets is None:
             return np.asarray(constants - constants.mean())
-        # Iterative scaling: raise each class's constant by the share that it still lacks.
+        # Iterative scaling: add log(observed frequency / mean probability) to each constant.
         for _ in range(1000):
-            lacking = wanted - _log_shares(_softmax(offsets + constants[:, None]), weights)
-            constants = constants + lacking
-            if np.ptp(lacking) < 1e-13:
+            update = observed - _log_means(_softmax(offsets + constants[:, None]), weights)
+            constants = constants + update
+            if np.ptp(update) < 1e-13:
                 break
         return np.asarray(constants - constants.mean())
 
@@ -171,5 +171,5 @@ def _softmax(scores: Array) -> Array:
     return scores
 
 
-def _log_shares(memberships: Array | Mask, weights: Array) -> Array:
+def _log_means(memberships: Array | Mask, weights: Array) -> Array:
     return np.asarray(np.log(np.maximum(memberships @ weights, _UNSEEN)))

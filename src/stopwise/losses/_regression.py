@@ -11,9 +11,10 @@ from stopwise._checks import check_number
 from stopwise._types import Array
 from stopwise.losses._base import Loss
 
-# Smoothing biases a quantile once it is as wide as the noise, which may be far below y's spread.
+# The default smoothing, relative to y's spread. It is small because it biases the quantile once it
+# is as wide as the noise, which may be far below that spread.
 _SMOOTHING = 1e-3
-# The spread that is assumed of a constant y, relative to its size.
+# A constant y has no spread, so this fraction of its magnitude is used instead.
 _CONSTANT = 1e-6
 
 
@@ -56,7 +57,7 @@ class Squared(Loss):
 
 
 class _Robust(Loss):
-    """A loss that grows only linearly, so that outliers add to it without mattering."""
+    """A loss that grows linearly. Outliers inflate its mean, so its typical size is by median."""
 
     _tasks = ("regression",)
 
@@ -66,13 +67,13 @@ class _Robust(Loss):
 
 @dataclass(repr=False, eq=False)
 class Huber(_Robust):
-    """Half the squared error up to `threshold`, and linear beyond it, so outliers pull less.
+    """Half the squared error up to `threshold`, and linear beyond it, to resist outliers.
 
     Parameters
     ----------
     threshold : float
         The residual, in y's units, at which the loss turns linear. About 1.35 standard
-        deviations of the ordinary noise is customary. If that is unknown, err low, or use
+        deviations of the ordinary noise is customary. If that is unknown, guess low, or use
         ``Quantile(0.5)``, which needs no scale.
 
     Examples
@@ -176,12 +177,11 @@ class Quantile(_Robust):
         deviations = np.abs(targets - _median(targets, weights)[:, None])
         spreads = _median(deviations, weights)
         for target in np.flatnonzero((spreads == 0) & (deviations @ weights > 0)):
-            # Most of y is one value, as with counts, so go by the others.
+            # Most of y is one value, as with counts, so use the spread of the other values.
             others = weights * (deviations[target] > 0)
             spreads[target] = _median(deviations[[target]], others)[0]
-        spread = min(
-            spreads[spreads > 0], default=_CONSTANT * (np.abs(targets @ weights).max() or 1)
-        )
+        fallback = _CONSTANT * (np.abs(targets @ weights).max() or 1)
+        spread = min(spreads[spreads > 0], default=fallback)
         return replace(self, smoothing=float(_SMOOTHING * spread))
 
 
@@ -191,5 +191,5 @@ def _huber(errors: Array, threshold: float) -> Array:
 
 
 def _median(values: Array, weights: Array) -> Array:
-    """Return each row's lower weighted median, however a sum of exactly half is rounded."""
+    """Return each row's lower weighted median, even if rounding perturbs a weight sum of 1/2."""
     return np.asarray(np.quantile(values, 0.5 - 1e-9, 1, method="inverted_cdf", weights=weights))

@@ -1,7 +1,7 @@
-"""Averaging iterates: which of them are candidates for `stack`.
+"""Averaging iterates: choosing the candidates whose weights `stack` then finds.
 
-Ridge is one such average, with exponentially fading weights, so an average can match ridge where
-ridge beats every single iterate.
+Ridge is an average of iterates with exponentially decaying weights, so an average can match ridge
+where ridge beats every single iterate. A step's "time" is the sum of the rates up to it.
 """
 
 from dataclasses import replace
@@ -21,8 +21,8 @@ from stopwise.stopping._stacking import Predictions, ResidualGram, stack
 # Iterates far past the best one fit noise. They can cancel some held-out residuals by luck, and
 # then predict badly elsewhere. So a candidate's elapsed time is at most this many times the best's.
 REACH = 10.0
-# Least squares allows later iterates, because a small weight on one can pick up real signal along
-# small eigenvalues. The harm is bounded by the average's mean time, so that is limited as well.
+# Least squares allows candidates up to _FAR_REACH times the best time: a small weight on one can
+# fit real signal along small eigenvalues. _MEAN_REACH limits the weighted mean time, and the harm.
 _FAR_REACH, _MEAN_REACH = 300.0, 30.0
 # On few rows, such a gain is often luck. So an iterate past REACH pays a penalty: its squared
 # distance from the best iterate, times this over the number of held-out rows.
@@ -54,7 +54,7 @@ def best_average(path: Path, choice: Choice, n_rows: float) -> Average:
 def cross_fitted(path: Path, choice: Choice, average: Average) -> Array:
     """Return (targets, scored rows) predictions, each by weights that were tuned on other rows.
 
-    The parts are runs of scored rows. Those come fold by fold, so groups stay together.
+    The rows are cut into contiguous blocks. They are ordered by fold, so groups stay together.
     """
     assert path.scored is not None
     predictions, weights = path.predictions(average), path.scored.weights
@@ -66,7 +66,7 @@ def cross_fitted(path: Path, choice: Choice, average: Average) -> Array:
         if not others.any():
             continue
         without = path.reweighted(others / others.sum())
-        # The stop limits the candidates, so choose it again too, where that takes no new steps.
+        # The candidates depend on the stop, so choose that again too if no new steps are needed.
         if isinstance(without, FilterPath):
             losses = pooled(without.losses(choice.steps[None]), per_target=len(choice.stop) > 1)
             choice = replace(choice, stop=choice.steps[losses.argmin(axis=1)])

@@ -17,8 +17,8 @@ from stopwise.stopping._least import checked_choice, has_many_stops, least
 from stopwise.stopping._patience import best_checkpoint
 from stopwise.stopping._rule import Choice, Rule
 
-_MOST_TARGETS_AVERAGED = 10
-# Averaging checkpoints takes twenty copies of the held-out predictions, of at most this many.
+_MOST_TARGETS_AVERAGED = 10  # by average="auto", since each target's weights are a separate search
+# average="auto" also skips the descent engine beyond this many predictions: it needs 20 copies.
 _MOST_PREDICTIONS_AVERAGED = 2_000_000
 _TITLE = "held-out error"
 
@@ -29,7 +29,7 @@ class HeldOutLoss(Rule):
 
     _name: str  # "loo", "cv" or "validation"; or "auto", until an engine is chosen
     average: bool | str
-    has_user_folds: bool  # whether the user has said which rows belong together
+    has_user_folds: bool  # whether the user gave groups or explicit splits
 
     @property
     def _needs(self) -> Need:
@@ -52,15 +52,16 @@ class HeldOutLoss(Rule):
     def _average(self, path: Path, problem: Problem, choice: Choice) -> Average:
         if not self._is_averaged(path, problem):
             return Average.single(choice.stop)
-        return best_average(path, choice, self._n_scored(problem))
+        return best_average(path, choice, self._n_held_out(problem))
 
     def _is_averaged(self, path: Path, problem: Problem) -> bool:
         if self.average != "auto":
             return bool(self.average)
-        fits = isinstance(path, FilterPath) or problem.targets.size <= _MOST_PREDICTIONS_AVERAGED
-        return fits and problem.loss._n_curves(len(problem.targets)) <= _MOST_TARGETS_AVERAGED
+        if not isinstance(path, FilterPath) and problem.targets.size > _MOST_PREDICTIONS_AVERAGED:
+            return False
+        return problem.loss._n_curves(len(problem.targets)) <= _MOST_TARGETS_AVERAGED
 
-    def _n_scored(self, problem: Problem) -> float:
+    def _n_held_out(self, problem: Problem) -> float:
         """Return about how many of the user's rows are held out."""
         if problem.validation:
             return float(np.count_nonzero(problem.validation.weights))

@@ -16,15 +16,15 @@ from stopwise._memory import blocks
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import MAX_STEP
-from stopwise.stopping._least import least, pooled
+from stopwise.stopping._least import MARGIN, least, pooled
 from stopwise.stopping._rule import Choice, Extension, Rule
 from stopwise.theory._conditions import no_overshoot, no_ridge, require
 from stopwise.theory._setting import Setting
 from stopwise.theory._stops import estimated_time, signal_to_noise
 from stopwise.theory._variances import Variances, estimate_variances
 
-# The score of an iterate that leaves no degree of freedom, as a multiple of step 0's error.
-_HOPELESS = 1e30
+# GCV is 0 / 0 for an iterate that interpolates. It scores this multiple of step 0's error instead.
+_INTERPOLATION_PENALTY = 1e30
 
 
 class Criterion(Component, Rule):
@@ -58,7 +58,7 @@ class PlugInRisk(Criterion):
     noise_var : float or array-like of shape (n_targets,), optional
         The variance of the noise. By default it is estimated from the marginal likelihood.
     signal_var : float or array-like of shape (n_targets,), optional
-        The prior variance of each coefficient about `coef_init`, likewise.
+        The prior variance of each coefficient about `coef_init`. By default, estimated too.
 
     Examples
     --------
@@ -75,18 +75,14 @@ class PlugInRisk(Criterion):
     _name = "plugin"
 
     def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
-        _require_no_pull(self, path)
+        _refuse_ridge_with_start(self, path)
         model, dynamics = _sequence_model(path), path.dynamics
-        variances = _variances_of(
-            path, self.noise_var, self.signal_var, per_target=problem.per_target
-        )
+        variances = _variances_of(path, problem, self.noise_var, self.signal_var)
         unit = Setting.of_unit_variances(model, dynamics.ridge)
 
         def risks(steps: Array) -> Array:
-            curve = unit.of_descent(dynamics.schedule, steps)
-            return (
-                variances.signal[:, None] * curve.bias + variances.noise[:, None] * curve.variance
-            )
+            curve, (noise, signal) = unit.of_descent(dynamics.schedule, steps), variances
+            return signal[:, None] * curve.bias + noise[:, None] * curve.variance
 
         choice = least("estimated risk", risks, path, per_target=problem.per_target)
         return replace(choice, scores=risks(choice.steps[None]), variances=variances)
@@ -105,22 +101,22 @@ class GCV(Criterion):
     _name = "gcv"
 
     def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
-        _require_no_pull(self, path)
+        _refuse_ridge_with_start(self, path)
         model, dynamics = _sequence_model(path), path.dynamics
-        hopeless = _HOPELESS * (model.energies.sum(axis=1) + model.remainder)[:, None]
+        worst = _INTERPOLATION_PENALTY * (model.energies.sum(axis=1) + model.remainder)[:, None]
         n_rows, n_spare = (count - model.n_void[:, None] for count in (model.n_rows, model.n_spare))
         n_spare[np.abs(n_spare) < 1e-9] = 0
 
         def scores(steps: Array) -> Array:
-            errors, n_left = np.empty((2, len(hopeless), steps.shape[1]))
+            errors, residual_dof = np.empty((2, len(worst), steps.shape[1]))
             for block in blocks(steps.shape[1], len(steps) * len(model.eigenvalues)):
-                # Both come from what is unlearnt, as both vanish when descent interpolates.
+                # Both tend to 0 at interpolation. Computing them from 1 - sG avoids cancellation.
                 unlearnt = dynamics.filter(steps[:, block]).factors(model.eigenvalues).unlearnt
                 errors[:, block] = (unlearnt**2 @ model.energies[:, :, None])[..., 0]
-                n_left[:, block] = n_spare + unlearnt @ model.noise_scales
-            is_left = n_left > 1e-100
-            inflation = (n_rows / np.where(is_left, n_left, 1)) ** 2
-            return np.where(is_left, (errors + model.remainder[:, None]) * inflation, hopeless)
+                residual_dof[:, block] = n_spare + unlearnt @ model.noise_scales
+            has_dof = residual_dof > 1e-100
+            inflation = (n_rows / np.where(has_dof, residual_dof, 1)) ** 2
+            return np.where(has_dof, (errors + model.remainder[:, None]) * inflation, worst)
 
         choice = least("GCV score", scores, path, per_target=problem.per_target)
         return replace(choice, scores=scores(choice.steps[None]))
@@ -155,14 +151,14 @@ class Discrepancy(Criterion):
         return needs | Need.SEQUENCE_MODEL if self.noise_var is None else needs
 
     def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
-        variances = _noise_of(path, self.noise_var, per_target=problem.per_target)
-        # With no signal, the estimated noise is step 0's error, and rounding must not decide.
+        variances = _noise_of(path, problem, self.noise_var)
+        # With no signal, the estimated noise equals step 0's error. The slack makes step 0 pass.
         allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)
 
-        def is_due(steps: Array) -> Mask:
+        def should_stop(steps: Array) -> Mask:
             return pooled(path.losses(steps), per_target=problem.per_target) <= allowed
 
-        return replace(_first_passage(path, is_due, variances.noise), variances=variances)
+        return replace(_stop_when(path, should_stop, variances.noise), variances=variances)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -177,7 +173,7 @@ class MeanEigenvalue(Criterion):
     noise_var : float or array-like of shape (n_targets,), optional
         The variance τ² of the noise. By default it is estimated from the marginal likelihood.
     signal_var : float or array-like of shape (n_targets,), optional
-        The prior variance σ² of each coefficient about `coef_init`, likewise.
+        The prior variance σ² of each coefficient about `coef_init`. By default, estimated too.
     """
 
     noise_var: ArrayLike | None = None
@@ -188,18 +184,16 @@ class MeanEigenvalue(Criterion):
         model, dynamics = _sequence_model(path), path.dynamics
         conditions = no_ridge(dynamics.ridge), no_overshoot(dynamics.schedule, dynamics.top)
         require("stop='mean_eigenvalue'", *conditions)
-        variances = _variances_of(
-            path, self.noise_var, self.signal_var, per_target=problem.per_target
-        )
+        variances = _variances_of(path, problem, self.noise_var, self.signal_var)
         ratios = signal_to_noise(variances.signal, variances.noise, model.n_rows)
         times = estimated_time(model.eigenvalues.sum() / model.n_dimensions, ratios)[:, None]
-        choice = _first_passage(path, lambda steps: dynamics.times(steps) >= times, variances.noise)
+        choice = _stop_when(path, lambda steps: dynamics.times(steps) >= times, variances.noise)
         return replace(choice, variances=variances)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Rademacher(Criterion):
-    """Stops before the local Rademacher complexity outgrows the signal; ``stop="rademacher"``.
+    """Stops by a bound on the local Rademacher complexity; ``stop="rademacher"``.
 
     The rule of Raskutti, Wainwright and Yu stops one step before the first time t with
     ``sqrt(sum(min(s, 1 / t)) / n) > radius / (2 * e * τ * t)``, summed over the eigenvalues.
@@ -225,36 +219,35 @@ class Rademacher(Criterion):
         schedule = dynamics.schedule
         require("stop='rademacher'", no_ridge(dynamics.ridge), no_overshoot(schedule, dynamics.top))
         if self.radius is None:
-            variances = _variances_of(path, self.noise_var, None, per_target=problem.per_target)
-            # How many of a kernel's faintest eigenvalues are positive is a matter of rounding.
-            faintest = 1 / (dynamics.time(path.resolved) or 1) if path.resolved < math.inf else 0
-            radii = np.sqrt(variances.signal * np.count_nonzero(model.eigenvalues > faintest))
+            variances = _variances_of(path, problem, self.noise_var, None)
+            # Count only eigenvalues above rounding error, since a kernel's smallest are arbitrary.
+            smallest = 1 / (dynamics.time(path.resolved) or 1) if path.resolved < math.inf else 0
+            radii = np.sqrt(variances.signal * np.count_nonzero(model.eigenvalues > smallest))
         else:
-            variances = _noise_of(path, self.noise_var, per_target=problem.per_target)
+            variances = _noise_of(path, problem, self.noise_var)
             squares = _for_each_target("radius", self.radius, path) ** 2
             radii = np.sqrt(pooled(squares, per_target=problem.per_target))
         ascending = model.eigenvalues[::-1]
         sums = np.append(0, np.cumsum(ascending))
 
-        def is_due(steps: Array) -> Mask:
+        def should_stop(steps: Array) -> Mask:
             """Say whether one more step would be too many."""
             times = dynamics.times(np.minimum(steps + 1, min(dynamics.end, MAX_STEP)))
             n_below = np.searchsorted(ascending, 1 / np.maximum(times, 1e-300))
             # This is t·sqrt(sum(min(s, 1/t))), arranged so that it does not overflow.
-            spread = np.sqrt(times) * np.sqrt(times * sums[n_below] + len(ascending) - n_below)
-            noise = 2 * math.e * np.sqrt(variances.noise / model.n_rows)
-            return np.asarray((noise[:, None] * spread > radii[:, None]) | (radii[:, None] == 0))
+            complexity = np.sqrt(times) * np.sqrt(times * sums[n_below] + len(ascending) - n_below)
+            noise = 2 * math.e * np.sqrt(variances.noise[:, None] / model.n_rows)
+            return np.asarray((noise * complexity > radii[:, None]) | (radii[:, None] == 0))
 
-        choice = _first_passage(path, is_due, variances.noise)
+        choice = _stop_when(path, should_stop, variances.noise)
         if schedule._grows_by(choice.stop.max()):
-            require(
-                "stop='rademacher'", "steps that never grow, but this schedule's do before the stop"
-            )
+            needed = "steps that never grow, but this schedule's do before the stop"
+            require("stop='rademacher'", needed)
         return replace(choice, variances=variances)
 
 
 def _sequence_model(path: FilterPath) -> SequenceModel:
-    """Return the sequence model that a criterion's needs asked for."""
+    """Return the residuals in the eigenbasis, which `Need.SEQUENCE_MODEL` guarantees."""
     assert path.sequence_model is not None
     return path.sequence_model
 
@@ -268,24 +261,24 @@ def _for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Ar
 
 
 def _variances_of(
-    path: FilterPath, noise_var: ArrayLike | None, signal_var: ArrayLike | None, *, per_target: bool
+    path: FilterPath, problem: Problem, noise_var: ArrayLike | None, signal_var: ArrayLike | None
 ) -> Variances:
     """Return the variances that were given, and estimates of the others."""
     noise = _for_each_target("noise_var", noise_var, path)
     signal = _for_each_target("signal_var", signal_var, path)
-    return estimate_variances(_sequence_model(path), noise, signal, per_target=per_target)
+    return estimate_variances(_sequence_model(path), noise, signal, per_target=problem.per_target)
 
 
-def _noise_of(path: FilterPath, noise_var: ArrayLike | None, *, per_target: bool) -> Variances:
-    """Return the noise variance, for a rule that needs the signal's only to estimate that."""
+def _noise_of(path: FilterPath, problem: Problem, noise_var: ArrayLike | None) -> Variances:
+    """Return the variances for a rule that needs only the noise's. If that is given, σ² is NaN."""
     if noise_var is None:
-        return _variances_of(path, None, None, per_target=per_target)
-    noise = pooled(_for_each_target("noise_var", noise_var, path), per_target=per_target)
+        return _variances_of(path, problem, None, None)
+    noise = pooled(_for_each_target("noise_var", noise_var, path), per_target=problem.per_target)
     return Variances(noise, np.full_like(noise, np.nan))
 
 
-def _require_no_pull(criterion: Criterion, path: FilterPath) -> None:
-    """Refuse a ridge that pulls on a start, which a sequence model does not describe."""
+def _refuse_ridge_with_start(criterion: Criterion, path: FilterPath) -> None:
+    """Refuse both at once: the ridge shrinks the start, which the rules' formulas leave out."""
     if path.dynamics.ridge and path.coef_path.start is not None:
         raise ValueError(
             f"stop={criterion._name!r} cannot take both coef_init and a ridge. Set ridge=0, "
@@ -293,19 +286,18 @@ def _require_no_pull(criterion: Criterion, path: FilterPath) -> None:
         )
 
 
-def _first_passage(path: FilterPath, is_due: Callable[[Array], Mask], noise: Array) -> Choice:
-    """Stop each target at the first step that `is_due`, which maps (targets or 1, count) steps."""
-    # A condition may hold for a while only, so bisect no further than it is first seen to.
+def _stop_when(path: FilterPath, should_stop: Callable[[Array], Mask], noise: Array) -> Choice:
+    """Stop each target at its first step that `should_stop`, a test of (targets or 1, n) steps."""
+    # The condition may turn false again, so scan a grid first, and bisect up to the first hit.
     grid = np.union1d(path.dynamics.grid(path.search_end, 12), min(path.horizon, MAX_STEP))
     searched = np.union1d(grid, path.dynamics.oscillating_steps(path.search_end))
-    were_due = is_due(searched[None])
-    is_found, seen = were_due.any(axis=1), searched[were_due.argmax(axis=1)]
-    first = first_step(lambda steps: is_due(steps[:, None])[:, 0], seen)
+    is_met = should_stop(searched[None])
+    is_found, seen = is_met.any(axis=1), searched[is_met.argmax(axis=1)]
+    first = first_step(lambda steps: should_stop(steps[:, None])[:, 0], seen)
     stop = np.where(is_found, first, path.search_end)
     steps = np.union1d(grid[grid <= path.search_end], stop)
-    # Without noise, running until nothing moves is what every rule means.
+    # With no noise the condition may never be met, and running to convergence is then right.
     if np.all(is_found | ((noise == 0) & (path.search_end == path.settled))):
         return Choice(stop, steps)
-    return Choice(
-        stop, steps, Extension(3.0, is_required=True), "The rule's condition was never met"
-    )
+    extension = Extension(MARGIN, is_required=True)
+    return Choice(stop, steps, extension, "The rule's condition was never met")

@@ -1,4 +1,4 @@
-"""Stopping where a score is least, and judging whether the path is long enough to tell."""
+"""Stopping where a score is least, and deciding whether a longer path could have a lower one."""
 
 from collections.abc import Callable
 
@@ -12,13 +12,15 @@ from stopwise.stopping._rule import Choice, Extension
 
 # With more stops than this to find, search coarsely: each probe is a product with all targets.
 _MANY_STOPS = 64
-# A minimum is believed once the path is known to this many times its elapsed time.
+# A minimum is accepted once the path extends to this multiple of its time (the sum of the rates).
 MARGIN = 3.0
-# A curve may fall again unless it has risen this clearly, with this share in its second half.
+# A curve has turned upwards if it ends CLEAR_RISE above its minimum, relatively, and the fraction
+# RECENT of that rise came in the second half of the time. Otherwise it may fall again.
 CLEAR_RISE, RECENT = 0.01, 0.05
-# A fall deserves a warning if it is this share of the error, and the fit is not exact already.
+# Warn that the error is still falling only if, in the second half of the time, it fell by more than
+# _NOTABLE_FALL of its value. A fall below _EXACT_FIT of step 0's error is only rounding.
 _NOTABLE_FALL, _EXACT_FIT = 1e-5, 1e-12
-# A later minimum is sought if a rough fit from there has less than this share of the error.
+# Extend the path if an approximate fit beyond its end has below this fraction of the least error.
 _DEEPER = 0.97
 
 
@@ -58,7 +60,7 @@ def has_many_stops(path: FilterPath, *, per_target: bool) -> bool:
 def checked_choice(
     name: str, path: FilterPath, searched: Array, losses: Array, stop: Array, steps: Array
 ) -> Choice:
-    """Return the choice of `stop`, with what the `losses` say of the path's length."""
+    """Return the choice of `stop`, with an extension or a warning if the path may be too short."""
     dynamics, end = path.dynamics, path.search_end
     times = dynamics.times(searched)
     halfway = losses[:, np.searchsorted(times, times[-1] / 2, side="right") - 1]
@@ -68,18 +70,18 @@ def checked_choice(
     least_fall = _NOTABLE_FALL * last + _EXACT_FIT * losses[:, 0]
     is_falling = (last == lowest) & (halfway - last > least_fall)
 
-    is_beaten = path.later_losses is not None and np.any(
+    is_lower_later = path.later_losses is not None and np.any(
         pooled(path.later_losses, per_target=len(losses) > 1) < _DEEPER * lowest[:, None]
     )
 
     extension = warning = None
     if (needed := MARGIN * dynamics.time(stop.max())) > times[-1]:
         extension = Extension(needed / times[-1], is_required=True)
-    elif is_beaten or end == 0 or not has_turned.all():
-        extension = Extension(MARGIN, is_required=bool(is_beaten))
+    elif is_lower_later or end == 0 or not has_turned.all():
+        extension = Extension(MARGIN, is_required=bool(is_lower_later))
     if is_falling.any() and (end == path.horizon or end < path.settled):
         warning = f"The {name} was still falling"
-    elif is_beaten:
+    elif is_lower_later:
         warning = f"The {name} is lower at some much later step"
     elif extension and end == path.horizon and path.limit is Limit.ILL_CONDITIONED:
         warning = "Some directions in X may not have been learnt, as their variance is so small"

@@ -1,4 +1,8 @@
-"""Stopping a walked path at its least held-out loss, after as few steps as can show it."""
+"""Early stopping for the descent engine, where each step costs a pass over the data.
+
+As with "patience" in deep learning, descent goes on until the held-out loss has clearly risen or
+levelled off. The "gain" is how far that loss has fallen from step 0 to its minimum.
+"""
 
 import numpy as np
 
@@ -10,14 +14,14 @@ from stopwise.stopping._averaging import REACH
 from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
 from stopwise.stopping._rule import Choice, Extension
 
-# A change is too small to walk on for if it is this share of the loss, or this of step 0's...
+# A change in loss is small if it is below _SMALL of the best loss plus _NEGLIGIBLE of step 0's.
 _SMALL, _NEGLIGIBLE = 3e-3, 1e-6
-# ...unless it is this share of all that has been gained, as it is when the rates are tiny.
-_MUCH = 0.1
-# Fitting the noise in one direction raises the loss by about one part in the number of rows. A rise
-# from fewer directions than this may be all that precedes a gap in the spectrum, and more signal.
-_MANY_DIRECTIONS, _UNMISTAKABLE_RISE = 30, 0.25
-# On fewer rows than this, curves are noisy and steps are cheap.
+# A small fall still counts if it is this fraction of the gain, as happens when the rates are tiny.
+_OF_GAIN = 0.1
+# Overfitting one eigenvector raises the loss by about 1 / n_rows. After a few there may be a gap in
+# the spectrum, and then more signal. So require the rise from 30 of them, but no more than 25%.
+_OVERFIT_DIRECTIONS, _MOST_RISE_REQUIRED = 30, 0.25
+# On fewer rows than this, curves are noisy and steps are cheap, so descent runs for longer.
 _FEW_ROWS = 2_000
 
 
@@ -27,11 +31,11 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
     if path.search_end == path.settled < path.horizon:
         return Choice(steps[curves.best], steps)
 
-    rise = min(max(_MANY_DIRECTIONS / problem.n_used, CLEAR_RISE), _UNMISTAKABLE_RISE)
+    rise = min(max(_OVERFIT_DIRECTIONS / problem.n_used, CLEAR_RISE), _MOST_RISE_REQUIRED)
     has_few_rows = problem.n_used < _FEW_ROWS
     # A kernel model's best average is often a much later iterate, shrunk towards step 0.
-    looks_far = has_few_rows or (problem.operator.is_kernel and is_averaged)
-    has_turned = curves.has_turned(rise, margin=REACH if looks_far else 2.0)
+    is_patient = has_few_rows or (problem.operator.is_kernel and is_averaged)
+    has_turned = curves.has_turned(rise, margin=REACH if is_patient else 2.0)
     extension = warning = None
     if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):
         extension = Extension(MARGIN, is_required=True)
@@ -45,7 +49,7 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
 
 
 class _Curves:
-    """The held-out curves, judged by the latest stretch in which time has grown by the margin."""
+    """The held-out curves. The "recent" window runs from time t / MARGIN to the last time, t."""
 
     def __init__(self, path: CheckpointPath, *, per_target: bool) -> None:
         self._path, self._per_target = path, per_target
@@ -54,9 +58,9 @@ class _Curves:
         self._earlier, self._recent = np.searchsorted(self._times, starts, side="right") - 1
 
         self._changes, typical = map(self._pooled, (path.scores.change, path.scores.typical))
-        self._each = np.arange(len(typical))
+        self._curves = np.arange(len(typical))
         self._gain = -self._changes.min(axis=1)
-        self._scale = typical[self._each, self._changes.argmin(axis=1)]
+        self._scale = typical[self._curves, self._changes.argmin(axis=1)]
         self.rise = self._changes[:, -1] + self._gain
         self.small = _SMALL * self._scale + _NEGLIGIBLE * typical[:, 0]
         self.best = self._earliest_best()
@@ -64,36 +68,36 @@ class _Curves:
 
     @property
     def is_falling(self) -> Mask:
-        """Whether the latest stretch has lowered the least loss by enough to matter."""
+        """Whether the least loss has fallen by more than a small amount in the recent window."""
         fall = self._changes[:, : self._recent + 1].min(axis=1) + self._gain
-        return np.asarray(fall > np.clip(_MUCH * self._gain, TIE * self._scale, self.small))
+        return np.asarray(fall > np.clip(_OF_GAIN * self._gain, TIE * self._scale, self.small))
 
     def has_turned(self, rise: float, margin: float) -> Mask:
         """Say whether the loss is clearly up, and still rising, through overfitting.
 
-        It must be up by the share `rise` of its typical size, at `margin` times the best time.
+        It must be up by the fraction `rise` of its typical size, at `margin` times the best time.
         """
         since = np.maximum(self.best, self._recent)
-        late_rise = self._changes[:, -1] - self._changes[self._each, since]
+        late_rise = self._changes[:, -1] - self._changes[self._curves, since]
         is_up = (self.rise >= rise * self._scale) & (late_rise > RECENT * self.rise)
         is_late = self._times[-1] >= margin * self._times[self.best]
         return np.asarray(is_up & is_late & self._path.has_descended(self.best))
 
     def is_level(self, fewest_steps: int) -> Mask:
-        """Say whether the loss has come down and stays there, with no sign of a plateau."""
+        """Say whether the loss has fallen and converged, rather than paused before another fall."""
         is_flat = np.ptp(self._changes[:, self._recent :], axis=1) <= self.small
-        # On a plateau, a direction that is still being learnt carries the iterate ever further.
+        # In a pause, a slow direction is still being learnt, so the iterate keeps up its speed.
         work = self._path.work
         is_slowing = self._pooled(work(self._recent, -1) - work(self._earlier, self._recent)) <= 0
         # Early on, the fast directions move so much that they hide such a slow one.
         is_late = self._path.search_end >= fewest_steps
-        return np.asarray(is_flat & is_slowing & is_late & (_MUCH * self._gain > self.small))
+        return np.asarray(is_flat & is_slowing & is_late & (_OF_GAIN * self._gain > self.small))
 
     def _earliest_best(self) -> Indices:
-        """Return the best checkpoints; but not where the full fit lags, if another is as good."""
+        """Return the best checkpoints. Given a near tie, skip one where the full fit oscillates."""
         is_near = self._changes <= (self.small - self._gain)[:, None]
-        is_sound = is_near & (self._pooled(self._path.is_lagging) == 0)
-        changes = np.where(is_sound | ~is_sound.any(axis=1, keepdims=True), self._changes, np.inf)
+        is_steady = is_near & (self._pooled(self._path.is_lagging) == 0)
+        changes = np.where(is_steady | ~is_steady.any(axis=1, keepdims=True), self._changes, np.inf)
         least = changes.min(axis=1) + TIE * self._scale
         return np.asarray(np.argmax(changes <= least[:, None], axis=1))
 

@@ -22,7 +22,7 @@ class Extension(NamedTuple):
     """A request for a path of `factor` times the elapsed time."""
 
     factor: float
-    is_required: bool  # if not, an engine may decline once it has done its usual work
+    is_required: bool  # if False, an engine may decline once it has spent its usual budget
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Choice:
     steps: Array  # the ascending steps that were considered, the stops among them
     extension: Extension | None = None  # if a better stop may lie beyond the path's end
     warning: str | None = None  # what to tell the user if the path is not extended
-    scores: Array | None = None  # (targets or 1, steps), if the rule did not read the path's losses
-    variances: Variances = _UNKNOWN  # that the rule assumed
+    scores: Array | None = None  # (targets or 1, steps), if the rule's score is not the loss
+    variances: Variances = _UNKNOWN  # the noise and signal variances that the rule used
 
 
 class Rule(ABC):
@@ -66,7 +66,23 @@ class Rule(ABC):
         return Average.single(choice.stop)
 
 
-class Fixed(Rule):
+class Planned(Rule):
+    """A rule whose `_plan` sets the stops before descent starts."""
+
+    def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
+        """Return the plan's stops, or the end of the path if it does not reach them."""
+        assert plan.stops is not None
+        stop, last = np.minimum(plan.stops, path.horizon), plan.stops.max()
+        steps = np.union1d(path.checkpoints, stop)
+        if last <= path.horizon:
+            return Choice(stop, steps)
+        reached = path.time(path.horizon)
+        factor = path.time(last) / reached if reached else math.inf
+        warning = f"stop={last:.15g} is out of reach, so the model is an earlier iterate"
+        return Choice(stop, steps, Extension(factor, is_required=True), warning)
+
+
+class Fixed(Planned):
     """Stops at the user's step: one for all targets, or one for each."""
 
     _name = "fixed"
@@ -84,19 +100,3 @@ class Fixed(Rule):
         if plan.schedule is not None:
             plan.schedule._check_reaches(steps.max())
         return replace(plan, stops=steps)
-
-    def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
-        return planned_stops(path, plan)
-
-
-def planned_stops(path: Path, plan: Plan) -> Choice:
-    """Return the plan's stops, or as near to them as the path reaches."""
-    assert plan.stops is not None
-    stop, last = np.minimum(plan.stops, path.horizon), plan.stops.max()
-    steps = np.union1d(path.checkpoints, stop)
-    if last <= path.horizon:
-        return Choice(stop, steps)
-    reached = path.time(path.horizon)
-    factor = path.time(last) / reached if reached else math.inf
-    warning = f"stop={last:.15g} is out of reach, so the model is an earlier iterate"
-    return Choice(stop, steps, Extension(factor, is_required=True), warning)

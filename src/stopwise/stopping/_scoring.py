@@ -24,25 +24,23 @@ from stopwise.stopping._rule import Choice, Extension
 
 @dataclass
 class BestScore(HeldOutLoss):
-    """Scores the steps that the search on the loss considers, and takes the best.
+    """Applies the user's scorer at the steps that `HeldOutLoss` considers, and takes the best.
 
-    A score may be jagged and of any scale, so the loss still decides how much path is enough.
+    A score may be noisy and on any scale, so the loss still decides how far to extend the path.
     """
 
     score: "Scorer"
-    _known: dict[float, Array] = field(default_factory=dict, init=False)
+    _cache: dict[float, Array] = field(default_factory=dict, init=False)
 
     def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
         choice, scored = super()._choose(path, problem, plan), path.scored
         assert scored is not None
-        for step in set(choice.steps) - set(self._known):
-            self._known[step] = self.score(
-                scored, path.predictions(Average.single(np.array([step])))
-            )
-        negated = -np.column_stack([self._known[step] for step in choice.steps])
-        losses = np.nan_to_num(
-            pooled(negated, per_target=problem.per_target), nan=np.inf, posinf=np.inf
-        )
+        for step in set(choice.steps) - set(self._cache):
+            predictions = path.predictions(Average.single(np.array([step])))
+            self._cache[step] = self.score(scored, predictions)
+        negated = -np.column_stack([self._cache[step] for step in choice.steps])
+        losses = pooled(negated, per_target=problem.per_target)
+        losses = np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
         lowest = losses.min(axis=1, keepdims=True)
         if not np.isfinite(lowest).all():
             raise ValueError(
@@ -56,16 +54,16 @@ class BestScore(HeldOutLoss):
         return Choice(stop, choice.steps, extension, choice.warning, negated)
 
 
-class _EchoRegressor(RegressorMixin, BaseEstimator):
-    """Stands in for a fitted model, given that model's predictions as its X."""
+class _IdentityRegressor(RegressorMixin, BaseEstimator):
+    """Scorers call an estimator. This one is given the predictions as X, and returns them."""
 
     def predict(self, X: Array) -> Array:
         return X
 
 
 @dataclass
-class _EchoClassifier(ClassifierMixin, BaseEstimator):
-    """Stands in for a fitted model, given that model's decision function as its X."""
+class _IdentityClassifier(ClassifierMixin, BaseEstimator):
+    """The same for a classifier, which is given the decision function as X."""
 
     classes: Classes
     has_probabilities: bool
@@ -94,7 +92,9 @@ class Scorer:
                 f"scoring must be None, one name such as 'accuracy', or a scorer; got {scoring!r}."
             )
         self._scoring, self._scorer, self._classes = scoring, get_scorer(scoring), classes
-        self._echo = _EchoClassifier(classes, has_probabilities) if classes else _EchoRegressor()
+        self._model: BaseEstimator = _IdentityRegressor()
+        if classes:
+            self._model = _IdentityClassifier(classes, has_probabilities)
 
     def __call__(self, scored: ScoredRows, predictions: Array) -> Array:
         """Return the scores, higher if better."""
@@ -103,22 +103,18 @@ class Scorer:
         options = {"sample_weight": weights} if np.ptp(weights) > 1e-12 else {}
         pairs: Any = zip(predictions[:, used], scored.targets[:, used], strict=True)
         if self._classes:
-            scores, signs = (
-                a[0, used] if len(a) == 1 else a.T[used] for a in (predictions, scored.targets)
-            )
+            both = predictions, scored.targets
+            scores, signs = (a[0, used] if len(a) == 1 else a.T[used] for a in both)
             pairs = [(scores, self._classes.decide(signs))]
         try:
             with warnings.catch_warnings():
                 # Early steps predict a constant, for which many scores are not defined.
                 warnings.simplefilter("ignore", UndefinedMetricWarning)
-                return np.array([self._scorer(self._echo, *pair, **options) for pair in pairs])
+                return np.array([self._scorer(self._model, *pair, **options) for pair in pairs])
         except (AttributeError, TypeError, ValueError) as error:
-            is_improper = "predict_proba" in str(error)
-            cause = (
-                "only the logistic loss of a classifier gives probabilities"
-                if is_improper
-                else error
-            )
+            cause = str(error)
+            if "predict_proba" in cause:
+                cause = "only the logistic loss of a classifier gives probabilities"
             raise ValueError(
                 f"scoring={self._scoring!r} failed on the held-out predictions: {cause}"
             ) from error

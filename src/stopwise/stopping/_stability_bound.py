@@ -1,22 +1,21 @@
-"""The stop that minimises the lecture's bound on the excess risk."""
+"""The stop that minimises Ciliberto's stability bound on the excess risk."""
 
 from dataclasses import dataclass, replace
 
 from stopwise._checks import check_number
 from stopwise._component import Component
 from stopwise._engines.engine import Need, Plan
-from stopwise._engines.path import Path
 from stopwise._engines.problem import Problem
 from stopwise.schedules import Constant
-from stopwise.stopping._rule import Choice, Fixed, Rule, planned_stops
+from stopwise.stopping._rule import Fixed, Planned
 from stopwise.theory import Stability
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class StabilityBound(Component, Rule):
+class StabilityBound(Component, Planned):
     """Stops after B√n / (2ηLκ) plain steps, where Ciliberto's bound is least; ``stop="stability"``.
 
-    It looks at no target, so ``stability()`` can vouch for the model. The bound is a worst case,
+    The stop does not depend on y, so ``stability()`` can give a guarantee. The bound is worst-case,
     and a held-out rule usually predicts better. The loss must be Lipschitz, and the schedule
     ``Constant(rate)`` with a rate of at most 1 / (M₀κ²), which is its default.
 
@@ -36,15 +35,12 @@ class StabilityBound(Component, Rule):
     norm_bound: float | None = None
     kernel_bound: float | None = None
     _name = "stability"
+    _needs = Need.STEPS
 
     def __post_init__(self) -> None:
         for name in ("norm_bound", "kernel_bound"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), above=0)
-
-    @property
-    def _needs(self) -> Need:
-        return Need.STEPS
 
     def _plan(self, problem: Problem, plan: Plan) -> Plan:
         if plan.momentum:
@@ -65,6 +61,3 @@ class StabilityBound(Component, Rule):
         stop = bounds.optimal_stop(self.norm_bound or 2 * bounds.rate * bounds.lipschitz)
         plan = replace(plan, schedule=Constant(bounds.rate))
         return Fixed(stop, has_classes=False)._plan(problem, plan)
-
-    def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
-        return planned_stops(path, plan)

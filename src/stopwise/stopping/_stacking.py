@@ -16,7 +16,7 @@ from stopwise.losses import Loss
 
 # A tiny ridge on the weights. Without it, rounding would choose among nearly equal candidates.
 _RIDGE = 1e-9
-_LEAST_EXCESS = 1e-3
+_LEAST_EXCESS = 1e-3  # a floor on the relative excess loss that scales each weight in `_by_slsqp`
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,10 @@ class Predictions:
     loss: Loss
     best: int  # the candidate that the search starts from
     losses: Array  # of each candidate, up to a constant
-    typical: float  # the size of the best one's loss
+    typical: float  # the typical size of the best one's loss, which scales the objective
 
     @classmethod
     def of(cls, values: Array, rows: ScoredRows, loss: Loss) -> "Predictions":
-        """Score the candidates."""
         scores = list(map(HeldOutScorer(loss, rows), values))
         losses = np.array([score.change.sum() for score in scores])
         best = int(losses.argmin())
@@ -47,7 +46,7 @@ class ResidualGram:
     best: int  # the candidate that the others are compared with
     #: A penalty on each weight, as a multiple of the candidate's squared distance from the best.
     penalties: Array | float = 0.0
-    #: The weighted mean of these must be at most one.
+    #: A cost for each candidate. The weights are constrained to a mean cost of at most one.
     costs: Array | float = 0.0
 
 
@@ -62,7 +61,7 @@ def _by_least_squares(candidates: ResidualGram) -> Array:
     """Minimise w' gram w plus the penalties, by non-negative least squares."""
     gram, best, count = candidates.gram, candidates.best, len(candidates.gram)
     if gram[best, best] <= 1e-12 * gram.max():
-        # The best candidate is exact, as far as a Gram matrix can tell.
+        # The best candidate's error is zero, up to the Gram matrix's rounding.
         return np.eye(1, count, best).ravel()
     gram = gram / gram[best, best]
     root, _ = pivoted_cholesky(gram + _RIDGE * np.eye(count), _RIDGE / 2)
@@ -85,11 +84,11 @@ def _by_slsqp(candidates: Predictions) -> Array:
         return np.ones(1)
     start, scale = candidates.values[best], candidates.typical or 1
     changes = (np.delete(candidates.values, best, axis=0) - start).reshape(-1, start.size)
-    # In these units the loss is about equally curved in every weight, which keeps the search short.
+    # Scale the weights so that the loss has similar curvature in each, which speeds up SLSQP.
     excess = (np.delete(candidates.losses, best) - candidates.losses[best]) / scale
     units = 1 / np.sqrt(np.maximum(excess, _LEAST_EXCESS))
     baseline = loss._value(targets, start)
-    # Leave out the rows whose loss is above the cap on scores, so that the problem stays convex.
+    # Held-out losses are clipped, which is not convex. So leave out the rows that are clipped.
     row_weights = row_weights / scale * np.all(baseline < loss._worst_score, axis=0)
 
     def objective(amounts: Array) -> tuple[float, Array]:
