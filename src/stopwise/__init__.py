@@ -24,8 +24,8 @@ if _TYPE_CHECKING:
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
     from stopwise._storage import load, save
 else:
-    # Names load on first use, so that the command can show its help without the numeric stack.
-    _HOMES = {
+    # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
+    _MODULES = {
         "KernelStopClassifier": "_estimators.classifiers",
         "KernelStopRegressor": "_estimators.regressors",
         "StopClassifier": "_estimators.classifiers",
@@ -35,8 +35,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name in _MODULES:
+            return getattr(_import_module(f"{__name__}.{_MODULES[name]}"), name)
         if name in __all__:
             return _import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,8 +7,8 @@ import sys
 
 def main() -> None:
     """Run the command, and exit with its status."""
-    # Importing the numeric stack makes half a million objects, all of which live to the end.
-    # Searching them for garbage, then and at exit, takes a third of a second.
+    # Importing NumPy, SciPy and scikit-learn creates half a million objects that are never freed.
+    # Stop the garbage collector from scanning them, then and at exit, which takes 0.3 seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from stopwise._types import Array, Matrix
 
-# What scikit-learn's checks should convert rows to.
+# Options for scikit-learn's `check_array`: the formats that X is converted to.
 ROW_FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-# Fits multiply up to six such magnitudes, which must neither overflow nor vanish.
+# The allowed magnitudes of data. A fit multiplies up to six values, and float64 ends near 1e±308.
 _SMALLEST, LARGEST = 1e-50, 1e50
 
 
@@ -32,7 +32,7 @@ def check_number(
 
 
 def check_count(name: str, value: object, *, at_least: int = 1) -> None:
-    """Require a whole number. Floats such as 1e12 count, as step counts are written so."""
+    """Require a whole number. Floats are accepted, since users write step counts like 1e12."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         if number >= at_least and number.is_integer():
@@ -80,7 +80,7 @@ def target_steps(k: ArrayLike, name: str, n_targets: int) -> Array:
 
 
 def as_count(step: float) -> int | float:
-    """Return a step as users count it: an int, or math.inf."""
+    """Convert a float64 step to its public form: an int, or math.inf."""
     return int(step) if math.isfinite(step) else math.inf
 
 
@@ -93,7 +93,7 @@ def as_step_limit(max_steps: float | None) -> float:
 
 
 def check_magnitude(name: str, largest: ArrayLike, *, is_whole: bool = True) -> None:
-    """Require values whose products float64 can hold, given the largest. A part may be tiny."""
+    """Refuse values whose products would overflow or, unless they are only a chunk, underflow."""
     largest = np.asarray(largest, dtype=np.float64)
     if np.any((largest > LARGEST) | (is_whole & (largest > 0) & (largest < _SMALLEST))):
         raise ValueError(
@@ -103,7 +103,7 @@ def check_magnitude(name: str, largest: ArrayLike, *, is_whole: bool = True) -> 
 
 
 def canonical(X: Matrix) -> Matrix:
-    """Return sparse rows in a form that SciPy will not tidy in place, in the caller's memory."""
+    """Return sparse X as canonical CSR. Otherwise SciPy would sort the caller's arrays in place."""
     if not sparse.issparse(X):
         return X
     X = sparse.csr_array(X)

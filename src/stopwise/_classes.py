@@ -1,4 +1,4 @@
-"""Class labels: from the user's to the engines' signs, and from scores back again."""
+"""Class labels: encoding them as ±1 targets, and decoding scores into labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from stopwise._types import Array, Indices
 
 @dataclass(frozen=True)
 class Classes:
-    """The sorted labels. Two have one score, which favours the second; more have one each."""
+    """The sorted labels. Two classes have one score, positive for the second; more, one each."""
 
     labels: NDArray[Any]
 
@@ -45,7 +45,7 @@ class Classes:
         return np.asarray(for_each_class(scores).argmax(axis=1))
 
     def weights(self, class_weight: Any, indices: Indices, row_weights: Array) -> Array:
-        """Return the factor on each class's rows."""
+        """Return each class's weight, given every row's class index and weight."""
         totals = np.bincount(indices, row_weights, len(self.labels))
         if isinstance(class_weight, str) and class_weight == "balanced":
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
@@ -78,16 +78,16 @@ class Classes:
         for label, weight in given.items():
             check_number(f"class_weight[{label!r}]", weight)
         labels = self.labels.tolist()
-        # A spare key alone may be a class that this fold of a search lacks.
-        lacking, spare = [label for label in labels if label not in given], given.keys() - labels
-        if lacking and spare:
+        # An unknown key alone is no error: this fold of a grid search may just lack that class.
+        lacking, extra = [label for label in labels if label not in given], given.keys() - labels
+        if lacking and extra:
             raise ValueError(
                 f"The classes {lacking} are not in class_weight, whose key "
-                f"{min(spare, key=repr)!r} is no class of y."
+                f"{min(extra, key=repr)!r} is no class of y."
             )
         return np.array([given.get(label, 1) for label in labels], dtype=np.float64)
 
 
 def for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Return a score for each class, where two classes had one between them."""
+    """Return (rows, classes) scores. A binary score s becomes the pair (0, s)."""
     return scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores])

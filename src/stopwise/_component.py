@@ -1,4 +1,4 @@
-"""The small objects that estimators take as parameters."""
+"""The base class of the schedules, losses and rules that estimators take as parameters."""
 
 import inspect
 from copy import deepcopy
@@ -46,6 +46,6 @@ def classes_in(module: ModuleType) -> dict[str, type[Component]]:
 
 @dataclass(frozen=True)
 class Omitted:
-    """Stands, in a loaded model, for a parameter that was code: a splitter or a scorer."""
+    """A loaded model's placeholder for a parameter that was code, such as a splitter or scorer."""
 
     kind: str

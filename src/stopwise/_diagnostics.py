@@ -1,10 +1,10 @@
-"""Problems that do not stop a fit, as data for programs and as warnings for people."""
+"""Problems that do not stop a fit. Each is recorded as data, and issued as a warning."""
 
 import inspect
 import warnings
 from dataclasses import dataclass, field
 
-# A warning skips the frames of these packages, to find the caller of a Pipeline or a search too.
+# Warnings skip these packages' frames, so that they point at the user's line even via a Pipeline.
 _LIBRARIES = {"stopwise", "sklearn", "joblib", "functools"}
 
 
@@ -32,7 +32,7 @@ class Diagnostic:
 
 
 def warn(*diagnostics: Diagnostic) -> None:
-    """Issue each as a warning that has it as `diagnostic`, at the line of the user's own call."""
+    """Issue a warning for each, at the user's line. It is the warning's `diagnostic` attribute."""
     for diagnostic in diagnostics:
         frame, level = inspect.currentframe(), 1
         while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:

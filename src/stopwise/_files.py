@@ -1,4 +1,4 @@
-"""Writing a file all at once, or not at all."""
+"""Atomic file writes: write a temporary file, then rename it over the target."""
 
 import os
 import secrets
@@ -13,24 +13,24 @@ from typing import BinaryIO
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a stream whose contents take the place of `path` only if the block completes."""
     if os.path.exists(path) and not os.path.isfile(path):
-        # A device or a pipe has no contents to lose, and must not be renamed over.
+        # Write directly to a pipe or a device such as /dev/null: a rename would replace it.
         with open(path, "wb") as stream:
             yield stream
         return
     final = Path(os.path.realpath(path))
-    draft = final.with_name(f".stopwise-{secrets.token_hex(6)}.tmp")
+    temporary = final.with_name(f".stopwise-{secrets.token_hex(6)}.tmp")
     try:
-        with draft.open("xb") as stream:
+        with temporary.open("xb") as stream:
             if final.exists():
-                shutil.copymode(final, draft)
+                shutil.copymode(final, temporary)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(final)
+        temporary.replace(final)
     except OSError as error:
-        if error.filename in (None, str(draft)):  # the user has never heard of the draft
+        if error.filename in (None, str(temporary)):  # report the user's path instead
             raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
         raise
     finally:
-        if os.path.exists(draft):
-            draft.unlink()
+        if os.path.exists(temporary):
+            temporary.unlink()

@@ -10,8 +10,8 @@ from stopwise._types import Array
 
 # Temporaries of this many float64 values (8 MB) are recycled by the allocator and stay in cache.
 BLOCK_SIZE = 2**20
-# A buffer starts with room for this many vectors, or its share of this many values.
-_FIRST_ROOM, _MOST_RESERVED = 256, 2**27
+# A VectorBuffer starts with room for at most 256 vectors, and all together with at most 1 GB.
+_INITIAL_CAPACITY, _MOST_RESERVED = 256, 2**27
 
 
 def blocks(length: int, width: int, size: int = BLOCK_SIZE) -> Iterator[slice]:
@@ -34,12 +34,12 @@ def pieces(span: slice, longest: int) -> list[slice]:
 
 
 class VectorBuffer:
-    """A growing sequence of vectors, seldom more than `expected`, as one of `n_buffers` like it."""
+    """A growable array of vectors. `expected` and `n_buffers` only limit its initial capacity."""
 
     def __init__(self, length: int, n_buffers: int, expected: int) -> None:
-        # Untouched pages cost nothing, so leave room rather than copy as the buffer grows.
-        room = min(_FIRST_ROOM, expected, _MOST_RESERVED // max(n_buffers * length, 1))
-        self._store, self._size = np.empty((room, length)), 0
+        # The OS allocates pages only when they are written, so spare capacity is free.
+        capacity = min(_INITIAL_CAPACITY, expected, _MOST_RESERVED // max(n_buffers * length, 1))
+        self._store, self._size = np.empty((capacity, length)), 0
 
     @property
     def array(self) -> Array:
@@ -61,7 +61,7 @@ class Budget:
     """Bytes of working memory that a fit may use."""
 
     limit: float
-    is_set: bool = False  # by the user, and not by what is free
+    is_set: bool = False  # whether it is the user's memory_limit, rather than the free memory
     device: str | None = None
 
     @classmethod

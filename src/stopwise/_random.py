@@ -1,4 +1,4 @@
-"""Random numbers that belong to positions or names, however the rows are cut into chunks."""
+"""Random numbers keyed by a row's position or by a name, so that chunking cannot change them."""
 
 from hashlib import blake2b
 
@@ -15,7 +15,7 @@ def seed_from(random_state: object) -> int:
 
 def uniform_by_position(seed: int, first: int, count: int) -> Array:
     """Return a uniform number for each of `count` positions from `first`."""
-    # NumPy promises this stream in every release, but not how a Generator would consume it.
+    # Use the raw bits: NumPy keeps those the same in every release, but not a Generator's output.
     bits = np.random.PCG64(seed).advance(int(first)).random_raw(count)
     return np.asarray((bits >> 11) * 2.0**-53)
 

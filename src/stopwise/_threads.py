@@ -1,4 +1,4 @@
-"""Spreading NumPy work over the cores where BLAS would not: thin, sparse or elementwise."""
+"""A thread pool for the work that BLAS does not parallelise: narrow, sparse or elementwise."""
 
 import os
 import threading
@@ -17,11 +17,11 @@ Result = TypeVar("Result")
 
 # Below this many operations, waking threads costs more than it saves.
 _WORTH_THREADS = 2_000_000
-#: The operations that a loss spends on one prediction, with its exponential.
+#: About how many operations a loss takes for each prediction, counting its exponential.
 ELEMENTWISE = 20
-# BLAS's thread limit may belong to the process, so only one caller at a time may lower it.
+# BLAS's thread limit may be process-wide, so only one caller at a time may lower it.
 _in_use = threading.Lock()
-_holder = threading.local()
+_local = threading.local()
 
 
 @cache
@@ -31,15 +31,15 @@ def _blas() -> Any:
 
 @cache
 def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """Keep threads between calls, as a product takes milliseconds. A fork needs its own."""
+    """Reuse threads, since tasks take only milliseconds. `process` gives a fork its own pool."""
     return ThreadPoolExecutor(workers, thread_name_prefix="stopwise")
 
 
 def n_threads() -> int:
-    """Return the threads that BLAS may use, so that the user's limits on it bind us too."""
-    if held := getattr(_holder, "n_threads", 0):
-        return int(held)
-    # Apple's Accelerate is not among the libraries that say.
+    """Return the threads that BLAS may use, so that the user's limit on BLAS applies here too."""
+    if saved := getattr(_local, "n_threads", 0):
+        return int(saved)
+    # threadpoolctl does not list Apple's Accelerate, so fall back on the number of cores.
     limits = [pool.num_threads for pool in _blas().lib_controllers]
     return int(min(limits or [os.cpu_count() or 1]))
 
@@ -51,30 +51,29 @@ def shares(length: int) -> list[slice]:
 
 @contextmanager
 def blas_held() -> Iterator[bool]:
-    """Keep BLAS to one thread and leave its others to `thread_map`. Yield whether that was done.
+    """Limit BLAS to one thread, freeing the cores for `thread_map`. Yield whether that succeeded.
 
-    BLAS's threads spin for a while after each product, so a loop that alternates between theirs
-    and ours runs faster on ours alone.
+    BLAS's threads busy-wait after each product, and would compete with the pool's threads.
     """
-    if (is_held := bool(getattr(_holder, "n_threads", 0))) or not _in_use.acquire(blocking=False):
+    if (is_held := bool(getattr(_local, "n_threads", 0))) or not _in_use.acquire(blocking=False):
         yield is_held
         return
     try:
-        _holder.n_threads = n_threads()
+        _local.n_threads = n_threads()
         with _blas().limit(limits=1):
             yield True
     finally:
-        _holder.n_threads = 0
+        _local.n_threads = 0
         _in_use.release()
 
 
 def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
-    """Map `task` over `items` in order, in threads if `work` operations in all justify them."""
+    """Map `task` over `items` in order. Use threads if `work`, the total operations, is large."""
 
-    def held(item: Item) -> Result:
-        # MKL's limit, and that of OpenBLAS on OpenMP, is each thread's own.
-        if not getattr(_holder, "is_worker", False):
-            _holder.is_worker = True
+    def limited(item: Item) -> Result:
+        # In MKL, and in OpenBLAS built with OpenMP, the limit must be set in each thread.
+        if not getattr(_local, "is_worker", False):
+            _local.is_worker = True
             _blas().limit(limits=1)
         return task(item)
 
@@ -82,5 +81,5 @@ def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: floa
     if work >= _WORTH_THREADS and len(items) > 1 and (workers := n_threads()) > 1:
         with blas_held() as is_held:
             if is_held:
-                return list(_pool(os.getpid(), workers).map(held, items))
+                return list(_pool(os.getpid(), workers).map(limited, items))
     return [task(item) for item in items]

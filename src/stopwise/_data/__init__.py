@@ -1,1 +1,1 @@
-"""The user's arrays, checked; and rows that come in chunks, reduced to their moments."""
+"""Checking the user's arrays, making folds, and reducing chunked rows to their moments."""

@@ -20,14 +20,14 @@ NO_WEIGHT = "Every sample_weight is zero. At least one must be positive."
 
 
 def is_left_in_place(X: Any) -> bool:
-    """Say whether X is an operator, or an array that is on a disk, a device or a cluster."""
+    """Say whether X must not be converted: an operator, or a memory-mapped, GPU or Dask array."""
     refuse_lazy_frame("X", X)
     is_mapped = isinstance(X, np.memmap) and X.dtype.kind in "biuf"
     return is_mapped or is_matrix_free(X) or is_on_device(X) or compat.is_dask_array(X)
 
 
 def shape_of(X: Any) -> tuple[int, int]:
-    """Return the numbers of rows and columns of such an X, if it is a real matrix."""
+    """Return the numbers of rows and columns of an unconverted X, which must be a real matrix."""
     require_known_shape("X", X)
     if len(X.shape) != 2:
         raise ValueError(
@@ -42,7 +42,7 @@ def shape_of(X: Any) -> tuple[int, int]:
 
 
 def as_rows(X: Any, converted: Matrix) -> Matrix:
-    """Return X ready for an operator, given what scikit-learn made of it or of its stand-in."""
+    """Return X ready for an operator, using scikit-learn's `converted` copy if X may be copied."""
     if not is_left_in_place(X):
         return _finite(canonical(converted))
     if is_matrix_free(X):
@@ -53,7 +53,7 @@ def as_rows(X: Any, converted: Matrix) -> Matrix:
 
 
 def _finite(X: Matrix) -> Matrix:
-    """Return rows unchanged, unless they hold NaN or infinity. A large X is read by all cores."""
+    """Return rows unchanged, unless they hold NaN or infinity. A large X is checked in threads."""
 
     def check(rows: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -81,16 +81,16 @@ def on_same_device(X: Any, name: str, values: Any) -> Any:
 
 
 def in_numpy(X: Any, name: str, values: Any) -> Any:
-    """Return an argument that engines keep in NumPy, such as y, from wherever X allows it to be."""
+    """Copy an argument such as y to NumPy if it is on a device, which must be the device of X."""
     if not is_on_device(on_same_device(X, name, values)):
         return values
-    # NumPy lacks some narrow floats.
+    # Convert floats on the device first, since NumPy lacks types such as bfloat16.
     is_float = namespace(values).isdtype(values.dtype, "real floating")
     return fetch(as_dense(values) if is_float else values)
 
 
 def require_known_shape(name: str, values: Any) -> None:
-    """Refuse a Dask array whose chunks have not been counted."""
+    """Refuse a Dask array whose chunk sizes are unknown."""
     if compat.is_dask_array(values) and np.isnan(values.shape).any():
         raise ValueError(
             f"The sizes of {name}'s chunks are unknown. Call {name}.compute_chunk_sizes() first, "
@@ -99,7 +99,7 @@ def require_known_shape(name: str, values: Any) -> None:
 
 
 def refuse_lazy_frame(name: str, values: Any) -> None:
-    """Refuse a Dask data frame, which scikit-learn would quietly collect."""
+    """Refuse a Dask data frame, which scikit-learn would silently load into memory."""
     if hasattr(type(values), "to_dask_array"):
         raise ValueError(
             f"{name} is a Dask data frame or series. Pass {name}.to_dask_array(lengths=True)."
@@ -135,7 +135,7 @@ def normalised(weights: Array) -> tuple[Array, float]:
 
 
 def check_balance(heaviest: float, others: float, where: str) -> None:
-    """Refuse a weight beside which the sum of all others is lost."""
+    """Refuse a weight so large that adding all the others to it is lost in rounding."""
     if 0 < others < 1e-14 * heaviest:
         raise ValueError(
             f"sample_weight {where} outweighs all other rows over 1e14-fold, "
@@ -144,7 +144,7 @@ def check_balance(heaviest: float, others: float, where: str) -> None:
 
 
 def checked_groups(groups: ArrayLike | None, n_rows: int) -> Any:
-    """Return checked group labels, if there are any."""
+    """Return one checked group label for each row, or None."""
     if groups is None:
         return None
     labels = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
@@ -157,7 +157,7 @@ def checked_groups(groups: ArrayLike | None, n_rows: int) -> Any:
 
 
 def check_range(X: Matrix, y: Array, *, is_whole: bool) -> None:
-    """Require rows and targets whose products float64 can hold. Those of a part may be tiny."""
+    """Refuse X or y whose products would overflow or, unless they are only a chunk, underflow."""
     if not isinstance(X, Products):
         within_range(X, is_whole=is_whole)
     check_magnitude("y", np.maximum(y.max(axis=0), -y.min(axis=0)), is_whole=is_whole)

@@ -21,7 +21,7 @@ class Summarised(NamedTuple):
 
     n_rows: int  # of positive weight
     is_weighted: bool
-    level: Array  # which has been subtracted from y
+    level: Array  # the constant that was subtracted from each target
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Data:
 
     schema: Schema
     X: Matrix
-    y: Array  # shaped as the user gave it; for classes, signs that are shaped as scores
+    y: Array  # shaped as the user gave it; for a classifier, ±1 in the shape of the scores
     weights: Array  # summing to one
     total_weight: float  # before they were normalised
     dtype: np.dtype[Any]  # of the results
@@ -38,8 +38,8 @@ class Data:
     groups: Any = None
     validation: Validation | None = None
     target_rows: Matrix | None = None
-    coef_init: Any = None  # which the feature map checks, as it knows the coefficients
-    folds: Sequence[Fold] | None = None  # if they are already made, as for fits to be compared
+    coef_init: Any = None  # unchecked, since only the feature map knows its shape
+    folds: Sequence[Fold] | None = None  # if made in advance: for a summary, or a search
     summarised: Summarised | None = None
 
     @cached_property
@@ -65,7 +65,7 @@ def check_data(
     X_target: Any = None,
     coef_init: Any = None,
 ) -> Data:
-    """Check the arguments of `fit`. The `schema`, by default a regressor's, learns the columns."""
+    """Check the arguments of `fit`. The `schema`, by default a regressor's, records the columns."""
     schema, coef_init = schema or Schema(), in_numpy(X, "coef_init", coef_init)
     X, y, weights, _, groups = schema.chunk(X, y, sample_weight, groups, reset=True, is_whole=True)
     others = schema.held_out_rows(X, y.size // len(y), X_val, y_val, X_target)

@@ -31,9 +31,7 @@ def make_folds(
     """Return the folds that `cv` and the data's groups ask for."""
     classes = data.schema.classes.positions(data.y) if data.schema.classes else None
     if is_shuffled(cv):
-        splits = _shuffled_splits(
-            cv, default_count, data.weights, data.groups, classes, random_state
-        )
+        splits = _shuffled_splits(data, cv, default_count, classes, random_state)
     else:
         # A splitter can read X only if it is an ordinary array. Most need just its length.
         is_ordinary = data.device is HOST and not isinstance(data.X, Products)
@@ -66,11 +64,8 @@ def _weighted_folds(
     """Return a fold for each pair of training and test rows."""
     n_rows, folds = len(weights), []
     for number, (train, test) in enumerate(as_positions(splits, n_rows), start=1):
-        budget.require(
-            3 * number * n_rows,
-            f"Keeping {number:,} folds or more",
-            "Use fewer folds, or stop='loo' to leave out one row at a time.",
-        )
+        advice = "Use fewer folds, or stop='loo' to leave out one row at a time."
+        budget.require(3 * number * n_rows, f"Keeping {number:,} folds or more", advice)
         # A row that a split repeats, as the bootstrap does, counts each time.
         fold_weights = weights * np.bincount(train, minlength=n_rows)
         if not fold_weights.any():
@@ -88,15 +83,10 @@ def _weighted_folds(
 
 
 def _shuffled_splits(
-    count: Any,
-    default_count: int,
-    weights: Array,
-    groups: Any,
-    classes: Indices | None,
-    random_state: Any,
+    data: Data, count: Any, default_count: int, classes: Indices | None, random_state: Any
 ) -> list[tuple[Indices, Indices]]:
     """Shuffle the rows of positive weight into folds, and stratify by class."""
-    used = np.flatnonzero(weights)
+    used, groups = np.flatnonzero(data.weights), data.groups
     used_groups = None if groups is None else groups[used]
     available = len(used if groups is None else np.unique(groups[used]))
     if available < 2:
@@ -110,20 +100,18 @@ def _shuffled_splits(
             raise ValueError(f"No class has more than 1 sample to hold out. {_TOO_RARE}")
     n_folds = min(default_count, available) if count is None else count
     splitter = kinds[groups is not None](n_folds, shuffle=True, random_state=random_state)
-    labels = np.zeros(len(weights), dtype=np.intp)
+    labels = np.zeros(len(data.weights), dtype=np.intp)
     with warnings.catch_warnings():
         # Losses are pooled over the folds, so a rare class need not be in every one.
         warnings.filterwarnings("ignore", "The least populated class")
         for label, (_, test) in enumerate(splitter.split(used, used_classes, used_groups)):
             labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
-    return [
-        (np.flatnonzero(labels != label), np.flatnonzero(labels == label))
-        for label in range(splitter.n_splits)
-    ]
+    tests = (labels == label for label in range(splitter.n_splits))
+    return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]
 
 
 def _with_seen_classes(folds: list[Fold], weights: Array, classes: Indices) -> list[Fold]:
-    """Mark the test rows of classes that their folds have trained on, which must be most."""
+    """Score only the test rows whose class their fold trains on. Raise if under half are such."""
     marked = [
         replace(f, is_scored=np.bincount(classes, f.weights)[classes[f.test]] > 0) for f in folds
     ]

@@ -27,9 +27,9 @@ from stopwise._data.arrays import (
 from stopwise._engines.problem import Validation
 from stopwise._operators.arrays import within_range
 from stopwise._operators.matrix_free import is_matrix_free
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Matrix
 
-# as_rows checks the values, of every kind of X.
+# Skip scikit-learn's check for NaN and infinity: `as_rows` does that, for every kind of X.
 _CONVERSION = ROW_FORMATS | {"ensure_all_finite": False}
 
 
@@ -46,8 +46,8 @@ class Chunk(NamedTuple):
 class Schema:
     """The columns seen in training, against which later rows are checked.
 
-    scikit-learn records them on an estimator, and names that estimator in its messages. An unfitted
-    copy, `holder`, serves for that, so that a failed fit leaves an earlier model as it was.
+    `validate_data` records them on an estimator, and names that estimator in its messages. It is
+    given `holder`, an unfitted copy, so that a failed fit leaves the earlier model unchanged.
     """
 
     classes: Classes | None = None
@@ -72,8 +72,8 @@ class Schema:
         self.classes = Classes(attributes["classes_"]) if "classes_" in attributes else None
 
     def is_weighted(self, sample_weight: Any) -> bool:
-        """Say whether rows with this argument have weights."""
-        return sample_weight is not None
+        """Say whether the rows have weights, from this argument or from class weights."""
+        return sample_weight is not None or self.class_weight is not None
 
     def chunk(
         self,
@@ -85,7 +85,7 @@ class Schema:
         reset: bool = False,
         is_whole: bool = False,
     ) -> Chunk:
-        """Check some training rows, or all of them. Learn their columns if told to `reset`."""
+        """Check some training rows, or all of them. With `reset`, record their columns."""
         X, y = self._labelled(X, in_numpy(X, "y", y), reset=reset)
         check_range(X, y, is_whole=is_whole)
         weights = checked_weights(in_numpy(X, "sample_weight", sample_weight), len(y))
@@ -109,7 +109,7 @@ class Schema:
         return validation, None if X_target is None else self._target_rows(X_target)
 
     def learn_columns(self, X: Any) -> None:
-        """Learn the columns of an X whose values are checked later."""
+        """Record the columns of an X whose values are checked later."""
         validate_data(self._holder, self._checkable(X, most_rows=1), **_CONVERSION)
 
     def rows(self, X: Any) -> Matrix:
@@ -166,33 +166,20 @@ class LabelSchema(Schema):
 
     classes: Classes
 
-    def chunk(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        *,
-        reset: bool = False,
-        is_whole: bool = False,
-    ) -> Chunk:
-        chunk = super().chunk(X, y, sample_weight, groups, reset=reset, is_whole=is_whole)
+    def chunk(self, *arguments: Any, **options: Any) -> Chunk:
+        """Check rows as `Schema.chunk` does, and multiply their weights by the class weights."""
+        chunk = super().chunk(*arguments, **options)
         indices = self.classes.positions(chunk.y)
-        if reset:
-            self._weigh(indices, normalised(chunk.weights)[0])
+        if options.get("reset"):
+            weights, _ = normalised(chunk.weights)
+            self._factors = self.classes.weights(self.class_weight, indices, weights)
         return chunk._replace(weights=chunk.weights * self._factors[indices])
-
-    def is_weighted(self, sample_weight: Any) -> bool:
-        return sample_weight is not None or self.class_weight is not None
 
     def learn_classes(self, totals: list[tuple[NDArray[Any], Array]]) -> None:
         """Learn the classes from `class_totals` of every chunk."""
         labels, weights = map(np.concatenate, zip(*totals, strict=True))
         labels, indices = np.unique(labels, return_inverse=True)
         self.classes = Classes(labels)
-        self._weigh(indices, weights)
-
-    def _weigh(self, indices: Indices, weights: Array) -> None:
         self._factors = self.classes.weights(self.class_weight, indices, weights)
 
     def _labelled(self, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, Array]:
@@ -204,7 +191,7 @@ class LabelSchema(Schema):
 
 
 def class_totals(y: Any, sample_weight: Any) -> list[tuple[NDArray[Any], Array]]:
-    """Return one chunk's labels with their total weights, in a list that adds to others."""
+    """Return one chunk's labels with their total weights, in a list so that `+` concatenates."""
     labels = Classes.of(y := column_or_1d(y)).labels
     totals = np.bincount(labels.searchsorted(y), checked_weights(sample_weight, len(y)))
     return [(labels, totals.astype(np.float64))]

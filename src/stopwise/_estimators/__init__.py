@@ -1,1 +1,1 @@
-"""The scikit-learn estimators: thin shells that assemble an operator, an engine and a rule."""
+"""The scikit-learn estimators: thin wrappers that check the data and call `solve`."""

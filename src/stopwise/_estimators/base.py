@@ -19,7 +19,7 @@ from stopwise._data.data import check_data
 from stopwise._data.schema import Schema
 from stopwise._diagnostics import warn
 from stopwise._engines.engine import silent
-from stopwise._estimators.fitted_path import path_of, read_only
+from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, SavedPath, read_only
 from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
 from stopwise._solve.chunks import summarise_dask
@@ -40,7 +40,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
     scoring: Any
     verbose: bool
     _solution: Solution
-    #: Whether X may be known only by its products.
+    #: Whether X may be a matrix-free operator, such as SciPy's LinearOperator.
     _takes_operators = False
 
     @abstractmethod
@@ -49,7 +49,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
 
     @abstractmethod
     def _schema(self) -> Schema:
-        """Return what checks the rows and targets."""
+        """Return a new schema, which checks the rows and targets."""
 
     def fit(
         self,
@@ -97,17 +97,17 @@ class BaseStopEstimator(BaseEstimator, ABC):
         else:
             data = check_data(X, y, sample_weight, **others)
         solution = solve_with_search(data, features, settings)
-        # Attributes change last, so a failed fit, or a warning made an error, leaves the old model.
+        # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*solution.diagnostics)
         self._forget()
         return self._set_solution(solution)
 
     def stability(self, kernel_bound: float | None = None) -> Guarantee:
-        """Return how much replacing one training row could change the model, or why none can say.
+        """Bound how much replacing one training row could change the model, or say why not.
 
-        This is the theorem of `stopwise.theory.Stability`. It needs plain steps from zero on a
-        Lipschitz loss, no intercept, and a stop, rates and kernel that were not chosen by looking
-        at the rows. It cannot see a scaler or a search that did look at them.
+        This is the theorem of `stopwise.theory.Stability`. It needs a Lipschitz loss, a start at
+        zero, no momentum and no intercept. The stop, rates and kernel must not depend on the rows.
+        It cannot detect a scaler or a grid search outside the model that does depend on them.
 
         Parameters
         ----------
@@ -121,7 +121,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         stopwise.theory.Guarantee
             With ``holds``. If that is true, ``bound`` on the change in any row's loss,
             ``distance`` on the change in the model, and ``norm`` on its size; otherwise
-            ``reasons``. Print it to read it.
+            ``reasons``. Print it for a summary.
         """
         return solution_of(self).premises.guarantee(kernel_bound)
 
@@ -146,9 +146,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
         solution = solution_of(self)
         steps, average = solution.curve.steps, solution.average
         weights = np.zeros((max(len(average.steps), len(average.weights)), len(steps)))
-        weights[np.arange(len(weights))[:, None], steps.searchsorted(average.steps)] = (
-            average.weights
-        )
+        columns = steps.searchsorted(average.steps)
+        weights[np.arange(len(weights))[:, None], columns] = average.weights
         return np.asarray(solution.fit.per_stop(weights))
 
     @property
@@ -184,19 +183,21 @@ class BaseStopEstimator(BaseEstimator, ABC):
         return Settings(**own, report=report)
 
     def _unfitted_copy(self) -> Self:
-        """Return one without `cv`, which may list every row."""
+        """Return a copy for the schema to keep. It omits `cv`, which may list every row."""
         copy = type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
         copy.cv = None
         return copy
 
     def _forget(self) -> None:
-        """Remove all that an earlier fit left."""
+        """Remove the attributes of an earlier fit or stream."""
         for name in ("_stream", "feature_names_in_", *SOLVED):
             vars(self).pop(name, None)
 
     def _set_solution(self, solution: Solution) -> Self:
-        """Become the fitted estimator of this solution."""
-        self._solution, self.path_ = solution, path_of(solution.curve)
+        """Set the fitted attributes from a solution."""
+        self._solution, curve = solution, solution.curve
+        kind = ClassifierPath if solution.fit.schema.classes else FittedPath
+        self.path_ = kind(curve) if isinstance(curve, Curve) else SavedPath(curve)
         self.stop_, self.rule_, self.engine_ = solution.stop, solution.rule, solution.engine
         self.noise_var_, self.signal_var_ = solution.noise_var, solution.signal_var
         self.loss_, self.schedule_ = solution.fit.loss, solution.schedule
@@ -205,7 +206,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         return self
 
     def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
-        """Return a metric of scikit-learn's, which reads only what is in NumPy's memory."""
+        """Apply a scikit-learn metric, after converting tensors and Dask arrays to NumPy."""
         predictions = fetch(self.predict(X))  # type: ignore[attr-defined]
         given = in_numpy(X, "y", y), predictions, in_numpy(X, "sample_weight", sample_weight)
         y, predictions, weights = (a.compute() if compat.is_dask_array(a) else a for a in given)

@@ -33,7 +33,7 @@ _if_probabilistic: Callable[[Any], Any] = available_if(_has_probabilities)
 
 
 class _Classifier(ClassifierMixin, BaseStopEstimator):
-    """Labels as targets. All classes share one stop, so that their scores are comparable."""
+    """What both classifiers share. All classes have one stop, so their scores are comparable."""
 
     class_weight: Mapping[Any, float] | str | None
 
@@ -122,7 +122,7 @@ class StopClassifier(_Classifier):
 
     It takes the place of `LogisticRegressionCV`, with no grid to choose. Descent minimises the
     weighted mean loss, plus ``ridge * |coef|**2 / 2``. Put the features on comparable scales
-    first: that matters to the model, as it does with any L2 penalty, and to the time as well.
+    first: as with any L2 penalty, scale changes the model, and here it changes the run time too.
 
     Parameters
     ----------

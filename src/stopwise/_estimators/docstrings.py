@@ -5,7 +5,8 @@ from typing import TypeVar
 
 Class = TypeVar("Class", bound=type)
 
-_KERNEL_PARAMETERS = """\
+_SECTIONS = {
+    "kernel_parameters": """\
 kernel : str or callable, default="rbf"
     One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
     ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
@@ -13,38 +14,34 @@ kernel : str or callable, default="rbf"
 gamma : float, "scale" or "search", default="scale"
     Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
     1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
-    ``"search"`` starts there, and finds the value whose best stop does best on held-out rows.
+    ``"search"`` starts there, and finds the value with the least held-out error at its stop.
 kernel_params : dict, optional
     ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
     ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords.
 n_centers : int, None or "auto", default="auto"
-    How many training rows to draw as centres, by Nyström's method. None is exact: every row is
-    one, and what does not fit in memory of their kernel matrix is recomputed at each pass.
-    ``"auto"`` is exact up to 20,000 rows, and beyond that, or for a Dask array, takes 2,000."""
-
-_KERNEL_ATTRIBUTES = """\
+    How many training rows to draw as centres, by Nyström's method. None is exact: every row is a
+    centre, and any part of the kernel matrix that memory cannot hold is recomputed at each pass.
+    ``"auto"`` is exact up to 20,000 rows, and beyond that, or for a Dask array, takes 2,000.""",
+    "kernel_attributes": """\
 gamma_ : float or None
     The value of `gamma` that was used; None for a kernel that has none.
 n_centers_ : int or None
     How many centres were drawn; None if the kernel is exact.
 center_indices_ : ndarray of shape (n_centers_,) or None
-    Which training rows they are, ascending; None if the kernel is exact."""
-
-_REGRESSOR_PARAMETERS = """\
+    Which training rows they are, ascending; None if the kernel is exact.""",
+    "regressor_parameters": """\
 loss : "squared" or Loss, default="squared"
     Or ``losses.Huber(threshold)``, or ``losses.Quantile(level)``.
 per_target : bool, default=True
-    Whether each target gets its own stop, or all share the one best for their mean loss."""
-
-_CLASSIFIER_PARAMETERS = """\
+    Whether each target gets its own stop, or all share the one best for their mean loss.""",
+    "classifier_parameters": """\
 loss : {"logistic", "smooth_hinge", "squared"} or Loss, default="logistic"
-    Only the first gives probabilities, and is multinomial for over two classes. The others fit
+    Only ``"logistic"`` gives probabilities; it is multinomial for over two classes. The others fit
     each class against the rest, as +1 against -1. ``"squared"`` runs on the exact engines.
 class_weight : dict or "balanced", optional
     Factors on each class's rows, in the fit and wherever held-out rows are scored.
-    ``"balanced"`` gives all classes the same total weight."""
-
-_PARAMETERS = """\
+    ``"balanced"`` gives all classes the same total weight.""",
+    "parameters": """\
 stop : str, rule, int, math.inf or array-like of shape (n_targets,), default="auto"
     A number of steps, or the rule that chooses it. Three hold rows out: ``"cv"``
     (cross-validation), ``"validation"`` (on `X_val`) and, for the squared loss, ``"loo"``
@@ -57,18 +54,19 @@ cv : int, splitter or iterable of splits, optional
     Folds for ``stop="cv"``. An integer shuffles the rows, or whole groups, and stratifies
     classes. For rows in time order, pass ``TimeSeriesSplit()``.
 scoring : str or scorer, optional
-    What judges the held-out rows, all together, in place of the loss: a name such as
-    ``"accuracy"``, or the result of `sklearn.metrics.make_scorer`.
+    A score to choose the stop by, in place of the loss: a name such as ``"accuracy"``, or the
+    result of `sklearn.metrics.make_scorer`. It is computed once, on all held-out rows pooled.
 schedule : Schedule, optional
     Step sizes, from `stopwise.schedules`. By default constant: 0.01 / curvature on the exact
-    engines, and 1 / curvature on the descent engine. With momentum they follow the curvature.
+    engines, and 1 / curvature on the descent engine. With momentum they adapt to the curvature,
+    which is the largest eigenvalue of the objective's Hessian.
 momentum : bool or "auto", default="auto"
-    Whether to take Nesterov's steps. ``"auto"`` does so if the loss is not the squared one, the
+    Whether to use Nesterov momentum. ``"auto"`` does so if the loss is not the squared one, the
     schedule is the default, and rows are held out.
 average : bool or "auto", default="auto"
     Whether the model is the average of iterates with the least held-out loss, rather than
     iterate ``stop_``. ``"auto"`` averages if rows are held out and `scoring` is the loss,
-    unless the targets are many.
+    unless there are over 10 targets or, on the descent engine, over 2 million predictions.
 ridge : float, default=0.0
     Penalty added to the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``.
 fit_intercept : bool, default=True
@@ -77,26 +75,24 @@ max_steps : int, optional
     The last step to consider. By default there is none on the exact engines, where steps cost
     nothing, and the descent engine searches up to 10,000.
 engine : {"auto", "spectral", "krylov", "descent"}, default="auto"
-    Whether to decompose the data, only multiply by it, or really take the steps. The first two
-    are the exact engines, which serve plain steps on the squared loss.
+    ``"spectral"`` decomposes the data, ``"krylov"`` only multiplies by it, and ``"descent"`` takes
+    every step. The first two, the exact engines, need the squared loss and no momentum.
 memory_limit : int, optional
     Bytes that any one stage of the fit may need before it is refused. By default, what is free.
 random_state : int, RandomState or None, default=0
     Seed for shuffling rows into folds, and for drawing centres.
 verbose : bool, default=False
-    Whether to print the method, and progress along the path."""
-
-_REGRESSOR_ATTRIBUTES = """\
+    Whether to print the method, and progress along the path.""",
+    "regressor_attributes": """\
 intercept_ : float or ndarray of shape (n_targets,)
     The constant term.
 stop_ : int, math.inf or ndarray of shape (n_targets,)
     The best single step.
 held_out_predictions_ : ndarray shaped as y
     The model's prediction for each training row when refitted without it; NaN for a row that
-    was never held out. They also chose the model, so their error is somewhat optimistic.
-    A fit to a stream or a Dask array keeps nothing of each row, and has None."""
-
-_CLASSIFIER_ATTRIBUTES = """\
+    was never held out. The stop was chosen on them, so their error is a little low.
+    None after a fit to a stream or a Dask array, which keeps no individual rows.""",
+    "classifier_attributes": """\
 intercept_ : ndarray of shape (1,) or (n_classes,)
     The constant terms.
 classes_ : ndarray of shape (n_classes,)
@@ -105,18 +101,17 @@ stop_ : int or math.inf
     The best single step, which all classes share.
 held_out_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
     The model's `decision_function` for each training row when refitted without it; NaN for a row
-    that was never held out. They also chose the model, so their loss is somewhat optimistic.
-    A fit to a Dask array keeps nothing of each row, and has None."""
-
-_ATTRIBUTES = """\
+    that was never held out. The stop was chosen on them, so their loss is a little low.
+    None after a fit to a Dask array, which keeps no individual rows.""",
+    "attributes": """\
 step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
     The weight of each of ``path_.steps`` in the model.
 effective_dof_ : float or ndarray of shape (n_targets,)
     The trace of the map from y to the model's fitted values, not counting the intercept.
-    Only the spectral engine knows it.
+    Only the spectral engine computes it.
 alpha_ : float or ndarray of shape (n_targets,)
     The nearest ridge: the ``alpha`` at which `Ridge`, or `KernelRidge` on the centred kernel,
-    has the same ``effective_dof_``. Only the spectral engine knows it.
+    has the same ``effective_dof_``. Only the spectral engine computes it.
 noise_var_, signal_var_ : float or ndarray of shape (n_targets,)
     The variances that a rule from `stopwise.stopping` was given or estimated; otherwise NaN.
 path_ : FittedPath
@@ -127,7 +122,7 @@ path_ : FittedPath
 loss_ : Loss
     The loss that was minimised.
 momentum_ : bool
-    Whether the steps were Nesterov's.
+    Whether Nesterov momentum was used.
 schedule_ : Schedule
     The schedule that ran, in absolute rates.
 engine_ : {"spectral", "krylov", "descent"}
@@ -139,19 +134,11 @@ diagnostics_ : list of Diagnostic
 n_features_in_ : int
     Number of columns seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features_in_,)
-    Their names, if X was a data frame with string names."""
+    Their names, if X was a data frame with string names.""",
+}
 
 
 def with_shared_sections(estimator: Class) -> Class:
     """Fill lines such as ``{parameters}`` and ``{attributes}`` in a class's docstring."""
-    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(
-        kernel_parameters=_KERNEL_PARAMETERS,
-        kernel_attributes=_KERNEL_ATTRIBUTES,
-        regressor_parameters=_REGRESSOR_PARAMETERS,
-        classifier_parameters=_CLASSIFIER_PARAMETERS,
-        parameters=_PARAMETERS,
-        regressor_attributes=_REGRESSOR_ATTRIBUTES,
-        classifier_attributes=_CLASSIFIER_ATTRIBUTES,
-        attributes=_ATTRIBUTES,
-    )
+    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(**_SECTIONS)
     return estimator

@@ -1,4 +1,4 @@
-"""The path as users see it: their shapes, their dtype, and checked arguments."""
+"""The public ``path_`` attribute, which checks arguments and returns the user's shapes."""
 
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
@@ -32,7 +32,7 @@ class FittedPath:
     losses : ndarray of shape (n_steps,) or (n_steps, n_targets)
         Their pooled, weighted mean loss on held-out rows: for the squared loss the mean squared
         error, not halved; and with ``scoring``, minus the score. A rule that holds no rows out
-        puts here the curve that it read, and NaN if it read none, as for a fixed stop.
+        puts its own criterion here, or NaN if it has none, as for a fixed stop.
     horizon : float
         The last step for which the path can give an iterate. It can be infinite.
     """
@@ -89,7 +89,7 @@ class FittedPath:
         return self._fit(k).predict(X)
 
     def held_out(self, k: ArrayLike) -> Any:
-        """Return what `k` steps without each training row predict for it.
+        """Return each training row's prediction from iterate `k` of a fit that left it out.
 
         Parameters
         ----------
@@ -176,15 +176,8 @@ class SavedPath:
         raise AttributeError(NO_ITERATES)
 
 
-def path_of(curve: Curve | SavedCurve) -> FittedPath | SavedPath:
-    """Return an estimator's ``path_``."""
-    if isinstance(curve, SavedCurve):
-        return SavedPath(curve)
-    return ClassifierPath(curve) if curve.fit.schema.classes else FittedPath(curve)
-
-
 def read_only(values: Values) -> Values:
-    """Make an edit raise an error, since it would not reach the model, or would corrupt it."""
+    """Make an array read-only, since editing it would have no effect or corrupt the model."""
     if isinstance(values, np.ndarray):
         values.setflags(write=False)
     return values

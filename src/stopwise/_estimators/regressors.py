@@ -22,7 +22,7 @@ from stopwise.schedules import Schedule
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
-    """Numbers as targets."""
+    """What both regressors share."""
 
     def predict(self, X: ArrayLike) -> Any:
         """Predict with the chosen model.
@@ -39,7 +39,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         return solution_of(self).fit.predict(X)
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Any, Any]:
-        """Return intervals that hold about `coverage` of new rows' targets.
+        """Return intervals that contain about `coverage` of new rows' targets.
 
         Each is the prediction, plus or minus the held-out absolute residual of rank
         ``ceil((n + 1) * coverage)``. So all have one width, and the coverage is an average over

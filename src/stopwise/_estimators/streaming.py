@@ -44,11 +44,11 @@ class PartialFitMixin(BaseStopEstimator):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Add a chunk of rows. The model is then what `fit` gives on all so far, in the same folds.
+        """Add a chunk of rows. The model then equals `fit` on all rows so far, in the same folds.
 
-        Nothing is kept of each row, and nothing is solved until the model is next used. A chunk
-        that is refused changes nothing. Settings other than `cv` and `random_state` may change
-        between chunks, and an empty chunk applies them.
+        Only the rows' moments are kept, and nothing is solved until the model is next used. A chunk
+        that raises an error changes nothing. Settings other than `cv` and `random_state` may change
+        between chunks; pass an empty chunk to apply them without new rows.
 
         Parameters
         ----------
@@ -93,7 +93,7 @@ class PartialFitMixin(BaseStopEstimator):
                 try:
                     solution = stream.solve()
                 except ValueError as error:
-                    # This is an AttributeError too, as hasattr and notebooks expect.
+                    # NotFittedError is an AttributeError, as hasattr and notebooks expect.
                     raise NotFittedError(f"The chunks so far give no model. {error}") from error
                 warn(*solution.diagnostics)
                 self._set_solution(solution)

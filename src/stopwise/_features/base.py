@@ -27,7 +27,7 @@ class Options(NamedTuple):
     fit_intercept: bool
     has_start: bool
     budget: Budget
-    is_decomposed: bool = True  # or else the operator is only multiplied by
+    is_decomposed: bool = True  # False if the engine needs only products with the operator
 
 
 class ChunkedRows(Protocol):
@@ -40,16 +40,16 @@ class ChunkedRows(Protocol):
 
 
 class FeatureMap(ABC):
-    """The settings of a feature space. It is immutable, and holds no training rows but centres."""
+    """The settings of a feature space. It is immutable, and keeps no rows except centres."""
 
     def fitted(self, X: Matrix, weights: Array, random_state: Any) -> "FeatureMap":
-        """Return the map with all that it takes from the rows filled in. Twice is as once."""
+        """Return the map with its data-dependent settings filled in. This is idempotent."""
         return self
 
     def fitted_to_chunks(
         self, rows: ChunkedRows, random_state: Any, options: Options
     ) -> tuple["FeatureMap", ExplicitFeatures | None]:
-        """Return the fitted map, and the features to summarise, unless they are the columns."""
+        """Return the fitted map, and the features to summarise (None for X's own columns)."""
         raise ValueError(
             "An exact kernel needs all the rows at once, and X is a Dask array. Use a named "
             "kernel with n_centers='auto' or a number, or pass X.compute()."
@@ -74,7 +74,7 @@ class FeatureMap(ABC):
 
     @property
     def taken_from_rows(self) -> list[str]:
-        """Each setting that was taken from the rows, as a reason why stability is not assured."""
+        """A message for each setting that depends on the rows, and so voids the stability bound."""
         return []
 
 
@@ -96,17 +96,14 @@ class Linear(FeatureMap):
     def fitted_to_chunks(
         self, rows: ChunkedRows, random_state: Any, options: Options
     ) -> tuple[FeatureMap, None]:
-        """Return the map itself, as it takes nothing from the rows."""
         return self, None
 
     def size(self, X: Matrix) -> tuple[Kind, int]:
-        """Return how X is stored, and its number of columns."""
         if isinstance(X, Products):
             return "matrix-free", X.shape[1]
         return "sparse" if sparse.issparse(X) else "dense", X.shape[1]
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
-        """Wrap X, without copying it."""
         if isinstance(X, Products):
             return MatrixFree(X, LinearFeatures(np.zeros(X.shape[1])))
         return LinearFeatures.of(X, weights, may_shift=options.fit_intercept).operator(X)

@@ -20,7 +20,7 @@ from stopwise._types import Array, Matrix
 
 @dataclass(frozen=True)
 class Kernel(FeatureMap):
-    """A kernel, centred on every training row."""
+    """An exact kernel: every training row is a centre, with its own coefficient."""
 
     name: str | Callable[..., Any]
     gamma: Any = None  # a number; "scale" or "search" until fitted; None if the kernel has none
@@ -34,18 +34,16 @@ class Kernel(FeatureMap):
         return self._scaled(EntryMoments.of(X, weights).variance, X.shape[1])
 
     def size(self, X: Matrix) -> tuple[Kind, int]:
-        """Return the number of rows."""
         return "kernel", X.shape[0]
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
         """Return the kernel matrix, of which as much is stored as memory allows."""
-        # A shift leaves a linear model unchanged only while its dual coefficients sum to zero.
+        # Shifting X, for precision, changes a linear kernel's model unless its duals sum to zero.
         sums_to_zero = self.name == "linear" and options.fit_intercept and not options.has_start
         may_shift = sums_to_zero or self.name in TRANSLATION_INVARIANT
-        features = self._centred_on(X, LinearFeatures.of(X, weights, may_shift=may_shift))
-        operator = exact_kernel(
-            features, device_of(X), options.budget, is_decomposed=options.is_decomposed
-        )
+        features = self._with_centres(X, LinearFeatures.of(X, weights, may_shift=may_shift))
+        device, is_decomposed = device_of(X), options.is_decomposed
+        operator = exact_kernel(features, device, options.budget, is_decomposed=is_decomposed)
         operator.n_dimensions = X.shape[1] if self.name == "linear" else None
         return operator
 
@@ -60,12 +58,10 @@ class Kernel(FeatureMap):
 
     @property
     def attributes(self) -> dict[str, Any]:
-        """Gamma. No centres were drawn."""
         return {"gamma_": self.gamma, "n_centers_": None, "center_indices_": None}
 
     @property
     def taken_from_rows(self) -> list[str]:
-        """Gamma, unless the user gave it."""
         return ["gamma was scaled to the data; give a number"] if self.is_gamma_fitted else []
 
     def _scaled(self, variance: float, n_columns: int) -> Self:
@@ -75,7 +71,7 @@ class Kernel(FeatureMap):
         gamma = 1 / (n_columns * spread) if spread > 0 else 1.0
         return replace(self, gamma=gamma, is_gamma_fitted=True)
 
-    def _centred_on(self, X: Matrix, columns: LinearFeatures) -> KernelFeatures:
+    def _with_centres(self, X: Matrix, columns: LinearFeatures) -> KernelFeatures:
         centres = columns.operator(X).copy()
         return KernelFeatures(self.name, self.gamma, self.params, columns.shift, centres)
 
@@ -87,22 +83,21 @@ class Precomputed(Kernel):
     name: str = "precomputed"
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
-        """Wrap the kernel matrix."""
         return Gram.precomputed(X, PrecomputedFeatures())
 
 
 @dataclass(frozen=True)
 class EntryMoments:
-    """The weighted mean and variance of all entries of X. Those of chunks add up."""
+    """The weighted mean and variance of all entries of X. `+` pools those of two chunks."""
 
     weight: float
-    level: float  # one of the entries, from which a constant X has a variance of exactly zero
-    mean: float  # less the level
+    level: float  # an entry of X, subtracted first so that a constant X has exactly zero variance
+    mean: float  # relative to `level`
     variance: float
 
     @classmethod
     def of(cls, X: Matrix, weights: Array) -> "EntryMoments":
-        """Measure rows of which some have weight."""
+        """Compute the moments. At least one weight must be positive."""
         columns = LinearFeatures.of(X, weights, may_shift=True)
         operator, shares = columns.operator(X), weights / weights.sum()
         means = operator.mean_row(shares)

@@ -1,7 +1,7 @@
 """A kernel's feature space, cut down to the span of a few rows by Nyström's method.
 
-If LL' is the kernel among those centres, then L⁻¹ k(centres, x) are the coordinates of x's
-projection on their span. Descent on these features is the kernel's own, confined to that span.
+Those rows are the centres. If LL' is their kernel matrix, L⁻¹ k(centres, x) is the projection of x
+on their span, in orthonormal coordinates. Descent on these is kernel descent within that span.
 """
 
 from collections.abc import Callable
@@ -37,16 +37,16 @@ from stopwise._types import Array, Indices, Matrix
 
 # n_centers="auto" is exact up to this many rows, and beyond it draws this many centres.
 _MOST_EXACT_ROWS, _CENTRES = 20_000, 2_000
-# As shares of the largest squared length: a centre this near the span of the others adds only
-# rounding, and one whose squared distance from it is this negative shows an indefinite kernel.
+# Thresholds on a centre's squared distance from the others' span, relative to the largest kernel
+# value. Below the first the centre is dropped as redundant; below the second, K is indefinite.
 _REDUNDANT, _INDEFINITE = 1e-14, -1e-6
-# Multiplying by a triangle in this many panels skips nearly all its zeros.
+# L⁻¹ is triangular. Multiplying by it in this many column blocks skips nearly all its zeros.
 _PANELS = 8
 
 
 @dataclass(frozen=True)
 class Nystrom(Kernel):
-    """A kernel, centred on a random sample of the training rows."""
+    """A kernel whose centres are a random sample of the training rows."""
 
     n_centres: int | None = None  # by default, the kernel is exact unless the rows are many
     sample: "_Sample | None" = None
@@ -83,26 +83,21 @@ class Nystrom(Kernel):
         return "nystrom", len(self.sample.indices)
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
-        """Return the rows' features, which are computed a block at a time."""
         return self._features(device_of(X), options).operator(X)
 
     def start(self, coef_init: ArrayLike, shape: tuple[int, int], ridge: float) -> Array:
-        """Refuse, since the user cannot know the centres."""
         _refuse_start()
 
     @property
     def attributes(self) -> dict[str, Any]:
-        """Gamma, and which rows are the centres."""
         assert self.sample
         (indices := self.sample.indices).setflags(write=False)
         return {"gamma_": self.gamma, "n_centers_": len(indices), "center_indices_": indices}
 
     @property
     def taken_from_rows(self) -> list[str]:
-        return [
-            *super().taken_from_rows,
-            "the centres were drawn from the rows; set n_centers=None",
-        ]
+        drawn = "the centres were drawn from the rows; set n_centers=None"
+        return [*super().taken_from_rows, drawn]
 
     def _features(self, device: Device, options: Options) -> "NystromFeatures":
         assert self.sample
@@ -113,7 +108,7 @@ class Nystrom(Kernel):
         columns = LinearFeatures.of(rows, np.ones(count), may_shift=may_shift)
         if self.name == "linear" and options.fit_intercept:
             columns = LinearFeatures(as_dense(rows[:1])[0])
-        return NystromFeatures.of(self._centred_on(rows, columns), device)
+        return NystromFeatures.of(self._with_centres(rows, columns), device)
 
 
 @dataclass(frozen=True)
@@ -138,18 +133,17 @@ class NystromFeatures(ExplicitFeatures):
                 "The kernel is indefinite, so gradient descent on it diverges. Use a positive "
                 "semidefinite kernel."
             )
-        if not spanning.size:  # the kernel is zero, and one feature of zeros says so
+        if not spanning.size:  # the kernel is zero: represent it by one feature that is always zero
             return cls(expansion, np.zeros(1, dtype=np.intp), np.zeros((1, 1)))
         return cls(expansion, spanning, lapack.dtrtri(root[:, spanning])[0].T)
 
     @property
     def n_coefs(self) -> int:
-        """How many centres are not redundant."""
         return len(self.spanning)
 
     @property
     def n_dimensions(self) -> int:
-        """The size of the feature space, as the exact kernel among the centres would count it."""
+        """The feature space's dimension: X's columns for a linear kernel, otherwise the centres."""
         n_centres, n_columns = self.expansion.centres.shape
         return int(n_columns if self.expansion.name == "linear" else n_centres)
 
@@ -160,8 +154,8 @@ class NystromFeatures(ExplicitFeatures):
         dual = np.zeros((len(coefs), self.expansion.centres.shape[0]))
         dual[:, self.spanning] = coefs @ self.whitening
         if self.origin is not None:
-            # The rows were shifted by the first centre, whose coefficient is therefore free. With
-            # a sum of zero, the same coefficients serve the unshifted centres.
+            # The rows were shifted by the first centre, so it is zero and its coefficient is free.
+            # Make the coefficients sum to zero, so that they also hold for the unshifted centres.
             dual[:, 0] -= dual.sum(axis=1)
         return self.expansion, dual
 
@@ -170,7 +164,6 @@ class NystromFeatures(ExplicitFeatures):
 
     @property
     def origin(self) -> Array | None:
-        """The zero row, if shifting the rows has changed the kernel's values."""
         return self.expansion.origin
 
     @property
@@ -180,14 +173,13 @@ class NystromFeatures(ExplicitFeatures):
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        """The kernel's own."""
         return self.expansion.diagnostics
 
 
 class _Operator(Blockwise):
-    """Those features of the training rows, made a block at a time and never held whole.
+    """The Nyström features of the training rows, computed a block at a time and never stored.
 
-    Whitening a block costs far more than evaluating it, so products whiten their vectors instead.
+    Applying L⁻¹ to a block costs far more than its kernel values, so products apply it to vectors.
     """
 
     features: NystromFeatures
@@ -201,9 +193,8 @@ class _Operator(Blockwise):
         self._whitening = self.device.put(features.whitening)
 
     def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
-        """Return the features of some rows."""
         values = self._read(rows)
-        # From the right, so that each panel overwrites only what the rest do not read.
+        # In place, from right to left: each block reads only itself and the columns to its left.
         for panel in reversed(even_blocks(self.n_coefs, _PANELS)):
             values[:, panel] = values[:, : panel.stop] @ self._whitening[panel, : panel.stop].T
         return values
@@ -215,7 +206,6 @@ class _Operator(Blockwise):
         return super().adjoint(residuals) @ self.features.whitening.T
 
     def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
-        """Return `adjoint` of the responses to `forward`, and their sums, making each row once."""
         gradients, sums = super().sweep(coefs @ self.features.whitening, respond)
         return gradients @ self.features.whitening.T, sums
 
@@ -227,7 +217,7 @@ class _Operator(Blockwise):
 class _Sample:
     """A weighted sample without replacement: the rows with the smallest keys Exp(1) / weight.
 
-    A key depends only on its row's position, so the samples of chunks add up to that of all rows.
+    A key depends only on its row's position, so `+` merges chunks' samples into that of all rows.
     """
 
     size: int

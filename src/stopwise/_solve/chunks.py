@@ -39,7 +39,7 @@ def require_summarisable(settings: Settings, *, is_weighted: bool, **arguments: 
 def summarise_dask(
     X: Any, y: Any, weights: Any, feature_map: FeatureMap, settings: Settings, **arguments: Any
 ) -> tuple[Data, FeatureMap]:
-    """Return the data and feature map that `solve` takes. The `arguments` are `check_data`'s."""
+    """Summarise X into what `solve` takes. The `arguments` are the keywords of `check_data`."""
     schema, groups = arguments.pop("schema"), arguments.pop("groups")
     coef_init = in_numpy(X, "coef_init", arguments.pop("coef_init"))
     chunks, is_weighted = Chunks(schema, X, y, weights, groups), schema.is_weighted(weights)
@@ -88,17 +88,15 @@ class Stream:
         return cls(schema, assigner, (settings.cv, settings.random_state), settings)
 
     def with_settings(self, settings: Settings) -> Self:
-        """Return the stream with new settings."""
         if (settings.cv, settings.random_state) != self.fold_params:
             raise ValueError(
                 "cv or random_state has changed, but earlier chunks are already assigned to "
                 "folds. Set it back, or start again with a clone."
             )
-        # A copy, or the user could change a schedule or a rule before the stream is solved.
+        # Copy, since the user could otherwise edit a schedule or rule before the stream is solved.
         return replace(self, settings=deepcopy(replace(settings, cv=None)))
 
     def with_chunk(self, chunk: Chunk) -> Self:
-        """Return the stream with more rows."""
         assigner, first = self.assigner, self.moments.n_rows if self.moments else 0
         if first and (chunk.groups is not None) != bool(assigner.groups_seen):
             raise ValueError("Pass groups with every chunk, or with none.")

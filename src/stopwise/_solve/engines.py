@@ -11,7 +11,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral import SpectralEngine
 from stopwise.stopping._rule import Choice, Rule
 
-#: If the engine that suits the data's size cannot serve, the first here that can is used.
+#: In order of preference, for when the engine that suits the data's size lacks a needed ability.
 ENGINES: dict[str, type[Engine]] = {
     "spectral": SpectralEngine,
     "krylov": KrylovEngine,
@@ -22,7 +22,7 @@ _SPECTRAL_ONLY = (
     "{cause} is for plain steps on the squared loss, and needs the decomposition that "
     "engine='spectral' makes. With {other}, use stop='cv' or a validation set"
 )
-#: The error when one setting, `cause`, has a need whose engines an `other` has ruled out.
+#: Error messages: the setting `cause` needs an engine that the setting `other` has ruled out.
 CONFLICTS = {
     Need.STEPS: (
         "{other} computes plain steps on the squared loss. {cause} needs engine='descent' or "
@@ -50,7 +50,7 @@ CONFLICTS = {
 
 
 class Outcome(NamedTuple):
-    """What ran, and what it found."""
+    """The engine and rule that ran, with their inputs, the path and the chosen stop."""
 
     engine: str
     rule: Rule

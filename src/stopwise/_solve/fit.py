@@ -77,7 +77,7 @@ class Fit:
         return values.T if self.target_shape else values[0]
 
     def per_stop(self, values: Array) -> Any:
-        """Do the same for values that belong to each stop, or to one that all targets share."""
+        """Do the same for (stops, ...) values. Repeat a shared stop's; average over classes."""
         if self.schema.classes:
             return np.mean(values, axis=0)
         shape = self.n_stops, *np.shape(values)[1:]

@@ -1,9 +1,9 @@
 """Trying the Krylov engine before a large decomposition, which it can often make unnecessary.
 
-On noisy data, a few passes resolve the path well past its best stop. But a held-out curve that has
-risen can fall again, if much of the target lies along a small eigenvalue, such as that of the
-difference of two similar columns. So the result is kept only if plain least squares, which is the
-far end of the path, would predict no better. That check costs one Cholesky factorisation.
+On noisy data, a few passes over X give the path well past its best stop. But a held-out curve that
+has risen can fall again if much of y lies along an eigenvector with a small eigenvalue, such as the
+difference of two similar columns. So the result is kept only if plain least squares, the far end
+of the path, would predict no better. That check costs one Cholesky factorisation.
 """
 
 import math
@@ -29,11 +29,11 @@ from stopwise._types import Array, Indices
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Choice
 
-# Noisy data is usually resolved past its best stop within this many passes.
+# Noisy data usually needs up to this many passes. A trial that can afford fewer is not made.
 _FEWEST_PASSES = 120
-# This many more rows than columns give the noise's variance to about 6%.
+# Residual degrees of freedom for estimating the noise variance: sqrt(2 / 500) is a 6% error.
 _SPARE_ROWS = 500
-# A column that the others explain but for this share of its square adds nothing to the rank.
+# A column is linearly dependent if earlier ones explain all but this fraction of its squared norm.
 _DEPENDENT = 1e-9
 # The Cholesky pivot that a row or column of zeros is given, so that the factorisation succeeds.
 _TINY = 1e-60
@@ -49,7 +49,7 @@ def trial_passes(method: Method, settings: Settings) -> int:
 def try_krylov(
     data: Data, problem: Problem, plan: Plan, method: Method, settings: Settings
 ) -> Outcome | None:
-    """Return what the Krylov engine finds within its passes, if that leaves no doubt."""
+    """Run the Krylov engine for a few passes. Return its result if conclusive, or else None."""
     if not (passes := trial_passes(method, settings)):
         return None
     assert isinstance(method.rule, HeldOutLoss)
@@ -64,7 +64,7 @@ def try_krylov(
         n_values = operator.n_entries + operator.n_rows**2
         problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
         dual = operator.dual()
-    # These passes cost far more than reading the path does, so read it sooner than usual.
+    # A pass costs far more here than scoring the path, so first score it after fewer passes.
     effort = FULL._replace(first=32, fair=passes, largest=passes)
     outcome = run("krylov", rule, problem, plan, effort=effort, dual=dual)
     return outcome if _is_conclusive(problem, outcome.path, outcome.choice) else None
@@ -96,7 +96,7 @@ def far_end_errors(problem: Problem) -> Array:
 
 
 def _by_columns(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
-    """Regress on a sample of the rows. What the columns leave of the targets is the noise."""
+    """For tall X, estimate the noise from a least-squares fit to a sample of the rows."""
     count, width = min(len(rows), operator.n_coefs + _SPARE_ROWS), operator.n_coefs + 1
     some = rows[np.linspace(0, len(rows) - 1, count).astype(np.intp)]
     table = np.ones((count, width + len(problem.targets)))
@@ -114,7 +114,7 @@ def _by_columns(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Arr
 
 
 def _by_rows(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
-    """Interpolate. Each row's error is its dual coefficient over the inverse's mean diagonal."""
+    """For wide X, which interpolates: GCV's residuals are K⁻¹y / mean(diag K⁻¹), with K = XX'."""
     gram, roots = fetch(operator.dual().among(rows)), np.sqrt(problem.weights[rows])
     gram /= gram.diagonal().mean() or 1.0
     gram += problem.fit_intercept
@@ -125,7 +125,7 @@ def _by_rows(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
 
 
 def _root(gram: Array) -> Array:
-    """Factorise in place, with just enough of a ridge to outweigh rounding."""
+    """Return the Cholesky factor, in place, adding just enough ridge to outweigh rounding."""
     diagonal = gram.diagonal()
     ridge = np.where(diagonal > 0, 4 * len(gram) * EPSILON * diagonal, _TINY**2)
     np.fill_diagonal(gram, diagonal + ridge)

@@ -26,7 +26,7 @@ from stopwise.stopping._rule import Rule
 
 
 class Shape(NamedTuple):
-    """The size of a problem. A kernel has a column for each centre: if exact, each row."""
+    """The size of a problem. A kernel's columns are its centres, which if exact are its rows."""
 
     kind: Kind
     rows: int
@@ -39,7 +39,7 @@ class Shape(NamedTuple):
         return max(self.rows / self.columns, self.columns / self.rows)
 
     def is_over(self, side: int) -> bool:
-        """Say whether decomposing is too slow, given the largest `side` worth it for one target."""
+        """Say whether X is too large to decompose: for one target, if both sides exceed `side`."""
         # The Krylov engine's cost grows with the targets, while a decomposition serves them all.
         return min(self.rows, self.columns) > min(side * math.sqrt(self.targets), 12_000)
 
@@ -80,11 +80,11 @@ _TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.rows * s.columns > 1e8, _KRYLOV),
     # The longer the long side, the more a pass over the data costs compared with a decomposition.
     (lambda s: s.kind == "dense" and s.is_over(2_500 if s.aspect < 5 else 6_000), _KRYLOV),
-    # Each fold also rotates every target onto its eigenvectors, which is then most of the cost.
+    # With many targets, most of the cost is projecting them on each fold's eigenvectors.
     (lambda s: s.rows > 3_000 and min(s.columns, s.targets) > 500, _SPECTRAL_3),
     # Leave-one-out keeps about a hundred numbers for each row and target.
     (lambda s: s.rows * s.targets > 50_000, _SPECTRAL),
-    # With this many rows for each column, folds choose as well, from one pass over the data.
+    # With this many rows for each column, K-fold is as accurate, and takes one pass over X.
     (lambda s: s.rows > 2_000 and s.rows > 10 * s.columns, _SPECTRAL),
     (lambda s: True, _LEAVE_ONE_OUT),
 ]
@@ -99,7 +99,7 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
 
 
 def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
-    """Return the engine that suits the shape, among those that can serve, and settle the rule."""
+    """Return the engine that suits the shape, among the capable ones, and resolve each "auto"."""
     engines = engines_for(shape.kind, rule, settings)
     default = next(default for applies, default in _TABLE if applies(shape))
     engine, n_folds = default.engine if default.engine in engines else engines[0], default.n_folds

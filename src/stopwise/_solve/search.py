@@ -20,9 +20,9 @@ from stopwise.stopping._held_out import HeldOutLoss
 
 # The factor between neighbouring gammas, and the most such steps that the search takes either way.
 _FACTOR, _MOST_STEPS = 3.0, 8
-# Relative to the least error: a smaller difference is a tie, and a larger rise ends the search.
+# Relative to the least error: a difference below _TIE is a tie; a rise over _CLEAR_RISE is the end.
 _TIE, _CLEAR_RISE = 1e-3, 1e-2
-# Models that are scored on the same rows can be told apart by this many.
+# Trial fits need only this many held-out rows, because all are compared on the same rows.
 _ROWS_TO_COMPARE = 500
 
 
@@ -39,7 +39,7 @@ def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> S
         )
     # Make the folds once, so that every gamma is scored on the same rows.
     folds = trial_folds = folds_for(data, method, settings)
-    # Trials use only the first folds, unless the user chose them: those may differ on purpose.
+    # Trials use only the first folds, unless the user's cv or groups may make them unalike.
     if settings.cv is None and data.groups is None:
         n_scored = np.cumsum([np.count_nonzero(data.weights[fold.test]) for fold in folds])
         trial_folds = folds[: int(n_scored.searchsorted(_ROWS_TO_COMPARE)) + 1]
@@ -67,7 +67,7 @@ def best_gamma(error_at: Callable[[float], float], first: float) -> tuple[float,
     def excess(power: int) -> float:
         return (error(power) - error(best)) / (abs(error(best)) or 1.0)
 
-    # Go on upwards through ties: a fine signal is missed by every kernel that is too wide for it.
+    # Search upwards even through ties: all kernels too wide for a fine signal have the same error.
     best = 0
     for power in range(1, _MOST_STEPS + 1):
         if excess(power) > _CLEAR_RISE:
@@ -80,10 +80,8 @@ def best_gamma(error_at: Callable[[float], float], first: float) -> tuple[float,
 
     gamma = first * _FACTOR**best
     if best == _MOST_STEPS:
-        fact = (
-            "The held-out error was still falling at the largest gamma that is searched, "
-            f"{gamma:.3g}."
-        )
+        fact = "The held-out error was still falling at the largest gamma that is searched, "
+        fact += f"{gamma:.3g}."
         advice = "Standardise the features, or give a larger gamma."
         return gamma, [Diagnostic("largest_gamma", fact, advice, ConvergenceWarning)]
     if best == -_MOST_STEPS:

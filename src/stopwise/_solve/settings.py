@@ -30,13 +30,13 @@ _PUBLIC_RULES: dict[str, Any] = {
     kind._name: kind for kind in classes_in(stopping).values() if issubclass(kind, Rule)
 }
 RULE_NAMES = [*_HELD_OUT, *_PUBLIC_RULES]
-# The only rule that uses each of these arguments.
+# Each of these arguments is used by only one rule, so giving it selects that rule.
 _IMPLIED_RULES = {"cv": "cv", "groups": "cv", "X_val": "validation", "X_target": "plugin"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """An estimator's parameters, other than those of its features, with the same names."""
+    """An estimator's parameters, under the same names, except those that describe its features."""
 
     loss: str | Loss = "squared"
     per_target: bool = True

@@ -26,18 +26,18 @@ _SLACK = 1e-4
 
 @dataclass(frozen=True)
 class Residuals:
-    """How far each held-out prediction was from its target."""
+    """Absolute held-out residuals, from which conformal prediction intervals are made."""
 
     sizes: Array  # (targets, scored rows)
-    weights: Array | None  # unless they are all the same
-    n_rows: int  # the number of equally weighted rows that would tell as much
+    weights: Array | None  # None if they are all equal
+    n_rows: int  # the effective sample size
 
     @classmethod
     def of(cls, scored: ScoredRows, predictions: Array) -> "Residuals":
         """Measure the predictions for the scored rows that have any weight."""
         used = np.flatnonzero(scored.weights)
         weights, sizes = scored.weights[used], np.abs(scored.targets - predictions)[:, used]
-        # This is Kish's count. A row that was held out repeatedly is one row, of more weight.
+        # Kish's effective sample size. A row held out repeatedly counts once, with summed weight.
         by_row = weights if scored.rows is None else np.bincount(scored.rows[used], weights)
         n_rows = round(by_row.sum() ** 2 / (by_row @ by_row))
         return cls(sizes, weights if np.ptp(weights) else None, n_rows)
@@ -63,18 +63,17 @@ class Residuals:
 
 @dataclass(frozen=True)
 class Curve:
-    """The scored path. What takes work, and is not always wanted, is computed when first read."""
+    """The path and its scores. Costly results are computed lazily, since many go unused."""
 
     path: Path
     choice: Choice
     average: Average
     fit: Fit
-    is_summary: bool  # if so, its training rows are not the user's
-    has_held_out_rows: bool  # of the user's own
+    is_summary: bool  # whether the training rows are a summary of a stream or a Dask array
+    has_held_out_rows: bool  # whether real rows, not summary rows, were held out
 
     @property
     def steps(self) -> Array:
-        """The steps that were scored."""
         return self.choice.steps
 
     @property
@@ -84,7 +83,7 @@ class Curve:
 
     @cached_property
     def losses(self) -> Array:
-        """What the rule read at `steps`, in the user's shape; NaN if it read nothing."""
+        """The rule's score at each of `steps`, in the user's shape; NaN if it computed none."""
         losses = self.choice.scores
         if losses is None and self.path.scored:
             losses = self.path.losses(self.steps[None])
@@ -93,7 +92,7 @@ class Curve:
 
     @property
     def least_error(self) -> float:
-        """The mean, over the targets, of what a held-out rule read at its stop."""
+        """The held-out error at the stop, averaged over the targets."""
         stop, scores = self.choice.stop[:, None], self.choice.scores
         if scores is None:
             return float(self.path.losses(stop).mean())
@@ -128,7 +127,7 @@ class SavedCurve(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Solution:
-    """All that is known about a fit. A model file holds the whole of it, but for the iterates."""
+    """All that is known about a fit. A model file holds all of it except the other iterates."""
 
     fit: Fit
     curve: Curve | SavedCurve
@@ -150,7 +149,7 @@ class Solution:
 
     @property
     def filter(self) -> Descent:
-        """What the model does along each eigenvector, if its loss is the squared one."""
+        """The model's spectral filter. It is meaningful only for the squared loss."""
         return Descent(self.schedule, self.average.steps, self.ridge, self.average.weights)
 
     def interval_radius(self, coverage: float) -> Array:

@@ -25,7 +25,7 @@ from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
 from stopwise.stopping._held_out import HeldOutLoss
 
-# With fewer entries than this, waking BLAS's threads takes longer than any product does.
+# Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
 _SMALL = 30_000
 
 

@@ -1,4 +1,4 @@
-"""Whether the lecture's stability theorem covers a fit, and what it then says."""
+"""Whether the theorem behind `theory.Stability` applies to a fit, and the bounds that it gives."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from stopwise.stopping import StabilityBound
 from stopwise.theory import Guarantee, Stability
 from stopwise.theory._conditions import rate_within
 
-# Rows that were scaled to a length exceed it by their rounding, in float32 too.
+# Relative slack on kernel_bound: rows normalised in float32 can exceed it by a rounding error.
 _LENGTH_ROUNDING = 1 + 1e-6
 
 

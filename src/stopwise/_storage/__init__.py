@@ -13,13 +13,13 @@ from stopwise._tables.model import TableModel
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file, which every later release can load.
 
-    The file holds what predicts, the held-out curve, and the residuals behind intervals; a kernel
-    model's also holds its training rows. It replaces an earlier file only once it is complete.
+    The file holds the chosen model, the held-out curve and the residuals for `predict_interval`.
+    For a kernel model it also holds training rows. An existing file is replaced atomically.
 
     Parameters
     ----------
     model : fitted estimator
-        Any of the four, alone or after a `StandardScaler` in a `Pipeline`; or what `load` gave.
+        A stopwise estimator, alone or after a `StandardScaler` in a `Pipeline`; or a loaded model.
         Its kernel must not be a function.
     path : str or path-like
 

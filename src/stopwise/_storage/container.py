@@ -13,9 +13,9 @@ from stopwise._files import replacing
 from stopwise._storage.values import Tensors, decode, encode
 
 FORMAT_VERSION = 1
-# One key, as safetensors writes several in no fixed order, and equal models should be equal files.
+# All metadata is under one key. safetensors orders keys at random, and files should be repeatable.
 _KEY = "stopwise"
-_MISFITS = ValueError, LookupError, TypeError, AttributeError, RecursionError
+_DECODING_ERRORS = ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 def write(content: dict[str, Any], path: str) -> None:
@@ -34,7 +34,7 @@ def write(content: dict[str, Any], path: str) -> None:
 
 
 def read(path: str, restore: Callable[[Any], Any]) -> Any:
-    """Return what `restore` makes of the content that `write` was given."""
+    """Verify the file, decode its content, and return `restore(content)`."""
     open(path, "rb").close()  # for Python's own errors, which name the file
     try:
         with safe_open(path, "numpy") as file:
@@ -43,10 +43,10 @@ def read(path: str, restore: Callable[[Any], Any]) -> Any:
         # A newer format may have another checksum.
         is_newer = (version := header["format_version"]) > FORMAT_VERSION
         saver = f"stopwise {header.get('stopwise_version', '')}".strip()
-        is_whole = is_newer or header.pop("sha256") == _checksum(header, tensors)
-    except (SafetensorError, *_MISFITS):
-        is_whole = False
-    if not is_whole:
+        is_intact = is_newer or header.pop("sha256") == _checksum(header, tensors)
+    except (SafetensorError, *_DECODING_ERRORS):
+        is_intact = False
+    if not is_intact:
         raise ValueError(f"{path} is damaged, or is not a stopwise model.")
     if is_newer:
         raise ValueError(
@@ -55,7 +55,7 @@ def read(path: str, restore: Callable[[Any], Any]) -> Any:
         )
     try:
         return restore(decode(header["content"], tensors))
-    except _MISFITS as error:
+    except _DECODING_ERRORS as error:
         raise ValueError(
             f"{path}, from {saver}, holds something that this release does not know: {error}. "
             "If that is a newer release, upgrade."

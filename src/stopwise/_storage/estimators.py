@@ -25,11 +25,12 @@ ESTIMATORS: dict[str, Any] = {
 }
 # The fields of a solution that are saved as they are, under the names of their attributes.
 _FIELDS = "stop", "noise_var", "signal_var", "schedule", "momentum", "engine", "rule"
+_PREMISES = "obstacles", "n_rows", "kernel_bound", "longest_row"
 _KERNEL_ATTRIBUTES = "gamma_", "n_centers_", "center_indices_"
 
 
 def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
-    """Return what predicts, and what says how it was chosen."""
+    """Return the model, its parameters and how its stop was chosen, as data for `encode`."""
     solution = solution_of(estimator)
     fit, model = solution.fit, solution.fit.model.plain()
     params = estimator.get_params(deep=False)  # type: ignore[no-untyped-call]
@@ -45,19 +46,17 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "target_shape": fit.target_shape,
         "dtype": fit.dtype.name,
         "total_weight": solution.total_weight,
-        "curve": _picked(solution.curve, "steps", "losses", "horizon"),
-        "average": _picked(solution.average, "steps", "weights"),
-        "spectrum": _picked(solution, "eigenvalues", "ridge") if has_spectrum else None,
-        "residuals": _picked(solution.curve.residuals, "sizes", "weights", "n_rows"),
-        "stability": _picked(
-            solution.premises, "obstacles", "n_rows", "kernel_bound", "longest_row"
-        ),
-        "diagnostics": [_picked(each, "code", "fact", "advice") for each in solution.diagnostics],
+        "curve": _fields(solution.curve, "steps", "losses", "horizon"),
+        "average": _fields(solution.average, "steps", "weights"),
+        "spectrum": _fields(solution, "eigenvalues", "ridge") if has_spectrum else None,
+        "residuals": _fields(solution.curve.residuals, "sizes", "weights", "n_rows"),
+        "stability": _fields(solution.premises, *_PREMISES),
+        "diagnostics": [_fields(each, "code", "fact", "advice") for each in solution.diagnostics],
     }
 
 
 def restore(saved: dict[str, Any]) -> BaseStopEstimator:
-    """Return the estimator that `describe` was given, less its other iterates."""
+    """Return the estimator that `describe` was given, without the other iterates of its path."""
     estimator: BaseStopEstimator = ESTIMATORS[saved["class"]](**saved["params"])
     return estimator._set_solution(_solution(saved, estimator._schema()))
 
@@ -78,7 +77,7 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
         **(saved["spectrum"] or {"eigenvalues": None, "ridge": 0.0}),
         total_weight=saved["total_weight"],
         premises=Premises(**premises, loss=loss, schedule=attributes["schedule_"], stop=last_stop),
-        # A file need not name the centres of an exact kernel.
+        # For an exact kernel, a file may lack n_centers_ and center_indices_.
         feature_attributes={
             n: attributes.get(n) for n in _KERNEL_ATTRIBUTES if features.has_centres
         },
@@ -86,12 +85,12 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
     )
 
 
-def _picked(record: Any, *names: str) -> dict[str, Any] | None:
+def _fields(record: Any, *names: str) -> dict[str, Any] | None:
     return None if record is None else {name: getattr(record, name) for name in names}
 
 
 def _as_data(name: str, value: Any) -> Any:
-    """Return a parameter, or else a marker that keeps a refit from quietly doing without it."""
+    """Return a parameter if it can be saved, or else a marker that makes a refit raise an error."""
     marker = value if isinstance(value, Omitted) else Omitted(type(value).__name__)
     if name == "cv":
         return value if is_shuffled(value) else marker

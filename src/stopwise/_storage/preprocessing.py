@@ -1,4 +1,4 @@
-"""What comes before the estimator, a scaler or a table's encoders, as plain data and back."""
+"""Converting a pipeline's scaler, or a table's encoders, to plain data and back."""
 
 from dataclasses import asdict
 from typing import Any
@@ -41,7 +41,7 @@ def restore_pipeline(saved: dict[str, Any], estimator: BaseStopEstimator) -> Pip
 def describe_table(model: TableModel) -> dict[str, Any]:
     """Return all of the model but its estimator."""
     return {
-        "encoders": list(map(_describe_encoder, model._encoders)),
+        "encoders": [asdict(encoder) | {"kind": encoder.kind} for encoder in model._encoders],
         "origin": asdict(model._origin),
         "summary": model._summary,
     }
@@ -51,10 +51,6 @@ def restore_table(saved: dict[str, Any], estimator: BaseStopEstimator) -> TableM
     """Return the model that `describe_table` was given."""
     encoders = list(map(_restore_encoder, saved["encoders"]))
     return TableModel(estimator, encoders, Origin(**saved["origin"]), saved["summary"])
-
-
-def _describe_encoder(encoder: Encoder) -> dict[str, Any]:
-    return asdict(encoder) | {"kind": encoder.kind}
 
 
 def _restore_encoder(fields: dict[str, Any]) -> Encoder:

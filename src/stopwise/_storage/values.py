@@ -1,7 +1,7 @@
-"""Python values as JSON, with their large arrays set apart.
+"""Python values as JSON, with numeric arrays stored separately as tensors.
 
-Whatever JSON has no word for is an object whose single key names its kind, after a "$". Reading
-builds only the kinds below, and of classes only the public schedules, losses and rules.
+A type that JSON lacks becomes an object with a single key, "$" and the type's name. Decoding builds
+only the types listed in `decode`, and no classes except the public schedules, losses and rules.
 """
 
 import math
@@ -21,7 +21,7 @@ _COMPONENTS = classes_in(losses) | classes_in(schedules) | classes_in(stopping)
 
 
 class NotDataError(ValueError):
-    """A value is code, or has a state, which a file does not hold."""
+    """A value cannot be saved, because it is code or a stateful object."""
 
 
 def encode(value: Any, tensors: Tensors) -> Any:
@@ -66,7 +66,7 @@ def _encode_array(array: NDArray[Any], tensors: Tensors) -> Any:
     if kind not in "biuf" or array.itemsize > 8:
         raise NotDataError(f"A model file cannot hold values of dtype {array.dtype}.")
     if np.isfortran(array):
-        # BLAS rounds by the order of its operands, and predictions must not move by a bit.
+        # Keep the memory order: it affects BLAS's rounding, and predictions must be bit-identical.
         return {"$transposed": _encode_array(array.T, tensors)}
     tensors[name := str(len(tensors))] = np.asarray(array, order="C")
     return {"$tensor": name}
@@ -90,7 +90,7 @@ def decode(value: Any, tensors: Tensors) -> Any:
         case {"$csr": list(parts)}:
             *arrays, shape = decode(parts, tensors)
             matrix = sparse.csr_array(tuple(arrays), tuple(shape))
-            matrix.check_format()  # SciPy's products trust the indices
+            matrix.check_format()  # SciPy's products do not check that indices are in bounds
             return matrix
         case {"$omitted": str(kind)}:
             return Omitted(kind)

@@ -17,7 +17,7 @@ from stopwise._random import uniform_by_name, uniform_by_position
 from stopwise._types import Array, Indices, Mask
 
 _FOLDS = 5
-# The moments of each part take as many values as the square of the number of columns.
+# A limit on memory, since each part's moments take n_columns² values.
 _MOST_PARTS = 64
 # The first groups go to the folds in turn, so that even a few groups fill all folds. After this
 # many, a hash of the label decides, which needs no memory and is even enough.
@@ -30,18 +30,18 @@ _WHAT_WORKS = "Use a number as cv, with groups if need be, or PredefinedSplit."
 
 @dataclass(frozen=True)
 class FoldAssigner:
-    """Which part each row joins, by its position or group, and what each fold does with it."""
+    """Gives each row a part, by position or group. Each fold trains and tests on whole parts."""
 
     trains: Mask  # (folds, parts)
     tests: Mask
     seed: int
     listed: NDArray[np.uint8] | None = None  # each row's part, if the user's splitter chose it
-    groups_seen: tuple[str, ...] = ()  # the first ones, in order
+    groups_seen: tuple[str, ...] = ()  # the first _GROUPS_REMEMBERED, in order of appearance
     first: int = 0  # the position of the first row to assign
 
     @classmethod
     def of(cls, cv: Any, seed: int, n_rows: int | None, *, has_groups: bool) -> "FoldAssigner":
-        """Follow `cv` for this many rows, or for a stream of unknown length."""
+        """Return the assigner that `cv` describes. `n_rows` is None for a stream."""
         if is_shuffled(cv):
             check_count("cv, if a number,", count := _FOLDS if cv is None else cv, at_least=2)
             if count > _MOST_PARTS:
@@ -64,7 +64,7 @@ class FoldAssigner:
             role = np.zeros(n_rows, dtype=np.uint8)
             role[train] += 1
             role[test] += 2
-            # The low bits of a code are the role in this split, and the rest the part so far.
+            # Split each part by its rows' roles here. A code is 4 * (the part so far) + the role.
             codes = np.flatnonzero(np.bincount(refined := 4 * parts + role))
             repeats = len(train) > np.count_nonzero(role % 2)
             if repeats or max(len(codes), number) > _MOST_PARTS:
@@ -78,18 +78,15 @@ class FoldAssigner:
 
     @property
     def n_parts(self) -> int:
-        """How many parts there are."""
         return int(self.tests.shape[1])
 
     def with_groups(self, labels: list[str]) -> "FoldAssigner":
-        """Return the assigner after these `first_labels` have appeared."""
-        return replace(
-            self,
-            groups_seen=tuple(dict.fromkeys([*self.groups_seen, *labels]))[:_GROUPS_REMEMBERED],
-        )
+        """Return the assigner with these group labels, from `first_labels`, recorded as seen."""
+        seen = tuple(dict.fromkeys([*self.groups_seen, *labels]))
+        return replace(self, groups_seen=seen[:_GROUPS_REMEMBERED])
 
     def for_rows(self, first: int, count: int) -> "FoldAssigner":
-        """Return the assigner for `count` rows from position `first`. It lists no other rows."""
+        """Return the assigner for `count` rows from position `first`, small enough to pickle."""
         if self.listed is None:
             return replace(self, first=first)
         if first + count > len(self.listed):
@@ -105,9 +102,8 @@ class FoldAssigner:
             return self.listed[:count]
         if groups is None:
             return self._by_position(self.first, count)
-        known = dict(
-            zip(self.groups_seen, self._in_rounds(0, len(self.groups_seen)).tolist(), strict=True)
-        )
+        in_turn = self._round_robin(0, len(self.groups_seen)).tolist()
+        known = dict(zip(self.groups_seen, in_turn, strict=True))
         labels, inverse = np.unique(groups, return_inverse=True)
         parts = [known.get(name, uniform_by_name(self.seed, name)) for name in _names(labels)]
         return np.asarray((np.array(parts) % self.n_parts)[inverse])
@@ -115,20 +111,20 @@ class FoldAssigner:
     def _by_position(self, first: int, count: int) -> NDArray[np.integer]:
         n_single = min(max(_ROWS_ASSIGNED_SINGLY - first, 0), count)
         n_runs_before, skipped = divmod(max(first - _ROWS_ASSIGNED_SINGLY, 0), _RUN)
-        runs = self._in_rounds(_ROWS_ASSIGNED_SINGLY + n_runs_before, (skipped + count) // _RUN + 1)
+        n_runs = (skipped + count) // _RUN + 1
+        runs = self._round_robin(_ROWS_ASSIGNED_SINGLY + n_runs_before, n_runs)
         later = runs.repeat(_RUN)[skipped : skipped + count - n_single]
-        return np.concatenate([self._in_rounds(first, n_single), later])
+        return np.concatenate([self._round_robin(first, n_single), later])
 
-    def _in_rounds(self, first: int, count: int) -> NDArray[np.integer]:
+    def _round_robin(self, first: int, count: int) -> NDArray[np.integer]:
         """Assign positions round-robin, with each round starting at a random part.
 
-        So the parts have equal sizes, however the rows are chunked, and match no period in them.
+        So parts have equal sizes however rows are chunked, and cannot align with periodic data.
         """
         n_parts = self.n_parts
         first_round, skipped = divmod(first, n_parts)
-        starts = n_parts * uniform_by_position(
-            self.seed, first_round, (skipped + count) // n_parts + 1
-        )
+        n_rounds = (skipped + count) // n_parts + 1
+        starts = n_parts * uniform_by_position(self.seed, first_round, n_rounds)
         rotations = np.add.outer(turns := np.arange(n_parts, dtype=np.uint8), turns) % n_parts
         rounds = rotations.take(starts.astype(np.intp), axis=0)
         return np.asarray(rounds.ravel()[skipped : skipped + count])
@@ -150,7 +146,7 @@ def first_labels(groups: Any) -> list[str]:
 
 
 def _names(labels: Any) -> list[str]:
-    """Spell each label alike, whatever dtype its chunk holds it in."""
+    """Convert labels to strings that do not depend on the chunk's dtype, so 1.0 equals 1."""
     if (kind := labels.dtype.kind) in "mM":
         labels = labels.astype(f"{kind}8[us]")
     return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels.tolist()]

@@ -1,4 +1,4 @@
-"""Dask arrays, whose chunks are checked, summarised and predicted for where they are."""
+"""Dask arrays, whose chunks are checked, summarised and predicted for on the workers."""
 
 import math
 import operator
@@ -16,12 +16,12 @@ from stopwise._types import Array, Matrix
 # The chunks' results are summed in a tree, each node of which adds this many.
 _BRANCHES = 4
 
-#: Maps a checked chunk, and what all tasks share, to something that adds up or to None.
+#: Maps a checked chunk and the shared argument to a result that supports `+`, or to None.
 Task: TypeAlias = Callable[[Chunk, Any], Any]
 
 
 class Chunks:
-    """A Dask array of rows, with what belongs to each row cut at the same places."""
+    """A Dask X, with y, the weights and the groups cut into the same row chunks."""
 
     def __init__(self, schema: Schema, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         schema.learn_columns(X)
@@ -47,10 +47,8 @@ class Chunks:
 
         common = dask.delayed(shared, traverse=False)
         leaves = [
-            dask.delayed(partial(_on_chunk, self._schema, task_for(first, count), first))(
-                common, **blocks
-            )
-            for first, count, blocks in self._chunks
+            dask.delayed(partial(_on_chunk, self._schema, task_for(first, n), first))(common, **own)
+            for first, n, own in self._chunks
         ]
         # `shared` goes in the task graph, which Dask warns about if it is large. Scattering it
         # instead would lose it if a worker died.
@@ -66,7 +64,7 @@ class Chunks:
         return total
 
     def total_without_rows(self, task: Callable[..., Any], *names: str) -> Any:
-        """Add up a function of each chunk's share of the named arguments, unchecked."""
+        """Sum `task` over the chunks of the named arguments, unchecked, without computing X."""
         import dask
 
         leaves = [dask.delayed(task)(*map(blocks.get, names)) for _, _, blocks in self._chunks]
@@ -104,9 +102,8 @@ def _blocks(X: Any, name: str, values: Any) -> list[Any]:
     if values.shape[:1] != X.shape[:1]:
         raise ValueError(f"X has {X.shape[0]:,} rows, but {name} has shape {values.shape}.")
     chunks = (X.chunks[0], *values.shape[1:])
-    values = (
-        values.rechunk(chunks) if is_lazy else dask.array.from_array(values, chunks, name=False)
-    )
+    from_array = partial(dask.array.from_array, name=False)
+    values = values.rechunk(chunks) if is_lazy else from_array(values, chunks)
     # Optimising each array alone would compute twice whatever X and y have in common.
     return list(values.to_delayed(optimize_graph=False).ravel())
 

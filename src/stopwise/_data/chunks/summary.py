@@ -24,14 +24,14 @@ from stopwise._types import Array, Indices, Matrix
 
 @dataclass(frozen=True)
 class FoldMoments:
-    """The moments of each of a `FoldAssigner`'s parts. Those of successive chunks add up."""
+    """The moments of each of a `FoldAssigner`'s parts. `+` merges successive chunks."""
 
     parts: dict[int, Moments]
     n_rows: int
     n_used: int  # those of positive weight
     is_weighted: bool
-    heaviest: float  # the weight of one row
-    others: float  # and of all the rest
+    heaviest: float  # the largest weight of any row
+    others: float  # the total weight of all other rows
     target_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     device: Device
@@ -40,7 +40,7 @@ class FoldMoments:
     def of(
         cls, chunk: Chunk, features: ExplicitFeatures | None = None, *, assigner: FoldAssigner
     ) -> "FoldMoments":
-        """Summarise a chunk's columns, or these features of them. `assigner` is for its rows."""
+        """Summarise a chunk's columns, or these features of them. `assigner` is for this chunk."""
         X, n_rows, parts = chunk.X, len(chunk.y), {}
         weights, targets, top = chunk.weights, by_target(chunk.y), chunk.weights.argmax()
         check_magnitude("sample_weight", heaviest := float(weights[top]), is_whole=False)
@@ -107,26 +107,17 @@ class FoldMoments:
         totals = np.array([part.weight for part in parts])
         origin = parts[totals.argmax()]
         shift, level = fit_intercept * origin.shift, fit_intercept * origin.level
-        rows, values = zip(
-            *(part.moved(shift, level).equivalent_rows() for part in parts), strict=True
-        )
+        equivalents = (part.moved(shift, level).equivalent_rows() for part in parts)
+        rows, values = zip(*equivalents, strict=True)
         sizes = list(map(len, rows))
         X, y = np.vstack(rows), np.vstack(values).reshape(-1, *self.target_shape)
         check_range(X, y, is_whole=True)
         weights = np.repeat(totals / totals.sum() / sizes, sizes)
-        data = Data(
-            schema,
-            X,
-            y,
-            weights,
-            float(totals.sum()),
-            self.dtype,
-            self.device,
-            folds=assigner.folds(np.repeat(labels, sizes), weights),
-            summarised=Summarised(self.n_used, self.is_weighted, level),
-        )
-        rows_as_features = _SummaryRows(X, features or LinearFeatures(shift), shift, self.dtype)
-        return data, _SummaryMap(feature_map, rows_as_features)
+        data = Data(schema, X, y, weights, float(totals.sum()), self.dtype, self.device)
+        folds = assigner.folds(np.repeat(labels, sizes), weights)
+        summarised = Summarised(self.n_used, self.is_weighted, level)
+        stored = _SummaryRows(X, features or LinearFeatures(shift), shift, self.dtype)
+        return replace(data, folds=folds, summarised=summarised), _SummaryMap(feature_map, stored)
 
 
 def require_room(budget: Budget, assigner: FoldAssigner, n_rows: int, width: int) -> None:
@@ -139,7 +130,7 @@ def require_room(budget: Budget, assigner: FoldAssigner, n_rows: int, width: int
 
 
 class _SummaryRows(Blockwise):
-    """The rows of a summary. They are features already, less `shift`."""
+    """The rows of a summary. The feature map has been applied, and `shift` subtracted."""
 
     def __init__(
         self, rows: Array, features: ExplicitFeatures, shift: Array, dtype: np.dtype[Any]
