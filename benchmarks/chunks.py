@@ -21,7 +21,7 @@ _WORKERS = 2
 
 
 def rows(repeats):
-    """Yield a table row for each way in, at two sizes."""
+    """Yield a table row for each kind of input, at two sizes."""
     for name, run in ("`partial_fit`", _stream), ("Dask, two workers", _cluster):
         for n_chunks in 10, 100:
             fit, gram, peak = in_fresh_process(run, n_chunks, repeats)
@@ -86,5 +86,5 @@ def _timed(task, *arguments):
 
 
 def _peak_bytes():
-    """Read Linux's own record, as getrusage would count the process that started this one."""
+    """Read the peak memory from /proc, since getrusage would include the parent's peak."""
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])

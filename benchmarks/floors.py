@@ -1,4 +1,4 @@
-"""The work that a fit cannot avoid, by its method. Each function returns that work as a task."""
+"""Lower bounds on a fit's time. Each function returns one method's unavoidable work, to time."""
 
 import numpy as np
 from sklearn.utils import check_X_y

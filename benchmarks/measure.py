@@ -36,7 +36,7 @@ def first_fit(model, make_data):
 
 
 def seconds_in_turns(tasks, repeats):
-    """Return each task's median time. They take turns, so that a slow spell slows them alike."""
+    """Return each task's median time. Runs are interleaved, so that load affects all alike."""
     times = {label: [] for label in tasks}
     for _ in range(repeats):
         for label, task in tasks.items():
@@ -50,7 +50,7 @@ def seconds_in_turns(tasks, repeats):
 
 
 def in_fresh_process(task, *arguments):
-    """Return the result of a task that is run where nothing has left memory to reuse."""
+    """Run a task in a new process, so that it cannot reuse memory that was freed earlier."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         return pool.submit(task, *arguments).result()
 

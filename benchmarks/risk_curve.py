@@ -1,4 +1,4 @@
-"""The cost of exact risk curves, against a decomposition and against walking Landweber's steps."""
+"""The cost of exact risk curves, against a decomposition and against Landweber iteration."""
 
 import statistics
 import timeit
@@ -63,6 +63,6 @@ def peer_rows():
 
 
 def _interleaved_medians(tasks):
-    """Time the tasks in turns, so that a drift in the machine's speed reaches them all."""
+    """Interleave the tasks' runs, so that a drift in the machine's speed affects all alike."""
     rounds = [[timeit.timeit(task, number=1) for task in tasks] for _ in range(1 + _REPEATS)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]

@@ -32,7 +32,7 @@ class Workload(NamedTuple):
     n_rows: int
     ours: BaseEstimator
     tuned: dict[str, BaseEstimator]  # what most people would use
-    experts: dict[str, BaseEstimator]  # what someone who knows better might
+    experts: dict[str, BaseEstimator]  # what an expert might use
     untuned: BaseEstimator
     floor: Callable
     needs_folder: bool = False

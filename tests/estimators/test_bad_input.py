@@ -124,7 +124,7 @@ def test_steps_past_the_path_are_refused():
 
 
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
-def test_an_untidy_sparse_matrix_is_left_untidy(estimator):
+def test_a_non_canonical_sparse_matrix_is_not_modified(estimator):
     data, columns = np.arange(1.0, 13), np.tile([2, 0, 2], 4)
     untidy = sparse.csr_matrix((data.copy(), columns.copy(), 3 * np.arange(5)))
     y = [1, 4, 2, 8]

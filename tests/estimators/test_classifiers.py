@@ -194,7 +194,7 @@ def test_a_balanced_class_of_one_row_is_not_scored_where_it_was_not_seen(n_rows,
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_fit_is_replayed_though_momentum_coasts_where_the_hinge_is_flat(seed):
+def test_a_fit_is_replayed_though_momentum_keeps_moving_where_the_hinge_is_flat(seed):
     X, y = np.random.default_rng(seed).standard_normal((12, 40)), np.arange(12) % 2
     X[:, :10] += y[:, None]
     cv = StratifiedKFold(3)
@@ -269,7 +269,7 @@ def test_when_momentum_is_automatic(model, expected, three_classes):
     assert model.fit(*three_classes).momentum_ is expected
 
 
-def test_a_long_walk_reports_its_progress(three_classes, capsys, monkeypatch):
+def test_a_long_descent_reports_its_progress(three_classes, capsys, monkeypatch):
     monkeypatch.setattr(engine, "monotonic", itertools.count(step=0.1).__next__)
     StopClassifier(stop=100).fit(*three_classes)
     assert not capsys.readouterr().out

@@ -44,7 +44,7 @@ def chunked(values):
 
 
 def watched(values, folder, before=lambda index: None):
-    """Return chunks that leave a file, named for the process, each time that they are made."""
+    """Return chunks that write a file, named after the process, whenever they are computed."""
 
     def make(index):
         before(index)
@@ -84,7 +84,7 @@ def test_scale_and_centres_are_those_in_memory(client):
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(600) // 9])
-def test_default_folds_are_a_streams(client, groups):
+def test_default_folds_match_those_of_a_stream(client, groups):
     X, y, _ = awkward_rows()
     model = StopRegressor().fit(chunked(X), y, groups=groups)
     assert_same_fit(model, StopRegressor().partial_fit(X, y, groups=groups), X)

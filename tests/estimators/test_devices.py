@@ -40,7 +40,7 @@ def put(request):
 
 
 def back(result, like):
-    """Return a result as a NumPy array, once it has proved to be where the input was."""
+    """Return a result as a NumPy array, after checking that it is on the input's device."""
     assert type(result) is type(like)
     assert compat.device(result) == compat.device(like)
     return np.from_dlpack(result, device="cpu")

@@ -70,7 +70,7 @@ def test_each_target_has_its_own_width(params):
     assert wide == pytest.approx(2 * narrow, rel=0.05)
 
 
-def test_no_row_has_a_say_in_the_weights_that_predict_it():
+def test_no_row_affects_the_weights_that_predict_it():
     X, y = task(100, 60)
     model = StopRegressor(cv=KFold(5)).fit(X, y)
     path, first = model.path_, slice(20)

@@ -123,7 +123,7 @@ def test_a_deeper_minimum_in_a_difference_of_columns_is_not_missed(closeness):
 
 
 @pytest.mark.usefixtures("krylov_is_tried")
-def test_nor_is_one_in_wide_data():
+def test_a_deeper_minimum_in_wide_data_is_not_missed():
     parts = with_a_telling_difference(400, 200, 1e-3)
     assert_as_good_as_ridge(StopRegressor(), *((np.tile(X, 3), y) for X, y in parts))
 
@@ -134,7 +134,7 @@ def test_the_krylov_engine_goes_on_towards_a_deeper_minimum():
 
 
 @pytest.mark.parametrize("scale", [1e8, 1e12, 1e16])
-def test_the_krylov_engine_says_when_one_column_drowns_the_others(scale):
+def test_the_krylov_engine_says_when_one_column_dominates_the_others(scale):
     X, y = decaying(300, 60, noise=0.1)
     X[:, -1] = scale * np.random.default_rng(1).standard_normal(300)
     with pytest.warns(ConvergenceWarning, match="lost in rounding. Standardise"):

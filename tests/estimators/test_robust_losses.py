@@ -53,7 +53,7 @@ def test_a_constant_target_is_predicted(loss):
 
 
 @pytest.mark.parametrize("loss", [Huber(1.35), Quantile(0.5)])
-def test_a_fill_value_does_not_swallow_the_other_rows(loss):
+def test_a_huge_fill_value_does_not_hide_the_other_rows(loss):
     X, y = draw(300)
     assert StopRegressor(loss=loss).fit(X, np.where(np.arange(300) < 5, 1e20, y)).score(X, y) > 0.9
 

@@ -38,7 +38,7 @@ def test_automatic_method(shape, expected):
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")
 @pytest.mark.parametrize("engine", ["spectral", "krylov"])
 @pytest.mark.parametrize("shape", [(50_000, 10), (10, 50_000)])
-def test_long_thin_sparse_matrices_fit_as_dense_ones_do(engine, shape):
+def test_tall_sparse_matrices_fit_as_dense_ones_do(engine, shape):
     rng = np.random.default_rng(0)
     X = sparse.random_array(shape, density=0.001, rng=rng, format="csr")
     y = X @ rng.standard_normal(shape[1]) + 0.1 * rng.standard_normal(shape[0])

@@ -68,7 +68,7 @@ def test_a_stream_is_literal_descent_with_true_refits(shape, intercept, containe
     assert_close(model.path_.losses[12], np.average((refits - y) ** 2, 0, weights), 1e-10)
 
 
-def test_ill_conditioned_columns_and_faint_noise_keep_their_digits():
+def test_ill_conditioned_columns_and_tiny_noise_keep_their_digits():
     rng = np.random.default_rng(0)
     X = np.vander(rng.uniform(0, 1, 600), 11)
     y = X @ np.ones(11) + 1e-9 * rng.standard_normal(600)

@@ -71,7 +71,7 @@ def test_rounding_does_not_move_the_average(seed):
     assert_allclose(first.predict(X), second.predict(X), atol=1e-7)
 
 
-def test_only_the_rows_that_are_held_out_count_against_luck():
+def test_only_the_rows_that_are_held_out_count_in_the_penalty_on_late_iterates():
     X, y = np.random.default_rng(0).standard_normal((2, 200, 3))
     by_split = StopRegressor(cv=PredefinedSplit([0] * 40 + [-1] * 160)).fit(X, y)
     by_rows = StopRegressor().fit(X[40:], y[40:], X_val=X[:40], y_val=y[:40])

@@ -143,11 +143,11 @@ def test_with_weights_the_plug_in_curve_is_the_weighted_risk_under_equal_noise(s
 @every_rule
 def test_rows_of_negligible_weight_count_for_nothing(name):
     X, y, _ = make_data("tall")
-    without, faint = (
+    without, negligible = (
         StopRegressor(stop=name).fit(X, y, np.where(np.arange(40) < 15, 1, rest))
         for rest in (0, 1e-12)
     )
-    assert_allclose(faint.stop_, without.stop_, rtol=1e-4)
+    assert_allclose(negligible.stop_, without.stop_, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -284,9 +284,9 @@ def test_target_rows_choose_the_rule_and_move_the_stop():
     X, y, _ = make_data("tall", n_targets=1)
     frame = pd.DataFrame(X - X.mean(axis=0), columns=list("abcdefg"))
     along = [pd.DataFrame([v], columns=frame.columns) for v in np.linalg.svd(frame)[2]]
-    steep, faint = (StopRegressor().fit(frame, y, X_target=along[j]) for j in (0, 6))
+    steep, shallow = (StopRegressor().fit(frame, y, X_target=along[j]) for j in (0, 6))
     assert steep.rule_ == "plugin"
-    assert faint.stop_ > 5 * steep.stop_
+    assert shallow.stop_ > 5 * steep.stop_
     with pytest.raises(ValueError, match=r"(?s)In X_target.*feature names"):
         steep.fit(frame, y, X_target=frame.iloc[:, ::-1])
 

@@ -35,11 +35,11 @@ def assert_near_the_least(model):
     is_noisy = curves.min(axis=1) > 0.01 * curves[:, 0]
     assert np.median(excess) < 1e-4
     # The sketch and the grid may cost 2e-3. A stop is also rounded to two digits, which moves it by
-    # up to 5%. In a narrow dip even the best two-digit step costs more than 2e-3, and then the stop
+    # up to 5%. At a narrow minimum even the best two-digit step costs over 2e-3. Then the stop
     # must be as good as that step.
     rounding = path.losses(two_digit_steps(path.search_end)[None]).min(axis=1) / curves.min(axis=1)
     assert np.all((excess < np.maximum(2e-3, rounding - 1 + 1e-9))[is_noisy])
-    # With almost no noise, a curve has dips that are narrower than the grid, and are mere luck.
+    # With almost no noise, a curve has chance minima that are narrower than the grid.
     assert excess.max() < 0.1
 
 

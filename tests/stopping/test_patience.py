@@ -1,4 +1,4 @@
-"""How far descent walks, which iterates it averages, and when it warns."""
+"""How many steps descent takes, which iterates it averages, and when it warns."""
 
 import warnings
 
@@ -37,14 +37,14 @@ def test_a_plateau_is_crossed_to_a_signal_between_near_copies(seed, n_rows, shar
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_an_early_rise_does_not_end_the_walk_on_unscaled_columns(seed):
+def test_an_early_rise_does_not_end_descent_on_unscaled_columns(seed):
     X, X_test, y, y_test = train_test_split(*load_wine(return_X_y=True), random_state=seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         assert StopClassifier(max_steps=1_000).fit(X, y).score(X_test, y_test) > 0.88
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_faint_column_of_noise_is_not_waited_for(seed):
+def test_a_small_column_of_noise_is_not_waited_for(seed):
     X = np.random.default_rng(seed).standard_normal((300, 3))
     model = StopClassifier().fit(X * [1, 1, 1e-5], noisy_labels(2 * X[:, 0], seed))
     assert model.path_.horizon <= 500
@@ -62,7 +62,7 @@ def test_a_wide_kernel_gets_past_its_linear_terms(X):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_ringing_of_momentum_is_not_taken_for_overfitting(seed):
+def test_oscillation_from_momentum_is_not_mistaken_for_overfitting(seed):
     X, y = make_regression(2_000, 20, noise=1.0, random_state=seed)
     rng = np.random.default_rng(0)
     spoilt = y + (rng.random(2_000) < 0.1) * rng.normal(0, 1e4, 2_000)
@@ -73,7 +73,7 @@ def test_the_ringing_of_momentum_is_not_taken_for_overfitting(seed):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("n_rows", [600, 2_000])
-def test_folds_and_the_full_fit_may_stop_ringing_at_different_steps(seed, n_rows):
+def test_folds_and_the_full_fit_may_stop_oscillating_at_different_steps(seed, n_rows):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows, 8))
     signal = 3e4 * X @ rng.standard_normal(8)
@@ -139,7 +139,7 @@ def test_the_average_is_of_iterates_and_is_the_best_of_them(n_classes):
 
 
 @pytest.mark.parametrize("loss", ["logistic", "smooth_hinge"])
-def test_one_wild_cell_does_not_decide_the_stop(X, loss):
+def test_one_outlying_value_does_not_decide_the_stop(X, loss):
     y = noisy_labels(X @ [3, -2, 1, 0])
     X[0, 0] = -100 if y[0] else 100
     X = scale(X)

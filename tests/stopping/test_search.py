@@ -18,7 +18,7 @@ def search(curves):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_deeper_of_two_nearly_equal_dips_is_found(seed):
+def test_the_deeper_of_two_nearly_equal_minima_is_found(seed):
     rng = np.random.default_rng(seed)
     centres, depths = rng.uniform([2, 8], [5, 11]), 1 + 1e-4 * rng.standard_normal(2)
 
@@ -59,7 +59,7 @@ def test_step_zero_wins_when_learning_only_hurts(four_rows):
 
 
 @pytest.mark.parametrize("engine", ["spectral", "krylov"])
-def test_signal_in_a_faint_column_is_found_past_an_early_minimum(engine):
+def test_signal_in_a_small_column_is_found_past_an_early_minimum(engine):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((600, 100))
     y = 0.2 * X[:, 0] + X[:, -1] + 0.3 * rng.standard_normal(600)
@@ -67,7 +67,7 @@ def test_signal_in_a_faint_column_is_found_past_an_early_minimum(engine):
     assert StopRegressor(engine=engine).fit(X, y).score(X, y) > 0.9
 
 
-def test_a_late_change_of_pace_is_searched_as_finely_as_the_rest():
+def test_a_late_change_of_rate_is_searched_as_finely_as_the_rest():
     X, y, _ = make_data("tall")
     steady = Constant(0.01, relative=True)
     delayed = Chain([(Constant(1e-30), 1_000), (steady, np.inf)])

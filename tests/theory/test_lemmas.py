@@ -75,7 +75,7 @@ def test_lemma_3_gives_the_derivative(x, q, u):
 
 
 @pairs
-def test_lemma_4_derivatives_fade_geometrically(x, q):
+def test_lemma_4_derivatives_decay_geometrically(x, q):
     k = round(math.log(1e-4) / math.log(q))
     early, late = (interpolant(x, q, u + 0.01) - interpolant(x, q, u - 0.01) for u in (k, k + 3))
     assert_allclose(early / late, q**-3, rtol=2e-3)

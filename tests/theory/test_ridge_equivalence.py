@@ -96,10 +96,12 @@ def test_ridge_stops_are_the_nearest_of_all_steps(schedule):
     X = make_data("tall")[0]
     values, ridge = np.linalg.eigvalsh(X.T @ X / len(X))[::-1], 0.2
     absolute, target = schedule.resolve(values[0]), ridge / (values + ridge)
-    walked = np.cumprod(np.vstack([values**0, 1 - np.outer(absolute.rates(200), values)]), axis=0)
+    every_step = np.cumprod(
+        np.vstack([values**0, 1 - np.outer(absolute.rates(200), values)]), axis=0
+    )
     stops = theory.ridge_stops(X, schedule, ridge)
     reached = absolute.residual_factor(stops, values).diagonal()
-    assert np.all(np.abs(reached - target) <= np.abs(walked - target).min(axis=0) + 1e-12)
+    assert np.all(np.abs(reached - target) <= np.abs(every_step - target).min(axis=0) + 1e-12)
 
 
 @shapes

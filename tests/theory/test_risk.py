@@ -101,7 +101,7 @@ def test_a_spectrum_in_any_order_is_as_good_as_the_data(shape):
 
 
 @shapes
-def test_a_solver_leaves_rounding_in_the_null_space_and_that_is_not_learnt(shape):
+def test_rounding_error_in_null_eigenvalues_is_not_learnt(shape):
     X = make_data(shape)[0]
     given = {"noise_var": 1, "signal_var": 1, "test_cov": np.eye(X.shape[1])}
     risk = Risk.from_spectrum(np.linalg.eigvalsh(X.T @ X / len(X)), len(X), **given)

@@ -87,7 +87,7 @@ def test_the_optimal_stop_and_ridge_minimise_their_bounds(n, norm_bound):
     assert least <= min(below, above, risks.min() * (1 + 1e-12))
 
 
-def test_the_rule_stops_at_the_optimum_and_is_vouched_for():
+def test_the_rule_stops_at_the_optimum_and_has_a_guarantee():
     X, y, _ = bounded_task(losses.Logistic())
     model = KernelStopClassifier(gamma=0.01, fit_intercept=False, stop="stability")
     assert model.fit(X[:36], y[:36]).stop_ == 6

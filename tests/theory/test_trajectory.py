@@ -26,8 +26,8 @@ def test_iterates_are_those_of_real_descent(shape, schedule, ridge, has_start):
     start = np.random.default_rng(1).standard_normal((2, X.shape[1])) if has_start else None
     rates = schedule.resolve(top(X) + ridge).rates(150)
     steps = [0, 1, 2, 37, 150]
-    walked = [descend(X, y, rates[:k], None, ridge, start, intercept=False)[0].T for k in steps]
-    assert_close(theory.trajectory(X, y, schedule, ridge, start).coef(steps), walked, 1e-10)
+    literal = [descend(X, y, rates[:k], None, ridge, start, intercept=False)[0].T for k in steps]
+    assert_close(theory.trajectory(X, y, schedule, ridge, start).coef(steps), literal, 1e-10)
 
 
 @shapes

@@ -1,4 +1,4 @@
-"""Theorems 5 to 8, against the curves that they speak of."""
+"""Theorems 5 to 8, against the exact risk curves."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from tests.oracles import make_data
 
 
 def random_case(seed):
-    """Return a risk for which the theorems hold, and a schedule that soon comes to rest."""
+    """Return a risk for which the theorems hold, and a schedule whose rates soon vanish."""
     rng = np.random.default_rng(seed)
     n, p = rng.integers(2, 7, 2)
     X = rng.standard_normal((n, p))
@@ -52,7 +52,7 @@ def test_verdicts_agree_with_the_curves():
 
 @pytest.mark.parametrize("schedule", [Constant(0.9), Flow(5.0), Polynomial(0.9, 1)], ids=repr)
 @pytest.mark.parametrize("noise_var", [1e-9, 1.0, 1e20])
-def test_endless_time_always_overfits(schedule, noise_var):
+def test_infinite_time_always_overfits(schedule, noise_var):
     risk = Risk.from_spectrum([1, 1e-4, 0], 10, noise_var=noise_var, signal_var=1)
     verdict = risk.verdict(schedule)
     assert (verdict.conclusion, verdict.theorem) == ("beneficial", 7)
@@ -103,7 +103,7 @@ def test_a_broken_condition_is_named(given, schedule, condition):
         bool(verdict)
 
 
-def test_directions_turn_inside_a_repeated_eigenvalue():
+def test_directions_rotate_inside_a_repeated_eigenvalue():
     rng = np.random.default_rng(0)
     basis, coef = np.linalg.qr(rng.standard_normal((5, 5))).Q, rng.standard_normal(5)
     values, weights = np.array([2, 2, 1, 0, 0]), np.array([1, 3, 2, 5, 4])
