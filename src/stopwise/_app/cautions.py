@@ -13,7 +13,7 @@ from stopwise._app.scores import Outcomes
 from stopwise._app.training import Training
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
-from stopwise._engines.replicates import COPY_GAP, MOST_ROWS, REPLICATE_GAP, twin_shares
+from stopwise._engines.replicates import COPY_GAP, DUPLICATE_SHARE, REPLICATE_GAP, duplicate_shares
 from stopwise._tables.encoders import Category, Date, Number
 from stopwise._tables.text import counted, normalised, quote, quote_list
 from stopwise._types import Array, Indices
@@ -156,12 +156,12 @@ def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
     n_sampled = min(_DUPLICATE_SAMPLE, max(20_000_000 // n_rows, 20))
     # Look for near-duplicates only in three or more columns. In fewer, rows are close by chance.
     if len(training.encoders) > 2:
-        near = twin_shares(problem, n_sampled, REPLICATE_GAP, n_classes).agreeing
-        if near > MOST_ROWS:
+        near = duplicate_shares(problem, n_sampled, REPLICATE_GAP, n_classes).agreeing
+        if near > DUPLICATE_SHARE:
             return near
     # Count copies only if their targets nearly always agree. Features with few values give equal
     # rows by chance, but those rows have different targets.
-    twinned, agreeing = twin_shares(problem, n_sampled, COPY_GAP, n_classes)
+    twinned, agreeing = duplicate_shares(problem, n_sampled, COPY_GAP, n_classes)
     return agreeing if agreeing > max(_MANY_REPEATS, 0.9 * twinned) else 0.0
 
 

@@ -51,13 +51,12 @@ class Schema:
     """
 
     classes: Classes | None = None
-    class_weight: Any = None
 
     def __init__(
-        self, holder: BaseEstimator | None = None, *, takes_operators: bool = True
+        self, holder: Any = None, class_weight: Any = None, *, takes_operators: bool = True
     ) -> None:
         self._holder = BaseEstimator() if holder is None else holder
-        self._takes_operators = takes_operators
+        self.class_weight, self._takes_operators = class_weight, takes_operators
 
     @property
     def attributes(self) -> dict[str, Any]:

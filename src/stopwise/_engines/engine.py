@@ -14,10 +14,12 @@ from stopwise.schedules import Schedule
 
 
 class Need(Flag):
-    """Capabilities that only some engines have. All can score folds and a validation set."""
+    """What a rule, a loss or a kind of data can require of an engine."""
 
     NOTHING = 0
     STEPS = auto()  # iterate step by step, as momentum and losses other than the squared one need
+    FOLDS = auto()  # refit on each fold, and score its held-out rows
+    VALIDATION = auto()  # score the full fit on the user's validation rows
     TRAINING_ERROR = auto()  # score the full fit on its own rows
     LEAVE_ONE_OUT = auto()
     SEQUENCE_MODEL = auto()  # give all eigenvalues, and the targets' squared component along each

@@ -90,7 +90,7 @@ class SequenceModel:
 
     An energy is a squared component. A target's energies and remainder sum to its mean squared
     error at step 0. Noise of variance τ² adds τ² / n_rows times `noise_scales` to the energies, and
-    times `n_spare` to the remainder. With equal weights, the scales are 1 and the counts are whole.
+    times `residual_dof` to the remainder. With equal weights, the scales are all 1.
     """
 
     eigenvalues: Array  # (directions,), positive and descending
@@ -99,10 +99,8 @@ class SequenceModel:
     test_variances: Array  # (directions,): of the rows to predict for
     noise_scales: Array  # (directions,)
     n_rows: float  # the effective number, 1 / sum(weights**2)
-    n_spare: float  # residual degrees of freedom: the rows, less the directions and any intercept
-    n_void: (
-        Array  # (targets,): degrees of freedom with no noise, from copied rows or prior centring
-    )
+    residual_dof: float  # the rows, less the directions and any intercept
+    noiseless_dof: Array  # (targets,): those without noise, from copied rows or prior centring
     n_dimensions: int  # of the feature space, or the rows if that is not known
 
 

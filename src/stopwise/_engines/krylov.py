@@ -32,13 +32,13 @@ class Effort(NamedTuple):
 
     tolerance: float
     first: int  # the size to start with
-    fair: int  # the limit for extensions that are not required
+    optional: int  # the limit for extensions that are not required
     largest: int  # the limit for those that are
 
 
-FULL = Effort(5e-7, first=48, fair=256, largest=2048)
+FULL = Effort(5e-7, first=48, optional=256, largest=2048)
 # For `Plan.is_rough`. The tolerance bounds coefficients, and held-out errors converge much sooner.
-_ROUGH = Effort(0.2, first=48, fair=48, largest=256)
+_ROUGH = Effort(0.2, first=48, optional=48, largest=256)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Projection:
 class KrylovEngine(FilterEngine):
     """Runs Lanczos for every target of the full fit and of each fold, in one block."""
 
-    provides = Need.TRAINING_ERROR | Need.OPERATOR | Need.SUMMARY
+    provides = Need.FOLDS | Need.VALIDATION | Need.TRAINING_ERROR | Need.OPERATOR | Need.SUMMARY
 
     def __init__(
         self, problem: Problem, plan: Plan, effort: Effort | None = None, dual: Gram | None = None
@@ -149,7 +149,7 @@ class KrylovEngine(FilterEngine):
 
     def extend(self, factor: float, *, is_required: bool) -> bool:
         size, effort = self._lanczos.size, self._effort
-        largest = effort.largest if is_required else effort.fair
+        largest = effort.largest if is_required else effort.optional
         if size >= largest or not self._is_limited_by_basis or self._lanczos.is_exhausted:
             return False
         # On decaying spectra, the time resolved grows about as the cube of the basis's size.

@@ -16,7 +16,7 @@ _SAMPLE_SIZE, _MOST_REPLICATES = 48, 16
 # Rows are replicates, or copies, if they are this many times closer than the next nearest.
 REPLICATE_GAP, COPY_GAP = 5.0, 30.0
 #: Warn above this share of near-duplicate rows. Random data stays below it, even in one dimension.
-MOST_ROWS = 0.6
+DUPLICATE_SHARE = 0.6
 _NEAR_DUPLICATES = Diagnostic(
     "near_duplicates",
     "Most rows have a near-duplicate. That can hide the noise, and make the stop come too late.",
@@ -25,7 +25,7 @@ _NEAR_DUPLICATES = Diagnostic(
 )
 
 
-class TwinShares(NamedTuple):
+class DuplicateShares(NamedTuple):
     """The shares of rows with a near-duplicate, and with one that has nearly the same target."""
 
     twinned: float
@@ -36,28 +36,30 @@ def replicate_diagnostics(problem: Problem, n_classes: int = 0) -> list[Diagnost
     """Return a diagnostic if most rows have a near-duplicate with nearly the same target."""
     if not _twins_matter(problem):
         return []
-    shares = twin_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes)
-    return [_NEAR_DUPLICATES] if shares.agreeing > MOST_ROWS else []
+    shares = duplicate_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes)
+    return [_NEAR_DUPLICATES] if shares.agreeing > DUPLICATE_SHARE else []
 
 
-def twin_shares(problem: Problem, sample_size: int, gap: float, n_classes: int) -> TwinShares:
+def duplicate_shares(
+    problem: Problem, sample_size: int, gap: float, n_classes: int
+) -> DuplicateShares:
     """Estimate the share of rows with a twin: a row `gap` times closer than other rows are."""
     rows, targets = np.flatnonzero(problem.weights), problem.targets
     # With few rows, close pairs arise by chance.
     if len(rows) < 24:
-        return TwinShares(0.0, 0.0)
+        return DuplicateShares(0.0, 0.0)
     # A golden-ratio sequence spreads the sample evenly, without aliasing with periodic rows.
     places = np.arange(sample_size) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)
     sample = rows if len(rows) <= sample_size else np.unique(rows[places.astype(np.intp)])
     twins = _first_twins(problem, sample, gap)
     if np.array_equal(twins, sample):
-        return TwinShares(0.0, 0.0)
+        return DuplicateShares(0.0, 0.0)
     differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
     agrees = (twins != sample) & (differences < np.mean(targets[:, rows].var(axis=1)) / gap**2)
     # A small, isolated class looks like replicates too, so require over two clusters per class.
     n_clusters = len(np.unique(np.minimum(twins, sample)[agrees]))
     agreeing = float(np.mean(agrees)) if n_clusters > 2 * n_classes else 0.0
-    return TwinShares(float(np.mean(twins != sample)), agreeing)
+    return DuplicateShares(float(np.mean(twins != sample)), agreeing)
 
 
 def weight_of_copies(problem: Problem) -> Array:

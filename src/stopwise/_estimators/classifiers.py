@@ -111,9 +111,8 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         return self._score(accuracy_score, X, y, sample_weight)
 
     def _schema(self) -> LabelSchema:
-        schema = LabelSchema(self._unfitted_copy(), takes_operators=self._takes_operators)
-        schema.class_weight = self.class_weight
-        return schema
+        holder = self._unfitted_copy()
+        return LabelSchema(holder, self.class_weight, takes_operators=self._takes_operators)
 
 
 @with_shared_sections

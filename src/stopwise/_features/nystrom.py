@@ -192,7 +192,7 @@ class _Operator(Blockwise):
         self._centres = rows_of(expansion.centres_at(self.device), features.spanning)
         self._whitening = self.device.put(features.whitening)
 
-    def take(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+    def take(self, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
         values = self._read(rows)
         # In place, from right to left: each block reads only itself and the columns to its left.
         for panel in reversed(even_blocks(self.n_coefs, _PANELS)):
@@ -209,7 +209,7 @@ class _Operator(Blockwise):
         gradients, sums = super().sweep(coefs @ self.features.whitening, respond)
         return gradients @ self.features.whitening.T, sums
 
-    def _read(self, rows: Indices | slice, room: Array | None = None) -> Matrix:
+    def _read(self, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
         return self.features.expansion.values(self._X, rows, self._centres)
 
 

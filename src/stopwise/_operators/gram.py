@@ -62,7 +62,7 @@ class Gram(Dual):
         products = np.concatenate(parts).transpose(1, 0, 2, 3).reshape(len(coefs), whole)
         return np.hstack([products, coefs @ matrix[whole:].T])
 
-    def among(self, rows: Indices) -> Matrix:
+    def submatrix(self, rows: Indices) -> Matrix:
         """Return a copy of the inner products of `rows` with each other."""
         return self.device.xp.take(rows_of(self._matrix, rows), self.device.put(rows), axis=1)
 

@@ -70,7 +70,8 @@ def capable_engines(engine: str, needs: Iterable[tuple[str, Need]]) -> list[str]
         for need in flags:
             capable = [name for name in names if need in ENGINES[name].provides]
             if not capable:
-                raise ValueError(CONFLICTS[need].format(cause=cause, other=other))
+                message = CONFLICTS.get(need, "{cause} cannot be used with {other}.")
+                raise ValueError(message.format(cause=cause, other=other))
             if capable != names:
                 names, other = capable, cause
     return names

@@ -53,10 +53,11 @@ def try_krylov(
     if not (passes := trial_passes(method, settings)):
         return None
     assert isinstance(method.rule, HeldOutLoss)
-    rule = replace(method.rule, _name="cv" if method.rule._name == "loo" else method.rule._name)
-    if method.rule._name == "loo":
+    rule = replace(method.rule)  # a copy, as a rule may remember the scores that it has seen
+    if Need.LEAVE_ONE_OUT in plan.needs:  # which this engine lacks
+        rule._name = "cv"
         problem = replace(problem, folds=folds_for(data, method._replace(rule=rule), settings))
-    plan = replace(plan, needs=Need.NOTHING)
+    plan = replace(plan, needs=rule._needs)
     plan.report(f"trying {passes} passes of the Krylov engine first")
     operator, dual = problem.operator, None
     if isinstance(operator, FeatureMatrix) and operator.is_wide and problem.start is None:
@@ -65,7 +66,7 @@ def try_krylov(
         problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
         dual = operator.dual()
     # A pass costs far more here than scoring the path, so first score it after fewer passes.
-    effort = FULL._replace(first=32, fair=passes, largest=passes)
+    effort = FULL._replace(first=32, optional=passes, largest=passes)
     outcome = run("krylov", rule, problem, plan, effort=effort, dual=dual)
     return outcome if _is_conclusive(problem, outcome.path, outcome.choice) else None
 
@@ -115,7 +116,7 @@ def _by_columns(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Arr
 
 def _by_rows(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
     """For wide X, which interpolates: GCV's residuals are K⁻¹y / mean(diag K⁻¹), with K = XX'."""
-    gram, roots = fetch(operator.dual().among(rows)), np.sqrt(problem.weights[rows])
+    gram, roots = fetch(operator.dual().submatrix(rows)), np.sqrt(problem.weights[rows])
     gram /= gram.diagonal().mean() or 1.0
     gram += problem.fit_intercept
     gram *= np.outer(roots, roots)

@@ -127,22 +127,21 @@ def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
 
 
 def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:
-    """Return the folds, if the rule is cross-validation. Refuse data with no row to hold out."""
-    if method.rule._name not in ("cv", "loo"):
-        return ()
-    if data.folds is not None and method.rule._name == "cv":
+    """Return the folds, if the rule needs any. Refuse data with no row to hold out."""
+    needs = method.rule._needs
+    if Need.FOLDS in needs and data.folds is not None:
         if not data.folds:
             raise ValueError(
                 "No fold has rows both to fit and to score: there is 1 sample, or too few "
                 "groups. Give more rows or groups, or a step count as stop."
             )
         return data.folds
-    if np.count_nonzero(data.weights) < 2:
+    if needs & (Need.FOLDS | Need.LEAVE_ONE_OUT) and np.count_nonzero(data.weights) < 2:
         raise ValueError(
             "No row can be held out of 1 sample of positive weight. "
             "Give more rows, a validation set, or a step count as stop."
         )
-    if method.rule._name == "loo":
+    if Need.FOLDS not in needs:
         return ()
     budget = Budget.of(settings.memory_limit)
     return make_folds(data, settings.cv, method.n_folds, settings.random_state, budget)

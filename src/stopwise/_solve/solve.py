@@ -7,7 +7,7 @@ import numpy as np
 from stopwise._checks import as_count, as_step_limit
 from stopwise._data.data import Data
 from stopwise._diagnostics import Diagnostic
-from stopwise._engines.engine import Plan
+from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
 from stopwise._engines.path import Limit
@@ -24,6 +24,7 @@ from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
 from stopwise.stopping._held_out import HeldOutLoss
+from stopwise.stopping._rule import Fixed
 
 # Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
 _SMALL = 30_000
@@ -71,7 +72,7 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
         loss,
         per_target=settings.per_target and not data.schema.classes,
         folds=folds_for(data, method, settings),
-        validation=data.validation if method.rule._name == "validation" else None,
+        validation=data.validation if Need.VALIDATION in method.rule._needs else None,
         target_rows=data.target_rows,
         n_summarised=data.summarised.n_rows if data.summarised else 0,
         level=data.summarised.level if data.summarised else 0.0,
@@ -85,7 +86,7 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
     fit = Fit(model, problem.loss, data.schema, data.y.shape[1:], data.dtype, data.device)
     has_held_out_rows = isinstance(rule, HeldOutLoss) and bool(problem.validation or not is_summary)
     # One number given as the stop comes back as one number, however many targets there are.
-    is_shared = not problem.per_target or (rule._name == "fixed" and np.ndim(settings.stop) == 0)
+    is_shared = not problem.per_target or (isinstance(rule, Fixed) and np.ndim(settings.stop) == 0)
     is_one_number = len(choice.stop) == 1 and (is_shared or not fit.target_shape)
     return Solution(
         fit=fit,

@@ -20,6 +20,7 @@ from stopwise.stopping._rule import Choice, Rule
 _MOST_TARGETS_AVERAGED = 10  # by average="auto", since each target's weights are a separate search
 # average="auto" also skips the descent engine beyond this many predictions: it needs 20 copies.
 _MOST_PREDICTIONS_AVERAGED = 2_000_000
+_NEEDS = {"loo": Need.LEAVE_ONE_OUT, "cv": Need.FOLDS, "validation": Need.VALIDATION}
 _TITLE = "held-out error"
 
 
@@ -33,7 +34,7 @@ class HeldOutLoss(Rule):
 
     @property
     def _needs(self) -> Need:
-        return Need.LEAVE_ONE_OUT if self._name == "loo" else Need.NOTHING
+        return _NEEDS.get(self._name, Need.NOTHING)
 
     @property
     def _assumes_independent_rows(self) -> bool:

@@ -104,8 +104,9 @@ class GCV(Criterion):
         _refuse_ridge_with_start(self, path)
         model, dynamics = _sequence_model(path), path.dynamics
         worst = _INTERPOLATION_PENALTY * (model.energies.sum(axis=1) + model.remainder)[:, None]
-        n_rows, n_spare = (count - model.n_void[:, None] for count in (model.n_rows, model.n_spare))
-        n_spare[np.abs(n_spare) < 1e-9] = 0
+        n_rows = model.n_rows - model.noiseless_dof[:, None]
+        final_dof = model.residual_dof - model.noiseless_dof[:, None]  # left at least squares
+        final_dof[np.abs(final_dof) < 1e-9] = 0
 
         def scores(steps: Array) -> Array:
             errors, residual_dof = np.empty((2, len(worst), steps.shape[1]))
@@ -113,7 +114,7 @@ class GCV(Criterion):
                 # Both tend to 0 at interpolation. Computing them from 1 - sG avoids cancellation.
                 unlearnt = dynamics.filter(steps[:, block]).factors(model.eigenvalues).unlearnt
                 errors[:, block] = (unlearnt**2 @ model.energies[:, :, None])[..., 0]
-                residual_dof[:, block] = n_spare + unlearnt @ model.noise_scales
+                residual_dof[:, block] = final_dof + unlearnt @ model.noise_scales
             has_dof = residual_dof > 1e-100
             inflation = (n_rows / np.where(has_dof, residual_dof, 1)) ** 2
             return np.where(has_dof, (errors + model.remainder[:, None]) * inflation, worst)

@@ -87,8 +87,8 @@ class _Curves:
         """Say whether the loss has fallen and converged, rather than paused before another fall."""
         is_flat = np.ptp(self._changes[:, self._recent :], axis=1) <= self.small
         # In a pause, a slow direction is still being learnt, so the iterate keeps up its speed.
-        work = self._path.work
-        is_slowing = self._pooled(work(self._recent, -1) - work(self._earlier, self._recent)) <= 0
+        rate = self._path.progress_rate
+        is_slowing = self._pooled(rate(self._recent, -1) - rate(self._earlier, self._recent)) <= 0
         # Early on, the fast directions move so much that they hide such a slow one.
         is_late = self._path.search_end >= fewest_steps
         return np.asarray(is_flat & is_slowing & is_late & (_OF_GAIN * self._gain > self.small))

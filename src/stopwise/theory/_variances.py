@@ -39,7 +39,7 @@ def estimate_variances(
     model: SequenceModel, noise: Array, signal: Array, *, per_target: bool
 ) -> Variances:
     """Fill in whichever of each target's `noise` and `signal` variances are NaN."""
-    columns, n_pooled = [model.energies, model.remainder, model.n_void, noise, signal], 1
+    columns, n_pooled = [model.energies, model.remainder, model.noiseless_dof, noise, signal], 1
     if not per_target:
         columns, n_pooled = [column.mean(axis=0, keepdims=True) for column in columns], len(noise)
     likelihoods = (_Likelihood(model, n_pooled, *target) for target in zip(*columns, strict=True))
@@ -55,7 +55,7 @@ class _Likelihood:
         n_pooled: int,
         energies: Array,
         remainder: float,
-        n_void: float,
+        noiseless_dof: float,
         noise: float,
         signal: float,
     ) -> None:
@@ -64,7 +64,7 @@ class _Likelihood:
         # In these units, every direction has the same noise.
         self._eigenvalues = model.eigenvalues / model.noise_scales
         self._energies = energies / model.noise_scales
-        self._n_free = len(energies) + model.n_spare - n_void
+        self._n_free = len(energies) + model.residual_dof - noiseless_dof
         self._remainder = max(remainder, EPSILON**2 * energies.sum())
 
     def estimate(self) -> tuple[float, float]:

@@ -138,7 +138,7 @@ class _SummaryRows(Blockwise):
         super().__init__(len(rows), features, shift, dtype, HOST)
         self._rows = rows
 
-    def _read(self, rows: Indices | slice, room: Array | None = None) -> Array:
+    def _read(self, rows: Indices | slice, buffer: Array | None = None) -> Array:
         return self._rows[rows]
 
 

@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 class DescentEngine(Engine):
     """Takes steps for as long as the stopping rule asks for more."""
 
-    provides = Need.STEPS
+    provides = Need.STEPS | Need.FOLDS | Need.VALIDATION
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
         super().__init__(problem, plan)

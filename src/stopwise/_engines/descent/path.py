@@ -120,7 +120,7 @@ class CheckpointPath(Path):
         assert self._scored is not None
         return replace(self, _scored=self._scored._replace(weights=weights))
 
-    def work(self, first: int, last: int) -> Array:
+    def progress_rate(self, first: int, last: int) -> Array:
         """Return each curve's squared move in coefficients between checkpoints, per unit time."""
         start, end = self.kept[first], self.kept[last]
         moves = (end.coefs[0] - start.coefs[0]).reshape(len(self.scores.loss), -1)

@@ -29,7 +29,7 @@ class _Eigenpairs:
         grand_mean = float(self._mean_row @ weights)
 
         xp, put = gram.device.xp, gram.device.put
-        matrix, roots = gram.among(self._rows), put(self._roots)
+        matrix, roots = gram.submatrix(self._rows), put(self._roots)
         half_centred = put(self._mean_row[self._rows] - grand_mean / 2)
         matrix -= half_centred + half_centred[:, None]
         matrix *= roots[:, None] * roots

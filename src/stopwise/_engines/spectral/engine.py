@@ -22,7 +22,8 @@ from stopwise._types import Indices
 class SpectralEngine(FilterEngine):
     """Decomposes X'X or XX', whichever is smaller, for the full fit and for each fold."""
 
-    provides = Need.TRAINING_ERROR | Need.LEAVE_ONE_OUT | Need.SEQUENCE_MODEL | Need.SUMMARY
+    provides = Need.FOLDS | Need.VALIDATION | Need.TRAINING_ERROR | Need.SUMMARY
+    provides |= Need.LEAVE_ONE_OUT | Need.SEQUENCE_MODEL
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
         super().__init__(problem, plan)

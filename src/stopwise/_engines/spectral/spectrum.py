@@ -102,7 +102,8 @@ def sequence_model(
     else:
         n_rows = 1 / float(problem.weights @ problem.weights)
         noise_scales = n_rows * _mean_weights(spectrum)[is_positive]
-    n_spare = n_rows - problem.fit_intercept - noise_scales.sum()
+    residual_dof = n_rows - problem.fit_intercept - noise_scales.sum()
+    n_copies = n_rows * weight_of_copies(problem)
     return SequenceModel(
         eigenvalues,
         energies=spectrum.amplitudes[:, is_positive] ** 2 * (squared_lengths / eigenvalues),
@@ -110,8 +111,8 @@ def sequence_model(
         test_variances=test_variances,
         noise_scales=noise_scales,
         n_rows=n_rows,
-        n_spare=n_spare if n_spare > 1e-9 * n_rows else 0.0,
-        n_void=n_rows * weight_of_copies(problem) + _were_centred(problem, eigenvalues, n_rows),
+        residual_dof=residual_dof if residual_dof > 1e-9 * n_rows else 0.0,
+        noiseless_dof=n_copies + _were_centred(problem, eigenvalues, n_rows),
         n_dimensions=problem.operator.n_dimensions or int(np.count_nonzero(problem.weights)),
     )
 
