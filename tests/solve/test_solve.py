@@ -1,5 +1,7 @@
 """The function under the estimators, and the pieces that new features are built from."""
 
+import gc
+import weakref
 from dataclasses import FrozenInstanceError, dataclass, replace
 
 import numpy as np
@@ -114,3 +116,20 @@ def test_stack_finds_the_best_combination_of_fits_on_different_features(rows, lo
 def test_the_stability_rule_refuses_an_operator_by_name(rows):
     with pytest.raises(ValueError, match="stop='stability' needs the entries of X"):
         StopRegressor(stop="stability").fit(aslinearoperator(rows[0]), rows[1])
+
+
+@pytest.mark.parametrize("engine", ["spectral", "krylov", "descent"])
+def test_the_kernel_matrix_is_freed_without_a_garbage_collection(rows, engine):
+    operators = []
+
+    class Watched(Kernel):
+        def operator(self, *arguments):
+            operators.append(weakref.ref(operator := super().operator(*arguments)))
+            return operator
+
+    gc.disable()
+    try:
+        solution = solve(check_data(*rows), Watched("rbf", 0.1), Settings(engine=engine))
+        assert (solution.engine, operators[0]()) == (engine, None)
+    finally:
+        gc.enable()

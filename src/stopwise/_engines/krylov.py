@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,11 @@ class KrylovEngine(FilterEngine):
         # The full fit's basis as coefficients of the columns, if Lanczos runs on the rows instead.
         self._by_column = np.empty((self._n_targets, 0, self._original.operator.n_coefs))
         slack = 0 if problem.operator.is_dual else _SLACK
-        self._lanczos = Lanczos(self._multiply, gradients, max_size, slack)
+        # Not a bound method: that reference cycle would keep X's kernel matrix in memory until the
+        # next garbage collection, and a search would hold several of them.
+        stores = [(self._of_fit(fit), rows, buffer) for fit, rows, buffer in self._predictions]
+        multiply = partial(_multiply_and_store, self._hessians, stores)
+        self._lanczos = Lanczos(multiply, gradients, max_size, slack)
         self._advance(first_size)
         self._is_limited_by_basis = True
 
@@ -162,12 +167,6 @@ class KrylovEngine(FilterEngine):
         with self._problem.operator.passes():
             self._lanczos.advance(size)
 
-    def _multiply(self, vectors: Array) -> Array:
-        predictions, products = self._hessians.products(vectors)
-        for number, rows, buffer in self._predictions:
-            buffer.append(predictions[self._of_fit(number), rows].ravel())
-        return products
-
     def _project(self, index: int) -> _Projection:
         """Project descent onto one recurrence's basis, and find the last step that is accurate.
 
@@ -235,6 +234,16 @@ class KrylovEngine(FilterEngine):
             f"The Krylov basis of {size} vectors for {self._n_targets:,} target(s)",
             "Fit fewer targets at a time, use fewer folds, or set max_steps.",
         )
+
+
+def _multiply_and_store(
+    hessians: Hessians, stores: list[tuple[slice, Indices, VectorBuffer]], vectors: Array
+) -> Array:
+    """Return the Hessians' products, and store each fit's predictions for its scored rows."""
+    predictions, products = hessians.products(vectors)
+    for recurrences, rows, buffer in stores:
+        buffer.append(predictions[recurrences, rows].ravel())
+    return products
 
 
 def _later_losses(path: FilterPath) -> Array:
