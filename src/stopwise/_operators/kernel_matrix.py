@@ -144,7 +144,7 @@ class TiledGram(Dual):
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
         def total(first: int) -> Any:
             products, unwanted = (device.zeros(*vectors.shape) for _ in range(2))
-            # Bands differ in length, so deal them out in snake order to balance the threads.
+            # Bands differ in length, so give them to the threads back and forth, for equal work.
             bands, turn = self._bands[::-1], 2 * n_threads
             for tile in itertools.chain(*bands[first::turn], *bands[turn - 1 - first :: turn]):
                 # A tile below the diagonal also stands for its transpose above it.
