@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
+    "Diagnostic",
     "KernelStopClassifier",
     "KernelStopRegressor",
     "StopClassifier",
@@ -20,12 +21,14 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from stopwise import losses, plots, schedules, stopping, theory
+    from stopwise._diagnostics import Diagnostic
     from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
     from stopwise._storage import load, save
 else:
     # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
     _MODULES = {
+        "Diagnostic": "_diagnostics",
         "KernelStopClassifier": "_estimators.classifiers",
         "KernelStopRegressor": "_estimators.regressors",
         "StopClassifier": "_estimators.classifiers",

@@ -74,7 +74,7 @@ class Classes:
         return np.asarray(np.exp(self.log_probabilities(scores)))
 
     def _given_weights(self, given: dict[Any, float]) -> Array:
-        # scikit-learn's compute_class_weight would look for the label "1" under the key 1.
+        # Avoid compute_class_weight, which turns the label "1" into 1, and then misses its key.
         for label, weight in given.items():
             check_number(f"class_weight[{label!r}]", weight)
         labels = self.labels.tolist()

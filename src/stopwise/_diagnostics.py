@@ -1,11 +1,12 @@
 """Problems that do not stop a fit. Each is recorded as data, and issued as a warning."""
 
 import inspect
+import sys
 import warnings
 from dataclasses import dataclass, field
 
 # Warnings skip these packages' frames, so that they point at the user's line even via a Pipeline.
-_LIBRARIES = {"stopwise", "sklearn", "joblib", "functools"}
+_LIBRARIES = {"stopwise", "sklearn", "joblib", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)

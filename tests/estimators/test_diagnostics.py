@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, load, save
+from stopwise import Diagnostic, KernelStopRegressor, StopClassifier, StopRegressor, load, save
 from stopwise._engines.path import Limit
 from stopwise.schedules import Cosine, Polynomial
 from stopwise.theory import Risk
@@ -56,6 +56,7 @@ def test_a_fit_lists_and_saves_what_it_warned_of(code, category, model, data, tm
     assert [warning.message.diagnostic for warning in caught] == model.diagnostics_
     warning, diagnostic = caught[0], model.diagnostics_[0]
     assert (diagnostic.code, warning.category, warning.filename) == (code, category, __file__)
+    assert isinstance(diagnostic, Diagnostic)
     assert warning.message.args == (f"{diagnostic.fact} {diagnostic.advice}",)
     save(model, tmp_path / "model")
     assert load(tmp_path / "model").diagnostics_ == model.diagnostics_
@@ -68,6 +69,7 @@ def test_a_fit_lists_and_saves_what_it_warned_of(code, category, model, data, tm
         lambda model: GridSearchCV(model, {"ridge": [0.0]}, cv=2).fit(X, Y),
         lambda model: model.partial_fit(X, Y).predict(X),
         lambda model: model.set_params(stop=2).fit(X, Y).partial_fit(X, Y),
+        lambda model: model.partial_fit(X, Y)._repr_html_(),
         lambda model: Risk.from_data(*TWICE),
     ],
 )

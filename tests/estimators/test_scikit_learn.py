@@ -131,3 +131,16 @@ def test_a_subclass_may_require_arguments(four_rows):
 def test_verbose_says_what_runs(four_rows, capsys):
     StopRegressor(verbose=True).fit(*four_rows)
     assert "spectral engine, stop by loo" in capsys.readouterr().out
+
+
+def test_a_subclass_may_give_parameters_as_class_attributes(four_rows):
+    class Stopped(KernelStopRegressor):
+        kernel, stop = "precomputed", 7
+
+        def __init__(self):
+            super().__init__()
+            del self.kernel, self.stop
+
+    X, y = four_rows
+    assert Stopped().fit(X @ X.T, y).stop_ == 7
+    assert Stopped().__sklearn_tags__().input_tags.pairwise

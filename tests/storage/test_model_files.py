@@ -255,3 +255,10 @@ def test_replacing_keeps_a_link_and_a_mode(path):
     save(StopRegressor().fit(X, y), link)
     assert link.is_symlink()
     assert (path.stat().st_mode & 0o777, load(path).n_features_in_) == (0o600, 20)
+
+
+def test_column_names_that_are_set_after_the_fit_are_saved(path):
+    model = StopRegressor().fit(X, y)
+    model.feature_names_in_ = np.array([f"x{j}" for j in range(X.shape[1])], dtype=object)
+    save(model, path)
+    assert list(load(path).feature_names_in_) == list(model.feature_names_in_)

@@ -9,10 +9,11 @@ from typing import Any, Self
 
 from stopwise import losses, schedules
 from stopwise._component import classes_in
+from stopwise._engines.descent import DescentEngine
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
-from stopwise._solve.settings import RULE_NAMES
+from stopwise._solve.settings import RULE_NAMES, Settings
 from stopwise._tables.text import quote
 
 
@@ -58,7 +59,7 @@ class ModelOptions:
         """Return the estimator, unfitted."""
         loss, rule = self.params.get("loss"), self.params["stop"]
         is_squared = isinstance(loss, losses.Squared) if loss else not has_classes
-        if not is_squared and rule in RULE_NAMES and rule not in ("auto", "cv", "stability"):
+        if not is_squared and Settings(stop=rule).rule(None)._needs not in DescentEngine.provides:
             raise ValueError(f"--rule {rule} needs --loss squared. With another loss, use cv.")
         kinds = (StopRegressor, KernelStopRegressor), (StopClassifier, KernelStopClassifier)
         estimator: BaseStopEstimator = kinds[has_classes][self.has_kernel](**self.params, cv=cv)

@@ -92,9 +92,9 @@ class KrylovEngine(FilterEngine):
         # The full fit's basis as coefficients of the columns, if Lanczos runs on the rows instead.
         self._by_column = np.empty((self._n_targets, 0, self._original.operator.n_coefs))
         slack = 0 if problem.operator.is_dual else _SLACK
-        # Not a bound method: that reference cycle would keep X's kernel matrix in memory until the
-        # next garbage collection, and a search would hold several of them.
         stores = [(self._of_fit(fit), rows, buffer) for fit, rows, buffer in self._predictions]
+        # Give Lanczos a partial, and not a method of self. That would be a reference cycle, which
+        # keeps the kernel matrix in memory until the next garbage collection.
         multiply = partial(_multiply_and_store, self._hessians, stores)
         self._lanczos = Lanczos(multiply, gradients, max_size, slack)
         self._advance(first_size)

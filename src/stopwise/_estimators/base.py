@@ -166,19 +166,18 @@ class BaseStopEstimator(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = vars(self).get("kernel") == "precomputed"
+        tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
         return tags
 
     def _settings(self) -> Settings:
         """Return the checked parameters."""
-        params = vars(self)
-        for name, value in params.items():
+        for name, value in vars(self).items():
             if isinstance(value, Omitted):
                 raise ValueError(
                     f"{name} was a {value.kind}, which a model file does not hold. To refit, "
                     f"first call set_params({name}=...)."
                 )
-        own = {name: params[name] for name in _PARAMETERS if name in params}
+        own = {name: getattr(self, name) for name in _PARAMETERS if hasattr(self, name)}
         report = partial(print, f"[{type(self).__name__}]", flush=True) if self.verbose else silent
         return Settings(**own, report=report)
 

@@ -13,7 +13,7 @@ from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._estimators.docstrings import with_shared_sections
 from stopwise._estimators.fitted_path import read_only
 from stopwise._features import kernel_map
-from stopwise._features.base import FeatureMap, Linear
+from stopwise._features.base import Columns, FeatureMap
 from stopwise._solve.settings import Stop
 from stopwise.losses import Loss
 from stopwise.losses._names import as_loss
@@ -192,7 +192,7 @@ class StopClassifier(_Classifier):
         return read_only(solution_of(self).fit.coef)
 
     def _features(self) -> FeatureMap:
-        return Linear()
+        return Columns()
 
 
 @with_shared_sections

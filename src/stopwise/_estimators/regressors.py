@@ -13,7 +13,7 @@ from stopwise._estimators.docstrings import with_shared_sections
 from stopwise._estimators.fitted_path import read_only
 from stopwise._estimators.streaming import PartialFitMixin
 from stopwise._features import kernel_map
-from stopwise._features.base import FeatureMap, Linear
+from stopwise._features.base import Columns, FeatureMap
 from stopwise._operators.arrays import float_type
 from stopwise._operators.devices import device_of
 from stopwise._solve.settings import Stop
@@ -156,7 +156,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
         return read_only(solution_of(self).fit.coef)
 
     def _features(self) -> FeatureMap:
-        return Linear()
+        return Columns()
 
 
 @with_shared_sections

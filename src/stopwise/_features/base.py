@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -43,7 +44,10 @@ class FeatureMap(ABC):
     """The settings of a feature space. It is immutable, and keeps no rows except centres."""
 
     def fitted(self, X: Matrix, weights: Array, random_state: Any) -> "FeatureMap":
-        """Return the map with its data-dependent settings filled in. This is idempotent."""
+        """Return the map with its data-dependent settings filled in.
+
+        A map that is fitted already stays as it is, so use the unfitted one for other rows.
+        """
         return self
 
     def fitted_to_chunks(
@@ -90,8 +94,9 @@ def starting_coefs(
     return np.broadcast_to(start.T if is_transposed else start, shape).copy()
 
 
-class Linear(FeatureMap):
-    """A coefficient for each column."""
+@dataclass(frozen=True)
+class Columns(FeatureMap):
+    """The map of a linear model, which has a coefficient for each column."""
 
     def fitted_to_chunks(
         self, rows: ChunkedRows, random_state: Any, options: Options

@@ -31,6 +31,7 @@ class Kernel(FeatureMap):
         """Return the map with gamma scaled to the rows, unless it is a number already."""
         if not isinstance(self.gamma, str):
             return self
+        assert self.gamma == "scale", "A search for gamma calls solve with numbers."
         return self._scaled(EntryMoments.of(X, weights).variance, X.shape[1])
 
     def size(self, X: Matrix) -> tuple[Kind, int]:

@@ -91,7 +91,7 @@ class Nystrom(Kernel):
     @property
     def attributes(self) -> dict[str, Any]:
         assert self.sample
-        (indices := self.sample.indices).setflags(write=False)
+        (indices := self.sample.indices.copy()).setflags(write=False)
         return {"gamma_": self.gamma, "n_centers_": len(indices), "center_indices_": indices}
 
     @property
@@ -213,7 +213,7 @@ class _Operator(Blockwise):
         return self.features.expansion.values(self._X, rows, self._centres)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Sample:
     """A weighted sample without replacement: the rows with the smallest keys Exp(1) / weight.
 

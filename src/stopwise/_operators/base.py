@@ -28,6 +28,8 @@ class Features(ABC):
     kind: ClassVar[str]
     #: Whether users get a coefficient for each centre of a kernel, rather than for each column.
     has_centres: ClassVar[bool] = False
+    #: The fitted attributes of an estimator that describe these features, and are saved with them.
+    attribute_names: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

@@ -43,6 +43,7 @@ class KernelFeatures(Features):
     shift: Array
     centres: Matrix
     kind, has_centres = "kernel", True
+    attribute_names = "gamma_", "n_centers_", "center_indices_"
 
     def __post_init__(self) -> None:
         self.kernel = kernel_function(self.name, self.gamma, self.params)
@@ -100,6 +101,7 @@ class PrecomputedFeatures(Features):
     """Rows that already hold kernel values against the training rows."""
 
     kind, has_centres = "precomputed", True
+    attribute_names = KernelFeatures.attribute_names
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         return LinearFeatures(np.zeros(X.shape[1])).apply(coefs, X)

@@ -21,6 +21,10 @@ _LARGE_DENSE, _LARGE_SPARSE = 4_000_000, 500_000
 _FEW = 16
 # The float64 values in a cache line.
 _LINE = 8
+_FAILED = (
+    "Numba failed, so large fits will be slower: %r. If its cache is damaged, delete the .nbi and "
+    ".nbc files in stopwise/_operators/__pycache__, or in NUMBA_CACHE_DIR."
+)
 _logger = logging.getLogger("stopwise")
 
 
@@ -78,7 +82,7 @@ class _Compiled(Multiplier):
                 return _run_loops(block, right, by_right, left, by_left)
             except Exception as error:  # Numba passes on whatever its cache or compiler raises.
                 _Compiled.is_working = False
-                _logger.warning("Numba failed, so large fits will be slower: %r", error)
+                _logger.warning(_FAILED, error)
         # Numba fails before a loop starts, so the sums are untouched.
         return super().add(block, right, by_right, left, by_left)
 

@@ -12,7 +12,7 @@ from stopwise._data.chunks.summary import FoldMoments, require_room
 from stopwise._data.data import Data
 from stopwise._data.schema import Chunk, LabelSchema, Schema, class_totals
 from stopwise._engines.engine import Need
-from stopwise._features.base import FeatureMap, Linear, Options
+from stopwise._features.base import Columns, FeatureMap, Options
 from stopwise._memory import Budget
 from stopwise._random import seed_from
 from stopwise._solve.engines import CONFLICTS
@@ -112,6 +112,6 @@ class Stream:
         """Return what `fit` would on all the rows so far, in the same folds."""
         assert self.moments
         data, features = self.moments.summary(
-            self.schema, self.assigner, Linear(), None, fit_intercept=self.settings.fit_intercept
+            self.schema, self.assigner, Columns(), None, fit_intercept=self.settings.fit_intercept
         )
         return solve(data, features, self.settings)

@@ -33,9 +33,7 @@ CONFLICTS = {
         "stop='cv' or a validation set."
     ),
     Need.LEAVE_ONE_OUT: _SPECTRAL_ONLY + "; cv=LeaveOneOut() refits for every row.",
-    Need.SEQUENCE_MODEL: (
-        _SPECTRAL_ONLY + ". The Krylov engine also takes Discrepancy(noise_var=...)."
-    ),
+    Need.SEQUENCE_MODEL: _SPECTRAL_ONLY + ".",
     Need.OPERATOR: (
         "{other} needs the entries of X, which is an operator. An operator takes plain steps on "
         "the squared loss, with engine='krylov', and as stop 'cv', 'validation', "
@@ -71,6 +69,8 @@ def capable_engines(engine: str, needs: Iterable[tuple[str, Need]]) -> list[str]
             capable = [name for name in names if need in ENGINES[name].provides]
             if not capable:
                 message = CONFLICTS.get(need, "{cause} cannot be used with {other}.")
+                if need is Need.SEQUENCE_MODEL and names == ["krylov"]:
+                    message += " That engine also takes Discrepancy(noise_var=...)."
                 raise ValueError(message.format(cause=cause, other=other))
             if capable != names:
                 names, other = capable, cause

@@ -41,7 +41,7 @@ _TINY = 1e-60
 
 def trial_passes(method: Method, settings: Settings) -> int:
     """Return how many passes to try, or 0 if the user's settings or the shape rule a trial out."""
-    is_decomposed = method.engine == "spectral" and isinstance(method.rule, HeldOutLoss)
+    is_decomposed = method.engine == "spectral" and method.rule._holds_out
     is_allowed = is_decomposed and settings.engine == "auto" and settings.stop != "loo"
     return _affordable_passes(method.shape) if is_allowed else 0
 
@@ -55,7 +55,7 @@ def try_krylov(
     assert isinstance(method.rule, HeldOutLoss)
     rule = replace(method.rule)  # a copy, as a rule may remember the scores that it has seen
     if Need.LEAVE_ONE_OUT in plan.needs:  # which this engine lacks
-        rule._name = "cv"
+        rule = replace(rule, _name="cv")
         problem = replace(problem, folds=folds_for(data, method._replace(rule=rule), settings))
     plan = replace(plan, needs=rule._needs)
     plan.report(f"trying {passes} passes of the Krylov engine first")

@@ -95,6 +95,9 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
     kind, n_coefs = features.size(data.X)
     arguments = {"groups": data.groups, "X_val": data.validation, "X_target": data.target_rows}
     rule = settings.rule(data.schema.classes, **arguments)
+    rule._check_loss(as_loss(settings.loss))
+    if data.folds is not None and isinstance(rule, HeldOutLoss) and rule._name == "auto":
+        rule = replace(rule, _name="cv")
     return choose_method(Shape(kind, len(data.y), n_coefs, len(data.targets)), rule, settings)
 
 
@@ -111,7 +114,7 @@ def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
     momentum = settings.momentum
     if momentum == "auto":
         is_squared = isinstance(as_loss(settings.loss), Squared)
-        momentum = isinstance(rule, HeldOutLoss) and settings.schedule is None and not is_squared
+        momentum = rule._holds_out and settings.schedule is None and not is_squared
     return Method(shape, engine, rule, n_folds, bool(momentum))
 
 
@@ -122,8 +125,18 @@ def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
         needs.append((f"loss={settings.loss!r}", Need.STEPS))
     if settings.momentum not in ("auto", False):
         needs.append(("momentum=True", Need.STEPS))
-    needs += [(f"stop={rule._name!r}", rule._needs), ("X", _DATA_NEEDS.get(kind, Need.NOTHING))]
-    return capable_engines(settings.engine, needs)
+    needs.append((f"stop={rule._name!r}", rule._needs))
+    of_data = "X", _DATA_NEEDS.get(kind, Need.NOTHING)
+    # Report a conflict with the data first, since no choice of engine could resolve it.
+    for need in needs if of_data[1] else []:
+        capable_engines("auto", [need, of_data])
+    return capable_engines(settings.engine, [*needs, of_data])
+
+
+def with_folds(data: Data, method: Method, settings: Settings) -> Data:
+    """Return the data with the method's folds, if it has any, so that later fits share them."""
+    folds = folds_for(data, method, settings)
+    return replace(data, folds=folds) if folds else data
 
 
 def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:

@@ -12,11 +12,10 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.engine import silent
 from stopwise._features.base import FeatureMap
 from stopwise._features.kernel import Kernel
-from stopwise._solve.method import folds_for, method_for
+from stopwise._solve.method import method_for, with_folds
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.solve import solve
-from stopwise.stopping._held_out import HeldOutLoss
 
 # The factor between neighbouring gammas, and the most such steps that the search takes either way.
 _FACTOR, _MOST_STEPS = 3.0, 8
@@ -30,20 +29,20 @@ def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> S
     """Solve, at the gamma with the least held-out error if the features ask for a search."""
     if not (isinstance(features, Kernel) and features.gamma == "search"):
         return solve(data, features, settings)
-    kernel = features.fitted(data.X, data.weights, settings.random_state)
+    kernel = replace(features, gamma="scale").fitted(data.X, data.weights, settings.random_state)
     method = method_for(data, kernel, settings)
-    if not isinstance(method.rule, HeldOutLoss):
+    if not method.rule._holds_out:
         raise ValueError(
             f"gamma='search' compares held-out errors, but stop={settings.stop!r} holds no rows "
             "out. Use stop='auto', or give gamma as a number or 'scale'."
         )
     # Make the folds once, so that every gamma is scored on the same rows.
-    folds = trial_folds = folds_for(data, method, settings)
+    data = trial = with_folds(data, method, settings)
     # Trials use only the first folds, unless the user's cv or groups may make them unalike.
-    if settings.cv is None and data.groups is None:
-        n_scored = np.cumsum([np.count_nonzero(data.weights[fold.test]) for fold in folds])
-        trial_folds = folds[: int(n_scored.searchsorted(_ROWS_TO_COMPARE)) + 1]
-    trial, rough = replace(data, folds=trial_folds), replace(settings, is_rough=True, report=silent)
+    if data.folds and settings.cv is None and data.groups is None:
+        n_scored = np.cumsum([np.count_nonzero(data.weights[fold.test]) for fold in data.folds])
+        trial = replace(data, folds=data.folds[: int(n_scored.searchsorted(_ROWS_TO_COMPARE)) + 1])
+    rough = replace(settings, is_rough=True, report=silent)
 
     def error_at(gamma: float) -> float:
         curve = solve(trial, replace(kernel, gamma=gamma), rough).curve
@@ -53,7 +52,7 @@ def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> S
         return error
 
     gamma, diagnostics = best_gamma(error_at, kernel.gamma)
-    solution = solve(replace(data, folds=folds), replace(kernel, gamma=gamma), settings)
+    solution = solve(data, replace(kernel, gamma=gamma), settings)
     return replace(solution, diagnostics=(*diagnostics, *solution.diagnostics))
 
 

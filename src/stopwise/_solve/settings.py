@@ -26,10 +26,10 @@ from stopwise.stopping._scoring import BestScore, Scorer
 Stop: TypeAlias = str | ArrayLike | Rule
 
 _HELD_OUT = ["auto", "loo", "cv", "validation"]
-_PUBLIC_RULES: dict[str, Any] = {
+PUBLIC_RULES: dict[str, Any] = {
     kind._name: kind for kind in classes_in(stopping).values() if issubclass(kind, Rule)
 }
-RULE_NAMES = [*_HELD_OUT, *_PUBLIC_RULES]
+RULE_NAMES = [*_HELD_OUT, *PUBLIC_RULES]
 # Each of these arguments is used by only one rule, so giving it selects that rule.
 _IMPLIED_RULES = {"cv": "cv", "groups": "cv", "X_val": "validation", "X_target": "plugin"}
 
@@ -102,7 +102,7 @@ class Settings:
                 )
             if name == "fixed":
                 return Fixed(self.stop, has_classes=bool(classes))
-            return self.stop if isinstance(self.stop, Rule) else _PUBLIC_RULES[name]()
+            return self.stop if isinstance(self.stop, Rule) else PUBLIC_RULES[name]()
         has_user_folds = arguments.get("groups") is not None or not is_shuffled(self.cv)
         if self.scoring in (None, loss._scoring):
             return HeldOutLoss(name, self.average, has_user_folds)

@@ -105,7 +105,7 @@ class Curve:
 
     @cached_property
     def cross_fitted(self) -> Array:
-        """The (targets, scored rows) predictions, by weights that were not tuned on those rows."""
+        """The predictions for ``path.scored``, in its order, by weights not tuned on those rows."""
         return cross_fitted(self.path, self.choice, self.average)
 
     @cached_property

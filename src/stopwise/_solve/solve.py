@@ -23,7 +23,6 @@ from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
-from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Fixed
 
 # Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
@@ -33,7 +32,8 @@ _SMALL = 30_000
 def solve(data: Data, features: FeatureMap, settings: Settings) -> Solution:
     """Run gradient descent on the data's features, and choose where to stop.
 
-    It changes none of its arguments, and issues no warning: those are in the result.
+    It issues no warning: those are in the result. It changes no argument, except that it draws
+    from a `random_state` that is a generator.
     """
     features = features.fitted(data.X, data.weights, settings.random_state)
     method = method_for(data, features, settings)
@@ -84,7 +84,7 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
     average = Average.single(choice.stop) if plan.is_rough else rule._average(path, problem, choice)
     model, is_summary = path.model(average), data.summarised is not None
     fit = Fit(model, problem.loss, data.schema, data.y.shape[1:], data.dtype, data.device)
-    has_held_out_rows = isinstance(rule, HeldOutLoss) and bool(problem.validation or not is_summary)
+    has_held_out_rows = rule._holds_out and bool(problem.validation or not is_summary)
     # One number given as the stop comes back as one number, however many targets there are.
     is_shared = not problem.per_target or (isinstance(rule, Fixed) and np.ndim(settings.stop) == 0)
     is_one_number = len(choice.stop) == 1 and (is_shared or not fit.target_shape)

@@ -26,7 +26,7 @@ ESTIMATORS: dict[str, Any] = {
 # The fields of a solution that are saved as they are, under the names of their attributes.
 _FIELDS = "stop", "noise_var", "signal_var", "schedule", "momentum", "engine", "rule"
 _PREMISES = "obstacles", "n_rows", "kernel_bound", "longest_row"
-_KERNEL_ATTRIBUTES = "gamma_", "n_centers_", "center_indices_"
+_ATTRIBUTES = "n_features_in_", "feature_names_in_", "classes_", "loss_"
 
 
 def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
@@ -34,12 +34,12 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
     solution = solution_of(estimator)
     fit, model = solution.fit, solution.fit.model.plain()
     params = estimator.get_params(deep=False)  # type: ignore[no-untyped-call]
-    own = {f"{name}_": getattr(solution, name) for name in _FIELDS} | {"loss_": fit.loss}
+    names = *_ATTRIBUTES, *model.features.attribute_names, *(f"{name}_" for name in _FIELDS)
     has_spectrum = solution.eigenvalues is not None
     return {
         "class": type(estimator).__name__,
         "params": {name: _as_data(name, value) for name, value in params.items()},
-        "attributes": {**fit.schema.attributes, **solution.feature_attributes, **own},
+        "attributes": {n: getattr(estimator, n) for n in names if hasattr(estimator, n)},
         "features": _describe_features(model.features),
         "coef": model.coef,
         "offset": model.offset,
@@ -78,9 +78,7 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
         total_weight=saved["total_weight"],
         premises=Premises(**premises, loss=loss, schedule=attributes["schedule_"], stop=last_stop),
         # For an exact kernel, a file may lack n_centers_ and center_indices_.
-        feature_attributes={
-            n: attributes.get(n) for n in _KERNEL_ATTRIBUTES if features.has_centres
-        },
+        feature_attributes={name: attributes.get(name) for name in features.attribute_names},
         diagnostics=tuple(Diagnostic(**each) for each in saved.get("diagnostics", [])),
     )
 

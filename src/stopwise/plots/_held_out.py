@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from stopwise._solve.settings import PUBLIC_RULES
 from stopwise._types import Array
 from stopwise.plots._display import Display, fitted, mark_stop, name_line, use_step_axis
 
@@ -12,11 +13,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_SCORES = {
-    "plugin": "estimated excess risk",
-    "gcv": "GCV score",
-    "discrepancy": "training mean squared error",
-}
 _MOST_NAMED = 10
 
 
@@ -63,7 +59,8 @@ class HeldOutCurveDisplay(Display):
                 f"This model's rule, {model.rule_!r}, scored no curve. Fit with stop='auto' to "
                 "see the held-out error."
             )
-        score_name = _SCORES.get(model.rule_, f"held-out {model.loss_._title}")
+        title = getattr(PUBLIC_RULES.get(model.rule_), "_title", None)
+        score_name = title or f"held-out {model.loss_._title}"
         if model.scoring not in (None, model.loss_._scoring):
             name_of_score = model.scoring if isinstance(model.scoring, str) else "score"
             score_name = f"minus the held-out {name_of_score}"

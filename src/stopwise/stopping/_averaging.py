@@ -54,7 +54,8 @@ def best_average(path: Path, choice: Choice, n_rows: float) -> Average:
 def cross_fitted(path: Path, choice: Choice, average: Average) -> Array:
     """Return (targets, scored rows) predictions, each by weights that were tuned on other rows.
 
-    The rows are cut into contiguous blocks. They are ordered by fold, so groups stay together.
+    The scored rows are cut into contiguous blocks. The exact engines order them by fold, which
+    keeps groups together. The descent engine keeps the order of the training rows.
     """
     assert path.scored is not None
     predictions, weights = path.predictions(average), path.scored.weights
@@ -66,7 +67,8 @@ def cross_fitted(path: Path, choice: Choice, average: Average) -> Array:
         if not others.any():
             continue
         without = path.reweighted(others / others.sum())
-        # The candidates depend on the stop, so choose that again too if no new steps are needed.
+        # The stop decides the candidates, so choose it again without this block. Only a FilterPath
+        # can do that without more steps.
         if isinstance(without, FilterPath):
             losses = pooled(without.losses(choice.steps[None]), per_target=len(choice.stop) > 1)
             choice = replace(choice, stop=choice.steps[losses.argmin(axis=1)])

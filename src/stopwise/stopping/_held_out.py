@@ -24,13 +24,14 @@ _NEEDS = {"loo": Need.LEAVE_ONE_OUT, "cv": Need.FOLDS, "validation": Need.VALIDA
 _TITLE = "held-out error"
 
 
-@dataclass
+@dataclass(frozen=True)
 class HeldOutLoss(Rule):
     """Searches the path, step 0 included, for the least pooled loss on held-out rows."""
 
     _name: str  # "loo", "cv" or "validation"; or "auto", until an engine is chosen
     average: bool | str
     has_user_folds: bool  # whether the user gave groups or explicit splits
+    _holds_out = True
 
     @property
     def _needs(self) -> Need:

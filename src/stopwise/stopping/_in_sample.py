@@ -72,7 +72,7 @@ class PlugInRisk(Criterion):
 
     noise_var: ArrayLike | None = None
     signal_var: ArrayLike | None = None
-    _name = "plugin"
+    _name, _title = "plugin", "estimated excess risk"
 
     def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
         _refuse_ridge_with_start(self, path)
@@ -98,7 +98,7 @@ class GCV(Criterion):
     and Tibshirani, 2024), so prefer ``stop="loo"`` there.
     """
 
-    _name = "gcv"
+    _name, _title = "gcv", "GCV score"
 
     def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
         _refuse_ridge_with_start(self, path)
@@ -140,7 +140,7 @@ class Discrepancy(Criterion):
 
     noise_var: ArrayLike | None = None
     factor: float = 1.0
-    _name = "discrepancy"
+    _name, _title = "discrepancy", "training mean squared error"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,6 +13,7 @@ from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._engines.problem import Problem
 from stopwise._types import Array
+from stopwise.losses import Loss
 from stopwise.theory._variances import Variances
 
 _UNKNOWN = Variances(np.array([np.nan]), np.array([np.nan]))
@@ -42,6 +43,10 @@ class Rule(ABC):
 
     #: What ``stop=`` and ``rule_`` call it.
     _name: str
+    #: Whether it scores rows that a fit has not seen.
+    _holds_out = False
+    #: What plots call the curve that it scores, unless that is the held-out loss.
+    _title: str | None = None
 
     @property
     def _needs(self) -> Need:
@@ -52,6 +57,9 @@ class Rule(ABC):
     def _assumes_independent_rows(self) -> bool:
         """Whether near-duplicate rows would make the rule underestimate the noise."""
         return False
+
+    def _check_loss(self, loss: Loss) -> None:  # noqa: B027
+        """Raise if no engine could serve the rule with this loss."""
 
     def _plan(self, problem: Problem, plan: Plan) -> Plan:
         """Return the plan with anything that the rule decides before descent starts."""

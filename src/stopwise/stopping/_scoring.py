@@ -22,7 +22,7 @@ from stopwise.stopping._least import MARGIN, pooled
 from stopwise.stopping._rule import Choice, Extension
 
 
-@dataclass
+@dataclass(frozen=True)
 class BestScore(HeldOutLoss):
     """Applies the user's scorer at the steps that `HeldOutLoss` considers, and takes the best.
 

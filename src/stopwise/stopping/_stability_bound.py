@@ -1,11 +1,13 @@
 """The stop that minimises Ciliberto's stability bound on the excess risk."""
 
+import math
 from dataclasses import dataclass, replace
 
 from stopwise._checks import check_number
 from stopwise._component import Component
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.problem import Problem
+from stopwise.losses import Loss
 from stopwise.schedules import Constant
 from stopwise.stopping._rule import Fixed, Planned
 from stopwise.theory import Stability
@@ -41,6 +43,10 @@ class StabilityBound(Component, Planned):
         for name in ("norm_bound", "kernel_bound"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), above=0)
+
+    def _check_loss(self, loss: Loss) -> None:
+        if loss.lipschitz == math.inf:
+            Stability(loss, n_samples=1, kernel_bound=1.0)  # which raises, and says why
 
     def _plan(self, problem: Problem, plan: Plan) -> Plan:
         if plan.momentum:

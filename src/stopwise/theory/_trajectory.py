@@ -53,13 +53,13 @@ def trajectory(
     if coef_init is not None:
         start = _inputs.as_data("coef_init", coef_init, (n_coefs,), (*target_shape, n_coefs))
         start = np.broadcast_to(start, (len(targets), n_coefs))
-    scales = np.ones(n_coefs)
+    speeds = np.ones(n_coefs)
     if np.ndim(schedule) > 0:  # type: ignore[arg-type]
         name = "schedule, as a rate for each direction (for a rate for each step, use Explicit),"
-        scales, schedule = _inputs.as_non_negative(name, schedule, n_coefs), Constant(1.0)
+        speeds, schedule = _inputs.as_non_negative(name, schedule, n_coefs), Constant(1.0)
     decomposition = Decomposition(rows, targets, ridge=ridge, start=start)
     absolute = _inputs.as_absolute(schedule, decomposition.eigenvalues[0] + ridge)
-    return Trajectory(decomposition, absolute, scales, ridge, target_shape)
+    return Trajectory(decomposition, absolute, speeds, ridge, target_shape)
 
 
 class Trajectory:
@@ -77,16 +77,16 @@ class Trajectory:
         self,
         decomposition: Decomposition,
         schedule: Schedule,
-        scales: Array,
+        speeds: Array,
         ridge: float,
         target_shape: tuple[int, ...],
     ) -> None:
         self.eigenvalues = decomposition.eigenvalues
         self.directions = decomposition.directions.copy()
         self._coef_path = decomposition.engine.coef_path
-        self._schedule, self._scales, self._target_shape = schedule, scales, target_shape
+        self._schedule, self._speeds, self._target_shape = schedule, speeds, target_shape
         # Multiplying a direction's rate by c has the same effect on Φ as c times its curvature.
-        self._curvatures = scales * (self.eigenvalues + ridge)
+        self._curvatures = speeds * (self.eigenvalues + ridge)
 
     def __repr__(self) -> str:
         return f"<Trajectory of {len(self.eigenvalues)} coefficients, rank {len(self.directions)}>"
@@ -109,25 +109,26 @@ class Trajectory:
         """
         kind: type[Descent]
         if per_direction:
-            steps = _inputs.as_direction_steps(self._schedule, k, len(self._scales))
+            steps = _inputs.as_direction_steps(self._schedule, k, len(self._speeds))
             shape, kind, steps = (), DescentByDirection, steps[None]
         else:
             steps = self._schedule._checked_steps(k)
             shape, kind, steps = steps.shape, Descent, steps.ravel()
-        gain = self._scales * kind(self._schedule, steps).factors(self._curvatures).gain
+        gain = self._speeds * kind(self._schedule, steps).factors(self._curvatures).gain
 
         change, start = self._coef_path.change, self._coef_path.start
-        # Any nodes past the rank stand for the null space, where a ridge shrinks the start.
+        # With a ridge and a start, further nodes describe the part of the start in the null space
+        # of X, which the ridge shrinks.
         rank, nodes = len(self.directions), np.arange(len(change.nodes))
         if len(nodes) > rank:
-            _require_uniform(self._scales[rank:])
+            _require_uniform(self._speeds[rank:])
             if per_direction:
                 _require_uniform(steps[0, rank:])
         coordinates = gain[:, None, np.where(nodes < rank, nodes, -1)] * change.amplitudes
         if change.mixing is not None:
             coordinates = apply(coordinates, change.mixing)
         coefs = apply(coordinates, change.basis) + (0 if start is None else start)
-        return coefs.reshape(*shape, *self._target_shape, len(self._scales))
+        return coefs.reshape(*shape, *self._target_shape, len(self._speeds))
 
     @property
     def limit(self) -> Array:

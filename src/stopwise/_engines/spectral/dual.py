@@ -14,7 +14,8 @@ from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Mask
 
-# A combination of rows counts as exactly zero if it is below this share of every column's length.
+# Rows are linearly dependent if a combination of them is, in every column, below this share of
+# that column's norm.
 _DEPENDENCE = 1e-10
 
 

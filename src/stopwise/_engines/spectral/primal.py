@@ -24,8 +24,8 @@ _CHEAP_FACTORISATION = 1e8
 _FEW_EIGENVECTORS = 200
 # Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
 _GRADED = 1e3
-# Jacobi's method is ten times slower. So above this size, use the ordinary SVD if every singular
-# value is above this share of the largest, and therefore has ten correct digits.
+# Jacobi's method is ten times slower. With over 100 rows and columns, try the ordinary SVD first.
+# Keep it if its smallest singular value is over 1e-6 of the largest: ten digits are then correct.
 _LARGE, _RESOLVED = 100, 1e-6
 
 

@@ -20,8 +20,8 @@ from stopwise._types import Array, Indices, Mask, Matrix
 # A Gram matrix gives its eigenvalues to about 1e-16 of the largest. Those above this share
 # of it are good to nine digits; smaller ones must be shown to be zero, or be computed from X.
 GRAM_RESOLUTION = 1e-7
-# Data counts as centred by the user if its squared mean is below this share of the variance / n
-# that chance would give. The margin allows for data that was rounded after centring.
+# By chance, a squared mean is about variance / n. Below this share of that, assume that the user
+# centred the data. The share is not zero, because the data may have been rounded afterwards.
 _CENTRED = 1e-3
 
 
