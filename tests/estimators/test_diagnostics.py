@@ -18,8 +18,8 @@ RNG = np.random.default_rng(0)
 X = RNG.standard_normal((60, 40))
 Y = X[:, 0] + 0.1 * RNG.standard_normal(60)
 TWICE = np.repeat(X, 2, axis=0), np.repeat(Y + RNG.standard_normal(60), 2)
-# A signal that is too fine for any gamma near 1 / variance, which one far row makes tiny.
-FINE = np.append(np.linspace(0, 1, 59), 60.0)[:, None]
+# Two distant clusters make 1 / variance far too small a gamma for a signal within each.
+FINE = (np.linspace(0, 1, 60) + 16 * (np.arange(60) % 2))[:, None]
 
 
 @pytest.mark.parametrize(

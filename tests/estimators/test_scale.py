@@ -82,3 +82,13 @@ def test_sparse_rows_stay_sparse_under_a_model_of_dense_ones():
 def test_too_large_a_problem_is_refused_with_its_need(model, shape):
     with pytest.raises(MemoryError, match=r"needs about [\d,.]+ [MG]B"):
         model.fit(np.ones(shape), np.ones(shape[0]))
+
+
+def test_too_large_a_kernel_is_refused_before_any_of_it_is_allocated():
+    model = KernelStopRegressor(n_centers=None, engine="spectral", memory_limit=10**10)
+
+    def fit():
+        with pytest.raises(MemoryError, match="Decomposing a 100,000 by 100,000 matrix"):
+            model.fit(np.arange(100_000.0)[:, None], np.ones(100_000))
+
+    assert peak_megabytes(fit) < 50

@@ -1,14 +1,16 @@
 import gc
 import pickle
+import warnings
 import weakref
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.kernel_approximation import RBFSampler
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -144,3 +146,18 @@ def test_a_subclass_may_give_parameters_as_class_attributes(four_rows):
     X, y = four_rows
     assert Stopped().fit(X @ X.T, y).stop_ == 7
     assert Stopped().__sklearn_tags__().input_tags.pairwise
+
+
+@pytest.mark.parametrize(
+    "kind", [StopRegressor, KernelStopRegressor, StopClassifier, KernelStopClassifier]
+)
+def test_with_routing_on_groups_reach_the_fit_without_a_request(kind):
+    rng = np.random.default_rng(0)
+    groups = np.arange(100) // 5
+    X, y = rng.standard_normal((20, 30))[groups] + 0.3 * rng.standard_normal((100, 30)), groups < 10
+    direct = kind(max_steps=50)
+    with config_context(enable_metadata_routing=True), warnings.catch_warnings(action="ignore"):
+        expected = direct.fit(X, y, groups=groups).held_out_predictions_
+        pipeline = make_pipeline("passthrough", clone(direct))
+        search = GridSearchCV(pipeline, {}, cv=GroupKFold(2)).fit(X, y, groups=groups)
+    np.testing.assert_array_equal(search.best_estimator_[-1].held_out_predictions_, expected)

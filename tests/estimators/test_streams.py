@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -290,3 +291,15 @@ def test_a_mapped_file_is_read_in_blocks(dtype, model, tmp_path):
     predictions = model.predict(mapped[:99])
     assert type(predictions) is np.ndarray
     assert_allclose(predictions, model.fit(X, y).predict(X[:99]), rtol=1e-6)
+
+
+def test_chunks_from_several_threads_all_count():
+    X, y, _ = awkward_rows(4_000)
+    model = StopRegressor(stop=90)
+
+    def add(first):
+        return model.partial_fit(X[first : first + 100], y[first : first + 100]).predict(X[:1])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(add, range(0, 4_000, 100)))
+    assert_close(model.coef_, StopRegressor(stop=90).fit(X, y).coef_, 1e-9)

@@ -262,3 +262,12 @@ def test_column_names_that_are_set_after_the_fit_are_saved(path):
     model.feature_names_in_ = np.array([f"x{j}" for j in range(X.shape[1])], dtype=object)
     save(model, path)
     assert list(load(path).feature_names_in_) == list(model.feature_names_in_)
+
+
+def test_too_much_text_is_refused_and_leaves_the_earlier_file(path):
+    save(model := StopRegressor(stop=1).fit(X, y), path)
+    earlier = path.read_bytes()
+    model.feature_names_in_ = np.array(["x" * 101_000_000], dtype=object)
+    with pytest.raises(ValueError, match="at most 100 MB of text"):
+        save(model, path)
+    assert path.read_bytes() == earlier

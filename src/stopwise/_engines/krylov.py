@@ -19,7 +19,6 @@ from stopwise._engines.problem import Problem
 from stopwise._memory import VectorBuffer
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Indices
-from stopwise.schedules._base import MAX_STEP
 
 # A component below this share of the gradient's norm may be only rounding.
 _ROUNDING = 1e-12
@@ -183,7 +182,8 @@ class KrylovEngine(FilterEngine):
         is_small = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
         # A nonzero XX' of wide X gets the primal test, as rounding may have hidden eigenvalues.
         is_dual = (self._original if scale else self._problem).operator.is_dual
-        precision = Precision.of(ritz.values, scale, is_dual | is_small)
+        entry_error = self._problem.operator.entry_error
+        precision = Precision.of(ritz.values, scale, is_dual | is_small, entry_error)
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
@@ -252,7 +252,9 @@ def _later_losses(path: FilterPath) -> Array:
     Those are not accurate iterates of descent, but they are valid models from far later times.
     """
     dynamics = path.dynamics
-    steps = dynamics.grid(min(path.settled, dynamics.last_step, MAX_STEP), per_decade=2)
+    # A Ritz value of zero never settles, and its gain would grow until it overflows.
+    longest = dynamics.step_at(1 / (EPSILON**2 * dynamics.curvature))
+    steps = dynamics.grid(min(path.settled, longest), per_decade=2)
     return path.losses(steps[None, steps > path.horizon])
 
 

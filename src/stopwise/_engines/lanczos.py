@@ -167,5 +167,6 @@ class Hessians:
                 if all(abs(p.residuals[-1]) <= 1e-5 * np.abs(p.values).max() for p in pairs):
                     break
         extremes = np.array([pair.values[[0, -1]] for pair in pairs])
-        check_semidefinite(extremes, np.abs(extremes).max() + squared_mean)
+        scale = np.abs(extremes).max() + squared_mean
+        check_semidefinite(extremes, scale, self._operator.entry_error)
         return float(extremes.max(initial=0))

@@ -16,10 +16,14 @@ NOISE, _RESOLVABLE, _INDEFINITE = 64 * EPSILON, 1e5 * EPSILON, -1e-6
 _GAP = 1e5
 
 
-def check_semidefinite(eigenvalues: Array, scale: float) -> float:
-    """Return the most negative eigenvalue, or zero, unless it is too large to be rounding."""
+def check_semidefinite(eigenvalues: Array, scale: float, entry_error: float = 0.0) -> float:
+    """Return the most negative eigenvalue, or zero, unless it is too large to be rounding.
+
+    If a kernel's entries are wrong by at most `entry_error`, then so are its eigenvalues under any
+    weights that sum to one.
+    """
     lowest = float(eigenvalues.min(initial=0))
-    if lowest < _INDEFINITE * scale:
+    if lowest < _INDEFINITE * scale - entry_error:
         raise ValueError(
             f"The kernel matrix is indefinite: it has an eigenvalue of {lowest / scale:.3g} times "
             "its norm, so gradient descent on it diverges. Use a positive semidefinite kernel, "
@@ -39,9 +43,15 @@ class Precision:
     time_limit: float
 
     @classmethod
-    def of(cls, eigenvalues: Array, scale: float, may_be_null: Mask | bool = True) -> "Precision":
+    def of(
+        cls,
+        eigenvalues: Array,
+        scale: float,
+        may_be_null: Mask | bool = True,
+        entry_error: float = 0.0,
+    ) -> "Precision":
         """Classify the eigenvalues of a matrix whose norm, before any centring, was `scale`."""
-        lowest = check_semidefinite(eigenvalues, scale)
+        lowest = check_semidefinite(eigenvalues, scale, entry_error)
         # If the matrix was computed in lower precision, its negative eigenvalues measure the error.
         noise = max(NOISE * scale, -2 * lowest)
         is_noise = eigenvalues <= noise

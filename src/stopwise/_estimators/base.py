@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import array_api_compat as compat
 import numpy as np
@@ -42,6 +42,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
     _solution: Solution
     #: Whether X may be a matrix-free operator, such as SciPy's LinearOperator.
     _takes_operators = False
+    # With metadata routing on, searches and pipelines then pass groups to fit without being asked.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     @abstractmethod
     def _features(self) -> FeatureMap:

@@ -14,6 +14,7 @@ kernel : str or callable, default="rbf"
 gamma : float, "scale" or "search", default="scale"
     Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
     1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
+    For the RBF, Laplacian and Matérn kernels, a few extreme rows are left out of that variance.
     ``"search"`` starts there, and finds the value with the least held-out error at its stop.
 kernel_params : dict, optional
     ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,

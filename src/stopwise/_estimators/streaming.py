@@ -1,7 +1,9 @@
 """``partial_fit``, which summarises each chunk and solves only when the model is asked for."""
 
+import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import array_api_compat as compat
 import numpy as np
@@ -21,6 +23,14 @@ _RESTARTED = Diagnostic(
     "summary of its rows.",
     "To build on rows, give them all to partial_fit.",
 )
+_locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_locks_guard = threading.Lock()
+
+
+def _lock_of(model: BaseStopEstimator) -> Any:
+    """Return the lock on a model's stream. It is kept outside the model, which must pickle."""
+    with _locks_guard:
+        return _locks.setdefault(id(model), threading.RLock())
 
 
 def _has_squared_loss(model: Any) -> bool:
@@ -35,6 +45,8 @@ _if_squared: Callable[[Any], Any] = available_if(_has_squared_loss)
 class PartialFitMixin(BaseStopEstimator):
     """Least squares on a stream of rows."""
 
+    __metadata_request__partial_fit: ClassVar = {"groups": True}
+
     @_if_squared
     def partial_fit(
         self,
@@ -48,7 +60,8 @@ class PartialFitMixin(BaseStopEstimator):
 
         Only the rows' moments are kept, and nothing is solved until the model is next used. A chunk
         that raises an error changes nothing. Settings other than `cv` and `random_state` may change
-        between chunks; pass an empty chunk to apply them without new rows.
+        between chunks; pass an empty chunk to apply them without new rows. Calls from several
+        threads take turns.
 
         Parameters
         ----------
@@ -64,6 +77,10 @@ class PartialFitMixin(BaseStopEstimator):
         -------
         self
         """
+        with _lock_of(self):
+            return self._add_chunk(X, y, sample_weight, groups)
+
+    def _add_chunk(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         settings, stream = self._settings(), vars(self).get("_stream")
         is_weighted = sample_weight is not None or bool(stream and stream.moments.is_weighted)
         require_summarisable(settings, is_weighted=is_weighted, groups=groups)
@@ -86,16 +103,23 @@ class PartialFitMixin(BaseStopEstimator):
         vars(self).update(stream.schema.attributes, _stream=stream)
         return self
 
+    def _solve_stream(self) -> None:
+        if "_solution" in vars(self) or not (stream := vars(self).get("_stream")):
+            return
+        try:
+            solution = stream.solve()
+        except ValueError as error:
+            # NotFittedError is an AttributeError, as hasattr and notebooks expect.
+            raise NotFittedError(f"The chunks so far give no model. {error}") from error
+        warn(*solution.diagnostics)
+        self._set_solution(solution)
+
     if not TYPE_CHECKING:  # or mypy would accept any attribute
 
         def __getattr__(self, name):
-            if name in SOLVED and (stream := vars(self).get("_stream")):
-                try:
-                    solution = stream.solve()
-                except ValueError as error:
-                    # NotFittedError is an AttributeError, as hasattr and notebooks expect.
-                    raise NotFittedError(f"The chunks so far give no model. {error}") from error
-                warn(*solution.diagnostics)
-                self._set_solution(solution)
-            # If a property raised the AttributeError, this raises it again with its own message.
-            return object.__getattribute__(self, name)
+            if name not in SOLVED:
+                # If a property raised the AttributeError, this raises it again with its message.
+                return object.__getattribute__(self, name)
+            with _lock_of(self):
+                self._solve_stream()
+                return object.__getattribute__(self, name)

@@ -1,7 +1,7 @@
 """The interface of a feature map, and the simplest one: the columns of X as they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from stopwise._checks import check_magnitude
+from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.feature_matrix import ExplicitFeatures
@@ -79,6 +80,10 @@ class FeatureMap(ABC):
     @property
     def taken_from_rows(self) -> list[str]:
         """A message for each setting that depends on the rows, and so voids the stability bound."""
+        return []
+
+    def diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
+        """Return what fitting the map found wrong with the rows, given any names of the columns."""
         return []
 
 

@@ -1,13 +1,14 @@
 """An exact kernel, which has a coefficient for each training row."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from stopwise._diagnostics import Diagnostic
+from stopwise._features.bandwidth import Spread
 from stopwise._features.base import FeatureMap, Kind, Options, starting_coefs
 from stopwise._operators.base import Operator
 from stopwise._operators.devices import device_of
@@ -25,14 +26,14 @@ class Kernel(FeatureMap):
     name: str | Callable[..., Any]
     gamma: Any = None  # a number; "scale" or "search" until fitted; None if the kernel has none
     params: Mapping[str, Any] = field(default_factory=dict)
-    is_gamma_fitted: bool = False
+    spread: Spread | None = field(default=None, compare=False)  # if gamma was scaled to the rows
 
     def fitted(self, X: Matrix, weights: Array, random_state: Any) -> "Kernel":
         """Return the map with gamma scaled to the rows, unless it is a number already."""
         if not isinstance(self.gamma, str):
             return self
         assert self.gamma == "scale", "A search for gamma calls solve with numbers."
-        return self._scaled(EntryMoments.of(X, weights).variance, X.shape[1])
+        return self._scaled(Spread.of(X, weights), X.shape[1])
 
     def size(self, X: Matrix) -> tuple[Kind, int]:
         return "kernel", X.shape[0]
@@ -63,14 +64,19 @@ class Kernel(FeatureMap):
 
     @property
     def taken_from_rows(self) -> list[str]:
-        return ["gamma was scaled to the data; give a number"] if self.is_gamma_fitted else []
+        return ["gamma was scaled to the data; give a number"] if self.spread else []
 
-    def _scaled(self, variance: float, n_columns: int) -> Self:
-        """Return the map with gamma = 1 / (n_columns * variance), as in scikit-learn's SVC."""
+    def diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
+        return self.spread.diagnostics(names) if self.spread else []
+
+    def _scaled(self, spread: Spread, n_columns: int) -> Self:
+        """Return the map with gamma = 1 / (n_columns * variance)."""
+        # A kernel of distances ignores a far row. In the others, its values grow with gamma.
+        is_trimmed = spread.has_extremes and self.name in TRANSLATION_INVARIANT
+        variance = (spread.of_inliers if is_trimmed else spread.of_all).pooled_variance
         # The Laplacian kernel's distance is not squared, so it takes the standard deviation.
-        spread = math.sqrt(variance) if self.name == "laplacian" else variance
-        gamma = 1 / (n_columns * spread) if spread > 0 else 1.0
-        return replace(self, gamma=gamma, is_gamma_fitted=True)
+        size = math.sqrt(variance) if self.name == "laplacian" else variance
+        return replace(self, gamma=1 / (n_columns * size) if size > 0 else 1.0, spread=spread)
 
     def _with_centres(self, X: Matrix, columns: LinearFeatures) -> KernelFeatures:
         centres = columns.operator(X).copy()
@@ -85,35 +91,3 @@ class Precomputed(Kernel):
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
         return Gram.precomputed(X, PrecomputedFeatures())
-
-
-@dataclass(frozen=True)
-class EntryMoments:
-    """The weighted mean and variance of all entries of X. `+` pools those of two chunks."""
-
-    weight: float
-    level: float  # an entry of X, subtracted first so that a constant X has exactly zero variance
-    mean: float  # relative to `level`
-    variance: float
-
-    @classmethod
-    def of(cls, X: Matrix, weights: Array) -> "EntryMoments":
-        """Compute the moments. At least one weight must be positive."""
-        columns = LinearFeatures.of(X, weights, may_shift=True)
-        operator, shares = columns.operator(X), weights / weights.sum()
-        means = operator.mean_row(shares)
-        variances = np.maximum(operator.mean_squares(shares) - means**2, 0)
-        each = np.full_like(means, weights.sum() / len(means))
-        return cls._pooled(each, columns.shift, means, variances)
-
-    def __add__(self, other: "EntryMoments") -> "EntryMoments":
-        return self._pooled(*np.transpose([astuple(self), astuple(other)]))
-
-    @classmethod
-    def _pooled(
-        cls, weights: Array, levels: Array, means: Array, variances: Array
-    ) -> "EntryMoments":
-        means = (levels - levels[0]) + means
-        mean = np.average(means, weights=weights)
-        variance = np.average(variances + (means - mean) ** 2, weights=weights)
-        return cls(*map(float, (weights.sum(), levels[0], mean, variance)))

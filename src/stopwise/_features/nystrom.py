@@ -15,8 +15,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._features.bandwidth import Spread
 from stopwise._features.base import ChunkedRows, Kind, Options
-from stopwise._features.kernel import EntryMoments, Kernel
+from stopwise._features.kernel import Kernel
 from stopwise._memory import even_blocks
 from stopwise._operators.arrays import (
     as_dense,
@@ -72,10 +73,10 @@ class Nystrom(Kernel):
         if options.has_start:
             _refuse_start()
         size, seed = self.n_centres or _CENTRES, seed_from(random_state)
-        moments, sample = rows.total_of_rows(partial(_moments_and_sample, size=size, seed=seed))
+        spread, sample = rows.total_of_rows(partial(_spread_and_sample, size=size, seed=seed))
         fitted = replace(self, sample=sample)
         if self.gamma == "scale":
-            fitted = fitted._scaled(moments.variance, rows.shape[1])
+            fitted = fitted._scaled(spread, rows.shape[1])
         return fitted, fitted._features(HOST, options)
 
     def size(self, X: Matrix) -> tuple[Kind, int]:
@@ -244,9 +245,9 @@ def _smallest(keys: Array, count: int) -> Indices:
     return np.sort(np.argpartition(keys, min(count, len(keys)) - 1)[:count])
 
 
-def _moments_and_sample(X: Matrix, weights: Array, first: int, *, size: int, seed: int) -> Any:
+def _spread_and_sample(X: Matrix, weights: Array, first: int, *, size: int, seed: int) -> Any:
     # An array of objects adds element by element, which a tuple does not.
-    return np.array([EntryMoments.of(X, weights), _Sample.of(X, weights, first, size, seed)])
+    return np.array([Spread.of(X, weights, first), _Sample.of(X, weights, first, size, seed)])
 
 
 def _refuse_start() -> NoReturn:

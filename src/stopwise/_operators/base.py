@@ -66,6 +66,8 @@ class Operator(ABC):
     is_dual: ClassVar[bool]
     #: Whether the rows come from a kernel, and so are only as accurate as its rounded values.
     is_kernel: bool = False
+    #: The most by which the user has rounded an entry of a precomputed kernel.
+    entry_error: float = 0.0
     device: Device = HOST
     features: Features
     n_rows: int

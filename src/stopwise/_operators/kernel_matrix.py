@@ -13,7 +13,7 @@ from stopwise._memory import Budget, blocks, pieces
 from stopwise._operators.arrays import as_dense, require_finite, rows_of, squared_norms
 from stopwise._operators.base import Features
 from stopwise._operators.devices import HOST, Device, device_of, fetch
-from stopwise._operators.gram import Dual, Gram, require_symmetric
+from stopwise._operators.gram import Dual, Gram, require_room_to_decompose, require_symmetric
 from stopwise._operators.kernels import TRANSLATION_INVARIANT, kernel_function
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.multiply import has_compiled_loops, is_large, multiplier
@@ -205,6 +205,8 @@ def exact_kernel(
     features: KernelFeatures, device: Device, budget: Budget, *, is_decomposed: bool
 ) -> Dual:
     """Return the kernel between all centres, with as much of it held as memory allows."""
+    if is_decomposed:  # the engine would refuse too, but only after the matrix is computed
+        require_room_to_decompose(features.centres.shape[0], device, budget)
     capacity, size = _MEMORY_SHARE * device.budget(budget).limit / 8, features.centres.shape[0] ** 2
     # Products are limited by memory bandwidth, and only the compiled loops can read just one half.
     is_halved = is_large(size, device) and not is_decomposed and has_compiled_loops()

@@ -104,13 +104,14 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
         total_weight=data.total_weight,
         premises=premises_of(data, features, settings, outcome),
         feature_attributes=features.attributes,
-        diagnostics=() if plan.is_rough else _diagnostics(data, outcome),
+        diagnostics=() if plan.is_rough else _diagnostics(data, features, outcome),
     )
 
 
-def _diagnostics(data: Data, outcome: Outcome) -> tuple[Diagnostic, ...]:
+def _diagnostics(data: Data, features: FeatureMap, outcome: Outcome) -> tuple[Diagnostic, ...]:
     (_, rule, problem, _, path, choice), classes = outcome, data.schema.classes
-    found = problem.operator.features.diagnostics
+    found = features.diagnostics(data.schema.attributes.get("feature_names_in_"))
+    found += problem.operator.features.diagnostics
     if choice.warning:
         limit = Limit.CONVERGED if path.search_end == path.settled < path.horizon else path.limit
         fact = f"{choice.warning}. The path ends at step {path.search_end:.15g}"

@@ -28,7 +28,15 @@ def write(content: dict[str, Any], path: str) -> None:
         "content": encoded,
     }
     header["sha256"] = _checksum(header, tensors)
-    data = safetensors.numpy.save(tensors, {_KEY: json.dumps(header)})
+    text = json.dumps(header)
+    try:
+        data = safetensors.numpy.save(tensors, {_KEY: text})
+    except SafetensorError as error:
+        raise ValueError(
+            f"{path} was not written: the model's names, labels and parameters take "
+            f"{len(text) / 1e6:,.0f} MB as text, and a model file holds at most 100 MB of text. "
+            "Use fewer or shorter names of columns, categories and classes."
+        ) from error
     with replacing(path) as stream:
         stream.write(data)
 

@@ -1,5 +1,6 @@
 """What is kept of rows that come in chunks, and the small data set that is made from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from stopwise._data.chunks.assigner import FoldAssigner
 from stopwise._data.chunks.moments import Moments
 from stopwise._data.data import Data, Summarised
 from stopwise._data.schema import Chunk, Schema
+from stopwise._diagnostics import Diagnostic
 from stopwise._features.base import FeatureMap, Kind, Options
 from stopwise._memory import Budget
 from stopwise._operators.arrays import float_type
@@ -162,3 +164,6 @@ class _SummaryMap(FeatureMap):
     @property
     def taken_from_rows(self) -> list[str]:
         return self.applied.taken_from_rows
+
+    def diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
+        return self.applied.diagnostics(names)

@@ -101,6 +101,12 @@ class Objectives(ABC):
         paired = right[..., -1 - self.problem.operator.n_coefs : -1]
         return self._by_curve(np.vecdot(self.coefs(left), paired) + left[..., -1] * right[..., -1])
 
+    def error_of_squares(self, points: Array) -> float:
+        """Return how much a rounded kernel's errors can change `inner(points, points)`."""
+        if not (error := self.problem.operator.entry_error):
+            return 0.0
+        return error * float(np.abs(self.coefs(points)).sum(axis=(1, 2)).max()) ** 2
+
     def _by_curve(self, values: Array) -> Array:
         return np.asarray(values.reshape(len(values), self._n_curves, -1).sum(axis=2))
 

@@ -167,7 +167,8 @@ class Stepper:
         """Whether more steps would move nothing."""
         inner, ahead = self._objectives.inner, self.points - self._base
         squares = inner(self.gradients, self.gradients)
-        check_semidefinite(squares, np.abs(self._first_squares).max())
+        error = self._objectives.error_of_squares(self.gradients)
+        check_semidefinite(squares, np.abs(self._first_squares).max(), error)
         is_converged = bool(np.all(squares <= _CONVERGED**2 * self._first_squares))
         if is_converged and self._momentum:
             sizes = np.abs(inner(self.points, self.points)).max(axis=0)

@@ -66,7 +66,7 @@ class KernelDecomposer(Decomposer):
 
     def decompose(self, weights: Array) -> Spectrum:
         pairs = _Eigenpairs(self._problem, self._gram, weights)
-        precision = Precision.of(pairs.values, pairs.scale)
+        precision = Precision.of(pairs.values, pairs.scale, entry_error=self._gram.entry_error)
         return pairs.spectrum(precision.is_null, precision.time_limit)
 
 

@@ -15,7 +15,7 @@ from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalDecomposer
 from stopwise._engines.spectral.spectrum import Decomposer, Spectrum, sequence_model
 from stopwise._operators.feature_matrix import FeatureMatrix
-from stopwise._operators.gram import Gram
+from stopwise._operators.gram import Gram, require_room_to_decompose
 from stopwise._types import Indices
 
 
@@ -117,11 +117,8 @@ def _fold_without(problem: Problem, row: int) -> Fold:
 def _require_memory(problem: Problem, needs: Need) -> None:
     n_rows, n_coefs = problem.operator.n_rows, problem.operator.n_coefs
     size = min(n_rows, n_coefs)
-    purpose = f"Decomposing a {size:,} by {size:,} matrix"
-    advice = "Use engine='krylov' with stop='cv', which only multiplies by the data."
-    n_values = (6 + 2 * len(problem.folds)) * size**2 + 4 * problem.targets.size
-    problem.budget.require(n_values, purpose, advice)
-    problem.operator.device.budget(problem.budget).require(6 * size**2, purpose, advice)
+    n_more = 2 * len(problem.folds) * size**2 + 4 * problem.targets.size
+    require_room_to_decompose(size, problem.operator.device, problem.budget, n_more)
     if Need.LEAVE_ONE_OUT in needs:
         purpose = f"Leave-one-out on {n_rows:,} rows"
         problem.budget.require(6 * size**2 + 4 * n_rows * size, purpose, "Use stop='cv'.")
