@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stopwise._app import cautions, console, summary
+from stopwise._app import cautions, console, leaks, summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.scores import Outcomes, best_constant, scorecard
 from stopwise._app.settings import ModelOptions
@@ -43,6 +43,8 @@ def fit(
     record = summary.of_table(training) | summary.of_estimator(estimator)
     record |= scorecard(outcomes, constant, estimator.loss_)
     diagnostics = [*cautions.check_values(training), *from_library]
+    single_columns = list(leaks.check_columns(training))
+    diagnostics += single_columns or leaks.check_exact_fit(training, estimator, record)
     diagnostics += cautions.check_against_baseline(record)
     if outcomes:
         diagnostics += cautions.check_leakage(training, outcomes, rows, has_kernel=has_kernel)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stopwise._app import cautions, console, summary
+from stopwise._app import cautions, console, leaks, summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.settings import parse_schedule
 from stopwise._app.training import Roles, prepare
@@ -58,7 +58,9 @@ def plan(
         "risk_at_end": float(risk.at(run, run._n_steps).total),
         "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
         | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
-        **json_keys([*cautions.check_values(training), *diagnostics]),
+        **json_keys(
+            [*cautions.check_values(training), *leaks.check_columns(training), *diagnostics]
+        ),
     }
     if plot:
         _draw(BiasVarianceDisplay(steps=shown, curve=curve, stop=stop), plot)

@@ -1,0 +1,189 @@
+"""Finding columns that give the target away: its copies and recodings, and labels made from it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from stopwise._app.training import Training
+from stopwise._diagnostics import Diagnostic
+from stopwise._tables.column import Column
+from stopwise._tables.encoders import Category, Date, Encoder, Number
+from stopwise._tables.text import quote, quote_list
+from stopwise._types import Array, Indices
+
+_SAMPLE, _FEWEST_ROWS = 2_000, 20
+# A relation is almost exact if it leaves this share of the variance of the ranks unexplained.
+_UNEXPLAINED = 0.001
+# It is also almost exact if it has this share of the exceptions that unrelated columns would have.
+_EXCEPTIONS = 0.05
+# Bins of the target get a smaller share, because a category with a large effect comes near them.
+_BIN_EXCEPTIONS = 0.01
+# If unrelated columns would have fewer exceptions than this, having none may be chance.
+_FEWEST_BY_CHANCE = 12
+# A column of numbers is also examined as labels if it has at most this many values.
+_MOST_LABELS = 30
+# A linear model is almost exact if its held-out RMSE is this share of a constant's.
+_EXACT_FIT = 0.001
+
+
+def check_columns(training: Training) -> Iterator[Diagnostic]:
+    """Report the columns that are almost exactly tied to the target, each by itself."""
+    if len(training.encoders) == 1:  # the user cannot have overlooked the only column
+        return
+    rows = _sample(training)
+    if not training.classes:
+        rows = rows[np.argsort(training.y[rows], kind="stable")]
+    y = np.asarray(training.y[rows], dtype=np.float64)
+    time = training.roles.time and training.table.get(training.roles.time).name
+    encoders = [encoder for encoder in training.encoders if encoder.column != time]
+    columns = training.table.select([encoder.column for encoder in encoders])
+    names = [
+        encoder.column
+        for encoder, column in zip(encoders, columns, strict=True)
+        if _gives_away(
+            _values(encoder, column, rows),
+            y,
+            is_ordered=not isinstance(encoder, Category),
+            has_classes=bool(training.classes),
+        )
+    ]
+    if names:
+        subject = "gives" if len(names) == 1 else "each give"
+        yield Diagnostic(
+            "target_leak",
+            f"{quote_list(names)} {subject} away {quote(training.target.name)}, as a copy, a "
+            "recoding or a label made from it would.",
+            _advice(names),
+        )
+
+
+def check_exact_fit(
+    training: Training, estimator: Any, record: dict[str, Any]
+) -> Iterator[Diagnostic]:
+    """Report a target that is a linear function of several columns, such as their total."""
+    if record["kernel"] != "linear" or "rmse" not in record["scores"]:
+        return
+    if len(training.encoders) == 1 or (
+        record["scores"]["rmse"] > _EXACT_FIT * record["baselines"]["rmse"]
+    ):
+        return
+    ends = np.cumsum([len(encoder.names) for encoder in training.encoders])
+    sizes = np.array([np.abs(coefs).max() for coefs in np.split(estimator.coef_, ends[:-1])])
+    used = np.argsort(-sizes)[: np.count_nonzero(sizes > _EXACT_FIT * sizes.max())]
+    names = [training.encoders[index].column for index in used]
+    yield Diagnostic(
+        "target_leak",
+        f"{quote(training.target.name)} can be computed almost exactly from {quote_list(names)}.",
+        _advice(names),
+    )
+
+
+def _advice(names: list[str]) -> str:
+    if len(names) == 1:
+        return (
+            "If it is not known before the target is, the score is too good: add "
+            f"--ignore {quote(names[0])}."
+        )
+    return "If one is not known before the target is, the score is too good: give it to --ignore."
+
+
+def _sample(training: Training) -> Indices:
+    """Return some rows in random order, with equally many of each class that has enough."""
+    rng, y = np.random.default_rng(0), training.y
+    if not training.classes or len(y) <= _SAMPLE:
+        return rng.choice(len(y), min(len(y), _SAMPLE), replace=False)
+    each = max(_SAMPLE / training.n_classes, _FEWEST_ROWS)
+    chances = each / np.maximum(np.bincount(y), 1)
+    return rng.permutation(np.flatnonzero(rng.random(len(y)) < chances[y]))
+
+
+def _values(encoder: Encoder, column: Column, rows: Indices) -> Array:
+    """Return a number for each of some cells, or NaN if it is missing."""
+    if isinstance(encoder, Category):
+        codes = column.labels.codes[rows]
+        return np.where(codes < 0, np.nan, codes)
+    if isinstance(encoder, Number):
+        return column.numbers()[rows]
+    return (column.days().values if isinstance(encoder, Date) else column.clock())[rows]
+
+
+def _gives_away(x: Array, y: Array, *, is_ordered: bool, has_classes: bool) -> bool:
+    """Examine a column's values, and which are missing. A numeric `y` must be sorted."""
+    if (is_missing := np.isnan(x)).any():
+        if _gives_away(is_missing * 1.0, y, is_ordered=False, has_classes=has_classes):
+            return True
+        x, y = x[~is_missing], y[~is_missing]
+    if len(y) < _FEWEST_ROWS or x.min() == x.max() or y.min() == y.max():
+        return False
+    if has_classes:
+        return _determines_labels(x, y, _EXCEPTIONS, is_ordered=is_ordered)
+    if is_ordered and _is_function(x, y):
+        return True
+    if is_ordered and len(np.unique(x)) > _MOST_LABELS:
+        return False
+    return _determines_numbers(x, y) or (
+        _determines_labels(y, x, _BIN_EXCEPTIONS, is_ordered=True) and _are_bins(x, y)
+    )
+
+
+def _determines_labels(x: Array, labels: Array, tolerance: float, *, is_ordered: bool) -> bool:
+    """Say whether rows with the same x, or adjacent x if it is ordered, share their label."""
+    order = np.argsort(x, kind="stable")
+    x, labels = x[order], labels[order]
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    differs, is_tied = labels[1:] != labels[:-1], x[1:] == x[:-1]
+
+    def are_few(n_exceptions: float, n_pairs: float) -> bool:
+        by_chance = n_pairs * (1 - shares @ shares) - (len(shares) - 1)
+        return bool(by_chance >= _FEWEST_BY_CHANCE and n_exceptions <= tolerance * by_chance)
+
+    # Labels that are intervals of x must still change once between each interval and the next.
+    if is_ordered and are_few(differs.sum() - (len(shares) - 1), len(differs)):
+        return True
+    return is_tied.mean() > 0.5 and are_few(differs[is_tied].sum(), is_tied.sum())
+
+
+def _determines_numbers(labels: Array, y: Array) -> bool:
+    """Say whether rows with the same label have almost the same y."""
+    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(y) < 2 * len(counts) or len(y) - counts.max() < _FEWEST_BY_CHANCE / 2:
+        return False
+    ranks = _centred_ranks(y)
+    residuals = ranks - (np.bincount(codes, ranks) / counts)[codes]
+    return bool(residuals @ residuals / (len(y) - len(counts)) <= _UNEXPLAINED * ranks.var())
+
+
+def _is_function(x: Array, y: Array) -> bool:
+    """Say whether x is a monotonic or smooth function of the sorted y."""
+    # Rare values can coincide by chance, if both columns are otherwise constant.
+    if np.count_nonzero(y != y[len(y) // 2]) < _FEWEST_BY_CHANCE / 2:
+        return False
+    x_ranks, y_ranks = _centred_ranks(x), _centred_ranks(y)
+    squares, steps = x_ranks @ x_ranks, np.diff(x_ranks)
+    if (x_ranks @ y_ranks) ** 2 >= (1 - _UNEXPLAINED) * squares * (y_ranks @ y_ranks):
+        return True
+    # A column with a few values also changes seldom, but only a smooth one changes at most rows.
+    if steps @ steps <= 2 * _UNEXPLAINED * squares and np.count_nonzero(steps) > len(steps) / 2:
+        return True
+    # A copy with a few wrong cells has a lower rank correlation, but nearly always steps one way.
+    signs = np.sign(steps[y[1:] > y[:-1]])
+    is_one_way = abs(signs.sum()) >= (1 - 2 * _EXCEPTIONS) * len(signs)
+    return bool(len(signs) >= 2 * _FEWEST_ROWS and is_one_way)
+
+
+def _are_bins(labels: Array, y: Array) -> bool:
+    """Say whether the labels cut y where it is dense.
+
+    A category with a large effect also splits y into intervals, but y is sparse between those.
+    """
+    quartiles = [np.quantile(np.unique(y[labels == k]), [0.25, 0.75]) for k in np.unique(labels)]
+    lower, upper = np.transpose(sorted(quartiles, key=sum))
+    widths, spacing = upper - lower, np.median(np.diff(np.unique(y)))
+    return bool(np.mean(lower[1:] - upper[:-1] <= widths[1:] + widths[:-1] + spacing) > 0.5)
+
+
+def _centred_ranks(values: Array) -> Array:
+    """Return the ranks minus their mean. Equal values share their mean rank."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2 - len(values) / 2)[codes])
