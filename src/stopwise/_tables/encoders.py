@@ -20,9 +20,7 @@ if TYPE_CHECKING:  # so that loading a model does not import pandas
 
 MOST_CATEGORIES = 100_000
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
-# Warn of a value that is outside the training range by this many times the range's width.
-_RANGE_MARGIN = 3
-_CHECK_UNITS = "Check its units before you trust those predictions."
+CHECK_UNITS = "Check its units before you trust those predictions."
 _BLOCK = 2**15  # long columns are processed in blocks of this length, which fit in the cache
 
 
@@ -63,19 +61,17 @@ class Number:
 
     def encode(self, features: Array, column: "Column") -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
-        diagnostics = self.standardise(features, column.parsed_numbers, column)
+        diagnostics = self.standardise(features, column.parsed_numbers)
         symbols = self.symbol, column.symbol
         if symbols[0] != symbols[1] and (all(symbols) or "%" in symbols):
             then, now = (f"with {symbol}" if symbol else "with no sign" for symbol in symbols)
             fact = f"{quote(self.column)} was written {then} in training, but here {now}."
-            diagnostics.append(Diagnostic("changed_symbol", fact, _CHECK_UNITS))
+            diagnostics.append(Diagnostic("changed_symbol", fact, CHECK_UNITS))
         return diagnostics
 
-    def standardise(
-        self, features: Array, numbers: "Numbers", column: "Column"
-    ) -> list[Diagnostic]:
-        """Write the features of `numbers`. `column` is used only to word the diagnostics."""
-        values, (low, high, has_missing) = numbers
+    def standardise(self, features: Array, numbers: "Numbers") -> list[Diagnostic]:
+        """Write the features of `numbers`. Return any diagnostics."""
+        values, (_, _, has_missing) = numbers
         diagnostics = []
         for rows in blocks(len(values), 1, _BLOCK):
             np.multiply(values[rows] - self.mean, 1 / self.scale, out=features[0, rows])
@@ -83,11 +79,6 @@ class Number:
             features[1:] = is_missing = np.isnan(values)
             features[0, is_missing] = 0
             diagnostics += _unexpected_missing(self, is_missing)
-        margin = _RANGE_MARGIN * (self.high - self.low) or math.inf
-        if low < self.low - margin or high > self.high + margin:
-            is_far = (values < self.low - margin) | (values > self.high + margin)
-            fact = f"{column.describe_rows(is_far)}, far outside its range in training."
-            diagnostics.append(Diagnostic("out_of_range", fact, _CHECK_UNITS))
         return diagnostics
 
 
@@ -175,7 +166,7 @@ class Date:
             features[start:] = np.vstack(
                 [_harmonics(days.values / _PERIODS[c]) for c in self.cycles]
             )
-        return self.trend.standardise(features[:start], days, column) if self.trend else []
+        return self.trend.standardise(features[:start], days) if self.trend else []
 
 
 @dataclass(frozen=True)

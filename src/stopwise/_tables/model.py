@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from stopwise._diagnostics import Diagnostic, warn
 from stopwise._tables.encoders import Encoder, feature_matrix
+from stopwise._tables.ranges import range_diagnostics
 from stopwise._types import Matrix
 
 if TYPE_CHECKING:  # so that loading a model does not import pandas
@@ -116,7 +117,9 @@ class TableModel:
         return self.estimator_.predict_interval(self.transform(X), coverage)
 
     def _features(self, table: "Table") -> tuple[Matrix, list[Diagnostic]]:
-        return feature_matrix(self._encoders, table.select(list(self.feature_names_in_)))
+        columns = table.select(list(self.feature_names_in_))
+        X, diagnostics = feature_matrix(self._encoders, columns)
+        return X, [*range_diagnostics(self.estimator_, self._encoders, columns, X), *diagnostics]
 
 
 def fingerprint(X: Matrix, y: Any) -> str:
