@@ -49,7 +49,7 @@ def evaluate(
             is_inside = np.abs(outcomes.y - outcomes.outputs) <= saved.solution.interval_radius(0.9)
             coverage = float(np.average(is_inside, weights=outcomes.weights))
 
-    if origin:
+    if origin and origin.constant is not None:
         constant = origin.constant
     else:
         constant = best_constant(outcomes.y, outcomes.weights, estimator.loss_, len(classes))

@@ -41,23 +41,17 @@ class SavedModel:
         if isinstance(model, TableModel):
             columns, origin = list(model.feature_names_in_), model._origin
             record = model._summary
-            if "diagnostics" not in record:  # an older file, which has only the warnings' text
+            if "rule" not in record:  # it was fitted again in Python
+                kinds = {encoder.column: encoder.kind for encoder in model._encoders}
+                record = _python_record(model.estimator_, origin.target, origin.classes, kinds)
+            elif "diagnostics" not in record:  # an older file, which has only the warnings' text
                 unrecorded = [Diagnostic("unrecorded", text) for text in record["warnings"]]
                 record = record | json_keys(unrecorded)
             return cls(model, model.estimator_, columns, origin.classes or [], origin, record)
         estimator = model[-1] if isinstance(model, Pipeline) else model
         classes = list(map(str, estimator.classes_)) if hasattr(estimator, "classes_") else None
         columns = list(getattr(model, "feature_names_in_", []))
-        record = {
-            "rows": solution_of(estimator).premises.n_rows,
-            "features": model.n_features_in_,
-            "target": None,
-            "task": "classification" if classes else "regression",
-            "classes": classes,
-            "columns": dict.fromkeys(columns, "number"),
-            **library_json_keys(estimator.diagnostics_),
-        }
-        record |= summary.of_estimator(estimator)
+        record = _python_record(estimator, None, classes, dict.fromkeys(columns, "number"))
         return cls(model, estimator, columns, classes or [], None, record)
 
     @property
@@ -96,3 +90,18 @@ class SavedModel:
         with caught_diagnostics() as diagnostics:
             X = self.model[:-1].transform(X) if isinstance(self.model, Pipeline) else X
         return X, diagnostics
+
+
+def _python_record(
+    estimator: Any, target: str | None, classes: list[str] | None, kinds: dict[str, str]
+) -> dict[str, Any]:
+    """Return the JSON keys of a model that was fitted in Python."""
+    return {
+        "rows": solution_of(estimator).premises.n_rows,
+        "features": estimator.n_features_in_,
+        "target": target,
+        "task": "classification" if classes else "regression",
+        "classes": classes,
+        "columns": kinds,
+        **library_json_keys(estimator.diagnostics_),
+    } | summary.of_estimator(estimator)

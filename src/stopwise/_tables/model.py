@@ -3,19 +3,25 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from stopwise._diagnostics import Diagnostic, warn
 from stopwise._tables.encoders import Encoder, feature_matrix
 from stopwise._tables.ranges import range_diagnostics
+from stopwise._tables.refitting import refitted
+from stopwise._tables.text import quote
 from stopwise._types import Matrix
 
 if TYPE_CHECKING:  # so that loading a model does not import pandas
+    from stopwise._tables.column import Column
     from stopwise._tables.table import Table
 
 
@@ -28,7 +34,7 @@ class Origin:
     weight: str | None
     missing: list[str]  # the user's codes for a missing value
     decimal: str
-    constant: Any  # the best constant output, which is the baseline for scores
+    constant: Any  # the best constant output, which is the baseline for scores; None after a refit
     fingerprint: str  # a hash of the training rows, from `fingerprint`
 
 
@@ -36,9 +42,12 @@ def _if_estimator_has(name: str) -> Callable[[Any], Any]:
     return available_if(lambda model: hasattr(model.estimator_, name))  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)
 class TableModel:
     """A model made by ``stopwise fit``. Its methods take data frames, and find columns by name.
+
+    Its parameters are those of `estimator_`. A clone has the same columns and parameters, and is
+    not fitted.
 
     Attributes
     ----------
@@ -53,13 +62,88 @@ class TableModel:
     estimator_: Any
     _encoders: list[Encoder]
     _origin: Origin
-    _summary: dict[str, Any]  # what the command printed as JSON, kept only to be shown again
+    # What the command printed as JSON. After a refit, only the key "group" is left.
+    _summary: dict[str, Any]
 
     def __repr__(self) -> str:
         return f"<{type(self.estimator_).__name__} on a table of {len(self._encoders)} columns>"
 
     def __sklearn_tags__(self) -> Any:
-        return self.estimator_.__sklearn_tags__()
+        tags = self.estimator_.__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = tags.target_tags.multi_output = False
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        return replace(self, estimator_=clone(self.estimator_))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self.estimator_, "n_features_in_")
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the estimator's parameters."""
+        return dict(self.estimator_.get_params(deep))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the estimator's parameters, for the next `fit`."""
+        self.estimator_.set_params(**params)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the encoding and the estimator again. The columns and their kinds stay the same.
+
+        Parameters
+        ----------
+        X : data frame
+            As for `transform`.
+        y : array-like of shape (n_samples,)
+            Numbers or labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            By default, the column that was given to ``--weight``, if X has it.
+        groups : array-like of shape (n_samples,), optional
+            By default, the column that was given to ``--group``, which X must then have.
+
+        Returns
+        -------
+        self
+        """
+        from stopwise._tables.kinds import classes_of
+
+        table, weight, group = self._table(X), self._origin.weight, self._summary.get("group")
+        target = self._target(y, table)
+        classes, y = classes_of(target) if is_classifier(self) else (None, target.numbers())
+        if sample_weight is None and weight and table.has(weight):
+            sample_weight = table.get(weight).numbers()
+        weights = _checked_weights(sample_weight, y)
+        if groups is None and group:
+            if not table.has(group):
+                raise ValueError(
+                    f"This model holds out whole groups of {quote(group)}. Give X that column, "
+                    "or give fit groups."
+                )
+            groups = table.get(group).labels.codes
+        columns = table.select(list(self.feature_names_in_))
+        encoders = [refitted(*pair, weights) for pair in zip(self._encoders, columns, strict=True)]
+        features, _ = feature_matrix(encoders, columns)
+        self.estimator_ = clone(self.estimator_).fit(features, y, weights, groups=groups)
+        digest = fingerprint(features, y)
+        self._origin = replace(self._origin, classes=classes, constant=None, fingerprint=digest)
+        self._encoders, self._summary = encoders, {"group": group}
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², or a classifier's accuracy. `X` is as for `transform`."""
+        table = self._table(X)
+        target, predictions = self._target(y, table), self.estimator_.predict(self._encoded(table))
+        if classes := self._origin.classes:
+            indices, _ = target.indices_in(classes)
+            return float(accuracy_score(indices, predictions, sample_weight=sample_weight))
+        return float(r2_score(target.numbers(), predictions, sample_weight=sample_weight))
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the model needs."""
+        return len(self._encoders)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
@@ -85,21 +169,14 @@ class TableModel:
 
         Parameters
         ----------
-        X : pandas.DataFrame, or what makes one
+        X : a pandas, polars or pyarrow frame, or what makes a pandas.DataFrame
             With the columns that the model needs, in any order, and any others.
 
         Returns
         -------
         {ndarray, sparse array} of shape (n_samples, n_features)
         """
-        from stopwise._tables.column import CellFormat
-        from stopwise._tables.table import Table
-
-        cell_format = CellFormat(self._origin.decimal, missing=tuple(self._origin.missing))
-        table = Table.from_user_frame(X, list(self.feature_names_in_), cell_format)
-        features, diagnostics = self._features(table)
-        warn(*diagnostics)
-        return features
+        return self._encoded(self._table(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's number or class. `X` is as for `transform`."""
@@ -111,15 +188,77 @@ class TableModel:
         """Return the probability of each of `classes_`. `X` is as for `transform`."""
         return np.asarray(self.estimator_.predict_proba(self.transform(X)))
 
+    @_if_estimator_has("decision_function")
+    def decision_function(self, X: Any) -> NDArray[np.floating]:
+        """Return the scores of `classes_`, as a classifier does. `X` is as for `transform`."""
+        return np.asarray(self.estimator_.decision_function(self.transform(X)))
+
     @_if_estimator_has("predict_interval")
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Return the lower and upper bounds, as a regressor does. `X` is as for `transform`."""
         return self.estimator_.predict_interval(self.transform(X), coverage)
 
+    def _read(self, frame: Any, wanted: list[str]) -> "Table":
+        from stopwise._tables.column import CellFormat
+        from stopwise._tables.table import Table
+
+        cell_format = CellFormat(self._origin.decimal, missing=tuple(self._origin.missing))
+        return Table.from_user_frame(frame, wanted, cell_format)
+
+    def _table(self, X: Any) -> "Table":
+        names = list(self.feature_names_in_)
+        table = self._read(_in_pandas(X), names)
+        if isinstance(X, np.ndarray) and not X.dtype.names and not all(map(table.has, names)):
+            raise ValueError(
+                "This model finds its columns by name, but X is an array. Give it a data frame. "
+                "permutation_importance keeps the names only of a pandas frame."
+            )
+        return table
+
+    def _target(self, y: Any, table: "Table") -> "Column":
+        name, cells = self._origin.target, _in_pandas(y)
+        if np.shape(cells) not in ((len(table),), (len(table), 1)):
+            raise ValueError(
+                f"y must have one value for each of X's {len(table):,} rows, but its shape is "
+                f"{np.shape(cells)}."
+            )
+        (target,) = self._read({name: np.ravel(cells)}, [name]).columns
+        is_missing = target.labels.codes < 0 if is_classifier(self) else np.isnan(target.numbers())
+        if is_missing.any():
+            target.raise_for_rows(is_missing, "but y must have a value in every row.")
+        return target
+
+    def _encoded(self, table: "Table") -> Matrix:
+        check_is_fitted(self)
+        features, diagnostics = self._features(table)
+        warn(*diagnostics)
+        return features
+
     def _features(self, table: "Table") -> tuple[Matrix, list[Diagnostic]]:
         columns = table.select(list(self.feature_names_in_))
         X, diagnostics = feature_matrix(self._encoders, columns)
         return X, [*range_diagnostics(self.estimator_, self._encoders, columns, X), *diagnostics]
+
+
+def _in_pandas(data: Any) -> Any:
+    """Convert a polars or pyarrow frame or column, whose names pandas's constructor would lose."""
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
+        raise ValueError("X is a lazy frame. Call its collect() first.")
+    if type(data).__module__.partition(".")[0] in ("polars", "pyarrow"):
+        # Floats would round the long integers of a column that has gaps.
+        return data.to_pandas(integer_object_nulls=True)
+    return data
+
+
+def _checked_weights(sample_weight: Any, y: Any) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != y.shape or not (np.isfinite(weights.sum()) and weights.min() >= 0):
+        raise ValueError("sample_weight must have a finite number >= 0 for each row.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row.")
+    return weights
 
 
 def fingerprint(X: Matrix, y: Any) -> str:

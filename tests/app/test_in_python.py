@@ -1,0 +1,112 @@
+"""The command's model, loaded in Python, works with scikit-learn's tools and with other frames."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import get_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit, cross_val_predict
+
+import stopwise
+
+FRAMES = {
+    "polars": pl.from_pandas,
+    "pyarrow": pa.Table.from_pandas,
+    "batch": pa.RecordBatch.from_pandas,
+}
+
+
+def loaded(command, table, *options, **keywords):
+    command.fit(table, *options, **keywords)
+    return stopwise.load("model")
+
+
+def test_score_and_permutation_importance(command, homes):
+    model, X, y = loaded(command, homes), homes.drop(columns="Price"), homes.Price
+    expected = r2_score(y, model.predict(X), sample_weight=X.Rooms)
+    assert model.score(X, y, X.Rooms) == model.score(X, list(y), list(X.Rooms)) == expected
+    found = permutation_importance(model, X, y, n_repeats=2, random_state=0).importances_mean
+    assert X.columns[found.argmax()] == "Area"
+    assert found[X.columns.get_loc("Deed ID")] == 0
+
+
+@pytest.mark.parametrize("target", ["City", "Lift"])
+def test_a_classifier_s_score(command, homes, target):
+    model, y = loaded(command, homes, "--loss", "squared", target=target), homes[target]
+    assert model.score(homes, y) == np.mean(model.predict(homes) == y)
+    assert model.score(homes, ["another"] * len(y)) == 0
+    assert_array_equal(clone(model).fit(homes, y).predict(homes), model.predict(homes))
+    if target == "Lift":
+        assert get_scorer("roc_auc")(model, homes, y) >= 0.5
+
+
+@pytest.mark.parametrize("options", ["", "--kernel rbf", "--weight Rooms", "--group Rooms"])
+def test_a_clone_is_unfitted_and_fits_as_the_command_does(command, homes, options):
+    model = loaded(command, homes, *options.split())
+    before, copy = model.predict(homes), clone(model)
+    with pytest.raises(NotFittedError):
+        copy.predict(homes)
+    part = homes[:80]
+    expected = loaded(command, part, *options.split()).predict(part)
+    assert_allclose(copy.fit(part, part.Price).predict(part), expected, rtol=1e-8)
+    assert_array_equal(model.predict(homes), before)
+
+
+def test_cross_validation_does_not_see_the_held_out_rows(command, plain):
+    model = loaded(command, plain)
+    found = cross_val_predict(model, plain, plain.Price, cv=KFold(2))
+    assert_allclose(found[:120], loaded(command, plain[120:]).predict(plain[:120]))
+    search = GridSearchCV(model, {"stop": [0, 50]}, cv=2).fit(plain, plain.Price)
+    assert search.best_estimator_.estimator_.stop_ == 50
+
+
+def test_a_refit_does_not_lose_how_rows_were_held_out(command, plain):
+    model = loaded(command, plain.assign(site=plain.index % 8), "--group", "site")
+    with pytest.raises(ValueError, match="groups of 'site'"):
+        clone(model).fit(plain, plain.Price)
+    model = loaded(command, table := plain.assign(t=plain.index), "--time", "t")
+    with pytest.raises(ValueError, match="set_params"):
+        clone(model).fit(table, table.Price)
+    assert model.set_params(cv=TimeSeriesSplit()).fit(table, table.Price).score(table, table.Price)
+
+
+def test_the_command_reads_a_refitted_model(command, plain):
+    model = loaded(command, plain).fit(plain[:100].assign(c=np.nan), plain.Price[:100])
+    stopwise.save(model, "model")
+    record = command.json("inspect", "model")
+    assert (record["rows"], record["target"], "score" in record) == (100, "Price", False)
+    assert "Stop" in command("inspect", "model")
+    assert_allclose(command.predict(plain).prediction, model.predict(plain))
+    record = command.json("evaluate", "model", "table.csv")
+    assert record["baseline"] == pytest.approx(plain.Price.std(ddof=0))
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_other_frames(command, homes, kind):
+    codes = pd.array([2**60 + 1, 2**60 + 2, None] * 30, dtype="Int64")
+    homes = homes.assign(code=codes).astype({"City": "category"})
+    homes.to_parquet("homes.parquet")
+    model = loaded(command, "homes.parquet", "--categorical", "code")
+    frame = FRAMES[kind](homes.assign(**{"Sale Date": homes["Sale Date"].dt.date}))
+    assert_array_equal(model.predict(frame), model.predict(homes))
+    assert model.score(frame, frame["Price"]) == model.score(homes, homes.Price)
+    assert_allclose(clone(model).fit(frame, frame["Price"]).predict(frame), model.predict(homes))
+
+
+def test_refusals(command, plain):
+    model, y = loaded(command, plain), plain.Price
+    for call, clue in [
+        (lambda: model.predict(plain.to_numpy()), "by name"),
+        (lambda: model.predict(pl.from_pandas(plain).lazy()), "collect"),
+        (lambda: model.score(plain, y[1:]), "240 rows"),
+        (lambda: model.fit(plain, y.mask(y.index == 3)), "in row 3"),
+        (lambda: model.fit(plain, y, -y), "sample_weight"),
+    ]:
+        with pytest.raises(ValueError, match=clue):
+            call()
+    assert model.score(plain, y) > 0.5
