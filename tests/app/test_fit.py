@@ -79,6 +79,18 @@ def test_weights_groups_and_times(command, plain):
     assert_allclose(command.predict(plain).prediction, model.predict(X), rtol=1e-4)
 
 
+@pytest.mark.parametrize("others", [{}, {"constant": 1}])
+def test_a_kernel_gets_no_elapsed_time_even_from_the_only_column(command, others):
+    days = pd.date_range("2024-01-01", periods=147)
+    noise = 0.1 * np.random.default_rng(0).normal(size=147)
+    table = pd.DataFrame({"Day": days, "Price": 5.0 * (days.day_of_week > 4) + noise, **others})
+    command.fit(table, "--time", "Day", "--kernel", "rbf")
+    later = table.assign(Day=days + pd.Timedelta(weeks=52))
+    assert_allclose(command.predict(later).prediction, table.Price, atol=0.5)
+    error = command.fit_error(table.assign(Day=range(147)), "--time", "Day", "--kernel", "rbf")
+    assert "Leave out --kernel" in error
+
+
 def test_rows_of_one_time_are_held_out_together(command, plain):
     days = np.arange(240) // 80
     table = plain.assign(Day=[f"2024-01-0{day + 1}" for day in days], Price=100.0 * (days == 1))

@@ -144,7 +144,7 @@ def prepare(
         usage = _usage(column, option, is_alone=is_alone)
         # A kernel gets no elapsed time from the --time column. It cannot extrapolate a trend, and
         # past the last date it would find every training row dissimilar.
-        has_trend = not (has_kernel and option == "time") or is_alone
+        has_trend = not (has_kernel and option == "time")
         return _encoder(column, usage, given_weights, has_trend=has_trend), usage.identifies_entity
 
     fitted = list(zip(columns, thread_map(fit_column, columns, 10 * len(table)), strict=True))
@@ -152,6 +152,12 @@ def prepare(
     # Sort the features by name, so that the file's column order does not even change the rounding.
     encoders = [use for _, (use, _) in fitted if not isinstance(use, str)]
     encoders.sort(key=lambda encoder: (normalised(encoder.column), encoder.column))
+    if not encoders and _ONLY_ORDERS in set_aside.values():
+        raise ValueError(
+            f"With a kernel, --time {quote(roles.time)} {_ONLY_ORDERS}, and {table.source} has no "
+            "other column to predict from.\nLeave out --kernel to fit a trend, or --time to fit a "
+            "curve within these times."
+        )
     if not encoders:
         reasons = "; ".join(f"{quote(name)} ({why})" for name, why in list(set_aside.items())[:5])
         advice = f"\nSet aside: {reasons}. --numeric or --categorical keeps a column."
