@@ -39,3 +39,10 @@ def test_rates_that_the_theorems_do_not_cover(command, wide):
     assert command.json(*options, "constant:1.5,relative=True")["verdict"] == "undecided"
     assert "diverge" in command.error(*options, "constant:3,relative=True")
     assert "--steps" in command.error(*options, "cosine:0.1,10", "--steps", 11)
+
+
+def test_the_risk_is_labelled_as_in_sample(command, wide):
+    options = "plan", "wide.csv", "--target", "y", "--schedule", "0.01"
+    assert command.json(*options)["risk_kind"] == "in-sample"
+    assert "in-sample excess risk" in command(*options, "--plot", "risk.svg")
+    assert "in-sample excess risk" in Path("risk.svg").read_text(encoding="utf-8")

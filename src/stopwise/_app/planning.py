@@ -20,6 +20,10 @@ _SCOPE = (
     "full-batch gradient descent on squared loss (half the mean squared error), from zero, on "
     "these features, centred. It does not hold for minibatches, momentum or Adam"
 )
+_IN_SAMPLE = (
+    "in-sample: for these rows, with new noise. On new rows it is usually larger, and far larger "
+    "unless there are many more rows than features"
+)
 _POINTS_LISTED, _BAR_LENGTH = 10, 24
 
 
@@ -44,6 +48,7 @@ def plan(
     verdict, curve = risk.verdict(run), risk.at(run, shown)
     record = summary.of_table(training) | {
         "scope": _SCOPE,
+        "risk_kind": "in-sample",
         "schedule": " ".join(repr(given).split()),
         "steps": as_count(run._n_steps),
         "curvature": float(risk.eigenvalues.max()),
@@ -78,6 +83,7 @@ def _truncated(schedule: Schedule, steps: int | None) -> Schedule:
 
 def _lines(record: summary.Record) -> summary.Lines:
     yield "Applies to", _SCOPE
+    yield "Risk", _IN_SAMPLE
     length = "with no end" if math.isinf(record["steps"]) else f"for {record['steps']:,} steps"
     scale = f"1 / curvature is {1 / record['curvature']:.4g}"
     yield "Schedule", f"{record['schedule']}, {length}; {scale}"
@@ -87,7 +93,7 @@ def _lines(record: summary.Record) -> summary.Lines:
     reason = record["reason"].replace("see optimal_stop", "see the stop below")
     yield "Verdict", f"{record['verdict']}{theorem}. {reason}"
     risks = f"excess risk {record['risk']:.4g}, against {record['risk_at_end']:.4g} at the end"
-    yield "Stop", f"{summary.step_in_words(record['stop'])}: {risks}"
+    yield "Stop", f"{summary.step_in_words(record['stop'])}: in-sample {risks}"
     if (estimate := record["estimated_stop"]) is not None:
         is_past_end = math.isinf(estimate)
         words = "past the end of the run" if is_past_end else summary.step_in_words(estimate)
@@ -112,6 +118,7 @@ def _draw(display: BiasVarianceDisplay, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
-    display.plot(figure.subplots())
+    display.plot(ax := figure.subplots())
+    ax.set_ylabel("in-sample excess risk")
     with replacing(path) as stream:
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)

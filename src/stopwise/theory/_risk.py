@@ -35,7 +35,7 @@ class Risk:
     coef : array-like of shape (n_features,), optional
         The true coefficients, if they are known. Give this or `signal_var`.
     test_cov : array-like of shape (n_features, n_features), optional
-        The uncentred covariance of the rows to predict for. By default X'X/n.
+        The uncentred covariance of the rows to predict for. The default, X'X/n, is in-sample.
     ridge : float, default=0.0
         The penalty in descent's objective.
     coef_init : array-like of shape (n_features,), optional
@@ -129,6 +129,9 @@ class Risk:
         coef_init: ArrayLike | None = None,
     ) -> Self:
         """Return the risk under an isotropic prior, with variances estimated from `y`.
+
+        Without `test_cov`, the risk is in-sample: it is for the rows of X, with new noise. On new
+        rows it can be many times larger, unless X has many more rows than columns.
 
         Parameters
         ----------
