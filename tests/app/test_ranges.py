@@ -90,3 +90,9 @@ def test_released_files(folder, has_effect):
     facts = reported(model, table[:1].assign(a=table.a.max() + 2 * np.ptp(table.a)))
     assert ["'a'" in fact and "moves the prediction" in fact for fact in facts] == [1] * has_effect
     assert "far outside" in reported(model, table[:1].assign(a=1e3))[0]
+
+
+def test_sparse_features_with_no_numbers(command, table):
+    table = table[["Price"]].assign(shop=[f"shop {n % 220}" for n in range(400)])
+    command.fit(table, "--categorical", "shop")
+    assert not reported(stopwise.load("model"), table)

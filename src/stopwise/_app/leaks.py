@@ -12,7 +12,9 @@ from stopwise._tables.encoders import Category, Date, Encoder, Number
 from stopwise._tables.text import quote, quote_list
 from stopwise._types import Array, Indices
 
-_SAMPLE, _FEWEST_ROWS = 2_000, 20
+# The sample has about this many cells, within these limits on its rows.
+_SAMPLED_CELLS, _SAMPLED_ROWS = 200_000, (300, 2_000)
+_FEWEST_ROWS = 20
 # A relation is almost exact if it leaves this share of the variance of the ranks unexplained.
 _UNEXPLAINED = 0.001
 # It is also almost exact if it has this share of the exceptions that unrelated columns would have.
@@ -91,9 +93,10 @@ def _advice(names: list[str]) -> str:
 def _sample(training: Training) -> Indices:
     """Return some rows in random order, with equally many of each class that has enough."""
     rng, y = np.random.default_rng(0), training.y
-    if not training.classes or len(y) <= _SAMPLE:
-        return rng.choice(len(y), min(len(y), _SAMPLE), replace=False)
-    each = max(_SAMPLE / training.n_classes, _FEWEST_ROWS)
+    size = int(np.clip(_SAMPLED_CELLS // len(training.encoders), *_SAMPLED_ROWS))
+    if not training.classes or len(y) <= size:
+        return rng.choice(len(y), min(len(y), size), replace=False)
+    each = max(size / training.n_classes, _FEWEST_ROWS)
     chances = each / np.maximum(np.bincount(y), 1)
     return rng.permutation(np.flatnonzero(rng.random(len(y)) < chances[y]))
 
@@ -120,7 +123,7 @@ def _gives_away(x: Array, y: Array, *, is_ordered: bool, has_classes: bool) -> b
         return _determines_labels(x, y, _EXCEPTIONS, is_ordered=is_ordered)
     if is_ordered and _is_function(x, y):
         return True
-    if is_ordered and len(np.unique(x)) > _MOST_LABELS:
+    if is_ordered and np.count_nonzero(np.diff(np.sort(x))) >= _MOST_LABELS:
         return False
     return _determines_numbers(x, y) or (
         _determines_labels(y, x, _BIN_EXCEPTIONS, is_ordered=True) and _are_bins(x, y)
@@ -158,6 +161,9 @@ def _is_function(x: Array, y: Array) -> bool:
     """Say whether x is a monotonic or smooth function of the sorted y."""
     # Rare values can coincide by chance, if both columns are otherwise constant.
     if np.count_nonzero(y != y[len(y) // 2]) < _FEWEST_BY_CHANCE / 2:
+        return False
+    # An unrelated column crosses its mean at about every other row. This saves ranking it.
+    if np.count_nonzero(np.diff(x > x.mean())) > len(x) / 3:
         return False
     x_ranks, y_ranks = _centred_ranks(x), _centred_ranks(y)
     squares, steps = x_ranks @ x_ranks, np.diff(x_ranks)

@@ -51,7 +51,10 @@ def range_diagnostics(
         if isinstance(encoder, Number)
     ]
     features = [start for _, _, start in numbers]
-    if not (outside := [found for each in numbers if (found := _outside(X, *each))]):
+    # Each selection of columns reads the whole of a sparse matrix, so select them all at once.
+    values = X[:, features].T.toarray("C") if sparse.issparse(X) else [X[:, j] for j in features]
+    found = (_outside(own, *each) for own, each in zip(values, numbers, strict=True))
+    if not (outside := [each for each in found if each]):
         return []
     diagnostics, nearer = [], []
     for index, each in enumerate(outside):
@@ -69,9 +72,8 @@ def range_diagnostics(
     return diagnostics
 
 
-def _outside(X: Matrix, encoder: Number, column: "Column", feature: int) -> _Outside | None:
+def _outside(values: Array, encoder: Number, column: "Column", feature: int) -> _Outside | None:
     low, high = ((end - encoder.mean) / encoder.scale for end in (encoder.low, encoder.high))
-    values = X[:, [feature]].toarray()[:, 0] if sparse.issparse(X) else X[:, feature]
     if low - _UNUSUAL <= values.min() and values.max() <= high + _UNUSUAL:
         return None
     excess = values - np.clip(values, low, high)
