@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import stopwise
-from stopwise._tables import dates, reading
+from stopwise._tables import dates, delimited, header, reading
 
 
 def text(edit=lambda content: content, encoding="utf-8", name="saved.csv", **style):
@@ -241,7 +241,7 @@ def test_times_of_day_are_a_cycle(command, clock):
     [(b"1,2,x,4", "'x' in row 242"), (b"1,2,3,4,5", "Row 242"), (b"1,2,\xe9,4", "--encoding")],
 )
 def test_a_fault_far_down_a_file_is_found(command, plain, monkeypatch, last, clue):
-    monkeypatch.setattr(reading, "_START_BYTES", 1_000)
+    monkeypatch.setattr(delimited, "_START_BYTES", 1_000)
     Path("long.csv").write_bytes(plain.to_csv(index=False).encode() + last)
     assert clue in command.fit_error("long.csv")
 
@@ -250,7 +250,7 @@ def test_a_fault_far_down_a_file_is_found(command, plain, monkeypatch, last, clu
 def test_the_start_of_a_long_file_is_cut_between_characters(command, homes, monkeypatch, encoding):
     name = text("\ufeff{}".format, encoding)(homes.assign(City="Κάτω Αχαΐα, " + homes.City))
     for size in range(3_001, 3_005):
-        monkeypatch.setattr(reading, "_START_BYTES", size)
+        monkeypatch.setattr(delimited, "_START_BYTES", size)
         assert command.fit(name)["score"] == pytest.approx(command.fit(homes)["score"])
 
 
@@ -265,7 +265,7 @@ def test_guesses_are_not_silent(command, homes):
 
 def test_limits_are_refused_before_the_rows_are_read(command, homes, monkeypatch):
     monkeypatch.setattr(pd, "read_csv", None)
-    monkeypatch.setattr(reading, "MOST_COLUMNS", 7)
+    monkeypatch.setattr(header, "MOST_COLUMNS", 7)
     assert "has 8 columns" in command.fit_error(homes)
     monkeypatch.setattr(reading, "_MEMORY_FACTORS", {".csv": 1e15})
     assert "of memory" in command.fit_error(homes)
@@ -317,3 +317,10 @@ def test_durations_are_numbers_and_repeated_names_can_be_ignored(command, plain)
 def test_kinds_that_are_easy_to_mistake(command, plain, name, cell, kind):
     record = command.fit(plain.assign(**{name: list(map(cell, range(240)))}))
     assert record["columns"].get(name) == kind
+
+
+@pytest.mark.parametrize("form", ["£{:.2f}", "{:.0f} €", "€{:.2f}", "{:.0f}°", "Río {:.0f}", "sí"])
+def test_windows_text_is_read_as_the_same_text_in_unicode(command, plain, form):
+    written = plain[:60].round(2).assign(a=plain.a.map(form.format))
+    expected = command.fit(written)["score"]
+    assert command.fit(text(encoding="cp1252")(written))["score"] == expected

@@ -2,16 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
 import stopwise
 from stopwise._app import console
 from stopwise._app import options as o
-
-if TYPE_CHECKING:
-    from stopwise._tables.reading import ReadOptions
+from stopwise._app.file_options import read_options
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 
@@ -26,7 +23,8 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         console.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, MemoryError) as error:
-        console.error(str(error) or "There is not enough memory. Take fewer rows or columns.")
+        message = str(error).replace("allowed by memory_limit", "allowed by --memory-limit")
+        console.error(message or "There is not enough memory. Take fewer rows or columns.")
     return 1
 
 
@@ -40,6 +38,7 @@ def _main(version: o.Version = False) -> None:
 
 @app.command()
 def fit(
+    context: typer.Context,
     data: o.Data,
     target: o.Target,
     out: o.ModelOut,
@@ -63,6 +62,10 @@ def fit(
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
     sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    no_header: o.NoHeader = False,
+    skip_rows: o.SkipRows = None,
+    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
     _check_outputs({"--out": out, "--report": report}, data)
@@ -71,13 +74,14 @@ def fit(
 
         roles = training.Roles(target, weight, group, time, ignore, categorical, numeric)
         model_options = settings.ModelOptions.parse(task, kernel, gamma, loss, rule, schedule)
-        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        options = read_options(context.params)
         result = fitting.fit(data, options, roles, model_options, out, report)
     console.show(result, as_json=as_json)
 
 
 @app.command()
 def predict(
+    context: typer.Context,
     model: o.Model,
     data: o.Data,
     out: o.TableOut = None,
@@ -89,6 +93,10 @@ def predict(
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
     sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    no_header: o.NoHeader = False,
+    skip_rows: o.SkipRows = None,
+    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
@@ -96,7 +104,7 @@ def predict(
     with console.progress("Starting"):
         from stopwise._app import predicting
 
-        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        options = read_options(context.params)
         predictions, diagnostics = predicting.predict(
             model, data, options, interval, keep or [], out
         )
@@ -106,6 +114,7 @@ def predict(
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     model: o.Model,
     data: o.Data,
     target: o.OtherTarget = None,
@@ -117,18 +126,23 @@ def evaluate(
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
     sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    no_header: o.NoHeader = False,
+    skip_rows: o.SkipRows = None,
+    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Score a model on labelled rows that it has not seen."""
     with console.progress("Starting"):
         from stopwise._app import evaluating
 
-        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        options = read_options(context.params)
         result = evaluating.evaluate(model, data, options, target, weight)
     console.show(result, as_json=as_json)
 
 
 @app.command()
 def plan(
+    context: typer.Context,
     data: o.Data,
     target: o.Target,
     schedule: o.Planned,
@@ -144,6 +158,10 @@ def plan(
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
     sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    no_header: o.NoHeader = False,
+    skip_rows: o.SkipRows = None,
+    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Say whether and when to stop a planned run of full-batch descent on squared loss."""
     _check_outputs({"--plot": plot}, data)
@@ -151,7 +169,7 @@ def plan(
         from stopwise._app import planning, training
 
         roles = training.Roles(target, None, None, None, ignore, categorical, numeric)
-        options = _read_options(missing, encoding, separator, decimal, day_first, sheet)
+        options = read_options(context.params)
         result = planning.plan(data, options, roles, schedule, steps, plot)
     console.show(result, as_json=as_json)
 
@@ -162,24 +180,6 @@ def inspect(model: o.Model, as_json: o.Json = False) -> None:
     from stopwise._app import saved, summary
 
     console.show(summary.describe(saved.SavedModel.load(model).summary), as_json=as_json)
-
-
-def _read_options(
-    missing: list[str] | None,
-    encoding: str | None,
-    separator: str | None,
-    decimal: str | None,
-    day_first: bool | None,
-    sheet: str | None,
-) -> "ReadOptions":
-    from stopwise._tables.column import CellFormat
-    from stopwise._tables.reading import ReadOptions
-
-    codes = tuple(code.strip() for code in missing or [])
-    separator = "\t" if separator in ("tab", r"\t") else separator
-    return ReadOptions(
-        encoding, separator, decimal, sheet, CellFormat(day_first=day_first, missing=codes)
-    )
 
 
 def _check_outputs(outputs: dict[str, Path | None], *inputs: Path) -> None:

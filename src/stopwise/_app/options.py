@@ -93,4 +93,12 @@ Decimal = Annotated[Literal[".", ","] | None, _file("--decimal", "CHAR", "A poin
 DayFirst = Annotated[
     bool | None, _file("--day-first/--month-first", " ", "How to read a date such as 01/02/2024.")
 ]
+HeaderRow = Annotated[int | None, _file("--header-row", "N", "The row of names, counted from 1.")]
+NoHeader = Annotated[
+    bool, _file("--no-header", " ", "There are no names. Call the columns 1, 2...")
+]
+SkipRows = Annotated[str | None, _file("--skip-rows", "ROWS", "Leave these out, such as 3,10-12.")]
+MemoryLimit = Annotated[
+    str | None, _file("--memory-limit", "SIZE", "Refuse a file that needs more, such as 4GB.")
+]
 Sheet = Annotated[str | None, _file("--sheet", "NAME", "Which sheet of a workbook.")]

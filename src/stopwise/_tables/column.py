@@ -226,8 +226,9 @@ class Column:
         """Return each row's value, given each label's. Raise if a label could not be parsed."""
         self._check_labels(
             np.isnan(values),
-            f"which is not {kind}.\nCorrect it, or name it with --missing if it means no value. "
-            "A feature can also be fitted as --categorical, or left out with --ignore.",
+            f"which is not {kind}.\nCorrect it, name it with --missing if it means no value, or "
+            "give its row to --skip-rows. A feature can also be fitted as --categorical, or left "
+            "out with --ignore.",
         )
         return self.labels.by_row(values)
 

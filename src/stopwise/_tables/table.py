@@ -29,6 +29,7 @@ class Table:
     missing: tuple[str, ...]  # the user's codes for a missing value
     notes: tuple[str, ...] = ()  # phrases that say how the table was read
     diagnostics: tuple[Diagnostic, ...] = ()  # warnings about guesses that were made in reading it
+    skipped: tuple[int, ...] = ()  # the numbers of comments, notes and rows that the user skipped
 
     @classmethod
     def from_frame(
@@ -61,6 +62,12 @@ class Table:
     def names(self) -> list[str]:
         """The columns' names."""
         return [column.name for column in self.columns]
+
+    @property
+    def n_empty_rows(self) -> int:
+        """The number of empty rows that were dropped from between the first row and the last."""
+        first, last = int(self.rows[0]), int(self.rows[-1])
+        return last - first + 1 - len(self) - sum(first < row < last for row in self.skipped)
 
     def has(self, name: str) -> bool:
         """Say whether there is a column of this name."""
@@ -126,7 +133,10 @@ class Table:
         elif near := difflib.get_close_matches(normalised(absent[0]), unused, n=1, cutoff=0.7):
             advice = f"The nearest name is {quote(unused[near[0]])}."
         else:
-            advice = f"Its columns are {quote_list(self.names)}."
+            advice = (
+                f"Its columns are {quote_list(self.names)}. If those are not its names, give "
+                "--header-row or --no-header."
+            )
         advice = " ".join([advice, *map(str, self.diagnostics)])
         return f"{self.source} has no column named {quote_list(absent)}.\n{advice}"
 
