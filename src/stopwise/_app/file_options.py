@@ -11,19 +11,35 @@ if TYPE_CHECKING:  # so that --help does not import pandas
 def read_options(given: Mapping[str, Any]) -> "ReadOptions":
     """Return the options for reading, from a subcommand's parameters by name."""
     from stopwise._tables.column import CellFormat
+    from stopwise._tables.dates import check_format
     from stopwise._tables.read_options import ReadOptions
 
     codes = tuple(code.strip() for code in given["missing"] or [])
+    codes += tuple(map(_exception, given["not_missing"] or []))
+    if (date_format := given["date_format"]) is not None:
+        check_format(date_format)
     return ReadOptions(
         encoding=given["encoding"],
         separator="\t" if given["separator"] in ("tab", r"\t") else given["separator"],
         decimal=given["decimal"],
         sheet=given["sheet"],
-        cell_format=CellFormat(day_first=given["day_first"], missing=codes),
+        cell_format=CellFormat(
+            day_first=given["day_first"], missing=codes, date_format=date_format
+        ),
         header_row=_header_row(given["header_row"], given["no_header"]),
         skip_rows=_row_ranges(given["skip_rows"]),
         memory_limit=_bytes(given["memory_limit"]),
     )
+
+
+def _exception(text: str) -> str:
+    """Return NA or COLUMN=NA as !NA or COLUMN=!NA, which a model stores with the other codes."""
+    from stopwise._tables.column import MISSING_CODES
+
+    column, equals, code = text.strip().rpartition("=")
+    if code not in MISSING_CODES:
+        raise ValueError(f"--not-missing takes a code such as NA or null, not {code!r}.")
+    return f"{column}{equals}!{code}"
 
 
 def _header_row(row: int | None, no_header: bool) -> int | None:

@@ -87,12 +87,16 @@ Schedule = Annotated[str | None, _model("--schedule", "SCHEDULE", f"Step sizes. 
 Missing = Annotated[
     list[str] | None, _file("--missing", "CODE", "Means no value: -200, or COLUMN=-1. Repeatable.")
 ]
+NotMissing = Annotated[
+    list[str] | None, _file("--not-missing", "CODE", "Is a label: NA, or COLUMN=NA. Repeatable.")
+]
 Encoding = Annotated[str | None, _file("--encoding", "NAME", "Such as utf-8 or cp1252.")]
 Separator = Annotated[str | None, _file("--separator", "CHAR", "Between cells: a mark, or 'tab'.")]
 Decimal = Annotated[Literal[".", ","] | None, _file("--decimal", "CHAR", "A point or a comma.")]
 DayFirst = Annotated[
     bool | None, _file("--day-first/--month-first", " ", "How to read a date such as 01/02/2024.")
 ]
+DateFormat = Annotated[str | None, _file("--date-format", "FORMAT", "Such as %d/%m/%Y or %b-%y.")]
 HeaderRow = Annotated[int | None, _file("--header-row", "N", "The row of names, counted from 1.")]
 NoHeader = Annotated[
     bool, _file("--no-header", " ", "There are no names. Call the columns 1, 2...")

@@ -21,6 +21,8 @@ MISSING_CODES = (
 )
 # A run of white space of any kind, or of the NUL characters that pad fixed-width files.
 _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
+_UNCLEAR_YEAR = "whose year is unclear from two digits. Save the dates with four."
+_LABELS_TRIED = 1_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class CellFormat:
     ambiguous: str = ""  # marks that could be either decimal or thousands separators
     day_first: bool | None = None
     missing: tuple[str, ...] = ()  # the user's codes for a missing value: CODE or COLUMN=CODE
+    date_format: str | None = None
+
+    @property
+    def usual_codes(self) -> list[str]:
+        """The MISSING_CODES that apply. A user's code such as !NA says that NA is a label."""
+        codes = {code.rpartition("=")[2] for code in self.missing}
+        return [code for code in MISSING_CODES if f"!{code}" not in codes]
 
     def for_column(self, name: str) -> "CellFormat":
         """Return a copy that has only the missing-value codes that apply to this column."""
@@ -106,7 +115,7 @@ class Column:
         text = self._as_text(values).str.replace(_SPACE, " ", regex=True).str.strip()
         if not (is_ascii := text.str.isascii()).all():
             text = text.where(is_ascii, text[~is_ascii].str.normalize("NFC"))
-        is_missing = text.isin(["", *MISSING_CODES, *self.cell_format.missing])
+        is_missing = text.isin(["", *self.cell_format.usual_codes, *self.cell_format.missing])
         if self._missing_numbers.size:
             is_missing |= np.isin(self._read_numbers(text), self._missing_numbers)
         merged, distinct = pd.factorize(text.mask(is_missing))
@@ -180,8 +189,25 @@ class Column:
             days = np.where(np.isin(days, codes), np.nan, days)
         return Numbers(days, ValueRange.of(days))
 
+    @cached_property
+    def date_format(self) -> str | None:
+        """The user's format of dates, if any of the first labels has it."""
+        if not (given := self.cell_format.date_format) or self.is_temporal:
+            return None
+        days = dates.read_formatted(self.labels.distinct.iloc[:_LABELS_TRIED], given)
+        return None if np.isnan(days).all() else given
+
     def _read_days(self) -> Array:
         text = self.labels.distinct
+        if self.date_format:
+            days = dates.read_formatted(text, self.date_format)
+            self._check_labels(dates.ambiguous_years(text, days, self.date_format), _UNCLEAR_YEAR)
+            return self._parsed_rows(days, f"a date of the form {self.date_format}")
+        self._check_labels(
+            dates.days_or_years(text),
+            "whose number could be a year or a day. If it is a year, give --date-format, such as "
+            "%b-%y for Jan-12. If not, use --categorical.",
+        )
         days = dates.read_dates(text, day_first=self.day_first is not False)
         if self.day_first is None and dates.has_day_month_order(text):
             self._check_labels(
@@ -191,7 +217,7 @@ class Column:
             )
         self._check_labels(
             dates.ambiguous_years(text, days),
-            "whose year is unclear from two digits. Save the dates with four.",
+            f"{_UNCLEAR_YEAR} If the year comes first, give --date-format, such as %y-%m-%d.",
         )
         if (is_other := np.isnan(days)).any():
             days[is_other] = dates.numbers_as_days(self.label_numbers[is_other])
@@ -203,6 +229,8 @@ class Column:
         """Whether the day comes before the month, or None if that is unknown or does not apply."""
         if self.is_temporal or not dates.has_day_month_order(self.labels.distinct):
             return None
+        if form := self.date_format:
+            return form.find("%d") < form.find("%m")
         given = self.cell_format.day_first
         return dates.implied_day_first(self.labels.distinct) if given is None else given
 

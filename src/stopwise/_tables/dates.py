@@ -1,6 +1,6 @@
 """Parsing dates and times of day from text. Both are returned in units of days."""
 
-import time
+import re
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,15 @@ _MONTH_NAMED = (
     rf"(?i)([a-z]+,? )?(({_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?([0-9]{{2}}){{1,2}}"
     rf"{_THEN_TIME}|{_MONTH}[- /][0-9]{{4}})"
 )
+_MONTH_AND_TWO_DIGITS = (
+    r"(?i)(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|"
+    r"oct(ober)?|nov(ember)?|dec(ember)?)[- /]'?[0-9]{2}"
+)
 # A spreadsheet stores a date as a serial number: the days since 30 December 1899. We accept the
 # serial numbers of the years 1927 to 2119.
 _SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
-# If a two-digit year is further in the future than this, the last century was probably meant.
-_MOST_DAYS_AHEAD = 15 * 365
+# If a two-digit year is read as this day or later, the last century may have been meant.
+_FIRST_UNCLEAR_DAY = np.datetime64("2042-01-01").astype(int)
 
 
 def as_days(times: pd.Series) -> Array:
@@ -41,6 +45,8 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
     dates = text.where(text.str.fullmatch(_YEAR_FIRST))
     named = text[text.str.fullmatch(_MONTH_NAMED)]
     dates = dates.fillna(_with_century(named, r"^([^:]*[^0-9:])"))
+    if len(months := text[text.str.fullmatch(_MONTH_AND_TWO_DIGITS)]):
+        dates = dates.fillna("1 " + months.str[:3] + " " + _with_century(months.str[-2:], "^()"))
     if len(parts := _year_last(text)):
         day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
         year = _with_century(parts[3], "^()")
@@ -48,6 +54,33 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
         # Leave out months over 12, because pandas would silently swap the month and the day.
         dates = dates.fillna(iso.where(month.astype(int) <= 12))
     return as_days(pd.to_datetime(dates, format="mixed", errors="coerce", utc=True))
+
+
+def check_format(date_format: str) -> None:
+    """Raise unless this is a format of `strptime` that has a year."""
+    try:
+        read_formatted(pd.Series(["x"]), date_format)
+    except (ValueError, re.error):
+        pass
+    else:
+        if re.search("%[YyG]", date_format):
+            return
+    raise ValueError(
+        f"--date-format takes a format with a year, such as %d/%m/%Y or %b-%y, not {date_format!r}."
+    )
+
+
+def read_formatted(text: pd.Series, date_format: str) -> Array:
+    """Return the date in each cell that has this format, and NaN for the others."""
+    # pandas reads "now" and "today" as the present under any format.
+    text = text.where(text.str.contains("[0-9]"))
+    return as_days(pd.to_datetime(text, format=date_format, errors="coerce", utc=True))
+
+
+def days_or_years(text: pd.Series) -> Mask:
+    """Say which cells are like Jan-12, if the number in each of them could be a day."""
+    is_short = text.str.fullmatch(_MONTH_AND_TWO_DIGITS).to_numpy(bool)
+    return np.asarray(is_short & text[is_short].str[-2:].astype(int).between(1, 31).all())
 
 
 def implied_day_first(text: pd.Series) -> bool | None:
@@ -65,14 +98,16 @@ def has_day_month_order(text: pd.Series) -> bool:
     return bool(_is_year_last(text).any())
 
 
-def ambiguous_years(text: pd.Series, days: Array) -> Mask:
+def ambiguous_years(text: pd.Series, days: Array, date_format: str | None = None) -> Mask:
     """Say which cells have a two-digit year that may be misread as a day, or a century late."""
+    if date_format:
+        return np.asarray(("%y" in date_format) & (days >= _FIRST_UNCLEAR_DAY))
     is_short = ~text.str.contains("[0-9]{4}").to_numpy(bool)
     parts = _year_last(text[is_short])
     first, last = parts[0].astype(int), parts[3].astype(int)
     # The first number may be the year if it is always over 12, and varies much less than the last.
     is_year_first = first.min() > 12 and last.max() <= 31 and last.nunique() > 2 * first.nunique()
-    return np.asarray(is_short & (is_year_first | (days > time.time() / 86_400 + _MOST_DAYS_AHEAD)))
+    return np.asarray(is_short & (is_year_first | (days >= _FIRST_UNCLEAR_DAY)))
 
 
 def numbers_as_days(numbers: Array) -> Array:

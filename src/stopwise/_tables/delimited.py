@@ -18,7 +18,7 @@ import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables import numbers
-from stopwise._tables.column import MISSING_CODES, CellFormat
+from stopwise._tables.column import CellFormat
 from stopwise._tables.header import Rows, check_width, find_header
 from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.rows import is_comment, table_under, unfilled_labels
@@ -119,7 +119,7 @@ def _parse_delimited(
     # Let pandas parse the columns whose first cells are all plain numbers, which is ten times
     # faster. Read the others as text, because pandas would misread forms such as 007 or 1,234.
     words = [code for code in cell_format.missing if not re.search("[0-9=]", code)]
-    na_values = ["", *(() if options.keeps_every_row else (*MISSING_CODES, *words))]
+    na_values = ["", *(() if options.keeps_every_row else (*cell_format.usual_codes, *words))]
     is_plain = _plain_number(cell_format).fullmatch
     verbatim = set(map(normalised, options.verbatim))
     columns = itertools.zip_longest(names, *below.values(), fillvalue="")

@@ -64,8 +64,12 @@ def kind_of(column: Column) -> Kind:
     def share(fits: Mask) -> float:
         return float(max(counts[fits].sum() / counts.sum(), fits.mean()))
 
+    if text.str.fullmatch(r"\([0-9]+\)").all():  # labels such as (1) and (2), not debts
+        return "text"
     if share(~np.isnan(values)) > 0.5:
         return _number_or_date(column, values)
+    if (form := column.date_format) and share(~np.isnan(dates.read_formatted(text, form))) > 0.5:
+        return "date"
     as_dates = max(share(~np.isnan(dates.read_dates(text, day_first=way))) for way in (True, False))
     if max(as_dates, as_clock := share(~np.isnan(dates.read_clock(text)))) > 0.5:
         return "date" if as_dates >= as_clock else "time of day"
@@ -107,6 +111,8 @@ def _words(name: str) -> str:
 def _number_or_date(column: Column, values: Array) -> Kind:
     if not _DATE.fullmatch(_words(column.name)):
         return "number"
+    if column.date_format:
+        return "date"
     known = np.unique(values[~np.isnan(values)])
     return "number" if np.isnan(dates.numbers_as_days(known)).any() else "date"
 

@@ -20,6 +20,9 @@ _NUMBER = {
     for mark, whole in _WHOLE.items()
 }
 _SYMBOLS = "$€£¥₹%"
+# Accounts write a negative amount in brackets, or with a minus after its decimals.
+_BRACKETED = rf"^([{_SYMBOLS}]?) ?\( ?([^-+()]+?) ?\)( ?[{_SYMBOLS}]?)$"
+_MINUS_LAST = r"^([^-+]*[.,][0-9]+)-$"
 _CELLS_TRIED, _FEW_UNITS = 1_000, 3
 
 
@@ -33,6 +36,10 @@ def symbol_of(text: pd.Series) -> str:
 def read_numbers(text: pd.Series, decimal: str) -> Array:
     """Return the number in each cell, or NaN if it holds none."""
     text = text.str.replace("−", "-")
+    if text.str.contains("(", regex=False).any():
+        text = text.str.replace(_BRACKETED, r"-\1\2\3", regex=True)
+    if text.str.endswith("-").any():
+        text = text.str.replace(_MINUS_LAST, r"-\1", regex=True)
     # Strip the commonest symbol. A cell without it may be in other units, so that cell gives NaN.
     if symbol := symbol_of(text):
         bare = text.str.replace(rf"^([+-]?)[{symbol}] ?| ?[{symbol}]$", r"\1", regex=True)
@@ -52,7 +59,7 @@ def decimal_mark(cells: Iterable[str], *, trusts_points: bool) -> str | None:
     point, comma = (re.compile(_NUMBER[mark]).fullmatch for mark in ".,")
     margin = 0
     for cell in cells:
-        bare = " ".join(cell.split()).strip(f"{_SYMBOLS}−- ")
+        bare = " ".join(cell.split()).strip(f"{_SYMBOLS}−-() ")
         if point(bare) and (cell[0] in "$£" or (trusts_points and "." in bare)):
             return "."
         margin += bool(point(bare)) - bool(comma(bare))

@@ -1,0 +1,90 @@
+"""Amounts, dates and labels as accounts and spreadsheets spell them."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from stopwise._tables import dates, numbers
+
+
+@pytest.mark.parametrize(
+    ("cell", "decimal", "value"),
+    [
+        ("($55.60)", ".", -55.6),
+        ("$ (1,055.60)", ".", -1055.6),
+        ("(55,60 €)", ",", -55.6),
+        ("(55,60) €", ",", -55.6),
+        ("(5%)", ".", -0.05),
+        ("(7)", ".", -7),
+        ("55.60-", ".", -55.6),
+        *((cell, ".", np.nan) for cell in ("(-5)", "(5", "5-", "-5.0-", "(5)(6)")),
+    ],
+)
+def test_negative_amounts(cell, decimal, value):
+    assert_allclose(numbers.read_numbers(pd.Series([cell]), decimal), value)
+
+
+def test_amounts_in_brackets_give_the_same_model(command, plain):
+    table = plain.assign(b=plain.b.round(2))
+    written = table.assign(b=[f"${b:.2f}" if b >= 0 else f"(${-b:.2f})" for b in table.b])
+    assert command.fit(written)["score"] == pytest.approx(command.fit(table)["score"])
+    assert command.fit(plain.assign(b=["(1)", "(2)"] * 120))["columns"]["b"] == "category"
+
+
+@pytest.mark.parametrize(
+    ("start", "form", "is_clear"),
+    [
+        ("1995", "%b-%y", True),
+        ("2005", "%b-%y", False),
+        ("2005", "%B %y", False),
+        ("2005", "%Y M%m", None),
+        ("2005", "%y/%m/%d", None),
+        ("2005", "%y%m%d", None),
+    ],
+)
+def test_months_are_dates_or_ask_for_their_format(command, plain, start, form, is_clear):
+    months = pd.date_range(start, periods=240, freq="MS")
+    table = plain.assign(Date=months, Price=plain.Price + np.arange(240) / 50)
+    clean, expected = command.fit(table), command.predict(table).prediction
+    written, options = table.assign(Date=months.strftime(form)), ["--date-format", form]
+    if is_clear is False:
+        assert "--date-format" in command.fit_error(written)
+    options = [] if is_clear else options
+    assert command.fit(written, *options)["score"] == pytest.approx(clean["score"])
+    assert_allclose(command.predict(written, *options).prediction, expected)
+
+
+@pytest.mark.parametrize("form", ["", "mixed", "dd/mm/yyyy", "%Y-%Q", "%Y%Y", "%b-%d"])
+def test_a_format_that_gives_no_date_is_refused(command, plain, form):
+    assert "--date-format" in command.fit_error(plain, "--date-format", form)
+
+
+def test_a_cell_in_another_format_is_named(command, plain):
+    table = plain.assign(When=["Jan-12", "Feb-12", "today"] * 80)
+    assert "'today' in row 4" in command.fit_error(table, "--date-format", "%b-%y")
+
+
+@pytest.mark.parametrize("now", [0, 4e9])
+def test_two_digit_years_do_not_depend_on_the_present(monkeypatch, now):
+    monkeypatch.setattr(time, "time", lambda: now)
+    text = pd.Series(["01/02/41", "01/02/42", "01/02/68", "01/02/69"])
+    is_unclear = dates.ambiguous_years(text, dates.read_dates(text, day_first=True))
+    assert is_unclear.tolist() == [False, True, True, False]
+
+
+@pytest.mark.parametrize("code", ["NA", "Price=NA"])
+def test_na_can_be_a_label_and_the_model_remembers(command, plain, code):
+    table = plain.assign(Price=np.where(plain.a > 5, "NA", "EU"))
+    record = command.fit(table, "--not-missing", code)
+    assert (record["rows"], record["classes"]) == (240, ["EU", "NA"])
+    assert command.json("evaluate", "model", "table.csv")["rows"] == 240
+
+
+def test_na_in_one_column_is_a_label_and_in_another_is_missing(command, plain):
+    table = plain.assign(Region=["NA", "EU"] * 120, c=["NA", *plain.c[1:]])
+    assert command.fit(table, "--not-missing", "Region=NA")["imputed"] == {"c": 1}
+    command.predict(table[::2])
+    assert not command.err
