@@ -60,7 +60,7 @@ UNITS = ["cm", "m2", "%", "EUR"]
 LAYOUTS = {
     "title": (inserted(0, ["Survey"], []), [], "2 rows above"),
     "units": (inserted(1, UNITS), [], "row 2 as units"),
-    "one unit": (inserted(1, ["", "", "", "EUR"]), [], "row 2 as units"),
+    "one unit": (inserted(1, ["", "-", "-", "$"]), [], "row 2 as units"),
     "questions": (inserted(1, ["Age?", "Size?", "Why?", "Cost?"], UNITS), [], "row 2 and 1 more"),
     "comment": (inserted(21, ["# new batch", " same scale"]), [], "row 22 as comments"),
     "first comment": (inserted(1, ["# new batch", " same scale"]), [], "row 2 as comments"),
@@ -122,7 +122,12 @@ def test_a_first_row_of_labels_and_dates_is_not_a_header(command, homes):
 
 
 def test_numbers_can_be_names(command, table):
-    for names in (range(4), range(1990, 2030, 10), [900.5, 902, 907, "Price"]):
+    for names in (
+        range(4),
+        range(400, 440, 10),
+        [1990, 2005, 2019, 2021],
+        [900.5, 902, 907, "Price"],
+    ):
         assert command.fit(table.set_axis(names, axis=1), target=names[-1])["rows"] == 60
     uneven = table.set_axis([3, 1, 8, 2], axis=1)
     assert command.fit(uneven, "--header-row", 1, target=2)["rows"] == 60
@@ -144,6 +149,12 @@ def test_rows_of_data_are_not_taken_for_comments_or_notes(command, table, label)
         [label + "0", "", "", ""],
     ]
     assert len(command.predict(as_text(rows))) == 3
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_a_quotation_mark_in_a_comment_hides_no_rows(command, table, end):
+    rows = inserted(5, ["# she said", '"wait'])(inserted(9, ['# and go"'])(rows_of(table)))
+    assert "row 6" in command.fit_error(as_text(rows, end))
 
 
 def test_a_given_header_row_turns_off_the_guess_of_units(command, table):

@@ -147,7 +147,8 @@ def _parse_delimited(
     if not (last := table.columns[-1]).name and any(table.names):
         row = last.cells.first_valid_index()
         raise _too_many_cells(table.source, row, str(last.cells[row]))
-    _check_quotes(table, separator, max(1, len(names), *map(len, body)))
+    line_end = "\r" if start.count("\r", 0, 10**5) > 2 * start.count("\n", 0, 10**5) else "\n"
+    _check_quotes(table, separator, line_end, max(1, len(names), *map(len, body)))
     table = table.with_diagnostics(*unfilled_labels(table))
     return table.with_notes("decimal commas") if cell_format.decimal == "," else table
 
@@ -197,7 +198,7 @@ def _text_after(path: Path, encoding: str, separator: str, n_rows: int) -> Itera
         yield stream
 
 
-def _check_quotes(table: Table, separator: str, width: int) -> None:
+def _check_quotes(table: Table, separator: str, line_end: str, width: int) -> None:
     """Raise if a cell contains whole rows, which happens after a stray quotation mark."""
 
     def holds_rows(cell: str) -> bool:
@@ -208,8 +209,13 @@ def _check_quotes(table: Table, separator: str, width: int) -> None:
         return is_enough and is_even and cell.count(separator) == (len(lines) - 1) * (width - 1) > 0
 
     for column in (column for column in table.columns if not column.is_numeric):
-        long = column.cells[column.cells.str.contains("\n", regex=False)]
-        if suspects := [row for row, cell in long.items() if holds_rows(cell)]:
+        long = column.cells[column.cells.str.contains(line_end, regex=False)]
+        starts = table.columns[0].cells[long.index].astype("str").fillna("")
+        if suspects := [
+            row
+            for row, cell, start in zip(long.index, long, starts, strict=True)
+            if holds_rows(cell) or (is_comment([start]) and column is not table.columns[0])
+        ]:
             column.raise_for_rows(
                 table.rows.isin(suspects),
                 "which runs on over other rows. Look there for a stray quotation mark.",

@@ -122,10 +122,12 @@ def _looks_like_data(row: list[str], columns: list[list[str]]) -> bool:
             values.append((cell, column))
         elif cell not in column and len(set(column)) <= len(column) / 5:
             return False
-    # Evenly rising whole numbers, such as years, wavelengths or 0, 1, 2, are usually names.
+    # Rising years, and evenly rising whole numbers such as 0, 1, 2, are usually names.
     if len(values) > 1 and all(cell.isdecimal() for cell, _ in values):
         steps = {float(b) - float(a) for (a, _), (b, _) in itertools.pairwise(values)}
-        if len(steps) == 1 and (min(steps) == 1 or (min(steps) > 0 and len(values) > 2)):
+        are_years = all(1900 <= float(cell) <= 2100 for cell, _ in values)
+        is_even = len(steps) == 1 and (min(steps) == 1 or len(values) > 2)
+        if min(steps) > 0 and (are_years or is_even):
             return all(cell in column for cell, column in values)
     return bool(values)
 
@@ -147,7 +149,8 @@ def _is_subheader(row: list[str], columns: list[list[str]], missing: set[str]) -
         elif re.search(r"[^\W\d]|[%°$€£¥₹]", cell):
             words.append(cell)
     # One word among other text is more likely a faulty cell in a row of data.
-    is_alone = sum(cell not in missing for cell in cells) == 1 < len(cells)
+    # A dash stands for no unit.
+    is_alone = sum(cell not in missing and cell not in "-–—" for cell in cells) == 1 < len(cells)
     return len(words) > 1 or (len(words) == 1 and (is_alone or words[0][0] in "(["))
 
 

@@ -23,7 +23,10 @@ _MOST_NOTES, _ROWS_COMPARED = 20, 1_000
 
 def is_comment(cells: Sequence[str]) -> bool:
     """Say whether a row starts with # as a comment does, and has no number."""
-    return bool(cells and re.match(_COMMENT, cells[0])) and not any(map(is_value, cells[1:]))
+    if not cells or not re.match(_COMMENT, cells[0]):
+        return False
+    # A line break means that a quotation mark in the comment took in the rows below it.
+    return not any(is_value(cell) or "\n" in cell or "\r" in cell for cell in cells[1:])
 
 
 def are_skipped(rows: pd.Index, options: ReadOptions) -> Mask:
@@ -108,8 +111,9 @@ def _comments(frame: pd.DataFrame) -> list[int]:
     if frame.empty or (first := frame.iloc[:, 0]).dtype.kind != "O":
         return []
     text = first.astype("str")
-    text = text[text.str.startswith("#")]
-    rows = text.index[text.str.match(_COMMENT)]
+    if not (has_mark := text.str.startswith("#")).any():
+        return []
+    rows = text.index[has_mark][text[has_mark].str.match(_COMMENT)]
     candidates = zip(rows, frame.loc[rows].to_numpy(object), strict=True)
     return [row for row, cells in candidates if is_comment(_as_text(cells))]
 
