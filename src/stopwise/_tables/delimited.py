@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import itertools
 import re
 import warnings
@@ -95,7 +94,9 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _first_rows(start: str, separator: str, options: ReadOptions, source: str) -> Rows:
-    records = _records(io.StringIO(start, newline=""), separator)
+    # Lines are cut as they are needed, because StringIO would copy the whole text.
+    lines = (line[0] for line in re.finditer(r"[^\r\n]+(\r\n?|\n)?|\r\n?|\n", start))
+    records = _records(lines, separator)
     rows = [next(records, [])]
     check_width(len(rows[0]), source)
     n_sampled = min(_START_ROWS, MOST_SAMPLED_CELLS // max(len(rows[0]), 1))
