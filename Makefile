@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo figure test lint docs bench clean
+.PHONY: demo figure test test-oldest lint docs bench clean
 
 demo: $(VENV)/.cli
 	$(BIN)/python examples/diabetes_table.py demo
@@ -19,6 +19,18 @@ figure: $(VENV)/.plot
 # bytecode is kept even where containers turn that off.
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+# The same tests, with the lowest version of each dependency that pyproject.toml allows. PyTorch
+# stays at the tests' own version.
+OLDEST := $(VENV)/oldest
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(OLDEST)/bin/uv pip compile --quiet pyproject.toml --extra all --extra fast --python $(OLDEST) \
+		--resolution lowest-direct --only-binary :all: --no-deps --output-file $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/floors.txt --editable ".[dev]"
+	touch $(OLDEST)/.core $(OLDEST)/.dev
+	$(MAKE) test VENV=$(OLDEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
