@@ -87,8 +87,32 @@ def test_a_kernel_gets_no_elapsed_time_even_from_the_only_column(command, others
     command.fit(table, "--time", "Day", "--kernel", "rbf")
     later = table.assign(Day=days + pd.Timedelta(weeks=52))
     assert_allclose(command.predict(later).prediction, table.Price, atol=0.5)
-    error = command.fit_error(table.assign(Day=range(147)), "--time", "Day", "--kernel", "rbf")
-    assert "Leave out --kernel" in error
+    arguments = table.assign(Day=range(147)), "--time", "Day", "--kernel", "rbf"
+    if others:
+        assert "Leave out --kernel" in command.fit_error(*arguments)
+    else:
+        assert "time_only" in [each["code"] for each in command.fit(*arguments)["diagnostics"]]
+
+
+def test_a_model_remembers_the_format_of_its_dates(command):
+    days = pd.date_range("2010-01-01", periods=300, freq="5D")
+    table = pd.DataFrame({"Day": days.strftime("%y/%m/%d"), "Price": np.arange(300.0)})
+    command.fit(table, "--date-format", "%y/%m/%d")
+    few = table[[2 < day.day < 9 and day.day != day.month for day in days]]
+    assert_allclose(command.predict(few).prediction, few.Price, atol=1)
+    assert_allclose(stopwise.load("model").predict(few), few.Price, atol=1)
+
+
+def test_columns_numbered_from_0_are_not_taken_for_those_numbered_from_1(command):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)))
+    table[0] += 9 * table[1]
+    table[[1, 2, 0]].to_csv("bare.csv", index=False, header=False)
+    command("fit", "bare.csv", "--no-header", "--target", "3", "--out", "model")
+    model, frame = stopwise.load("model"), pd.read_csv("bare.csv", header=None)
+    for rows in frame, frame.to_numpy():
+        with pytest.raises(ValueError, match="numbered from 0"):
+            model.predict(rows)
+    assert model.score(frame.set_axis([1, 2, 3], axis=1), table[0]) > 0.95
 
 
 def test_rows_of_one_time_are_held_out_together(command, plain):

@@ -56,6 +56,19 @@ def check_values(training: Training) -> Iterator[Diagnostic]:
             )
 
 
+def check_time_feature(training: Training) -> Iterator[Diagnostic]:
+    """Report a kernel whose only feature is the elapsed time of the --time column."""
+    name, first = training.roles.time, training.encoders[0]
+    has_trend = isinstance(first, Number) or (isinstance(first, Date) and first.trend)
+    if name and first.column == training.table.get(name).name and has_trend:
+        yield Diagnostic(
+            "time_only",
+            f"The only feature is the time in {quote(first.column)}, and a kernel cannot "
+            "extrapolate past the last one.",
+            "Leave out --kernel to fit a trend, or --time to fit a curve within these times.",
+        )
+
+
 def check_leakage(
     training: Training, outcomes: Outcomes, rows: Indices, *, has_kernel: bool
 ) -> Iterator[Diagnostic]:

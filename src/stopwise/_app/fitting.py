@@ -19,6 +19,10 @@ from stopwise._tables.reading import ReadOptions
 from stopwise._tables.text import counted
 from stopwise._types import Indices
 
+# `cautions` looks for duplicates itself. The other two number the encoded features, which are
+# standardised, and which the user has not seen.
+_NOT_SHOWN = "near_duplicates", "extreme_values", "dominant_column"
+
 
 def fit(
     data: Path,
@@ -41,8 +45,11 @@ def fit(
     outcomes, rows = _held_out(estimator, training)
     constant = best_constant(training.y, training.weights, estimator.loss_, training.n_classes)
     record = summary.of_table(training) | summary.of_estimator(estimator)
+    record["date_format"] = options.cell_format.date_format
+    record["has_header"] = options.header_row != 0
     record |= scorecard(outcomes, constant, estimator.loss_)
     diagnostics = [*cautions.check_values(training), *from_library]
+    diagnostics += cautions.check_time_feature(training) if has_kernel else []
     single_columns = list(leaks.check_columns(training))
     diagnostics += single_columns or leaks.check_exact_fit(training, estimator, record)
     diagnostics += cautions.check_against_baseline(record)
@@ -76,8 +83,7 @@ def _fitted(
     estimator = choices.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
     with caught_diagnostics() as diagnostics:
         estimator.fit(training.X, training.y, training.weights, groups=groups)
-    # `cautions.check_leakage` looks for duplicates itself, so do not report them twice.
-    return estimator, [each for each in diagnostics if each.code != "near_duplicates"]
+    return estimator, [each for each in diagnostics if each.code not in _NOT_SHOWN]
 
 
 def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:

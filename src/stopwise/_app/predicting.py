@@ -54,7 +54,7 @@ def predict(
     diagnostics = [*table.diagnostics, *from_features, *from_library]
     if clashes := kept.keys() & outputs.keys():
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
-    if n_empty := table.rows[-1] - table.rows[0] + 1 - len(table):
+    if n_empty := table.n_empty_rows:
         fact = f"{counted(n_empty, 'empty row')} among the others got no row of output."
         diagnostics.append(Diagnostic("empty_rows", fact))
     return pd.DataFrame(kept | outputs), diagnostics

@@ -64,7 +64,10 @@ class SavedModel:
         cell_format = given.cell_format
         if origin := self.origin:
             codes = (*cell_format.missing, *origin.missing)
-            cell_format = replace(cell_format, missing=codes, decimal=origin.decimal)
+            form = cell_format.date_format or self.model._summary.get("date_format")
+            cell_format = replace(
+                cell_format, missing=codes, decimal=origin.decimal, date_format=form
+            )
         return replace(given, wanted=(*self.columns, *others), cell_format=cell_format)
 
     def features(self, table: Table, others: list[str]) -> tuple[Matrix, list[Diagnostic]]:

@@ -145,7 +145,10 @@ def prepare(
         # A kernel gets no elapsed time from the --time column. It cannot extrapolate a trend, and
         # past the last date it would find every training row dissimilar.
         has_trend = not (has_kernel and option == "time")
-        return _encoder(column, usage, given_weights, has_trend=has_trend), usage.identifies_entity
+        encoder = _encoder(column, usage, given_weights, has_trend=has_trend)
+        if is_alone and encoder == _ONLY_ORDERS:  # `check_time_feature` warns of this
+            encoder = _encoder(column, usage, given_weights, has_trend=True)
+        return encoder, usage.identifies_entity
 
     fitted = list(zip(columns, thread_map(fit_column, columns, 10 * len(table)), strict=True))
     set_aside = {c.name or "(no name)": use for c, (use, _) in fitted if isinstance(use, str)}
@@ -245,7 +248,9 @@ def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) 
         is_na = is_missing & np.asarray(column.cells == "NA")
         if is_na.any() and kind_of(column) == "text":
             fact = f"{column.describe_rows(is_na)}, which means no value."
-            diagnostics.append(Diagnostic("na_label", fact, "If it is a label, rename it."))
+            diagnostics.append(
+                Diagnostic("na_label", fact, "If it is a label, give --not-missing NA.")
+            )
     if weight is not None:
         column = table.get(weight)
         if (is_negative := column.numbers() < 0).any():

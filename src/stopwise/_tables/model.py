@@ -24,6 +24,9 @@ if TYPE_CHECKING:  # so that loading a model does not import pandas
     from stopwise._tables.column import Column
     from stopwise._tables.table import Table
 
+# The keys of the summary that say how to read a table, and so stay true after a refit.
+_KEPT = "group", "date_format", "has_header"
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -62,7 +65,7 @@ class TableModel:
     estimator_: Any
     _encoders: list[Encoder]
     _origin: Origin
-    # What the command printed as JSON. After a refit, only the key "group" is left.
+    # What the command printed as JSON. After a refit, only the keys of `_KEPT` are left.
     _summary: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -128,7 +131,8 @@ class TableModel:
         self.estimator_ = clone(self.estimator_).fit(features, y, weights, groups=groups)
         digest = fingerprint(features, y)
         self._origin = replace(self._origin, classes=classes, constant=None, fingerprint=digest)
-        self._encoders, self._summary = encoders, {"group": group}
+        kept = {key: self._summary[key] for key in _KEPT if key in self._summary}
+        self._encoders, self._summary = encoders, kept
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -202,12 +206,19 @@ class TableModel:
         from stopwise._tables.column import CellFormat
         from stopwise._tables.table import Table
 
-        cell_format = CellFormat(self._origin.decimal, missing=tuple(self._origin.missing))
+        codes, form = tuple(self._origin.missing), self._summary.get("date_format")
+        cell_format = CellFormat(self._origin.decimal, missing=codes, date_format=form)
         return Table.from_user_frame(frame, wanted, cell_format)
 
     def _table(self, X: Any) -> "Table":
         names = list(self.feature_names_in_)
         table = self._read(_in_pandas(X), names)
+        is_from_zero = not isinstance(X, dict) and "0" in map(str, getattr(X, "columns", [0]))
+        if self._summary.get("has_header") is False and is_from_zero:
+            raise ValueError(
+                "This model was fitted with --no-header, which numbers columns from 1, but those "
+                "of X are numbered from 0. Give it a data frame whose columns are named 1, 2, ..."
+            )
         if isinstance(X, np.ndarray) and not X.dtype.names and not all(map(table.has, names)):
             raise ValueError(
                 "This model finds its columns by name, but X is an array. Give it a data frame. "
