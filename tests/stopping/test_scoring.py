@@ -34,8 +34,9 @@ def test_a_classifier_stops_at_the_best_pooled_score(labelled, loss, scoring, me
     X, y, weights = labelled
     model = StopClassifier(loss=loss, scoring=scoring).fit(X, y, weights)
     path = model.path_
+    intercepts = path.held_out(0) if scoring == "roc_auc" else 0
     expected = np.array(
-        [metric(y, path.held_out(k), sample_weight=weights) for k in path.steps[::3]]
+        [metric(y, path.held_out(k) - intercepts, sample_weight=weights) for k in path.steps[::3]]
     )
     assert_allclose(path.losses[::3], -expected)
     assert model.stop_ == path.steps[np.argmin(path.losses.round(9))]

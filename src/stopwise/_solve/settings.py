@@ -21,7 +21,8 @@ from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Fixed, Rule
-from stopwise.stopping._scoring import BestScore, Scorer
+from stopwise.stopping._scorer import Scorer
+from stopwise.stopping._scoring import BestScore
 
 Stop: TypeAlias = str | ArrayLike | Rule
 

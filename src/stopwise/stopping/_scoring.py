@@ -1,25 +1,19 @@
 """Stopping where the user's own score of the held-out rows is best."""
 
-import warnings
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import get_scorer
-from sklearn.utils.metaestimators import available_if
 
-from stopwise._classes import Classes
 from stopwise._engines.engine import Plan
 from stopwise._engines.model import Average
-from stopwise._engines.path import Path, ScoredRows
+from stopwise._engines.path import Path
 from stopwise._engines.problem import Problem
 from stopwise._search import TIE
 from stopwise._types import Array
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._least import MARGIN, pooled
 from stopwise.stopping._rule import Choice, Extension
+from stopwise.stopping._scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -29,14 +23,20 @@ class BestScore(HeldOutLoss):
     A score may be noisy and on any scale, so the loss still decides how far to extend the path.
     """
 
-    score: "Scorer"
+    score: Scorer
     _cache: dict[float, Array] = field(default_factory=dict, init=False)
 
     def _choose(self, path: Path, problem: Problem, plan: Plan) -> Choice:
         choice, scored = super()._choose(path, problem, plan), path.scored
         assert scored is not None
+        # Holding out a row of high y lowers its refit's intercept. Ranking the pooled predictions
+        # would count that against the model, so give all refits the same intercept at step 0.
+        is_levelled = scored.rows is not None and self.score.is_ranking(scored)
+        intercepts = _start_intercepts(path, problem) if is_levelled else None
         for step in set(choice.steps) - set(self._cache):
             predictions = path.predictions(Average.single(np.array([step])))
+            if intercepts is not None:
+                predictions = predictions - intercepts + (intercepts @ scored.weights)[:, None]
             self._cache[step] = self.score(scored, predictions)
         negated = -np.column_stack([self._cache[step] for step in choice.steps])
         losses = pooled(negated, per_target=problem.per_target)
@@ -54,67 +54,10 @@ class BestScore(HeldOutLoss):
         return Choice(stop, choice.steps, extension, choice.warning, negated)
 
 
-class _IdentityRegressor(RegressorMixin, BaseEstimator):
-    """Scorers call an estimator. This one is given the predictions as X, and returns them."""
-
-    def predict(self, X: Array) -> Array:
-        return X
-
-
-@dataclass
-class _IdentityClassifier(ClassifierMixin, BaseEstimator):
-    """The same for a classifier, which is given the decision function as X."""
-
-    classes: Classes
-    has_probabilities: bool
-
-    @property
-    def classes_(self) -> Any:
-        return self.classes.labels
-
-    def predict(self, X: Array) -> Any:
-        return self.classes.decide(X)
-
-    def decision_function(self, X: Array) -> Array:
-        return X
-
-    @available_if(lambda self: self.has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Array) -> Any:
-        return self.classes.probabilities(X)
-
-
-class Scorer:
-    """Scores all held-out rows together: once for a classifier, or once for each target."""
-
-    def __init__(self, scoring: Any, classes: Classes | None, *, has_probabilities: bool) -> None:
-        if not (isinstance(scoring, str) or callable(scoring)):
-            raise ValueError(
-                f"scoring must be None, one name such as 'accuracy', or a scorer; got {scoring!r}."
-            )
-        self._scoring, self._scorer, self._classes = scoring, get_scorer(scoring), classes
-        self._model: BaseEstimator = _IdentityRegressor()
-        if classes:
-            self._model = _IdentityClassifier(classes, has_probabilities)
-
-    def __call__(self, scored: ScoredRows, predictions: Array) -> Array:
-        """Return the scores, higher if better."""
-        used = scored.weights > 0
-        weights = scored.weights[used] / scored.weights[used].mean()
-        options = {"sample_weight": weights} if np.ptp(weights) > 1e-12 else {}
-        pairs: Any = zip(predictions[:, used], scored.targets[:, used], strict=True)
-        if self._classes:
-            both = predictions, scored.targets
-            scores, signs = (a[0, used] if len(a) == 1 else a.T[used] for a in both)
-            pairs = [(scores, self._classes.decide(signs))]
-        try:
-            with warnings.catch_warnings():
-                # Early steps predict a constant, for which many scores are not defined.
-                warnings.simplefilter("ignore", UndefinedMetricWarning)
-                return np.array([self._scorer(self._model, *pair, **options) for pair in pairs])
-        except (AttributeError, TypeError, ValueError) as error:
-            cause = str(error)
-            if "predict_proba" in cause:
-                cause = "only the logistic loss of a classifier gives probabilities"
-            raise ValueError(
-                f"scoring={self._scoring!r} failed on the held-out predictions: {cause}"
-            ) from error
+def _start_intercepts(path: Path, problem: Problem) -> Array:
+    """Return, for each scored row, the intercept at step 0 of the refit that held it out."""
+    assert path.scored is not None
+    predictions = path.predictions(Average.single(np.zeros(1)))
+    if problem.start is None:
+        return predictions
+    return predictions - problem.operator.forward(problem.start)[:, path.scored.rows]
