@@ -39,7 +39,7 @@ class CoefPath:
 
     @classmethod
     def of(cls, problem: Problem, change: Expansion, basis_means: Array) -> "CoefPath":
-        features = problem.operator.features
+        features, basis_means = problem.operator.features, basis_means * problem.fit_intercept
         return cls(features, problem.start, problem.start_intercept, change, basis_means)
 
     def start_predictions(self, X: Matrix) -> Array:

@@ -53,6 +53,8 @@ class Problem:
     #: for, and the constants that were subtracted from the targets, which the intercepts add back.
     n_summarised: int = 0
     level: Array | float = 0.0
+    #: Whether refits centre their own rows although there is no intercept, as X came centred.
+    recentres: bool = False
 
     @classmethod
     def of_rows(
@@ -68,6 +70,11 @@ class Problem:
         weights = np.full(X.shape[0], 1 / X.shape[0])
         operator = LinearFeatures.of(X, weights, may_shift=centre).operator(X)
         return cls(operator, targets, weights, centre, ridge, start, Budget.of(None))
+
+    @property
+    def centres(self) -> bool:
+        """Whether each fit subtracts the mean of its rows from the features."""
+        return self.fit_intercept or self.recentres
 
     @property
     def n_used(self) -> int:
@@ -93,15 +100,19 @@ class Problem:
         own = residuals.take(rows, axis=1)
         return np.subtract(own, means, out=own)
 
+    def held_out_residuals(self, weights: Array, rows: Indices) -> Array:
+        """Return `residuals` as they are scored: centred only if the model has an intercept."""
+        return self.residuals(weights * self.fit_intercept, rows)
+
     @property
     def start_intercept(self) -> Array:
         """The full fit's intercepts at step 0."""
         level, residuals = self._start_residuals
-        return self.level + (level + residuals @ self.centring(self.weights))
+        return self.level + (level + residuals @ (self.weights * self.fit_intercept))
 
     def centring(self, weights: Array) -> Array:
-        """Return the weights of the mean that a fit subtracts, or zeros if it has no intercept."""
-        return weights * self.fit_intercept
+        """Return the weights of the mean that a fit subtracts, or zeros if it subtracts none."""
+        return weights * self.centres
 
     @cached_property
     def longest_row(self) -> float:

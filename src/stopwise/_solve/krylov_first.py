@@ -118,7 +118,7 @@ def _by_rows(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Array:
     """For wide X, which interpolates: GCV's residuals are K⁻¹y / mean(diag K⁻¹), with K = XX'."""
     gram, roots = fetch(operator.dual().submatrix(rows)), np.sqrt(problem.weights[rows])
     gram /= gram.diagonal().mean() or 1.0
-    gram += problem.fit_intercept
+    gram += problem.centres
     gram *= np.outer(roots, roots)
     inverse, _ = lapack.dtrtri(_root(gram.T), overwrite_c=True)
     duals = (roots * problem.residuals(problem.weights, rows)) @ inverse @ inverse.T

@@ -1,12 +1,14 @@
 """One fit, from start to end."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
 from stopwise._checks import as_count, as_step_limit
 from stopwise._data.data import Data
 from stopwise._diagnostics import Diagnostic
+from stopwise._engines.centred import centring_diagnostics, needs_recentring
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
@@ -27,6 +29,7 @@ from stopwise.stopping._rule import Fixed
 
 # Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
 _SMALL = 30_000
+_REFITS = Need.FOLDS | Need.LEAVE_ONE_OUT
 
 
 def solve(data: Data, features: FeatureMap, settings: Settings) -> Solution:
@@ -61,7 +64,7 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
         start = features.start(data.coef_init, shape, settings.ridge)
     is_decomposed = method.engine == "spectral"
     options = Options(settings.fit_intercept, start is not None, budget, is_decomposed)
-    return Problem(
+    problem = Problem(
         features.operator(data.X, data.weights, options),
         data.targets,
         data.weights,
@@ -77,6 +80,9 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
         n_summarised=data.summarised.n_rows if data.summarised else 0,
         level=data.summarised.level if data.summarised else 0.0,
     )
+    if method.rule._needs & _REFITS and needs_recentring(problem):
+        return replace(problem, recentres=True)
+    return problem
 
 
 def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Outcome) -> Solution:
@@ -115,6 +121,9 @@ def _diagnostics(data: Data, outcome: Outcome) -> tuple[Diagnostic, ...]:
         limit = Limit.CONVERGED if path.search_end == path.settled < path.horizon else path.limit
         fact = f"{choice.warning}. The path ends at step {path.search_end:.15g}"
         found.append(limit.explain(fact))
-    if rule._assumes_independent_rows:
-        found += replicate_diagnostics(problem, len(classes.labels) if classes else 0)
+    n_classes = len(classes.labels) if classes else 0
+    if rule._assumes_independent_rows and (twins := replicate_diagnostics(problem, n_classes)):
+        found += twins
+    elif rule._needs & _REFITS and isinstance(path, FilterPath):
+        found += centring_diagnostics(problem, path, choice.stop)
     return tuple(found)

@@ -35,6 +35,7 @@ class Objectives(ABC):
         operator, loss, n_outputs = problem.operator, problem.loss, len(problem.targets)
         self._n_curves = loss._n_curves(n_outputs)
         self._centring = problem.centring(fits)
+        self._centring[0] *= problem.fit_intercept  # without one, only refits may be centred
         # For each fit, the vector whose product with coefficients is their mean prediction.
         self._means = (operator.forward if operator.is_dual else operator.adjoint)(self._centring)
         size = 2 * operator.n_coefs if operator.is_dual else operator.n_coefs

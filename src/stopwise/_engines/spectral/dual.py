@@ -35,7 +35,7 @@ class _Eigenpairs:
         matrix -= half_centred + half_centred[:, None]
         matrix *= roots[:, None] * roots
         # Centring makes the constant vector null. Shift its eigenvalue below all others to drop it.
-        skip = int(problem.fit_intercept)
+        skip = int(problem.centres)
         size = max(float(xp.linalg.matrix_norm(matrix)), abs(grand_mean))
         matrix -= (skip * (2 * size or 1.0) * roots)[:, None] * roots
         values, vectors = (array[: len(self._rows) - skip] for array in eigenpairs(matrix))

@@ -116,7 +116,10 @@ class LeaveOneOut:
                 residuals /= denominators
                 changes[targets, rows] = self._start_residuals[targets, rows, None] - residuals
         change = combination.expansion(changes)
-        return HeldOut(self._rows, self._weights, self._start_residuals, change)
+        problem, start = self._problem, self._start_residuals
+        if problem.recentres:
+            start = problem.held_out_residuals(problem.weights, self._rows)
+        return HeldOut(self._rows, self._weights, start, change)
 
     def _ridge_residuals(
         self, targets: slice, rows: Indices, shrinkage: Complex, offsets: Array
@@ -178,7 +181,7 @@ def _split_row_space(
         unexplained, one_minus_h = targets @ null.T @ null, np.sum(null**2, axis=0)
     else:
         span, noise = _orthonormal_span(problem, spectrum), 1e-22
-        vectors = span[:, int(problem.fit_intercept) :]
+        vectors = span[:, int(problem.centres) :]
         unexplained = _outside(span, targets)
         one_minus_h = 1 - squared_norms(span)
         if span.shape[0] == span.shape[1]:
@@ -200,7 +203,7 @@ def _orthonormal_span(problem: Problem, spectrum: Spectrum) -> Array:
     rows = np.flatnonzero(problem.weights)
     scaled = as_dense(spectrum.directions) / np.sqrt(spectrum.eigenvalues)[:, None]
     images = spectrum.operator.centred(scaled, spectrum.mean_row, rows)
-    constant = np.ones((int(problem.fit_intercept), len(rows)))
+    constant = np.ones((int(problem.centres), len(rows)))
     span = np.vstack([constant, images]) * np.sqrt(problem.weights[rows])
     # Orthogonality is lost in proportion to the condition number, and matters at high leverage.
     smallest = spectrum.eigenvalues.min(initial=spectrum.top)

@@ -57,7 +57,7 @@ class _Part:
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
-        return self.operator.triangle(*self._arguments, with_ones=self.problem.fit_intercept)[:2]
+        return self.operator.triangle(*self._arguments, with_ones=self.problem.centres)[:2]
 
     @property
     def _arguments(self) -> tuple[Indices, Array, Array]:
@@ -118,7 +118,7 @@ class PrimalDecomposer(Decomposer):
         total = sum(part.total_weight for part in parts)
         gram = reduce(np.add, (part.moments[0] for part in parts)) / total
         cross = reduce(np.add, (part.moments[1] for part in parts)) / total
-        mean_row = cross[0] * self._problem.fit_intercept
+        mean_row = cross[0] * self._problem.centres
         gradient = cross[1:] - np.outer(self._residuals @ weights, mean_row)
         covariance = gram - np.outer(mean_row, mean_row)
         return _Moments(covariance, gradient, mean_row, np.sqrt(gram.diagonal()))
@@ -166,7 +166,7 @@ class PrimalDecomposer(Decomposer):
         stacked = map(np.vstack, zip(*(part.triangle for part in parts), strict=True))
         triangle, rotated = (array / norm for array in triangularise(*stacked)[:2])
         # Eliminating a leading column of ones is what centres the others.
-        skip = int(self._problem.fit_intercept)
+        skip = int(self._problem.centres)
         mean_row = triangle[0, skip:] * triangle[0, 0] * skip
         lengths = np.linalg.norm(triangle[:, skip:], axis=0)
         return self._from_root(weights, triangle[skip:, skip:], rotated[skip:].T, mean_row, lengths)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from stopwise._engines.centred import CENTRED
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.filter_path import SequenceModel
@@ -20,9 +21,6 @@ from stopwise._types import Array, Indices, Mask, Matrix
 # A Gram matrix gives its eigenvalues to about 1e-16 of the largest. Those above this share
 # of it are good to nine digits; smaller ones must be shown to be zero, or be computed from X.
 GRAM_RESOLUTION = 1e-7
-# By chance, a squared mean is about variance / n. Below this share of that, assume that the user
-# centred the data. The share is not zero, because the data may have been rounded afterwards.
-_CENTRED = 1e-3
 
 
 @dataclass(frozen=True)
@@ -148,6 +146,6 @@ def _were_centred(problem: Problem, eigenvalues: Array, n_rows: float) -> Mask:
     if problem.fit_intercept:
         return np.zeros(len(targets), dtype=bool)
     (squared_mean_row,) = operator.squared_mean_lengths(weights[None])
-    is_x_centred = n_rows * squared_mean_row < _CENTRED * eigenvalues.sum()
-    is_y_centred = n_rows * (targets @ weights) ** 2 < _CENTRED * targets**2 @ weights
+    is_x_centred = n_rows * squared_mean_row < CENTRED * eigenvalues.sum()
+    is_y_centred = n_rows * (targets @ weights) ** 2 < CENTRED * targets**2 @ weights
     return np.asarray(is_x_centred & is_y_centred)
