@@ -91,6 +91,7 @@ def test_coverage_with_few_rows_and_many_columns():
     assert 0.88 < np.mean(list(map(covered, range(60)))) < 0.93
 
 
+@pytest.mark.filterwarnings("ignore:The weights are so uneven")
 def test_uneven_weights_count_as_fewer_rows():
     X, y = task(100)
     with pytest.raises(ValueError, match="has 8, allowing for weights"):

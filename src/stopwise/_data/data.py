@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stopwise._data.arrays import by_target, in_numpy, normalised
 from stopwise._data.schema import Schema
+from stopwise._data.weights import UnevenWeights, uneven_weights
 from stopwise._engines.problem import Fold, Validation
 from stopwise._operators.arrays import float_type
 from stopwise._operators.devices import Device, device_of
@@ -46,6 +47,14 @@ class Data:
     def targets(self) -> Array:
         """The targets as (targets, rows)."""
         return by_target(self.y)
+
+    @cached_property
+    def uneven(self) -> UnevenWeights | None:
+        """How to hold rows out, if the weights are very uneven. A summary's are not the user's."""
+        if self.summarised or self.weights.min() == self.weights.max():
+            return None
+        classes = self.schema.classes
+        return uneven_weights(self.weights, classes.positions(self.y) if classes else None)
 
     @property
     def labels(self) -> NDArray[Any]:

@@ -106,6 +106,12 @@ def _shuffled_splits(
         warnings.filterwarnings("ignore", "The least populated class")
         for label, (_, test) in enumerate(splitter.split(used, used_classes, used_groups)):
             labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
+    if data.uneven:
+        # Keep dominant rows in every refit, as long as two folds have other rows to hold out.
+        is_kept = data.uneven.is_dominant
+        is_kept = is_kept if groups is None else np.isin(groups, groups[is_kept])
+        if len(np.unique(labels[used][~is_kept[used]])) > 1:
+            labels[is_kept] = -1
     tests = (labels == label for label in range(splitter.n_splits))
     return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]
 

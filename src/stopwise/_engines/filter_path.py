@@ -39,7 +39,8 @@ class HeldOut:
     @classmethod
     def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
         """Describe training rows that were left out of a fit with the weights `fit`."""
-        return cls(rows, problem.weights[rows], problem.held_out_residuals(fit, rows), change)
+        residuals = problem.held_out_residuals(fit, rows)
+        return cls(rows, problem.held_out_weights[rows], residuals, change)
 
     @classmethod
     def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":

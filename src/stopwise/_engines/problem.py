@@ -55,6 +55,8 @@ class Problem:
     level: Array | float = 0.0
     #: Whether refits centre their own rows although there is no intercept, as X came centred.
     recentres: bool = False
+    #: The rows' weights in the held-out error, if `weights` are too uneven for that.
+    capped_weights: Array | None = None
 
     @classmethod
     def of_rows(
@@ -70,6 +72,11 @@ class Problem:
         weights = np.full(X.shape[0], 1 / X.shape[0])
         operator = LinearFeatures.of(X, weights, may_shift=centre).operator(X)
         return cls(operator, targets, weights, centre, ridge, start, Budget.of(None))
+
+    @property
+    def held_out_weights(self) -> Array:
+        """The rows' weights in the held-out error, summing to one."""
+        return self.weights if self.capped_weights is None else self.capped_weights
 
     @property
     def centres(self) -> bool:

@@ -71,6 +71,7 @@ class Curve:
     fit: Fit
     is_summary: bool  # whether the training rows are a summary of a stream or a Dask array
     has_held_out_rows: bool  # whether real rows, not summary rows, were held out
+    uncapped_weights: Array | None  # of the training rows, if the path scores them by capped ones
 
     @property
     def steps(self) -> Array:
@@ -113,7 +114,12 @@ class Curve:
         """The sizes of a regressor's held-out residuals, if it has any."""
         if self.fit.schema.classes or not (self.has_held_out_rows and self.path.scored):
             return None
-        return Residuals.of(self.path.scored, self.cross_fitted)
+        scored = self.path.scored
+        # Coverage is promised under the user's weights.
+        if self.uncapped_weights is not None and scored.rows is not None:
+            weights = self.uncapped_weights[scored.rows]
+            scored = scored._replace(weights=weights / weights.sum())
+        return Residuals.of(scored, self.cross_fitted)
 
 
 class SavedCurve(NamedTuple):

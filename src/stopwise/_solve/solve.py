@@ -25,7 +25,7 @@ from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
-from stopwise.stopping._rule import Fixed
+from stopwise.stopping._rule import Fixed, Planned
 
 # Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
 _SMALL = 30_000
@@ -79,6 +79,7 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
         target_rows=data.target_rows,
         n_summarised=data.summarised.n_rows if data.summarised else 0,
         level=data.summarised.level if data.summarised else 0.0,
+        capped_weights=data.uneven.capped if data.uneven else None,
     )
     if method.rule._needs & _REFITS and needs_recentring(problem):
         return replace(problem, recentres=True)
@@ -94,9 +95,10 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
     # One number given as the stop comes back as one number, however many targets there are.
     is_shared = not problem.per_target or (isinstance(rule, Fixed) and np.ndim(settings.stop) == 0)
     is_one_number = len(choice.stop) == 1 and (is_shared or not fit.target_shape)
+    uncapped = data.weights if data.uneven else None
     return Solution(
         fit=fit,
-        curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows),
+        curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows, uncapped),
         engine=engine,
         rule=rule._name,
         schedule=path.schedule,
@@ -126,4 +128,7 @@ def _diagnostics(data: Data, outcome: Outcome) -> tuple[Diagnostic, ...]:
         found += twins
     elif rule._needs & _REFITS and isinstance(path, FilterPath):
         found += centring_diagnostics(problem, path, choice.stop)
+    # The weights do not mislead a stop that is planned, or that is chosen on validation rows.
+    if data.uneven and not (isinstance(rule, Planned) or problem.validation):
+        found.append(data.uneven.diagnostic)
     return tuple(found)

@@ -70,4 +70,4 @@ class HeldOutLoss(Rule):
         is_held_out = np.full(len(problem.weights), self._name == "loo")
         for fold in problem.folds:
             is_held_out[fold.test] = True
-        return max(problem.n_used * float(problem.weights @ is_held_out), 1.0)
+        return max(problem.n_used * float(problem.held_out_weights @ is_held_out), 1.0)

@@ -40,7 +40,8 @@ class HeldOutRows:
         is_smaller = operator.device is HOST and needed < n_vectors * len(rows)
         X = operator.copy() if is_smaller and isinstance(operator, Dense) else None
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
-        weights = np.concatenate([problem.weights[f.test] * f.is_scored for f in problem.folds])
+        weights = problem.held_out_weights
+        weights = np.concatenate([weights[f.test] * f.is_scored for f in problem.folds])
         return cls(fits[order], rows[order], weights[order] / weights.sum(), X)
 
     def collect(self, into: Array, block: slice, predictions: Array) -> None:

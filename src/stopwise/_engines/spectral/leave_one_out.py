@@ -119,7 +119,7 @@ class LeaveOneOut:
         problem, start = self._problem, self._start_residuals
         if problem.recentres:
             start = problem.held_out_residuals(problem.weights, self._rows)
-        return HeldOut(self._rows, self._weights, start, change)
+        return HeldOut(self._rows, problem.held_out_weights[self._rows], start, change)
 
     def _ridge_residuals(
         self, targets: slice, rows: Indices, shrinkage: Complex, offsets: Array
