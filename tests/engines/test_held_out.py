@@ -91,6 +91,7 @@ def awkward_data(kind):
     return X, signal + rng.standard_normal(40), weights
 
 
+@pytest.mark.filterwarnings("ignore:The weights are so uneven")
 @pytest.mark.parametrize(
     "kind",
     [
@@ -118,6 +119,7 @@ def test_leave_one_out_all_along_an_awkward_path(kind):
         assert_matches(model.path_.held_out(k), predictions, y)
 
 
+@pytest.mark.filterwarnings("ignore:The weights are so uneven")
 @pytest.mark.parametrize(("n_features", "gamma"), [(1, 1.0), (3, 0.1), (6, 1.0)])
 def test_kernel_leave_one_out_far_along_the_path(n_features, gamma):
     rng = np.random.default_rng(0)

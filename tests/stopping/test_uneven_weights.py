@@ -94,7 +94,16 @@ def test_ordinary_weights_and_class_weights_are_left_alone():
 
 
 @pytest.mark.parametrize("light", [1e-3, 1e-30, 1e-310])
-def test_the_cap_restores_thirty_rows(light):
+def test_the_cap_makes_every_light_row_count(light):
     weights = np.where(np.arange(400) < 10, 1, light)
     uneven = uneven_weights(weights / weights.sum(), None)
-    assert_allclose(effective_rows(uneven.capped), 30)
+    assert_allclose(effective_rows(uneven.capped), 400)
+
+
+def test_heavy_tailed_weights_stay_within_a_tenth_of_ridge():
+    for seed in range(10):
+        X, y, _, X_test, y_test = heavy_rows(1)
+        weights = np.random.default_rng(seed).lognormal(sigma=4, size=400)
+        models = fit_with_warning(StopRegressor(), X, y, weights), RidgeCV().fit(X, y, weights)
+        ours, ridge = (np.mean((model.predict(X_test) - y_test) ** 2) for model in models)
+        assert ours < 1.1 * ridge

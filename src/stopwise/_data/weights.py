@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._types import Array, Indices, Mask
@@ -52,15 +51,8 @@ def uneven_weights(weights: Array, classes: Indices | None) -> UnevenWeights | N
         typical[labels == label] = np.median(weights[used & (labels == label)])
     # Logarithms, since the ratios can overflow.
     logs = np.log(weights[used]) - np.log(typical[used])
-
-    def surplus(log_cap: float) -> float:
-        return effective_rows(np.exp(np.minimum(logs - log_cap, 0))) - enough
-
-    if surplus(logs.max()) >= 0:
+    if effective_rows(np.exp(logs - logs.max())) >= enough:
         return None
-    # A cap at the median leaves half the rows at the cap, which is enough.
-    log_cap = brentq(surplus, 0, logs.max())
-    is_dominant, capped = weights > _DOMINANT, np.zeros_like(weights)
-    capped[used] = np.minimum(logs, np.where(is_dominant[used], 0, log_cap)) + np.log(typical[used])
-    capped[used] = np.exp(capped[used] - capped[used].max())
-    return UnevenWeights(n_rows, n_effective, capped / capped.sum(), is_dominant)
+    # A cap at the median makes at least half the rows count. Higher caps chose worse stops.
+    capped = np.minimum(weights, typical)
+    return UnevenWeights(n_rows, n_effective, capped / capped.sum(), weights > _DOMINANT)
