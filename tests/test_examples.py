@@ -62,6 +62,7 @@ def test_a_flipped_label_comes_near_the_stability_bound_and_stays_under_it():
     assert 0.2 < np.max(observed / bound) < 1
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_excess_risks_fall_and_stay_under_their_bound():
     bound, *measured = lecture.excess_risks([100, 1_600], n_draws=2).values()
     assert np.all(np.array(measured) < bound)

@@ -18,6 +18,7 @@ def centred_noise(n_rows=100, n_columns=150, seed=0):
     return scale(X), scale(generator.standard_normal(n_rows))
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("decimals", [16, 2])
 @pytest.mark.parametrize(
     ("kind", "params", "form"),
@@ -42,6 +43,7 @@ def test_nor_is_it_with_one_column_fewer_than_rows():
     assert model.path_.losses.min() > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_nor_are_random_labels():
     X, _ = centred_noise(30, 200)
     model = StopClassifier(fit_intercept=False, cv=LeaveOneOut()).fit(X, np.arange(30) % 2)

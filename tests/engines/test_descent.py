@@ -191,6 +191,7 @@ def test_blocks_of_rows_and_threads_do_not_change_the_result():
     assert len(pickle.dumps(dense)) < len(pickle.dumps(as_sparse)) / 4
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize(
     "params", [{}, {"stop": 3}, {"stop": 3, "schedule": s.Flow(1.0)}, {"momentum": False}]
 )

@@ -34,6 +34,7 @@ def one_out(X):
     return list(ms.LeaveOneOut().split(X))
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @shapes
 @pytest.mark.parametrize("schedule", every_schedule(0.7) + every_schedule(1.45), ids=name_of)
 def test_leave_one_out_under_every_schedule(shape, schedule):
@@ -91,6 +92,7 @@ def awkward_data(kind):
     return X, signal + rng.standard_normal(40), weights
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore:The weights are so uneven")
 @pytest.mark.parametrize(
     "kind",
@@ -134,6 +136,7 @@ def test_kernel_leave_one_out_far_along_the_path(n_features, gamma):
         assert_matches(model.path_.held_out(k), predictions, y)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("engine", ["spectral", "krylov"])
 @pytest.mark.parametrize("form", ["dense", "sparse", "wide", "kernel"])
 @pytest.mark.parametrize(
@@ -227,6 +230,7 @@ def test_the_limit_does_not_depend_on_how_fast_time_passes(shape, schedule, para
     assert_matches(path.held_out(math.inf), expected[0], y)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_early_steps_stay_exact_when_one_held_out_row_is_extreme():
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((600, 100)), rng.standard_normal(600)

@@ -33,6 +33,7 @@ def test_the_search_crosses_a_level_stretch_and_stays_put_on_an_endless_one():
     assert best_gamma(lambda gamma: 0.0, 0.3) == (0.3, [])
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("settings", [{}, {"engine": "krylov"}, {"n_centers": 80}])
 def test_it_finds_a_fine_signal_that_scale_misses(settings):
@@ -44,6 +45,7 @@ def test_it_finds_a_fine_signal_that_scale_misses(settings):
     assert_allclose(again.predict(X), searched.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_it_is_as_good_as_a_fine_grid_on_a_validation_set():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((400, 3))

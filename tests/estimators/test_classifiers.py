@@ -111,6 +111,7 @@ def test_class_weights_are_found_by_labels_of_any_kind(dtype, three_classes):
     assert_close(model.fit(X, labels).coef_, expected.coef_, 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_balanced_classes_count_row_weights_and_weigh_validation_rows(three_classes):
     X, y = three_classes
     model = StopClassifier(class_weight="balanced").fit(X, y, 1 + 5 * y, X_val=X + 1, y_val=y)
@@ -172,6 +173,7 @@ def test_separable_classes_have_no_limit():
     assert_allclose(model.coef_, math.log(4 * 10_000), rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @classifiers
 @every_loss
 @pytest.mark.parametrize("n_common", [1, 2])

@@ -13,6 +13,7 @@ from stopwise.schedules import Constant
 from tests.oracles import descend, make_data
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("shape", ["tall", "wide", "deficient"])
 @pytest.mark.parametrize("ridge", [0, 0.02])
 def test_an_average_of_iterates_has_the_trace_of_its_smoother_as_does_its_ridge(shape, ridge):

@@ -82,6 +82,7 @@ def test_no_row_affects_the_weights_that_predict_it():
     assert np.abs(model.held_out_predictions_ - average)[first].max() > 1e-2
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_coverage_with_few_rows_and_many_columns():
     def covered(seed):
         X, y = task(540, 30, seed)

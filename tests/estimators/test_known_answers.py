@@ -46,6 +46,7 @@ def test_weights_are_repeated_rows(linear, form, four_rows):
         assert_allclose(line(linear(stop=2).fit(*data)), [16751 / 9720, 2159 / 1620])
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
 def test_a_row_of_zero_weight_changes_nothing(estimator, engine, form, four_rows):
     X, y = four_rows
@@ -111,6 +112,7 @@ def test_kernel_offsets(engine, form, four_rows, offset):
     assert_allclose(row, [1, 0.367879, 0.018316, 0.000123], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize(
     "estimator", [StopRegressor, *kernels("rbf", "laplacian", "matern", "ntk")]
 )
@@ -139,6 +141,7 @@ def test_one_heavy_row_lowers_the_default_rate(linear, four_rows):
     assert_allclose(model.path_.held_out(math.inf)[3], 3.0)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("stop", [2, "auto"])
 def test_kernel_intercept(engine, four_rows, stop):
     X, y = four_rows
@@ -173,6 +176,7 @@ def test_listed_steps_and_flow(linear, four_rows):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("estimator", [StopRegressor, *kernels("rbf", "linear")])
 @pytest.mark.parametrize("stop", ["auto", "cv", math.inf])
 @pytest.mark.parametrize("n_columns", [2, 9])
@@ -210,11 +214,13 @@ def test_a_ridge_shrinks_a_start_that_constant_columns_leave_alone(engine, sched
     assert_allclose(path.coef(3), (1 - 0.1 * model.schedule_.rate) ** 3 * np.array([1, 2]))
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_a_path_on_which_no_time_passes(engine, four_rows):
     model = StopRegressor(engine=engine, schedule=Explicit([0, 0.4]), max_steps=1)
     assert_allclose(model.fit(*four_rows).predict([[9]]), 3)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("seed", range(5))
 def test_a_fold_of_identical_rows_learns_nothing(engine, seed):
     rng = np.random.default_rng(seed)

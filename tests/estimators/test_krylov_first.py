@@ -133,6 +133,7 @@ def test_the_krylov_engine_goes_on_towards_a_deeper_minimum():
     assert_as_good_as_ridge(StopRegressor(engine="krylov"), train, test)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("scale", [1e8, 1e12, 1e16])
 def test_the_krylov_engine_says_when_one_column_dominates_the_others(scale):
     X, y = decaying(300, 60, noise=0.1)
@@ -141,6 +142,7 @@ def test_the_krylov_engine_says_when_one_column_dominates_the_others(scale):
         StopRegressor(engine="krylov").fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.usefixtures("krylov_is_tried")
 @pytest.mark.parametrize("shape", [(20, 30), (30, 20)])
 def test_constant_columns_give_the_mean(shape):

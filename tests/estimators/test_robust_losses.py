@@ -15,6 +15,7 @@ def draw(n, noise=1.0, seed=0):
     return X, X @ [3, -2, 1, 0, 0] + noise * rng.standard_normal(n)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
 @pytest.mark.parametrize("size", [30, 1e6])
 def test_huber_beats_the_squared_loss_on_gross_outliers(estimator, size):

@@ -48,6 +48,7 @@ def test_tall_sparse_matrices_fit_as_dense_ones_do(engine, shape):
     assert_close(model.predict(X), dense.predict(X), 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")
 @pytest.mark.parametrize(("shape", "n_targets"), [((200, 5), 500), ((20, 50_000), 2_000)])
 def test_many_targets_store_neither_every_step_nor_every_coefficient(shape, n_targets):

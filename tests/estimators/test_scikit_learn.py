@@ -22,6 +22,7 @@ estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegr
 
 
 # The checks' random targets can be noise-free, or their rows repeated.
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
 @pytest.mark.filterwarnings("ignore:partial_fit starts afresh")
@@ -52,6 +53,7 @@ def test_a_grid_search_reaches_the_schedule_inside_a_pipeline():
     assert model.schedule.rate == 1.0
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @estimators
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 @pytest.mark.parametrize("params", [{}, {"cv": 3}, {"engine": "krylov"}, {"loss": Huber(1.0)}])

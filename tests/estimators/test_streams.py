@@ -53,6 +53,7 @@ def test_uneven_sorted_offset_chunks_give_the_model_of_one_fit(settings, is_weig
         assert_allclose(model.alpha_, whole.alpha_, rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("shape", ["tall", "wide", "deficient"])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])

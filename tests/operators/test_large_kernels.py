@@ -136,6 +136,7 @@ def test_a_linear_kernel_needs_few_centres():
     assert_close(drawn.predict(X + 1e6), StopRegressor(cv=4).fit(X, y).predict(X), 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("n_centres", [2, 9])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_a_linear_kernels_coefficients_are_for_the_users_own_rows(n_centres, intercept):
@@ -146,6 +147,7 @@ def test_a_linear_kernels_coefficients_are_for_the_users_own_rows(n_centres, int
     assert_close(by_hand, model.predict(X), 1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_constant_rows_give_the_mean(kernel):
     model = KernelStopRegressor(kernel=kernel, n_centers=3).fit(np.ones((9, 2)), np.arange(9))

@@ -13,6 +13,7 @@ def average(model, values_at):
     return sum(weight * values_at(step) for step, weight in pairs)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
 @pytest.mark.parametrize("params", [{}, {"cv": 4, "per_target": False}, {"engine": "krylov"}])
 def test_the_model_and_its_held_out_predictions_are_the_stated_average(estimator, params):
@@ -39,6 +40,7 @@ def test_no_other_average_has_less_held_out_error(n_rows):
     assert error < model.path_.losses.min()
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize(("n_targets", "setting"), [(2, False), (11, "auto")])
 def test_without_averaging_the_model_is_the_iterate(n_targets, setting):
     X, y, _ = make_data("wide", n_targets=n_targets)
@@ -71,6 +73,7 @@ def test_rounding_does_not_move_the_average(seed):
     assert_allclose(first.predict(X), second.predict(X), atol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_only_the_rows_that_are_held_out_count_in_the_penalty_on_late_iterates():
     X, y = np.random.default_rng(0).standard_normal((2, 200, 3))
     by_split = StopRegressor(cv=PredefinedSplit([0] * 40 + [-1] * 160)).fit(X, y)

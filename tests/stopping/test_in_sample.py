@@ -96,6 +96,7 @@ def test_rademacher_stops_a_step_before_the_complexity_is_too_great(shape, radiu
     assert model.stop_ == np.argmax(complexity > radius / (2 * math.e * 0.3 * times))
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("name", SETTINGS)
 def test_given_the_variances_the_rules_are_the_theory(name):
     setting = SETTINGS[name]
@@ -215,6 +216,7 @@ def test_data_without_noise_is_fitted_exactly(name):
     assert_close(model.coef_, np.arange(7.0), 1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @every_rule
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
 def test_rows_that_are_all_alike_give_the_mean(name, estimator):
@@ -228,6 +230,7 @@ def noisy_wide_data():
     return X, X @ rng.standard_normal(100) + 0.5 * rng.standard_normal(40)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("name", ["plugin", "gcv", "discrepancy"])
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
 @pytest.mark.parametrize("decimals", [20, 7, 4])
@@ -272,6 +275,7 @@ def test_equal_rows_of_a_discrete_design_all_count(noise):
     assert_allclose(model.noise_var_, noise / 4, rtol=0.02, atol=1e-20)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("name", ["plugin", "discrepancy", "mean_eigenvalue", "rademacher"])
 def test_no_signal_means_no_step(name):
     y = np.random.default_rng(0).standard_normal((40, 30))
@@ -342,6 +346,7 @@ def test_what_a_rule_cannot_do_is_an_error(params, arguments, message):
         StopRegressor(**params).fit(X, y, **arguments)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_rules_are_parameters_like_any_other():
     rule = Discrepancy(noise_var=0.3)
     assert repr(pickle.loads(pickle.dumps(clone(rule)))) == "Discrepancy(noise_var=0.3)"

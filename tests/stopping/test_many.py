@@ -43,6 +43,7 @@ def assert_near_the_least(model):
     assert excess.max() < 0.1
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")
 @pytest.mark.parametrize("rows", ["gaussian", "heavy tails", "drifting"])
 @pytest.mark.parametrize(
@@ -55,6 +56,7 @@ def test_each_stop_is_as_good_as_the_best(estimator, shape, rows):
     assert_near_the_least(model)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore:The held-out error was still falling")
 @pytest.mark.parametrize(
     "params", [{}, {"ridge": 0.01}, {"coef_init": np.ones(40), "ridge": 0.01}, {"max_steps": 9}]
@@ -68,6 +70,7 @@ def test_on_a_validation_set(params, schedule):
     assert_near_the_least(model)
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_exact_and_constant_targets():
     X, y = many_targets(700, 20)
     y[:, 0], y[:, 1] = 7, X[:, 3] - X[:, 19]
@@ -76,6 +79,7 @@ def test_exact_and_constant_targets():
     assert np.abs(model.predict(X)[:, :2] - y[:, :2]).max() < 1e-6
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_a_path_that_ends_too_soon_warns():
     with pytest.warns(ConvergenceWarning, match="still falling"):
         model = StopRegressor(max_steps=123).fit(*many_targets(700, 20))

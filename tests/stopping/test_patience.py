@@ -81,6 +81,7 @@ def test_folds_and_the_full_fit_may_stop_oscillating_at_different_steps(seed, n_
     assert np.std(model.predict(X) - signal) < 0.3
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("loss", ["logistic", "smooth_hinge"])
 def test_a_column_too_small_to_learn_warns_to_scale(X, loss):
     y = noisy_labels(4 * X[:, 1])
@@ -110,9 +111,10 @@ def test_a_search_cut_short_warns(X, params, message):
         StopClassifier(**params).fit(X, noisy_labels(4 * X[:, 1]))
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("estimator", [StopClassifier, KernelStopClassifier])
-def test_noise_gives_nearly_the_prior_without_a_warning(X, estimator, seed):
+def test_noise_gives_nearly_the_prior_without_a_convergence_warning(X, estimator, seed):
     y = noisy_labels(np.ones(300), seed)
     assert estimator().fit(X[:300], y).predict_proba(X[300:])[:, 1].std() < 0.06
 

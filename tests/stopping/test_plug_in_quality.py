@@ -8,6 +8,7 @@ import pytest
 from benchmarks.rules import scenarios
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("scenario", list(itertools.islice(scenarios(), 6)), ids=lambda s: s.name)
 def test_on_the_settings_of_figure_1(scenario):
     risk, schedule = scenario.risk(), scenario.schedule

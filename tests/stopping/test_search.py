@@ -51,6 +51,7 @@ def test_the_stop_is_the_best_of_all_literal_steps(engine, schedule):
     assert model.stop_ == losses.sum(axis=1).argmin()
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 def test_step_zero_wins_when_learning_only_hurts(four_rows):
     X, y = four_rows
     model = StopRegressor().fit(X, y, X_val=X, y_val=y[::-1])

@@ -100,6 +100,7 @@ def test_the_rule_stops_at_the_optimum_and_has_a_guarantee():
     assert model.stability()
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize(
     ("params", "arguments", "reason"),
     [

@@ -17,6 +17,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._features.base import FeatureMap, Options
 from stopwise._memory import Budget
+from stopwise._solve.constant import constant_diagnostics
 from stopwise._solve.engines import Outcome, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
@@ -112,11 +113,11 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
         total_weight=data.total_weight,
         premises=premises_of(data, features, settings, outcome),
         feature_attributes=features.attributes,
-        diagnostics=() if plan.is_rough else _diagnostics(data, outcome),
+        diagnostics=() if plan.is_rough else _diagnostics(data, outcome, average),
     )
 
 
-def _diagnostics(data: Data, outcome: Outcome) -> tuple[Diagnostic, ...]:
+def _diagnostics(data: Data, outcome: Outcome, average: Average) -> tuple[Diagnostic, ...]:
     (_, rule, problem, _, path, choice), classes = outcome, data.schema.classes
     found = problem.operator.features.diagnostics
     if choice.warning:
@@ -131,4 +132,4 @@ def _diagnostics(data: Data, outcome: Outcome) -> tuple[Diagnostic, ...]:
     # The weights do not mislead a stop that is planned, or that is chosen on validation rows.
     if data.uneven and not (isinstance(rule, Planned) or problem.validation):
         found.append(data.uneven.diagnostic)
-    return tuple(found)
+    return (*found, *constant_diagnostics(outcome, average, has_classes=bool(classes)))
