@@ -17,6 +17,8 @@ _ADVICE = {
     "largest_gamma": "Try a larger number as --gamma.",
     "krylov_limit": "Give --stop the number of steps that you need.",
     "ill_conditioned": "Remove any near-duplicate rows.",
+    "uneven_weights": "Check the largest weights, and cap them unless they are intended.",
+    "centred_rows": "Use the data as it was before centring, or give --group the groups.",
     "near_duplicates": "If they are replicates of the same samples, average them.",
 }
 

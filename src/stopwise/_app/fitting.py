@@ -52,7 +52,8 @@ def fit(
     diagnostics += cautions.check_time_feature(training) if has_kernel else []
     single_columns = list(leaks.check_columns(training))
     diagnostics += single_columns or leaks.check_exact_fit(training, estimator, record)
-    diagnostics += cautions.check_against_baseline(record)
+    if no_pattern := list(cautions.check_against_baseline(record)):  # which says the same, and more
+        diagnostics = [each for each in diagnostics if each.code != "constant_model"] + no_pattern
     if outcomes:
         diagnostics += cautions.check_leakage(training, outcomes, rows, has_kernel=has_kernel)
     record |= json_keys(diagnostics)

@@ -1,12 +1,14 @@
 """One fit, from start to end."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
 from stopwise._checks import as_count, as_step_limit
 from stopwise._data.data import Data
 from stopwise._diagnostics import Diagnostic
+from stopwise._engines.centred import centring_diagnostics, needs_recentring
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
@@ -15,6 +17,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._features.base import FeatureMap, Options
 from stopwise._memory import Budget
+from stopwise._solve.constant import constant_diagnostics
 from stopwise._solve.engines import Outcome, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
@@ -23,10 +26,11 @@ from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
-from stopwise.stopping._rule import Fixed
+from stopwise.stopping._rule import Fixed, Planned
 
 # Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
 _SMALL = 30_000
+_REFITS = Need.FOLDS | Need.LEAVE_ONE_OUT
 
 
 def solve(data: Data, features: FeatureMap, settings: Settings) -> Solution:
@@ -61,7 +65,7 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
         start = features.start(data.coef_init, shape, settings.ridge)
     is_decomposed = method.engine == "spectral"
     options = Options(settings.fit_intercept, start is not None, budget, is_decomposed)
-    return Problem(
+    problem = Problem(
         features.operator(data.X, data.weights, options),
         data.targets,
         data.weights,
@@ -76,7 +80,11 @@ def _problem(data: Data, features: FeatureMap, settings: Settings, method: Metho
         target_rows=data.target_rows,
         n_summarised=data.summarised.n_rows if data.summarised else 0,
         level=data.summarised.level if data.summarised else 0.0,
+        capped_weights=data.uneven.capped if data.uneven else None,
     )
+    if method.rule._needs & _REFITS and needs_recentring(problem):
+        return replace(problem, recentres=True)
+    return problem
 
 
 def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Outcome) -> Solution:
@@ -88,9 +96,10 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
     # One number given as the stop comes back as one number, however many targets there are.
     is_shared = not problem.per_target or (isinstance(rule, Fixed) and np.ndim(settings.stop) == 0)
     is_one_number = len(choice.stop) == 1 and (is_shared or not fit.target_shape)
+    uncapped = data.weights if data.uneven else None
     return Solution(
         fit=fit,
-        curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows),
+        curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows, uncapped),
         engine=engine,
         rule=rule._name,
         schedule=path.schedule,
@@ -104,11 +113,13 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
         total_weight=data.total_weight,
         premises=premises_of(data, features, settings, outcome),
         feature_attributes=features.attributes,
-        diagnostics=() if plan.is_rough else _diagnostics(data, features, outcome),
+        diagnostics=() if plan.is_rough else _diagnostics(data, features, outcome, average),
     )
 
 
-def _diagnostics(data: Data, features: FeatureMap, outcome: Outcome) -> tuple[Diagnostic, ...]:
+def _diagnostics(
+    data: Data, features: FeatureMap, outcome: Outcome, average: Average
+) -> tuple[Diagnostic, ...]:
     (_, rule, problem, _, path, choice), classes = outcome, data.schema.classes
     found = features.diagnostics(data.schema.attributes.get("feature_names_in_"))
     found += problem.operator.features.diagnostics
@@ -116,6 +127,12 @@ def _diagnostics(data: Data, features: FeatureMap, outcome: Outcome) -> tuple[Di
         limit = Limit.CONVERGED if path.search_end == path.settled < path.horizon else path.limit
         fact = f"{choice.warning}. The path ends at step {path.search_end:.15g}"
         found.append(limit.explain(fact))
-    if rule._assumes_independent_rows:
-        found += replicate_diagnostics(problem, len(classes.labels) if classes else 0)
-    return tuple(found)
+    n_classes = len(classes.labels) if classes else 0
+    if rule._assumes_independent_rows and (twins := replicate_diagnostics(problem, n_classes)):
+        found += twins
+    elif rule._needs & _REFITS and isinstance(path, FilterPath):
+        found += centring_diagnostics(problem, path, choice.stop)
+    # The weights do not mislead a stop that is planned, or that is chosen on validation rows.
+    if data.uneven and not (isinstance(rule, Planned) or problem.validation):
+        found.append(data.uneven.diagnostic)
+    return (*found, *constant_diagnostics(outcome, average, has_classes=bool(classes)))
