@@ -13,10 +13,11 @@ import stopwise
 from stopwise import StopRegressor, _threads
 from stopwise._app import diagnostics
 from stopwise._diagnostics import Diagnostic
-from stopwise._engines.path import Limit
 
 ROOT = Path(__file__).parents[2]
-LIBRARY_CODES = {limit.name.lower() for limit in Limit} | {"largest_gamma", "near_duplicates"}
+LIBRARY_CODES = set(
+    re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/diagnostics.md").read_text("utf-8"))
+)
 
 
 def codes(record):

@@ -37,6 +37,7 @@ def test_score_and_permutation_importance(command, homes):
 
 @pytest.mark.parametrize("target", ["City", "Lift"])
 def test_a_classifier_s_score(command, homes, target):
+    homes["Area"] += 2000 * pd.factorize(homes[target])[0]
     model, y = loaded(command, homes, "--loss", "squared", target=target), homes[target]
     assert model.score(homes, y) == np.mean(model.predict(homes) == y)
     assert model.score(homes, ["another"] * len(y)) == 0

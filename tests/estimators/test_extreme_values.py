@@ -29,7 +29,7 @@ def rows():
 def test_extreme_cells_are_named_and_do_not_set_gamma(rows, kernel, form):
     (X, y), model = rows, KernelStopRegressor(kernel=kernel)
     clean = model.fit(X[:300], y[:300]).score(X[300:], y[300:])
-    expected = model.fit(np.delete(X[:300], [7, 250], axis=0), y[:298]).gamma_
+    expected = model.fit(*(np.delete(a[:300], [7, 250], axis=0) for a in (X, y))).gamma_
     X[7, 0], X[250, 3] = 1e3, -1e6
     with pytest.warns(UserWarning, match=r"-1e\+06, in column 3 of row 250"):
         model.fit(FORMS[form](X[:300]), y[:300])

@@ -53,7 +53,9 @@ class ColumnMoments:
     def pooled_variance(self) -> float:
         """The variance of all entries together, which counts differences between columns too."""
         means = (self.levels - self.levels[0]) + self.means
-        return float(np.mean(self.variances + (means - means.mean()) ** 2))
+        each = np.full_like(means, self.weight / len(means))
+        deviations = means - np.average(means, weights=each)
+        return float(np.average(self.variances + deviations**2, weights=each))
 
 
 class Cell(NamedTuple):

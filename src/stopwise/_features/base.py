@@ -82,7 +82,7 @@ class FeatureMap(ABC):
         """A message for each setting that depends on the rows, and so voids the stability bound."""
         return []
 
-    def diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
+    def row_diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
         """Return what fitting the map found wrong with the rows, given any names of the columns."""
         return []
 

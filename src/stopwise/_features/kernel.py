@@ -66,7 +66,7 @@ class Kernel(FeatureMap):
     def taken_from_rows(self) -> list[str]:
         return ["gamma was scaled to the data; give a number"] if self.spread else []
 
-    def diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
+    def row_diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
         return self.spread.diagnostics(names) if self.spread else []
 
     def _scaled(self, spread: Spread, n_columns: int) -> Self:

@@ -121,7 +121,7 @@ def _diagnostics(
     data: Data, features: FeatureMap, outcome: Outcome, average: Average
 ) -> tuple[Diagnostic, ...]:
     (_, rule, problem, _, path, choice), classes = outcome, data.schema.classes
-    found = features.diagnostics(data.schema.attributes.get("feature_names_in_"))
+    found = features.row_diagnostics(data.schema.attributes.get("feature_names_in_"))
     found += problem.operator.features.diagnostics
     if choice.warning:
         limit = Limit.CONVERGED if path.search_end == path.settled < path.horizon else path.limit

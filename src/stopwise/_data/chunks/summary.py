@@ -165,5 +165,5 @@ class _SummaryMap(FeatureMap):
     def taken_from_rows(self) -> list[str]:
         return self.applied.taken_from_rows
 
-    def diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
-        return self.applied.diagnostics(names)
+    def row_diagnostics(self, names: Sequence[str] | None) -> list[Diagnostic]:
+        return self.applied.row_diagnostics(names)
