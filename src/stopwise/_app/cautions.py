@@ -1,27 +1,26 @@
 """Checks for suspicious values in a table, and for reasons why a held-out score is too good."""
 
-import math
 import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from stopwise._app.scores import Outcomes
 from stopwise._app.training import Training
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import COPY_GAP, DUPLICATE_SHARE, REPLICATE_GAP, duplicate_shares
+from stopwise._solve.serial import serial_dependence
+from stopwise._solve.solution import Curve
 from stopwise._tables.encoders import Category, Date, Number
 from stopwise._tables.text import counted, normalised, quote, quote_list
-from stopwise._types import Array, Indices
+from stopwise._types import Array
 
 # On a large table, the checks for missing-value codes and for duplicates sample this many rows.
 _CODE_SAMPLE, _DUPLICATE_SAMPLE = 50_000, 200
-# A smaller share of repeated rows, or a weaker correlation of errors, hardly biases the score.
-_MANY_REPEATS, _STRONG_CORRELATION = 0.1, 0.2
+# A smaller share of repeated rows hardly biases the score.
+_MANY_REPEATS = 0.1
 _MOST_OF_THE_VARIANCE = 0.9
 # Skip the check for duplicates if a linear model has over 50,000 rows and over 100 rows for each
 # coefficient. Such a model cannot memorise a row, so duplicates do not bias its score.
@@ -69,10 +68,8 @@ def check_time_feature(training: Training) -> Iterator[Diagnostic]:
         )
 
 
-def check_leakage(
-    training: Training, outcomes: Outcomes, rows: Indices, *, has_kernel: bool
-) -> Iterator[Diagnostic]:
-    """Report signs that the held-out `rows` resemble the training rows more than new rows will."""
+def check_leakage(training: Training, curve: Curve, *, has_kernel: bool) -> Iterator[Diagnostic]:
+    """Report signs that the held-out rows resemble the training rows more than new rows will."""
     if training.roles.group or training.roles.time:
         return
     for column in training.identifiers:
@@ -92,12 +89,19 @@ def check_leakage(
             "predict them when they are held out, so the score may be too good.",
             "Remove the repeats, or give --group a column that says which belong together.",
         )
-    if (correlation := _serial_correlation(training, outcomes, rows)) > _STRONG_CORRELATION:
-        dates = [e.column for e in training.encoders if isinstance(e, Date)]
+    dates = [e.column for e in training.encoders if isinstance(e, Date)]
+    if fact := serial_dependence(
+        training.X,
+        training.weights,
+        curve.path,
+        curve.average,
+        curve.fit.loss,
+        can_interpolate=has_kernel or training.X.shape[1] >= len(training.y),
+        has_dates=any(_is_in_order(training.table.get(name).days().values) for name in dates),
+    ):
         yield Diagnostic(
             "serial_correlation",
-            f"Errors on neighbouring rows are alike (correlation {correlation:.2f}), so shuffled "
-            "rows are easier to predict than new ones will be, and the score is likely too good.",
+            fact,
             f"If the rows are in time order, add --time {quote(dates[0]) if dates else 'COLUMN'}; "
             "if they come in batches, add --group COLUMN.",
         )
@@ -178,20 +182,6 @@ def _share_duplicated(training: Training, *, has_kernel: bool) -> float:
     return agreeing if agreeing > max(_MANY_REPEATS, 0.9 * twinned) else 0.0
 
 
-def _serial_correlation(training: Training, outcomes: Outcomes, rows: Indices) -> float:
-    """Return the lag-1 autocorrelation of the errors, or 0 if it is not significant."""
-    steps = np.diff(training.y)
-    # Skip a file that is sorted by its target, because sorting alone correlates adjacent errors.
-    is_sorted_by_class = np.count_nonzero(steps) < training.n_classes
-    if steps.min() >= 0 or steps.max() <= 0 or is_sorted_by_class:
-        return 0.0
-    errors = np.zeros((len(training.y), *outcomes.outputs.shape[1:]))
-    if outcomes.has_classes:
-        errors[rows] = -softmax(outcomes.outputs, axis=1)
-        errors[rows, outcomes.y] += 1
-    else:
-        errors[rows] = outcomes.y - outcomes.outputs
-    errors -= errors.mean(axis=0)
-    products = (errors[1:] * errors[:-1]).reshape(len(steps), -1).sum(axis=1)
-    is_significant = products.sum() > 3 * math.sqrt(products @ products)
-    return float(products.sum() / np.sum(errors**2)) if is_significant else 0.0
+def _is_in_order(days: Array) -> bool:
+    steps = np.diff(days[~np.isnan(days)])
+    return bool(np.all(steps >= 0) or np.all(steps <= 0))

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from stopwise._app import cautions, console, leaks, summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.scores import Outcomes, best_constant, scorecard
@@ -17,11 +15,10 @@ from stopwise._storage import save
 from stopwise._tables.model import Origin, TableModel, fingerprint
 from stopwise._tables.reading import ReadOptions
 from stopwise._tables.text import counted
-from stopwise._types import Indices
 
-# `cautions` looks for duplicates itself. The other two number the encoded features, which are
-# standardised, and which the user has not seen.
-_NOT_SHOWN = "near_duplicates", "extreme_values", "dominant_column"
+# `cautions` looks for the first two itself, as it knows what the columns mean. The other two number
+# the encoded features, which are standardised, and which the user has not seen.
+_NOT_SHOWN = "near_duplicates", "serial_correlation", "extreme_values", "dominant_column"
 
 
 def fit(
@@ -42,7 +39,9 @@ def fit(
     estimator, from_library = _fitted(training, choices)
 
     console.stage("Scoring")
-    outcomes, rows = _held_out(estimator, training)
+    curve = solution_of(estimator).curve
+    assert isinstance(curve, Curve)
+    outcomes = _held_out(curve, training)
     constant = best_constant(training.y, training.weights, estimator.loss_, training.n_classes)
     record = summary.of_table(training) | summary.of_estimator(estimator)
     record["date_format"] = options.cell_format.date_format
@@ -55,7 +54,7 @@ def fit(
     if no_pattern := list(cautions.check_against_baseline(record)):  # which says the same, and more
         diagnostics = [each for each in diagnostics if each.code != "constant_model"] + no_pattern
     if outcomes:
-        diagnostics += cautions.check_leakage(training, outcomes, rows, has_kernel=has_kernel)
+        diagnostics += cautions.check_leakage(training, curve, has_kernel=has_kernel)
     record |= json_keys(diagnostics)
 
     cell_format, digest = training.target.cell_format, fingerprint(training.X, training.y)
@@ -87,12 +86,10 @@ def _fitted(
     return estimator, [each for each in diagnostics if each.code not in _NOT_SHOWN]
 
 
-def _held_out(estimator: BaseStopEstimator, training: Training) -> tuple[Outcomes | None, Indices]:
-    """Return the held-out predictions, or None if no rows were held out, and the rows' indices."""
-    curve = solution_of(estimator).curve
-    assert isinstance(curve, Curve)
+def _held_out(curve: Curve, training: Training) -> Outcomes | None:
+    """Return the held-out predictions, or None if no rows were held out."""
     if (scored := curve.path.scored) is None or (rows := scored.rows) is None:
-        return None, np.empty(0, dtype=np.intp)
+        return None
     outputs = curve.fit.per_target(curve.cross_fitted)
     kind = Outcomes.of_classes if training.classes else Outcomes
-    return kind(training.y[rows], outputs, scored.weights), rows
+    return kind(training.y[rows], outputs, scored.weights)

@@ -30,7 +30,7 @@ _UNEXPLAINED = 1e-4
 class HeldOut:
     """The residuals of some rows at every step, usually under a fit that did not see them."""
 
-    rows: Indices | None  # None unless they are training rows that the fit left out
+    rows: Indices | None  # ascending; None unless they are training rows that the fit left out
     weights: Array  # (rows,)
     start_residuals: Array  # (targets, rows)
     change: Expansion  # of the predictions
@@ -175,6 +175,20 @@ class FilterPath(Path):
         return np.hstack(
             [self._targets_of(p) - p.residuals(filter, slice(None))[:, 0] for p in self.held_out]
         )
+
+    def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
+        own = targets if len(average.steps) > 1 else slice(None)
+        filter = self.dynamics.filter(average.steps[own], average.weights[own])
+        residuals = np.full_like(self.targets[targets, rows], np.nan)
+        for part in self.held_out:
+            if part.rows is None or not part.rows.size:
+                continue
+            places = part.rows[:-1].searchsorted(rows)
+            is_here = part.rows[places] == rows
+            places, change = places[is_here], part.change.select(targets)
+            change = replace(change, basis=change.basis[..., places])
+            residuals[:, is_here] = part.start_residuals[targets, places] - change.at(filter)[:, 0]
+        return self.targets[targets, rows] - residuals
 
     def reweighted(self, weights: Array) -> Self:
         ends = np.cumsum([len(part.weights) for part in self.held_out])

@@ -132,6 +132,10 @@ class Path(ABC):
         counts = np.bincount(rows, minlength=shape[1])
         return np.asarray(self.predictions(average) @ owners / np.where(counts > 0, counts, np.nan))
 
+    def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
+        """Return `held_out_predictions` for some targets, and some rows held out at most once."""
+        return self.held_out_predictions(average)[targets, rows]
+
 
 class Scores(NamedTuple):
     """How good some predictions are. Each field has a value for each held-out curve."""

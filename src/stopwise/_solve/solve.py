@@ -22,6 +22,7 @@ from stopwise._solve.engines import Outcome, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
 from stopwise._solve.method import Method, folds_for, method_for
+from stopwise._solve.serial import serial_diagnostics
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
@@ -132,6 +133,7 @@ def _diagnostics(
         found += twins
     elif rule._needs & _REFITS and isinstance(path, FilterPath):
         found += centring_diagnostics(problem, path, choice.stop)
+    found += serial_diagnostics(data, outcome, average)
     # The weights do not mislead a stop that is planned, or that is chosen on validation rows.
     if data.uneven and not (isinstance(rule, Planned) or problem.validation):
         found.append(data.uneven.diagnostic)

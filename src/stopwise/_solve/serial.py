@@ -1,0 +1,172 @@
+"""Detecting rows that depend on their neighbours, which flatters a score from shuffled folds.
+
+The dependence shows in one of two ways. A model that cannot follow it has held-out errors that are
+serially correlated. A model that can, such as a kernel, interpolates between a row's neighbours,
+and its errors may be uncorrelated. But then the targets are serially correlated, and the rows that
+are nearest in X are the adjacent ones.
+
+Sorting independent rows can have the same effects, so sorted rows are not reported.
+"""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._data.data import Data
+from stopwise._diagnostics import Diagnostic
+from stopwise._engines.model import Average
+from stopwise._engines.path import Path
+from stopwise._memory import blocks
+from stopwise._operators.arrays import as_dense, fetched_rows
+from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.matrix_free import Products
+from stopwise._solve.engines import Outcome
+from stopwise._types import Array, Indices, Matrix
+from stopwise.losses import Loss
+
+# The sample is this many runs of adjacent rows, of this length, and at most this many targets.
+_RUNS, _RUN_LENGTH, _MOST_TARGETS = 16, 64, 8
+# A weaker correlation hardly biases the score. It must also be this many standard errors from 0.
+_STRONG, _SIGNIFICANT = 0.2, 4.0
+# Errors with less than this share of the targets' variance are those of an exact fit.
+_EXACT_FIT = 1e-8
+# Nearest rows are found for this many rows, and are adjacent if at most this many places away.
+_SEARCHES, _ADJACENT = 32, 3
+# A column that is the same in all but this share of the rows can be in order by chance.
+_RARE = 0.02
+# A sorted column counts time if this share of its steps are equal. Working days reach 0.8.
+_EVEN = 0.7
+# A column that turns at a smaller share of the rows may be just a function of a sorted column.
+_ROUGH = 0.1
+_ADVICE = (
+    "If the rows are in time order, use cv=TimeSeriesSplit(). If they come in batches, pass "
+    "groups= to fit. If they are independent, shuffle them."
+)
+
+
+def serial_diagnostics(data: Data, outcome: Outcome, average: Average) -> list[Diagnostic]:
+    """Return a diagnostic if the rows that we chose to hold out depend on their neighbours."""
+    rule, problem = outcome.rule, outcome.problem
+    has_rows = not (data.summarised or isinstance(data.X, Products))
+    if not (has_rows and rule._holds_out and rule._assumes_independent_rows):
+        return []
+    fact = serial_dependence(
+        data.X,
+        data.weights,
+        outcome.path,
+        average,
+        problem.loss,
+        can_interpolate=problem.operator.is_kernel or problem.operator.n_coefs >= problem.n_used,
+    )
+    return [Diagnostic("serial_correlation", fact, _ADVICE)] if fact else []
+
+
+def serial_dependence(
+    X: Matrix,
+    weights: Array,
+    path: Path,
+    average: Average,
+    loss: Loss,
+    *,
+    can_interpolate: bool,
+    has_dates: bool = False,
+) -> str | None:
+    """Describe the evidence that rows depend on their neighbours, if there is any.
+
+    `has_dates` says that a sorted column of X is the time, even if it is unevenly spaced.
+    """
+    used = np.flatnonzero(weights)
+    rows = _runs(used)
+    # Descent's outputs may be coupled by the loss, as a softmax's are.
+    some = slice(None if path.checkpoints.size else _MOST_TARGETS)
+    targets = path.targets[some, rows]
+    # The loss's slope is the residual for least squares, and is bounded for classes and outliers.
+    errors = loss._gradient(targets, path.sampled_predictions(average, rows, some))
+    errors[np.isnan(errors)] = 0  # rows that no fold holds out
+    errors[errors.var(axis=1) < _EXACT_FIT * targets.var(axis=1)] = 0
+
+    if correlation := _autocorrelation(errors):
+        evidence = f"Errors on neighbouring rows are alike (correlation {correlation:.2f})"
+    elif can_interpolate and (target_correlation := _autocorrelation(targets)):
+        evidence = (
+            "The model interpolates between neighbouring rows, which have similar features and "
+            f"targets (correlation {target_correlation:.2f})"
+        )
+    else:
+        return None
+    if _is_sorted_by_target(path.targets[:, rows]):
+        return None
+    if not has_dates and _is_sorted_by_feature(fetched_rows(X, rows)):
+        return None
+    if not (correlation or _nearest_are_adjacent(X, weights, used)):
+        return None
+    return (
+        f"{evidence}, so shuffled rows are easier to predict than new ones will be, and the "
+        "held-out score is likely too good."
+    )
+
+
+def _runs(rows: Indices) -> Indices:
+    """Return all the rows if they are few, or else evenly spread runs of them."""
+    if len(rows) <= _RUNS * _RUN_LENGTH:
+        return rows
+    starts = np.linspace(0, len(rows) - _RUN_LENGTH, _RUNS).astype(np.intp)
+    return rows[np.add.outer(starts, np.arange(_RUN_LENGTH)).ravel()]
+
+
+def _autocorrelation(series: Array) -> float:
+    """Return the mean lag-1 autocorrelation of some series, or 0 unless strong and significant."""
+    series = series[np.ptp(series, axis=1) > 0]
+    if not len(series):
+        return 0.0
+    series -= series.mean(axis=1, keepdims=True)
+    series /= np.abs(series).max(axis=1, keepdims=True)  # so that squares do not overflow
+    products = (1 / np.vecdot(series, series)) @ (series[:, 1:] * series[:, :-1]) / len(series)
+    # Take the standard error from the products, so that two adjacent outliers are not evidence.
+    threshold = max(_STRONG, _SIGNIFICANT * math.sqrt(products @ products))
+    return float(products.sum()) if products.sum() > threshold else 0.0
+
+
+def _is_sorted_by_target(targets: Array) -> bool:
+    """Say whether the rows are in the order of a target, or each class is in one stretch."""
+    is_change = np.any(targets[:, 1:] != targets[:, :-1], axis=0)
+    # Classes in any order: no stretch of equal rows repeats an earlier one's class.
+    firsts = targets[:, np.append(True, is_change)]
+    is_by_class = np.all(np.abs(targets) == 1) and np.all(np.sum(firsts > 0, axis=1) <= 1)
+    return bool(is_by_class or _sorted_columns(targets.T).size)
+
+
+def _is_sorted_by_feature(X: Matrix) -> bool:
+    """Say whether the rows are in the order of a column that does not just count time."""
+    if sparse.issparse(X):
+        X = as_dense(X[:, np.flatnonzero((X != 0).sum(axis=0) > _RARE * X.shape[0])])
+    if not (keys := _sorted_columns(X)).size:
+        return False
+    steps = np.diff(keys, axis=0)
+    typical = np.median(steps, axis=0)
+    is_even = np.mean(np.abs(steps - typical) < 0.1 * np.abs(typical), axis=0) > _EVEN
+    # A grid is even too, but then every column is a smooth function of it.
+    directions = np.sign(np.diff(X, axis=0))
+    is_rough = np.mean(directions[1:] * directions[:-1] < 0, axis=0) > _ROUGH
+    return not (is_even.any() and is_rough.any())
+
+
+def _sorted_columns(table: Array) -> Array:
+    """Return the columns that ascend or descend, except those that are nearly constant."""
+    later, earlier = table[1:], table[:-1]
+    columns = table[:, np.all(later >= earlier, axis=0) | np.all(later <= earlier, axis=0)]
+    return np.asarray(columns[:, np.mean(columns != columns[len(table) // 2], axis=0) > _RARE])
+
+
+def _nearest_are_adjacent(X: Matrix, weights: Array, used: Indices) -> bool:
+    """Say whether, for most rows, the nearest other row in X is only a few places away."""
+    operator = LinearFeatures.of(X, weights, may_shift=True).operator(X)
+    places = np.unique(np.linspace(0, len(used) - 1, _SEARCHES).astype(np.intp))
+    count = 0
+    for block in blocks(len(places), len(weights), size=2**22):
+        own = places[block]
+        distances = operator.squared_distances(used[own])[:, used]
+        distances[np.arange(len(own)), own] = np.inf
+        count += int(np.count_nonzero(np.abs(distances.argmin(axis=1) - own) <= _ADJACENT))
+    return 2 * count > len(places)
