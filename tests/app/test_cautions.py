@@ -44,6 +44,20 @@ def test_drift(command, plain, has_classes):
     assert not warned(command.fit(table, "--time", "Day"), "neighbouring")
 
 
+def test_drift_that_a_kernel_follows_is_reported_once(command):
+    walks = np.random.default_rng(0).normal(size=(300, 6)).cumsum(axis=0)
+    record = command.fit(pd.DataFrame(walks, columns=[*"abcde", "Price"]), "--kernel", "laplacian")
+    [found] = [each for each in record["diagnostics"] if each["code"] == "serial_correlation"]
+    assert "--time COLUMN" in found["advice"]
+
+
+def test_drift_over_uneven_dates(command, plain):
+    days = pd.to_timedelta(np.random.default_rng(0).integers(9, size=240).cumsum(), unit="D")
+    y = plain.Price + 3 * np.sin(np.arange(240) / 8)
+    table = plain.assign(Day=pd.Timestamp("2020") + days, Price=y)
+    assert warned(command.fit(table), "--time 'Day'")
+
+
 def test_a_file_sorted_by_its_target_is_not_drift(command, plain):
     assert not command.fit(plain.sort_values("Price"))["warnings"]
 

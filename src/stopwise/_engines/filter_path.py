@@ -177,8 +177,10 @@ class FilterPath(Path):
         )
 
     def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
-        own = targets if len(average.steps) > 1 else slice(None)
-        filter = self.dynamics.filter(average.steps[own], average.weights[own])
+        own = (
+            part[targets] if len(part) > 1 else part for part in (average.steps, average.weights)
+        )
+        filter = self.dynamics.filter(*own)
         residuals = np.full_like(self.targets[targets, rows], np.nan)
         for part in self.held_out:
             if part.rows is None or not part.rows.size:
