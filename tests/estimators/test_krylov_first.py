@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
 
@@ -133,13 +132,12 @@ def test_the_krylov_engine_goes_on_towards_a_deeper_minimum():
     assert_as_good_as_ridge(StopRegressor(engine="krylov"), train, test)
 
 
-@pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.parametrize("scale", [1e8, 1e12, 1e16])
-def test_the_krylov_engine_says_when_one_column_dominates_the_others(scale):
+def test_the_krylov_engine_gets_past_a_column_that_dominates_the_others(scale):
     X, y = decaying(300, 60, noise=0.1)
     X[:, -1] = scale * np.random.default_rng(1).standard_normal(300)
-    with pytest.warns(ConvergenceWarning, match="lost in rounding. Standardise"):
-        StopRegressor(engine="krylov").fit(X, y)
+    expected = StopRegressor(engine="spectral", stop="cv").fit(X, y).predict(X)
+    assert_close(StopRegressor(engine="krylov").fit(X, y).predict(X), expected, 1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:The model is a constant")

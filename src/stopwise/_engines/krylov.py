@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from stopwise._engines.deflation import Deflation
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.expansion import Expansion, map_basis
@@ -71,8 +73,11 @@ class KrylovEngine(FilterEngine):
         # Products are centred afterwards, so their rounding error grows with the mean row's length.
         self._squared_means = problem.operator.squared_mean_lengths(problem.centring(self._fits))
         self._mean_row = problem.operator.mean_row(problem.centring(problem.weights))
-        self._variances = self._original.column_variances[self._original.column_variances > 0]
         self.top = self._top_of(self._fits[:1])
+        self._deflation = deflation = Deflation.of(problem)
+        variances = self._original.column_variances
+        variances = np.delete(variances, deflation.columns) if deflation else variances
+        self._variances = variances[variances > 0]
 
         self._hessians = Hessians(problem, np.repeat(self._fits, self._n_targets, axis=0))
         residuals = np.vstack([problem.residuals(weights) for weights in self._fits])
@@ -95,7 +100,9 @@ class KrylovEngine(FilterEngine):
         # Give Lanczos a partial, and not a method of self. That would be a reference cycle, which
         # keeps the kernel matrix in memory until the next garbage collection.
         multiply = partial(_multiply_and_store, self._hessians, stores)
-        self._lanczos = Lanczos(multiply, gradients, max_size, slack)
+        self._gradients = gradients if deflation else None
+        deflate = deflation.project_off if deflation else None
+        self._lanczos = Lanczos(multiply, gradients, max_size, slack, deflate)
         self._advance(first_size)
         self._is_limited_by_basis = True
 
@@ -113,6 +120,8 @@ class KrylovEngine(FilterEngine):
 
         full = Hessians(problem, self._hessians.weights[self._of_fit(0)])
         basis = full.coefs(self._lanczos.bases(self._of_fit(0)))
+        if self._deflation:
+            basis = _prefixed(self._deflation.fits[0].vectors, basis)
         basis_means = basis @ self._mean_row[:, None]
         if problem is not self._original:
             more = map_basis(basis[:, self._by_column.shape[1] :], self._original.operator.adjoint)
@@ -122,6 +131,10 @@ class KrylovEngine(FilterEngine):
         held_out = []
         for number, rows, buffer in self._predictions:
             stacked = buffer.array.reshape(-1, self._n_targets, len(rows)).swapaxes(0, 1)
+            if self._deflation:
+                vectors = self._deflation.fits[number].vectors
+                leading = problem.operator.centred(vectors, self._fit_means[number], rows)
+                stacked = _prefixed(leading, stacked)
             change = _expansion(projections[self._of_fit(number)], stacked, dynamics)
             if number:
                 held_out.append(HeldOut.of_rows(problem, self._fits[number], rows, change))
@@ -162,6 +175,10 @@ class KrylovEngine(FilterEngine):
         self._advance(size)
         return True
 
+    @cached_property
+    def _fit_means(self) -> Array:
+        return self._problem.operator.adjoint(self._problem.centring(self._fits))
+
     def _advance(self, size: int) -> None:
         with self._problem.operator.passes():
             self._lanczos.advance(size)
@@ -173,11 +190,10 @@ class KrylovEngine(FilterEngine):
         Stable steps amplify no error, so the error is at most that residual's integral over time.
         """
         ritz, dynamics = self._lanczos.ritz(index), self._dynamics
-        scale = np.abs(ritz.values).max(initial=self.top)
-        scale += self._squared_means[index // self._n_targets]
+        scale, gradient_scale = self._scales(ritz, index // self._n_targets)
         # A primal gradient is orthogonal to X's null space, so a tiny Ritz value is null only if
         # its amplitude is tiny too. Dual residuals do have a null part, which predicts nothing.
-        rounding_scale = self._residual_sizes[index] * scale**0.5
+        rounding_scale = self._residual_sizes[index] * gradient_scale**0.5
         gradient_size = max(np.linalg.norm(ritz.amplitudes), rounding_scale)
         is_small = np.abs(ritz.amplitudes) <= _ROUNDING * gradient_size
         # A nonzero XX' of wide X gets the primal test, as rounding may have hidden eigenvalues.
@@ -187,6 +203,8 @@ class KrylovEngine(FilterEngine):
         keep = ~precision.is_null
         values = np.maximum(ritz.values[keep], 0)
         ritz = Ritz(values, ritz.vectors[keep], ritz.amplitudes[keep], ritz.residuals[keep])
+        ritz = self._with_dominant(ritz, index)
+        values = ritz.values
         settled = dynamics.settling_step(values.min(initial=math.inf))
         # A column smaller than the others' rounding yields no Ritz value, so check variances too.
         columns = Precision.of(self._variances, scale, may_be_null=False)
@@ -216,6 +234,29 @@ class KrylovEngine(FilterEngine):
                 return _Projection(ritz, settled, resolved, Limit.KRYLOV_LIMIT)
         return _Projection(ritz, settled, accurate, Limit.rounding(self._original))
 
+    def _scales(self, ritz: Ritz, number: int) -> tuple[float, float]:
+        """Return the variances that set the rounding in a fit's Ritz values and in its gradient."""
+        if not self._deflation:
+            scale = np.abs(ritz.values).max(initial=self.top) + self._squared_means[number]
+            return scale, scale
+        mean_row = np.delete(self._fit_means[number], self._deflation.columns)
+        scale = np.abs(ritz.values).max(initial=self._variances.max()) + mean_row @ mean_row
+        # Large columns that cancel each other leave their rounding errors behind.
+        cancelled = self._deflation.fits[number].dependent_variance
+        return scale + math.sqrt(scale) * math.sqrt(cancelled), scale + cancelled
+
+    def _with_dominant(self, ritz: Ritz, index: int) -> Ritz:
+        """Put any deflated eigenpairs before the Ritz pairs. They have no residuals."""
+        if not self._deflation or self._gradients is None:
+            return ritz
+        dominant = self._deflation.fits[index // self._n_targets]
+        return Ritz(
+            np.append(dominant.values, ritz.values),
+            block_diag(np.eye(len(dominant.values)), ritz.vectors),
+            np.append(dominant.vectors @ self._gradients[index], ritz.amplitudes),
+            np.append(np.zeros_like(dominant.values), ritz.residuals),
+        )
+
     def _top_of(self, fits: Array) -> float:
         return Hessians(self._problem, fits).top(self._squared_means.max())
 
@@ -244,6 +285,11 @@ def _multiply_and_store(
     for recurrences, rows, buffer in stores:
         buffer.append(predictions[recurrences, rows].ravel())
     return products
+
+
+def _prefixed(shared: Array, bases: Array) -> Array:
+    """Put the same vectors in front of each target's basis."""
+    return np.concatenate([np.broadcast_to(shared, (len(bases), *shared.shape)), bases], axis=1)
 
 
 def _later_losses(path: FilterPath) -> Array:

@@ -34,14 +34,22 @@ class Lanczos:
     """Orthonormal bases of the Krylov spaces of several symmetric operators."""
 
     def __init__(
-        self, multiply: Callable[[Array], Array], starts: Array, expected: int, slack: float = 0
+        self,
+        multiply: Callable[[Array], Array],
+        starts: Array,
+        expected: int,
+        slack: float = 0,
+        deflate: Callable[[Array], Array] | None = None,
     ) -> None:
         """Start a recurrence from each row. `multiply` applies to each row its own operator.
 
         Memory is reserved for `expected` vectors. `slack` is the loss of orthogonality allowed,
-        which lets up to every second step skip full reorthogonalisation.
+        which lets up to every second step skip full reorthogonalisation. `deflate` removes from
+        each row its components along eigenvectors that are already known.
         """
         self._multiply, self._slack = multiply, slack
+        self._deflate = deflate or (lambda vectors: vectors)
+        starts = self._deflate(starts)
         self._norms = require_finite(np.linalg.norm(starts, axis=1))
         self._next = starts / np.where(self._norms > 0, self._norms, 1)[:, None]
         self._buffers = [VectorBuffer(len(start), len(starts), expected) for start in starts]
@@ -70,7 +78,9 @@ class Lanczos:
         while self.size < size and not self.is_exhausted:
             self.size += 1
             self._lengths += self._next.any(axis=1)
-            vectors, self._next = self._next, self._multiply(self._next)
+            # Deflate on both sides, or the recurrence would amplify what rounding leaves.
+            vectors = self._deflate(self._next)
+            self._next = self._deflate(self._multiply(vectors))
             work = 2 * count * self.size * dimension
             thread_map(partial(self._orthogonalise, vectors), shares(count), work)
 

@@ -5,12 +5,12 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.eigenvectors import ImplicitEigenvectors
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Decomposer, Spectrum
+from stopwise._engines.svd import accurate_svd
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, triangularise
 from stopwise._operators.devices import HOST
@@ -22,11 +22,6 @@ from stopwise._types import Array, Indices
 _CHEAP_FACTORISATION = 1e8
 # Up to this many eigenvectors, forming them all takes no time worth saving.
 _FEW_EIGENVECTORS = 200
-# Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
-_GRADED = 1e3
-# Jacobi's method is ten times slower. With over 100 rows and columns, try the ordinary SVD first.
-# Keep it if its smallest singular value is over 1e-6 of the largest: ten digits are then correct.
-_LARGE, _RESOLVED = 100, 1e-6
 
 
 class _Moments(NamedTuple):
@@ -176,7 +171,7 @@ class PrimalDecomposer(Decomposer):
     ) -> Spectrum:
         """Decompose a fit whose covariance is root' root, and whose gradient is rotated @ root."""
         used = np.flatnonzero(lengths)
-        left, singular_values, right = _accurate_svd(root[:, used])
+        left, singular_values, right = accurate_svd(root[:, used])
         values, amplitudes = singular_values**2, rotated @ left * singular_values
         keep = values > right**2 @ self._operator.noise(lengths)[used] ** 2
         directions = np.zeros((np.count_nonzero(keep), len(lengths)))
@@ -221,28 +216,3 @@ def _partition(weights: Array, fits: list[Array]) -> list[Indices]:
         if labels.max() > len(fits):
             return []
     return [rows[labels == label] for label in range(labels.max() + 1)]
-
-
-def _accurate_svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """Return U, the singular values and V', to an accuracy that columns' units do not spoil."""
-    if not matrix.size:
-        return np.empty((len(matrix), 0)), np.empty(0), np.empty((0, matrix.shape[1]))
-    lengths = np.linalg.norm(matrix, axis=0)
-    if lengths.max() <= _GRADED * lengths.min():
-        return np.linalg.svd(matrix, full_matrices=False)
-    if min(matrix.shape) > _LARGE and lengths.min() > _RESOLVED * lengths.max():
-        left, values, right = np.linalg.svd(matrix, full_matrices=False)
-        if values[-1] > _RESOLVED * values[0]:
-            return left, values, right
-    if matrix.shape[0] >= matrix.shape[1]:
-        return _jacobi_svd(matrix)
-    right, values, left = _jacobi_svd(matrix.T)
-    return left.T, values, right.T
-
-
-def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
-    # joba=2 pivots rows and columns, which keeps relative accuracy under any scaling of either.
-    values, left, right, scaling, _, status = lapack.dgejsv(tall, joba=2, jobp=0)
-    if status:
-        raise np.linalg.LinAlgError("The SVD of X did not converge. Standardise its columns.")
-    return left, values * (scaling[0] / scaling[1]), right.T
