@@ -26,17 +26,16 @@ SIZES = (1, 2, 37, 20, 0, 1, 339, 200)
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as workers,
-        Client(workers, set_as_default=False) as client,
-    ):
-        yield client
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as workers:
+        yield workers
 
 
 @pytest.fixture
 def client(cluster):
-    with dask.config.set(scheduler=cluster):
-        yield cluster
+    # Not dask.config.set(scheduler=client): restarting a worker pickles the configuration. With a
+    # client in it the restart fails, after which Dask 2025.1 never finishes closing the cluster.
+    with Client(cluster) as client:
+        yield client
 
 
 def chunked(values):
@@ -183,7 +182,6 @@ def test_a_fit_in_memory_loads_neither_dask_nor_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-# Last, as the cluster may be a worker short afterwards.
 def test_a_killed_worker_changes_nothing(client, tmp_path):
     X, y, _ = awkward_rows()
     fuse = tmp_path / "fuse"
@@ -201,3 +199,4 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     assert not all(map(psutil.pid_exists, workers))
     assert_array_equal(shaken.coef_, calm.coef_)
     assert_array_equal(shaken.path_.losses, calm.path_.losses)
+    client.wait_for_workers(2, timeout=60)  # leave the cluster whole
