@@ -129,4 +129,7 @@ def fetch(values: Any) -> Any:
     """Return an array on a device as a NumPy one, and anything else as it is."""
     if compat.is_torch_array(values):
         return values.numpy(force=True)  # before 2.9, torch's DLPack cannot change device
-    return np.from_dlpack(values, device="cpu") if is_on_device(values) else values
+    if not is_on_device(values):
+        return values
+    # Callers write to the result, and NumPy 2.1 imports every DLPack array as read-only.
+    return np.require(np.from_dlpack(values, device="cpu"), requirements="W")
