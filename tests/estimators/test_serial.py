@@ -103,6 +103,19 @@ def test_sorted_independent_rows_do_not_warn(model, n_columns):
         assert not warns(model, X[order], y[order])
 
 
+def test_independent_rows_in_a_few_stretches_of_each_class_do_not_warn():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 0, 1], 75)
+    StopClassifier().fit(rng.normal(size=(300, 5)) + 3 * labels[:, None], labels)
+
+
+def test_adjacent_replicates_are_reported_only_as_near_duplicates():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 200)).repeat(3, axis=0) + 0.01 * rng.normal(size=(120, 200))
+    with pytest.warns(UserWarning, match="near-duplicate"):
+        model = StopRegressor().fit(X, rng.normal(size=40).repeat(3))
+    assert [diagnostic.code for diagnostic in model.diagnostics_] == ["near_duplicates"]
+
+
 def test_a_grid_and_classes_in_any_order_do_not_warn():
     rng, grid = np.random.default_rng(0), np.linspace(-1, 1, 200)[:, None]
     StopRegressor().fit(grid ** [1, 2], np.sin(4 * grid[:, 0]) + 0.1 * rng.normal(size=200))

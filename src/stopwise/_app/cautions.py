@@ -96,7 +96,7 @@ def check_leakage(training: Training, curve: Curve, *, has_kernel: bool) -> Iter
         curve.path,
         curve.average,
         curve.fit.loss,
-        can_interpolate=has_kernel or training.X.shape[1] >= len(training.y),
+        is_kernel=has_kernel,
         has_dates=any(_is_in_order(training.table.get(name).days().values) for name in dates),
     ):
         yield Diagnostic(

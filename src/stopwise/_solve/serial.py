@@ -22,7 +22,7 @@ from stopwise._operators.arrays import as_dense, fetched_rows
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import Products
 from stopwise._solve.engines import Outcome
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss
 
 # The sample is this many runs of adjacent rows, of this length, and at most this many targets.
@@ -51,13 +51,9 @@ def serial_diagnostics(data: Data, outcome: Outcome, average: Average) -> list[D
     has_rows = not (data.summarised or isinstance(data.X, Products))
     if not (has_rows and rule._holds_out and rule._assumes_independent_rows):
         return []
+    is_kernel = problem.operator.is_kernel
     fact = serial_dependence(
-        data.X,
-        data.weights,
-        outcome.path,
-        average,
-        problem.loss,
-        can_interpolate=problem.operator.is_kernel or problem.operator.n_coefs >= problem.n_used,
+        data.X, data.weights, outcome.path, average, problem.loss, is_kernel=is_kernel
     )
     return [Diagnostic("serial_correlation", fact, _ADVICE)] if fact else []
 
@@ -69,7 +65,7 @@ def serial_dependence(
     average: Average,
     loss: Loss,
     *,
-    can_interpolate: bool,
+    is_kernel: bool,
     has_dates: bool = False,
 ) -> str | None:
     """Describe the evidence that rows depend on their neighbours, if there is any.
@@ -88,7 +84,9 @@ def serial_dependence(
 
     if correlation := _autocorrelation(errors):
         evidence = f"Errors on neighbouring rows are alike (correlation {correlation:.2f})"
-    elif can_interpolate and (target_correlation := _autocorrelation(targets)):
+    elif (target_correlation := _autocorrelation(targets)) and (
+        is_kernel or _linear_model_can_interpolate(X.shape[1], path.targets[some, used])
+    ):
         evidence = (
             "The model interpolates between neighbouring rows, which have similar features and "
             f"targets (correlation {target_correlation:.2f})"
@@ -128,11 +126,21 @@ def _autocorrelation(series: Array) -> float:
     return float(products.sum()) if products.sum() > threshold else 0.0
 
 
+def _linear_model_can_interpolate(n_columns: int, targets: Array) -> bool:
+    """Say whether the model has enough coefficients to fit each stretch of equal targets."""
+    # Cover's theorem: a hyperplane separates about two points per coefficient, whatever the labels.
+    return 1 + int(np.count_nonzero(_changes(targets))) <= 2 * (n_columns + 1)
+
+
+def _changes(targets: Array) -> Mask:
+    """Mark the rows whose targets differ from the next row's."""
+    return np.asarray(np.any(targets[:, 1:] != targets[:, :-1], axis=0))
+
+
 def _is_sorted_by_target(targets: Array) -> bool:
     """Say whether the rows are in the order of a target, or each class is in one stretch."""
-    is_change = np.any(targets[:, 1:] != targets[:, :-1], axis=0)
     # Classes in any order: no stretch of equal rows repeats an earlier one's class.
-    firsts = targets[:, np.append(True, is_change)]
+    firsts = targets[:, np.append(True, _changes(targets))]
     is_by_class = np.all(np.abs(targets) == 1) and np.all(np.sum(firsts > 0, axis=1) <= 1)
     return bool(is_by_class or _sorted_columns(targets.T).size)
 

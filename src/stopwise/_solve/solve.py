@@ -129,11 +129,13 @@ def _diagnostics(
         fact = f"{choice.warning}. The path ends at step {path.search_end:.15g}"
         found.append(limit.explain(fact))
     n_classes = len(classes.labels) if classes else 0
+    # Near-duplicates would set off the other two checks as well, so report only the cause.
     if rule._assumes_independent_rows and (twins := replicate_diagnostics(problem, n_classes)):
         found += twins
-    elif rule._needs & _REFITS and isinstance(path, FilterPath):
-        found += centring_diagnostics(problem, path, choice.stop)
-    found += serial_diagnostics(data, outcome, average)
+    else:
+        if rule._needs & _REFITS and isinstance(path, FilterPath):
+            found += centring_diagnostics(problem, path, choice.stop)
+        found += serial_diagnostics(data, outcome, average)
     # The weights do not mislead a stop that is planned, or that is chosen on validation rows.
     if data.uneven and not (isinstance(rule, Planned) or problem.validation):
         found.append(data.uneven.diagnostic)
