@@ -107,3 +107,23 @@ def test_a_wild_target_and_a_class_called_na(command, plain):
     assert warned(command.fit(plain.assign(Price=["NA", "EU", "APAC"] * 80)), "'NA' in row 2")
     plain.loc[100, "Price"] = 1e4
     assert warned(command.fit(plain), "row 102, which outweighs")
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize(("rows", "others"), [([7], ","), ([7, 20, 90], " (and 2 more),")])
+def test_extreme_cells_of_a_feature_are_named(command, plain, rows, others, kernel):
+    plain.loc[rows, "b"] = 1234.5
+    plain.loc[100:, "b"] = plain.b.mask(plain.index % 4 == 0)
+    assert warned(command.fit(plain, "--kernel", kernel), f"'b' has '1234.5' in row 9{others}")
+    skipped = ",".join(str(row + 2) for row in rows)
+    assert not command.fit(plain, "--kernel", kernel, "--skip-rows", skipped)["warnings"]
+
+
+def test_a_rare_flag_and_a_skewed_column_have_no_outlier(command, plain):
+    skewed = np.random.default_rng(0).lognormal(size=240)
+    assert not command.fit(plain.assign(flag=(plain.index == 7) * 1, size=skewed))["warnings"]
+
+
+def test_the_top_of_a_geometric_scale_is_not_a_code(command, plain):
+    assert not command.fit(plain.assign(staff=[1, 10, 100, 1_000, 5_000, 10_000] * 40))["warnings"]
+    assert warned(command.fit(plain.assign(answer=[1, 2, 3, 4, 5, 88] * 40)), "--missing")

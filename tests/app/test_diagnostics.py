@@ -34,6 +34,7 @@ def with_copies(table):
 
 FIT = {
     "missing_value_code": lambda t: t.assign(b=t.b.mask(t.index == 3, 9999)),
+    "feature_outlier": lambda t: t.assign(a=t.a.mask(t.index == 3, 1234.5)),
     "target_outlier": lambda t: t.assign(Price=t.Price.mask(t.index == 3, 1e4)),
     "similar_labels": lambda t: t.assign(genotype=["AA", "Aa", "aa"] * 80),
     "na_label": lambda t: t.assign(Price=["NA", "EU", "APAC"] * 80),

@@ -15,23 +15,27 @@ from stopwise._solve.serial import serial_dependence
 from stopwise._solve.solution import Curve
 from stopwise._tables.encoders import Category, Date, Number
 from stopwise._tables.text import counted, normalised, quote, quote_list
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 
 # On a large table, the checks for missing-value codes and for duplicates sample this many rows.
 _CODE_SAMPLE, _DUPLICATE_SAMPLE = 50_000, 200
 # A smaller share of repeated rows hardly biases the score.
 _MANY_REPEATS = 0.1
-_MOST_OF_THE_VARIANCE = 0.9
+_MOST_OF_THE_VARIANCE, _FEWEST_ROWS = 0.9, 30
+# A feature's outliers each have this share of its variance. With fewer distinct values than this, a
+# feature may be a flag or a count that is seldom set.
+_OUTLIER_SHARE, _FEWEST_VALUES = 0.1, 20
 # Skip the check for duplicates if a linear model has over 50,000 rows and over 100 rows for each
 # coefficient. Such a model cannot memorise a row, so duplicates do not bias its score.
 _MANY_ROWS, _ROWS_PER_COEFFICIENT = 50_000, 100
 
 
 def check_values(training: Training) -> Iterator[Diagnostic]:
-    """Report guesses in reading, missing-value codes, a target outlier, and near-equal labels."""
+    """Report guesses in reading, missing-value codes, outliers, and near-equal labels."""
     yield from training.table.diagnostics
-    yield from _missing_value_codes(training)
-    if not training.classes and len(y := training.y) >= 30:
+    yield from (codes := list(_missing_value_codes(training)))
+    yield from [] if codes else _feature_outliers(training)
+    if not training.classes and len(y := training.y) >= _FEWEST_ROWS:
         squares = np.square(y - y.mean())
         if (is_outlier := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
             yield Diagnostic(
@@ -120,6 +124,44 @@ def check_against_baseline(record: dict[str, Any]) -> Iterator[Diagnostic]:
             )
 
 
+def _feature_outliers(training: Training) -> Iterator[Diagnostic]:
+    """Report the columns whose scale is set by a few outliers, so that other values look equal."""
+    # The range rules most columns out, without a pass over their values.
+    far = np.sqrt(_OUTLIER_SHARE * len(training.y))
+    suspects = [
+        e.column
+        for e in training.encoders
+        if isinstance(e, Number)
+        and (e.has_gaps or max(e.high - e.mean, e.mean - e.low) > far * e.scale)
+    ]
+    found = [
+        (column, is_outlier)
+        for column in training.table.select(suspects)
+        if (is_outlier := _outliers(column.numbers())).any()
+    ]
+    if found:
+        (column, is_outlier), others = found[0], [column.name for column, _ in found[1:]]
+        yield Diagnostic(
+            "feature_outlier",
+            f"{column.describe_rows(is_outlier)}, so far out that the model can hardly tell its "
+            "other values apart."
+            + (f" The same holds for {quote_list(others)}." if others else ""),
+            "If it is a slip, correct it or give its row to --skip-rows; if not, transform the "
+            "column, such as to its logarithm.",
+        )
+
+
+def _outliers(values: Array) -> Mask:
+    """Mark the few values that make up most of the variance, if there are such. NaN is missing."""
+    squares = np.nan_to_num(np.square(values - np.nanmean(values)))
+    is_outlier = squares > _OUTLIER_SHARE * squares.sum()
+    if squares[is_outlier].sum() > _MOST_OF_THE_VARIANCE * squares.sum():
+        known = values[~np.isnan(values)]
+        if len(known) >= _FEWEST_ROWS and len(np.unique(known)) >= _FEWEST_VALUES:
+            return np.asarray(is_outlier)
+    return np.zeros(len(values), dtype=bool)
+
+
 def _missing_value_codes(training: Training) -> Iterator[Diagnostic]:
     sample = slice(None, None, 1 + len(training.y) // _CODE_SAMPLE)
     kinds = {e.column: e.kind for e in training.encoders if isinstance(e, Number | Date)}
@@ -157,6 +199,9 @@ def _likely_codes(values: Array, *, is_signed: bool) -> Iterator[float]:
         if len(others) < (2 if is_nines else 3):
             continue
         is_far = max(others[0] - extreme, extreme - others[-1]) > np.ptp(others)
+        # The last of a scale such as 100, 1000, 5000, 10000 is far from the others too.
+        if not is_nines and 0 < others[-2] < others[-1] < extreme <= others[-1] ** 2 / others[-2]:
+            continue
         is_only_negative = is_signed and extreme < 0 <= others[0]
         if is_far or (is_only_negative and (is_nines or len(others) > 10)):
             yield float(extreme)
