@@ -20,6 +20,8 @@ FROM_NUMBER = {
     "multiple": lambda y: 100 * y,
     "decreasing": lambda y: np.exp(-y),
     "rounded": lambda y: y.round(),
+    "rounded to halves": lambda y: (2 * y).round() / 2,
+    "rounded to thirds": lambda y: (3 * y).round() / 3,
     "with gaps": lambda y: y.mask(y.index % 3 == 0),
     "with wrong cells": lambda y: y.mask(y.index % 70 == 9, -y),
     "bands": lambda y: pd.qcut(y, 3, labels=["low", "middle", "high"]),

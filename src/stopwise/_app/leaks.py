@@ -25,6 +25,8 @@ _BIN_EXCEPTIONS = 0.01
 _FEWEST_BY_CHANCE = 12
 # A column of numbers is also examined as labels if it has at most this many values.
 _MOST_LABELS = 30
+# A column that follows the order of the target is a rounded copy if it changes this many times.
+_FEWEST_CHANGES = 10
 # A linear model is almost exact if its held-out RMSE is this share of a constant's.
 _EXACT_FIT = 0.001
 
@@ -172,10 +174,16 @@ def _is_function(x: Array, y: Array) -> bool:
     # A column with a few values also changes seldom, but only a smooth one changes at most rows.
     if steps @ steps <= 2 * _UNEXPLAINED * squares and np.count_nonzero(steps) > len(steps) / 2:
         return True
-    # A copy with a few wrong cells has a lower rank correlation, but nearly always steps one way.
-    signs = np.sign(steps[y[1:] > y[:-1]])
-    is_one_way = abs(signs.sum()) >= (1 - 2 * _EXCEPTIONS) * len(signs)
-    return bool(len(signs) >= 2 * _FEWEST_ROWS and is_one_way)
+    # Rounding and a few wrong cells lower a copy's rank correlation, but it still steps one way.
+    return _is_one_way(steps[steps != 0], _FEWEST_CHANGES) or _is_one_way(
+        steps[y[1:] > y[:-1]], 2 * _FEWEST_ROWS
+    )
+
+
+def _is_one_way(steps: Array, fewest: int) -> bool:
+    """Say whether there are enough steps, and nearly all have the same sign."""
+    net = abs(np.sign(steps).sum())
+    return bool(len(steps) >= fewest and net >= (1 - 2 * _EXCEPTIONS) * len(steps))
 
 
 def _are_bins(labels: Array, y: Array) -> bool:
