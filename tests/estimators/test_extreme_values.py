@@ -64,3 +64,16 @@ def test_a_column_of_identifiers_or_years_is_named(rows, column, form):
     with pytest.warns(UserWarning, match="values in column 2 are far larger"):
         model = KernelStopRegressor(stop=1).fit(FORMS[form](X), rows[1][:300])
     assert [diagnostic.code for diagnostic in model.diagnostics_] == ["dominant_column"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_several_large_columns_are_all_named(rows, form):
+    X = np.column_stack([rows[0][:300], np.arange(300), 2 * np.arange(300)[::-1]])
+    with pytest.warns(UserWarning, match="values in column 5, column 4 are far larger"):
+        model = KernelStopRegressor(stop=1).fit(FORMS[form](X), rows[1][:300])
+    assert [diagnostic.code for diagnostic in model.diagnostics_] == ["dominant_column"]
+
+
+def test_one_small_column_does_not_make_the_others_dominant(rows):
+    X = rows[0][:300] * [1, 1, 1, 1e-3]
+    assert not KernelStopRegressor(stop=1).fit(X, rows[1][:300]).diagnostics_

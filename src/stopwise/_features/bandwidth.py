@@ -23,8 +23,9 @@ _QUANTILE, _OUTLYING = 0.9, 25.0
 # Outliers are left out only if they raise the variance by this factor. Ordinary skewed columns have
 # outliers too, but those raise it less, and a kernel that is a little too wide does no harm.
 _INFLATION = 4.0
-# A column dominates if it holds this share of the variance: ten times the spread of all the others.
-_DOMINANT = 0.99
+# Columns dominate if each has this many times the variance of all the others together, which is ten
+# times their spread.
+_DOMINANT, _MOST_NAMED = 99.0, 5
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,20 @@ class ColumnMoments:
         each = np.full_like(means, self.weight / len(means))
         deviations = means - np.average(means, weights=each)
         return float(np.average(self.variances + deviations**2, weights=each))
+
+    @property
+    def dominant_columns(self) -> list[int]:
+        """The columns, at most half of those that vary, that each outweigh all the others."""
+        # A mean far from the other columns' widens the kernel just as a large variance does.
+        means = self.levels + self.means
+        shares = self.variances + (means - means[np.abs(means).argmin()]) ** 2
+        order = np.argsort(-shares, kind="stable")
+        others = np.cumsum(shares[order[:0:-1]])[::-1]
+        is_gap = shares[order[:-1]] / _DOMINANT > others
+        for last in np.flatnonzero(is_gap[: max(np.count_nonzero(self.variances) // 2, 1)])[::-1]:
+            if self.variances[order[last + 1 :]].any():
+                return list(map(int, order[: last + 1]))
+        return []
 
 
 class Cell(NamedTuple):
@@ -114,14 +129,12 @@ class Spread:
             )
             advice = "If they are mistakes, correct or remove them. If not, transform the column."
             found.append(Diagnostic("extreme_values", fact, advice))
-        moments = self.of_inliers if self.has_extremes else self.of_all
-        # A mean far from the other columns' widens the kernel just as a large variance does.
-        means = moments.levels + moments.means
-        shares = moments.variances + (means - means[np.abs(means).argmin()]) ** 2
-        column = int(shares.argmax())
-        if shares[column] > _DOMINANT * shares.sum() and np.delete(moments.variances, column).any():
+        if columns := (self.of_inliers if self.has_extremes else self.of_all).dominant_columns:
+            listed = ", ".join(map(named, columns[:_MOST_NAMED]))
+            if len(columns) > _MOST_NAMED:
+                listed += f" and {len(columns) - _MOST_NAMED:,} more"
             fact = (
-                f"The values in {named(column)} are far larger than in the other columns. They "
+                f"The values in {listed} are far larger than in the other columns. They "
                 "decide the kernel's width, which is then too large for the other columns."
             )
             advice = "Standardise the features, or remove the column if it is an identifier."
