@@ -121,3 +121,27 @@ def test_a_grid_and_classes_in_any_order_do_not_warn():
     StopRegressor().fit(grid ** [1, 2], np.sin(4 * grid[:, 0]) + 0.1 * rng.normal(size=200))
     labels = np.repeat([2, 0, 3, 1], 50)
     StopClassifier().fit(rng.normal(size=(200, 3)) + 0.5 * labels[:, None], labels)
+
+
+def test_one_dependent_target_among_independent_ones_warns():
+    X, y = random_walks()
+    noise = np.random.default_rng(1).normal(size=(300, 7))
+    assert warns(StopRegressor(), X, np.column_stack([noise, y]))
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[4]], ids=str)
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_columns_for_the_year_and_month_do_not_hide_dependent_rows(model, n_columns):
+    X, y = random_walks()
+    calendar = scale(np.column_stack(np.divmod(np.arange(300), 12)))[:, :n_columns]
+    assert warns(model, np.column_stack([X, calendar]), y)
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[4]], ids=str)
+@pytest.mark.parametrize("n_keys", [1, 2, 3])
+def test_independent_rows_sorted_by_several_columns_do_not_warn(model, n_keys):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(-2, 3, (400, 2)), rng.normal(size=(400, 2))])
+    y = np.cos(2 * X[:, :3]).sum(axis=1) + 0.1 * rng.normal(size=400)
+    order = np.lexsort(X[:, :n_keys].T[::-1])
+    assert not warns(model, X[order], y[order])

@@ -8,8 +8,6 @@ are nearest in X are the adjacent ones.
 Sorting independent rows can have the same effects, so sorted rows are not reported.
 """
 
-import math
-
 import numpy as np
 from scipy import sparse
 
@@ -95,7 +93,9 @@ def serial_dependence(
         return None
     if _is_sorted_by_target(path.targets[:, rows]):
         return None
-    if not has_dates and _is_sorted_by_feature(fetched_rows(X, rows)):
+    if not has_dates and _sorting_explains(
+        fetched_rows(X, rows), errors if correlation else targets
+    ):
         return None
     if not (correlation or _nearest_are_adjacent(X, weights, used)):
         return None
@@ -114,16 +114,17 @@ def _runs(rows: Indices) -> Indices:
 
 
 def _autocorrelation(series: Array) -> float:
-    """Return the mean lag-1 autocorrelation of some series, or 0 unless strong and significant."""
+    """Return the largest lag-1 autocorrelation that is strong and significant, or else 0."""
     series = series[np.ptp(series, axis=1) > 0]
     if not len(series):
         return 0.0
     series -= series.mean(axis=1, keepdims=True)
     series /= np.abs(series).max(axis=1, keepdims=True)  # so that squares do not overflow
-    products = (1 / np.vecdot(series, series)) @ (series[:, 1:] * series[:, :-1]) / len(series)
+    products = series[:, 1:] * series[:, :-1] / np.vecdot(series, series)[:, None]
     # Take the standard error from the products, so that two adjacent outliers are not evidence.
-    threshold = max(_STRONG, _SIGNIFICANT * math.sqrt(products @ products))
-    return float(products.sum()) if products.sum() > threshold else 0.0
+    thresholds = np.maximum(_STRONG, _SIGNIFICANT * np.linalg.norm(products, axis=1))
+    correlations = products.sum(axis=1)
+    return float(correlations[correlations > thresholds].max(initial=0))
 
 
 def _linear_model_can_interpolate(n_columns: int, targets: Array) -> bool:
@@ -142,29 +143,44 @@ def _is_sorted_by_target(targets: Array) -> bool:
     # Classes in any order: no stretch of equal rows repeats an earlier one's class.
     firsts = targets[:, np.append(True, _changes(targets))]
     is_by_class = np.all(np.abs(targets) == 1) and np.all(np.sum(firsts > 0, axis=1) <= 1)
-    return bool(is_by_class or _sorted_columns(targets.T).size)
+    return bool(is_by_class or _are_sorted(targets.T).any())
 
 
-def _is_sorted_by_feature(X: Matrix) -> bool:
-    """Say whether the rows are in the order of a column that does not just count time."""
+def _sorting_explains(X: Matrix, series: Array) -> bool:
+    """Say whether the series are correlated only because the rows are sorted by columns of X.
+
+    A column with long stretches of one value, such as a year, explains nothing within a stretch.
+    """
     if sparse.issparse(X):
         X = as_dense(X[:, np.flatnonzero((X != 0).sum(axis=0) > _RARE * X.shape[0])])
-    if not (keys := _sorted_columns(X)).size:
-        return False
-    steps = np.diff(keys, axis=0)
-    typical = np.median(steps, axis=0)
-    is_even = np.mean(np.abs(steps - typical) < 0.1 * np.abs(typical), axis=0) > _EVEN
-    # A grid is even too, but then every column is a smooth function of it.
-    directions = np.sign(np.diff(X, axis=0))
+    steps = np.diff(X, axis=0)
+    # A grid is evenly spaced as time is, but then every column is a smooth function of it.
+    directions = np.sign(steps)
     is_rough = np.mean(directions[1:] * directions[:-1] < 0, axis=0) > _ROUGH
-    return not (is_even.any() and is_rough.any())
+    is_tied = np.ones(len(steps), dtype=bool)  # adjacent rows that are equal in every key so far
+    while (keys := steps[is_tied][:, _are_sorted(X, is_tied)]).size:
+        typical = np.median(keys, axis=0)
+        is_even = np.mean(np.abs(keys - typical) < 0.1 * np.abs(typical), axis=0) > _EVEN
+        if is_even.any() and is_rough.any():
+            break
+        is_tied[is_tied] = ~keys.any(axis=1)
+        if is_tied.mean() < 0.5:
+            return True
+    if is_tied.all():
+        return False
+    starts = np.flatnonzero(np.append(True, ~is_tied))
+    sizes = np.diff(starts, append=len(X))
+    # Subtracting a stretch's first value makes a constant one exactly zero.
+    series = series - series[:, starts].repeat(sizes, axis=1)
+    means = np.add.reduceat(series, starts, axis=1) / sizes
+    return not _autocorrelation(series - means.repeat(sizes, axis=1))
 
 
-def _sorted_columns(table: Array) -> Array:
-    """Return the columns that ascend or descend, except those that are nearly constant."""
-    later, earlier = table[1:], table[:-1]
-    columns = table[:, np.all(later >= earlier, axis=0) | np.all(later <= earlier, axis=0)]
-    return np.asarray(columns[:, np.mean(columns != columns[len(table) // 2], axis=0) > _RARE])
+def _are_sorted(table: Array, pairs: Mask | slice = slice(None)) -> Mask:
+    """Mark the columns that ascend or descend over some adjacent rows, unless nearly constant."""
+    later, earlier = table[1:][pairs], table[:-1][pairs]
+    is_sorted = np.all(later >= earlier, axis=0) ^ np.all(later <= earlier, axis=0)
+    return np.asarray(is_sorted & (np.mean(table != table[len(table) // 2], axis=0) > _RARE))
 
 
 def _nearest_are_adjacent(X: Matrix, weights: Array, used: Indices) -> bool:
