@@ -240,3 +240,14 @@ def test_parquet_is_sized_by_its_values_and_lack_of_memory_is_not_damage(command
 
     monkeypatch.setattr(pd, "read_parquet", fail)
     assert "not enough memory" in command.fit_error("small.parquet")
+
+
+@pytest.mark.parametrize("save", [as_text, as_workbook])
+@pytest.mark.parametrize("title", [[], [["spam"]], [["Target", "", "", "", "", "spam"]]])
+@pytest.mark.parametrize("names", [["", "from", "to", "spam"], ["spam", "1st", "2", "3"]])
+def test_a_label_that_is_its_columns_name_is_not_the_header(command, names, title, save):
+    labels = ["ham", "ham", "spam"] * 4
+    rows = [[label if n == "spam" else f"w{i}" for i, n in enumerate(names)] for label in labels]
+    table = read_table(Path(save([*title, [], names, *rows])), ReadOptions(wanted=("spam",)))
+    assert table.names[:4] == names
+    assert table.get("spam").cells.tolist() == labels

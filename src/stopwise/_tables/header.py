@@ -49,7 +49,8 @@ def likeliest_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
     """Return the number of the row that has most of the wanted names, and how many it has.
 
     A tie goes to the first row with the most cells that contain letters, because a title has few
-    cells and a row of data has numbers.
+    cells and a row of data has numbers. But a label can be a wanted name too, as "spam" is in a
+    column of that name, so a full row above that has the name in the same column goes first.
     """
     keys = set(map(normalised, options.wanted))
 
@@ -59,9 +60,21 @@ def likeliest_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
 
     if options.header_row is not None:
         return options.header_row, score(options.header_row)[0]
-    candidates = (row for row in itertools.islice(rows, HEADER_ROWS) if not options.skips(row))
+    candidates = [row for row in itertools.islice(rows, HEADER_ROWS) if not options.skips(row)]
     best = max(candidates, key=score, default=1)
+    best = next((n for n in candidates if n < best and _heads(rows[n], rows[best], keys)), best)
     return best, score(best)[0]
+
+
+def _heads(upper: list[str], lower: list[str], keys: set[str]) -> bool:
+    """Say whether a row spans a lower one, and has its wanted names in the same columns."""
+    places = [
+        index for index, cell in enumerate(lower) if cell.strip() and normalised(cell) in keys
+    ]
+    above, below = ([i for i, cell in enumerate(row) if cell.strip()] for row in (upper, lower))
+    if not places or len(above) <= len(below) / 2 or above[-1] < below[-1]:
+        return False
+    return all(normalised(upper[index]) == normalised(lower[index]) for index in places)
 
 
 def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
