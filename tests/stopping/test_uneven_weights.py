@@ -11,8 +11,8 @@ from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, losses
 from stopwise._data.weights import effective_rows, uneven_weights
 
 
-def heavy_rows(weight, count=1):
-    generator = np.random.default_rng(3)
+def heavy_rows(weight, count=1, seed=3):
+    generator = np.random.default_rng(seed)
     X = generator.standard_normal((1400, 20))
     y = X @ generator.standard_normal(20) + 0.5 * generator.standard_normal(1400)
     return X[:400], y[:400], np.where(np.arange(400) < count, weight, 1.0), X[400:], y[400:]
@@ -67,15 +67,17 @@ def test_folds_never_hold_out_a_dominant_row():
     assert np.flatnonzero(np.isnan(model.held_out_predictions_)).tolist() == [0]
 
 
-def test_a_classifier_with_a_heavy_row_is_as_accurate_as_its_peer():
-    X, y, weights, X_test, y_test = heavy_rows(1e4)
+@pytest.mark.parametrize("case", [(1e4, 1), (1e5, 5), (1e4, 2, 0), (1e3, 10, 0)], ids=str)
+def test_a_classifier_with_heavy_rows_is_as_accurate_as_its_peer(case):
+    X, y, weights, X_test, y_test = heavy_rows(*case)
     model = fit_with_warning(StopClassifier(), X, y > 0, weights)
     peer = LogisticRegression(max_iter=10_000).fit(X, y > 0, weights)
     assert model.score(X_test, y_test > 0) > peer.score(X_test, y_test > 0) - 0.02
 
 
-def test_a_robust_loss_with_a_heavy_row_learns_the_signal():
-    X, y, weights, X_test, y_test = heavy_rows(1e4)
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_robust_loss_with_heavy_rows_learns_the_signal(count):
+    X, y, weights, X_test, y_test = heavy_rows(1e4, count)
     model = fit_with_warning(StopRegressor(loss=losses.Huber(1.0)), X, y, weights)
     assert model.score(X_test, y_test) > 0.97
 

@@ -23,6 +23,9 @@ _OF_GAIN = 0.1
 _OVERFIT_DIRECTIONS, _MOST_RISE_REQUIRED = 30, 0.25
 # On fewer rows than this, curves are noisy and steps are cheap, so descent runs for longer.
 _FEW_ROWS = 2_000
+# Under very uneven weights, the light rows get the time that this many first steps would give them
+# if all the weights were even.
+_STEPS_FOR_LIGHT_ROWS = 100
 
 
 def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool) -> Choice:
@@ -39,13 +42,27 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
     extension = warning = None
     if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):
         extension = Extension(MARGIN, is_required=True)
-    elif not np.all(has_turned | curves.is_level(fewest_steps=150 if has_few_rows else 40)):
+    elif _is_early_for_light_rows(path, problem) or not np.all(
+        has_turned | curves.is_level(fewest_steps=150 if has_few_rows else 40)
+    ):
         extension = Extension(MARGIN, is_required=False)
     if np.any(curves.is_falling & (curves.rise <= curves.small)):
         warning = "The held-out loss was still falling"
     elif curves.is_unlearnt.any():
         warning = "Columns of X on a far smaller scale than the rest have not been learnt"
     return Choice(steps[curves.best], steps, extension, warning)
+
+
+def _is_early_for_light_rows(path: CheckpointPath, problem: Problem) -> bool:
+    """Say whether descent has had time to fit only the few rows that have most of the weight.
+
+    Fitting those can raise the held-out loss, which falls only once the other rows are learnt.
+    """
+    if (capped := problem.capped_weights) is None:
+        return False
+    light_share = np.min(problem.weights[capped > 0] / capped[capped > 0])
+    first, last = path.times(np.array([1, path.search_end]))
+    return bool(light_share * last < _STEPS_FOR_LIGHT_ROWS * first)
 
 
 class _Curves:
