@@ -53,6 +53,7 @@ def fit(
     task: o.Task = None,
     kernel: o.Kernel = "linear",
     gamma: o.Gamma = None,
+    learn_rates: o.LearnRates = False,
     loss: o.Loss = None,
     rule: o.Rule = "auto",
     schedule: o.Schedule = None,
@@ -76,6 +77,7 @@ def fit(
 
         roles = training.Roles(target, weight, group, time, ignore, categorical, numeric)
         model_options = settings.ModelOptions.parse(task, kernel, gamma, loss, rule, schedule)
+        model_options = model_options.with_learned_rates() if learn_rates else model_options
         options = read_options(context.params)
         result = fitting.fit(data, options, roles, model_options, out, report)
     console.show(result, as_json=as_json)

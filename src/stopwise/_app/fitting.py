@@ -12,6 +12,7 @@ from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._files import replacing
 from stopwise._solve.solution import Curve
 from stopwise._storage import save
+from stopwise._tables.encoders import source_columns
 from stopwise._tables.model import Origin, TableModel, fingerprint
 from stopwise._tables.reading import ReadOptions
 from stopwise._tables.text import counted
@@ -81,6 +82,8 @@ def _fitted(
     if groups is not None and not groups.any():
         raise ValueError("--group needs two groups or more, but its column has one value.")
     estimator = choices.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
+    if "feature_rates" in choices.params:
+        estimator.set_params(feature_groups=source_columns(training.encoders))  # type: ignore[no-untyped-call]
     with caught_diagnostics() as diagnostics:
         estimator.fit(training.X, training.y, training.weights, groups=groups)
     return estimator, [each for each in diagnostics if each.code not in _NOT_SHOWN]

@@ -57,8 +57,15 @@ Task = Annotated[
     _model("--task", "TASK", "regression or classification. By default, as the target looks."),
 ]
 Kernel = Annotated[
-    Literal["linear", "rbf", "laplacian", "matern", "polynomial", "ntk"],
-    _model("--kernel", "NAME", "linear (the default), rbf, laplacian, matern, polynomial or ntk."),
+    Literal["linear", "rbf", "laplacian", "matern", "polynomial", "ntk", "additive"],
+    _model(
+        "--kernel",
+        "NAME",
+        "linear (the default), rbf, laplacian, matern, polynomial, ntk or additive.",
+    ),
+]
+LearnRates = Annotated[
+    bool, _model("--learn-rates", " ", "Learn how much each column matters, as the lasso does.")
 ]
 Gamma = Annotated[
     str | None,

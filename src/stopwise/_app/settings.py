@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, Self
 
@@ -49,6 +49,14 @@ class ModelOptions:
                 raise ValueError(f"--loss {loss} is for {implied}, but --task is {task}.")
             task = implied
         return cls(task, params)
+
+    def with_learned_rates(self) -> Self:
+        """Add --learn-rates."""
+        if isinstance(rule := self.params["stop"], str) and rule not in ("auto", "cv"):
+            raise ValueError(
+                "--learn-rates judges the rates on folds, so --rule must be auto, cv or a number."
+            )
+        return replace(self, params=self.params | {"feature_rates": "learn"})
 
     @property
     def has_kernel(self) -> bool:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be import
 Record = dict[str, Any]
 Lines = Iterator[tuple[str, str]]
 
+_MOST_RATES = 8
 _USES = {
     "number": ("Numbers", "standardised"),
     "category": ("Categories", "a feature for each value"),
@@ -60,13 +61,25 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
     return {
         "estimator": type(estimator).__name__,
         "kernel": getattr(features, "name", unnamed),
-        "gamma": getattr(estimator, "gamma_", None),
+        "gamma": np.asarray(getattr(estimator, "gamma_", None)).tolist(),
         "centers": getattr(estimator, "n_centers_", None),
         "loss": loss_as_option(estimator.loss_),
         "rule": estimator.rule_,
         "stop": as_count(stops[0]) if len(stops) == 1 else list(map(as_count, stops)),
         "iterates": int(np.count_nonzero(solution.average.weights, axis=1).max()),
+        "rates": _shares_of_rates(estimator),
     }
+
+
+def _shares_of_rates(estimator: BaseStopEstimator) -> dict[str, float] | None:
+    """Return each group's share of all features' rates, largest first, if any rates were set."""
+    if (solution := solution_of(estimator)).feature_rates is None:
+        return None
+    totals = np.atleast_2d(solution.feature_rates).mean(axis=0) * np.bincount(solution.groups)
+    columns = getattr(estimator, "feature_names_in_", range(1, 1 + len(totals)))
+    names = list(map(str, solution.group_names or columns))
+    order = np.argsort(-totals, kind="stable")
+    return {names[index]: float(totals[index] / totals.sum()) for index in order}
 
 
 def describe(record: Record) -> Result:
@@ -137,13 +150,23 @@ def step_in_words(step: float) -> str:
 def _model_lines(record: Record) -> Lines:
     kernel = f"{record['kernel']} kernel" if record["kernel"] != "linear" else "linear"
     kernel += f" on {counted(record['centers'], 'centre')}" if record.get("centers") else ""
-    gamma = f", gamma {record['gamma']:.3g}" if record["gamma"] else ""
+    gamma = f", gamma {np.median(record['gamma']):.3g}" if record["gamma"] else ""
     features = counted(record["features"], "feature")
     yield "Model", f"{kernel}{gamma}; {features}; loss {record['loss']}"
+    if rates := record.get("rates"):
+        yield "Rates", _rates_in_words(rates)
     stops = ", ".join(map(step_in_words, np.ravel(record["stop"])[:10]))
     chosen = "as given" if record["rule"] == "fixed" else f"by the rule {record['rule']}"
     averaged = f"; the model averages {record['iterates']} steps" if record["iterates"] > 1 else ""
     yield "Stop", f"{stops}, {chosen}{averaged}"
+
+
+def _rates_in_words(rates: dict[str, float]) -> str:
+    if np.allclose(list(rates.values()), 1 / len(rates)):
+        return "equal, as no others did clearly better on held-out rows"
+    shares = [f"{quote(name)} {share:.0%}" for name, share in rates.items() if share >= 0.005]
+    others = len(rates) - len(shown := shares[:_MOST_RATES])
+    return ", ".join(shown + [f"{others:,} more"] * bool(others))
 
 
 def _held_out_lines(record: Record) -> Lines:

@@ -22,6 +22,7 @@ class Summarised(NamedTuple):
 
     n_rows: int  # of positive weight
     is_weighted: bool
+    shift: Array  # what was subtracted from each column
     level: Array  # the constant that was subtracted from each target
 
 

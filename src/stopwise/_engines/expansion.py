@@ -10,7 +10,7 @@ from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.filters import Filter
 from stopwise._operators.arrays import as_dense
 from stopwise._threads import blas_held
-from stopwise._types import Array, Matrix
+from stopwise._types import Array, Indices, Matrix
 
 # Compression drops singular values below this, in units of the last step's filter.
 _COMPRESSION_ERROR = 1e-10
@@ -36,7 +36,7 @@ class Expansion:
     basis: Matrix  # ([targets,] terms, length)
     last_step: float = math.inf  # later steps repeat this one
 
-    def select(self, targets: slice) -> "Expansion":
+    def select(self, targets: Indices | slice) -> "Expansion":
         """Return the expansion of some targets."""
 
         def part(array: Matrix, shared_ndim: int) -> Matrix:

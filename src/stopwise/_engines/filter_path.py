@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -138,8 +139,8 @@ class FilterPath(Path):
             return None
         weights = np.concatenate([part.weights for part in self.held_out])
         weights /= weights.sum()
-        if (first := self.held_out[0]).rows is None:
-            return ScoredRows(None, weights, self._targets_of(first))
+        if self.held_out[0].rows is None:
+            return ScoredRows(None, weights, np.hstack(list(map(self._targets_of, self.held_out))))
         rows = np.concatenate([part.rows for part in self.held_out])
         return ScoredRows(rows, weights, self.targets[:, rows])
 
@@ -212,6 +213,13 @@ class FilterEngine(Engine):
     @abstractmethod
     def exact_top(self) -> float:
         """Return the largest eigenvalue of the full fit or any refit."""
+
+    @staticmethod
+    def synchronise(engines: Sequence["FilterEngine"]) -> None:
+        """Make engines that have yet to give a path share one schedule, which suits them all."""
+        steepest = max(engines, key=lambda engine: engine.top)
+        for engine in engines:
+            engine._dynamics = steepest._dynamics
 
     @cached_property
     def _dynamics(self) -> Dynamics:

@@ -9,7 +9,8 @@ from stopwise._engines.expansion import Expansion, apply, map_basis
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import Features
-from stopwise._types import Array, Matrix
+from stopwise._operators.scaling import Scaling
+from stopwise._types import Array, Indices, Matrix
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,20 @@ class Model:
         """Return the predictions, (targets, rows)."""
         return self.features.apply(self.coef, X) + self.offset[:, None]
 
+    def select(self, targets: Indices) -> "Model":
+        """Return the model of some targets."""
+        return Model(self.features, self.coef[targets], self.offset[targets])
+
     def plain(self) -> "Model":
         """Return the model without its path, with a coefficient for each column or centre."""
         return Model(*self.features.plain(self.coef), self.offset)
+
+    def unscaled(self, scaling: Scaling | None) -> "Model":
+        """Given a model of rows with this scaling, return that of the rows as they were."""
+        if scaling is None:
+            return self
+        plain = self.plain()
+        return Model(*plain.features.unscaled(plain.coef, scaling), self.offset)
 
 
 class FilterModel(Model):
@@ -95,9 +107,13 @@ class FilterModel(Model):
     @cached_property
     def coef(self) -> Array:  # type: ignore[override]
         """The coefficients, (targets, coefs)."""
-        start = self.coef_path.start
-        change = apply(self.coordinates, self.coef_path.change.basis)[:, 0]
-        return change if start is None else start + change
+        return self.select(slice(None)).coef
+
+    def select(self, targets: Indices | slice) -> Model:
+        start, basis = self.coef_path.start, self.coef_path.change.select(targets).basis
+        change = apply(self.coordinates[targets], basis)[:, 0]
+        coef = change if start is None else start[targets] + change
+        return Model(self.features, coef, self.offset[targets])
 
     def predict(self, X: Matrix) -> Array:
         coef_path = self.coef_path

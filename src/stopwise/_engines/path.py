@@ -73,6 +73,15 @@ class ScoredRows(NamedTuple):
     weights: Array  # summing to one
     targets: Array  # (targets, scored rows)
 
+    def by_row(self, predictions: Array, n_rows: int) -> Array:
+        """Return the mean of each training row's predictions, or NaN if it has none."""
+        if (rows := self.rows) is None:
+            return np.full((len(predictions), n_rows), np.nan)
+        shape = len(rows), n_rows
+        owners = sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape)
+        counts = np.bincount(rows, minlength=n_rows)
+        return np.asarray(predictions @ owners / np.where(counts > 0, counts, np.nan))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Path(ABC):
@@ -125,12 +134,9 @@ class Path(ABC):
 
     def held_out_predictions(self, average: Average) -> Array:
         """Return each training row's mean held-out prediction, or NaN if it has none."""
-        if (scored := self.scored) is None or (rows := scored.rows) is None:
+        if (scored := self.scored) is None or scored.rows is None:
             return np.full_like(self.targets, np.nan)
-        shape = len(rows), self.targets.shape[1]
-        owners = sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape)
-        counts = np.bincount(rows, minlength=shape[1])
-        return np.asarray(self.predictions(average) @ owners / np.where(counts > 0, counts, np.nan))
+        return scored.by_row(self.predictions(average), self.targets.shape[1])
 
     def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
         """Return `held_out_predictions` for some targets, and some rows held out at most once."""

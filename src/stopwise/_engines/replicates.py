@@ -17,7 +17,7 @@ _SAMPLE_SIZE, _MOST_REPLICATES = 48, 16
 REPLICATE_GAP, COPY_GAP = 5.0, 30.0
 #: Warn above this share of near-duplicate rows. Random data stays below it, even in one dimension.
 DUPLICATE_SHARE = 0.6
-_NEAR_DUPLICATES = Diagnostic(
+NEAR_DUPLICATES = Diagnostic(
     "near_duplicates",
     "Most rows have a near-duplicate. That can hide the noise, and make the stop come too late.",
     "If they are replicates of the same samples, average them, or pass groups= to fit with "
@@ -37,7 +37,7 @@ def replicate_diagnostics(problem: Problem, n_classes: int = 0) -> list[Diagnost
     if not _twins_matter(problem):
         return []
     shares = duplicate_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes)
-    return [_NEAR_DUPLICATES] if shares.agreeing > DUPLICATE_SHARE else []
+    return [NEAR_DUPLICATES] if shares.agreeing > DUPLICATE_SHARE else []
 
 
 def duplicate_shares(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._component import Omitted
@@ -23,14 +24,25 @@ from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, SavedPa
 from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
 from stopwise._solve.chunks import summarise_dask
-from stopwise._solve.search import solve_with_search
+from stopwise._solve.rates import solve_with_rates
 from stopwise._solve.settings import Settings
-from stopwise._solve.solution import Curve, Solution
+from stopwise._solve.solution import Curve, SavedCurve, Solution
 from stopwise._types import Array
 from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
 
 _PARAMETERS = [field.name for field in fields(Settings) if field.name not in ("is_rough", "report")]
+
+
+def _is_additive(model: Any) -> bool:
+    if getattr(model, "kernel", "additive") != "additive":
+        raise AttributeError(
+            "Only a linear model, or one with kernel='additive', is a sum over its features."
+        )
+    return True
+
+
+_if_additive: Callable[[Any], Any] = available_if(_is_additive)
 
 
 class BaseStopEstimator(BaseEstimator, ABC):
@@ -98,7 +110,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
             data, features = summarise_dask(X, y, sample_weight, features, settings, **others)
         else:
             data = check_data(X, y, sample_weight, **others)
-        solution = solve_with_search(data, features, settings)
+        solution = solve_with_rates(data, features, settings)
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*solution.diagnostics)
         self._forget()
@@ -135,12 +147,40 @@ class BaseStopEstimator(BaseEstimator, ABC):
     @property
     def held_out_predictions_(self) -> Any:
         """The model's output for each training row, when refitted without it."""
-        if not isinstance(curve := solution_of(self).curve, Curve):
+        solution = solution_of(self)
+        fit, curve = solution.fit, solution.curve
+        if isinstance(curve, SavedCurve) and curve.is_loaded:
             raise AttributeError(
                 "A model file does not hold held_out_predictions_. Refit for them."
             )
         values = curve.held_out_predictions
-        return None if values is None else curve.fit.device.put(curve.fit.per_target(values))
+        return None if values is None else fit.device.put(fit.per_target(values))
+
+    @property
+    def feature_rates_(self) -> Array:
+        """The rate of each feature or group, with a leading axis if the targets' differ."""
+        solution = solution_of(self)
+        if solution.feature_rates is None:
+            return read_only(np.ones(solution.groups.max() + 1))
+        return read_only(solution.feature_rates)
+
+    @_if_additive
+    def predict_groups(self, X: ArrayLike) -> Any:
+        """Return what each group of features adds to each row's prediction or scores.
+
+        The groups' shares and ``intercept_`` add up to ``predict`` for a regressor, and to
+        ``decision_function`` for a classifier. Linear models and the additive kernel have this.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_groups, n_samples) or (n_groups, n_samples, n_outputs)
+            In order of first appearance in `feature_groups`. By default each column is a group.
+        """
+        return solution_of(self).fit.group_outputs(X, solution_of(self).groups)
 
     @property
     def step_weights_(self) -> Array:
@@ -214,6 +254,10 @@ class BaseStopEstimator(BaseEstimator, ABC):
         return float(metric(y, predictions, sample_weight=weights))
 
     def _eigenvalues(self, wanted: str) -> Array:
+        if isinstance(solution_of(self).schedule, tuple):
+            raise AttributeError(
+                f"{wanted} is not kept when each target has learned its own rates."
+            )
         if (eigenvalues := solution_of(self).eigenvalues) is None:
             raise AttributeError(
                 f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "

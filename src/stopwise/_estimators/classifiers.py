@@ -125,6 +125,7 @@ class StopClassifier(_Classifier):
 
     Parameters
     ----------
+    {rate_parameters}
     {classifier_parameters}
     {parameters}
 
@@ -154,6 +155,8 @@ class StopClassifier(_Classifier):
     def __init__(
         self,
         *,
+        feature_rates: ArrayLike | str | None = None,
+        feature_groups: ArrayLike | None = None,
         loss: str | Loss = "logistic",
         class_weight: Mapping[Any, float] | str | None = None,
         stop: Stop = "auto",
@@ -170,6 +173,8 @@ class StopClassifier(_Classifier):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
+        self.feature_rates = feature_rates
+        self.feature_groups = feature_groups
         self.loss = loss
         self.class_weight = class_weight
         self.stop = stop
@@ -205,6 +210,7 @@ class KernelStopClassifier(_Classifier):
     Parameters
     ----------
     {kernel_parameters}
+    {rate_parameters}
     {classifier_parameters}
     {parameters}
 
@@ -237,6 +243,8 @@ class KernelStopClassifier(_Classifier):
         gamma: float | str = "scale",
         kernel_params: Mapping[str, Any] | None = None,
         n_centers: int | str | None = "auto",
+        feature_rates: ArrayLike | str | None = None,
+        feature_groups: ArrayLike | None = None,
         loss: str | Loss = "logistic",
         class_weight: Mapping[Any, float] | str | None = None,
         stop: Stop = "auto",
@@ -257,6 +265,8 @@ class KernelStopClassifier(_Classifier):
         self.gamma = gamma
         self.kernel_params = kernel_params
         self.n_centers = n_centers
+        self.feature_rates = feature_rates
+        self.feature_groups = feature_groups
         self.loss = loss
         self.class_weight = class_weight
         self.stop = stop

@@ -9,32 +9,46 @@ _SECTIONS = {
     "kernel_parameters": """\
 kernel : str or callable, default="rbf"
     One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
-    ``"ntk"`` (the ReLU neural tangent kernel), ``"linear"`` and ``"precomputed"``; or a
-    function of two matrices that returns its value for every pair of their rows.
+    ``"ntk"`` (the ReLU neural tangent kernel), ``"additive"`` (the sum of a Matérn kernel on each
+    column), ``"linear"`` and ``"precomputed"``; or a function of two matrices that returns its
+    value for every pair of their rows.
 gamma : float, "scale" or "search", default="scale"
     Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
     1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
     For the RBF, Laplacian and Matérn kernels, a few extreme rows are left out of that variance.
+    For the additive kernel it is 1 / (mean variance of a column).
     ``"search"`` starts there, and finds the value with the least held-out error at its stop.
 kernel_params : dict, optional
-    ``nu`` for Matérn (1.5), ``degree`` (3) and ``coef0`` (1) for the polynomial kernel,
-    ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's keywords.
+    ``nu`` (1.5) for the Matérn and additive kernels, ``degree`` (3) and ``coef0`` (1) for the
+    polynomial kernel, ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's
+    keywords.
 n_centers : int, None or "auto", default="auto"
     How many training rows to draw as centres, by Nyström's method. None is exact: every row is a
     centre, and any part of the kernel matrix that memory cannot hold is recomputed at each pass.
     ``"auto"`` is exact up to 20,000 rows, and beyond that, or for a Dask array, takes 2,000.""",
     "kernel_attributes": """\
 gamma_ : float or None
-    The value of `gamma` that was used; None for a kernel that has none.
+    The value of `gamma` that was used; None for a kernel that has none. With learned rates it
+    applies to the standardised columns, and is an array if it differs between the targets.
 n_centers_ : int or None
     How many centres were drawn; None if the kernel is exact.
 center_indices_ : ndarray of shape (n_centers_,) or None
     Which training rows they are, ascending; None if the kernel is exact.""",
+    "rate_parameters": """\
+feature_rates : None, "learn" or array-like of shape (n_groups,), default=None
+    How fast each feature is learnt, compared with the others. Numbers act as multiplying each
+    column by the square root of its rate, so zero drops it; in the additive kernel, they weigh the
+    columns' terms. ``"learn"`` standardises the columns and finds their rates, judged on held-out
+    rows. Use it where you would use the lasso or banded ridge.
+feature_groups : array-like of shape (n_features,), optional
+    A label for each column. Columns with the same label share a rate, and groups are ordered by
+    first appearance. By default each column is a group.""",
     "regressor_parameters": """\
 loss : "squared" or Loss, default="squared"
     Or ``losses.Huber(threshold)``, or ``losses.Quantile(level)``.
 per_target : bool, default=True
-    Whether each target gets its own stop, or all share the one best for their mean loss.""",
+    Whether each target gets its own stop and learned rates, or all share those that are best for
+    their mean loss.""",
     "classifier_parameters": """\
 loss : {"logistic", "smooth_hinge", "squared"} or Loss, default="logistic"
     Only ``"logistic"`` gives probabilities; it is multinomial for over two classes. The others fit
@@ -105,6 +119,9 @@ held_out_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
     that was never held out. The stop was chosen on them, so their loss is a little low.
     None after a fit to a Dask array, which keeps no individual rows.""",
     "attributes": """\
+feature_rates_ : ndarray of shape (n_groups,) or (n_targets, n_groups)
+    The rates that were given or learned; by default, ones. Learned rates are those of the
+    standardised columns, and their mean over the columns is 1.
 step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
     The weight of each of ``path_.steps`` in the model.
 effective_dof_ : float or ndarray of shape (n_targets,)
@@ -119,13 +136,13 @@ path_ : FittedPath
     The scored curve (``steps``, ``losses``), and any iterate up to ``horizon``: ``coef(k)``,
     ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``; for a classifier also
     ``decision_function(X, k)`` and ``predict_proba(X, k)``. The descent engine keeps only the
-    iterates at ``steps``.
+    iterates at ``steps``. If each target learned its own rates, there is only the curve.
 loss_ : Loss
     The loss that was minimised.
 momentum_ : bool
     Whether Nesterov momentum was used.
 schedule_ : Schedule
-    The schedule that ran, in absolute rates.
+    The schedule that ran, in absolute rates. A tuple, if each target learned its own feature rates.
 engine_ : {"spectral", "krylov", "descent"}
     The engine that ran.
 rule_ : str

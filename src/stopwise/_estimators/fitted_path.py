@@ -14,8 +14,9 @@ from stopwise._types import Array
 
 Values = TypeVar("Values")
 NO_ITERATES = (
-    "A loaded model's path has only steps, losses and horizon: the file holds the chosen "
-    "model, and no other iterate. Refit to have them."
+    "This model's path has only steps, losses and horizon, and no other iterate than the model. "
+    "That is so for a loaded model, and when each target has learned its own rates. To have the "
+    "iterates, refit: in the second case, one target at a time."
 )
 
 
@@ -109,7 +110,8 @@ class FittedPath:
         return fit.device.put(fit.per_target(values))
 
     def _fit(self, k: ArrayLike) -> Fit:
-        return replace(self._curve.fit, model=self._curve.path.model(self._iterate(k)))
+        model = self._curve.path.model(self._iterate(k))
+        return replace(self._curve.fit, model=model.unscaled(self._curve.scaling))
 
     def _iterate(self, k: ArrayLike) -> Average:
         steps = target_steps(k, "k", self._curve.fit.n_stops)
@@ -163,7 +165,7 @@ class ClassifierPath(FittedPath):
 
 
 class SavedPath:
-    """What a model file keeps of a `FittedPath`: ``steps``, ``losses`` and ``horizon``."""
+    """A `FittedPath` without its iterates: only ``steps``, ``losses`` and ``horizon``."""
 
     def __init__(self, curve: SavedCurve) -> None:
         self.steps, self.losses = read_only(curve.steps), read_only(curve.losses)

@@ -89,6 +89,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
 
     Parameters
     ----------
+    {rate_parameters}
     {regressor_parameters}
     {parameters}
 
@@ -118,6 +119,8 @@ class StopRegressor(_Regressor, PartialFitMixin):
     def __init__(
         self,
         *,
+        feature_rates: ArrayLike | str | None = None,
+        feature_groups: ArrayLike | None = None,
         loss: str | Loss = "squared",
         per_target: bool = True,
         stop: Stop = "auto",
@@ -134,6 +137,8 @@ class StopRegressor(_Regressor, PartialFitMixin):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
+        self.feature_rates = feature_rates
+        self.feature_groups = feature_groups
         self.loss = loss
         self.per_target = per_target
         self.stop = stop
@@ -169,6 +174,7 @@ class KernelStopRegressor(_Regressor):
     Parameters
     ----------
     {kernel_parameters}
+    {rate_parameters}
     {regressor_parameters}
     {parameters}
 
@@ -201,6 +207,8 @@ class KernelStopRegressor(_Regressor):
         gamma: float | str = "scale",
         kernel_params: Mapping[str, Any] | None = None,
         n_centers: int | str | None = "auto",
+        feature_rates: ArrayLike | str | None = None,
+        feature_groups: ArrayLike | None = None,
         loss: str | Loss = "squared",
         per_target: bool = True,
         stop: Stop = "auto",
@@ -221,6 +229,8 @@ class KernelStopRegressor(_Regressor):
         self.gamma = gamma
         self.kernel_params = kernel_params
         self.n_centers = n_centers
+        self.feature_rates = feature_rates
+        self.feature_groups = feature_groups
         self.loss = loss
         self.per_target = per_target
         self.stop = stop

@@ -17,6 +17,7 @@ from stopwise._operators.base import Operator
 from stopwise._operators.feature_matrix import ExplicitFeatures
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import MatrixFree, Products
+from stopwise._operators.scaling import Scaling
 from stopwise._types import Array, Matrix
 
 #: How the features are stored or computed, which decides what each engine would cost.
@@ -71,6 +72,15 @@ class FeatureMap(ABC):
     def start(self, coef_init: ArrayLike, shape: tuple[int, int], ridge: float) -> Array:
         """Return a checked copy of `coef_init`, in the `shape` (targets, coefs)."""
         return starting_coefs(coef_init, shape)
+
+    def with_rates(self, rates: Array, units: Array | None = None) -> tuple["FeatureMap", Scaling]:
+        """Return the scaling that gives each column its rate, and the map for the scaled rows.
+
+        Learned rates come with `units`, by which the columns are divided to standardise them.
+        """
+        if units is None:
+            return self, Scaling(np.sqrt(rates))
+        return self, Scaling(np.sqrt(rates) / units, None if rates.all() else np.flatnonzero(rates))
 
     @property
     def attributes(self) -> dict[str, Any]:

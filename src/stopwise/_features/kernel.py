@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._diagnostics import Diagnostic
@@ -16,6 +17,7 @@ from stopwise._operators.gram import Gram
 from stopwise._operators.kernel_matrix import KernelFeatures, PrecomputedFeatures, exact_kernel
 from stopwise._operators.kernels import TRANSLATION_INVARIANT
 from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.scaling import Scaling
 from stopwise._types import Array, Matrix
 
 
@@ -27,6 +29,7 @@ class Kernel(FeatureMap):
     gamma: Any = None  # a number; "scale" or "search" until fitted; None if the kernel has none
     params: Mapping[str, Any] = field(default_factory=dict)
     spread: Spread | None = field(default=None, compare=False)  # if gamma was scaled to the rows
+    rates: Array | None = field(default=None, compare=False)  # of an additive kernel's terms
 
     def fitted(self, X: Matrix, weights: Array, random_state: Any) -> "Kernel":
         """Return the map with gamma scaled to the rows, unless it is a number already."""
@@ -58,6 +61,20 @@ class Kernel(FeatureMap):
             )
         return starting_coefs(coef_init, shape, is_transposed=True)
 
+    def with_rates(self, rates: Array, units: Array | None = None) -> tuple["Kernel", Scaling]:
+        """Return the kernel for the scaled rows. For learned rates, also set gamma from them."""
+        is_additive = self.name == "additive"
+        factors = np.ones_like(rates) if is_additive else np.sqrt(rates)
+        kernel = replace(self, rates=rates) if is_additive else self
+        if units is None:
+            return kernel, Scaling(factors)
+        if isinstance(self.gamma, str):
+            # One over the sum of the columns' spreads. Unlike "scale", that ignores their means.
+            total = 1 if is_additive else np.sum(factors if self.name == "laplacian" else rates)
+            gamma = 1 / float(total) if self.name in TRANSLATION_INVARIANT else "scale"
+            kernel = replace(kernel, gamma=gamma)
+        return kernel, Scaling(factors / units)
+
     @property
     def attributes(self) -> dict[str, Any]:
         return {"gamma_": self.gamma, "n_centers_": None, "center_indices_": None}
@@ -73,14 +90,18 @@ class Kernel(FeatureMap):
         """Return the map with gamma = 1 / (n_columns * variance)."""
         # A kernel of distances ignores a far row. In the others, its values grow with gamma.
         is_trimmed = spread.has_extremes and self.name in TRANSLATION_INVARIANT
-        variance = (spread.of_inliers if is_trimmed else spread.of_all).pooled_variance
+        moments = spread.of_inliers if is_trimmed else spread.of_all
+        variance = moments.pooled_variance
+        if self.name == "additive":  # each term sees one column, and not its mean
+            n_columns, variance = 1, float(moments.variances.mean())
         # The Laplacian kernel's distance is not squared, so it takes the standard deviation.
         size = math.sqrt(variance) if self.name == "laplacian" else variance
         return replace(self, gamma=1 / (n_columns * size) if size > 0 else 1.0, spread=spread)
 
     def _with_centres(self, X: Matrix, columns: LinearFeatures) -> KernelFeatures:
         centres = columns.operator(X).copy()
-        return KernelFeatures(self.name, self.gamma, self.params, columns.shift, centres)
+        kernel = self.name, self.gamma, self.params
+        return KernelFeatures(*kernel, columns.shift, centres, rates=self.rates)
 
 
 @dataclass(frozen=True)
@@ -91,3 +112,9 @@ class Precomputed(Kernel):
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
         return Gram.precomputed(X, PrecomputedFeatures())
+
+    def with_rates(self, rates: Array, units: Array | None = None) -> NoReturn:
+        raise ValueError(
+            "feature_rates needs the features, but a precomputed kernel has only its values. Pass "
+            "the features with a named kernel, or scale them before you compute the kernel."
+        )

@@ -57,7 +57,8 @@ class Nystrom(Kernel):
         if self.sample:
             return self
         if self.n_centres is None and np.count_nonzero(weights) <= _MOST_EXACT_ROWS:
-            return Kernel(self.name, self.gamma, self.params).fitted(X, weights, random_state)
+            exact = Kernel(self.name, self.gamma, self.params, rates=self.rates)
+            return exact.fitted(X, weights, random_state)
         sample = _Sample.of(X, weights, 0, self.n_centres or _CENTRES, seed_from(random_state))
         return Kernel.fitted(replace(self, sample=sample), X, weights, random_state)
 

@@ -1,5 +1,6 @@
 """What operators do to a matrix, whether it is dense, sparse or on a device."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from stopwise._checks import check_magnitude
+from stopwise._memory import blocks
 from stopwise._operators.devices import device_of, fetch, is_on_device, namespace
 from stopwise._types import Array, Indices, Matrix
 
@@ -37,6 +39,21 @@ def rows_of(X: Matrix, rows: Indices | slice, buffer: Array | None = None) -> Ma
         # The default mode checks the indices, which makes NumPy copy through a temporary array.
         return X.take(rows, axis=0, out=out, mode="clip")
     return X[rows]
+
+
+def columns_of(X: Matrix, columns: Indices) -> Matrix:
+    """Return a copy of some columns of X."""
+    if sparse.issparse(X):
+        return X[:, columns]
+    return namespace(X).take(X, device_of(X).put(columns), axis=1)
+
+
+def dense_columns(X: Matrix) -> Iterator[Matrix]:
+    """Yield each column of X as a dense vector."""
+    if not sparse.issparse(X):
+        return (X[:, column] for column in range(X.shape[1]))
+    by_column = X.T.tocsr()
+    return (values for some in blocks(*by_column.shape) for values in as_dense(by_column[some]))
 
 
 def fetched_rows(X: Matrix, rows: Indices | slice) -> Matrix:

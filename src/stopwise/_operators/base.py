@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._operators.devices import HOST, Device
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
+
+if TYPE_CHECKING:
+    from stopwise._operators.scaling import Scaling
 
 #: A Hessian-vector product for each of several fits. Maps coefficients c to the centred
 #: predictions Xc for every row, and to the adjoint of those predictions times the fit's weights.
@@ -57,6 +60,22 @@ class Features(ABC):
     def plain(self, coefs: Array) -> tuple["Features", Array]:
         """Return an equivalent model's features and coefficients, as users and files see them."""
         return self, coefs
+
+    def unscaled(self, coefs: Array, scaling: "Scaling") -> tuple["Features", Array]:
+        """Given a plain model of scaled rows, return the same model of the rows as they were."""
+        raise NotImplementedError
+
+    def usage(self, coefs: Array, X: Matrix) -> Array:
+        """Return how much a plain model uses each column of X, summed over the outputs.
+
+        That is the mean square of the derivative, or for an additive kernel the variance of the
+        column's term. Only the ratios matter.
+        """
+        raise NotImplementedError
+
+    def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
+        """Return what some columns add to the intercept, if the model is a sum over its columns."""
+        raise NotImplementedError
 
 
 class Operator(ABC):

@@ -1,8 +1,10 @@
 """Kernel matrices: between new rows and the centres to predict, and among the centres to fit."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +12,22 @@ from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks, pieces
-from stopwise._operators.arrays import as_dense, require_finite, rows_of, squared_norms
+from stopwise._operators import derivatives
+from stopwise._operators.arrays import (
+    as_dense,
+    columns_of,
+    fetched_rows,
+    require_finite,
+    rows_of,
+    squared_norms,
+)
 from stopwise._operators.base import Features
 from stopwise._operators.devices import HOST, Device, device_of, fetch
 from stopwise._operators.gram import Dual, Gram, require_room_to_decompose, require_symmetric
 from stopwise._operators.kernels import TRANSLATION_INVARIANT, kernel_function
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.multiply import has_compiled_loops, is_large, multiplier
+from stopwise._operators.scaling import Scaling
 from stopwise._types import Array, Indices, Matrix
 
 # The operations that one value of a kernel takes, with its exponential.
@@ -31,22 +42,31 @@ _COLUMN_SCALES = Diagnostic(
 _KEPT_WIDTH = 2048
 # The share of the memory that kernel values may take. The engine needs the rest.
 _MEMORY_SHARE = 0.75
+# How much a model uses each column is measured on at most this many rows.
+_USAGE_ROWS = 500
 
 
 @dataclass
 class KernelFeatures(Features):
-    """Kernel values between rows and `centres`, a copy of some rows. Both have `shift` removed."""
+    """Kernel values between rows and `centres`, a copy of some rows.
+
+    Both have been multiplied by any `factors`, and then have `shift` removed.
+    """
 
     name: str | Callable[..., Any]  # or the user's function
     gamma: float | None
     params: Mapping[str, Any]
     shift: Array
     centres: Matrix
+    factors: Array | None = None
+    rates: Array | None = None  # of an additive kernel's terms
     kind, has_centres = "kernel", True
     attribute_names = "gamma_", "n_centers_", "center_indices_"
 
     def __post_init__(self) -> None:
         self.kernel = kernel_function(self.name, self.gamma, self.params)
+        if self.rates is not None:
+            self.kernel = partial(self.kernel, rates=self.rates)  # type: ignore[call-arg]
         self._columns = LinearFeatures(self.shift)
 
     def centres_at(self, device: Device) -> Matrix:
@@ -55,13 +75,16 @@ class KernelFeatures(Features):
 
     def values(self, X: Matrix, rows: Indices | slice, centres: Matrix) -> Matrix:
         """Return the kernel between some of the user's rows and centres on the same device."""
-        shifted = self._columns.operator(rows_of(X, rows)).take(slice(None))
+        X = rows_of(X, rows)
+        scaled = X if self.factors is None else Scaling(self.factors).rows(X)
+        shifted = self._columns.operator(scaled).take(slice(None))
         as_centres = sparse.csr_array if sparse.issparse(centres) else as_dense
         return require_finite(self.kernel(as_centres(shifted), centres))
 
     def work(self, n_values: int) -> int:
         """Estimate the operations, or 0 for a user's function, which may not be thread-safe."""
-        return 0 if callable(self.name) else _VALUE_COST * n_values
+        n_terms = len(self.shift) if self.name == "additive" else 1
+        return 0 if callable(self.name) else _VALUE_COST * n_terms * n_values
 
     def width(self, X: Matrix, n_centres: int) -> int:
         """Return the most values that are held for one row of X while its kernel is computed."""
@@ -78,6 +101,28 @@ class KernelFeatures(Features):
         row_blocks = device.blocks(n_rows, self.width(X, n_centres))
         return np.hstack(device.map(predict, row_blocks, self.work(n_rows * n_centres)))
 
+    def unscaled(self, coefs: Array, scaling: Scaling) -> tuple["KernelFeatures", Array]:
+        assert scaling.kept is None
+        return replace(self, factors=scaling.factors), coefs
+
+    def usage(self, coefs: Array, X: Matrix) -> Array:
+        every = slice(0, X.shape[0], 1 + X.shape[0] // _USAGE_ROWS)
+        rows, columns = fetched_rows(X, every), np.arange(X.shape[1])[:, None]
+        if self.name == "additive":
+            return np.array([self.terms(coefs, rows, one).var(axis=1).sum() for one in columns])
+        if squares := derivatives.ANALYTIC.get(self.name if isinstance(self.name, str) else ""):
+            shifted = self._columns.operator(rows).take(slice(None))
+            return squares(self.kernel, coefs, shifted, self.centres)
+        put = device_of(X).put
+        return derivatives.by_differences(lambda X: self.apply(coefs, put(X)), as_dense(rows))
+
+    def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
+        assert self.name == "additive"
+        each = {name: getattr(self, name) for name in ("shift", "factors", "rates")}
+        own = {name: values[columns] for name, values in each.items() if values is not None}
+        some = replace(self, centres=columns_of(self.centres, columns), **own)
+        return some.apply(coefs, columns_of(X, columns))
+
     @property
     def origin(self) -> Array | None:
         """The zero row, if shifting the rows has changed the kernel's values."""
@@ -86,7 +131,9 @@ class KernelFeatures(Features):
 
     @property
     def kernel_bound(self) -> float | None:
-        """One for the kernels of distance alone, whose value at distance zero is one."""
+        """For the kernels of distance alone, the square root of their value at distance zero."""
+        if self.name == "additive":
+            return math.sqrt(len(self.shift) if self.rates is None else self.rates.sum())
         return 1.0 if self.name in TRANSLATION_INVARIANT else None
 
     @property

@@ -13,9 +13,15 @@ from scipy.special import gammaln, kve
 from sklearn.metrics.pairwise import manhattan_distances
 
 from stopwise._checks import check_count, check_number
-from stopwise._operators.arrays import as_dense, inner_products, rows_of, squared_norms
+from stopwise._operators.arrays import (
+    as_dense,
+    dense_columns,
+    inner_products,
+    rows_of,
+    squared_norms,
+)
 from stopwise._operators.devices import device_of, fetch, is_on_device, namespace
-from stopwise._types import Matrix
+from stopwise._types import Array, Matrix
 
 # Up to this many columns, taking differences is as fast as a matrix product.
 _FEW_COLUMNS = 16
@@ -80,11 +86,28 @@ def _exp(exponents: Matrix) -> Matrix:
 
 def matern(X: Matrix, Z: Matrix, gamma: float, *, nu: float = 1.5) -> Matrix:
     """Return the Matérn kernel whose limit for large `nu` is `rbf` at the same gamma."""
-    xp, nu = namespace(X), float(nu)
-    r = xp.sqrt(4 * nu * gamma * squared_distances(X, Z))
+    return _matern(namespace(X).sqrt(4 * float(nu) * gamma * squared_distances(X, Z)), float(nu))
+
+
+def additive(
+    X: Matrix, Z: Matrix, gamma: float, rates: Array | None = None, *, nu: float = 1.5
+) -> Matrix:
+    """Return the sum of each column's own Matérn kernel, weighted by its rate."""
+    xp, total = namespace(X), device_of(X).zeros(X.shape[0], Z.shape[0])
+    rates, factor = np.ones(X.shape[1]) if rates is None else rates, math.sqrt(4 * nu * gamma)
+    for rate, x, z in zip(rates.tolist(), dense_columns(X), dense_columns(Z), strict=True):
+        if rate:
+            # Columns of tables often have few distinct values, so compute each one's row once.
+            values, inverse = xp.unique_inverse(x)
+            rows = rate * _matern(xp.abs(factor * values[:, None] - factor * z), float(nu))
+            total += xp.take(rows, inverse, axis=0)
+    return total
+
+
+def _matern(r: Matrix, nu: float) -> Matrix:
     if nu in (0.5, 1.5, 2.5):
-        return (1 + int(nu > 1) * r + int(nu > 2) * r**2 / 3) * xp.exp(-r)
-    if is_on_device(X):
+        return (1 if nu < 1 else 1 + r if nu < 2 else 1 + r + r**2 / 3) * _exp(-r)
+    if is_on_device(r):
         raise ValueError(
             f"The Matérn kernel with {nu=} needs SciPy's Bessel function, and so NumPy arrays. "
             "On a device, nu can be 0.5, 1.5 or 2.5."
@@ -137,8 +160,9 @@ KERNELS: dict[str, Callable[..., Matrix]] = {
     "polynomial": polynomial,
     "poly": polynomial,
     "ntk": ntk,
+    "additive": additive,
 }
-TRANSLATION_INVARIANT = ("rbf", "laplacian", "matern")
+TRANSLATION_INVARIANT = ("rbf", "laplacian", "matern", "additive")
 
 _PARAMETER_CHECKS: dict[str, Callable[[str, object], None]] = {
     # Past 30 the Bessel function overflows at distances where the kernel is not yet 1.
@@ -155,7 +179,7 @@ def kernel_function(
     """Return the kernel of this name, or the user's function, with its parameters bound."""
     if callable(name):
         return partial(_checked_values, partial(name, **params))
-    known = list(inspect.signature(KERNELS[name]).parameters)[3:]
+    known = inspect.getfullargspec(KERNELS[name]).kwonlyargs
     for key, value in params.items():
         if key not in known:
             raise ValueError(

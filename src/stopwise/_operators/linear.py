@@ -14,6 +14,7 @@ from scipy import sparse
 
 from stopwise._operators.arrays import (
     as_dense,
+    columns_of,
     fetched_rows,
     float_type,
     inner_products,
@@ -24,6 +25,7 @@ from stopwise._operators.devices import HOST, device_of
 from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures, FeatureMatrix
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.multiply import is_large
+from stopwise._operators.scaling import Scaling
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -79,6 +81,19 @@ class LinearFeatures(ExplicitFeatures):
     @property
     def origin(self) -> Array:
         return np.zeros((1, len(self.shift)))
+
+    def unscaled(self, coefs: Array, scaling: Scaling) -> tuple["LinearFeatures", Array]:
+        shift = scaling.divided(scaling.widened(self.shift))
+        return LinearFeatures(shift), scaling.widened(coefs) * scaling.factors
+
+    def usage(self, coefs: Array, X: Matrix) -> Array:
+        return np.asarray(squared_norms(coefs.T))
+
+    def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
+        if isinstance(X, Products):
+            return X.forward(coefs * np.isin(np.arange(X.shape[1]), columns))
+        unshifted = LinearFeatures(np.zeros(len(columns)))
+        return unshifted.apply(coefs[:, columns], columns_of(X, columns))
 
 
 class Dense(Blockwise):

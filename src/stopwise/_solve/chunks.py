@@ -17,9 +17,10 @@ from stopwise._memory import Budget
 from stopwise._random import seed_from
 from stopwise._solve.engines import CONFLICTS
 from stopwise._solve.method import engines_for
+from stopwise._solve.rates import solve_with_rates
+from stopwise._solve.rates.parameters import groups_and_rates
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Solution
-from stopwise._solve.solve import solve
 from stopwise.stopping._scoring import BestScore
 
 
@@ -45,6 +46,12 @@ def summarise_dask(
     chunks, is_weighted = Chunks(schema, X, y, weights, groups), schema.is_weighted(weights)
     require_summarisable(settings, is_weighted=is_weighted, groups=groups, **arguments)
     (n_rows, n_columns), seed = chunks.shape, seed_from(settings.random_state)
+    if settings.feature_rates is not None and not isinstance(feature_map, Columns):
+        raise ValueError(
+            "A kernel's feature_rates need the rows in memory, but X is a Dask array. Learn them "
+            "on a sample, and multiply each standardised column by the square root of its rate."
+        )
+    groups_and_rates(settings, n_columns)
     assigner = FoldAssigner.of(settings.cv, seed, n_rows, has_groups=groups is not None)
 
     # Neither of these passes reads X.
@@ -100,6 +107,7 @@ class Stream:
         assigner, first = self.assigner, self.moments.n_rows if self.moments else 0
         if first and (chunk.groups is not None) != bool(assigner.groups_seen):
             raise ValueError("Pass groups with every chunk, or with none.")
+        groups_and_rates(self.settings, chunk.X.shape[1])
         count, width = len(chunk.y), chunk.X.shape[1] + chunk.y[0].size
         require_room(Budget.of(self.settings.memory_limit), assigner, first + count, width)
         if chunk.groups is not None:
@@ -114,4 +122,4 @@ class Stream:
         data, features = self.moments.summary(
             self.schema, self.assigner, Columns(), None, fit_intercept=self.settings.fit_intercept
         )
-        return solve(data, features, self.settings)
+        return solve_with_rates(data, features, self.settings)

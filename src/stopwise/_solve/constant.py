@@ -21,15 +21,18 @@ def constant_diagnostics(
     varies = problem.residuals(problem.weights, np.flatnonzero(problem.weights)).any(axis=1)
     if not (count := np.count_nonzero(is_at_start & varies)):
         return []
-    n_targets = len(problem.targets)
-    which = "" if has_classes or n_targets == 1 else f" for {count:,} of {n_targets:,} targets"
-    fact = (
-        f"The model is a constant{which}: the stop is at step 0, so the predictions do not depend "
-        "on the features."
-    )
+    fact = constant_fact(int(count), 1 if has_classes else len(problem.targets))
     advice = (
         "Any signal is too weak for these rows to show. Check that the features are on comparable "
         "scales, or add rows or better features."
     )
     # If the path ended too soon, that is the likelier cause, and has its own advice.
     return [Diagnostic("constant_model", fact, "" if outcome.choice.warning else advice)]
+
+
+def constant_fact(count: int, n_targets: int) -> str:
+    which = "" if n_targets == 1 else f" for {count:,} of {n_targets:,} targets"
+    return (
+        f"The model is a constant{which}: the stop is at step 0, so the predictions do not depend "
+        "on the features."
+    )

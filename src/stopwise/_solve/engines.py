@@ -78,8 +78,12 @@ def capable_engines(engine: str, needs: Iterable[tuple[str, Need]]) -> list[str]
 
 
 def run(name: str, rule: Rule, problem: Problem, plan: Plan, **options: Any) -> Outcome:
+    """Start the engine of this name, and `follow` its path."""
+    return follow(name, ENGINES[name](problem, plan, **options), rule, problem, plan)
+
+
+def follow(name: str, engine: Engine, rule: Rule, problem: Problem, plan: Plan) -> Outcome:
     """Extend an engine's path until the rule asks for no more, or the engine can go no further."""
-    engine = ENGINES[name](problem, plan, **options)
     while True:
         path = engine.path()
         choice = rule._choose(path, problem, plan)

@@ -16,7 +16,7 @@ from stopwise._data.schema import Schema
 from stopwise._engines.model import Model
 from stopwise._operators.arrays import float_type
 from stopwise._operators.devices import HOST, Device, device_of
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 from stopwise.losses import Loss
 
 
@@ -71,6 +71,17 @@ class Fit:
         results = finish(self.per_target(self.model.predict(X)).astype(float_type(X), copy=False))
         # Only NumPy can hold labels that are text.
         return device_of(X).put(results) if results.dtype.kind in "biuf" else results
+
+    def group_outputs(self, X: Any, groups: Indices) -> Any:
+        """Check the rows of X, and return each group of columns' share of the outputs."""
+        X, model = self.schema.rows(X), self.model.plain()
+        if compat.is_dask_array(X):
+            raise ValueError("predict_groups needs rows in memory. Call it on each chunk of X.")
+        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+        shares = np.empty((len(members), X.shape[0], *self.target_shape), float_type(X))
+        for share, columns in zip(shares, members, strict=True):
+            share[:] = self.per_target(model.features.terms(model.coef, X, columns))
+        return device_of(X).put(shares)
 
     def per_target(self, values: Array) -> Array:
         """Move the axis of targets last, or drop it if y has one dimension."""

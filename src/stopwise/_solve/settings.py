@@ -39,6 +39,8 @@ _IMPLIED_RULES = {"cv": "cv", "groups": "cv", "X_val": "validation", "X_target":
 class Settings:
     """An estimator's parameters, under the same names, except those that describe its features."""
 
+    feature_rates: Any = None
+    feature_groups: Any = None
     loss: str | Loss = "squared"
     per_target: bool = True
     stop: Any = "auto"

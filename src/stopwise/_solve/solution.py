@@ -1,7 +1,7 @@
 """The result of a fit: the model, how it was chosen, and the path that it was chosen from."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -13,9 +13,10 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.filters import Descent
 from stopwise._engines.model import Average
 from stopwise._engines.path import Path, ScoredRows
+from stopwise._operators.scaling import Scaling
 from stopwise._solve.fit import Fit
 from stopwise._solve.stability import Premises
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 from stopwise.schedules import Schedule
 from stopwise.stopping._averaging import cross_fitted
 from stopwise.stopping._rule import Choice
@@ -33,8 +34,13 @@ class Residuals:
     n_rows: int  # the effective sample size
 
     @classmethod
-    def of(cls, scored: ScoredRows, predictions: Array) -> "Residuals":
-        """Measure the predictions for the scored rows that have any weight."""
+    def of(cls, scored: ScoredRows, predictions: Array, uncapped: Array | None) -> "Residuals":
+        """Measure the predictions for the scored rows that have any weight.
+
+        Coverage is promised under the user's weights: give them if the rows' own were capped.
+        """
+        if uncapped is not None and scored.rows is not None:
+            scored = scored._replace(weights=uncapped[scored.rows] / uncapped[scored.rows].sum())
         used = np.flatnonzero(scored.weights)
         weights, sizes = scored.weights[used], np.abs(scored.targets - predictions)[:, used]
         # Kish's effective sample size. A row held out repeatedly counts once, with summed weight.
@@ -72,6 +78,7 @@ class Curve:
     is_summary: bool  # whether the training rows are a summary of a stream or a Dask array
     has_held_out_rows: bool  # whether real rows, not summary rows, were held out
     uncapped_weights: Array | None  # of the training rows, if the path scores them by capped ones
+    scaling: Scaling | None = None  # of the rows that the path was computed on
 
     @property
     def steps(self) -> Array:
@@ -90,6 +97,14 @@ class Curve:
             losses = self.path.losses(self.steps[None])
         unknown = np.full((1, len(self.steps)), np.nan)
         return np.asarray(self.fit.per_stop(unknown if losses is None else losses))
+
+    @property
+    def quick_losses(self) -> tuple[Array, Array]:
+        """Some steps and their scores: those of the search, if the iterates are not averaged."""
+        if self.choice.searched is None or self.average.tuned_on:
+            return self.steps, self.losses
+        steps, losses = self.choice.searched
+        return steps, self.fit.per_stop(losses)
 
     @property
     def least_error(self) -> float:
@@ -114,21 +129,18 @@ class Curve:
         """The sizes of a regressor's held-out residuals, if it has any."""
         if self.fit.schema.classes or not (self.has_held_out_rows and self.path.scored):
             return None
-        scored = self.path.scored
-        # Coverage is promised under the user's weights.
-        if self.uncapped_weights is not None and scored.rows is not None:
-            weights = self.uncapped_weights[scored.rows]
-            scored = scored._replace(weights=weights / weights.sum())
-        return Residuals.of(scored, self.cross_fitted)
+        return Residuals.of(self.path.scored, self.cross_fitted, self.uncapped_weights)
 
 
 class SavedCurve(NamedTuple):
-    """What a model file keeps of a `Curve`."""
+    """What is left of a `Curve` in a model file, or when each target has a path of its own."""
 
     steps: Array
     losses: Array
     horizon: float
     residuals: Residuals | None
+    held_out_predictions: Array | None = None
+    is_loaded: bool = False  # whether it comes from a file, which has no held-out predictions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +151,7 @@ class Solution:
     curve: Curve | SavedCurve
     engine: str
     rule: str
-    schedule: Schedule  # in absolute rates
+    schedule: Schedule | tuple[Schedule, ...]  # in absolute rates; several, one for each target
     momentum: bool
     #: These three are a number, or an array with one for each target.
     stop: float | Array
@@ -152,10 +164,20 @@ class Solution:
     premises: Premises
     feature_attributes: Mapping[str, Any]
     diagnostics: tuple[Diagnostic, ...]
+    feature_rates: Array | None = None  # ([targets,] groups); by default, all 1
+    feature_groups: Indices | None = None  # each column's group; by default, its own
+    group_names: Sequence[str] = ()
+
+    @property
+    def groups(self) -> Indices:
+        """The number of each column's group."""
+        n_columns = self.fit.schema.attributes["n_features_in_"]
+        return np.arange(n_columns) if self.feature_groups is None else self.feature_groups
 
     @property
     def filter(self) -> Descent:
         """The model's spectral filter. It is meaningful only for the squared loss."""
+        assert isinstance(self.schedule, Schedule)
         return Descent(self.schedule, self.average.steps, self.ridge, self.average.weights)
 
     def interval_radius(self, coverage: float) -> Array:

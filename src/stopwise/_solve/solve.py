@@ -1,7 +1,10 @@
 """One fit, from start to end."""
 
-from contextlib import nullcontext
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +12,17 @@ from stopwise._checks import as_count, as_step_limit
 from stopwise._data.data import Data
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.centred import centring_diagnostics, needs_recentring
-from stopwise._engines.engine import Need, Plan
+from stopwise._engines.engine import Engine, Need, Plan
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
 from stopwise._engines.path import Limit
+from stopwise._engines.pooled import PooledEngine
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._features.base import FeatureMap, Options
 from stopwise._memory import Budget
 from stopwise._solve.constant import constant_diagnostics
-from stopwise._solve.engines import Outcome, run
+from stopwise._solve.engines import ENGINES, Outcome, follow, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
 from stopwise._solve.method import Method, folds_for, method_for
@@ -34,33 +38,71 @@ _SMALL = 30_000
 _REFITS = Need.FOLDS | Need.LEAVE_ONE_OUT
 
 
-def solve(data: Data, features: FeatureMap, settings: Settings) -> Solution:
+class Task(NamedTuple):
+    """A fit that is ready for an engine."""
+
+    features: FeatureMap  # fitted
+    method: Method
+    problem: Problem
+    plan: Plan
+
+    def threads(self) -> AbstractContextManager[object]:
+        """Return a context in which BLAS has as many threads as suit the fit."""
+        return blas_held() if math.prod(self.method.shape[1:]) < _SMALL else nullcontext()
+
+    def start(self, engine: str | None = None) -> Engine:
+        """Start the method's engine, or the one of this name."""
+        return ENGINES[engine or self.method.engine](self.problem, self.plan)
+
+
+def solve(
+    data: Data, features: FeatureMap, settings: Settings, refits: Sequence[Task] = ()
+) -> Solution:
     """Run gradient descent on the data's features, and choose where to stop.
 
     It issues no warning: those are in the result. It changes no argument, except that it draws
-    from a `random_state` that is a generator.
+    from a `random_state` that is a generator. If the data's folds have features of their own,
+    `refits` has a task for each, whose validation set is the fold's held-out rows.
     """
+    task = prepare(data, features, settings, n_fits=1 + len(refits))
+    features, method, problem, plan = task
+    name, rule = method.engine, method.rule
+    with task.threads():
+        plan = rule._plan(problem, plan)
+        if refits:
+            lead = ENGINES[name](replace(problem, folds=()), plan)
+            tests = [fold.test for fold in problem.folds]
+            engine = PooledEngine(lead, [refit.start() for refit in refits], tests)
+            outcome = follow(name, engine, rule, problem, plan)
+        else:
+            trial = try_krylov(data, problem, plan, method, settings)
+            outcome = trial or run(name, rule, problem, plan)
+        return _solution(data, features, settings, outcome)
+
+
+def prepare(data: Data, features: FeatureMap, settings: Settings, n_fits: int = 1) -> Task:
+    """Choose the method and build the features, for one of `n_fits` that share the memory."""
     features = features.fitted(data.X, data.weights, settings.random_state)
-    method = method_for(data, features, settings)
+    method, budget = method_for(data, features, settings), Budget.of(settings.memory_limit)
     settings.report(f"{method.engine} engine, stop by {method.rule._name}")
-    problem, rule = _problem(data, features, settings, method), method.rule
+    problem = _problem(
+        data, features, settings, method, replace(budget, limit=budget.limit / n_fits)
+    )
     plan = Plan(
         schedule=settings.schedule,
         max_steps=as_step_limit(settings.max_steps),
         momentum=method.momentum,
-        needs=rule._needs,
+        needs=method.rule._needs,
         is_rough=settings.is_rough,
         report=settings.report,
     )
-    _, n_rows, n_coefs, n_targets = method.shape
-    with blas_held() if n_rows * n_coefs * n_targets < _SMALL else nullcontext():
-        plan = rule._plan(problem, plan)
-        trial = try_krylov(data, problem, plan, method, settings)
-        return _solution(data, features, settings, trial or run(method.engine, rule, problem, plan))
+    return Task(features, method, problem, plan)
 
 
-def _problem(data: Data, features: FeatureMap, settings: Settings, method: Method) -> Problem:
-    loss, budget, start = settings.loss_for(data), Budget.of(settings.memory_limit), None
+def _problem(
+    data: Data, features: FeatureMap, settings: Settings, method: Method, budget: Budget
+) -> Problem:
+    loss, start = settings.loss_for(data), None
     if data.coef_init is not None:
         shape = method.shape.targets, method.shape.columns
         start = features.start(data.coef_init, shape, settings.ridge)

@@ -14,6 +14,7 @@ from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.base import Features
+from stopwise._operators.per_target import PerTargetKernels
 from stopwise._solve.fit import Fit
 from stopwise._solve.solution import Residuals, SavedCurve, Solution
 from stopwise._solve.stability import Premises
@@ -46,6 +47,7 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "target_shape": fit.target_shape,
         "dtype": fit.dtype.name,
         "total_weight": solution.total_weight,
+        "rates": _fields(solution, "feature_rates", "feature_groups", "group_names"),
         "curve": _fields(solution.curve, "steps", "losses", "horizon"),
         "average": _fields(solution.average, "steps", "weights"),
         "spectrum": _fields(solution, "eigenvalues", "ridge") if has_spectrum else None,
@@ -64,14 +66,16 @@ def restore(saved: dict[str, Any]) -> BaseStopEstimator:
 def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
     attributes, loss = saved["attributes"], saved["attributes"]["loss_"]
     schema.restore(attributes)
-    features = Features.KINDS[saved["features"].pop("kind")](**saved["features"])
+    features = _features(**saved["features"])
+    if isinstance(attributes["schedule_"], list):
+        attributes["schedule_"] = tuple(attributes["schedule_"])
     model = Model(features, saved["coef"], saved["offset"])
     premises = saved["stability"] | {"obstacles": tuple(saved["stability"]["obstacles"])}
     last_stop = float(np.max(attributes["stop_"]))
     residuals = saved["residuals"] and Residuals(**saved["residuals"])
     return Solution(
         fit=Fit(model, loss, schema, tuple(saved["target_shape"]), np.dtype(saved["dtype"])),
-        curve=SavedCurve(**saved["curve"], residuals=residuals),
+        curve=SavedCurve(**saved["curve"], residuals=residuals, is_loaded=True),
         **{name: attributes[f"{name}_"] for name in _FIELDS},
         average=Average(**saved["average"]),
         **(saved["spectrum"] or {"eigenvalues": None, "ridge": 0.0}),
@@ -80,6 +84,7 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
         # For an exact kernel, a file may lack n_centers_ and center_indices_.
         feature_attributes={name: attributes.get(name) for name in features.attribute_names},
         diagnostics=tuple(Diagnostic(**each) for each in saved.get("diagnostics", [])),
+        **saved.get("rates", {}),  # which format 1 lacks
     )
 
 
@@ -106,4 +111,12 @@ def _describe_features(features: Any) -> dict[str, Any]:
             "A model file holds no code, so it cannot hold a kernel that is a function. Use a "
             "named kernel, or kernel='precomputed'."
         )
+    if isinstance(features, PerTargetKernels):
+        values["kernels"] = list(map(_describe_features, features.kernels))
     return {"kind": features.kind} | values
+
+
+def _features(kind: str, **values: Any) -> Features:
+    if kind == PerTargetKernels.kind:
+        values["kernels"] = [_features(**each) for each in values["kernels"]]
+    return Features.KINDS[kind](**values)

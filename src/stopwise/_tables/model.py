@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._diagnostics import Diagnostic, warn
-from stopwise._tables.encoders import Encoder, feature_matrix
+from stopwise._tables.encoders import Encoder, feature_matrix, source_columns
 from stopwise._tables.ranges import range_diagnostics
 from stopwise._tables.refitting import refitted
 from stopwise._tables.text import quote
@@ -128,7 +128,11 @@ class TableModel:
         columns = table.select(list(self.feature_names_in_))
         encoders = [refitted(*pair, weights) for pair in zip(self._encoders, columns, strict=True)]
         features, _ = feature_matrix(encoders, columns)
-        self.estimator_ = clone(self.estimator_).fit(features, y, weights, groups=groups)
+        estimator = clone(self.estimator_)
+        # If each column is a group, it stays one although its number of categories may change.
+        if np.array_equal(estimator.feature_groups, source_columns(self._encoders)):
+            estimator.set_params(feature_groups=source_columns(encoders))
+        self.estimator_ = estimator.fit(features, y, weights, groups=groups)
         digest = fingerprint(features, y)
         self._origin = replace(self._origin, classes=classes, constant=None, fingerprint=digest)
         kept = {key: self._summary[key] for key in _KEPT if key in self._summary}

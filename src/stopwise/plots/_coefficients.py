@@ -98,6 +98,8 @@ class CoefficientPathDisplay(Display):
         else:
             steps = path.checkpoints
             coefs = np.array([path.model(Average.single(k)).coef[index] for k in steps[:, None]])
+        if scaling := solution.curve.scaling:
+            coefs = scaling.widened(coefs) * scaling.factors
         names = feature_names_of(estimator) if feature_names is None else feature_names
         display = cls(steps=steps, coefs=coefs, stop=stop, feature_names=names, n_named=n_named)
         return display.plot(ax)

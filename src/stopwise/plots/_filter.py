@@ -59,7 +59,10 @@ class FilterDisplay(Display):
         """
         model = fitted(estimator)
         if (solution := solution_of(model)).eigenvalues is None:
-            raise ValueError("Only engine='spectral' knows the eigenvalues, which a filter needs.")
+            raise ValueError(
+                "A filter needs the eigenvalues. Only engine='spectral' knows them, and they are "
+                "not kept when each target has learned its own rates."
+            )
         return cls._of(solution.filter, solution.eigenvalues, target_index(model, target)).plot(ax)
 
     @classmethod

@@ -86,13 +86,14 @@ class HeldOutCurveDisplay(Display):
         use_step_axis(ax, self.steps)
         ax.set_ylabel(self.score_name)
 
-        if curves.min() < 0:  # a negated score: the scaling below needs positive values
+        if (least := np.nanmin(curves)) < 0:  # a negated score, which the scaling below cannot take
             return lines
         # Limit the y-axis, or extreme late values would flatten the curve around the stop.
-        top, low = max(curves[0].max(), at_stops.max()), max(curves.min(), at_stops.min() / 10)
+        top, low = max(curves[0].max(), at_stops.max()), max(least, at_stops.min() / 10)
+        most = np.nanmax(curves)
         if top > 30 * low > 0:
-            ax.set(yscale="log", ylim=(low / 1.5, 1.5 * min(curves.max(), 3 * top)))
-        elif curves.max() > 2 * top:
+            ax.set(yscale="log", ylim=(low / 1.5, 1.5 * min(most, 3 * top)))
+        elif most > 2 * top:
             ax.set_ylim(low - top / 20, 2 * top)
         if earlier:  # the axes already had a curve, so widen the limits to show both
             bottom = min(earlier[0], low / 1.05) if earlier[0] > 0 else low / 1.5

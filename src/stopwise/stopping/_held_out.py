@@ -17,7 +17,7 @@ from stopwise.stopping._least import checked_choice, has_many_stops, least
 from stopwise.stopping._patience import best_checkpoint
 from stopwise.stopping._rule import Choice, Rule
 
-_MOST_TARGETS_AVERAGED = 10  # by average="auto", since each target's weights are a separate search
+MOST_TARGETS_AVERAGED = 10  # by average="auto", since each target's weights are a separate search
 # average="auto" also skips the descent engine beyond this many predictions: it needs 20 copies.
 _MOST_PREDICTIONS_AVERAGED = 2_000_000
 _NEEDS = {"loo": Need.LEAVE_ONE_OUT, "cv": Need.FOLDS, "validation": Need.VALIDATION}
@@ -61,7 +61,7 @@ class HeldOutLoss(Rule):
             return bool(self.average)
         if not isinstance(path, FilterPath) and problem.targets.size > _MOST_PREDICTIONS_AVERAGED:
             return False
-        return problem.loss._n_curves(len(problem.targets)) <= _MOST_TARGETS_AVERAGED
+        return problem.loss._n_curves(len(problem.targets)) <= MOST_TARGETS_AVERAGED
 
     def _n_held_out(self, problem: Problem) -> float:
         """Return about how many of the user's rows are held out."""

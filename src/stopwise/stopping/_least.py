@@ -85,4 +85,4 @@ def checked_choice(
         warning = f"The {name} is lower at some much later step"
     elif extension and end == path.horizon and path.limit is Limit.ILL_CONDITIONED:
         warning = "Some directions in X may not have been learnt, as their variance is so small"
-    return Choice(stop, steps, extension, warning)
+    return Choice(stop, steps, extension, warning, searched=(searched, losses))

@@ -36,6 +36,7 @@ class Choice:
     warning: str | None = None  # what to tell the user if the path is not extended
     scores: Array | None = None  # (targets or 1, steps), if the rule's score is not the loss
     variances: Variances = _UNKNOWN  # the noise and signal variances that the rule used
+    searched: tuple[Array, Array] | None = None  # the first steps tried, and their rough scores
 
 
 class Rule(ABC):

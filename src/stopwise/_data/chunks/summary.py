@@ -20,6 +20,7 @@ from stopwise._operators.base import Operator
 from stopwise._operators.devices import HOST, Device, device_of
 from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures
 from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.scaling import Scaling
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
 
@@ -117,9 +118,9 @@ class FoldMoments:
         weights = np.repeat(totals / totals.sum() / sizes, sizes)
         data = Data(schema, X, y, weights, float(totals.sum()), self.dtype, self.device)
         folds = assigner.folds(np.repeat(labels, sizes), weights)
-        summarised = Summarised(self.n_used, self.is_weighted, level)
-        stored = _SummaryRows(X, features or LinearFeatures(shift), shift, self.dtype)
-        return replace(data, folds=folds, summarised=summarised), _SummaryMap(feature_map, stored)
+        summarised = Summarised(self.n_used, self.is_weighted, shift, level)
+        applied = _SummaryMap(feature_map, features or LinearFeatures(shift), shift, self.dtype)
+        return replace(data, folds=folds, summarised=summarised), applied
 
 
 def require_room(budget: Budget, assigner: FoldAssigner, n_rows: int, width: int) -> None:
@@ -149,13 +150,20 @@ class _SummaryMap(FeatureMap):
     """A feature map that was applied to the chunks before they were summarised."""
 
     applied: FeatureMap
-    rows: _SummaryRows
+    features: ExplicitFeatures
+    shift: Array
+    dtype: np.dtype[Any]
 
     def size(self, X: Matrix) -> tuple[Kind, int]:
         return "summary", X.shape[1]
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
-        return self.rows
+        return _SummaryRows(X, self.features, self.shift, self.dtype)
+
+    def with_rates(self, rates: Array, units: Array | None = None) -> tuple[FeatureMap, Scaling]:
+        _, scaling = self.applied.with_rates(rates, units)
+        shift = scaling.rows(self.shift[None])[0]
+        return replace(self, features=LinearFeatures(shift), shift=shift), scaling
 
     @property
     def attributes(self) -> dict[str, Any]:

@@ -1,0 +1,39 @@
+"""Features that differ between the targets of one model, as they do under learned rates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._operators.base import Features
+from stopwise._operators.kernel_matrix import KernelFeatures
+from stopwise._types import Array, Indices, Matrix
+
+
+@dataclass(frozen=True)
+class PerTargetKernels(Features):
+    """Kernels with the same training rows as centres. Target t uses ``kernels[owners[t]]``."""
+
+    kernels: Sequence[Features]
+    owners: Indices
+    kind, has_centres = "per_target", True
+    attribute_names = KernelFeatures.attribute_names
+
+    def apply(self, coefs: Array, X: Matrix) -> Array:
+        predictions = np.empty((len(coefs), X.shape[0]))
+        for kernel, targets in self._pairs():
+            predictions[targets] = kernel.apply(coefs[targets], X)
+        return predictions
+
+    def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
+        predictions = np.empty((len(coefs), X.shape[0]))
+        for kernel, targets in self._pairs():
+            predictions[targets] = kernel.terms(coefs[targets], X, columns)
+        return predictions
+
+    @property
+    def origin(self) -> Array | None:
+        return next((each.origin for each in self.kernels if each.origin is not None), None)
+
+    def _pairs(self) -> list[tuple[Features, Indices]]:
+        return [(each, np.flatnonzero(self.owners == n)) for n, each in enumerate(self.kernels)]

@@ -1,0 +1,37 @@
+"""Moving a fit's data to scaled columns, and its solution back."""
+
+from dataclasses import replace
+
+from stopwise._data.data import Data
+from stopwise._features.base import FeatureMap, starting_coefs
+from stopwise._features.kernel import Kernel
+from stopwise._operators.scaling import Scaling
+from stopwise._solve.solution import Curve, Solution
+from stopwise._types import Array
+
+
+def scaled(data: Data, features: FeatureMap, scaling: Scaling) -> Data:
+    """Return the data with a scaled copy of each set of rows."""
+    validation, rows, start = data.validation, data.target_rows, data.coef_init
+    if start is not None and not isinstance(features, Kernel):
+        start = scaling.divided(starting_coefs(start, (len(data.targets), data.X.shape[1])))
+    return replace(
+        data,
+        X=scaling.rows(data.X),
+        validation=validation and replace(validation, X=scaling.rows(validation.X)),
+        target_rows=None if rows is None else scaling.rows(rows),
+        coef_init=start,
+    )
+
+
+def with_scaling(solution: Solution, scaling: Scaling, rates: Array) -> Solution:
+    """Record the rates and the scaling of the rows that a solution was computed on."""
+    assert isinstance(solution.curve, Curve)
+    return replace(solution, curve=replace(solution.curve, scaling=scaling), feature_rates=rates)
+
+
+def unscaled(solution: Solution) -> Solution:
+    """Given a solution `with_scaling`, return the one whose model takes the user's rows."""
+    assert isinstance(solution.curve, Curve)
+    fit = replace(solution.fit, model=solution.fit.model.unscaled(solution.curve.scaling))
+    return replace(solution, fit=fit, curve=replace(solution.curve, fit=fit))
