@@ -26,6 +26,11 @@ def scaled(table, weights=None):
         ("", StopRegressor()),
         ("--kernel rbf --gamma 0.1", KernelStopRegressor(gamma=0.1)),
         ("--kernel rbf --gamma search", KernelStopRegressor(gamma="search")),
+        ("--learn-rates", StopRegressor(feature_rates="learn")),
+        (
+            "--kernel additive --learn-rates",
+            KernelStopRegressor(kernel="additive", feature_rates="learn"),
+        ),
         ("--loss huber:1.5", StopRegressor(loss=losses.Huber(1.5))),
         (
             "--loss Quantile(0.9,smoothing=0.1)",
@@ -234,3 +239,16 @@ def test_tables_with_nothing_to_learn(command, homes):
     assert "same in every row" in command.fit_error(homes.assign(Price=1))
     assert "only rows with no 'Price'" in command.fit_error(homes.assign(Price=np.nan))
     assert "'Deed ID' (an identifier" in command.fit_error(homes[["Deed ID", "Price"]])
+
+
+def test_the_features_of_a_column_share_a_learned_rate(command, homes):
+    rates = command.fit(homes, "--learn-rates", "--report", "report.html")["rates"]
+    assert list(rates)[:3] == ["Area", "City", "Rooms"]
+    assert sum(rates.values()) == pytest.approx(1)
+    assert f"Rates       'Area' {rates['Area']:.0%}, " in command("inspect", "model")
+    model = stopwise.load("model")
+    assert len(model.estimator_.feature_rates_) == len(rates) == 6
+    fewer_cities = homes[homes.City != "São Paulo"]
+    assert model.fit(fewer_cities, fewer_cities.Price).estimator_.feature_groups.count("City") == 2
+    assert "--rule must be" in command.fit_error(homes, "--learn-rates", "--rule", "loo")
+    assert command.fit(homes)["rates"] is None

@@ -40,6 +40,8 @@ estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegr
         StopClassifier(loss="squared"),
         KernelStopClassifier(),
         KernelStopClassifier(loss="smooth_hinge"),
+        StopRegressor(feature_rates="learn"),
+        KernelStopClassifier(kernel="additive", feature_rates="learn", loss="squared"),
     ]
 )
 def test_estimator_checks(estimator, check):

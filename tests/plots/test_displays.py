@@ -162,3 +162,34 @@ def test_no_extra_is_loaded_until_it_is_needed_and_a_missing_one_is_named():
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install 'stopwise[plot]'" in result.stderr
+
+
+def test_the_largest_rates_are_drawn_in_order_under_their_names():
+    frame = pd.DataFrame(X[:, :3], columns=["$a$", "_b", "c"])
+    model = StopRegressor(feature_rates=[2, 5, 1]).fit(frame, Y)
+    display = plots.FeatureRatesDisplay.from_estimator(model, n_shown=2)
+    assert_array_equal(display.lines_[0].get_xdata(), [5, 2])
+    labels = display.ax_.get_yticklabels()
+    assert [(label.get_text(), label.get_parse_math()) for label in labels] == [
+        ("_b", False),
+        ("$a$", False),
+    ]
+    with pytest.raises(ValueError, match="names must name the 3 features or groups"):
+        plots.FeatureRatesDisplay.from_estimator(model, names=["one"])
+
+
+def test_targets_with_rates_of_their_own():
+    y = X[:, [0, 2]] + 0.3 * np.random.default_rng(0).standard_normal((len(X), 2))
+    model = StopRegressor(feature_rates="learn", feature_groups=list("pqq")).fit(X[:, :3], y)
+    for target, rates in (None, model.feature_rates_.mean(axis=0)), (1, model.feature_rates_[1]):
+        display = plots.FeatureRatesDisplay.from_estimator(model, target=target)
+        names = [label.get_text() for label in display.ax_.get_yticklabels()]
+        drawn = dict(zip(names, display.lines_[0].get_xdata(), strict=True))
+        assert drawn == {"p": rates[0], "q": rates[1]}
+    assert legend_of(plots.HeldOutCurveDisplay.from_estimator(model))[-1] == "stops"
+
+
+def test_coefficient_paths_are_in_the_units_of_x_under_rates():
+    model = StopRegressor(feature_rates="learn").fit(10 * X, Y[:, 0])
+    display = plots.CoefficientPathDisplay.from_estimator(model)
+    assert_allclose(display.coefs[20], model.path_.coef(display.steps[20]), atol=1e-12)

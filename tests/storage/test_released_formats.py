@@ -22,13 +22,15 @@ def observed(model, folder, recorded):
         rows = rows[["a", "b", "c"]]
         rows = rows if hasattr(model, "feature_names_in_") else rows.to_numpy()
     methods = "predict", "predict_interval", "predict_proba", "decision_function"
+    methods += ("predict_groups",)
     seen = {name: getattr(model, name)(rows) for name in methods if name in recorded}
     estimator = model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator_", model)
     names = "coef_", "dual_coef_", "intercept_", "stop_", "alpha_", "rule_", "engine_"
+    names += ("feature_rates_",)
     seen |= {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
-    seen["least loss"] = estimator.path_.losses.min()
+    seen["least loss"] = np.fmin.reduce(estimator.path_.losses, axis=None)
     seen["averaged steps"] = estimator.path_.steps @ estimator.step_weights_
-    seen["first rate"] = estimator.schedule_.rates(1)
+    seen["first rate"] = np.ravel(estimator.schedule_)[0].rates(1)
     seen["stability"] = estimator.stability().bound or 0.0
     return {name: np.asarray(value).tolist() for name, value in seen.items()}
 
@@ -51,3 +53,4 @@ def test_a_released_file_opens_whole(path, tmp_path, capsys):
 def test_the_released_files_are_there():
     assert sum(path.parent.name == "format_1" for path in FILES) == 8
     assert sum(path.parent.name == "format_1_e2fb32e" for path in FILES) == 7
+    assert sum(path.parent.name == "format_2" for path in FILES) == 4
