@@ -19,6 +19,7 @@ from benchmarks import (
     gpu,
     intervals,
     kernels,
+    rates,
     risk_curve,
     robust,
     rules,
@@ -28,9 +29,10 @@ from benchmarks.page import PAGE, with_section
 
 NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules", "public-rules"]
 NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
+NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
 NAMES += ["chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
-NEED_FOLDER |= {"growth", "nystrom", "search"}
+NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -84,6 +86,9 @@ def main():
     if "search" in options.names:
         rows = kernels.search_rows(options.data, options.repeats)
         tables["search"] = _table(kernels.SEARCH_HEADER, rows)
+    for name, (header, rows) in rates.tables(options.data, options.repeats).items():
+        if name in options.names:
+            tables[name] = _table(header, rows)
     if "chunks" in options.names:
         tables["chunks"] = _table(chunks.HEADER, chunks.rows(options.repeats))
     if "gpu" in options.names:

@@ -1,5 +1,6 @@
 """The data that the benchmarks run on."""
 
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,6 +112,43 @@ def wavy(n_rows, n_columns=8, n_test=5_000):
     return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
+def few_useful(n_rows, n_columns, n_useful, correlation=0.0, seed=0, n_test=2_000):
+    """Return columns of variance 1, some of which explain 4/5 of a linear target's variance.
+
+    Columns i and j have correlation ``correlation ** abs(i - j)``.
+    """
+    rng = np.random.default_rng(seed)
+    X = _autoregressive((n_columns, n_rows + n_test), correlation, rng).T.copy()
+    signal = X[:, rng.choice(n_columns, n_useful, replace=False)] @ rng.standard_normal(n_useful)
+    y = 2 * signal / signal.std() + rng.standard_normal(len(X))
+    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def few_useful_classes(n_rows, n_columns, n_useful, seed=0, n_test=5_000):
+    """Return Gaussian columns, and two classes whose log odds are linear in a few of them."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows + n_test, n_columns))
+    y = X[:, :n_useful] @ rng.standard_normal(n_useful) > rng.logistic(size=len(X))
+    return Classes(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def bands(sizes, n_targets, n_rows=900, seed=0, n_test=600, dtype=np.float64):
+    """Return bands of columns, and targets that each use about one and a half of the bands.
+
+    The signal has a variance of 0.1 to 2. The noise has 1, and a correlation of 0.5 between rows.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows + n_test, sum(sizes)), dtype)
+    shares = rng.exponential(size=(len(sizes), n_targets))
+    shares *= (rng.random(shares.shape) < 0.8 / len(sizes)) | (shares == shares.max(axis=0))
+    variances = shares / shares.sum(axis=0) * np.geomspace(0.1, 2, n_targets)
+    y = _autoregressive((len(X), n_targets), 0.5, rng).astype(dtype)
+    for band, own in zip(np.split(X, np.cumsum(sizes)[:-1], axis=1), variances, strict=True):
+        coef = rng.standard_normal((band.shape[1], n_targets), dtype)
+        y += band @ coef * np.sqrt(own / band.shape[1]).astype(dtype)
+    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
 def labelled(folder, name, seed):
     """Return a stratified split of NAME.csv.gz: standardised, or if it is text, as TF-IDF."""
     table = pd.read_csv(Path(folder) / f"{name}.csv.gz")
@@ -141,6 +179,13 @@ def _gaussian(n_rows, n_columns, power, rng):
     X = rng.standard_normal((n_rows, n_columns))
     X /= np.sqrt(np.arange(1.0, n_columns + 1) ** power)
     return X
+
+
+def _autoregressive(shape, correlation, rng):
+    values = rng.standard_normal(shape)
+    for before, now in itertools.pairwise(values):
+        now[:] = correlation * before + np.sqrt(1 - correlation**2) * now
+    return values
 
 
 def _with_target(X, n_train, rng):

@@ -17,6 +17,9 @@ WIDE_GRID = np.logspace(-8, 6, 57)
 LOGISTIC_CV = LogisticRegressionCV(
     scoring="neg_log_loss", max_iter=1000, l1_ratios=(0,), use_legacy_attributes=False
 )
+L1_LOGISTIC_CV = clone(LOGISTIC_CV).set_params(
+    Cs=np.logspace(-2, 1, 10), l1_ratios=(1,), solver="liblinear", random_state=0
+)
 
 
 class FoldsInParallel(BaseEstimator):
