@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 from matplotlib import pyplot
 from sklearn.datasets import load_diabetes
 
@@ -9,6 +10,9 @@ from stopwise import StopRegressor, plots, schedules, theory
 
 X, y = load_diabetes(return_X_y=True, as_frame=True)
 model, risk = StopRegressor().fit(X, y), theory.Risk.from_data(X, y)
+noise = np.random.default_rng(0).standard_normal((90, len(X)))
+with_noise = X.assign(**{f"noise {number}": column for number, column in enumerate(noise)})
+learned = StopRegressor(feature_rates="learn").fit(with_noise, y)
 contenders = {
     "constant": schedules.Constant(0.9, relative=True),
     "1 / √k": schedules.Polynomial(0.9, 0.5, relative=True),
@@ -22,7 +26,7 @@ displays = [
     plots.FilterDisplay.from_estimator(model, ax=axes[0, 2]),
     plots.BiasVarianceDisplay.from_risk(risk, contenders["constant"], ax=axes[1, 0]),
     plots.ScheduleComparisonDisplay.from_risk(risk, contenders, ax=axes[1, 1]),
-    plots.ScheduleComparisonDisplay.from_risk(risk, contenders, against="time", ax=axes[1, 2]),
+    plots.FeatureRatesDisplay.from_estimator(learned, n_shown=12, ax=axes[1, 2]),
 ]
 for display in displays:
     display.ax_.set_title(type(display).__name__)
