@@ -103,6 +103,24 @@ def test_the_additive_kernel_is_a_weighted_sum_of_matern_kernels():
     assert_allclose(model.predict(new), peer.predict(kernel(new, X)), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_dropped_column_does_not_set_the_additive_kernels_gamma(form):
+    X, y = make()
+    wider = form(np.column_stack([X, 1000.0 * np.arange(len(X))]))
+    model = KernelStopRegressor(kernel="additive", feature_rates=[1, 1, 1, 1, 1, 0]).fit(wider, y)
+    without = KernelStopRegressor(kernel="additive").fit(X, y)
+    assert model.gamma_ == pytest.approx(1 / X.var(axis=0).mean())
+    assert_allclose(model.predict(wider), without.predict(X), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_columns_mean_changes_nothing_for_the_additive_kernel():
+    X, y = make()
+    moved, model = X + np.array([2000, 0, 0, 0, 0]), KernelStopRegressor(kernel="additive")
+    assert_allclose(model.fit(moved, y).predict(moved), model.fit(X, y).predict(X), atol=1e-6)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, np.float32])
 @pytest.mark.parametrize(
     ("model", "n_targets"),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._features.bandwidth import Spread
+from stopwise._features.bandwidth import ColumnMoments, Spread
 from stopwise._features.base import FeatureMap, Kind, Options, starting_coefs
 from stopwise._operators.base import Operator
 from stopwise._operators.devices import device_of
@@ -64,7 +64,8 @@ class Kernel(FeatureMap):
     def with_rates(self, rates: Array, units: Array | None = None) -> tuple["Kernel", Scaling]:
         """Return the kernel for the scaled rows. For learned rates, also set gamma from them."""
         is_additive = self.name == "additive"
-        factors = np.ones_like(rates) if is_additive else np.sqrt(rates)
+        # An additive kernel weighs its terms. Dropped columns become zero, so gamma ignores them.
+        factors = np.sign(rates) if is_additive else np.sqrt(rates)
         kernel = replace(self, rates=rates) if is_additive else self
         if units is None:
             return kernel, Scaling(factors)
@@ -88,12 +89,16 @@ class Kernel(FeatureMap):
 
     def _scaled(self, spread: Spread, n_columns: int) -> Self:
         """Return the map with gamma = 1 / (n_columns * variance)."""
+        if is_additive := self.name == "additive":  # each term sees one column, and not its mean
+            of_all, of_inliers = _centred(spread.of_all), _centred(spread.of_inliers)
+            spread = replace(spread, of_all=of_all, of_inliers=of_inliers)
         # A kernel of distances ignores a far row. In the others, its values grow with gamma.
         is_trimmed = spread.has_extremes and self.name in TRANSLATION_INVARIANT
         moments = spread.of_inliers if is_trimmed else spread.of_all
         variance = moments.pooled_variance
-        if self.name == "additive":  # each term sees one column, and not its mean
-            n_columns, variance = 1, float(moments.variances.mean())
+        if is_additive:
+            is_used = None if self.rates is None else self.rates > 0
+            n_columns, variance = 1, float(np.average(moments.variances, weights=is_used))
         # The Laplacian kernel's distance is not squared, so it takes the standard deviation.
         size = math.sqrt(variance) if self.name == "laplacian" else variance
         return replace(self, gamma=1 / (n_columns * size) if size > 0 else 1.0, spread=spread)
@@ -118,3 +123,8 @@ class Precomputed(Kernel):
             "feature_rates needs the features, but a precomputed kernel has only its values. Pass "
             "the features with a named kernel, or scale them before you compute the kernel."
         )
+
+
+def _centred(moments: ColumnMoments) -> ColumnMoments:
+    zeros = np.zeros_like(moments.means)
+    return replace(moments, levels=zeros, means=zeros)
