@@ -1,5 +1,6 @@
 """Several targets, each with rates of its own."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -118,6 +119,17 @@ def test_validation_rows_choose_the_rates():
     assert_array_equal(model.feature_rates_.argmax(axis=1), np.arange(12) % 3)
     assert np.isnan(model.held_out_predictions_).all()
     assert 1.5 < np.mean(model.predict_interval(X)[1] - model.predict(X)) < 1.9
+
+
+@pytest.mark.parametrize("n_targets", [2, 12])
+def test_validation_rows_choose_the_same_rates_for_a_dask_array(n_targets):
+    X, y, groups = make(n_targets)
+    model = StopRegressor(feature_rates="learn", feature_groups=groups)
+    held_out = {"X_val": X[100:], "y_val": y[100:]}
+    chunked = clone(model).fit(da.from_array(X[:100], (40, -1)), y[:100], **held_out)
+    model.fit(X[:100], y[:100], **held_out)
+    assert_allclose(chunked.feature_rates_, model.feature_rates_, atol=1e-4)
+    assert_allclose(chunked.predict_interval(X), model.predict_interval(X), atol=1e-4)
 
 
 def test_what_is_not_kept_says_so():

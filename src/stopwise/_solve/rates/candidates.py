@@ -109,9 +109,9 @@ class _Selection:
         self._least = np.full((len(scored.targets), _PARTS), np.inf)
 
     def _parts_of(self, rows: Indices | None, count: int) -> Indices:
-        """Return each scored row's part: by its fold, or by its position if there is only one."""
+        """Return each scored row's part: by its fold, or by its position in a single set."""
         data = self._learning.data
-        if len(folds := data.folds or ()) < 2:
+        if rows is None or len(folds := data.folds or ()) < 2:
             return np.arange(count) * _PARTS // count
         parts = np.zeros(len(data.y), dtype=np.intp)
         for number, fold in enumerate(folds):
