@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables.header import HEADER_ROWS, Rows, find_header, likeliest_header
@@ -83,7 +89,10 @@ def _candidates(book: CalamineWorkbook, chosen: str | None, path: Path) -> dict[
 
 
 def _read_sheet(book: CalamineWorkbook, name: str) -> _Sheet:
-    sheet = book.get_sheet_by_name(name)
+    try:
+        sheet, knows_merges = book.get_sheet_by_name(name, load_merged_cells=True), True
+    except MergedCellsNotSupported:  # as in .ods
+        sheet, knows_merges = book.get_sheet_by_name(name, load_merged_cells=False), False
     if sheet.start is None:
         return _Sheet({}, [])
     # `iter_rows` starts at the sheet's first row, but at the first column that is in use.
@@ -91,11 +100,13 @@ def _read_sheet(book: CalamineWorkbook, name: str) -> _Sheet:
     used = [i for i in range(sheet.width) if any(row[i] != "" for row in rows.values())]
     for number, row in rows.items():
         rows[number] = [_cell(row[index]) for index in used]
-    if (ranges := sheet.merged_cell_ranges) is None:
+    if not knows_merges:
         return _Sheet(rows, None)
     places = {index + sheet.start[1]: place for place, index in enumerate(used)}
     merged = [
-        (top + 1, end + 1, places[left]) for (top, left), (end, _) in ranges if left in places
+        (top + 1, end + 1, places[left])
+        for (top, left), (end, _) in sheet.merged_cell_ranges
+        if left in places
     ]
     return _Sheet(rows, merged)
 
