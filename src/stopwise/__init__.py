@@ -10,6 +10,8 @@ __all__ = [
     "KernelStopRegressor",
     "StopClassifier",
     "StopRegressor",
+    "TableClassifier",
+    "TableRegressor",
     "load",
     "losses",
     "plots",
@@ -24,6 +26,7 @@ if _TYPE_CHECKING:
     from stopwise._diagnostics import Diagnostic
     from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
+    from stopwise._estimators.tables import TableClassifier, TableRegressor
     from stopwise._storage import load, save
 else:
     # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
@@ -33,6 +36,8 @@ else:
         "KernelStopRegressor": "_estimators.regressors",
         "StopClassifier": "_estimators.classifiers",
         "StopRegressor": "_estimators.regressors",
+        "TableClassifier": "_estimators.tables",
+        "TableRegressor": "_estimators.tables",
         "load": "_storage",
         "save": "_storage",
     }

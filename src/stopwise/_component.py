@@ -49,3 +49,10 @@ class Omitted:
     """A loaded model's placeholder for a parameter that was code, such as a splitter or scorer."""
 
     kind: str
+
+    def refusal(self, name: str) -> str:
+        """Return the message for a refit with this as the parameter `name`."""
+        return (
+            f"{name} was a {self.kind}, which a model file does not hold. To refit, first call "
+            f"set_params({name}=...)."
+        )

@@ -1,6 +1,5 @@
 """From a file and the roles of its columns to the arrays that an estimator takes."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,17 +10,16 @@ import numpy as np
 from stopwise._app import console
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
-from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number, feature_matrix
-from stopwise._tables.kinds import Usage, classes_of, infer_task, infer_usage, kind_of
+from stopwise._tables.encoders import Encoder, feature_matrix
+from stopwise._tables.encoding import ONLY_ORDERS, Encoding
+from stopwise._tables.kinds import classes_of, infer_task, kind_of
 from stopwise._tables.reading import ReadOptions, read_table
 from stopwise._tables.table import Table
-from stopwise._tables.text import counted, normalised, quote
-from stopwise._threads import thread_map
+from stopwise._tables.text import counted, quote
+from stopwise._tables.times import forward_folds, times_of
 from stopwise._types import Array, Indices, Mask, Matrix
 
-_FEWEST_ROWS, _FORWARD_FOLDS = 5, 5
-_ONLY_ORDERS = "only puts the rows in order"
-_NOT_FEATURES = "target", "weight", "group", "ignore"
+_FEWEST_ROWS = 5
 # A row of totals is sought in this many last rows, by looking at this many first columns.
 _ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
 
@@ -98,16 +96,10 @@ class Training:
         """Return time-series folds, each trained on all earlier rows, or None without --time."""
         if self.roles.time is None:
             return None
-        times = _times(column := self.table.get(self.roles.time))
-        shares = np.arange(1, _FORWARD_FOLDS + 1) / (_FORWARD_FOLDS + 1)
-        if not (later := times[times > times.min()]).size:
+        column = self.table.get(self.roles.time)
+        if not np.ptp(times := times_of(column)):
             raise ValueError(f"--time needs two times or more, but {quote(column.name)} has one.")
-        starts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), later.min()))
-        periods = np.searchsorted(starts, times, side="right")
-        return [
-            (np.flatnonzero(periods < period), np.flatnonzero(periods == period))
-            for period in range(1, len(starts) + 1)
-        ]
+        return forward_folds(times)
 
 
 def prepare(
@@ -133,31 +125,12 @@ def prepare(
     if y.min() == y.max():
         raise ValueError(f"The target {quote(target.name)} is the same in every row.")
 
-    columns = [column for column in table.columns if role_of.get(column.name) not in _NOT_FEATURES]
-    for name, count in Counter(column.name for column in columns).items():
-        if name and count > 1:
-            raise table.duplicate_name_error(name, count)
     given_weights = weights if roles.weight else None
-
-    def fit_column(column: Column) -> tuple[Encoder | str, bool]:
-        option, is_alone = role_of.get(column.name), len(columns) == 1
-        usage = _usage(column, option, is_alone=is_alone)
-        # A kernel gets no elapsed time from the --time column. It cannot extrapolate a trend, and
-        # past the last date it would find every training row dissimilar.
-        has_trend = not (has_kernel and option == "time")
-        encoder = _encoder(column, usage, given_weights, has_trend=has_trend)
-        if is_alone and encoder == _ONLY_ORDERS:  # `check_time_feature` warns of this
-            encoder = _encoder(column, usage, given_weights, has_trend=True)
-        return encoder, usage.identifies_entity
-
-    fitted = list(zip(columns, thread_map(fit_column, columns, 10 * len(table)), strict=True))
-    set_aside = {c.name or "(no name)": use for c, (use, _) in fitted if isinstance(use, str)}
-    # Sort the features by name, so that the file's column order does not even change the rounding.
-    encoders = [use for _, (use, _) in fitted if not isinstance(use, str)]
-    encoders.sort(key=lambda encoder: (normalised(encoder.column), encoder.column))
-    if not encoders and _ONLY_ORDERS in set_aside.values():
+    encoding = Encoding.fit(table, role_of, given_weights, has_kernel=has_kernel)
+    encoders, set_aside, identifiers = encoding
+    if not encoders and ONLY_ORDERS in set_aside.values():
         raise ValueError(
-            f"With a kernel, --time {quote(roles.time)} {_ONLY_ORDERS}, and {table.source} has no "
+            f"With a kernel, --time {quote(roles.time)} {ONLY_ORDERS}, and {table.source} has no "
             "other column to predict from.\nLeave out --kernel to fit a trend, or --time to fit a "
             "curve within these times."
         )
@@ -169,61 +142,9 @@ def prepare(
         )
     X, _ = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
     set_aside |= {name: "ignored" for name, option in role_of.items() if option == "ignore"}
-    identifiers = [column for column, (_, identifies_entity) in fitted if identifies_entity]
     return Training(
         table, roles, target, task_note, classes, encoders, set_aside, identifiers, X, y, weights
     )
-
-
-def _usage(column: Column, option: str | None, *, is_alone: bool) -> Usage:
-    """Return how to use a column: as the user's option says, or else as inferred."""
-    if not column.name:
-        return Usage("identifier")
-    if option is None:
-        return infer_usage(column, may_count_rows=not is_alone)
-    if (kind := kind_of(column)) == "empty":
-        return Usage("empty")
-    if option == "time":
-        return Usage("date" if kind == "text" else kind)
-    return Usage("category" if option == "categorical" else "number")
-
-
-def _encoder(
-    column: Column, usage: Usage, weights: Array | None, *, has_trend: bool
-) -> Encoder | str:
-    """Return a column's fitted encoder, or the reason why the column is not used."""
-    encoder: Encoder
-    match usage.use:
-        case "number" if not has_trend:
-            return _ONLY_ORDERS
-        case "number":
-            encoder = Number.fit(column.name, column.parsed_numbers, weights, column.symbol)
-            is_constant = encoder.low == encoder.high and not encoder.has_gaps
-        case "category":
-            encoder = Category.fit(column)
-            is_constant = len(encoder.levels) + encoder.has_gaps == 1
-        case "date":
-            encoder = Date.fit(column, weights, has_trend=has_trend)
-            is_constant = not encoder.names
-        case "time of day":
-            encoder, is_constant = Clock(column.name), len(column.labels.distinct) == 1
-        case "identifier":
-            return "an identifier" if column.is_numeric else "an identifier or free text"
-        case "empty":
-            return "empty"
-    return encoder if not is_constant else "constant" if has_trend else _ONLY_ORDERS
-
-
-def _times(column: Column) -> Array:
-    kind = kind_of(column)
-    if kind != "time of day":
-        return column.numbers() if kind == "number" else column.days().values
-    if np.any(np.diff(times := column.clock()) < 0):
-        raise ValueError(
-            f"{quote(column.name)} holds times of day, which do not put several days in order. "
-            "Give --time the column of dates."
-        )
-    return times
 
 
 def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) -> Table:

@@ -215,10 +215,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """Return the checked parameters."""
         for name, value in vars(self).items():
             if isinstance(value, Omitted):
-                raise ValueError(
-                    f"{name} was a {value.kind}, which a model file does not hold. To refit, "
-                    f"first call set_params({name}=...)."
-                )
+                raise ValueError(value.refusal(name))
         own = {name: getattr(self, name) for name in _PARAMETERS if hasattr(self, name)}
         report = partial(print, f"[{type(self).__name__}]", flush=True) if self.verbose else silent
         return Settings(**own, report=report)

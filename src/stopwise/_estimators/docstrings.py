@@ -1,6 +1,7 @@
 """The parts of their docstrings that the estimators have in common."""
 
 import inspect
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 Class = TypeVar("Class", bound=type)
@@ -156,7 +157,14 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
 }
 
 
-def with_shared_sections(estimator: Class) -> Class:
-    """Fill lines such as ``{parameters}`` and ``{attributes}`` in a class's docstring."""
-    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(**_SECTIONS)
-    return estimator
+def with_sections(sections: Mapping[str, str]) -> Callable[[Class], Class]:
+    """Return a decorator that fills lines such as ``{parameters}`` in a class's docstring."""
+
+    def filled(estimator: Class) -> Class:
+        estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(**sections)
+        return estimator
+
+    return filled
+
+
+with_shared_sections = with_sections(_SECTIONS)

@@ -6,7 +6,8 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._storage import container, estimators, preprocessing
+from stopwise._estimators.tables.base import TableEstimator
+from stopwise._storage import container, ensembles, estimators, preprocessing
 from stopwise._tables.model import TableModel
 
 
@@ -37,6 +38,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     stopwise.load(f"{folder}/line.stopwise").predict([[1]])
     array([3.])
     """
+    if isinstance(model, TableEstimator) and type(model) in ensembles.ESTIMATORS.values():
+        container.write({"ensemble": ensembles.describe(model)}, os.fsdecode(path))
+        return
     content, estimator = {}, model
     if isinstance(model, TableModel):
         content["table"], estimator = preprocessing.describe_table(model), model.estimator_
@@ -44,7 +48,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         content["pipeline"], estimator = preprocessing.describe_pipeline(model), model[-1]
     if type(estimator) not in estimators.ESTIMATORS.values():
         raise ValueError(
-            "save takes one of stopwise's four estimators, and then a path; got a "
+            "save takes one of stopwise's estimators, and then a path; got a "
             f"{type(estimator).__name__}. Of a search, save its best_estimator_."
         )
     check_is_fitted(estimator)
@@ -73,6 +77,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _restore(content: dict[str, Any]) -> Any:
+    if "ensemble" in content:
+        return ensembles.restore(content["ensemble"])
     estimator = estimators.restore(content["estimator"])
     if "table" in content:
         return preprocessing.restore_table(content["table"], estimator)

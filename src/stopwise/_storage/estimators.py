@@ -34,12 +34,11 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
     """Return the model, its parameters and how its stop was chosen, as data for `encode`."""
     solution = solution_of(estimator)
     fit, model = solution.fit, solution.fit.model.plain()
-    params = estimator.get_params(deep=False)  # type: ignore[no-untyped-call]
     names = *_ATTRIBUTES, *model.features.attribute_names, *(f"{name}_" for name in _FIELDS)
     has_spectrum = solution.eigenvalues is not None
     return {
         "class": type(estimator).__name__,
-        "params": {name: _as_data(name, value) for name, value in params.items()},
+        "params": describe_params(estimator),
         "attributes": {n: getattr(estimator, n) for n in names if hasattr(estimator, n)},
         "features": _describe_features(model.features),
         "coef": model.coef,
@@ -55,6 +54,11 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "stability": _fields(solution.premises, *_PREMISES),
         "diagnostics": [_fields(each, "code", "fact", "advice") for each in solution.diagnostics],
     }
+
+
+def describe_params(estimator: Any) -> dict[str, Any]:
+    """Return an estimator's parameters, with a marker for each that is not data."""
+    return {name: _as_data(name, value) for name, value in estimator.get_params(deep=False).items()}
 
 
 def restore(saved: dict[str, Any]) -> BaseStopEstimator:

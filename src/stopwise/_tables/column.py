@@ -21,7 +21,7 @@ MISSING_CODES = (
 )
 # A run of white space of any kind, or of the NUL characters that pad fixed-width files.
 _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
-_UNCLEAR_YEAR = "whose year is unclear from two digits. Save the dates with four."
+_UNCLEAR_YEAR = "whose year is unclear from two digits.", "Save the dates with four."
 _LABELS_TRIED = 1_000
 
 
@@ -34,6 +34,8 @@ class CellFormat:
     day_first: bool | None = None
     missing: tuple[str, ...] = ()  # the user's codes for a missing value: CODE or COLUMN=CODE
     date_format: str | None = None
+    #: What to do about a cell that cannot be read, if the command's options are of no use.
+    advice: str = ""
 
     @property
     def usual_codes(self) -> list[str]:
@@ -153,15 +155,16 @@ class Column:
             if marks := self.cell_format.ambiguous:
                 self._check_labels(
                     self.labels.distinct.str.fullmatch(numbers.ambiguous_pattern(marks)),
-                    "where the mark could be decimal or stand between thousands. Say which mark "
-                    "is decimal, with --decimal . or --decimal ,",
+                    "where the mark could be decimal or stand between thousands.",
+                    "Say which mark is decimal, with --decimal . or --decimal ,",
                 )
             values = self._parsed_rows(self.label_numbers, "a number")
         value_range = ValueRange.of(values)
         if max(value_range.high, -value_range.low) > LARGEST:
             self.raise_for_rows(
                 np.abs(values) > LARGEST,
-                "which is too large to compute with. Correct it, or name it with --missing.",
+                "which is too large to compute with.",
+                "Correct it, or name it with --missing.",
             )
         return Numbers(values, value_range)
 
@@ -201,23 +204,25 @@ class Column:
         text = self.labels.distinct
         if self.date_format:
             days = dates.read_formatted(text, self.date_format)
-            self._check_labels(dates.ambiguous_years(text, days, self.date_format), _UNCLEAR_YEAR)
+            self._check_labels(dates.ambiguous_years(text, days, self.date_format), *_UNCLEAR_YEAR)
             return self._parsed_rows(days, f"a date of the form {self.date_format}")
         self._check_labels(
             dates.days_or_years(text),
-            "whose number could be a year or a day. If it is a year, give --date-format, such as "
-            "%b-%y for Jan-12. If not, use --categorical.",
+            "whose number could be a year or a day.",
+            "If it is a year, give --date-format, such as %b-%y for Jan-12. If not, use "
+            "--categorical.",
         )
         days = dates.read_dates(text, day_first=self.day_first is not False)
         if self.day_first is None and dates.has_day_month_order(text):
             self._check_labels(
                 np.nan_to_num(days) != np.nan_to_num(dates.read_dates(text, day_first=False)),
-                "and no cell shows whether the day or the month comes first. Say which, with "
-                "--day-first or --month-first.",
+                "and no cell shows whether the day or the month comes first.",
+                "Say which, with --day-first or --month-first.",
             )
         self._check_labels(
             dates.ambiguous_years(text, days),
-            f"{_UNCLEAR_YEAR} If the year comes first, give --date-format, such as %y-%m-%d.",
+            _UNCLEAR_YEAR[0],
+            f"{_UNCLEAR_YEAR[1]} If the year comes first, give --date-format, such as %y-%m-%d.",
         )
         if (is_other := np.isnan(days)).any():
             days[is_other] = dates.numbers_as_days(self.label_numbers[is_other])
@@ -246,23 +251,24 @@ class Column:
         row = self.cells.index[first]
         return f"Column {quote(self.name)} has {quote(cell)} in row {row}{others}"
 
-    def raise_for_rows(self, is_bad: Mask, problem: str) -> NoReturn:
-        """Raise an error that names the first bad row."""
-        raise ValueError(f"{self.describe_rows(is_bad)}, {problem}")
+    def raise_for_rows(self, is_bad: Mask, problem: str, advice: str = "") -> NoReturn:
+        """Raise an error that names the first bad row. The advice may name the command's options."""
+        advice = advice and f"\n{self.cell_format.advice or advice}"
+        raise ValueError(f"{self.describe_rows(is_bad)}, {problem}{advice}")
 
     def _parsed_rows(self, values: Array, kind: str) -> Array:
         """Return each row's value, given each label's. Raise if a label could not be parsed."""
         self._check_labels(
             np.isnan(values),
-            f"which is not {kind}.\nCorrect it, name it with --missing if it means no value, or "
-            "give its row to --skip-rows. A feature can also be fitted as --categorical, or left "
-            "out with --ignore.",
+            f"which is not {kind}.",
+            "Correct it, name it with --missing if it means no value, or give its row to "
+            "--skip-rows. A feature can also be fitted as --categorical, or left out with --ignore.",
         )
         return self.labels.by_row(values)
 
-    def _check_labels(self, is_bad_label: Mask, problem: str) -> None:
+    def _check_labels(self, is_bad_label: Mask, problem: str, advice: str) -> None:
         if is_bad_label.any():
-            self.raise_for_rows(np.append(is_bad_label, False)[self.labels.codes], problem)
+            self.raise_for_rows(np.append(is_bad_label, False)[self.labels.codes], problem, advice)
 
     def _as_text(self, values: pd.Index) -> pd.Series:
         if self.is_numeric:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks
+from stopwise._tables.free_text import Text
 from stopwise._tables.text import counted, natural_sort, quote, quote_list
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
@@ -102,6 +103,14 @@ class Category:
             )
         return cls(column.name, natural_sort(distinct.tolist()), bool(np.any(codes < 0)))
 
+    @classmethod
+    def of_commonest(cls, column: "Column") -> Self:
+        """Collect as many labels as a category may have. The others count as unseen."""
+        codes, distinct = column.labels
+        common = np.argsort(-column.labels.counts, kind="stable")[:MOST_CATEGORIES]
+        levels = natural_sort(distinct.iloc[common].tolist())
+        return cls(column.name, levels, bool(np.any(codes < 0)))
+
     @property
     def names(self) -> list[str]:
         """The features' names."""
@@ -187,7 +196,7 @@ class Clock:
         return []
 
 
-Encoder: TypeAlias = Number | Category | Date | Clock
+Encoder: TypeAlias = Number | Category | Date | Clock | Text
 
 
 def source_columns(encoders: Sequence[Encoder]) -> list[str]:
@@ -200,11 +209,12 @@ def feature_matrix(
 ) -> tuple[Matrix, list[Diagnostic]]:
     """Return the matrix of features, and diagnostics for cells that are unlike those in training.
 
-    The matrix is sparse if most of its entries are the zeros of one-hot categories. Encoders return
+    The matrix is sparse if most of its entries are the zeros of categories and text. Encoders return
     their diagnostics, because a warning from a worker thread could not point at the caller's line.
     """
     n_rows, widths = len(columns[0].cells), [len(encoder.names) for encoder in encoders]
-    n_filled = sum(1 if e.kind == "category" else n for e, n in zip(encoders, widths, strict=True))
+    pairs = zip(encoders, widths, strict=True)
+    n_filled = sum(1 if isinstance(encoder, Category | Text) else n for encoder, n in pairs)
     if sum(widths) > max(10 * n_filled, 200):
         parts, diagnostics = zip(*map(_sparse_block, encoders, columns), strict=True)
         return sparse.csr_array(sparse.vstack(parts).T), list(chain(*diagnostics))
@@ -222,6 +232,8 @@ def _sparse_block(encoder: Encoder, column: "Column") -> tuple[sparse.coo_array,
     if isinstance(encoder, Category):
         ones, diagnostics = encoder.ones(column)
         return sparse.coo_array((np.ones(len(ones[0])), ones), shape), diagnostics
+    if isinstance(encoder, Text):
+        return encoder.entries(column), []
     diagnostics = encoder.encode(features := np.zeros(shape), column)
     return sparse.coo_array(features), diagnostics
 

@@ -29,6 +29,7 @@ _MANY_VALUES, _FEW_ROWS = 20, 10
 # If an identifier has fewer values than this, new rows likely have the same ones. Its repeats then
 # do not bias the held-out score, and get no warning.
 _MANY_ENTITIES = 8
+_REPEATS = 1.2  # the fewest rows for each label, on average, from which something can be learned
 _LABELS_TRIED = 1_000
 MOST_CLASSES = 1_000
 # A target of 0, 1, 2... is taken as classes if it has at most this many values, and the rarest has
@@ -40,7 +41,7 @@ _NAMES_OF_CLASSES = re.compile(r"\b(class|label|category|type|species|variety|cu
 class Usage(NamedTuple):
     """How to use a column as a feature."""
 
-    use: Literal["number", "category", "date", "time of day", "identifier", "empty"]
+    use: Kind | Literal["category", "common categories", "identifier"]
     identifies_entity: bool = False  # whether rows with the same value may be of one entity
 
 
@@ -100,6 +101,22 @@ def infer_usage(column: Column, *, may_count_rows: bool) -> Usage:
         )
     are_serials = column.labels.distinct.str.fullmatch(r"[^ ]*[0-9][^ ]*").all() and not is_code
     return Usage("category", are_serials and n_values > _MANY_VALUES and rows_each < _FEW_ROWS)
+
+
+def usage_of_many_labels(column: Column, usage: Usage, *, is_given: bool) -> Usage:
+    """Revise a usage, for a model that can learn from free text and from very many labels."""
+    is_row_number = usage.use == "identifier" and not usage.identifies_entity
+    if usage.use not in ("category", "identifier") or is_row_number:
+        return usage
+    labels, rows_each = column.labels.distinct, column.labels.counts.mean()
+    if usage.use == "category" and len(labels) <= _MANY_VALUES:
+        return usage
+    if not (is_given or column.is_numeric or _IDENTIFIER.fullmatch(_words(column.name))):
+        has_words = labels.iloc[:_LABELS_TRIED].str.contains(" ").mean() > 0.5
+        if rows_each < 2 or (has_words and rows_each < _FEW_ROWS):
+            return usage._replace(use="text")
+    has_repeats = is_given or rows_each >= _REPEATS
+    return usage._replace(use="common categories") if has_repeats else usage
 
 
 def _words(name: str) -> str:

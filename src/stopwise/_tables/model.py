@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._diagnostics import Diagnostic, warn
 from stopwise._tables.encoders import Encoder, feature_matrix, source_columns
+from stopwise._tables.frames import in_pandas
 from stopwise._tables.ranges import range_diagnostics
 from stopwise._tables.refitting import refitted
 from stopwise._tables.text import quote
@@ -216,7 +217,7 @@ class TableModel:
 
     def _table(self, X: Any) -> "Table":
         names = list(self.feature_names_in_)
-        table = self._read(_in_pandas(X), names)
+        table = self._read(in_pandas(X), names)
         is_from_zero = not isinstance(X, dict) and "0" in map(str, getattr(X, "columns", [0]))
         if self._summary.get("has_header") is False and is_from_zero:
             raise ValueError(
@@ -231,7 +232,7 @@ class TableModel:
         return table
 
     def _target(self, y: Any, table: "Table") -> "Column":
-        name, cells = self._origin.target, _in_pandas(y)
+        name, cells = self._origin.target, in_pandas(y)
         if np.shape(cells) not in ((len(table),), (len(table), 1)):
             raise ValueError(
                 f"y must have one value for each of X's {len(table):,} rows, but its shape is "
@@ -253,16 +254,6 @@ class TableModel:
         columns = table.select(list(self.feature_names_in_))
         X, diagnostics = feature_matrix(self._encoders, columns)
         return X, [*range_diagnostics(self.estimator_, self._encoders, columns, X), *diagnostics]
-
-
-def _in_pandas(data: Any) -> Any:
-    """Convert a polars or pyarrow frame or column, whose names pandas's constructor would lose."""
-    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
-        raise ValueError("X is a lazy frame. Call its collect() first.")
-    if type(data).__module__.partition(".")[0] in ("polars", "pyarrow"):
-        # Floats would round the long integers of a column that has gaps.
-        return data.to_pandas(integer_object_nulls=True)
-    return data
 
 
 def _checked_weights(sample_weight: Any, y: Any) -> NDArray[np.float64] | None:

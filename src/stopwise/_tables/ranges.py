@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._tables.encoders import CHECK_UNITS, Date, Encoder, Number
+from stopwise._tables.encoders import CHECK_UNITS, Category, Date, Encoder, Number
 from stopwise._tables.text import counted, quote_list
 from stopwise._types import Array, Indices, Matrix
 
@@ -24,6 +24,7 @@ _COVERAGE = 0.9
 _LARGE_CHANGE_IN_PROBABILITY = 0.25
 # The effect is computed for about this many rows at most, whose values are the furthest out.
 _MOST_ROWS = 1_000
+_ROWS_TO_BE_EMPTY = 20  # fewer rows may lack a known value by chance
 _CHECK_VALUE = "Check the value. Even if it is right, the error may be much larger than usual."
 
 
@@ -42,6 +43,7 @@ def range_diagnostics(
     """Report each column that is far outside its range, and the other values with a large effect.
 
     The effect is the change in the prediction when the values are moved to the edge of the range.
+    It is not measured if `estimator` is None.
     """
     starts = np.cumsum([0, *(len(encoder.names) for encoder in encoders)])[:-1].tolist()
     scaled = [encoder.trend if isinstance(encoder, Date) else encoder for encoder in encoders]
@@ -63,13 +65,33 @@ def range_diagnostics(
             diagnostics.append(Diagnostic("out_of_range", fact, CHECK_UNITS))
         else:
             nearer.append(index)
-    if nearer:
+    if nearer and estimator is not None:
         rows = _furthest([outside[index] for index in nearer])
         if (moves := _large_moves(estimator, X[rows], rows, outside, features)[nearer]).any():
             named = [outside[index].column for index in nearer]
             fact = _describe_moves(named, rows, moves, hasattr(estimator, "classes_"))
             diagnostics.append(Diagnostic("out_of_range", fact, _CHECK_VALUE))
     return diagnostics
+
+
+def empty_column_diagnostics(
+    encoders: Sequence[Encoder], columns: Sequence["Column"]
+) -> list[Diagnostic]:
+    """Report each column in which no row has a value like those in training."""
+
+    def is_empty(encoder: Encoder, column: "Column") -> bool:
+        if isinstance(encoder, Number):
+            return not encoder.has_gaps and bool(np.isnan(column.parsed_numbers.value_range.low))
+        if not isinstance(encoder, Category) or len(encoder.levels) > len(column.cells):
+            return False
+        return not encoder.ones(column)[0][0].size
+
+    if len(columns[0].cells) < _ROWS_TO_BE_EMPTY:
+        return []
+    if not (names := [e.column for e, c in zip(encoders, columns, strict=True) if is_empty(e, c)]):
+        return []
+    fact = f"In {quote_list(names)}, every value is missing, or is one that training did not have."
+    return [Diagnostic("no_known_values", fact, "Check that it is written as it was in training.")]
 
 
 def _outside(values: Array, encoder: Number, column: "Column", feature: int) -> _Outside | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number
+from stopwise._tables.free_text import Text
 from stopwise._types import Array
 
 if TYPE_CHECKING:  # so that loading a model does not import pandas
@@ -22,6 +23,8 @@ def refitted(encoder: Encoder, column: "Column", weights: Array | None) -> Encod
         case Date() if encoder.trend:
             days = column.days(encoder.day_first)
             return replace(encoder, trend=_number(encoder.column, days, weights, ""))
+        case Text():
+            return replace(Text.fit(column), column=encoder.column)
         case Date() | Clock():
             return encoder
 

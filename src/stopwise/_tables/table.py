@@ -17,6 +17,8 @@ from stopwise._types import Mask
 
 #: The decimal mark is inferred from at most this many cells.
 MOST_SAMPLED_CELLS = 20_000
+#: What messages call a table that a program gave.
+FRAME = "X"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Table:
             [normalised(str(name)) for name in frame], list(map(normalised, wanted))
         )
         cell_format = infer_format(text_cells(frame.loc[:, is_wanted]), default, None)
-        return cls.from_frame(frame, frame.columns, cell_format, "X")
+        return cls.from_frame(frame, frame.columns, cell_format, FRAME)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -128,15 +130,14 @@ class Table:
 
     def _not_found_message(self, absent: list[str], taken: list[str]) -> str:
         unused = {normalised(name): name for name in self.names if name and name not in taken}
-        if len(self.columns) == 1 and any(mark in self.names[0] for mark in ",;|: "):
+        is_file = self.source != FRAME
+        if is_file and len(self.columns) == 1 and any(mark in self.names[0] for mark in ",;|: "):
             advice = "It has a single column; if that is wrong, give --separator."
         elif near := difflib.get_close_matches(normalised(absent[0]), unused, n=1, cutoff=0.7):
             advice = f"The nearest name is {quote(unused[near[0]])}."
         else:
-            advice = (
-                f"Its columns are {quote_list(self.names)}. If those are not its names, give "
-                "--header-row or --no-header."
-            )
+            advice = f"Its columns are {quote_list(self.names)}."
+            advice += " If those are not its names, give --header-row or --no-header." * is_file
         advice = " ".join([advice, *map(str, self.diagnostics)])
         return f"{self.source} has no column named {quote_list(absent)}.\n{advice}"
 

@@ -1,0 +1,145 @@
+"""What each column adds to a prediction, or to a class's log odds.
+
+The linear and additive members are sums over the columns, so their terms are read off. The rest is
+split by Shapley values, sampled along orders of the columns (Štrumbelj and Kononenko, 2014).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from stopwise._ensemble.additive import Additive
+from stopwise._ensemble.combiners import Softmax
+from stopwise._ensemble.stack import Stack
+from stopwise._ensemble.training import Training
+from stopwise._memory import blocks
+from stopwise._types import Array, Indices
+
+_REFERENCE_ROWS = 128
+# A row is explained by at most _MOST_ORDERS orders, and by fewer if they would take over
+# _PREDICTIONS predictions.
+_MOST_ORDERS, _PREDICTIONS = 16, 256
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The training rows that a prediction is compared with."""
+
+    rows: Array  # a sample, in order of their predictions
+    term_means: dict[str, Array]  # the weighted mean of each ramp of each additive member
+
+    @classmethod
+    def of(cls, stack: Stack, training: Training, held_out: Array) -> "Reference":
+        """Sample at even steps of the predictions, so that the sample has their distribution."""
+        order = np.argsort(held_out @ np.arange(1, held_out.shape[1] + 1), kind="stable")
+        shares = training.weights / training.weights.sum()
+        levels = (np.arange(_REFERENCE_ROWS) + 0.5) / _REFERENCE_ROWS
+        chosen = order[np.cumsum(shares[order]).searchsorted(levels)]
+        means = {
+            name: sum(
+                shares[rows] @ member.ramps(training.X[rows])
+                for rows in blocks(len(shares), len(member.coef))
+            )
+            for name, member in stack.members.items()
+            if isinstance(member, Additive)
+        }
+        return cls(training.X[chosen], {name: np.asarray(own) for name, own in means.items()})
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """Explains one output of a stack."""
+
+    stack: Stack
+    columns: Indices  # of each feature
+    reference: Reference
+    label: int  # the position of the class; 0 for a regressor
+
+    @cached_property
+    def baseline(self) -> float:
+        """The output for an average training row."""
+        return float(self._mean_terms.sum() + self._rest(self.reference.rows).mean())
+
+    def contributions(self, X: Array) -> Array:
+        """Return (rows, columns) values. Each row's add up to its output, less the baseline."""
+        exact = self._terms(X) - self._mean_terms
+        return exact if self._is_additive else exact + self._shapley(X) - self._mean_shapley
+
+    def effects(self, column: int, X: Array) -> Array:
+        """Return the mean change in the output, if a column is set as it is in each row of X."""
+        rows = self.reference.rows
+        changed = np.where(self.columns == column, X[:, None], rows).reshape(-1, X.shape[1])
+        rest = self._rest(changed).reshape(len(X), -1).mean(axis=1) - self._rest(rows).mean()
+        return np.asarray(self._terms(X)[:, column] - self._mean_terms[column] + rest)
+
+    @cached_property
+    def _additive(self) -> dict[str, Additive]:
+        """The members that are sums over the columns, each with one output: its part of ours."""
+        mix, n_targets = np.ones(1), self.stack.n_targets
+        if isinstance(self.stack.combiner, Softmax):
+            # The class's score less the mean of the others', which for two is the log odds.
+            is_label = np.arange(n_targets) == self.label
+            mix = np.where(is_label, 1, -1 / max(n_targets - 1, 1))
+            mix = mix if n_targets > 1 else np.array([2.0 if self.label else -2.0])
+        members = zip(self.stack.members.items(), self.stack.combiner.slopes, strict=True)
+        return {
+            name: replace(member, coef=slope * member.coef @ mix[:, None])
+            for (name, member), slope in members
+            if isinstance(member, Additive)
+        }
+
+    @property
+    def _is_additive(self) -> bool:
+        return self.stack.n_targets == 1 and self._additive.keys() >= set(self.stack.used)
+
+    def _terms(self, X: Array) -> Array:
+        terms = np.zeros((len(X), self.columns.max() + 1))
+        for member in self._additive.values():
+            for rows in blocks(len(X), len(member.coef)):
+                terms[rows] += member.terms(member.ramps(X[rows]), self.columns)
+        return terms
+
+    @cached_property
+    def _mean_terms(self) -> Array:
+        terms = np.zeros(self.columns.max() + 1)
+        for name, member in self._additive.items():
+            terms += member.terms(self.reference.term_means[name][None], self.columns)[0]
+        return terms
+
+    def _rest(self, X: Array) -> Array:
+        outputs = self.stack(X)
+        outputs = log_odds(outputs) if isinstance(self.stack.combiner, Softmax) else outputs
+        return np.asarray(outputs[:, self.label] - self._terms(X).sum(axis=1))
+
+    def _shapley(self, X: Array) -> Array:
+        """Change a few reference rows into each row of X, one column at a time."""
+        n_columns, rows = self.columns.max() + 1, self.reference.rows
+        n_pairs = int(np.clip(_PREDICTIONS // n_columns, 2, _MOST_ORDERS)) // 2
+        # Each order is followed forwards and backwards, which is exact for pairs of columns.
+        ranks = np.random.default_rng(0).random((n_pairs, n_columns)).argsort(axis=1)
+        ranks = np.vstack([ranks, n_columns - 1 - ranks])
+        starts = np.tile(rows[(2 * np.arange(n_pairs) + 1) * len(rows) // (2 * n_pairs)], (2, 1))
+        is_changed = ranks[:, None, self.columns] < np.arange(1, n_columns)[:, None]
+        first, values = self._rest(starts), np.empty((len(X), n_columns))
+        for block in blocks(len(X), max(is_changed.size, 1), 2**22):
+            mixed = np.where(is_changed, X[block, None, None], starts[:, None])
+            path = np.empty((*mixed.shape[:2], n_columns + 1))
+            path[..., 0], path[..., -1] = first, self._rest(X[block])[:, None]
+            if n_columns > 1:
+                path[..., 1:-1] = self._rest(mixed.reshape(-1, X.shape[1])).reshape(mixed.shape[:3])
+            values[block] = np.take_along_axis(np.diff(path), ranks[None], axis=2).mean(axis=1)
+        return values
+
+    @cached_property
+    def _mean_shapley(self) -> Array:
+        """Subtracting this compares a row with the whole sample, and not with a few of its rows."""
+        return np.asarray(self._shapley(self.reference.rows).mean(axis=0))
+
+
+def log_odds(log_probabilities: Array) -> Array:
+    """Return log(p / (1 - p)) for each class, without rounding a probability to 1."""
+    classes = range(log_probabilities.shape[1])
+    others = [logsumexp(np.delete(log_probabilities, each, axis=1), axis=1) for each in classes]
+    return np.asarray(log_probabilities - np.transpose(others))

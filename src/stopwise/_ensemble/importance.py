@@ -1,0 +1,68 @@
+"""Permutation importance (Breiman, 2001), on rows that the members were refitted without."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stopwise._ensemble.features import Features
+from stopwise._ensemble.kernels import MANY_ROWS, KernelAverage, fit_leaves
+from stopwise._ensemble.progress import Progress
+from stopwise._ensemble.stack import RECIPES, Member, Stack
+from stopwise._ensemble.training import Training
+from stopwise._types import Array
+
+_ROWS_KEPT = 10_000
+# About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
+_PREDICTIONS, _MOST_IN_ALL = 4_000, 100_000
+
+
+@dataclass(frozen=True)
+class Importances:
+    """The rise in held-out loss when each column is shuffled, and its standard error."""
+
+    means: Array
+    errors: Array
+
+
+def sample_for_importances(training: Training) -> Training:
+    """Return what `importances` needs: some rows, and the parts that have an embedding."""
+    parts = training.parts[:1] if len(training) > MANY_ROWS else training.parts
+    return replace(training, parts=parts).sample(_ROWS_KEPT)
+
+
+def importances(stack: Stack, features: Features, training: Training) -> Importances:
+    """Shuffle each column among the held-out rows of each part."""
+    generator, n_columns = np.random.default_rng(training.seed), features.columns.max() + 1
+    count = max(min(_PREDICTIONS, _MOST_IN_ALL // n_columns), 300) // len(training.parts)
+    rises, weights = [], []
+    for number, part in enumerate(training.parts):
+        if not (part.train.any() and part.test.any()):
+            continue
+        train, test = training.take(np.flatnonzero(part.train)), training.sample(count, part.test)
+        members = {name: _refitted(stack, name, number, train, features) for name in stack.members}
+        refit, n_repeats = replace(stack, members=members), min(count // len(test), 10)
+        X, targets = np.tile(test.X, (n_repeats, 1)), np.tile(test.targets, (n_repeats, 1))
+        others = training.X[generator.choice(len(training), len(X), p=_shares(training.weights))]
+        before = refit.combiner.losses(refit(X), targets)
+        shuffled = (np.where(features.columns == j, others, X) for j in range(n_columns))
+        after = np.array([refit.combiner.losses(refit(each), targets) for each in shuffled])
+        rises.append((after - before).reshape(n_columns, n_repeats, -1).mean(axis=1))
+        weights.append(test.weights)
+    rise, shares = np.hstack(rises), _shares(np.concatenate(weights))
+    means = rise @ shares
+    return Importances(means, np.sqrt((rise - means[:, None]) ** 2 @ shares**2))
+
+
+def _refitted(stack: Stack, name: str, part: int, rows: Training, features: Features) -> Member:
+    """Return a member that has seen only these rows. A kernel keeps the embedding of the part."""
+    if name not in stack.used:
+        return stack.members[name]
+    if not isinstance(member := stack.members[name], KernelAverage):
+        refit: Member = RECIPES[name].fit(rows, features, Progress()).member
+        return refit
+    fits, _ = fit_leaves(name, [member.fits[part].embedding], rows, Progress())
+    return KernelAverage(fits, np.ones(1))
+
+
+def _shares(weights: Array) -> Array:
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,60 @@
+"""Splitting rows into regions of nearby ones. The splits do not look at the targets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._types import Array, Indices
+
+# Few power iterations leave the direction partly random, so that two trees have different borders.
+_POWER_ITERATIONS = 2
+_TIE = 1e-9  # rows that are closer than this are kept together, so that rounding cannot part them
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Sends a row left if its position along `direction` is below `threshold`."""
+
+    direction: Array
+    threshold: float
+    left: "Branch | int"  # an integer is the number of a leaf
+    right: "Branch | int"
+
+
+def partition(
+    Z: Array, size: int, generator: np.random.Generator
+) -> tuple[Branch | int, list[Indices]]:
+    """Return a tree and the rows of each leaf, which are at most `size` unless they coincide."""
+    leaves: list[Indices] = []
+
+    def grown(rows: Indices) -> Branch | int:
+        if (n_leaves := -(-len(rows) // size)) > 1:
+            direction = _leading_direction(own := Z[rows], generator)
+            ordered = np.sort(positions := own @ direction)
+            if (gaps := np.flatnonzero(np.diff(ordered) > _TIE)).size:
+                gap = gaps[np.abs(gaps + 1 - len(rows) * (n_leaves // 2) / n_leaves).argmin()]
+                is_left = positions < (threshold := float(ordered[gap : gap + 2].mean()))
+                return Branch(direction, threshold, grown(rows[is_left]), grown(rows[~is_left]))
+        leaves.append(rows)
+        return len(leaves) - 1
+
+    return grown(np.arange(len(Z))), leaves
+
+
+def routed(tree: Branch | int, Z: Array, rows: Indices) -> Iterator[tuple[int, Indices]]:
+    """Yield each leaf that some of these rows of Z fall in, with those rows."""
+    if not isinstance(tree, Branch):
+        yield tree, rows
+    elif rows.size:
+        is_left = Z[rows] @ tree.direction < tree.threshold
+        yield from routed(tree.left, Z, rows[is_left])
+        yield from routed(tree.right, Z, rows[~is_left])
+
+
+def _leading_direction(Z: Array, generator: np.random.Generator) -> Array:
+    centred, direction = Z - Z.mean(axis=0), generator.standard_normal(Z.shape[1])
+    for _ in range(_POWER_ITERATIONS):
+        direction = centred @ direction @ centred
+        direction /= np.linalg.norm(direction) or 1
+    return direction

@@ -1,0 +1,60 @@
+"""A basis of piecewise linear functions of single features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._types import Array, Indices
+
+# A feature has up to _MOST_BINS bins, and fewer if all features would then have over _MOST_IN_ALL.
+_MOST_BINS, _MOST_IN_ALL = 12, 600
+_ROWS_RANKED = 20_000
+
+
+@dataclass(frozen=True)
+class Ramps:
+    """Functions that each rise with one feature from `low` to `high`, and are constant outside."""
+
+    features: Indices  # in order
+    low: Array
+    high: Array
+
+    @classmethod
+    def linear(cls, X: Array, features: Indices) -> "Ramps":
+        """Return one ramp for each feature, over its range and as far again on either side."""
+        low, high = X.min(axis=0)[features], X.max(axis=0)[features]
+        return cls(features, 2 * low - high, 2 * high - low)
+
+    @classmethod
+    def in_bins(cls, X: Array, features: Indices) -> "Ramps":
+        """Return ramps that add up to each feature, within its range."""
+        X = X[:: 1 + len(X) // _ROWS_RANKED]
+        distinct = [np.unique(X[:, feature]) for feature in features]
+        n_numbers = sum(len(values) > 2 for values in distinct)
+        n_bins = int(np.clip(_MOST_IN_ALL // max(n_numbers, 1), 1, _MOST_BINS))
+        knots = [_knots(X[:, f], own, n_bins) for f, own in zip(features, distinct, strict=True)]
+        low, high = np.concatenate([k[:-1] for k in knots]), np.concatenate([k[1:] for k in knots])
+        return cls(np.repeat(features, [len(own) - 1 for own in knots]), low, high)
+
+    def __call__(self, X: Array) -> Array:
+        """Return each ramp's values. They are zero where the feature is."""
+        values = np.clip(X[:, self.features], self.low, self.high)
+        return np.asarray(values - np.clip(0, self.low, self.high))
+
+    @property
+    def starts(self) -> Indices:
+        """The position of each feature's first ramp."""
+        return np.flatnonzero(np.diff(self.features, prepend=-1))
+
+    def sums(self, values: Array) -> Array:
+        """Add up the (rows, ramps) values of each feature."""
+        return np.asarray(np.add.reduceat(values, self.starts, axis=1))
+
+
+def _knots(values: Array, distinct: Array, n_bins: int) -> Array:
+    """Space the knots by rows and by distinct values alike, so that a common value takes few."""
+    if len(distinct) <= n_bins + 1:
+        return distinct if len(distinct) > 1 else np.repeat(distinct, 2)
+    by_rows = np.sort(values).searchsorted(distinct) / len(values)
+    levels = by_rows / by_rows[-1] + np.linspace(0, 1, len(distinct))
+    return np.unique(distinct[levels.searchsorted(np.linspace(0, levels[-1], n_bins + 1))])

@@ -1,0 +1,320 @@
+"""What both table estimators share: scikit-learn's interface around an `Ensemble`."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from stopwise._checks import check_number, check_option
+from stopwise._component import Omitted
+from stopwise._data.data import Data, check_data
+from stopwise._data.schema import Schema
+from stopwise._diagnostics import Diagnostic, warn
+from stopwise._ensemble.ensemble import Ensemble, Splits, fit_ensemble
+from stopwise._ensemble.progress import Progress
+from stopwise._ensemble.stack import RECIPES
+from stopwise._ensemble.training import Training
+from stopwise._estimators.tables import arguments
+from stopwise._estimators.tables.layout import Layout
+from stopwise._random import seed_from
+from stopwise._tables.encoders import Clock, Date, feature_matrix
+from stopwise._tables.encoding import Encoding
+from stopwise._tables.frames import as_frame
+from stopwise._tables.ranges import empty_column_diagnostics, range_diagnostics
+from stopwise._tables.table import Table
+from stopwise._tables.text import quote
+from stopwise._types import Array, Matrix
+
+_FEWEST_ROWS = 3
+_TIME_FOR_MEMBERS = (
+    0.85  # the share of time_limit; the rest is for the step in hand and the weights
+)
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+# A stack is made for new categories and gaps, so these are not worth a warning.
+_EXPECTED = "unseen_categories", "unexpected_missing"
+
+
+class TableEstimator(BaseEstimator, ABC):
+    """A stack of early-stopped models on a table. A subclass says what its target is."""
+
+    models: str | Sequence[str]
+    categorical: Any
+    numeric: Any
+    ignore: Any
+    cv: Any
+    time_limit: float | None
+    random_state: Any
+    verbose: bool
+    _ensemble: Ensemble
+    _layout: Layout
+    _held_out: Array | None  # None after loading
+    __metadata_request__fit: ClassVar = {"groups": True, "times": True}
+
+    @abstractmethod
+    def _schema(self) -> Schema:
+        """Return a new schema, which checks the targets and weights."""
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | str | None = None,
+        times: ArrayLike | str | None = None,
+    ) -> Self:
+        """Encode the table, fit each member, and weigh them by their held-out predictions.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_columns)
+            A pandas, polars or pyarrow table, with its text, dates and gaps as they are.
+        y : array-like of shape (n_samples,)
+            Numbers for a regressor, and labels for a classifier.
+        sample_weight : array-like of shape (n_samples,), optional
+            Non-negative weights of the rows, in the fit and in the held-out loss.
+        groups : array-like of shape (n_samples,) or str, optional
+            Labels of rows that must be held out together, or the name of a column of them. That
+            column is then not used to predict.
+        times : array-like of shape (n_samples,) or str, optional
+            Dates or numbers, or the name of a column of them. Rows are then held out in five
+            periods, each predicted from the rows before it.
+
+        Returns
+        -------
+        self
+        """
+        progress, frame = self._progress(), as_frame(X)
+        if times is not None and (groups is not None or self.cv is not None):
+            raise ValueError("times says how to hold rows out, so leave out groups and cv.")
+        layout, n_rows = Layout.of(frame), len(frame)
+        table = layout.table(frame, layout.names, type(self).__name__)
+        roles = layout.roles(
+            {key: getattr(self, key) for key in ("categorical", "numeric", "ignore")}
+        )
+        for name, dtype in zip(layout.names, frame.dtypes, strict=True):
+            if isinstance(dtype, pd.CategoricalDtype):
+                roles.setdefault(name, "categorical")
+        columns = {}
+        for argument, given in {"groups": groups, "times": times}.items():
+            if isinstance(given, str):
+                columns[argument] = table.columns[layout.position(given, argument)]
+            elif given is not None:
+                columns[argument] = arguments.as_column(argument, given)
+        if isinstance(groups, str):
+            roles[columns["groups"].name] = "ignore"
+        codes = None if groups is None else arguments.group_codes(columns["groups"], n_rows)
+        cv = self.cv if times is None else arguments.folds_in_time(columns["times"], n_rows)
+        data = self._data(arguments.checked_target(y, n_rows), sample_weight, codes)
+        weights = None if sample_weight is None else data.weights[data.weights > 0]
+        encoding = Encoding.fit(
+            table.take(data.weights > 0),
+            roles,
+            weights,
+            takes_many_labels=True,
+            may_count_rows=False,
+        )
+        ignored = {name: "ignored" for name, role in roles.items() if role == "ignore"}
+        encoding = encoding._replace(set_aside=encoding.set_aside | ignored)
+        layout = replace(layout, decimal=table.columns[0].cell_format.decimal)
+        with tqdm(total=1, bar_format=_BAR, desc="Encoding", disable=not self.verbose) as bar:
+            progress = replace(progress, listener=_listener(bar))
+            return self._fit_table(table, layout, encoding, data, cv, progress)
+
+    @property
+    def held_out_predictions_(self) -> Array:
+        """Each training row's prediction, by members and weights that were fitted without it."""
+        check_is_fitted(self)
+        if self._held_out is None:
+            raise AttributeError(
+                "A model file does not hold held_out_predictions_. Refit for them."
+            )
+        return self._predictions(self._held_out)
+
+    @property
+    def held_out_loss_(self) -> float:
+        """The loss of `held_out_predictions_`: the mean squared error, or the log loss."""
+        ensemble = ensemble_of(self)
+        return ensemble.unit**2 * ensemble.scores.loss
+
+    @property
+    def leaderboard_(self) -> pd.DataFrame:
+        """Each member's held-out loss, weight and seconds of fitting, with the best first."""
+        ensemble = ensemble_of(self)
+        scores, index = ensemble.scores, pd.Index(list(ensemble.stack.members), name="model")
+        columns = {"held_out_loss": ensemble.unit**2 * scores.losses, "weight": scores.weights}
+        frame = pd.DataFrame(columns | {"seconds": scores.seconds}, index)
+        return frame.sort_values("held_out_loss", kind="stable")
+
+    @property
+    def model_weights_(self) -> pd.Series:
+        """Each member's weight. They are not negative, and add up to one."""
+        return self.leaderboard_["weight"]
+
+    @property
+    def importances_(self) -> pd.Series:
+        """How much shuffling each column raises the held-out loss, with the largest first."""
+        values = self._by_column(ensemble_of(self).importances.means[None]).iloc[0]
+        return values.rename("importance").sort_values(ascending=False, kind="stable")
+
+    @property
+    def importances_std_(self) -> pd.Series:
+        """The standard error of each of `importances_`."""
+        own = ensemble_of(self).importances
+        both = self._by_column(np.array([own.means, own.errors]))
+        ordered = both.sort_values(0, axis=1, ascending=False, kind="stable")
+        return ordered.iloc[1].rename("standard error")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _progress(self) -> Progress:
+        """Check the parameters, and start the clock."""
+        if isinstance(self.cv, Omitted):
+            raise ValueError(self.cv.refusal("cv"))
+        self._member_names()
+        if self.time_limit in (None, math.inf):
+            return Progress()
+        check_number("time_limit, in seconds,", self.time_limit, above=0)
+        return Progress(deadline=time.monotonic() + _TIME_FOR_MEMBERS * (self.time_limit or 0))
+
+    def _member_names(self) -> list[str]:
+        if isinstance(self.models, str) and self.models == "auto":
+            return list(RECIPES)
+        names = np.ravel(np.asarray(self.models, dtype=object)).tolist()
+        for name in names or [self.models]:
+            check_option("models must be 'auto' or a list of names, and each name", name, RECIPES)
+        return list(names)
+
+    def _data(self, y: NDArray[Any], sample_weight: Any, groups: Any) -> Data:
+        """Check the targets, weights and groups. The data has no features."""
+        data = check_data(
+            np.zeros((len(y), 1)), y, sample_weight, schema=self._schema(), groups=groups
+        )
+        if (count := np.count_nonzero(data.weights)) < _FEWEST_ROWS:
+            raise ValueError(
+                f"A model needs {_FEWEST_ROWS} rows or more of positive weight, but X has "
+                f"{count} sample{'s' * (count != 1)}."
+            )
+        return data
+
+    def _fit_table(
+        self,
+        table: Table,
+        layout: Layout,
+        encoding: Encoding,
+        data: Data,
+        cv: Any,
+        progress: Progress,
+    ) -> Self:
+        """Fit a table whose encoding is chosen. The command starts here."""
+        if not (encoders := encoding.encoders):
+            reasons = [f"{quote(name)} is {why}" for name, why in encoding.set_aside.items()]
+            raise ValueError(f"X has no column to predict from: {'; '.join(reasons[:5])}.")
+        seed, classes, is_used = seed_from(self.random_state), data.schema.classes, data.weights > 0
+        names = [encoder.column for encoder in encoders]
+        columns = table.take(is_used).select(names)
+        targets = (1.0 * (data.targets > 0) if classes else data.targets).T[is_used]
+        X, _ = feature_matrix(encoders, columns)
+        training = Training(X, targets, data.weights[is_used], *Splits.of(data, cv, seed), seed)
+        ensemble, own, diagnostics = fit_ensemble(
+            self._member_names(), encoders, columns, training, progress, has_classes=bool(classes)
+        )
+        held_out = np.empty((len(table), own.shape[1]))
+        held_out[is_used] = own
+        if not is_used.all():
+            X, _ = feature_matrix(encoders, table.take(~is_used).select(names))
+            held_out[~is_used] = ensemble.outputs(X)
+        # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
+        warn(*diagnostics)
+        attributes = {"set_aside_": encoding.set_aside, "diagnostics_": diagnostics}
+        attributes |= {"classes_": classes.labels} if classes else {}
+        return self._set_fitted(ensemble, layout, held_out, attributes)
+
+    def _set_fitted(
+        self, ensemble: Ensemble, layout: Layout, held_out: Array | None, attributes: dict[str, Any]
+    ) -> Self:
+        vars(self).pop("feature_names_in_", None)
+        self._ensemble, self._layout, self._held_out = ensemble, layout, held_out
+        self.n_features_in_ = len(layout.labels)
+        if all(isinstance(label, str) for label in layout.labels):
+            self.feature_names_in_ = np.array(layout.labels, dtype=object)
+        vars(self).update(attributes)
+        return self
+
+    def _predictions(self, outputs: Array) -> Array:
+        """Turn the ensemble's outputs into numbers or probabilities."""
+        return outputs[:, 0]
+
+    def _features(self, table: Table) -> tuple[Matrix, list[Diagnostic]]:
+        """Return a table's encoded rows, and diagnostics for cells unlike those in training."""
+        encoders = ensemble_of(self).encoders
+        columns = table.select([encoder.column for encoder in encoders])
+        X, diagnostics = feature_matrix(encoders, columns)
+        return X, [*range_diagnostics(None, encoders, columns, X), *diagnostics]
+
+    def _encoded(self, frame: pd.DataFrame) -> Matrix:
+        names = [encoder.column for encoder in ensemble_of(self).encoders]
+        table = self._layout.table(frame, names, type(self).__name__)
+        X, diagnostics = self._features(table)
+        warn(*(each for each in diagnostics if each.code not in _EXPECTED))
+        warn(*empty_column_diagnostics(self._ensemble.encoders, table.select(names)))
+        return X
+
+    def _outputs(self, X: Any) -> Array:
+        return ensemble_of(self).outputs(self._encoded(as_frame(X)))
+
+    def _explanation(self, X: Any, label: int) -> pd.DataFrame:
+        values = ensemble_of(self).contributions(self._encoded(frame := as_frame(X)), label)
+        return self._by_column(values).set_axis(frame.index)
+
+    def _effect(self, column: Any, label: int) -> pd.DataFrame:
+        ensemble, position = ensemble_of(self), self._layout.position(column, "effect")
+        if (name := self._layout.names[position]) not in (used := self._used_names):
+            raise ValueError(
+                f"{quote(name)} has no effect: it is {vars(self)['set_aside_'][name]}."
+            )
+        index = used.index(name)
+        encoder, values = ensemble.encoders[index], ensemble.grids[index].values
+        if isinstance(encoder, Date | Clock):
+            seconds = pd.to_timedelta(np.round(86_400 * values), unit="s")
+            values = seconds + np.datetime64(0, "s") if isinstance(encoder, Date) else seconds
+        frame = pd.DataFrame({"value": values, "effect": ensemble.effects(index, label)})
+        own = self._layout.labels[position]
+        return frame if own == "effect" else frame.rename(columns={"value": own})
+
+    @property
+    def _used_names(self) -> list[str]:
+        return [encoder.column for encoder in self._ensemble.encoders]
+
+    def _by_column(self, values: Array) -> pd.DataFrame:
+        """Given values for each encoder, return them for each of the user's columns, or zeros."""
+        frame = pd.DataFrame(values, columns=self._used_names)
+        frame = frame.reindex(columns=self._layout.names, fill_value=0.0)
+        return frame.set_axis(list(self._layout.labels), axis=1)
+
+
+def ensemble_of(estimator: TableEstimator) -> Ensemble:
+    """Return a fitted table estimator's ensemble."""
+    check_is_fitted(estimator)
+    return estimator._ensemble
+
+
+def _listener(bar: Any) -> Callable[[str, float], None]:
+    def advance(name: str, share: float) -> None:
+        bar.set_description_str(f"Fitting the {name} model", refresh=False)
+        bar.update(min(share, 1 - bar.n))
+
+    return advance

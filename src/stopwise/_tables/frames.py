@@ -1,0 +1,48 @@
+"""Turning what a program gives as a table into a pandas frame."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from stopwise._data.arrays import refuse_lazy_frame
+from stopwise._tables.text import quote
+
+if TYPE_CHECKING:  # so that loading a model does not import pandas
+    import pandas as pd
+
+
+def in_pandas(data: Any) -> Any:
+    """Convert a polars or pyarrow frame or column, whose names pandas's constructor would lose."""
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
+        raise ValueError("X is a lazy frame. Call its collect() first.")
+    if type(data).__module__.partition(".")[0] in ("polars", "pyarrow"):
+        # Floats would round the long integers of a column that has gaps.
+        return data.to_pandas(integer_object_nulls=True)
+    return data
+
+
+def as_frame(X: Any) -> "pd.DataFrame":
+    """Return a data frame, a dict of columns or an array as a pandas frame that is not empty."""
+    import pandas as pd
+
+    refuse_lazy_frame("X", X := in_pandas(X))
+    if not isinstance(X, pd.DataFrame | Mapping) and not _is_records(X):
+        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if (frame := pd.DataFrame(X)).empty:
+        raise ValueError(f"X has no {'columns' if len(frame) else 'rows'}.")
+    if complex_names := list(frame.select_dtypes("complex")):
+        raise ValueError(f"Column {quote(complex_names[0])} holds complex numbers.")
+    return frame
+
+
+def has_names(frame: "pd.DataFrame") -> bool:
+    """Say whether the columns have names, and not just the positions that an array gives them."""
+    return list(frame.columns) != list(range(frame.shape[1]))
+
+
+def _is_records(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.dtype.names is not None
+    return isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
