@@ -24,22 +24,25 @@ from benchmarks import (
     robust,
     rules,
     speed,
+    tables,
 )
 from benchmarks.page import PAGE, with_section
 
 NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules", "public-rules"]
 NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
+NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
 NAMES += ["chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
+NEED_FOLDER |= {"tables-1000", "tables-4000", "tables-40000", "tables-peers"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
 def main():
     """Run the benchmarks named on the command line."""
     options = _parse_arguments()
-    tables = {}
+    results = {}
     if workloads := [name for name in speed.WORKLOADS if name in options.names]:
         summaries = []
 
@@ -49,57 +52,58 @@ def main():
                 summaries.append(summary)
                 yield from rows
 
-        tables["contenders"] = _table(speed.HEADER, details())
-        tables["speed"] = _table(speed.SUMMARY_HEADER, summaries)
+        results["contenders"] = _table(speed.HEADER, details())
+        results["speed"] = _table(speed.SUMMARY_HEADER, summaries)
     if "spectra" in options.names:
-        tables["spectra"] = _table(speed.SPECTRA_HEADER, speed.spectra_rows(options.repeats))
+        results["spectra"] = _table(speed.SPECTRA_HEADER, speed.spectra_rows(options.repeats))
     if "growth" in options.names:
-        tables["growth"] = _table(speed.GROWTH_HEADER, speed.growth_rows(options.data))
+        results["growth"] = _table(speed.GROWTH_HEADER, speed.growth_rows(options.data))
     if "accuracy" in options.names:
-        tables["accuracy"] = _table(accuracy.HEADER, accuracy.rows(options.data))
+        results["accuracy"] = _table(accuracy.HEADER, accuracy.rows(options.data))
     if "crossover" in options.names:
-        tables["crossover"] = _table(crossover.HEADER, crossover.rows(options.repeats))
+        results["crossover"] = _table(crossover.HEADER, crossover.rows(options.repeats))
     if "rules" in options.names:
-        tables["rules"] = _table(rules.HEADER, rules.rows())
-        tables["plug-in"] = _table(rules.PLUG_IN_HEADER, rules.plug_in_rows())
+        results["rules"] = _table(rules.HEADER, rules.rows())
+        results["plug-in"] = _table(rules.PLUG_IN_HEADER, rules.plug_in_rows())
     if "public-rules" in options.names:
-        tables["public-rules"] = _table(rules.PUBLIC_HEADER, rules.public_rows(options.data))
+        results["public-rules"] = _table(rules.PUBLIC_HEADER, rules.public_rows(options.data))
     if "risk" in options.names:
-        tables["risk"] = _table(risk_curve.HEADER, risk_curve.rows())
-        tables["landweber"] = _table(risk_curve.PEER_HEADER, risk_curve.peer_rows())
+        results["risk"] = _table(risk_curve.HEADER, risk_curve.rows())
+        results["landweber"] = _table(risk_curve.PEER_HEADER, risk_curve.peer_rows())
     if "logistic" in options.names:
-        tables["logistic"] = _table(classification.HEADER, classification.rows(options.data))
+        results["logistic"] = _table(classification.HEADER, classification.rows(options.data))
     if "svc" in options.names:
-        tables["svc"] = _table(
+        results["svc"] = _table(
             classification.KERNEL_HEADER, classification.kernel_rows(options.data)
         )
     if "robust" in options.names:
-        tables["robust"] = _table(robust.HEADER, robust.rows(options.data))
+        results["robust"] = _table(robust.HEADER, robust.rows(options.data))
     if "intervals" in options.names:
-        tables["intervals"] = _table(intervals.HEADER, intervals.rows(options.data))
+        results["intervals"] = _table(intervals.HEADER, intervals.rows(options.data))
     if "command" in options.names:
-        tables["command"] = _table(command.HEADER, command.rows(options.repeats))
+        results["command"] = _table(command.HEADER, command.rows(options.repeats))
     if "nystrom" in options.names:
-        tables["nystrom"] = _table(
+        results["nystrom"] = _table(
             speed.HEADER, kernels.nystrom_rows(options.data, options.repeats)
         )
     if "search" in options.names:
         rows = kernels.search_rows(options.data, options.repeats)
-        tables["search"] = _table(kernels.SEARCH_HEADER, rows)
-    for name, (header, rows) in rates.tables(options.data, options.repeats).items():
+        results["search"] = _table(kernels.SEARCH_HEADER, rows)
+    listed = rates.tables(options.data, options.repeats) | tables.tables(options.data)
+    for name, (header, rows) in listed.items():
         if name in options.names:
-            tables[name] = _table(header, rows)
+            results[name] = _table(header, rows)
     if "chunks" in options.names:
-        tables["chunks"] = _table(chunks.HEADER, chunks.rows(options.repeats))
+        results["chunks"] = _table(chunks.HEADER, chunks.rows(options.repeats))
     if "gpu" in options.names:
         if device := gpu.device_name():
             table = _table(gpu.HEADER, gpu.rows(options.repeats))
-            tables["gpu"] = f"{table}\n\nThe device is an {device}, with torch {version('torch')}."
+            results["gpu"] = f"{table}\n\nThe device is an {device}, with torch {version('torch')}."
         else:
             print("gpu: skipped, as it needs torch and a CUDA device")
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
-        for name, table in tables.items():
+        for name, table in results.items():
             page = with_section(page, name, f"{table}\n\n{_setting()}\n")
         PAGE.write_text(page, encoding="utf-8")
 

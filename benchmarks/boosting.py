@@ -1,6 +1,12 @@
 """Gradient boosting on raw tables: each library with its own handling of categories and gaps."""
 
+import pandas as pd
+from scipy.stats import loguniform
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.model_selection import RandomizedSearchCV
+
+DRAWS = 15  # of a random search, each scored on three folds
 
 
 class Booster(BaseEstimator):
@@ -37,3 +43,49 @@ def catboost(data):
     kind = CatBoostClassifier if data.has_classes else CatBoostRegressor
     model = kind(cat_features=text_columns(data.X), verbose=False, allow_writing_files=False)
     return Booster(model, lambda X, levels: X.fillna(dict.fromkeys(levels, "missing")))
+
+
+def histogram(data):
+    """Return scikit-learn's HistGradientBoosting with its defaults."""
+    kind = HistGradientBoostingClassifier if data.has_classes else HistGradientBoostingRegressor
+    return Booster(kind(random_state=0), _with_categories)
+
+
+def lightgbm(data):
+    """Return LightGBM with its defaults."""
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    kind = LGBMClassifier if data.has_classes else LGBMRegressor
+    return Booster(kind(random_state=0, verbose=-1), _with_categories)
+
+
+def tuned_histogram(data):
+    """Return HistGradientBoosting in a random search."""
+    names = "max_iter", "learning_rate", "max_leaf_nodes", "min_samples_leaf", "max_features"
+    return _tuned(histogram(data), names, data)
+
+
+def tuned_lightgbm(data):
+    """Return LightGBM in a random search."""
+    names = "n_estimators", "learning_rate", "num_leaves", "min_child_samples", "colsample_bytree"
+    return _tuned(lightgbm(data), names, data)
+
+
+def _tuned(booster, names, data):
+    values = [100, 300], loguniform(0.02, 0.2), [4, 8, 16, 31], [3, 10, 30], [0.3, 0.6, 1.0]
+    search = RandomizedSearchCV(
+        booster.model,
+        dict(zip(names, values, strict=True)),
+        n_iter=DRAWS,
+        scoring="neg_log_loss" if data.has_classes else "neg_mean_squared_error",
+        cv=3,
+        random_state=0,
+        n_jobs=-1,
+    )
+    return Booster(search, booster.prepare)
+
+
+def _with_categories(X, levels):
+    known = {name: X[name].where(X[name].isin(own)) for name, own in levels.items()}
+    X = X.assign(**{name: pd.Categorical(known[name], levels[name]) for name in levels})
+    return X.set_axis([f"x{index}" for index in range(X.shape[1])], axis=1)

@@ -1,7 +1,9 @@
 """The table estimators, against gradient boosting."""
 
+import statistics
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, mean_squared_error
 
+from benchmarks import boosting, datasets
+from benchmarks.measure import first_fit
 from stopwise import TableClassifier, TableRegressor
 
 #: The constants of the method were chosen on the tuning sets, with other splits than these.
@@ -50,6 +54,68 @@ class Run(NamedTuple):
     loss: float
     seconds: float
     model: Any
+
+
+def tables(folder):
+    """Return each table's header, and a generator of its rows."""
+    header = "Data", "Rows", "Loss", "/ CatBoost", "/ linear", "Held-out / test", "Time / CatBoost"
+    peers = "Data", "HistGB", "HistGB, tuned", "LightGBM", "LightGBM, tuned"
+    return {
+        **{f"tables-{n}": (header, catboost_rows(folder, n)) for n in (1_000, 4_000, 40_000)},
+        "tables-peers": (peers, peer_rows(folder)),
+        "tables-large": (("Data", "Seconds", "Peak memory beyond the data (GB)"), large_rows()),
+    }
+
+
+def catboost_rows(folder, n_rows):
+    """Yield each set's test loss, and its ratios to CatBoost's and the linear member's."""
+
+    def measured(splits):
+        totals = np.zeros(6)
+        for data in splits:
+            own, peer = run(ours(data), data), run(boosting.catboost(data), data)
+            linear, held_out = run(ours(data, models=["linear"]), data), own.model.held_out_loss_
+            totals += own.loss, peer.loss, linear.loss, held_out, own.seconds, peer.seconds
+        loss, catboost, linear, held_out, seconds, peer_seconds = totals / len(splits)
+        ratios = loss / catboost, loss / linear, held_out / loss, seconds / peer_seconds
+        return (f"{len(splits[0].y):,}", f"{loss:.4g}"), ratios
+
+    yield from _with_means(measured, folder, n_rows)
+
+
+def peer_rows(folder):
+    """Yield each set's test loss over that of the other boosting models, on 1,000 rows."""
+    makers = ours, boosting.histogram, boosting.tuned_histogram
+    makers += boosting.lightgbm, boosting.tuned_lightgbm
+
+    def measured(splits):
+        own, *peers = (sum(run(make(data), data).loss for data in splits) for make in makers)
+        return (), [own / peer for peer in peers]
+
+    yield from _with_means(measured, folder, 1_000)
+
+
+def large_rows():
+    """Yield the time and peak memory of simulated tables with twenty columns."""
+    for n_rows in 40_000, 1_000_000:
+        result = first_fit(TableRegressor(), partial(datasets.wavy, n_rows, 20))
+        yield f"{n_rows:,} × 20", f"{result.seconds:.0f}", f"{result.peak_bytes / 1e9:.2f}"
+
+
+def _with_means(measured, folder, n_rows):
+    """Yield a row for each set, with the geometric means of each half and of each task."""
+    ratios = {"regression": [], "classes": []}
+    for (task, half), names in SETS.items():
+        for name in names:
+            X, y = read(folder, name)
+            splits = [split(X, y, task == "classes", n_rows, seed) for seed in range(SPLITS)]
+            facts, own = measured(splits)
+            ratios[task].append(own)
+            yield name, *facts, *(f"{ratio:.3f}" for ratio in own)
+        groups = {f"{half} half": ratios[task][-len(names) :]}
+        for label, rows in (groups | ({"all": ratios[task]} if half == "other" else {})).items():
+            means = (f"**{statistics.geometric_mean(r):.3f}**" for r in zip(*rows, strict=True))
+            yield f"**{task.capitalize()}, {label}**", *[""] * len(facts), *means
 
 
 def read(folder, name):

@@ -87,7 +87,7 @@ class Ensemble:
         return self.unit * self._explainer(label).contributions(self.features(encoded))
 
     def effects(self, column: int, label: int) -> Array:
-        """Return the partial dependence on a column at each value of its grid, less the baseline."""
+        """Return the partial dependence on a column, over its grid, less the baseline."""
         X = np.zeros((len(self.grids[column].values), len(self.features.columns)))
         X[:, self.features.columns == column] = self.grids[column].features
         return self.unit * self._explainer(label).effects(column, X)

@@ -123,7 +123,7 @@ def _is_wide(encoder: Encoder) -> bool:
 
 
 def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:
-    """Scale indicators so that two levels are 2 apart, as -1 and +1 of a standardised number are."""
+    """Scale indicators so that two levels are 2 apart, like the values -1 and +1 of a number."""
     width = span.stop - span.start
     if isinstance(encoder, Text):
         return _Block(sparse.csr_array((width, 0)), np.zeros(0, dtype=bool))

@@ -252,7 +252,7 @@ class Column:
         return f"Column {quote(self.name)} has {quote(cell)} in row {row}{others}"
 
     def raise_for_rows(self, is_bad: Mask, problem: str, advice: str = "") -> NoReturn:
-        """Raise an error that names the first bad row. The advice may name the command's options."""
+        """Raise an error that names the first bad row. The advice is for the command's user."""
         advice = advice and f"\n{self.cell_format.advice or advice}"
         raise ValueError(f"{self.describe_rows(is_bad)}, {problem}{advice}")
 
@@ -262,7 +262,8 @@ class Column:
             np.isnan(values),
             f"which is not {kind}.",
             "Correct it, name it with --missing if it means no value, or give its row to "
-            "--skip-rows. A feature can also be fitted as --categorical, or left out with --ignore.",
+            "--skip-rows. A feature can also be fitted as --categorical, or left out with "
+            "--ignore.",
         )
         return self.labels.by_row(values)
 

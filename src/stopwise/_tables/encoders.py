@@ -209,7 +209,7 @@ def feature_matrix(
 ) -> tuple[Matrix, list[Diagnostic]]:
     """Return the matrix of features, and diagnostics for cells that are unlike those in training.
 
-    The matrix is sparse if most of its entries are the zeros of categories and text. Encoders return
+    The matrix is sparse if most entries are the zeros of categories and text. Encoders return
     their diagnostics, because a warning from a worker thread could not point at the caller's line.
     """
     n_rows, widths = len(columns[0].cells), [len(encoder.names) for encoder in encoders]
