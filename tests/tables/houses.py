@@ -13,7 +13,7 @@ def houses(n_rows, seed=0):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
-            "area": rng.lognormal(4, 1, n_rows),
+            "area": np.exp(rng.uniform(2.3, 5.7, n_rows)),
             "age": rng.uniform(0, 100, n_rows),
             "town": rng.choice(list(TOWNS), n_rows),
             "east": rng.normal(size=n_rows),

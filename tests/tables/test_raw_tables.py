@@ -92,6 +92,15 @@ def test_free_text_contributes():
     assert (model.explain(new)["id"] == 0).all()
 
 
+def test_numbers_among_varied_text_are_labels_but_a_stray_mark_is_an_error():
+    tickets = [
+        f"{prefix}{n}" for n, prefix in enumerate(["PC ", "A/5 ", "CA ", "W ", *[""] * 6] * 15)
+    ]
+    assert quick().fit(X.assign(ticket=tickets), Y).effect("ticket")["ticket"].dtype == "str"
+    with pytest.raises(ValueError, match="'age' has '[?]' in row 0, which is not a number"):
+        quick().fit(X.assign(age=["?", *X["age"][1:]]), Y)
+
+
 def test_a_wild_cell_does_not_ruin_the_fit():
     new, truth = houses(500, seed=1)
     model = TableRegressor(models=["additive", "laplacian"])

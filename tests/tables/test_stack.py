@@ -61,7 +61,7 @@ def test_pure_noise_gets_no_held_out_score():
     scores = []
     for rng in map(np.random.default_rng, range(4)):
         X, y = pd.DataFrame(rng.normal(size=(100, 30))), rng.normal(size=100)
-        X["many levels"] = rng.integers(0, 40, 100).astype(str).astype(object) + "x"
+        X["many levels"] = [f"shop{number}" for number in rng.integers(0, 40, 100)]
         scores.append(r2_score(y, TableRegressor().fit(X, y).held_out_predictions_))
     assert np.mean(scores) < 0.03
 
@@ -140,7 +140,8 @@ def test_many_equal_rows_share_a_leaf():
     X = pd.DataFrame({"smoker": rng.random(3_000) < 0.05})
     y = 2.0 * X["smoker"] + rng.normal(size=3_000)
     model = TableRegressor(models=["laplacian"]).fit(X, y)
-    assert_allclose(model.predict(pd.DataFrame({"smoker": [False, True]})), [0, 2], atol=0.2)
+    means = y.groupby(X["smoker"]).mean()
+    assert_allclose(model.predict(pd.DataFrame({"smoker": [False, True]})), means, atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ _MANY_VALUES, _FEW_ROWS = 20, 10
 # do not bias the held-out score, and get no warning.
 _MANY_ENTITIES = 8
 _REPEATS = 1.2  # the fewest rows for each label, on average, from which something can be learned
+_MOST_SPELLINGS = 3
 _LABELS_TRIED = 1_000
 MOST_CLASSES = 1_000
 # A target of 0, 1, 2... is taken as classes if it has at most this many values, and the rarest has
@@ -105,6 +106,8 @@ def infer_usage(column: Column, *, may_count_rows: bool) -> Usage:
 
 def usage_of_many_labels(column: Column, usage: Usage, *, is_given: bool) -> Usage:
     """Revise a usage, for a model that can learn from free text and from very many labels."""
+    if usage.use == "number" and not is_given and _has_varied_text(column):
+        usage = Usage("category")
     is_row_number = usage.use == "identifier" and not usage.identifies_entity
     if usage.use not in ("category", "identifier") or is_row_number:
         return usage
@@ -117,6 +120,14 @@ def usage_of_many_labels(column: Column, usage: Usage, *, is_given: bool) -> Usa
             return usage._replace(use="text")
     has_repeats = is_given or rows_each >= _REPEATS
     return usage._replace(use="common categories") if has_repeats else usage
+
+
+def _has_varied_text(column: Column) -> bool:
+    """Say whether numbers are mixed with more text than units or codes for gaps explain."""
+    if column.is_numeric:
+        return False
+    others = column.labels.distinct[np.isnan(column.label_numbers)]
+    return bool(others.str.replace(r"[0-9.,\s]", "", regex=True).nunique() > _MOST_SPELLINGS)
 
 
 def _words(name: str) -> str:
