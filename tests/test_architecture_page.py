@@ -5,6 +5,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src/stopwise"
 LAYERS = "_estimators", "_solve", "_data", "_features", "_operators", "_engines", "stopping"
+LAYERS += ("_ensemble",)
 
 
 def test_the_page_names_each_file_of_a_fit_once_and_no_file_that_is_gone():

@@ -97,7 +97,7 @@ def test_numbers_among_varied_text_are_labels_but_a_stray_mark_is_an_error():
         f"{prefix}{n}" for n, prefix in enumerate(["PC ", "A/5 ", "CA ", "W ", *[""] * 6] * 15)
     ]
     assert quick().fit(X.assign(ticket=tickets), Y).effect("ticket")["ticket"].dtype == "str"
-    with pytest.raises(ValueError, match="'age' has '[?]' in row 0, which is not a number"):
+    with pytest.raises(ValueError, match=r"'age' has '\?' in row 0, which is not a number"):
         quick().fit(X.assign(age=["?", *X["age"][1:]]), Y)
 
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+from scipy.linalg import lapack
+from scipy.spatial.distance import pdist, squareform
 
 from stopwise._ensemble.features import Features
 from stopwise._ensemble.progress import Progress
@@ -87,7 +88,7 @@ class Objective:
         terms = self.ramps(X) * embedding.slopes
         Z = self.ramps.sums(terms)
         if (mixing := embedding.mixing) is None:
-            K = np.exp(-cdist(Z, Z, "cityblock"))
+            np.fill_diagonal(K := squareform(np.exp(-pdist(Z, "cityblock"))), 1)
             by_kernel = _leave_one_out_gradient(K, noise, targets)
             by_coordinate, by_mixing = -2 * _signed_sums(by_kernel * K, Z), at.mixing
         else:
@@ -139,17 +140,27 @@ def learn_embedding(
 def _leave_one_out_gradient(K: Array, noise: float, targets: Array) -> Array:
     """Return the gradient in K of the logarithm of the summed squared leave-one-out residuals."""
     # Adding 1 to the kernel gives it an intercept.
-    A = np.linalg.inv(K + 1 + (noise + _LEAST_NOISE) * np.eye(len(K)))
-    dual, diagonal = A @ targets, A.diagonal()[:, None]
+    system = K + 1
+    system.flat[:: len(K) + 1] += noise + _LEAST_NOISE
+    half, _ = lapack.dpotri(lapack.dpotrf(system.T, overwrite_a=True)[0], overwrite_c=True)
+    diagonal = half.diagonal()[:, None].copy()
+    np.fill_diagonal(A := half + half.T, diagonal)
+    dual = A @ targets
     residuals = dual / diagonal
     squares = np.sum(residuals**2, axis=1, keepdims=True)
-    root, cross = A * np.sqrt(2 * squares / diagonal), A @ (residuals / diagonal) @ dual.T
-    return np.asarray((root.T @ root - cross - cross.T) / (squares.sum() + 1e-9 * len(K)))
+    total = squares.sum() + 1e-9 * len(K)
+    pulled = A @ (residuals / diagonal) / total
+    A *= np.sqrt(2 * squares / (diagonal * total))
+    gradient = A.T @ A
+    gradient -= np.hstack([pulled, dual]) @ np.hstack([dual, pulled]).T
+    return np.asarray(gradient)
 
 
 def _distances(Z: Array) -> Array:
-    norms = (products := Z @ Z.T).diagonal()
-    return np.asarray(np.sqrt(np.maximum(norms[:, None] + norms - 2 * products, 0)))
+    norms = np.sum(Z**2, axis=1, keepdims=True)
+    ones = np.ones_like(norms)
+    squares = np.hstack([-2 * Z, norms, ones]) @ np.hstack([Z, ones, norms]).T
+    return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))
 
 
 def _differences(W: Array, Z: Array) -> Array:
@@ -158,14 +169,15 @@ def _differences(W: Array, Z: Array) -> Array:
 
 
 def _signed_sums(W: Array, Z: Array) -> Array:
-    """Return the sum over k of W[i, k] sign(Z[i] - Z[k])."""
+    """Return the sum over k of W[i, k] sign(Z[i] - Z[k]), for a symmetric W."""
     # For a coordinate with two values, the sign is a difference of indicators.
     is_high = Z.max(axis=0) == Z
     sums, is_binary = _differences(W, 1.0 * is_high), np.all(is_high | (Z.min(axis=0) == Z), axis=0)
-    W = W.astype(np.float32)
+    # For the others, W[i] is summed over the rows below row i, and over those above it.
+    W, values = W.astype(np.float32), np.array(Z.T, dtype=np.float32, order="C")
     for index in np.flatnonzero(~is_binary):
-        z = Z[:, index].astype(np.float32)
-        sums[:, index] = np.vecdot(W, np.sign(z[:, None] - z))
+        below = W * (values[index, :, None] > values[index])
+        sums[:, index] = below @ (ones := np.ones(len(W), np.float32)) - ones @ below
     return sums
 
 

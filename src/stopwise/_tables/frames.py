@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from stopwise._data.arrays import refuse_lazy_frame
@@ -28,7 +29,7 @@ def as_frame(X: Any) -> "pd.DataFrame":
     import pandas as pd
 
     refuse_lazy_frame("X", X := in_pandas(X))
-    if not isinstance(X, pd.DataFrame | Mapping) and not _is_records(X):
+    if sparse.issparse(X) or not (isinstance(X, pd.DataFrame | Mapping) or _is_records(X)):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if (frame := pd.DataFrame(X)).empty:
         raise ValueError(f"X has no {'columns' if len(frame) else 'rows'}.")

@@ -32,7 +32,7 @@ from stopwise._tables.encoding import Encoding
 from stopwise._tables.frames import as_frame
 from stopwise._tables.ranges import empty_column_diagnostics, range_diagnostics
 from stopwise._tables.table import Table
-from stopwise._tables.text import quote
+from stopwise._tables.text import counted, quote
 from stopwise._types import Array, Matrix
 
 _FEWEST_ROWS = 3
@@ -206,7 +206,7 @@ class TableEstimator(BaseEstimator, ABC):
         if (count := np.count_nonzero(data.weights)) < _FEWEST_ROWS:
             raise ValueError(
                 f"A model needs {_FEWEST_ROWS} rows or more of positive weight, but X has "
-                f"{count} sample{'s' * (count != 1)}."
+                f"{counted(int(count), 'sample')}."
             )
         return data
 
