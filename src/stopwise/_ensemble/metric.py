@@ -204,8 +204,8 @@ class _Batches:
         self._X, self._generator = training.X, np.random.default_rng(training.seed)
         self._weights, targets = training.weights, training.targets
         if np.isin(targets, (0, 1)).all():
-            classes = targets @ np.arange(1, targets.shape[1] + 1)
-            _, classes = np.unique(classes, return_inverse=True)
+            codes = targets @ np.arange(1, targets.shape[1] + 1)
+            _, classes = np.unique(codes, return_inverse=True)
             self._weights = self._weights / np.sqrt(np.bincount(classes, self._weights))[classes]
 
     def random(self, count: int) -> Indices:

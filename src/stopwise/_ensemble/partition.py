@@ -57,4 +57,4 @@ def _leading_direction(Z: Array, generator: np.random.Generator) -> Array:
     for _ in range(_POWER_ITERATIONS):
         direction = centred @ direction @ centred
         direction /= np.linalg.norm(direction) or 1
-    return direction
+    return np.asarray(direction)

@@ -58,6 +58,7 @@ class TableEstimator(BaseEstimator, ABC):
     _ensemble: Ensemble
     _layout: Layout
     _held_out: Array | None  # None after loading
+    _command: Any = None  # what the command recorded of the table, if it made this fit
     __metadata_request__fit: ClassVar = {"groups": True, "times": True}
 
     @abstractmethod
@@ -226,7 +227,7 @@ class TableEstimator(BaseEstimator, ABC):
         seed, classes, is_used = seed_from(self.random_state), data.schema.classes, data.weights > 0
         names = [encoder.column for encoder in encoders]
         columns = table.take(is_used).select(names)
-        targets = (1.0 * (data.targets > 0) if classes else data.targets).T[is_used]
+        targets = (np.maximum(data.targets, 0) if classes else data.targets).T[is_used]
         X, _ = feature_matrix(encoders, columns)
         training = Training(X, targets, data.weights[is_used], *Splits.of(data, cv, seed), seed)
         ensemble, own, diagnostics = fit_ensemble(
@@ -248,7 +249,7 @@ class TableEstimator(BaseEstimator, ABC):
     ) -> Self:
         vars(self).pop("feature_names_in_", None)
         self._ensemble, self._layout, self._held_out = ensemble, layout, held_out
-        self.n_features_in_ = len(layout.labels)
+        self._command, self.n_features_in_ = None, len(layout.labels)
         if all(isinstance(label, str) for label in layout.labels):
             self.feature_names_in_ = np.array(layout.labels, dtype=object)
         vars(self).update(attributes)
