@@ -21,6 +21,10 @@ def quick(**params):
 @pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
 @parametrize_with_checks(
     [TableRegressor(models=QUICK), TableClassifier(models=["linear", "laplacian"])],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "As in a forest, rows are drawn at random."
+    },
+    xfail_strict=False,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

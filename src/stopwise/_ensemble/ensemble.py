@@ -28,8 +28,13 @@ if TYPE_CHECKING:  # so that loading a model does not import pandas
 
 _PARTS, _FOLDS = 3, 5
 _GRID_ROWS = 20_000
-# Of the linear member's diagnostics, those that are about the rows and not about that member.
-_ABOUT_ROWS = "near_duplicates", "serial_correlation", "uneven_weights"
+# Of the linear member's diagnostics, only those about the rows are kept, with this advice.
+_ADVICE = {
+    "near_duplicates": "If they are replicates of the same samples, pass groups= to fit.",
+    "serial_correlation": "If the rows are in time order, pass times= to fit. If they come in "
+    "batches, pass groups=. If they are independent, shuffle them.",
+    "uneven_weights": "Check the largest values of sample_weight.",
+}
 
 
 class Splits(NamedTuple):
@@ -142,7 +147,7 @@ def fit_ensemble(
         grids=grids,
         measured=sample_for_importances(training),
     )
-    diagnostics = [each for each in diagnostics if each.code in _ABOUT_ROWS]
+    diagnostics = [replace(d, advice=_ADVICE[d.code]) for d in diagnostics if d.code in _ADVICE]
     return Result(ensemble, centre + unit * held_out, diagnostics)
 
 

@@ -25,7 +25,7 @@ from stopwise._types import Array, Indices
 _GAMMA = {"matern": 1 / 6, "laplacian": 1.0}
 #: Past this many rows, one embedding serves them all, and leaves are smaller.
 MANY_ROWS = 100_000
-_LEAF_ROWS, _SMALL_LEAF_ROWS, _UNSPLIT_ROWS = 700, 500, 1_200
+_LEAF_ROWS, _SMALL_LEAF_ROWS = 700, 500
 _LEARNING_ROWS = 50_000
 
 
@@ -100,7 +100,6 @@ def fit_leaves(
     """Return a fit in each embedding, and its held-out predictions."""
     n_rows, generator = len(training), np.random.default_rng(training.seed)
     size = _SMALL_LEAF_ROWS if n_rows > MANY_ROWS else _LEAF_ROWS
-    size = n_rows if n_rows <= _UNSPLIT_ROWS else size
     embedded = [training.with_features(embedding(training.X)) for embedding in embeddings]
     trees, regions = zip(*(partition(each.X, size, generator) for each in embedded), strict=True)
     mean, held_out = training.mean, [np.empty_like(training.targets) for _ in embeddings]
@@ -109,7 +108,7 @@ def fit_leaves(
         progress.check()
         index, rows = job
         # A larger leaf is one whose rows all coincide, so a sample of them is enough.
-        used = rows[:: -(-len(rows) // _UNSPLIT_ROWS)]
+        used = np.sort(np.random.default_rng(training.seed).permutation(rows)[:size])
         own = embedded[index].take(used)
         model, predictions, _ = own.solve(Kernel(kernel, _GAMMA[kernel]))
         held_out[index][rows] = own.mean

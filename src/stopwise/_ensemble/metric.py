@@ -21,7 +21,7 @@ from stopwise._ensemble.training import Training
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
 
-_BATCH, _NEIGHBOURHOODS = 256, 16  # a batch of neighbours is the nearest 1/16 of a larger sample
+_BATCH, _NEIGHBOURHOODS = 192, 16  # a batch of neighbours is the nearest 1/16 of a larger sample
 _FEWEST_STEPS, _MOST_STEPS = 60, {"matern": 200, "laplacian": 100}
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
 _MOST_FEATURES = 128
