@@ -63,6 +63,16 @@ def test_kernels_are_explained_nearly_as_by_every_order_and_row():
     assert np.abs(model.explain(NEW) - exact).to_numpy().mean() < 0.1
 
 
+def test_a_wide_table_is_explained_by_its_few_useful_columns():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(150, 200))
+    model = TableRegressor(models=["linear", "matern"]).fit(rows, rows[:, 7] ** 2 + 2 * rows[:, 9])
+    assert set(model.importances_.index[:2]) == {7, 9}
+    reasons = model.explain(rows[:10])
+    assert set(reasons.abs().mean().nlargest(2).index) == {7, 9}
+    assert_allclose(reasons.sum(axis=1) + model.baseline_, model.predict(rows[:10]), atol=1e-9)
+
+
 def test_effects_show_the_truth(regressor):
     area = regressor.effect("area")
     assert list(area) == ["area", "effect"]

@@ -14,7 +14,7 @@ from stopwise._ensemble.ramps import Ramps
 from stopwise._ensemble.training import Training, pooled
 from stopwise._features.base import Columns
 from stopwise._memory import blocks
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Mask
 
 # The additive member is fitted to a sample if its basis would have more values than this.
 _MOST_VALUES = 25_000_000
@@ -39,6 +39,11 @@ class Additive:
     def __call__(self, X: Array) -> Array:
         row_blocks = blocks(len(X), len(self.coef))
         return np.vstack([self.ramps(X[rows]) @ self.coef + self.intercept for rows in row_blocks])
+
+    def change(self, outputs: Array, X: Array, changed: Array, is_changed: Mask) -> Array:
+        """Return how the `outputs` for X differ for rows in which some features are changed."""
+        ramps = self.ramps.take(own := is_changed[self.ramps.features])
+        return (ramps(changed) - ramps(X)) @ self.coef[own]
 
     def terms(self, values: Array, columns: Indices) -> Array:
         """Return what each column adds to the first output, given the values of the ramps."""

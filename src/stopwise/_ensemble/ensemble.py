@@ -98,8 +98,13 @@ class Ensemble:
         return self.unit * self._explainer(label).effects(column, X)
 
     def _explainer(self, label: int) -> Explainer:
-        explainer = Explainer(self.stack, self.features.columns, self.reference, label)
+        columns = self.features.columns
+        explainer = Explainer(self.stack, columns, self.reference, label, self._sensitivities)
         return self._explainers.setdefault(label, explainer)
+
+    def _sensitivities(self) -> Array:
+        """Return how much the loss varies when each column is shuffled. It is 0 if unused."""
+        return self.importances.errors
 
 
 class Result(NamedTuple):

@@ -4,6 +4,7 @@ The linear and additive members are sums over the columns, so their terms are re
 split by Shapley values, sampled along orders of the columns (Štrumbelj and Kononenko, 2014).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +22,8 @@ _REFERENCE_ROWS = 128
 # A row is explained by at most _MOST_ORDERS orders, and by fewer if they would take over
 # _PREDICTIONS predictions.
 _MOST_ORDERS, _PREDICTIONS = 16, 256
+#: Past this many columns, those that matter least are changed together, and share their value.
+_MOST_PLAYERS = 48
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Explainer:
     columns: Indices  # of each feature
     reference: Reference
     label: int  # the position of the class; 0 for a regressor
+    #: How much each column matters. It is called only if there are over _MOST_PLAYERS.
+    sensitivities: Callable[[], Array]
 
     @cached_property
     def baseline(self) -> float:
@@ -113,24 +118,34 @@ class Explainer:
         outputs = log_odds(outputs) if isinstance(self.stack.combiner, Softmax) else outputs
         return np.asarray(outputs[:, self.label] - self._terms(X).sum(axis=1))
 
+    @cached_property
+    def _players(self) -> tuple[Indices, Array]:
+        """Each column's player in the Shapley value, and its share of what that player gets."""
+        if (n_columns := self.columns.max() + 1) <= _MOST_PLAYERS:
+            return np.arange(n_columns), np.ones(n_columns)
+        sizes = self.sensitivities() + 1e-12
+        players = np.minimum(np.argsort(-sizes, kind="stable").argsort(), _MOST_PLAYERS - 1)
+        return players, sizes / np.bincount(players, sizes)[players]
+
     def _shapley(self, X: Array) -> Array:
-        """Change a few reference rows into each row of X, one column at a time."""
-        n_columns, rows = self.columns.max() + 1, self.reference.rows
-        n_pairs = int(np.clip(_PREDICTIONS // n_columns, 2, _MOST_ORDERS)) // 2
+        """Change a few reference rows into each row of X, one player at a time."""
+        (players, shares), rows = self._players, self.reference.rows
+        n_players = players.max() + 1
+        n_pairs = min(_PREDICTIONS // n_players, _MOST_ORDERS) // 2
         # Each order is followed forwards and backwards, which is exact for pairs of columns.
-        ranks = np.random.default_rng(0).random((n_pairs, n_columns)).argsort(axis=1)
-        ranks = np.vstack([ranks, n_columns - 1 - ranks])
+        ranks = np.random.default_rng(0).random((n_pairs, n_players)).argsort(axis=1)
+        ranks = np.vstack([ranks, n_players - 1 - ranks])
         starts = np.tile(rows[(2 * np.arange(n_pairs) + 1) * len(rows) // (2 * n_pairs)], (2, 1))
-        is_changed = ranks[:, None, self.columns] < np.arange(1, n_columns)[:, None]
-        first, values = self._rest(starts), np.empty((len(X), n_columns))
-        for block in blocks(len(X), max(is_changed.size, 1), 2**22):
+        is_changed = ranks[:, None, players[self.columns]] < np.arange(1, n_players)[:, None]
+        first, values = self._rest(starts), np.empty((len(X), n_players))
+        for block in blocks(len(X), is_changed.size, 2**22):
             mixed = np.where(is_changed, X[block, None, None], starts[:, None])
-            path = np.empty((*mixed.shape[:2], n_columns + 1))
+            path = np.empty((*mixed.shape[:2], n_players + 1))
             path[..., 0], path[..., -1] = first, self._rest(X[block])[:, None]
-            if n_columns > 1:
+            if n_players > 1:
                 path[..., 1:-1] = self._rest(mixed.reshape(-1, X.shape[1])).reshape(mixed.shape[:3])
             values[block] = np.take_along_axis(np.diff(path), ranks[None], axis=2).mean(axis=1)
-        return values
+        return np.asarray(values[:, players] * shares)
 
     @cached_property
     def _mean_shapley(self) -> Array:

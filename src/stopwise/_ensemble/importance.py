@@ -9,7 +9,7 @@ from stopwise._ensemble.kernels import MANY_ROWS, KernelAverage, fit_leaves
 from stopwise._ensemble.progress import Progress
 from stopwise._ensemble.stack import RECIPES, Member, Stack
 from stopwise._ensemble.training import Training
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 
 _ROWS_KEPT = 10_000
 # About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
@@ -43,14 +43,26 @@ def importances(stack: Stack, features: Features, training: Training) -> Importa
         refit, n_repeats = replace(stack, members=members), min(count // len(test), 10)
         X, targets = np.tile(test.X, (n_repeats, 1)), np.tile(test.targets, (n_repeats, 1))
         others = training.X[generator.choice(len(training), len(X), p=_shares(training.weights))]
-        before = refit.combiner.losses(refit(X), targets)
-        shuffled = (np.where(features.columns == j, others, X) for j in range(n_columns))
-        after = np.array([refit.combiner.losses(refit(each), targets) for each in shuffled])
-        rises.append((after - before).reshape(n_columns, n_repeats, -1).mean(axis=1))
+        rise = _rises(refit, features.columns, X, others, targets)
+        rises.append(rise.reshape(n_columns, n_repeats, -1).mean(axis=1))
         weights.append(test.weights)
     rise, shares = np.hstack(rises), _shares(np.concatenate(weights))
     means = rise @ shares
     return Importances(means, np.sqrt((rise - means[:, None]) ** 2 @ shares**2))
+
+
+def _rises(stack: Stack, columns: Indices, X: Array, others: Array, targets: Array) -> Array:
+    """Return the rise in each row's loss when each column in turn is taken from other rows."""
+    outputs, changed, combiner, losses = stack.outputs(X), X.copy(), stack.combiner, []
+    for column in range(columns.max() + 1):
+        is_changed, after = columns == column, outputs.copy()
+        changed[:, is_changed] = others[:, is_changed]
+        for own, (name, member) in zip(after, stack.members.items(), strict=True):
+            if name in stack.used:
+                own += member.change(own, X, changed, is_changed)
+        changed[:, is_changed] = X[:, is_changed]
+        losses.append(combiner.losses(combiner(after), targets))
+    return np.asarray(losses - combiner.losses(combiner(outputs), targets))
 
 
 def _refitted(stack: Stack, name: str, part: int, rows: Training, features: Features) -> Member:

@@ -19,7 +19,7 @@ from stopwise._features.kernel import Kernel
 from stopwise._memory import blocks
 from stopwise._operators.kernels import KERNELS
 from stopwise._threads import thread_map
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Mask
 
 # With these, the kernels are (1 + r) exp(-r) of the distance r, and exp(-r) of the L1 distance.
 _GAMMA = {"matern": 1 / 6, "laplacian": 1.0}
@@ -73,6 +73,11 @@ class KernelAverage:
 
     def __call__(self, X: Array) -> Array:
         return np.asarray(np.tensordot(self.weights, [fit(X) for fit in self.fits], axes=1))
+
+    def change(self, outputs: Array, X: Array, changed: Array, is_changed: Mask) -> Array:
+        """Return how the `outputs` for X differ for rows in which some features are changed."""
+        is_used = any(is_changed[fit.embedding.ramps.features].any() for fit in self.fits)
+        return self(changed) - outputs if is_used else np.zeros_like(outputs)
 
 
 def fit_kernel(kernel: str, training: Training, features: Features, progress: Progress) -> Fitted:

@@ -21,7 +21,9 @@ from stopwise._ensemble.training import Training
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
 
-_BATCH, _NEIGHBOURHOODS = 192, 16  # a batch of neighbours is the nearest 1/16 of a larger sample
+# With few rows, batches are smaller, so that learning takes about as long as the fit after it.
+_BATCH, _SMALL_BATCH, _FEW_ROWS = 256, 192, 1_024
+_NEIGHBOURHOODS = 16  # a batch of neighbours is the nearest 1/16 of a larger sample
 _FEWEST_STEPS, _MOST_STEPS = 60, {"matern": 200, "laplacian": 100}
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
 _MOST_FEATURES = 128
@@ -115,7 +117,8 @@ def learn_embedding(
     ramps = Ramps.in_bins(training.X, _screened(training, features.warped))
     objective = Objective(kernel, ramps, features.columns[ramps.features])
     (n_rows, n_targets), batches = training.targets.shape, _Batches(training)
-    at = objective.start(training.X[batches.random(_BATCH)])
+    size = _BATCH if n_rows > _FEW_ROWS else _SMALL_BATCH
+    at = objective.start(training.X[batches.random(size)])
     n_steps = int(
         np.clip(_FEWEST_STEPS * (n_rows / 700) ** 0.5, _FEWEST_STEPS, _MOST_STEPS[kernel])
     )
@@ -125,14 +128,14 @@ def learn_embedding(
     for step in range(n_steps):
         progress.check()
         # Neighbours are as close together as all the rows will be in the final fit.
-        is_local = step % 2 and 4 * step > n_steps and n_rows > 4 * _BATCH
-        rows = batches.neighbours(objective.embedding(at)) if is_local else batches.random(_BATCH)
+        is_local = step % 2 and 4 * step > n_steps and n_rows > _FEW_ROWS
+        rows = batches.neighbours(objective.embedding(at)) if is_local else batches.random(size)
         gradient = objective.gradient(at, training.X[rows], targets[rows])
-        sizes = np.multiply(_STEP_SIZES, min(1, 2 * (1 - step / n_steps)))
-        for value, slope, adam, size, penalty in zip(
-            at, gradient, optimisers, sizes, penalties, strict=True
+        rates = np.multiply(_STEP_SIZES, min(1, 2 * (1 - step / n_steps)))
+        for value, slope, adam, rate, penalty in zip(
+            at, gradient, optimisers, rates, penalties, strict=True
         ):
-            value -= size * adam.direction(slope + penalty * value)
+            value -= rate * adam.direction(slope + penalty * value)
         progress.advance(1 / n_steps)
     return objective.embedding(at)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Mask
 
 # A feature has up to _MOST_BINS bins, and fewer if all features would then have over _MOST_IN_ALL.
 _MOST_BINS, _MOST_IN_ALL = 12, 600
@@ -45,6 +45,9 @@ class Ramps:
     def starts(self) -> Indices:
         """The position of each feature's first ramp."""
         return np.flatnonzero(np.diff(self.features, prepend=-1))
+
+    def take(self, chosen: Mask) -> "Ramps":
+        return Ramps(self.features[chosen], self.low[chosen], self.high[chosen])
 
     def sums(self, values: Array) -> Array:
         """Add up the (rows, ramps) values of each feature."""

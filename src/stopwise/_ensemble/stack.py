@@ -48,11 +48,15 @@ class Stack:
 
     def __call__(self, X: Array) -> Array:
         """Return a column of standardised predictions, or each class's log probabilities."""
+        return self.combiner(self.outputs(X))
+
+    def outputs(self, X: Array) -> Array:
+        """Return each member's outputs, or zeros for one that has no weight."""
         outputs = np.zeros((len(self.members), len(X), self.n_targets))
         for own, (name, member) in zip(outputs, self.members.items(), strict=True):
             if name in self.used:
                 own[:] = member(X)
-        return self.combiner(outputs)
+        return outputs
 
     @property
     def used(self) -> list[str]:

@@ -84,7 +84,9 @@ class Training:
         ]
         if len(self) < 2:
             settings = replace(settings, stop=0, feature_rates=None)
-        solution = solve_with_rates(replace(data, folds=folds or None), features, settings)
+        elif folds:
+            data, settings = replace(data, folds=folds), replace(settings, cv=self.folds)
+        solution = solve_with_rates(data, features, settings)
         held_out = solution.curve.held_out_predictions
         # Without a usable fold, single rows chose the stop, and their predictions may flatter it.
         if held_out is None or (self.folds and not folds):
