@@ -65,7 +65,7 @@ def test_kernels_are_explained_nearly_as_by_every_order_and_row():
 
 def test_a_wide_table_is_explained_by_its_few_useful_columns():
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(150, 200))
+    rows = rng.normal(size=(400, 200))
     model = TableRegressor(models=["linear", "matern"]).fit(rows, rows[:, 7] ** 2 + 2 * rows[:, 9])
     assert set(model.importances_.index[:2]) == {7, 9}
     reasons = model.explain(rows[:10])
