@@ -10,7 +10,9 @@ from sklearn.model_selection import KFold
 
 from benchmarks import datasets
 from stopwise import KernelStopRegressor, StopRegressor, load, save
+from stopwise._solve.rates import candidates
 from stopwise.losses import Huber
+from tests.oracles import peak_megabytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is a constant")
 
@@ -91,6 +93,27 @@ def test_each_of_many_targets_has_the_best_of_true_refits_on_subsets_of_groups()
         chosen = errors[:, others].sum(axis=1).argmin(axis=0)
         expected = np.choose(chosen, [refit.held_out_predictions_[fold] for refit in refits])
         assert_allclose(model.held_out_predictions_[fold], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("has_validation", [False, True])
+@pytest.mark.parametrize("n_groups", [2, 5])
+def test_batches_of_targets_change_nothing(n_groups, has_validation, monkeypatch):
+    X, y, groups = make(1_200, n_groups, n_rows=100)
+    held_out = {"X_val": X[70:], "y_val": y[70:]} if has_validation else {}
+    whole = StopRegressor(feature_rates="learn", feature_groups=groups)
+    batched = clone(whole)
+    whole.fit(X[:70], y[:70], **held_out)
+    monkeypatch.setattr(candidates, "_SMALLEST_BATCH", 300)
+    batched.fit(X[:70], y[:70], **held_out)
+    for name in "feature_rates_", "coef_", "stop_", "held_out_predictions_":
+        assert_allclose(getattr(batched, name), getattr(whole, name), atol=1e-9)
+    assert_allclose(batched.predict_interval(X), whole.predict_interval(X), atol=1e-9)
+
+
+def test_many_targets_need_only_a_few_copies_of_y():
+    X, y, groups = make(16_000, n_groups=2, n_rows=300)
+    model = StopRegressor(feature_rates="learn", feature_groups=groups)
+    assert peak_megabytes(lambda: model.fit(X, y)) < 7 * y.nbytes / 1e6
 
 
 @pytest.mark.parametrize("n_groups", [3, 8])

@@ -49,7 +49,7 @@ def _learn(learning: Learning) -> Solution:
 def _solve_each_target(learning: Learning) -> Solution:
     models, sizes, predictions = PerTarget(learning), [], []
     for target in range(len(learning.data.targets)):
-        solution = solve_by_rounds(learning.of_target(target))
+        solution = solve_by_rounds(learning.of_targets(slice(target, target + 1)))
         models.put(np.array([target]), solution, np.array([0]))
         if residuals := solution.curve.residuals:
             sizes.append(residuals.sizes)

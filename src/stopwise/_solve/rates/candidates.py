@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from stopwise._engines.engine import silent
-from stopwise._memory import blocks
+from stopwise._engines.path import ScoredRows
+from stopwise._memory import blocks, even_blocks
 from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.per_target import PerTarget
 from stopwise._solve.solution import Curve, Residuals, Solution
@@ -26,6 +27,9 @@ _FEW_GROUPS, _MOST_GROUPS = 4, 40
 _MOST_CLUSTERS, _CLUSTER_SIZE = 20, 10
 # The choice is made again without each of at most this many parts of the held-out rows.
 _PARTS = 6
+# A fit holds over ten values for each target and row, so targets are fitted in batches. Each batch
+# repeats the decompositions, so it has at least this many targets, and as many as there are rows.
+_SMALLEST_BATCH = 2_000
 
 
 def suits_candidates(learning: Learning) -> bool:
@@ -75,38 +79,49 @@ class _Selection:
 
     def add(self, rates: Array) -> None:
         """Fit all targets with these rates."""
-        solution = self._learning.solve(rates)
-        curve = solution.curve
-        assert isinstance(curve, Curve)
-        if not self.losses:
-            self._start(curve)
-        predictions, by_part = curve.cross_fitted, np.empty_like(self._least)
-        for some in blocks(*predictions.shape):
-            by_row = curve.fit.loss._score(self._scored.targets[some], predictions[some])
-            by_part[some] = by_row @ self._weights
-        totals = by_part.sum(axis=1)
-        without = totals[:, None] - by_part
-        np.copyto(self._predictions, predictions, where=(without < self._least)[:, self._parts])
-        self._least = np.minimum(self._least, without)
-        if (better := np.flatnonzero(totals < np.min([totals + np.inf, *self.losses], 0))).size:
-            self._models.put(better, solution, better)
-        self.losses.append(totals)
+        n_targets, n_rows = self._learning.data.targets.shape
+        batches = even_blocks(n_targets, n_targets // max(n_rows, _SMALLEST_BATCH))
+        self.losses.append(np.concatenate([self._add_batch(rates, batch) for batch in batches]))
 
     def solution(self) -> Solution:
         data, predictions = self._learning.data, self._predictions
+        rows, weights = self._rows, self._weights
+        targets = data.validation.targets if data.validation else data.targets[:, rows]
+        scored = ScoredRows(rows, weights, targets)
         has_rows = data.validation or not data.summarised
-        weights = data.weights if data.uneven else None
-        residuals = Residuals.of(self._scored, predictions, weights) if has_rows else None
-        by_row = None if data.summarised else self._scored.by_row(predictions, len(data.y))
+        uncapped = data.weights if data.uneven else None
+        residuals = Residuals.of(scored, predictions, uncapped) if has_rows else None
+        by_row = None if data.summarised else scored.by_row(predictions, len(data.y))
         return self._models.solution(residuals, by_row)
 
-    def _start(self, curve: Curve) -> None:
-        scored = curve.path.scored
+    def _add_batch(self, rates: Array, batch: slice) -> Array:
+        """Fit some of the targets, and return their held-out losses."""
+        solution = self._learning.of_targets(batch).solve(rates)
+        curve = solution.curve
+        assert isinstance(curve, Curve)
+        predictions, scored = curve.cross_fitted, curve.path.scored
         assert scored is not None
-        self._scored, self._parts = scored, self._parts_of(scored.rows, len(scored.weights))
-        self._weights = np.eye(_PARTS)[self._parts] * scored.weights[:, None]
-        self._predictions = np.empty_like(scored.targets)
-        self._least = np.full((len(scored.targets), _PARTS), np.inf)
+        if not (self.losses or batch.start):
+            self._start(scored)
+        least, weights = self._least[batch], np.eye(_PARTS)[self._parts] * scored.weights[:, None]
+        by_part = np.empty_like(least)
+        for some in blocks(*predictions.shape):
+            by_part[some] = curve.fit.loss._score(scored.targets[some], predictions[some]) @ weights
+        totals = by_part.sum(axis=1)
+        without = totals[:, None] - by_part
+        np.copyto(self._predictions[batch], predictions, where=(without < least)[:, self._parts])
+        np.minimum(least, without, out=least)
+        earlier = np.min([losses[batch] for losses in self.losses], axis=0, initial=np.inf)
+        if (better := np.flatnonzero(totals < earlier)).size:
+            self._models.put(batch.start + better, solution, better)
+        return np.asarray(totals)
+
+    def _start(self, scored: ScoredRows) -> None:
+        n_targets, n_scored = len(self._learning.data.targets), len(scored.weights)
+        self._rows, self._weights = scored.rows, scored.weights
+        self._parts = self._parts_of(scored.rows, n_scored)
+        self._predictions = np.empty((n_targets, n_scored))
+        self._least = np.full((n_targets, _PARTS), np.inf)
 
     def _parts_of(self, rows: Indices | None, count: int) -> Indices:
         """Return each scored row's part: by its fold, or by its position in a single set."""

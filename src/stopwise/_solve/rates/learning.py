@@ -90,18 +90,18 @@ class Learning:
         """Return the feature map and the scaling for these rates of the groups."""
         return self.features.with_rates(rates[self.groups.labels], self.units)
 
-    def of_target(self, target: int) -> "Learning":
-        """Return the same fit for one of a regressor's targets."""
-        data, settings, one = self.data, self.settings, slice(target, target + 1)
+    def of_targets(self, some: slice) -> "Learning":
+        """Return the same fit for some of a regressor's targets."""
+        data, settings = self.data, self.settings
         if not self.holds_out:
             steps = target_steps(settings.stop, "stop", len(data.targets))
-            settings = replace(settings, stop=steps[[target % len(steps)]])
+            settings = replace(settings, stop=steps[some] if len(steps) > 1 else steps)
         validation, summary = data.validation, data.summarised
         data = replace(
             data,
-            y=data.y[:, one],
-            validation=validation and replace(validation, targets=validation.targets[one]),
-            summarised=summary and summary._replace(level=summary.level[one]),
+            y=data.y[:, some],
+            validation=validation and replace(validation, targets=validation.targets[some]),
+            summarised=summary and summary._replace(level=summary.level[some]),
         )
         return replace(self, data=data, settings=settings)
 
