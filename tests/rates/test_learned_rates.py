@@ -15,6 +15,7 @@ from benchmarks import datasets
 from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier, StopRegressor
 from stopwise._operators.kernel_matrix import KernelFeatures
 from stopwise.losses import Huber, Quantile
+from stopwise.schedules import Constant
 from tests.oracles import outputs, peak_megabytes
 
 LEARNED = StopRegressor(feature_rates="learn")
@@ -50,6 +51,23 @@ def test_a_kernel_finds_the_columns_that_matter():
     model = clone(KERNEL).fit(X[:300], y[:300])
     assert model.feature_rates_[:2].sum() > 0.95 * 20
     assert np.mean((model.predict(X[300:]) - y[300:]) ** 2) < 2.5 * 0.2**2
+
+
+def test_a_kernel_finds_a_small_difference_of_columns_among_columns_of_noise():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((600, 40)), rng.standard_normal(600)
+    X[:, 1] = X[:, 0] + 0.01 * y
+    y += rng.normal(0, 0.1, 600)
+    model = clone(KERNEL).fit(X[:200], y[:200])
+    assert model.feature_rates_[:2].sum() > 0.95 * 40
+    assert model.score(X[200:], y[200:]) > 0.9
+
+
+def test_a_kernels_schedule_need_not_suit_a_linear_model():
+    X, y = make()
+    X[:, 2:] += 3 * X[:, [2]]
+    model = clone(KERNEL).set_params(schedule=Constant(1.5)).fit(X, y)
+    assert model.feature_rates_.argmax() == 0
 
 
 MODELS = [

@@ -43,19 +43,38 @@ def solve_by_rounds(learning: Learning) -> Solution:
 
 def _learned_rates(refits: Refits) -> Sequence[Array]:
     """Return each split's rates, from the best round."""
-    learning, losses = refits.learning, []
-    first = best = last = refits.trial([learning.first_rates] * len(refits.splits))
+    learning = refits.learning
+    first = refits.trial([learning.first_rates] * len(refits.splits))
+    best = _best_round(refits, first)
+    if isinstance(learning.features, Kernel):
+        # Many useless columns can hide a signal from a kernel, whose usage then says nothing. If a
+        # linear model does better, it has found some of that signal, so start again from its usage.
+        linear = refits.linear().trial(first.rates)
+        if linear.loss < best.loss:
+            learning.settings.report(f"rates from a linear fit: held-out loss {linear.loss:.5g}")
+            again = _best_round(refits, _next_round(refits, linear))
+            best = again if again.loss < best.loss else best
+    is_better = first.loss - best.loss > _ERRORS * _standard_error(best, first, refits.n_scored)
+    return (best if is_better else first).rates
+
+
+def _best_round(refits: Refits, start: Trial) -> Trial:
+    """Go on from a first round until the held-out loss stops falling."""
+    best, last, losses = start, start, []
     for number in range(_MOST_ROUNDS):
         if number:
-            each = zip(last.usage, last.rates, strict=True)
-            last = refits.trial([_next_rates(learning, *own) for own in each])
-        learning.settings.report(f"round {number} of rates: held-out loss {last.loss:.5g}")
+            last = _next_round(refits, last)
+        refits.learning.settings.report(f"round {number} of rates: held-out loss {last.loss:.5g}")
         best = last if last.loss < best.loss else best
         losses.append(best.loss)
         if number >= _PATIENCE and losses[-1] >= (1 - _GAIN) * losses[-1 - _PATIENCE]:
             break
-    is_better = first.loss - best.loss > _ERRORS * _standard_error(best, first, refits.n_scored)
-    return (best if is_better else first).rates
+    return best
+
+
+def _next_round(refits: Refits, last: Trial) -> Trial:
+    each = zip(last.usage, last.rates, strict=True)
+    return refits.trial([_next_rates(refits.learning, *own) for own in each])
 
 
 def _next_rates(learning: Learning, usage: Array, rates: Array) -> Array:

@@ -84,6 +84,11 @@ class Refits:
         n_scored = sum(len(split.test.chosen) for split in splits)
         return replace(self, splits=splits, n_scored=min(self.n_scored, n_scored))
 
+    def linear(self) -> "Refits":
+        """Return refits of a linear model, without the steps that the user chose for a kernel."""
+        settings = replace(self.settings, schedule=None, momentum="auto", engine="auto")
+        return replace(self, learning=replace(self.learning, features=Columns()), settings=settings)
+
     def tasks(self, rates: Sequence[Array]) -> list[Task]:
         """Prepare each split's fit, with its own rates."""
         tasks = []
