@@ -186,6 +186,7 @@ def test_targets_with_rates_of_their_own():
         names = [label.get_text() for label in display.ax_.get_yticklabels()]
         drawn = dict(zip(names, display.lines_[0].get_xdata(), strict=True))
         assert drawn == {"p": rates[0], "q": rates[1]}
+    assert legend_of(plots.FeatureRatesDisplay.from_estimator(model)) == ["a target", "mean"]
     assert legend_of(plots.HeldOutCurveDisplay.from_estimator(model))[-1] == "stops"
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -22,6 +22,8 @@ _INVISIBLE = "\N{ZERO WIDTH SPACE}"
 
 class Display(ABC):
     """Data that can draw itself."""
+
+    _legend_place: ClassVar[str | None] = None  # by default, where Matplotlib finds room
 
     def plot(self, ax: "Axes | None" = None, **line_style: Any) -> Self:
         """Draw the display.
@@ -50,7 +52,7 @@ class Display(ABC):
         for line in self.lines_:
             line.set(**line_style)
         if ax.get_legend_handles_labels()[0]:
-            for text in ax.legend(fontsize="small").get_texts():
+            for text in ax.legend(fontsize="small", loc=self._legend_place).get_texts():
                 # Stop Matplotlib from reading a name that contains "$" as mathtext.
                 text.set(text=text.get_text().removeprefix(_INVISIBLE), parse_math=False)
         return self

@@ -30,6 +30,7 @@ class FeatureRatesDisplay(Display):
     rates: Array
     names: Sequence[str] | None = None
     n_shown: int = 20
+    _legend_place = "lower right"  # beside the smallest rates
 
     def __post_init__(self) -> None:
         check_count("n_shown", self.n_shown)
@@ -83,6 +84,8 @@ class FeatureRatesDisplay(Display):
             each = by_target[:, shown].ravel(), np.tile(places, len(by_target))
             opacity = float(np.clip(10 / len(by_target), 0.02, 0.6))
             ax.plot(*each, "|", color="0.2", markersize=12, alpha=opacity)
+            # The marks themselves may be too faint to show in the legend.
+            ax.plot([], [], "|", color="0.2", markersize=12, label="a target")
         lines = ax.plot(means[shown], places, "o", label="mean" if has_several else None)
         names = [f"x{index}" for index in range(len(means))] if self.names is None else self.names
         labels = list(map(str, np.asarray(names, dtype=object)[shown]))
