@@ -47,13 +47,13 @@ def _learn(learning: Learning) -> Solution:
 
 
 def _solve_each_target(learning: Learning) -> Solution:
-    models, sizes, predictions = PerTarget(learning), [], []
+    models, each, predictions = PerTarget(learning), [], []
     for target in range(len(learning.data.targets)):
         solution = solve_by_rounds(learning.of_targets(slice(target, target + 1)))
         models.put(np.array([target]), solution, np.array([0]))
-        if residuals := solution.curve.residuals:
-            sizes.append(residuals.sizes)
+        if own := solution.curve.residuals:
+            each.append(own)
         if (values := solution.curve.held_out_predictions) is not None:
             predictions.append(values)
-    residuals = residuals and replace(residuals, sizes=np.vstack(sizes))
+    residuals = replace(each[0], sizes=np.vstack([own.sizes for own in each])) if each else None
     return models.solution(residuals, np.vstack(predictions) if predictions else None)

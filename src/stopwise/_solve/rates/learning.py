@@ -49,12 +49,12 @@ class Learning:
         if not data.schema.classes:
             settings = replace(settings, loss=settings.loss_for(data))
         learning = cls(data, features, settings, groups, _units(data))
-        first, _ = learning.with_rates(learning.first_rates)
+        first, _ = learning.with_rates(learning.first_rates)  # which refuses a precomputed kernel
         if data.validation:
             return learning
         first = first.fitted(data.X, data.weights, settings.random_state)
-        method = method_for(data, first, by_folds := replace(settings, stop="cv"))
-        folds = with_folds(data, method, by_folds).folds or ()
+        by_folds = replace(settings, stop="cv")
+        folds = with_folds(data, method_for(data, first, by_folds), by_folds).folds or ()
         scored = [f for f in folds if np.any(data.weights[f.test] * f.is_scored)]
         return replace(learning, data=replace(data, folds=scored))
 

@@ -31,7 +31,8 @@ _ERRORS = 0.5
 def solve_by_rounds(learning: Learning) -> Solution:
     """Learn one set of rates for all targets, and solve on rows that are scaled by them."""
     refits = Refits.of(learning)
-    rates = _learned_rates((rough := refits.rough()).sampled())
+    rough = refits.rough()
+    rates = _learned_rates(rough.sampled())
     diagnostics: list[Diagnostic] = []
     if learning.searches_gamma:
         learning, diagnostics = _with_best_gamma(rough, rates)
@@ -60,14 +61,14 @@ def _learned_rates(refits: Refits) -> Sequence[Array]:
 
 def _best_round(refits: Refits, start: Trial) -> Trial:
     """Go on from a first round until the held-out loss stops falling."""
-    best, last, losses = start, start, []
+    best, last, least_losses = start, start, []
     for number in range(_MOST_ROUNDS):
         if number:
             last = _next_round(refits, last)
         refits.learning.settings.report(f"round {number} of rates: held-out loss {last.loss:.5g}")
         best = last if last.loss < best.loss else best
-        losses.append(best.loss)
-        if number >= _PATIENCE and losses[-1] >= (1 - _GAIN) * losses[-1 - _PATIENCE]:
+        least_losses.append(best.loss)
+        if number >= _PATIENCE and best.loss >= (1 - _GAIN) * least_losses[-1 - _PATIENCE]:
             break
     return best
 
@@ -86,12 +87,12 @@ def _next_rates(learning: Learning, usage: Array, rates: Array) -> Array:
 
 
 def _standard_error(trial: Trial, other: Trial, n_rows: float) -> float:
-    """Estimate that of the difference in mean loss, from moments that a summary of rows keeps.
+    """Estimate the standard error of the difference in mean loss, from moments of the rows.
 
     A row's difference is about the slope of its loss times the difference in its predictions.
     """
     distances = (trial.predictions - other.predictions) ** 2 @ trial.weights
-    return float(np.sqrt(trial.slopes @ distances / n_rows))
+    return float(np.sqrt(trial.slope_squares @ distances / n_rows))
 
 
 def _with_best_gamma(refits: Refits, rates: Sequence[Array]) -> tuple[Learning, list[Diagnostic]]:

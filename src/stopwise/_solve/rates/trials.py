@@ -37,7 +37,7 @@ class Trial(NamedTuple):
     loss: float
     predictions: Array  # (outputs, scored rows)
     weights: Array  # of the scored rows
-    slopes: Array  # (outputs,): the mean square of the loss's derivative
+    slope_squares: Array  # (outputs,): the mean square of the loss's derivative
     usage: Sequence[Array]  # of each standardised column, in each split
 
 
@@ -118,8 +118,8 @@ class Refits:
             problem.loss._value(scored.targets, predictions), problem.loss._worst_score
         )
         loss = values.sum(axis=0) @ scored.weights
-        slopes = problem.loss._gradient(scored.targets, predictions.copy()) ** 2 @ scored.weights
-        return Trial(rates, float(loss), predictions, scored.weights, slopes, usage)
+        squares = problem.loss._gradient(scored.targets, predictions.copy()) ** 2 @ scored.weights
+        return Trial(rates, float(loss), predictions, scored.weights, squares, usage)
 
     def _engines(self, method: Method) -> list[str]:
         """Return the engines to try in turn, until one's path is long enough."""
