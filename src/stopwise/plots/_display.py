@@ -23,7 +23,7 @@ _INVISIBLE = "\N{ZERO WIDTH SPACE}"
 class Display(ABC):
     """Data that can draw itself."""
 
-    _legend_place: ClassVar[str | None] = None  # by default, where Matplotlib finds room
+    _legend_place: ClassVar[Any] = None  # by default, where Matplotlib finds room
 
     def plot(self, ax: "Axes | None" = None, **line_style: Any) -> Self:
         """Draw the display.
