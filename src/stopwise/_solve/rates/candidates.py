@@ -28,7 +28,7 @@ _MOST_CLUSTERS, _CLUSTER_SIZE = 20, 10
 # The choice is made again without each of at most this many parts of the held-out rows.
 _PARTS = 6
 # A fit holds over ten values for each target and row, so targets are fitted in batches. Each batch
-# repeats the decompositions, so it has at least this many targets, and as many as there are rows.
+# repeats the decompositions, so it has at least this many targets, and one for every two rows.
 _SMALLEST_BATCH = 2_000
 
 
@@ -80,7 +80,7 @@ class _Selection:
     def add(self, rates: Array) -> None:
         """Fit all targets with these rates."""
         n_targets, n_rows = self._learning.data.targets.shape
-        batches = even_blocks(n_targets, n_targets // max(n_rows, _SMALLEST_BATCH))
+        batches = even_blocks(n_targets, n_targets // max(n_rows // 2, _SMALLEST_BATCH))
         self.losses.append(np.concatenate([self._add_batch(rates, batch) for batch in batches]))
 
     def solution(self) -> Solution:
