@@ -12,7 +12,8 @@ from sklearn.metrics import log_loss, mean_squared_error, r2_score
 from sklearn.model_selection import RepeatedKFold
 
 from stopwise import TableClassifier, TableRegressor
-from stopwise._ensemble import additive, kernels, progress
+from stopwise._ensemble import additive, ensemble, kernels, progress, stack, time_limit
+from stopwise._estimators.tables import base
 from tests.tables.houses import NOISE, QUICK, houses, in_classes
 
 NEW, TRUTH = houses(4_000, seed=1)
@@ -154,6 +155,23 @@ def test_the_time_limit_keeps_the_members_that_are_done(monkeypatch, models, che
     model = TableRegressor(models=models, time_limit=60).fit(*houses(200))
     assert sorted(model.leaderboard_.index) == sorted(expected)
     assert model.score(NEW, TRUTH) > 0.3
+
+
+@pytest.mark.parametrize(("seconds", "n_fitted"), [(1e6, 5_000), (4, 4_320), (1.5, 2_000)])
+def test_a_time_limit_sets_how_many_rows_are_fitted(monkeypatch, seconds, n_fitted):
+    """On this clock, every fit takes one second."""
+    now = [0.0]
+    for module in base, progress, time_limit:
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def fit_stack(*arguments):
+        now[0] += 1
+        return stack.fit_stack(*arguments)
+
+    monkeypatch.setattr(ensemble, "fit_stack", fit_stack)
+    model = TableRegressor(models=["linear"], time_limit=seconds).fit(*houses(5_000))
+    assert np.isfinite(model.held_out_predictions_).sum() == n_fitted
+    assert model.importances_.index[0] == "area"
 
 
 def test_verbose_shows_a_bar_that_fills(capsys):

@@ -17,7 +17,8 @@ from stopwise._memory import blocks
 from stopwise._types import Array, Indices, Mask
 
 # The additive member is fitted to a sample if its basis would have more values than this.
-_MOST_VALUES = 25_000_000
+# The refits that give its held-out predictions then take a quarter as many.
+_MOST_VALUES = 16_000_000
 
 
 class Fitted(NamedTuple):
@@ -80,7 +81,7 @@ def fit_additive(training: Training, features: Features, progress: Progress) -> 
 
     fitted = fit(training.sample(most_rows := _MOST_VALUES // len(groups)))
     if len(training) > most_rows:
-        refits = (fit(training.sample(most_rows, part.train)) for part in training.parts)
+        refits = (fit(training.sample(most_rows // 4, part.train)) for part in training.parts)
         predictions = [refit.member(training.X) for refit in refits]
         fitted = fitted._replace(held_out=pooled(predictions, training.parts))
     progress.advance()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from stopwise._ensemble.grids import Grid
 from stopwise._ensemble.importance import Importances, importances, sample_for_importances
 from stopwise._ensemble.progress import Progress
 from stopwise._ensemble.stack import Scores, Stack, fit_stack
+from stopwise._ensemble.time_limit import fit_in_time
 from stopwise._ensemble.training import Split, Training, merged
 from stopwise._memory import Budget, blocks
 from stopwise._solve.solution import Residuals
@@ -137,9 +139,8 @@ def fit_ensemble(
         Grid.of(encoder, column, rows, sample[:, features.columns == index])
         for index, (encoder, column) in enumerate(zip(encoders, columns, strict=True))
     ]
-    stack, scores, held_out, diagnostics = fit_stack(
-        names, Softmax if has_classes else Mean, training, features, progress
-    )
+    fit = partial(fit_stack, names, Softmax if has_classes else Mean, features)
+    stack, scores, held_out, diagnostics = fit_in_time(fit, training, progress)
     ensemble = Ensemble(
         encoders=encoders,
         features=features,

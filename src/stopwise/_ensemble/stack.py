@@ -89,8 +89,8 @@ class Stacked(NamedTuple):
 def fit_stack(
     names: Sequence[str],
     kind: type[Combiner],
-    training: Training,
     features: Features,
+    training: Training,
     progress: Progress,
 ) -> Stacked:
     """Fit the members until time runs out. If none is done by then, fit the linear one."""

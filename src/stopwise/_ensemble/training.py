@@ -64,11 +64,14 @@ class Training:
         return type(self)(*arrays, parts, folds, self.seed)
 
     def sample(self, count: int, among: Mask | None = None) -> Self:
-        """Return at most `count` random rows, in their order."""
+        return self.take(self.random_rows(count, among))
+
+    def random_rows(self, count: int, among: Mask | None = None) -> Indices:
+        """Return at most `count` rows, in their order."""
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         if len(rows) > count:
             rows = np.sort(np.random.default_rng(self.seed).choice(rows, count, replace=False))
-        return self.take(rows)
+        return rows
 
     def with_features(self, X: Matrix) -> Self:
         return replace(self, X=X)

@@ -37,7 +37,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         The sorted labels.
     held_out_predictions_ : ndarray of shape (n_samples, n_classes)
         Each training row's probabilities, by members and weights that were fitted without it.
-        They are NaN for a row that `cv` or `times` never held out.
+        They are NaN for a row that `cv` or `times` never held out, or that `time_limit` left out.
     baseline_ : float or Series
         The mean log odds of the training rows, from which explanations start. With two classes it
         is that of the second. With more, there is one for each label.

@@ -11,7 +11,8 @@ cv : int, splitter or iterable of splits, optional
     How to hold rows out, as in scikit-learn. By default, rows are left out one at a time, or in
     five folds if `fit` is given `groups` or `times`.
 time_limit : float, optional
-    Seconds. Members that are not finished in time are left out. The linear one always finishes.
+    Seconds. A large table is fitted on as many random rows as the time allows. Members that do not
+    finish are left out. Encoding the table, and the linear member, are never cut short.
 random_state : int, RandomState or None, default=0
     Seeds the folds, and the batches on which the kernels learn their rates.
 verbose : bool, default=False

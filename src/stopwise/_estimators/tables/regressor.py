@@ -28,7 +28,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
     ----------
     held_out_predictions_ : ndarray of shape (n_samples,)
         Each training row's prediction, by members and weights that were fitted without it. It is
-        NaN for a row that `cv` or `times` never held out.
+        NaN for a row that `cv` or `times` never held out, or that `time_limit` left out.
     baseline_ : float
         The prediction for an average training row, from which explanations start.
     {attributes}
