@@ -157,7 +157,7 @@ def test_the_time_limit_keeps_the_members_that_are_done(monkeypatch, models, che
     assert model.score(NEW, TRUTH) > 0.3
 
 
-@pytest.mark.parametrize(("seconds", "n_fitted"), [(1e6, 5_000), (4, 4_320), (1.5, 2_000)])
+@pytest.mark.parametrize(("seconds", "n_fitted"), [(1e6, 5_000), (4, 2_160), (1.5, 1_000)])
 def test_a_time_limit_sets_how_many_rows_are_fitted(monkeypatch, seconds, n_fitted):
     """On this clock, every fit takes one second."""
     now = [0.0]

@@ -10,7 +10,7 @@ from stopwise._ensemble.progress import Progress
 from stopwise._ensemble.stack import Stacked
 from stopwise._ensemble.training import Training
 
-_FIRST_ROWS = 2_000
+_FIRST_ROWS = 1_000
 _MARGIN = 0.9  # the share of the time left that a fit is planned to take
 
 
