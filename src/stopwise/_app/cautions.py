@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,12 @@ _OUTLIER_SHARE, _FEWEST_VALUES = 0.1, 20
 _MANY_ROWS, _ROWS_PER_COEFFICIENT = 50_000, 100
 
 
-def check_values(training: Training) -> Iterator[Diagnostic]:
+def check_values(training: Training, *, is_stack: bool = False) -> Iterator[Diagnostic]:
     """Report guesses in reading, missing-value codes, outliers, and near-equal labels."""
     yield from training.table.diagnostics
     yield from (codes := list(_missing_value_codes(training)))
-    yield from [] if codes else _feature_outliers(training)
+    # A stack also reads each number's rank, which outliers do not compress.
+    yield from [] if codes or is_stack else _feature_outliers(training)
     if not training.classes and len(y := training.y) >= _FEWEST_ROWS:
         squares = np.square(y - y.mean())
         if (is_outlier := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
@@ -42,7 +43,8 @@ def check_values(training: Training) -> Iterator[Diagnostic]:
                 "target_outlier",
                 f"{training.target.describe_rows(is_outlier)}, which outweighs all other rows "
                 "together.",
-                "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD.",
+                "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD"
+                + (" in place of --model." if is_stack else "."),
             )
 
     labelled = {e.column: e.levels for e in training.encoders if isinstance(e, Category)}
@@ -72,7 +74,9 @@ def check_time_feature(training: Training) -> Iterator[Diagnostic]:
         )
 
 
-def check_leakage(training: Training, curve: Curve, *, has_kernel: bool) -> Iterator[Diagnostic]:
+def check_leakage(
+    training: Training, get_curve: Callable[[], Curve], *, has_kernel: bool
+) -> Iterator[Diagnostic]:
     """Report signs that the held-out rows resemble the training rows more than new rows will."""
     if training.roles.group or training.roles.time:
         return
@@ -93,7 +97,7 @@ def check_leakage(training: Training, curve: Curve, *, has_kernel: bool) -> Iter
             "predict them when they are held out, so the score may be too good.",
             "Remove the repeats, or give --group a column that says which belong together.",
         )
-    dates = [e.column for e in training.encoders if isinstance(e, Date)]
+    curve, dates = get_curve(), [e.column for e in training.encoders if isinstance(e, Date)]
     if fact := serial_dependence(
         training.X,
         training.weights,
@@ -120,7 +124,7 @@ def check_against_baseline(record: dict[str, Any]) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 "no_pattern",
                 "The model is hardly better than a constant: it has found no pattern.",
-                "--kernel rbf may find a curved one." if record["kernel"] == "linear" else "",
+                "--model auto may find a curved one." if record["kernel"] == "linear" else "",
             )
 
 

@@ -51,11 +51,13 @@ def fit(
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
     task: o.Task = None,
-    kernel: o.Kernel = "linear",
+    model: o.Members = None,
+    time_limit: o.TimeLimit = None,
+    kernel: o.Kernel = None,
     gamma: o.Gamma = None,
     learn_rates: o.LearnRates = False,
     loss: o.Loss = None,
-    rule: o.Rule = "auto",
+    rule: o.Rule = None,
     schedule: o.Schedule = None,
     missing: o.Missing = None,
     not_missing: o.NotMissing = None,
@@ -76,10 +78,18 @@ def fit(
         from stopwise._app import fitting, settings, training
 
         roles = training.Roles(target, weight, group, time, ignore, categorical, numeric)
-        model_options = settings.ModelOptions.parse(task, kernel, gamma, loss, rule, schedule)
-        model_options = model_options.with_learned_rates() if learn_rates else model_options
+        choices: settings.ModelOptions | settings.StackOptions
+        if model is not None:
+            others = {"--kernel": kernel, "--gamma": gamma, "--loss": loss, "--rule": rule}
+            others |= {"--schedule": schedule, "--learn-rates": "given" if learn_rates else None}
+            choices = settings.StackOptions.parse(task, model, time_limit, others)
+        elif time_limit is not None:
+            raise ValueError("--time-limit is for a stack. Add --model auto, or leave it out.")
+        else:
+            choices = settings.ModelOptions.parse(task, kernel, gamma, loss, rule, schedule)
+            choices = choices.with_learned_rates() if learn_rates else choices
         options = read_options(context.params)
-        result = fitting.fit(data, options, roles, model_options, out, report)
+        result = fitting.fit(data, options, roles, choices, out, report)
     console.show(result, as_json=as_json)
 
 
@@ -90,6 +100,9 @@ def predict(
     data: o.Data,
     out: o.TableOut = None,
     interval: o.Interval = None,
+    threshold: o.Threshold = None,
+    explain: o.Explain = False,
+    reasons: o.Reasons = None,
     keep: o.Keep = None,
     missing: o.Missing = None,
     not_missing: o.NotMissing = None,
@@ -111,9 +124,9 @@ def predict(
         from stopwise._app import predicting
 
         options = read_options(context.params)
-        predictions, diagnostics = predicting.predict(
-            model, data, options, interval, keep or [], out
-        )
+        n_reasons = predicting.USUAL_REASONS if explain and reasons is None else reasons
+        wanted = predicting.Wanted(interval, threshold, n_reasons, keep or [])
+        predictions, diagnostics = predicting.predict(model, data, options, wanted, out)
     predicting.write_csv(predictions, out)
     console.warn(diagnostics)
 
@@ -124,6 +137,7 @@ def evaluate(
     model: o.Model,
     data: o.Data,
     target: o.OtherTarget = None,
+    report: o.Report = None,
     as_json: o.Json = False,
     weight: o.Weight = None,
     missing: o.Missing = None,
@@ -140,11 +154,12 @@ def evaluate(
     memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Score a model on labelled rows that it has not seen."""
+    _check_outputs({"--report": report}, data, model)
     with console.progress("Starting"):
         from stopwise._app import evaluating
 
         options = read_options(context.params)
-        result = evaluating.evaluate(model, data, options, target, weight)
+        result = evaluating.evaluate(model, data, options, target, weight, report)
     console.show(result, as_json=as_json)
 
 
@@ -187,9 +202,9 @@ def plan(
 @app.command()
 def inspect(model: o.Model, as_json: o.Json = False) -> None:
     """Describe a saved model."""
-    from stopwise._app import saved, summary
+    from stopwise._app import models, summary
 
-    console.show(summary.describe(saved.SavedModel.load(model).summary), as_json=as_json)
+    console.show(summary.describe(models.load_model(model).summary), as_json=as_json)
 
 
 def _check_outputs(outputs: dict[str, Path | None], *inputs: Path) -> None:

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -79,6 +79,19 @@ def stage(description: str) -> None:
     """Name the current stage in the progress bar. Pass no user text, as Rich reads it as markup."""
     if bar := _progress.get():
         bar.update(bar.task_ids[0], description=description, refresh=True)
+
+
+def percentage(description: str) -> Callable[[float], None]:
+    """Start a `stage`, and return a function that takes each share of its work as that is done."""
+    done = 0.0
+
+    def advance(share: float) -> None:
+        nonlocal done
+        done += share
+        stage(f"{description}: {min(done, 1):.0%}")
+
+    advance(0)
+    return advance
 
 
 def _print(console: Console, label: str, style: str, text: str) -> None:

@@ -9,6 +9,7 @@ from stopwise._app.training import Training
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Category, Date, Encoder, Number
+from stopwise._tables.free_text import Text
 from stopwise._tables.text import quote, quote_list
 from stopwise._types import Array, Indices
 
@@ -48,7 +49,7 @@ def check_columns(training: Training) -> Iterator[Diagnostic]:
         if _gives_away(
             _values(encoder, column, rows),
             y,
-            is_ordered=not isinstance(encoder, Category),
+            is_ordered=not isinstance(encoder, Category | Text),
             has_classes=bool(training.classes),
         )
     ]
@@ -66,14 +67,17 @@ def check_exact_fit(
     training: Training, estimator: Any, record: dict[str, Any]
 ) -> Iterator[Diagnostic]:
     """Report a target that is a linear function of several columns, such as their total."""
-    if record["kernel"] != "linear" or "rmse" not in record["scores"]:
+    if record["kernel"] not in ("linear", None) or "rmse" not in record["scores"]:
         return
     if len(training.encoders) == 1 or (
         record["scores"]["rmse"] > _EXACT_FIT * record["baselines"]["rmse"]
     ):
         return
-    ends = np.cumsum([len(encoder.names) for encoder in training.encoders])
-    sizes = np.array([np.abs(coefs).max() for coefs in np.split(estimator.coef_, ends[:-1])])
+    if importances := record.get("importances"):  # a stack's, which are squared errors
+        sizes = np.sqrt(np.abs([importances[encoder.column] for encoder in training.encoders]))
+    else:
+        ends = np.cumsum([len(encoder.names) for encoder in training.encoders])
+        sizes = np.array([np.abs(coefs).max() for coefs in np.split(estimator.coef_, ends[:-1])])
     used = np.argsort(-sizes)[: np.count_nonzero(sizes > _EXACT_FIT * sizes.max())]
     names = [training.encoders[index].column for index in used]
     yield Diagnostic(
@@ -105,7 +109,7 @@ def _sample(training: Training) -> Indices:
 
 def _values(encoder: Encoder, column: Column, rows: Indices) -> Array:
     """Return a number for each of some cells, or NaN if it is missing."""
-    if isinstance(encoder, Category):
+    if isinstance(encoder, Category | Text):
         codes = column.labels.codes[rows]
         return np.where(codes < 0, np.nan, codes)
     if isinstance(encoder, Number):

@@ -16,6 +16,7 @@ def _in_panel(panel: str) -> Any:
 
 
 _main, _column, _model, _file = map(_in_panel, ["Options", "Columns", "Model", "Reading the file"])
+_single = _in_panel("A single model, without --model")
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, gzip, xlsx or Parquet file.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
@@ -32,6 +33,12 @@ Interval = Annotated[
     float | None, _main("--interval", "SHARE", "Add bounds that hold this share, such as 0.9.")
 ]
 Keep = Annotated[list[str] | None, _main("--keep", "COLUMN", "Copy it to the output. Repeatable.")]
+Explain = Annotated[bool, _main("--explain", " ", "Add each row's three largest reasons.")]
+Reasons = Annotated[int | None, _main("--reasons", "N", "As --explain, with this many reasons.")]
+Threshold = Annotated[
+    float | None,
+    _main("--threshold", "P", "Of two classes, predict the second from this probability up."),
+]
 Steps = Annotated[int | None, _main("--steps", "N", "The run's length, if the schedule has none.")]
 Plot = Annotated[Path | None, _main("--plot", "FILE.png", "Also draw the curve: PNG, SVG or PDF.")]
 _SCHEDULES = "Such as constant:0.1 or 'Cosine(0.9, 500, relative=True)'."
@@ -56,24 +63,36 @@ Task = Annotated[
     Literal["regression", "classification"] | None,
     _model("--task", "TASK", "regression or classification. By default, as the target looks."),
 ]
-Kernel = Annotated[
-    Literal["linear", "rbf", "laplacian", "matern", "polynomial", "ntk", "additive"],
+Members = Annotated[
+    str | None,
     _model(
+        "--model",
+        "NAMES",
+        "auto fits a stack of linear, additive, matern and laplacian models, which is usually the "
+        "most accurate. Or list some of those, such as linear,additive.",
+    ),
+]
+TimeLimit = Annotated[
+    float | None, _model("--time-limit", "SECONDS", "With --model, keep the members done by then.")
+]
+Kernel = Annotated[
+    Literal["linear", "rbf", "laplacian", "matern", "polynomial", "ntk", "additive"] | None,
+    _single(
         "--kernel",
         "NAME",
         "linear (the default), rbf, laplacian, matern, polynomial, ntk or additive.",
     ),
 ]
 LearnRates = Annotated[
-    bool, _model("--learn-rates", " ", "Learn how much each column matters, as the lasso does.")
+    bool, _single("--learn-rates", " ", "Learn how much each column matters, as the lasso does.")
 ]
 Gamma = Annotated[
     str | None,
-    _model("--gamma", "NUMBER", "The kernel's factor on distances: larger is finer. Or 'search'."),
+    _single("--gamma", "NUMBER", "The kernel's factor on distances: larger is finer. Or 'search'."),
 ]
 Loss = Annotated[
     str | None,
-    _model(
+    _single(
         "--loss",
         "LOSS",
         "squared (the default), huber:THRESHOLD or quantile:LEVEL; for classes, logistic (the "
@@ -81,15 +100,15 @@ Loss = Annotated[
     ),
 ]
 Rule = Annotated[
-    str,
-    _model(
+    str | None,
+    _single(
         "--rule --stop",
         "RULE",
         "auto (the default), loo or cv. Or, with no held-out score: plugin, gcv, discrepancy, "
         "mean_eigenvalue, rademacher, stability, or a number of steps.",
     ),
 ]
-Schedule = Annotated[str | None, _model("--schedule", "SCHEDULE", f"Step sizes. {_SCHEDULES}")]
+Schedule = Annotated[str | None, _single("--schedule", "SCHEDULE", f"Step sizes. {_SCHEDULES}")]
 
 Missing = Annotated[
     list[str] | None, _file("--missing", "CODE", "Means no value: -200, or COLUMN=-1. Repeatable.")

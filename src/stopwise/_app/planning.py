@@ -39,7 +39,7 @@ def plan(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot {plot} must end in .png, .svg or .pdf.")
     run = _truncated(given := parse_schedule(schedule), steps)
-    training = prepare(data, options, roles, "regression", has_kernel=False)
+    training = prepare(data, options, roles, "regression")
 
     console.stage("Computing the risk")
     with caught_diagnostics() as diagnostics:

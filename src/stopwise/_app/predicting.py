@@ -2,44 +2,80 @@
 
 import sys
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from stopwise._app import console
 from stopwise._app.diagnostics import caught_diagnostics
-from stopwise._app.saved import SavedModel
+from stopwise._app.models import load_model
+from stopwise._app.models.base import SavedModel
+from stopwise._app.reasons import reasons
 from stopwise._diagnostics import Diagnostic
 from stopwise._files import replacing
 from stopwise._tables.reading import PARQUET, WORKBOOKS, ReadOptions, read_table
 from stopwise._tables.text import counted, quote
-from stopwise._types import Matrix
+from stopwise._types import Array
 
+USUAL_REASONS = 3
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a signed number.
 _FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\n]"
 _SIGNED_NUMBER = r"[+-][0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?"
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """What the options ask of the output."""
+
+    coverage: float | None
+    threshold: float | None
+    n_reasons: int | None
+    keep: list[str]
+
+    def check(self, saved: SavedModel) -> None:
+        """Raise if the model cannot give it."""
+        if self.coverage is not None:
+            if saved.classes:
+                raise ValueError("--interval is for numbers, and this model predicts classes.")
+            if not 0 < self.coverage < 1:
+                raise ValueError(
+                    f"--interval takes a share between 0 and 1, such as 0.9, not {self.coverage:g}."
+                )
+        if self.threshold is not None:
+            if (count := len(saved.classes)) != 2:
+                what = f"{count:,} classes" if count else "numbers"
+                raise ValueError(f"--threshold is for two classes, and this model predicts {what}.")
+            if not saved.loss._gives_probabilities:
+                raise ValueError(
+                    "--threshold needs probabilities, which this model's loss does not give. Fit "
+                    "it without --loss."
+                )
+            if not 0 <= self.threshold <= 1:
+                raise ValueError(
+                    f"--threshold takes a probability, such as 0.3, not {self.threshold:g}."
+                )
+        if self.n_reasons is not None:
+            if not saved.can_explain:
+                raise ValueError(
+                    "--explain needs a stack, or a linear model from stopwise fit, and this model "
+                    "is neither. Fit one with --model auto."
+                )
+            if self.n_reasons < 1:
+                raise ValueError(f"--reasons must be 1 or more, not {self.n_reasons}.")
+
+
 def predict(
-    model: Path,
-    data: Path,
-    options: ReadOptions,
-    coverage: float | None,
-    keep: list[str],
-    out: Path | None,
+    model: Path, data: Path, options: ReadOptions, wanted: Wanted, out: Path | None
 ) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """Return a row of predictions for each row of the table, and any diagnostics."""
     if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
         raise ValueError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
-    saved = SavedModel.load(model)
-    if coverage is not None and saved.classes:
-        raise ValueError("--interval is for numbers, and this model predicts classes.")
-    if coverage is not None and not 0 < coverage < 1:
-        raise ValueError(
-            f"--interval takes a share between 0 and 1, such as 0.9, not {coverage:g}."
-        )
+    saved, keep = load_model(model), wanted.keep
+    wanted.check(saved)
 
     console.stage("Reading")
     options = replace(
@@ -50,14 +86,17 @@ def predict(
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     X, from_features = saved.features(table, keep)
     with caught_diagnostics() as from_library:
-        outputs = _outputs(saved, X, coverage)
+        columns = _predictions(saved, outputs := saved.outputs(X), wanted)
+        if wanted.n_reasons:
+            inputs = saved.inputs(table, keep)
+            columns |= reasons(saved, inputs, X, outputs.argmax(axis=1), wanted.n_reasons)
     diagnostics = [*table.diagnostics, *from_features, *from_library]
-    if clashes := kept.keys() & outputs.keys():
+    if clashes := kept.keys() & columns.keys():
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
     if n_empty := table.n_empty_rows:
         fact = f"{counted(n_empty, 'empty row')} among the others got no row of output."
         diagnostics.append(Diagnostic("empty_rows", fact))
-    return pd.DataFrame(kept | outputs), diagnostics
+    return pd.DataFrame(kept | columns), diagnostics
 
 
 def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:
@@ -77,20 +116,19 @@ def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:
         table.to_csv(stream, header=header, index=False, lineterminator="\n")
 
 
-def _outputs(saved: SavedModel, X: Matrix, coverage: float | None) -> dict[str, Any]:
-    estimator, classes = saved.estimator, saved.classes
-    if classes:
-        places = saved.solution.fit.classes.positions(scores := estimator.decision_function(X))
-        outputs: dict[str, Any] = {"prediction": pd.Series(classes).array.take(places)}
-        if estimator.loss_._gives_probabilities:
-            chances = saved.solution.fit.classes.probabilities(scores)
-            outputs |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
-        return outputs
-    outputs = {"prediction": (centre := estimator.predict(X).reshape(X.shape[0], -1))}
-    if coverage is not None:
-        radius = saved.solution.interval_radius(coverage)
-        outputs |= {"lower": centre - radius, "upper": centre + radius}
-    endings = (
-        [f"_{number}" for number in range(1, centre.shape[1] + 1)] if centre.shape[1] > 1 else [""]
-    )
-    return {name + end: outputs[name][:, j] for name in outputs for j, end in enumerate(endings)}
+def _predictions(saved: SavedModel, outputs: Array, wanted: Wanted) -> dict[str, Any]:
+    if classes := saved.classes:
+        places, chances = outputs.argmax(axis=1), np.exp(log_softmax(outputs, axis=1))
+        if wanted.threshold is not None:
+            places = (chances[:, 1] >= wanted.threshold).astype(np.intp)
+        columns: dict[str, Any] = {"prediction": pd.Series(classes).array.take(places)}
+        if saved.loss._gives_probabilities:
+            columns |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
+        return columns
+    columns = {"prediction": outputs}
+    if wanted.coverage is not None:
+        radius = saved.interval_radius(wanted.coverage)
+        columns |= {"lower": outputs - radius, "upper": outputs + radius}
+    count = outputs.shape[1]
+    endings = [f"_{number}" for number in range(1, count + 1)] if count > 1 else [""]
+    return {name + end: columns[name][:, j] for name in columns for j, end in enumerate(endings)}

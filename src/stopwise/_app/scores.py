@@ -5,11 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import mean_absolute_error, mean_pinball_loss, root_mean_squared_error
+from scipy.special import log_softmax
+from sklearn.metrics import (
+    mean_absolute_error,
+    mean_pinball_loss,
+    roc_auc_score,
+    root_mean_squared_error,
+)
 
 from stopwise._classes import for_each_class
 from stopwise._types import Array, Indices
-from stopwise.losses import Huber, Loss, Multinomial, Quantile
+from stopwise.losses import Huber, Logistic, Loss, Multinomial, Quantile, Squared
 
 TITLES = {
     "rmse": "RMSE",
@@ -17,7 +23,9 @@ TITLES = {
     "quantile_loss": "quantile loss",
     "accuracy": "accuracy",
     "log_loss": "log loss",
+    "auc": "AUC",
 }
+_MOST_RANKED = 2_000_000  # AUC takes a sample of rows, if they have more scores than this
 
 
 @dataclass(frozen=True)
@@ -46,12 +54,36 @@ class Outcomes:
             if loss._gives_probabilities and y.min() >= 0:
                 losses = Multinomial().value(y, outputs)
                 scores["log_loss"] = float(np.average(losses, weights=weights))
-            return scores
+            return scores | self._auc(loss)
         metrics: dict[str, Any] = {"rmse": root_mean_squared_error, "mae": mean_absolute_error}
         if isinstance(loss, Quantile):
             metrics = {"quantile_loss": partial(mean_pinball_loss, alpha=loss.level)} | metrics
         names = reversed(metrics) if isinstance(loss, Huber) else metrics
         return {name: float(metrics[name](y, outputs, sample_weight=weights)) for name in names}
+
+    def _auc(self, loss: Loss) -> dict[str, float]:
+        """Average the classes' areas under the ROC curve, each against all other classes."""
+        size = min(len(self.y), _MOST_RANKED // self.outputs.shape[1])
+        rows = np.random.default_rng(0).choice(len(self.y), size, replace=False, shuffle=False)
+        y, outputs, weights = self.y[rows], self.outputs[rows], self.weights[rows]
+        if is_binary := outputs.shape[1] == 2:
+            outputs = outputs - outputs[:, :1]
+        elif loss._gives_probabilities:
+            outputs = log_softmax(outputs, axis=1)
+        if len(present := np.unique(y[weights > 0])) < 2:
+            return {}
+        areas = [
+            roc_auc_score(y == label, outputs[:, label], sample_weight=weights)
+            if np.ptp(outputs[:, label])
+            else 0.5
+            for label in present[present >= (1 if is_binary else 0)]
+        ]
+        return {"auc": float(np.mean(areas))} if areas else {}
+
+
+def loss_of_stack(*, has_classes: bool) -> Loss:
+    """Return the loss that a stack's weights minimise."""
+    return Logistic() if has_classes else Squared()
 
 
 def best_constant(y: Any, weights: Array, loss: Loss, n_classes: int) -> Any:
@@ -75,7 +107,9 @@ def scorecard(outcomes: Outcomes | None, constant: Any, loss: Loss) -> dict[str,
 
 
 def formatted(metric: str, score: float) -> str:
-    """Return accuracy as a percentage, and another score to about four digits."""
+    """Return accuracy as a percentage, AUC to three places, and other numbers to four digits."""
     if metric == "accuracy":
         return f"{score:.1%}"
-    return f"{score:,.0f}" if 1e3 <= score < 1e15 else f"{score:.4g}"
+    if metric == "auc":
+        return f"{score:.3f}"
+    return f"{score:,.0f}" if 1e3 <= abs(score) < 1e15 else f"{score:.4g}"

@@ -10,6 +10,7 @@ from typing import Any, Self
 from stopwise import losses, schedules
 from stopwise._component import classes_in
 from stopwise._engines.descent import DescentEngine
+from stopwise._ensemble.stack import RECIPES
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
@@ -28,15 +29,15 @@ class ModelOptions:
     def parse(
         cls,
         task: str | None,
-        kernel: str,
+        kernel: str | None,
         gamma: str | None,
         loss: str | None,
-        rule: str,
+        rule: str | None,
         schedule: str | None,
     ) -> Self:
         """Parse and check the text of the options."""
-        params: dict[str, Any] = {"stop": _parse_rule(rule)}
-        if kernel != "linear":
+        params: dict[str, Any] = {"stop": _parse_rule("auto" if rule is None else rule)}
+        if kernel not in (None, "linear"):
             params |= {"kernel": kernel, "gamma": _parse_gamma(gamma or "scale", params["stop"])}
         elif gamma is not None:
             raise ValueError("--gamma is for a kernel. Add --kernel rbf, or leave it out.")
@@ -72,6 +73,40 @@ class ModelOptions:
         kinds = (StopRegressor, KernelStopRegressor), (StopClassifier, KernelStopClassifier)
         estimator: BaseStopEstimator = kinds[has_classes][self.has_kernel](**self.params, cv=cv)
         return estimator
+
+
+@dataclass(frozen=True)
+class StackOptions:
+    """The parameters of a table estimator, and the task if --task gives it."""
+
+    task: str | None
+    models: str | list[str]
+    time_limit: float | None
+
+    @classmethod
+    def parse(
+        cls, task: str | None, model: str, time_limit: float | None, others: dict[str, Any]
+    ) -> Self:
+        """Parse and check --model. `others` has the value of each option of a single model."""
+        if given := [option for option, value in others.items() if value is not None]:
+            raise ValueError(
+                f"{given[0]} is for a single model, and --model fits a stack that tunes its own "
+                "members. Leave out one of them."
+            )
+        if time_limit is not None and not time_limit > 0:
+            raise ValueError(f"--time-limit takes a number of seconds above 0, not {time_limit:g}.")
+        names = list(dict.fromkeys(name.strip() for name in model.lower().split(",")))
+        if names != ["auto"] and not RECIPES.keys() >= set(names):
+            raise ValueError(
+                f"--model takes auto, or some of {', '.join(RECIPES)} with commas between them, "
+                f"not {quote(model)}."
+            )
+        return cls(task, "auto" if names == ["auto"] else names, time_limit)
+
+    @property
+    def members(self) -> list[str]:
+        """The names of the members to fit."""
+        return list(RECIPES if self.models == "auto" else self.models)
 
 
 def parse_schedule(text: str) -> schedules.Schedule:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stopwise._app.console import Result
-from stopwise._app.scores import TITLES, formatted
+from stopwise._app.scores import TITLES, formatted, loss_of_stack
 from stopwise._app.settings import loss_as_option
 from stopwise._checks import as_count
 from stopwise._estimators.base import BaseStopEstimator, solution_of
+from stopwise._estimators.tables.base import TableEstimator, ensemble_of
 from stopwise._tables.encoders import Number
 from stopwise._tables.text import counted, quote, quote_list
 
@@ -21,13 +22,15 @@ if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be import
 Record = dict[str, Any]
 Lines = Iterator[tuple[str, str]]
 
-_MOST_RATES = 8
+_MOST_RATES, _MOST_IMPORTANCES = 8, 5
 _USES = {
     "number": ("Numbers", "standardised"),
     "category": ("Categories", "a feature for each value"),
     "date": ("Dates", "as elapsed time, or the cycles that they cover"),
     "time of day": ("Times", "as a daily cycle"),
+    "text": ("Text", "by its words"),
 }
+_OF_SINGLE_MODELS = "kernel", "gamma", "centers", "rule", "stop", "iterates", "rates"
 
 
 def of_table(training: "Training") -> Record:
@@ -71,6 +74,29 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
     }
 
 
+def of_stack(estimator: TableEstimator) -> Record:
+    """Return the JSON keys that describe a stack. Those of a single model are null."""
+    has_classes, ensemble = hasattr(estimator, "classes_"), ensemble_of(estimator)
+    names, measured = [encoder.column for encoder in ensemble.encoders], ensemble.importances
+    order = np.argsort(-measured.means, kind="stable")
+    members = [
+        {
+            "name": name,
+            "score": row.held_out_loss if has_classes else math.sqrt(row.held_out_loss),
+            "weight": row.weight,
+            "seconds": row.seconds,
+        }
+        for name, row in estimator.leaderboard_.iterrows()
+    ]
+    return dict.fromkeys(_OF_SINGLE_MODELS) | {
+        "estimator": type(estimator).__name__,
+        "loss": loss_as_option(loss_of_stack(has_classes=has_classes)),
+        "members": members,
+        "importances": {names[index]: float(measured.means[index]) for index in order},
+        "importances_std": {names[index]: float(measured.errors[index]) for index in order},
+    }
+
+
 def _shares_of_rates(estimator: BaseStopEstimator) -> dict[str, float] | None:
     """Return each group's share of all features' rates, largest first, if any rates were set."""
     if (solution := solution_of(estimator)).feature_rates is None:
@@ -84,7 +110,8 @@ def _shares_of_rates(estimator: BaseStopEstimator) -> dict[str, float] | None:
 
 def describe(record: Record) -> Result:
     """Return a record together with its lines of text."""
-    return Result(record, [*table_lines(record), *_model_lines(record), *_held_out_lines(record)])
+    model_lines = _stack_lines(record) if "members" in record else _model_lines(record)
+    return Result(record, [*table_lines(record), *model_lines, *_held_out_lines(record)])
 
 
 def table_lines(record: Record) -> Lines:
@@ -97,7 +124,9 @@ def table_lines(record: Record) -> Lines:
     yield "Target", f"{quote(record['target'])}: {what}{note}" if record["target"] else what
     for kind, (label, treatment) in _USES.items():
         if names := [name for name, own in record["columns"].items() if own == kind]:
-            yield label, quote_list(names) + (f": {treatment}" if "file" in record else "")
+            # A stack treats its columns differently for each member.
+            has_treatment = "file" in record and "members" not in record
+            yield label, quote_list(names) + (f": {treatment}" if has_treatment else "")
     if record.get("missing"):
         yield "Missing", f"{quote_list(record['missing'])} means no value"
     if imputed := record.get("imputed"):
@@ -131,6 +160,18 @@ def score_lines(record: Record) -> Lines:
         yield "" if index else "Score", f"{title} {score}, against {baseline} for a constant"
 
 
+def evaluation_lines(record: Record, fitted: Record) -> Lines:
+    """Yield the lines of `evaluate`, given its record and that of the fit."""
+    yield "Read", read_line(record)
+    if record["weight"]:
+        yield "Weights", quote(record["weight"])
+    yield from score_lines(record)
+    if metric := fitted.get("metric"):
+        yield "In training", f"held-out {TITLES[metric]} {formatted(metric, fitted['score'])}"
+    if (coverage := record["coverage_90"]) is not None:
+        yield "Intervals", f"those for 90% hold {coverage:.1%} of these rows"
+
+
 def held_out_how(record: Record) -> str:
     """Say which rows were held out."""
     if record.get("time"):
@@ -159,6 +200,27 @@ def _model_lines(record: Record) -> Lines:
     chosen = "as given" if record["rule"] == "fixed" else f"by the rule {record['rule']}"
     averaged = f"; the model averages {record['iterates']} steps" if record["iterates"] > 1 else ""
     yield "Stop", f"{stops}, {chosen}{averaged}"
+
+
+def member_metric(record: Record) -> str:
+    """Return the name of the score that a stack's members have."""
+    return "log_loss" if record["classes"] else "rmse"
+
+
+def _stack_lines(record: Record) -> Lines:
+    metric = member_metric(record)
+    yield "Model", f"a stack of {counted(len(record['members']), 'early-stopped model')}"
+    for member in record["members"]:
+        score = f"held-out {TITLES[metric]} {formatted(metric, member['score'])}"
+        yield "", f"{member['name']}: weight {member['weight']:.0%}, {score}"
+    if leading := clearly_important(record)[:_MOST_IMPORTANCES]:
+        yield "Matter most", quote_list(leading)
+
+
+def clearly_important(record: Record) -> list[str]:
+    """Return a stack's columns whose importance is over two standard errors, the largest first."""
+    errors = record["importances_std"]
+    return [name for name, value in record["importances"].items() if value > 2 * errors[name]]
 
 
 def _rates_in_words(rates: dict[str, float]) -> str:

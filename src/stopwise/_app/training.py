@@ -87,10 +87,13 @@ class Training:
         """The number of classes, which is 0 for regression."""
         return len(self.classes or [])
 
-    @property
     def groups(self) -> Indices | None:
-        """Each row's group as an integer, or None without --group."""
-        return self.table.get(self.roles.group).labels.codes if self.roles.group else None
+        """Return each row's group as an integer, or None without --group."""
+        if not self.roles.group:
+            return None
+        if not (codes := self.table.get(self.roles.group).labels.codes).any():
+            raise ValueError("--group needs two groups or more, but its column has one value.")
+        return codes
 
     def forward_folds(self) -> list[tuple[Indices, Indices]] | None:
         """Return time-series folds, each trained on all earlier rows, or None without --time."""
@@ -103,7 +106,13 @@ class Training:
 
 
 def prepare(
-    data: Path, options: ReadOptions, roles: Roles, task: str | None, *, has_kernel: bool
+    data: Path,
+    options: ReadOptions,
+    roles: Roles,
+    task: str | None,
+    *,
+    has_kernel: bool = False,
+    takes_many_labels: bool = False,
 ) -> Training:
     """Read and encode a table. If `task` is None, it is inferred from the target."""
     console.stage("Reading")
@@ -126,7 +135,9 @@ def prepare(
         raise ValueError(f"The target {quote(target.name)} is the same in every row.")
 
     given_weights = weights if roles.weight else None
-    encoding = Encoding.fit(table, role_of, given_weights, has_kernel=has_kernel)
+    encoding = Encoding.fit(
+        table, role_of, given_weights, has_kernel=has_kernel, takes_many_labels=takes_many_labels
+    )
     encoders, set_aside, identifiers = encoding
     if not encoders and ONLY_ORDERS in set_aside.values():
         raise ValueError(

@@ -15,13 +15,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file, which every later release can load.
 
     The file holds the chosen model, the held-out curve and the residuals for `predict_interval`.
-    For a kernel model it also holds training rows. An existing file is replaced atomically.
+    For a kernel model or a table estimator it also holds training rows. Saving a table estimator
+    measures its importances, if nothing has yet. An existing file is replaced atomically.
 
     Parameters
     ----------
     model : fitted estimator
         A stopwise estimator, alone or after a `StandardScaler` in a `Pipeline`; or a loaded model.
-        Its kernel must not be a function.
+        Its kernel must not be a function. A table estimator must be alone.
     path : str or path-like
 
     See Also

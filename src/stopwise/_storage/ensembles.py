@@ -1,7 +1,7 @@
 """A table estimator as plain data, and back. The records' names and fields are the file format."""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import asdict, fields, is_dataclass, replace
 from typing import Any
 
 from stopwise._diagnostics import Diagnostic
@@ -24,6 +24,7 @@ from stopwise._solve.solution import Residuals
 from stopwise._storage.estimators import describe_params
 from stopwise._tables.encoders import Category, Clock, Date, Number
 from stopwise._tables.free_text import Text
+from stopwise._tables.model import CommandRecord, Origin
 
 ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (TableRegressor, TableClassifier)}
 # The only classes that a file can have built.
@@ -41,7 +42,7 @@ _ATTRIBUTES = "classes_", "set_aside_", "diagnostics_"
 
 def describe(estimator: TableEstimator) -> dict[str, Any]:
     """Return the estimator as data for `encode`. This measures its importances, if nothing has."""
-    ensemble = ensemble_of(estimator)
+    ensemble, command = ensemble_of(estimator), estimator._command
     attributes = {name: value for name, value in vars(estimator).items() if name in _ATTRIBUTES}
     return {
         "class": type(estimator).__name__,
@@ -49,6 +50,7 @@ def describe(estimator: TableEstimator) -> dict[str, Any]:
         "ensemble": _as_data(replace(ensemble, measured=ensemble.importances)),
         "layout": _as_data(estimator._layout),
         "attributes": {name: _as_data(value) for name, value in attributes.items()},
+        "command": command and {"origin": asdict(command.origin), "summary": command.summary},
     }
 
 
@@ -56,9 +58,10 @@ def restore(saved: dict[str, Any]) -> TableEstimator:
     """Return the estimator that `describe` was given, without its held-out predictions."""
     estimator: TableEstimator = ESTIMATORS[saved["class"]](**saved["params"])
     attributes = {n: _built(value) for n, value in saved["attributes"].items() if n in _ATTRIBUTES}
-    return estimator._set_fitted(
-        _built(saved["ensemble"]), _built(saved["layout"]), None, attributes
-    )
+    estimator._set_fitted(_built(saved["ensemble"]), _built(saved["layout"]), None, attributes)
+    if command := saved.get("command"):
+        estimator._command = CommandRecord(Origin(**command["origin"]), command["summary"])
+    return estimator
 
 
 def _as_data(value: Any) -> Any:

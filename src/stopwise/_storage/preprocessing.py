@@ -44,13 +44,15 @@ def describe_table(model: TableModel) -> dict[str, Any]:
         "encoders": [asdict(encoder) | {"kind": encoder.kind} for encoder in model._encoders],
         "origin": asdict(model._origin),
         "summary": model._summary,
+        "means": model._means,
     }
 
 
 def restore_table(saved: dict[str, Any], estimator: BaseStopEstimator) -> TableModel:
     """Return the model that `describe_table` was given."""
     encoders = list(map(_restore_encoder, saved["encoders"]))
-    return TableModel(estimator, encoders, Origin(**saved["origin"]), saved["summary"])
+    origin = Origin(**saved["origin"])
+    return TableModel(estimator, encoders, origin, saved["summary"], saved.get("means"))
 
 
 def _restore_encoder(fields: dict[str, Any]) -> Encoder:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from stopwise._tables.frames import in_pandas
 from stopwise._tables.ranges import range_diagnostics
 from stopwise._tables.refitting import refitted
 from stopwise._tables.text import quote
-from stopwise._types import Matrix
+from stopwise._types import Array, Indices, Matrix
 
 if TYPE_CHECKING:  # so that loading a model does not import pandas
     from stopwise._tables.column import Column
@@ -40,6 +40,13 @@ class Origin:
     decimal: str
     constant: Any  # the best constant output, which is the baseline for scores; None after a refit
     fingerprint: str  # a hash of the training rows, from `fingerprint`
+
+
+class CommandRecord(NamedTuple):
+    """What a table estimator keeps of ``stopwise fit``, until it is fitted again."""
+
+    origin: Origin
+    summary: dict[str, Any]  # what the command printed as JSON
 
 
 def _if_estimator_has(name: str) -> Callable[[Any], Any]:
@@ -68,6 +75,7 @@ class TableModel:
     _origin: Origin
     # What the command printed as JSON. After a refit, only the keys of `_KEPT` are left.
     _summary: dict[str, Any]
+    _means: Array | None  # of the training rows' features; None in an older file
 
     def __repr__(self) -> str:
         return f"<{type(self.estimator_).__name__} on a table of {len(self._encoders)} columns>"
@@ -137,7 +145,7 @@ class TableModel:
         digest = fingerprint(features, y)
         self._origin = replace(self._origin, classes=classes, constant=None, fingerprint=digest)
         kept = {key: self._summary[key] for key in _KEPT if key in self._summary}
-        self._encoders, self._summary = encoders, kept
+        self._encoders, self._summary, self._means = encoders, kept, mean_row(features, weights)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -164,10 +172,7 @@ class TableModel:
         """The labels, in the order of the probabilities."""
         if (labels := self._origin.classes) is None:
             raise AttributeError("A regression has no classes_.")
-        if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels):
-            return np.array(labels, dtype=np.int64)
-        is_boolean = [label.lower() for label in labels] == ["false", "true"]
-        return np.array([False, True]) if is_boolean else np.array(labels, dtype=object)
+        return typed_labels(labels)
 
     def get_feature_names_out(self) -> NDArray[Any]:
         """Return the names of the encoded features, in the order of ``estimator_.coef_``."""
@@ -265,6 +270,25 @@ def _checked_weights(sample_weight: Any, y: Any) -> NDArray[np.float64] | None:
     if not weights.any():
         raise ValueError("sample_weight is zero in every row.")
     return weights
+
+
+def typed_labels(labels: list[str]) -> NDArray[Any]:
+    """Return a table's labels as integers or booleans if they all are, and otherwise as text."""
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels):
+        return np.array(labels, dtype=np.int64)
+    is_boolean = [label.lower() for label in labels] == ["false", "true"]
+    return np.array([False, True]) if is_boolean else np.array(labels, dtype=object)
+
+
+def class_positions(labels: list[str]) -> Indices:
+    """Return each label's place in a table estimator's `classes_`, where capitals sort first."""
+    return np.unique(typed_labels(labels), return_inverse=True)[1]
+
+
+def mean_row(X: Matrix, weights: Array | None) -> Array:
+    """Return the weighted mean of each feature."""
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    return np.asarray(weights / weights.sum() @ X)
 
 
 def fingerprint(X: Matrix, y: Any) -> str:

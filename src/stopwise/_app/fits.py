@@ -1,0 +1,140 @@
+"""Fitting either kind of model to an encoded table: one estimator, or a stack."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stopwise._app import cautions, console, summary
+from stopwise._app.diagnostics import caught_diagnostics
+from stopwise._app.scores import Outcomes, loss_of_stack
+from stopwise._app.settings import ModelOptions, StackOptions
+from stopwise._app.training import Roles, Training, prepare
+from stopwise._diagnostics import Diagnostic
+from stopwise._estimators.base import solution_of
+from stopwise._estimators.classifiers import StopClassifier
+from stopwise._estimators.regressors import StopRegressor
+from stopwise._estimators.tables import TableClassifier, TableRegressor
+from stopwise._estimators.tables.layout import Layout
+from stopwise._solve.solution import Curve
+from stopwise._tables.encoders import source_columns
+from stopwise._tables.encoding import Encoding
+from stopwise._tables.model import class_positions, typed_labels
+from stopwise._tables.reading import ReadOptions
+from stopwise._tables.text import counted, quote_list
+from stopwise.losses import Loss, Squared
+
+# `cautions` looks for the first two itself, as it knows what the columns mean. The other two number
+# the encoded features, which are standardised, and which the user has not seen.
+_NOT_SHOWN = "near_duplicates", "serial_correlation", "extreme_values", "dominant_column"
+
+
+class Fitted(NamedTuple):
+    """A fitted estimator, with what only its fit knows."""
+
+    training: Training
+    estimator: Any
+    loss: Loss
+    outcomes: Outcomes | None  # None if no rows were held out
+    record: summary.Record  # the JSON keys that say what was fitted
+    diagnostics: list[Diagnostic]
+    leakage: list[Diagnostic]  # reasons why the held-out score may be too good
+
+
+def fit_single(data: Path, options: ReadOptions, roles: Roles, choices: ModelOptions) -> Fitted:
+    """Read a table, and fit a linear or a kernel model."""
+    if (roles.group or roles.time) and choices.params["stop"] not in ("auto", "cv"):
+        option = "--group" if roles.group else "--time"
+        raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")
+    has_kernel = choices.has_kernel
+    training = prepare(data, options, roles, choices.task, has_kernel=has_kernel)
+    console.stage(f"Fitting {counted(len(training.y), 'row')}")
+    groups = training.groups()
+    estimator = choices.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
+    if "feature_rates" in choices.params:
+        estimator.set_params(feature_groups=source_columns(training.encoders))  # type: ignore[no-untyped-call]
+    with caught_diagnostics() as caught:
+        estimator.fit(training.X, training.y, training.weights, groups=groups)
+
+    console.stage("Scoring")
+    diagnostics = [*cautions.check_values(training), *_shown(caught)]
+    diagnostics += cautions.check_time_feature(training) if has_kernel else []
+    curve, outcomes, leakage = _curve(estimator), None, []
+    if (scored := curve.path.scored) is not None and scored.rows is not None:
+        outputs = curve.fit.per_target(curve.cross_fitted)
+        kind = Outcomes.of_classes if training.classes else Outcomes
+        outcomes = kind(training.y[scored.rows], outputs, scored.weights)
+        leakage = list(cautions.check_leakage(training, lambda: curve, has_kernel=has_kernel))
+    record = summary.of_estimator(estimator)
+    return Fitted(training, estimator, estimator.loss_, outcomes, record, diagnostics, leakage)
+
+
+def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOptions) -> Fitted:
+    """Read a table, and fit a TableRegressor or a TableClassifier."""
+    # The clock starts before the file is read, when the task is not yet known.
+    progress = TableRegressor(time_limit=choices.time_limit)._progress()
+    training = prepare(data, options, roles, choices.task, takes_many_labels=True)
+    advance = console.percentage(f"Fitting {counted(len(training.y), 'row')}")
+    estimator, layout, encoding = _unfitted_stack(training, choices)
+    classes = training.classes
+    y = typed_labels(classes)[training.y] if classes else training.y
+    targets = estimator._data(y, training.weights, training.groups())
+    progress = replace(progress, listener=lambda _, share: advance(share))
+    with caught_diagnostics() as caught:
+        folds = training.forward_folds()
+        estimator._fit_table(training.table, layout, encoding, targets, folds, progress)
+        console.stage("Measuring the columns' importances")
+        record = summary.of_stack(estimator)
+
+    console.stage("Scoring")
+    diagnostics = [*cautions.check_values(training, is_stack=True), *_shown(caught)]
+    fitted = [member["name"] for member in record["members"]]
+    if left_out := [name for name in choices.members if name not in fitted]:
+        fact = f"The time ran out, so the stack lacks {quote_list(left_out)}."
+        diagnostics.append(Diagnostic("out_of_time", fact, "Give a larger --time-limit."))
+    rows = np.flatnonzero(~np.isnan(estimator._held_out[:, 0]))
+    outputs = estimator._held_out[rows][:, class_positions(classes) if classes else 0]
+    outcomes = Outcomes(training.y[rows], outputs, training.weights[rows])
+    has_kernel = bool(set(fitted) - {"linear", "additive"})
+    leakage = cautions.check_leakage(training, lambda: _line(training), has_kernel=has_kernel)
+    loss = loss_of_stack(has_classes=bool(classes))
+    return Fitted(training, estimator, loss, outcomes, record, diagnostics, list(leakage))
+
+
+def _unfitted_stack(training: Training, choices: StackOptions) -> tuple[Any, Layout, Encoding]:
+    """Return an estimator whose parameters say what the column options said, for a refit."""
+    table, cell_format = training.table, training.target.cell_format
+    role_of = training.roles.by_column(table)
+    names = [n for n in dict.fromkeys(table.names) if n and role_of.get(n) != "target"]
+
+    def given_to(*options: str) -> list[str] | None:
+        return [name for name in names if role_of.get(name) in options] or None
+
+    estimator = (TableClassifier if training.classes else TableRegressor)(
+        models=choices.models,
+        categorical=given_to("categorical"),
+        numeric=given_to("numeric"),
+        ignore=(ignored := given_to("ignore", "weight", "group")),
+        time_limit=choices.time_limit,
+    )
+    layout = Layout(names, cell_format.decimal, list(table.missing), cell_format.date_format)
+    set_aside = training.set_aside | dict.fromkeys(ignored or [], "ignored")
+    return estimator, layout, Encoding(training.encoders, set_aside, training.identifiers)
+
+
+def _line(training: Training) -> Curve:
+    """Return the curve of a linear least-squares fit, whose errors show how rows are related."""
+    estimator = StopClassifier(loss=Squared()) if training.classes else StopRegressor()
+    with caught_diagnostics():
+        return _curve(estimator.fit(training.X, training.y, training.weights))
+
+
+def _curve(estimator: Any) -> Curve:
+    curve = solution_of(estimator).curve
+    assert isinstance(curve, Curve)
+    return curve
+
+
+def _shown(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    return [each for each in diagnostics if each.code not in _NOT_SHOWN]

@@ -1,0 +1,111 @@
+"""The report's sections on columns: their ranking, and a panel for each leading one's effect."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stopwise._app.models.base import SavedModel
+from stopwise._app.report import pictures
+from stopwise._app.report.influence import Effect, Importance, Influence
+from stopwise._tables.encoders import Clock, Date, Encoder, Number
+from stopwise._tables.free_text import Text
+from stopwise._tables.text import counted
+
+_MOST_RANKED, _MOST_PANELS, _MOST_LEVELS, _FEWEST_FOR_A_LINE = 12, 6, 10, 4
+_FEWEST_TO_TRIM = 10
+
+
+def ranking(saved: SavedModel, importances: list[Importance]) -> dict[str, Any]:
+    """Return a bar for each leading column, with lengths as shares of the longest."""
+    shown = importances[:_MOST_RANKED]
+    longest = max(each.value + (each.error or 0) for each in shown)
+
+    def length(value: float) -> float:
+        return max(value, 0) / longest if longest > 0 else 0
+
+    bars = [
+        {
+            "name": saved.encoders[each.column].column,
+            "value": each.value,
+            "error": each.error,
+            "is_clear": each.is_clear,
+            "length": length(each.value),
+            "low": length(each.value - (each.error or 0)),
+            "high": length(each.value + (each.error or 0)),
+        }
+        for each in shown
+    ]
+    return {"bars": bars, "n_others": len(importances) - len(shown)}
+
+
+def panels(
+    saved: SavedModel, influence: Influence, importances: list[Importance], labels: list[int]
+) -> list[dict[str, Any]]:
+    """Return a picture or bars for each leading column. All pictures share a scale, as bars do."""
+    leading = [each.column for each in importances if each.is_clear][:_MOST_PANELS]
+    if not (effects := [(saved.encoders[j], influence.effect(j, labels)) for j in leading]):
+        return []
+    shown = [(encoder, effect, _without_extremes(encoder, effect)) for encoder, effect in effects]
+    changes = np.concatenate([trimmed.changes.ravel() for _, _, trimmed in shown])
+    limits = min(changes.min(), 0), max(changes.max(), 0)
+    return [
+        {"name": encoder.column, "is_trimmed": len(trimmed.values) < len(effect.values)}
+        | (_line if _is_line(encoder, trimmed) else _bars)(encoder, trimmed, limits)
+        for encoder, effect, trimmed in shown
+    ]
+
+
+def _is_line(encoder: Encoder, effect: Effect) -> bool:
+    is_ordered = isinstance(encoder, Number | Date | Clock)
+    return is_ordered and int(pd.notna(effect.values).sum()) >= _FEWEST_FOR_A_LINE
+
+
+def _without_extremes(encoder: Encoder, effect: Effect) -> Effect:
+    """Leave out a least or greatest value that would squeeze the others into part of the axis."""
+    if not _is_line(encoder, effect):
+        return effect
+    values = effect.values
+    if len(known := values[~np.isnan(values)]) < _FEWEST_TO_TRIM:
+        return effect
+    margin = (known[-2] - known[1]) / 2
+    is_far = (values < known[1] - margin) | (values > known[-2] + margin)
+    return Effect(values[~is_far], effect.changes[~is_far])
+
+
+def _line(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
+    is_known = ~np.isnan(effect.values)
+    picture = pictures.effect(encoder, effect.values[is_known], effect.changes[is_known], limits)
+    return {"picture": picture, "missing": effect.changes[~is_known].ravel().tolist()}
+
+
+def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
+    """Show the values with the largest effects. Labels are sorted by effect."""
+    values, changes = effect
+    shown = np.sort(np.argsort(-np.abs(changes).max(axis=1), kind="stable")[:_MOST_LEVELS])
+    if not isinstance(encoder, Number | Date | Clock):
+        shown = shown[np.argsort(-changes[shown, 0], kind="stable")]
+    low, span = limits[0], (limits[1] - limits[0]) or 1
+    levels = [
+        {
+            "label": _label(encoder, values[index]),
+            "bars": [
+                {"value": own, "start": (min(own, 0) - low) / span, "length": abs(own) / span}
+                for own in changes[index].tolist()
+            ],
+        }
+        for index in shown
+    ]
+    among = counted(len(values), "sample text" if isinstance(encoder, Text) else "common value")
+    is_partial = len(shown) < len(values)
+    return {"picture": None, "levels": levels, "zero": -low / span, "among": is_partial and among}
+
+
+def _label(encoder: Encoder, value: Any) -> str | None:
+    """Return a value of a `Grid` as text, or None if it is missing."""
+    if pd.isna(value):
+        return None
+    if isinstance(encoder, Date | Clock):
+        text = str(np.datetime64(round(1_440 * value), "m")).replace("T", " ")
+        return text[-5:] if isinstance(encoder, Clock) else text.removesuffix(" 00:00")
+    return f"{value:.10g}" if isinstance(encoder, Number) else str(value)
