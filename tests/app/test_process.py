@@ -57,4 +57,4 @@ def test_the_wheel_runs_outside_the_checkout(homes, tmp_path):
     arguments = "fit", tmp_path / "homes.csv", "--target", "Price", "--out", "m", "--report", "page"
     # With -m, the working folder comes before the checkout on the path.
     subprocess.run([*COMMAND, *arguments], cwd=site, check=True, capture_output=True)
-    assert "Largest coefficients" in (site / "page").read_text(encoding="utf-8")
+    assert "Which columns matter" in (site / "page").read_text(encoding="utf-8")

@@ -3,42 +3,34 @@
 import csv
 import io
 import os
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.app.pages import Page
+
 NAMES = {"a": "<script>x</script>", "b": "[/bold]$\\frac{$", "c": "{{ 7 * 7 }}\x1b[2J"}
 LABELS = ["=1+1", '"><img src=x>', "@SUM(A1)"]
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(Path(path).read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
+@pytest.mark.parametrize("options", [[], ["--model", "linear"]], ids=["plain", "stack"])
 @pytest.mark.parametrize("target", [NAMES["a"], NAMES["b"], "label"])
-def test_names_stay_text_in_the_terminal_and_the_report(command, plain, target):
+def test_names_stay_text_in_the_terminal_and_the_report(command, plain, target, options):
+    plain = plain.assign(a=plain.a + np.arange(240) % 3, b=plain.b + 10 * (np.arange(240) % 3))
     plain.rename(columns=NAMES).assign(label=LABELS * 80).to_csv("<b>.csv", index=False)
-    out = command("fit", "<b>.csv", "--target", target, "--out", "model", "--report", "page.html")
+    out = command(
+        "fit", "<b>.csv", "--target", target, "--out", "model", "--report", "a.html", *options
+    )
+    out += command("evaluate", "model", "<b>.csv", "--report", "b.html")
     assert "[/bold]$" in out
     assert "\x1b" not in out + command.err
-    page = Page("page.html")
-    assert "script" not in page.tags
-    assert len(page.links) == (1 if target == "label" else 2)
-    assert all(link.startswith("data:image/svg+xml;") for link in page.links)
-    assert all(text in page.text for text in [*NAMES.values(), "<b>.csv"] if "\\" not in text)
-    assert LABELS[1] in page.text
+    for page in Page("a.html"), Page("b.html"):
+        assert "script" not in page.tags
+        assert page.links
+        assert all(link.startswith("data:image/svg+xml;") for link in page.links)
+        assert all(text in page.text for text in [*NAMES.values(), "<b>.csv"] if "\\" not in text)
+        assert LABELS[1] in page.text
 
 
 def test_the_report_shows_the_fit(command, plain):
@@ -60,6 +52,13 @@ def test_no_cell_of_the_predictions_is_a_formula(command, plain):
     assert {row[1] for row in rows} <= {"'=1+1", LABELS[1], "'@SUM(A1)"}
 
 
+def test_no_reason_is_a_formula(command, plain):
+    table = plain.assign(**{"=kind": LABELS * 80})
+    command.fit(table.assign(Price=plain.Price + 100 * (np.arange(240) % 3 == 0)))
+    first = command.predict(table, "--explain").iloc[0]
+    assert (first.reason_1, first.reason_1_value) == ("'=kind", "'=1+1")
+
+
 @pytest.mark.parametrize("alias", ["table.csv", "./sub/../table.csv", "soft", "hard"])
 def test_an_input_is_never_overwritten(command, plain, alias):
     command.fit(plain)
@@ -70,6 +69,7 @@ def test_an_input_is_never_overwritten(command, plain, alias):
     assert "an input" in command.error(*fit, "--out", "model", "--report", alias)
     assert "an input" in command.error(*predict, "--out", alias)
     assert "an input" in command.error(*predict, "--out", "model")
+    assert "an input" in command.error("evaluate", "model", "table.csv", "--report", alias)
     assert "same file" in command.error(*fit, "--out", "new", "--report", "new")
     assert "does not exist" in command.error(*fit, "--out", "model", "--report", "no/page.html")
     assert before == {name: Path(name).read_bytes() for name in before}

@@ -179,7 +179,7 @@ def test_what_cannot_be_saved(path):
     for model, clue in [
         (KernelStopRegressor(kernel=lambda A, B: A @ B.T), "holds no code"),
         (make_pipeline(MinMaxScaler(), StopRegressor()), "not MinMaxScaler"),
-        (StandardScaler(), "four estimators"),
+        (StandardScaler(), "got a StandardScaler"),
     ]:
         with pytest.raises(ValueError, match=clue):
             save(model.fit(X, y), path)

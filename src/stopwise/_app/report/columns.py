@@ -46,13 +46,13 @@ def panels(
     leading = [each.column for each in importances if each.is_clear][:_MOST_PANELS]
     if not (effects := [(saved.encoders[j], influence.effect(j, labels)) for j in leading]):
         return []
-    shown = [(encoder, effect, _without_extremes(encoder, effect)) for encoder, effect in effects]
-    changes = np.concatenate([trimmed.changes.ravel() for _, _, trimmed in shown])
+    effects = [(encoder, _without_extremes(encoder, effect)) for encoder, effect in effects]
+    changes = np.concatenate([effect.changes.ravel() for _, effect in effects])
     limits = min(changes.min(), 0), max(changes.max(), 0)
     return [
-        {"name": encoder.column, "is_trimmed": len(trimmed.values) < len(effect.values)}
-        | (_line if _is_line(encoder, trimmed) else _bars)(encoder, trimmed, limits)
-        for encoder, effect, trimmed in shown
+        {"name": encoder.column, "largest": max(-limits[0], limits[1])}
+        | (_line if _is_line(encoder, effect) else _bars)(encoder, effect, limits)
+        for encoder, effect in effects
     ]
 
 

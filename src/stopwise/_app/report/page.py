@@ -1,5 +1,6 @@
 """Filling in the report's template."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,8 @@ def write_report(path: Path, saved: SavedModel, scored: Scored, *, is_training: 
     )
     templates.filters |= {"score": _score, "number": _number, "width": "{:.1%}".format}
     fitted, drawn = saved.summary, _labels(saved, scored, len(pictures.COLOURS))
-    lines = summary.describe(fitted).lines
+    # Lines without a label list further members and scores, which have their own sections.
+    lines = [line for line in summary.describe(fitted).lines if line[0] or not is_training]
     with caught_diagnostics():  # the subcommand has already reported them
         sections = _columns(saved, scored, drawn) | _outcomes(saved, scored, drawn) | _method(saved)
     page = templates.get_template("page.html").render(
@@ -98,10 +100,8 @@ def _score(value: float, metric: str) -> str:
     return formatted(metric, value)
 
 
-def _number(value: float, sign: str = "") -> str:
-    """Return about three digits, with a true minus sign."""
-    if 100 <= abs(value) < 1e12:
-        text = f"{value:{sign},.0f}"
-    else:
-        text = f"{value:{sign}.3g}" if value else "0"
-    return text.replace("-", "−")
+def _number(value: float, largest: float, sign: str = "") -> str:
+    """Write a number to the decimal place that gives the largest of its kind three digits."""
+    is_plain = 1e-4 <= largest < 1e12
+    form = f",.{max(2 - math.floor(math.log10(largest)), 0)}f" if is_plain else ".3g"
+    return f"{value:{sign}z{form}}".replace("-", "−")

@@ -58,8 +58,8 @@ def predictions(outcomes: Outcomes) -> str:
         ax.scatter(actual, predicted, s=12, alpha=opacity, linewidths=0, rasterized=True)
         ax.axline((actual.mean(), actual.mean()), slope=1, **_GUIDE)
         ax.set(xlabel="actual", ylabel="predicted")
-        _write_in_full(ax.xaxis, 4)
-        _write_in_full(ax.yaxis, 5)
+        _write_in_full(ax.xaxis, 5)
+        _write_in_full(ax.yaxis, 6)
 
     return _picture(draw, _LARGE)
 
@@ -97,10 +97,14 @@ def effect(encoder: Encoder, values: Array, changes: Array, limits: tuple[float,
             ax.xaxis.set_major_formatter(FuncFormatter(lambda day, _: f"{24 * day:02.0f}:00"))
             ax.set_xlim(0, 1)
         else:
-            _write_in_full(ax.xaxis, 4, is_whole=bool(np.all(values % 1 == 0)))
+            _write_in_full(
+                ax.xaxis,
+                5 if np.abs(values).max() < 1e5 else 4,
+                is_whole=bool(np.all(values % 1 == 0)),
+            )
         margin = 0.05 * (limits[1] - limits[0]) or 1
         ax.set_ylim(limits[0] - margin, limits[1] + margin)
-        _write_in_full(ax.yaxis, 5)
+        _write_in_full(ax.yaxis, 6)
 
     return _picture(draw, _SMALL)
 
@@ -112,7 +116,7 @@ def _write_in_full(axis: Any, n_intervals: int, *, is_whole: bool = False) -> No
         is_long = max(np.abs(axis.get_view_interval())) >= 10_000
         return f"{value + 0:{',' if is_long else ''}.9g}".replace("-", "−")
 
-    axis.set_major_locator(MaxNLocator(n_intervals, steps=[1, 2, 5, 10], integer=is_whole))
+    axis.set_major_locator(MaxNLocator(n_intervals, steps=[1, 2, 2.5, 5, 10], integer=is_whole))
     axis.set_major_formatter(FuncFormatter(text))
 
 
