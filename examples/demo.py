@@ -1,15 +1,16 @@
-"""Compare a linear and a kernel model with tuned ridge, on scikit-learn's bundled data."""
+"""Compare the stack with gradient boosting, and single models with tuned ridge, on bundled data."""
 
 import time
 
 import numpy as np
 from sklearn.datasets import load_diabetes, load_digits
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from stopwise import KernelStopRegressor, StopRegressor
+from stopwise import KernelStopRegressor, StopRegressor, TableRegressor
 
 
 def compare(title, X, y, models):
@@ -28,6 +29,10 @@ def compare(title, X, y, models):
 
 def describe(model):
     """Say what a fitted model's tuning chose."""
+    if isinstance(model, TableRegressor):
+        return f"{model.model_weights_.max():.0%} {model.model_weights_.idxmax()}"
+    if isinstance(model, HistGradientBoostingRegressor):
+        return "its defaults"
     if isinstance(model, GridSearchCV):
         return f"alpha {model.best_params_['alpha']:.3g}"
     return f"alpha {model.alpha_:.3g}" if isinstance(model, RidgeCV) else f"stop {model.stop_:,}"
@@ -35,9 +40,13 @@ def describe(model):
 
 def main():
     """Run both comparisons."""
+    general = {
+        "TableRegressor": TableRegressor(),
+        "HistGradientBoosting": HistGradientBoostingRegressor(random_state=0),
+    }
     linear = {"StopRegressor": StopRegressor(), "RidgeCV": RidgeCV(np.logspace(-3, 5, 20))}
     X, y = load_diabetes(return_X_y=True)
-    compare("Diabetes progression", StandardScaler().fit_transform(X), y, linear)
+    compare("Diabetes progression", StandardScaler().fit_transform(X), y, general | linear)
 
     X, y = load_digits(return_X_y=True)
     kernel_ridge = KernelRidge(kernel="rbf", gamma=1 / (X.shape[1] * X.var()))
@@ -45,7 +54,7 @@ def main():
         "KernelStopRegressor": KernelStopRegressor(),
         "KernelRidge, grid search": GridSearchCV(kernel_ridge, {"alpha": np.logspace(-5, 2, 20)}),
     }
-    compare("Value of a handwritten digit", X, y, linear | kernel)
+    compare("Value of a handwritten digit", X, y, general | linear | kernel)
 
 
 if __name__ == "__main__":

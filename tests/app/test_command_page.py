@@ -1,5 +1,6 @@
 """The examples in docs/command.md run, and print what the page shows."""
 
+import doctest
 import re
 import shlex
 from pathlib import Path
@@ -16,11 +17,14 @@ LONG_NUMBER = r"-?[0-9]+\.[0-9]{9,}"
 def test_each_example_prints_what_the_page_shows(command):
     diabetes_table.write(Path())
     examples = re.findall(r"(?m)^\$ stopwise (.+)\n([^$`]*)", PAGE)
-    assert [line.split()[0] for line, _ in examples] == ["fit", "predict", "evaluate", "plan"]
+    assert {line.split()[0] for line, _ in examples} == {"fit", "predict", "evaluate", "plan"}
     assert not re.search(r"(?m)^stopwise \w+ ", PAGE), "Start an example with $, so that it is run."
     for line, shown in examples:
         printed = command(*shlex.split(line))
         assert not command.err
+        if "--model" in line:  # a stack's last digits depend on the machine
+            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+            continue
         if shown.endswith("...\n"):
             shown = shown.removesuffix("...\n")
             printed = "".join(printed.splitlines(True)[: shown.count("\n")])

@@ -14,6 +14,7 @@ from stopwise._tables.text import counted
 
 _MOST_RANKED, _MOST_PANELS, _MOST_LEVELS, _FEWEST_FOR_A_LINE = 12, 6, 10, 4
 _FEWEST_TO_TRIM = 10
+_LONG_LABEL = 20  # a panel with a longer one takes the page's width
 
 
 def ranking(saved: SavedModel, importances: list[Importance]) -> dict[str, Any]:
@@ -76,7 +77,8 @@ def _without_extremes(encoder: Encoder, effect: Effect) -> Effect:
 def _line(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
     is_known = ~np.isnan(effect.values)
     picture = pictures.effect(encoder, effect.values[is_known], effect.changes[is_known], limits)
-    return {"picture": picture, "missing": effect.changes[~is_known].ravel().tolist()}
+    missing = effect.changes[~is_known].ravel().tolist()
+    return {"picture": picture, "is_wide": False, "missing": missing}
 
 
 def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
@@ -97,8 +99,13 @@ def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict
         for index in shown
     ]
     among = counted(len(values), "sample text" if isinstance(encoder, Text) else "common value")
-    is_partial = len(shown) < len(values)
-    return {"picture": None, "levels": levels, "zero": -low / span, "among": is_partial and among}
+    return {
+        "picture": None,
+        "is_wide": any(len(str(values[index])) > _LONG_LABEL for index in shown),
+        "levels": levels,
+        "zero": -low / span,
+        "among": among if len(shown) < len(values) else None,
+    }
 
 
 def _label(encoder: Encoder, value: Any) -> str | None:

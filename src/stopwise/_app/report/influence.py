@@ -20,7 +20,7 @@ from stopwise._types import Array, Indices, Matrix
 
 # A kernel predicts about _PREDICTIONS rows to rank at most _MOST_COLUMNS columns, and averages each
 # effect over _REFERENCE_ROWS.
-_PREDICTIONS, _MOST_COLUMNS, _REFERENCE_ROWS = 20_000, 500, 64
+_PREDICTIONS, _MOST_COLUMNS, _REFERENCE_ROWS = 20_000, 500, 128
 _MOST_ROWS, _MOST_VALUES = 20_000, 2**24  # in the sample of rows
 
 

@@ -29,8 +29,9 @@ def write_report(path: Path, saved: SavedModel, scored: Scored, *, is_training: 
     )
     templates.filters |= {"score": _score, "number": _number, "width": "{:.1%}".format}
     fitted, drawn = saved.summary, _labels(saved, scored, len(pictures.COLOURS))
-    # Lines without a label list further members and scores, which have their own sections.
-    lines = [line for line in summary.describe(fitted).lines if line[0] or not is_training]
+    lines = summary.describe(fitted).lines
+    lines += [] if is_training else [("Warning", text) for text in fitted["warnings"]]
+    evaluation = [] if is_training else list(summary.evaluation_lines(scored.record, fitted))
     with caught_diagnostics():  # the subcommand has already reported them
         sections = _columns(saved, scored, drawn) | _outcomes(saved, scored, drawn) | _method(saved)
     page = templates.get_template("page.html").render(
@@ -44,7 +45,7 @@ def write_report(path: Path, saved: SavedModel, scored: Scored, *, is_training: 
         titles=TITLES,
         drawn=[saved.classes[label] for label in drawn] if saved.classes else [],
         colours=pictures.COLOURS,
-        evaluation=[] if is_training else list(summary.evaluation_lines(scored.record, fitted)),
+        evaluation=evaluation,
         lines=lines,
         version=stopwise.__version__,
         **sections,
