@@ -49,12 +49,12 @@ class Learning:
         if not data.schema.classes:
             settings = replace(settings, loss=settings.loss_for(data))
         learning = cls(data, features, settings, groups, _units(data))
-        first, _ = learning.with_rates(learning.first_rates)
+        first, _ = learning.with_rates(learning.first_rates)  # which refuses a precomputed kernel
         if data.validation:
             return learning
         first = first.fitted(data.X, data.weights, settings.random_state)
-        method = method_for(data, first, by_folds := replace(settings, stop="cv"))
-        folds = with_folds(data, method, by_folds).folds or ()
+        by_folds = replace(settings, stop="cv")
+        folds = with_folds(data, method_for(data, first, by_folds), by_folds).folds or ()
         scored = [f for f in folds if np.any(data.weights[f.test] * f.is_scored)]
         return replace(learning, data=replace(data, folds=scored))
 
@@ -90,18 +90,18 @@ class Learning:
         """Return the feature map and the scaling for these rates of the groups."""
         return self.features.with_rates(rates[self.groups.labels], self.units)
 
-    def of_target(self, target: int) -> "Learning":
-        """Return the same fit for one of a regressor's targets."""
-        data, settings, one = self.data, self.settings, slice(target, target + 1)
+    def of_targets(self, some: slice) -> "Learning":
+        """Return the same fit for some of a regressor's targets."""
+        data, settings = self.data, self.settings
         if not self.holds_out:
             steps = target_steps(settings.stop, "stop", len(data.targets))
-            settings = replace(settings, stop=steps[[target % len(steps)]])
+            settings = replace(settings, stop=steps[some] if len(steps) > 1 else steps)
         validation, summary = data.validation, data.summarised
         data = replace(
             data,
-            y=data.y[:, one],
-            validation=validation and replace(validation, targets=validation.targets[one]),
-            summarised=summary and summary._replace(level=summary.level[one]),
+            y=data.y[:, some],
+            validation=validation and replace(validation, targets=validation.targets[some]),
+            summarised=summary and summary._replace(level=summary.level[some]),
         )
         return replace(self, data=data, settings=settings)
 

@@ -31,7 +31,8 @@ _ERRORS = 0.5
 def solve_by_rounds(learning: Learning) -> Solution:
     """Learn one set of rates for all targets, and solve on rows that are scaled by them."""
     refits = Refits.of(learning)
-    rates = _learned_rates((rough := refits.rough()).sampled())
+    rough = refits.rough()
+    rates = _learned_rates(rough.sampled())
     diagnostics: list[Diagnostic] = []
     if learning.searches_gamma:
         learning, diagnostics = _with_best_gamma(rough, rates)
@@ -43,19 +44,38 @@ def solve_by_rounds(learning: Learning) -> Solution:
 
 def _learned_rates(refits: Refits) -> Sequence[Array]:
     """Return each split's rates, from the best round."""
-    learning, losses = refits.learning, []
-    first = best = last = refits.trial([learning.first_rates] * len(refits.splits))
-    for number in range(_MOST_ROUNDS):
-        if number:
-            each = zip(last.usage, last.rates, strict=True)
-            last = refits.trial([_next_rates(learning, *own) for own in each])
-        learning.settings.report(f"round {number} of rates: held-out loss {last.loss:.5g}")
-        best = last if last.loss < best.loss else best
-        losses.append(best.loss)
-        if number >= _PATIENCE and losses[-1] >= (1 - _GAIN) * losses[-1 - _PATIENCE]:
-            break
+    learning = refits.learning
+    first = refits.trial([learning.first_rates] * len(refits.splits))
+    best = _best_round(refits, first)
+    if isinstance(learning.features, Kernel):
+        # Many useless columns can hide a signal from a kernel, whose usage then says nothing. If a
+        # linear model does better, it has found some of that signal, so start again from its usage.
+        linear = refits.linear().trial(first.rates)
+        if linear.loss < best.loss:
+            learning.settings.report(f"rates from a linear fit: held-out loss {linear.loss:.5g}")
+            again = _best_round(refits, _next_round(refits, linear))
+            best = again if again.loss < best.loss else best
     is_better = first.loss - best.loss > _ERRORS * _standard_error(best, first, refits.n_scored)
     return (best if is_better else first).rates
+
+
+def _best_round(refits: Refits, start: Trial) -> Trial:
+    """Go on from a first round until the held-out loss stops falling."""
+    best, last, least_losses = start, start, []
+    for number in range(_MOST_ROUNDS):
+        if number:
+            last = _next_round(refits, last)
+        refits.learning.settings.report(f"round {number} of rates: held-out loss {last.loss:.5g}")
+        best = last if last.loss < best.loss else best
+        least_losses.append(best.loss)
+        if number >= _PATIENCE and best.loss >= (1 - _GAIN) * least_losses[-1 - _PATIENCE]:
+            break
+    return best
+
+
+def _next_round(refits: Refits, last: Trial) -> Trial:
+    each = zip(last.usage, last.rates, strict=True)
+    return refits.trial([_next_rates(refits.learning, *own) for own in each])
 
 
 def _next_rates(learning: Learning, usage: Array, rates: Array) -> Array:
@@ -67,12 +87,12 @@ def _next_rates(learning: Learning, usage: Array, rates: Array) -> Array:
 
 
 def _standard_error(trial: Trial, other: Trial, n_rows: float) -> float:
-    """Estimate that of the difference in mean loss, from moments that a summary of rows keeps.
+    """Estimate the standard error of the difference in mean loss, from moments of the rows.
 
     A row's difference is about the slope of its loss times the difference in its predictions.
     """
     distances = (trial.predictions - other.predictions) ** 2 @ trial.weights
-    return float(np.sqrt(trial.slopes @ distances / n_rows))
+    return float(np.sqrt(trial.slope_squares @ distances / n_rows))
 
 
 def _with_best_gamma(refits: Refits, rates: Sequence[Array]) -> tuple[Learning, list[Diagnostic]]:
