@@ -31,6 +31,8 @@ def test_auto_is_the_table_regressor(command, plain):
     assert_allclose(output.prediction, model.predict(table), atol=1e-3)
     assert_allclose(output[["lower", "upper"]].T, model.predict_interval(table, 0.8), atol=1e-3)
     assert codes(command.json("evaluate", "model", "table.csv")) == ["training_rows"]
+    table.assign(c=np.nan).to_csv("new.csv", index=False)
+    assert "no_known_values" in codes(command.json("evaluate", "model", "new.csv"))
 
 
 def test_only_a_single_model_points_to_the_stack(command, plain):

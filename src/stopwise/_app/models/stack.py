@@ -12,6 +12,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.tables.base import ensemble_of
 from stopwise._tables.column import Column
 from stopwise._tables.model import class_positions
+from stopwise._tables.ranges import empty_column_diagnostics
 from stopwise._tables.table import Table
 from stopwise._types import Array, Indices, Matrix
 
@@ -49,6 +50,7 @@ class StackModel(SavedModel):
 
     def features(self, table: Table, others: list[str]) -> tuple[Matrix, list[Diagnostic]]:
         X, diagnostics = self.estimator._features(self._named(table, others))
+        diagnostics += empty_column_diagnostics(self.encoders, self.inputs(table, others))
         return X, sorted(diagnostics, key=str)
 
     def outputs(self, X: Matrix) -> Array:
