@@ -63,7 +63,8 @@ def fit_linear(training: Training, features: Features, progress: Progress) -> Fi
 
 def fit_additive(training: Training, features: Features, progress: Progress) -> Fitted:
     """Fit a curve in each feature. Each column's trend, and its bends, learn their own rates."""
-    bins = Ramps.in_bins(training.X, features.warped)
+    # Few rows cannot tell many bins apart, and each one costs time.
+    bins = Ramps.in_bins(training.X, features.warped, max(len(training) // 7, 100))
     bounds = np.append(bins.starts, len(bins.features))
     first, last = bounds[:-1], bounds[1:] - 1
     is_bend = np.repeat(first < last, np.diff(bounds))

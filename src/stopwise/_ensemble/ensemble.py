@@ -23,6 +23,7 @@ from stopwise._ensemble.training import Split, Training, merged
 from stopwise._memory import Budget, blocks
 from stopwise._solve.solution import Residuals
 from stopwise._tables.encoders import Encoder
+from stopwise._threads import blas_held
 from stopwise._types import Array, Matrix
 
 if TYPE_CHECKING:  # so that loading a model does not import pandas
@@ -140,7 +141,8 @@ def fit_ensemble(
         for index, (encoder, column) in enumerate(zip(encoders, columns, strict=True))
     ]
     fit = partial(fit_stack, names, Softmax if has_classes else Mean, features)
-    stack, scores, held_out, diagnostics = fit_in_time(fit, training, progress)
+    with blas_held():  # the matrices are small, so the threads take one each
+        stack, scores, held_out, diagnostics = fit_in_time(fit, training, progress)
     ensemble = Ensemble(
         encoders=encoders,
         features=features,

@@ -24,7 +24,7 @@ from stopwise._types import Array, Indices
 # With few rows, batches are smaller, so that learning takes about as long as the fit after it.
 _BATCH, _SMALL_BATCH, _FEW_ROWS = 256, 192, 1_024
 _NEIGHBOURHOODS = 16  # a batch of neighbours is the nearest 1/16 of a larger sample
-_FEWEST_STEPS, _MOST_STEPS = 60, {"matern": 200, "laplacian": 100}
+_FEWEST_STEPS, _MOST_STEPS = 48, {"matern": 200, "laplacian": 100}
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
 _MOST_FEATURES = 128
 _LEAST_NOISE, _FIRST_NOISE = 1e-6, math.exp(-2)
@@ -54,7 +54,7 @@ class Parameters(NamedTuple):
     mixing: Array
 
 
-_STEP_SIZES = 0.225, 0.225, 0.15, 0.15, 0.03
+_STEP_SIZES = 0.26, 0.26, 0.18, 0.18, 0.033
 #: The weight of each squared parameter, against n times the logarithm of the error.
 _PENALTIES = 0.0, 0.0, 0.1, 1.0, 100.0
 
@@ -119,9 +119,8 @@ def learn_embedding(
     (n_rows, n_targets), batches = training.targets.shape, _Batches(training)
     size = _BATCH if n_rows > _FEW_ROWS else _SMALL_BATCH
     at = objective.start(training.X[batches.random(size)])
-    n_steps = int(
-        np.clip(_FEWEST_STEPS * (n_rows / 700) ** 0.5, _FEWEST_STEPS, _MOST_STEPS[kernel])
-    )
+    growth = max(n_rows / 700, 1) ** (2 / 3)
+    n_steps = min(round(_FEWEST_STEPS * growth), _MOST_STEPS[kernel])
     penalties = 2 * np.array(_PENALTIES) / (n_rows * math.sqrt(min(n_targets, 4)))
     targets = (training.targets - training.mean) / (training.targets.std() or 1)
     optimisers = [_Adam(is_shared=name in ("bins", "mixing")) for name in at._fields]

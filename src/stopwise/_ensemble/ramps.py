@@ -26,12 +26,12 @@ class Ramps:
         return cls(features, 2 * low - high, 2 * high - low)
 
     @classmethod
-    def in_bins(cls, X: Array, features: Indices) -> "Ramps":
+    def in_bins(cls, X: Array, features: Indices, most_in_all: int = _MOST_IN_ALL) -> "Ramps":
         """Return ramps that add up to each feature, within its range."""
         X = X[:: 1 + len(X) // _ROWS_RANKED]
         distinct = [np.unique(X[:, feature]) for feature in features]
         n_numbers = sum(len(values) > 2 for values in distinct)
-        n_bins = int(np.clip(_MOST_IN_ALL // max(n_numbers, 1), 1, _MOST_BINS))
+        n_bins = int(np.clip(min(most_in_all, _MOST_IN_ALL) // max(n_numbers, 1), 1, _MOST_BINS))
         knots = [_knots(X[:, f], own, n_bins) for f, own in zip(features, distinct, strict=True)]
         low, high = np.concatenate([k[:-1] for k in knots]), np.concatenate([k[1:] for k in knots])
         return cls(np.repeat(features, [len(own) - 1 for own in knots]), low, high)

@@ -12,6 +12,7 @@ from stopwise._engines.replicates import NEAR_DUPLICATES, replicate_diagnostics
 from stopwise._features.bandwidth import ColumnMoments
 from stopwise._features.base import FeatureMap
 from stopwise._features.kernel import Kernel
+from stopwise._operators.devices import HOST
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.scaling import Scaling
@@ -28,6 +29,7 @@ from stopwise.stopping._rule import Fixed
 _LEARNED = "the feature rates were learned from the data; give numbers"
 # A column is constant if its standard deviation is below this share of its mean, as in rounding.
 _CONSTANT = 1e-14
+_NARROW = 700
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,12 @@ class Learning:
         """Whether held-out rows choose the stop too. If not, it is a number of steps."""
         rule = self.settings.rule(self.data.schema.classes, X_val=self.data.validation)
         return not isinstance(rule, Fixed)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the fit is linear, with matrices too small to gain from BLAS's own threads."""
+        is_linear = not isinstance(self.features, Kernel)
+        return is_linear and self.data.device is HOST and self.data.X.shape[1] <= _NARROW
 
     @property
     def searches_gamma(self) -> bool:

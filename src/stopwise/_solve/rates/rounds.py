@@ -5,6 +5,7 @@ rows choose the round, as they choose the stop. The final model takes the mean o
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.trials import Refits, Trial
 from stopwise._solve.search import best_gamma
 from stopwise._solve.solution import Solution
+from stopwise._threads import blas_held
 from stopwise._types import Array
 
 # A new rate is the usage of its feature to this power. For a linear model, 1/2 would lead to the
@@ -30,6 +32,11 @@ _ERRORS = 0.5
 
 def solve_by_rounds(learning: Learning) -> Solution:
     """Learn one set of rates for all targets, and solve on rows that are scaled by them."""
+    with blas_held() if learning.is_narrow else nullcontext():
+        return _solve(learning)
+
+
+def _solve(learning: Learning) -> Solution:
     refits = Refits.of(learning)
     rough = refits.rough()
     rates = _learned_rates(rough.sampled())

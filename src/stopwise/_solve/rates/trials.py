@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.splits import Split, splits_of
 from stopwise._solve.settings import Settings
 from stopwise._solve.solve import Task, prepare
+from stopwise._threads import thread_map
 from stopwise._types import Array
 
 # Usage is measured at this multiple of the best time, where weaker features have begun to show.
@@ -60,8 +62,8 @@ class Refits:
             learning = replace(learning, features=Columns())
         engines = engines_for("dense", settings.rule(None, X_val=True), settings)
         is_linear = isinstance(learning.features, Columns)
-        is_narrow = data.X.shape[1] <= _MOST_SUMMARISED
-        if reads_moments := is_linear and is_narrow and "spectral" in engines:
+        can_summarise = data.X.shape[1] <= _MOST_SUMMARISED
+        if reads_moments := is_linear and can_summarise and "spectral" in engines:
             splits = [replace(split, train=split.train.summarised()) for split in splits]
         return cls(learning, splits, settings, reads_moments, learning.n_scored)
 
@@ -104,7 +106,9 @@ class Refits:
         _, method, problem, plan = tasks[0]
         with tasks[0].threads():
             for name in self._engines(method):
-                engines = [task.start(name) for task in tasks]
+                work = len(tasks) * min(method.shape.rows, method.shape.columns) ** 3
+                is_parallel = self.learning.is_narrow and name == "spectral"
+                engines = thread_map(methodcaller("start", name), tasks, work * is_parallel)
                 engine = PooledEngine(engines[0], engines)
                 *_, path, choice = follow(name, engine, method.rule, problem, plan)
                 if not (choice.extension and choice.extension.is_required):
