@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import RandomizedSearchCV
 
-DRAWS = 15  # of a random search, each scored on three folds
+DRAWS = 10  # of a random search, each scored on three folds
 
 
 class Booster(BaseEstimator):
