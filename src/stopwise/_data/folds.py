@@ -22,7 +22,9 @@ from stopwise._operators.devices import HOST
 from stopwise._operators.matrix_free import Products
 from stopwise._types import Array, Indices
 
-_TOO_RARE = "If classes are that rare, give a validation set, or a step count as stop."
+
+class RareClassesError(ValueError):
+    """The classes have too few rows, or too few groups, for some to be held out."""
 
 
 def make_folds(
@@ -38,7 +40,7 @@ def make_folds(
         rows = data.X if is_ordinary else np.empty((len(data.y), 0))
         splits = check_cv(cv).split(rows, data.labels, data.groups)
     folds = _weighted_folds(splits, data.weights, budget)
-    return folds if classes is None else _with_seen_classes(folds, data.weights, classes)
+    return folds if classes is None else _with_seen_classes(folds, data, classes, cv)
 
 
 def is_shuffled(cv: Any) -> bool:
@@ -97,7 +99,7 @@ def _shuffled_splits(
         kinds, used_classes = (StratifiedKFold, StratifiedGroupKFold), classes[used]
         available = min(available, np.bincount(used_classes).max())
         if available < 2:
-            raise ValueError(f"No class has more than 1 sample to hold out. {_TOO_RARE}")
+            raise RareClassesError("No class has more than 1 sample to hold out.")
     n_folds = min(default_count, available) if count is None else count
     splitter = kinds[groups is not None](n_folds, shuffle=True, random_state=random_state)
     labels = np.zeros(len(data.weights), dtype=np.intp)
@@ -116,16 +118,23 @@ def _shuffled_splits(
     return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]
 
 
-def _with_seen_classes(folds: list[Fold], weights: Array, classes: Indices) -> list[Fold]:
+def _with_seen_classes(folds: list[Fold], data: Data, classes: Indices, cv: Any) -> list[Fold]:
     """Score only the test rows whose class their fold trains on. Raise if under half are such."""
     marked = [
         replace(f, is_scored=np.bincount(classes, f.weights)[classes[f.test]] > 0) for f in folds
     ]
-    is_seen = np.concatenate([np.compress(weights[f.test] > 0, f.is_scored) for f in marked])
+    is_seen = np.concatenate([np.compress(data.weights[f.test] > 0, f.is_scored) for f in marked])
     if is_seen.mean() < 0.5:
-        raise ValueError(
+        if data.groups is not None:
+            cause = "A class needs rows in two groups or more."
+        elif is_shuffled(cv):
+            cause = "A class needs two rows or more."
+        else:
+            cause = (
+                "If the rows are sorted by class, hold them out in shuffled folds, as by default."
+            )
+        raise RareClassesError(
             "Most held-out rows are of a class that their fold has no training row of, so they "
-            "cannot show where to stop. If the rows are sorted by class, use cv=None, which "
-            f"stratifies. {_TOO_RARE}"
+            f"cannot show where to stop. {cause}"
         )
     return marked

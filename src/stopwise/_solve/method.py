@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._data.data import Data
-from stopwise._data.folds import make_folds
+from stopwise._data.folds import RareClassesError, make_folds
 from stopwise._engines.engine import Need
 from stopwise._engines.problem import Fold
 from stopwise._features.base import FeatureMap, Kind
@@ -157,4 +157,8 @@ def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:
     if Need.FOLDS not in needs:
         return ()
     budget = Budget.of(settings.memory_limit)
-    return make_folds(data, settings.cv, method.n_folds, settings.random_state, budget)
+    try:
+        return make_folds(data, settings.cv, method.n_folds, settings.random_state, budget)
+    except RareClassesError as error:
+        advice = "If classes are that rare, give a validation set, or a step count as stop."
+        raise ValueError(f"{error} {advice}") from None

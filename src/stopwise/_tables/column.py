@@ -151,6 +151,8 @@ class Column:
             values = np.asarray(self.cells, dtype=np.float64)
             if self._missing_numbers.size:
                 values = np.where(np.isin(values, self._missing_numbers), np.nan, values)
+        elif self.labels.distinct.isin(["False", "True"]).all():
+            values = self.labels.by_row((self.labels.distinct == "True").to_numpy(np.float64))
         else:
             if marks := self.cell_format.ambiguous:
                 self._check_labels(
@@ -161,10 +163,10 @@ class Column:
             values = self._parsed_rows(self.label_numbers, "a number")
         value_range = ValueRange.of(values)
         if max(value_range.high, -value_range.low) > LARGEST:
+            advice = "replace it with NaN" if self.cell_format.advice else "name it with --missing"
             self.raise_for_rows(
                 np.abs(values) > LARGEST,
-                "which is too large to compute with.",
-                "Correct it, or name it with --missing.",
+                f"which is too large to compute with.\nCorrect it, or {advice}.",
             )
         return Numbers(values, value_range)
 

@@ -18,7 +18,7 @@ def in_pandas(data: Any) -> Any:
     """Convert a polars or pyarrow frame or column, whose names pandas's constructor would lose."""
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):
         raise ValueError("X is a lazy frame. Call its collect() first.")
-    if type(data).__module__.partition(".")[0] in ("polars", "pyarrow"):
+    if _is_arrow(data):
         # Floats would round the long integers of a column that has gaps.
         return data.to_pandas(integer_object_nulls=True)
     return data
@@ -29,8 +29,10 @@ def as_frame(X: Any) -> "pd.DataFrame":
     import pandas as pd
 
     refuse_lazy_frame("X", X := in_pandas(X))
-    if sparse.issparse(X) or not (isinstance(X, pd.DataFrame | Mapping) or _is_records(X)):
+    if is_array(X):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    elif isinstance(X, Mapping) and X and all(map(pd.api.types.is_scalar, X.values())):
+        X = [X]  # one row
     if (frame := pd.DataFrame(X)).empty:
         raise ValueError(f"X has no {'columns' if len(frame) else 'rows'}.")
     if complex_names := list(frame.select_dtypes("complex")):
@@ -38,9 +40,21 @@ def as_frame(X: Any) -> "pd.DataFrame":
     return frame
 
 
+def is_array(X: Any) -> bool:
+    """Say whether X is of a kind that has no labels for its columns."""
+    import pandas as pd
+
+    is_table = isinstance(X, pd.DataFrame | Mapping) or _is_records(X) or _is_arrow(X)
+    return bool(sparse.issparse(X) or not is_table)
+
+
 def has_names(frame: "pd.DataFrame") -> bool:
     """Say whether the columns have names, and not just the positions that an array gives them."""
     return list(frame.columns) != list(range(frame.shape[1]))
+
+
+def _is_arrow(data: Any) -> bool:
+    return type(data).__module__.partition(".")[0] in ("polars", "pyarrow")
 
 
 def _is_records(X: Any) -> bool:

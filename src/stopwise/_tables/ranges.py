@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # so that loading a model does not import pandas
 # than this many standard deviations.
 _UNUSUAL = 1.0
 # A value that is outside by this many times the range's width is reported whatever its effect.
-_FAR = 3
+_FAR, _FAR_FOR_STACK = 3, 1
 # A number has moved far if it has moved by half the width of the interval with this coverage.
 _COVERAGE = 0.9
 _LARGE_CHANGE_IN_PROBABILITY = 0.25
@@ -43,7 +43,8 @@ def range_diagnostics(
     """Report each column that is far outside its range, and the other values with a large effect.
 
     The effect is the change in the prediction when the values are moved to the edge of the range.
-    It is not measured if `estimator` is None.
+    For a stack, `estimator` is None: the effect is not measured, and a value is far if it is past
+    where the linear member follows it.
     """
     starts = np.cumsum([0, *(len(encoder.names) for encoder in encoders)])[:-1].tolist()
     scaled = [encoder.trend if isinstance(encoder, Date) else encoder for encoder in encoders]
@@ -58,10 +59,11 @@ def range_diagnostics(
     found = (_outside(own, *each) for own, each in zip(values, numbers, strict=True))
     if not (outside := [each for each in found if each]):
         return []
-    diagnostics, nearer = [], []
+    diagnostics, nearer, far = [], [], _FAR_FOR_STACK if estimator is None else _FAR
     for index, each in enumerate(outside):
-        if (is_far := np.abs(each.excess) > (_FAR * each.width or np.inf)).any():
+        if (is_far := np.abs(each.excess) > (far * each.width or np.inf)).any():
             fact = f"{each.column.describe_rows(is_far)}, far outside its range in training."
+            fact += " The model does not follow a trend that far." * (estimator is None)
             diagnostics.append(Diagnostic("out_of_range", fact, CHECK_UNITS))
         else:
             nearer.append(index)
@@ -82,6 +84,9 @@ def empty_column_diagnostics(
     def is_empty(encoder: Encoder, column: "Column") -> bool:
         if isinstance(encoder, Number):
             return not encoder.has_gaps and bool(np.isnan(column.parsed_numbers.value_range.low))
+        if isinstance(encoder, Date):
+            had_gaps = encoder.trend is not None and encoder.trend.has_gaps
+            return not had_gaps and bool(np.isnan(column.days(encoder.day_first).value_range.low))
         if not isinstance(encoder, Category) or len(encoder.levels) > len(column.cells):
             return False
         return not encoder.ones(column)[0][0].size

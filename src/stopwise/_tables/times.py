@@ -16,9 +16,10 @@ def times_of(column: Column) -> Array:
     if kind != "time of day":
         return column.numbers() if kind == "number" else column.days().values
     if np.any(np.diff(times := column.clock()) < 0):
+        advice = column.cell_format.advice or "Give --time the column of dates."
         raise ValueError(
             f"{quote(column.name)} holds times of day, which do not put several days in order. "
-            "Give --time the column of dates."
+            f"{advice}"
         )
     return times
 

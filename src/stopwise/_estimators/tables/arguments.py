@@ -1,4 +1,4 @@
-"""Checking what a table estimator is given for each row: its target, group and time."""
+"""Checking a table estimator's arguments: its members, and each row's target, group and time."""
 
 from typing import Any
 
@@ -7,22 +7,66 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
+from stopwise._checks import check_option
+from stopwise._ensemble.stack import RECIPES
 from stopwise._tables.column import CellFormat, Column
 from stopwise._tables.frames import in_pandas
 from stopwise._tables.table import FRAME, Table
 from stopwise._tables.times import forward_folds, times_of
-from stopwise._types import Indices
+from stopwise._types import Array, Indices
 
 
-def checked_target(y: Any, n_rows: int) -> NDArray[Any]:
+def member_names(models: Any) -> list[str]:
+    """Return the members that `models` names."""
+    if isinstance(models, str) and models == "auto":
+        return list(RECIPES)
+    listed = list(models) if isinstance(models, set | frozenset) else models
+    names = np.ravel(np.asarray(listed, dtype=object)).tolist()
+    for name in names or [models]:
+        check_option("models must be 'auto' or a list of names, and each name", name, RECIPES)
+    return list(names)
+
+
+def checked_target(y: Any, n_rows: int, *, has_classes: bool) -> NDArray[Any]:
     """Return one number or label for each row."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    if isinstance(y, str):
-        raise ValueError(f"y must hold the targets, and not a name. Pass X.pop({y!r}).")
-    values: NDArray[Any] = column_or_1d(in_pandas(y), warn=True)
+    refuse_name("y", y, "targets")
+    values: NDArray[Any] = column_or_1d(_in_plain_dtype(in_pandas(y)), warn=True)
     _require_every_row("y", pd.isna(values), n_rows)
-    return values
+    held = pd.api.types.infer_dtype(values)
+    if has_classes and held == "interval":
+        raise ValueError("y holds intervals. Give pd.cut labels=, or pass y.astype(str).")
+    if has_classes or values.dtype.kind in "biufc":
+        return values
+    if held.startswith(("date", "time", "period")):
+        raise ValueError(
+            "y holds dates or durations. Convert it to numbers in the unit that you want, such as "
+            "y / pd.Timedelta(days=1) for durations."
+        )
+    try:
+        return values.astype(np.float64)
+    except ValueError as error:
+        raise ValueError(
+            f"y must hold numbers ({error}). For classes, use TableClassifier."
+        ) from None
+
+
+def refuse_name(argument: str, values: Any, holds: str) -> None:
+    """Raise if an argument that takes only values is given a column's name."""
+    if isinstance(values, str):
+        raise ValueError(
+            f"{argument} must hold the {holds}, and not a name. Pass X.pop({values!r})."
+        )
+
+
+def _in_plain_dtype(y: Any) -> Any:
+    """Convert pandas's nullable integers and booleans, which scikit-learn would make floats."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        return np.asarray(_in_plain_dtype(y.iloc[:, 0]))[:, None]
+    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
+        return np.asarray(pd.Series(y).astype(object).infer_objects())
+    return y
 
 
 def as_column(name: str, values: Any) -> Column:
@@ -41,13 +85,14 @@ def group_codes(column: Column, n_rows: int) -> Indices:
     return codes
 
 
-def folds_in_time(column: Column, n_rows: int) -> list[tuple[Indices, Indices]]:
-    """Return folds that each train on the rows before their own."""
+def folds_in_time(column: Column, weights: Array) -> list[tuple[Indices, Indices]]:
+    """Return folds of the rows that have any weight. Each trains on the rows before its own."""
+    n_rows, used = len(weights), np.flatnonzero(weights)
     _require_every_row("times", column.cells.isna().to_numpy(), n_rows)
     _require_every_row("times", np.isnan(times := times_of(column)), n_rows)
-    if not np.ptp(times):
+    if not np.ptp(times[used]):
         raise ValueError("times must have two different values or more.")
-    return forward_folds(times)
+    return [(used[train], used[test]) for train, test in forward_folds(times[used])]
 
 
 def _require_every_row(name: str, is_missing: NDArray[np.bool_], n_rows: int) -> None:

@@ -3,43 +3,39 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
-from stopwise._checks import check_number, check_option
+from stopwise._checks import check_number
 from stopwise._component import Omitted
 from stopwise._data.data import Data, check_data
 from stopwise._data.schema import Schema
 from stopwise._diagnostics import Diagnostic, warn
 from stopwise._ensemble.ensemble import Ensemble, Splits, fit_ensemble
 from stopwise._ensemble.progress import Progress
-from stopwise._ensemble.stack import RECIPES
 from stopwise._ensemble.training import Training
 from stopwise._estimators.tables import arguments
+from stopwise._estimators.tables.bar import with_bar
 from stopwise._estimators.tables.layout import Layout
 from stopwise._random import seed_from
 from stopwise._tables.encoders import Clock, Date, feature_matrix
 from stopwise._tables.encoding import Encoding
-from stopwise._tables.frames import as_frame
+from stopwise._tables.frames import as_frame, is_array
 from stopwise._tables.ranges import empty_column_diagnostics, range_diagnostics
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted, quote
 from stopwise._types import Array, Matrix
 
 _FEWEST_ROWS = 3
-_TIME_FOR_MEMBERS = (
-    0.85  # the share of time_limit; the rest is for the step in hand and the weights
-)
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+# The members' share of time_limit. The rest is for the step in hand, and for the weights.
+_TIME_FOR_MEMBERS = 0.85
 # A stack is made for new categories and gaps, so these are not worth a warning.
 _EXPECTED = "unseen_categories", "unexpected_missing"
 
@@ -99,7 +95,7 @@ class TableEstimator(BaseEstimator, ABC):
         if times is not None and (groups is not None or self.cv is not None):
             raise ValueError("times says how to hold rows out, so leave out groups and cv.")
         layout, n_rows = Layout.of(frame), len(frame)
-        table = layout.table(frame, layout.names, type(self).__name__)
+        table = layout.training_table(frame)
         roles = layout.roles(
             {key: getattr(self, key) for key in ("categorical", "numeric", "ignore")}
         )
@@ -115,8 +111,10 @@ class TableEstimator(BaseEstimator, ABC):
         if isinstance(groups, str):
             roles[columns["groups"].name] = "ignore"
         codes = None if groups is None else arguments.group_codes(columns["groups"], n_rows)
-        cv = self.cv if times is None else arguments.folds_in_time(columns["times"], n_rows)
-        data = self._data(arguments.checked_target(y, n_rows), sample_weight, codes)
+        arguments.refuse_name("sample_weight", sample_weight, "weights")
+        targets = arguments.checked_target(y, n_rows, has_classes=is_classifier(self))
+        data = self._data(targets, sample_weight, codes)
+        cv = self.cv if times is None else arguments.folds_in_time(columns["times"], data.weights)
         weights = None if sample_weight is None else data.weights[data.weights > 0]
         encoding = Encoding.fit(
             table.take(data.weights > 0),
@@ -127,9 +125,8 @@ class TableEstimator(BaseEstimator, ABC):
         )
         ignored = {name: "ignored" for name, role in roles.items() if role == "ignore"}
         encoding = encoding._replace(set_aside=encoding.set_aside | ignored)
-        layout = replace(layout, decimal=table.columns[0].cell_format.decimal)
-        with tqdm(total=1, bar_format=_BAR, desc="Encoding", disable=not self.verbose) as bar:
-            progress = replace(progress, listener=_listener(bar))
+        layout = layout.with_cells(frame, table)
+        with with_bar(progress, is_shown=self.verbose) as progress:
             return self._fit_table(table, layout, encoding, data, cv, progress)
 
     @property
@@ -185,19 +182,11 @@ class TableEstimator(BaseEstimator, ABC):
         """Check the parameters, and start the clock."""
         if isinstance(self.cv, Omitted):
             raise ValueError(self.cv.refusal("cv"))
-        self._member_names()
+        arguments.member_names(self.models)
         if self.time_limit in (None, math.inf):
             return Progress()
         check_number("time_limit, in seconds,", self.time_limit, above=0)
         return Progress(deadline=time.monotonic() + _TIME_FOR_MEMBERS * (self.time_limit or 0))
-
-    def _member_names(self) -> list[str]:
-        if isinstance(self.models, str) and self.models == "auto":
-            return list(RECIPES)
-        names = np.ravel(np.asarray(self.models, dtype=object)).tolist()
-        for name in names or [self.models]:
-            check_option("models must be 'auto' or a list of names, and each name", name, RECIPES)
-        return list(names)
 
     def _data(self, y: NDArray[Any], sample_weight: Any, groups: Any) -> Data:
         """Check the targets, weights and groups. The data has no features."""
@@ -231,7 +220,12 @@ class TableEstimator(BaseEstimator, ABC):
         X, _ = feature_matrix(encoders, columns)
         training = Training(X, targets, data.weights[is_used], *Splits.of(data, cv, seed), seed)
         ensemble, own, diagnostics = fit_ensemble(
-            self._member_names(), encoders, columns, training, progress, has_classes=bool(classes)
+            arguments.member_names(self.models),
+            encoders,
+            columns,
+            training,
+            progress,
+            has_classes=bool(classes),
         )
         held_out = np.empty((len(table), own.shape[1]))
         held_out[is_used] = own
@@ -266,20 +260,22 @@ class TableEstimator(BaseEstimator, ABC):
         X, diagnostics = feature_matrix(encoders, columns)
         return X, [*range_diagnostics(None, encoders, columns, X), *diagnostics]
 
-    def _encoded(self, frame: pd.DataFrame) -> Matrix:
-        names = [encoder.column for encoder in ensemble_of(self).encoders]
-        table = self._layout.table(frame, names, type(self).__name__)
-        X, diagnostics = self._features(table)
+    def _encoded(self, X: Any) -> tuple[Matrix, pd.Index]:
+        """Return the encoded rows of what the user gave, and its index."""
+        names, frame = self._used_names, as_frame(X)
+        table = self._layout.new_table(frame, names, type(self).__name__, is_array=is_array(X))
+        encoded, diagnostics = self._features(table)
+        warn(*self._layout.zone_diagnostics(table.select(names)))
         warn(*(each for each in diagnostics if each.code not in _EXPECTED))
         warn(*empty_column_diagnostics(self._ensemble.encoders, table.select(names)))
-        return X
+        return encoded, frame.index
 
     def _outputs(self, X: Any) -> Array:
-        return ensemble_of(self).outputs(self._encoded(as_frame(X)))
+        return ensemble_of(self).outputs(self._encoded(X)[0])
 
     def _explanation(self, X: Any, label: int) -> pd.DataFrame:
-        values = ensemble_of(self).contributions(self._encoded(frame := as_frame(X)), label)
-        return self._by_column(values).set_axis(frame.index)
+        encoded, index = self._encoded(X)
+        return self._by_column(self._ensemble.contributions(encoded, label)).set_axis(index)
 
     def _effect(self, column: Any, label: int) -> pd.DataFrame:
         ensemble, position = ensemble_of(self), self._layout.position(column, "effect")
@@ -293,12 +289,16 @@ class TableEstimator(BaseEstimator, ABC):
             seconds = pd.to_timedelta(np.round(86_400 * values), unit="s")
             values = seconds + np.datetime64(0, "s") if isinstance(encoder, Date) else seconds
         frame = pd.DataFrame({"value": values, "effect": ensemble.effects(index, label)})
+        if order := self._layout.orders.get(name):
+            ranks = frame["value"].map({level: rank for rank, level in enumerate(order)})
+            frame = frame.iloc[np.argsort(ranks.to_numpy(float), kind="stable")]
+            frame = frame.reset_index(drop=True)
         own = self._layout.labels[position]
         return frame if own == "effect" else frame.rename(columns={"value": own})
 
     @property
     def _used_names(self) -> list[str]:
-        return [encoder.column for encoder in self._ensemble.encoders]
+        return [encoder.column for encoder in ensemble_of(self).encoders]
 
     def _by_column(self, values: Array) -> pd.DataFrame:
         """Given values for each encoder, return them for each of the user's columns, or zeros."""
@@ -311,11 +311,3 @@ def ensemble_of(estimator: TableEstimator) -> Ensemble:
     """Return a fitted table estimator's ensemble."""
     check_is_fitted(estimator)
     return estimator._ensemble
-
-
-def _listener(bar: Any) -> Callable[[str, float], None]:
-    def advance(name: str, share: float) -> None:
-        bar.set_description_str(f"Fitting the {name} model", refresh=False)
-        bar.update(min(share, 1 - bar.n))
-
-    return advance
