@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
 
 from stopwise import TableClassifier, TableRegressor, load, save
+from stopwise._app.cli import run
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 90))
@@ -52,6 +53,10 @@ def test_na_is_a_label_in_a_column_that_has_real_gaps(tmp_path):
     model = load(tmp_path / "model")
     assert_allclose(model.predict(frame), Y, atol=0.05)
     assert model.effect("region")["region"][:2].tolist() == ["EU", "NA"]
+    frame.to_csv(rows := tmp_path / "rows.csv", index=False)
+    out = tmp_path / "out.csv"
+    assert run(["predict", str(tmp_path / "model"), str(rows), "--out", str(out)]) == 0
+    assert_allclose(pd.read_csv(out)["prediction"], model.predict(frame))
 
 
 def test_an_ordered_category_shows_its_effect_in_order(tmp_path):
@@ -109,3 +114,11 @@ def test_advice_applies_to_a_table_estimator(model, arguments, message):
 def test_advice_at_prediction_does_not_name_parameters():
     with pytest.raises(ValueError, match="to what it held in training"):
         line().fit(X, Y).predict(X.assign(a="many"))
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "auto"]])
+def test_the_command_names_the_cause_of_unseen_classes(tmp_path, capsys, options):
+    X.assign(site=CODES, kind=np.array(list("uvw"))[CODES]).to_csv(tmp_path / "t.csv", index=False)
+    files = [str(tmp_path / "t.csv"), "--out", str(tmp_path / "model")]
+    assert run(["fit", *files, "--target", "kind", "--group", "site", *options]) == 1
+    assert " ".join(capsys.readouterr().err.split()).endswith("two groups or more.")

@@ -11,6 +11,7 @@ from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.scores import Outcomes, loss_of_stack
 from stopwise._app.settings import ModelOptions, StackOptions
 from stopwise._app.training import Roles, Training, prepare
+from stopwise._data.folds import RareClassesError
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
 from stopwise._estimators.classifiers import StopClassifier
@@ -55,7 +56,10 @@ def fit_single(data: Path, options: ReadOptions, roles: Roles, choices: ModelOpt
     if "feature_rates" in choices.params:
         estimator.set_params(feature_groups=source_columns(training.encoders))  # type: ignore[no-untyped-call]
     with caught_diagnostics() as caught:
-        estimator.fit(training.X, training.y, training.weights, groups=groups)
+        try:
+            estimator.fit(training.X, training.y, training.weights, groups=groups)
+        except RareClassesError as error:
+            raise ValueError(error.args[0]) from None  # its advice names Python arguments
 
     console.stage("Scoring")
     diagnostics = [*cautions.check_values(training), *_shown(caught)]

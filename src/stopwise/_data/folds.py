@@ -24,7 +24,13 @@ from stopwise._types import Array, Indices
 
 
 class RareClassesError(ValueError):
-    """The classes have too few rows, or too few groups, for some to be held out."""
+    """The classes have too few rows, or too few groups, for some to be held out.
+
+    The first argument is the cause. A second is advice that applies only to some callers.
+    """
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
 
 
 def make_folds(

@@ -161,4 +161,4 @@ def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:
         return make_folds(data, settings.cv, method.n_folds, settings.random_state, budget)
     except RareClassesError as error:
         advice = "If classes are that rare, give a validation set, or a step count as stop."
-        raise ValueError(f"{error} {advice}") from None
+        raise RareClassesError(str(error), advice) from None

@@ -13,6 +13,7 @@ from stopwise._estimators.tables.base import ensemble_of
 from stopwise._tables.column import Column
 from stopwise._tables.model import class_positions
 from stopwise._tables.ranges import empty_column_diagnostics
+from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.table import Table
 from stopwise._types import Array, Indices, Matrix
 
@@ -40,6 +41,13 @@ class StackModel(SavedModel):
         columns = [] if estimator._layout.is_positional else list(kinds)
         loss = loss_of_stack(has_classes=bool(classes))
         return cls(estimator, loss, encoders, columns, classes or [], origin, record, positions)
+
+    def read_options(self, given: ReadOptions, *others: str) -> ReadOptions:
+        """For a model that a program fitted, also read NA as a label wherever its fit did."""
+        if not self.origin:
+            codes = (*given.cell_format.missing, *self.estimator._layout.missing)
+            given = replace(given, cell_format=replace(given.cell_format, missing=codes))
+        return super().read_options(given, *others)
 
     @property
     def can_explain(self) -> bool:

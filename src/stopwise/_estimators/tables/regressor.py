@@ -131,7 +131,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
         DataFrame
             Its first column has up to 41 quantiles of the values in training, or up to 100 of the
             commonest labels. ``effect`` is the mean prediction if every training row had that
-            value, minus `baseline_`.
+            value, minus `baseline_`. Ordered categories keep their order, times are in UTC, and
+            durations are in seconds.
         """
         return self._effect(column, 0)
 
