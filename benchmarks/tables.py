@@ -80,7 +80,8 @@ def catboost_rows(folder, n_rows):
         ratios = loss / catboost, loss / linear, held_out / loss, seconds / peer_seconds
         return (f"{len(splits[0].y):,}", f"{loss:.4g}"), ratios
 
-    yield from _with_means(measured, folder, n_rows)
+    # The largest size leaves out the sets that the size before it already uses whole.
+    yield from _with_means(measured, folder, n_rows, SPLITS, 4_000 * (n_rows > 4_000))
 
 
 def peer_rows(folder):
@@ -92,7 +93,7 @@ def peer_rows(folder):
         own, *peers = (sum(run(make(data), data).loss for data in splits) for make in makers)
         return (), [own / peer for peer in peers]
 
-    yield from _with_means(measured, folder, 1_000)
+    yield from _with_means(measured, folder, 1_000, n_splits=1)
 
 
 def large_rows():
@@ -102,17 +103,20 @@ def large_rows():
         yield f"{n_rows:,} × 20", f"{result.seconds:.0f}", f"{result.peak_bytes / 1e9:.2f}"
 
 
-def _with_means(measured, folder, n_rows):
+def _with_means(measured, folder, n_rows, n_splits, more_than=0):
     """Yield a row for each set, with the geometric means of each half and of each task."""
     ratios = {"regression": [], "classes": []}
     for (task, half), names in SETS.items():
+        start = len(ratios[task])
         for name in names:
             X, y = read(folder, name)
-            splits = [split(X, y, task == "classes", n_rows, seed) for seed in range(SPLITS)]
+            splits = [split(X, y, task == "classes", n_rows, seed) for seed in range(n_splits)]
+            if len(splits[0].y) <= more_than:
+                continue
             facts, own = measured(splits)
             ratios[task].append(own)
             yield name, *facts, *(f"{ratio:.3f}" for ratio in own)
-        groups = {f"{half} half": ratios[task][-len(names) :]}
+        groups = {f"{half} half": ratios[task][start:]}
         for label, rows in (groups | ({"all": ratios[task]} if half == "other" else {})).items():
             means = (f"**{statistics.geometric_mean(r):.3f}**" for r in zip(*rows, strict=True))
             yield f"**{task.capitalize()}, {label}**", *[""] * len(facts), *means
