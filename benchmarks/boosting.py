@@ -68,7 +68,8 @@ def tuned_histogram(data):
 def tuned_lightgbm(data):
     """Return LightGBM in a random search."""
     names = "n_estimators", "learning_rate", "num_leaves", "min_child_samples", "colsample_bytree"
-    return _tuned(lightgbm(data), names, data)
+    # The search runs its fits in parallel, and LightGBM would take every core in each of them.
+    return _tuned(lightgbm(data).set_params(model__n_jobs=1), names, data)
 
 
 def _tuned(booster, names, data):
