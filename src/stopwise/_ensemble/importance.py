@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stopwise._ensemble.features import Features
-from stopwise._ensemble.kernels import MANY_ROWS, KernelAverage, fit_leaves
+from stopwise._ensemble.kernels import KernelAverage, embedded_parts, fit_leaves
 from stopwise._ensemble.progress import Progress
 from stopwise._ensemble.stack import RECIPES, Member, Stack
 from stopwise._ensemble.training import Training
@@ -26,8 +26,7 @@ class Importances:
 
 def sample_for_importances(training: Training) -> Training:
     """Return what `importances` needs: some rows, and the parts that have an embedding."""
-    parts = training.parts[:1] if len(training) > MANY_ROWS else training.parts
-    return replace(training, parts=parts).sample(_ROWS_KEPT)
+    return replace(training, parts=embedded_parts(training)).sample(_ROWS_KEPT)
 
 
 def importances(stack: Stack, features: Features, training: Training) -> Importances:

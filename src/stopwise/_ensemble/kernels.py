@@ -80,9 +80,14 @@ class KernelAverage:
         return self(changed) - outputs if is_used else np.zeros_like(outputs)
 
 
+def embedded_parts(training: Training) -> Sequence[Split]:
+    """Return the parts for which a kernel member learns an embedding."""
+    return training.parts[:1] if len(training) > MANY_ROWS else training.parts
+
+
 def fit_kernel(kernel: str, training: Training, features: Features, progress: Progress) -> Fitted:
     """Learn an embedding for each part, and keep its fit's held-out predictions for that part."""
-    parts = training.parts[:1] if len(training) > MANY_ROWS else training.parts
+    parts = embedded_parts(training)
     learning_share = 1 / (1 + len(training) / 2_000)
     learning = progress.portion(learning_share / len(parts))
 

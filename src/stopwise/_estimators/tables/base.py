@@ -265,9 +265,10 @@ class TableEstimator(BaseEstimator, ABC):
         names, frame = self._used_names, as_frame(X)
         table = self._layout.new_table(frame, names, type(self).__name__, is_array=is_array(X))
         encoded, diagnostics = self._features(table)
-        warn(*self._layout.zone_diagnostics(table.select(names)))
+        columns = table.select(names)
+        warn(*self._layout.zone_diagnostics(columns))
         warn(*(each for each in diagnostics if each.code not in _EXPECTED))
-        warn(*empty_column_diagnostics(self._ensemble.encoders, table.select(names)))
+        warn(*empty_column_diagnostics(self._ensemble.encoders, columns))
         return encoded, frame.index
 
     def _outputs(self, X: Any) -> Array:
