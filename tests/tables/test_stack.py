@@ -1,6 +1,7 @@
 """The stack learns, and its held-out predictions are honest."""
 
 import itertools
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -152,7 +153,8 @@ def test_many_equal_rows_share_a_leaf():
 def test_the_time_limit_keeps_the_members_that_are_done(monkeypatch, models, checks, expected):
     clock = itertools.chain(itertools.repeat(-np.inf, checks), itertools.repeat(np.inf))
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock.__next__))
-    model = TableRegressor(models=models, time_limit=60).fit(*houses(200))
+    with pytest.warns(UserWarning, match="time ran out, so the stack lacks .*'matern'"):
+        model = TableRegressor(models=models, time_limit=60).fit(*houses(200))
     assert sorted(model.leaderboard_.index) == sorted(expected)
     assert model.score(NEW, TRUTH) > 0.3
 
@@ -169,7 +171,10 @@ def test_a_time_limit_sets_how_many_rows_are_fitted(monkeypatch, seconds, n_fitt
         return stack.fit_stack(*arguments)
 
     monkeypatch.setattr(ensemble, "fit_stack", fit_stack)
-    model = TableRegressor(models=["linear"], time_limit=seconds).fit(*houses(5_000))
+    with warnings.catch_warnings(action="ignore"):
+        model = TableRegressor(models=["linear"], time_limit=seconds).fit(*houses(5_000))
+    fact = f"The time ran out, so the stack was fitted on {n_fitted:,} of the 5,000 rows."
+    assert [each.fact for each in model.diagnostics_] == [fact] * (n_fitted < 5_000)
     assert np.isfinite(model.held_out_predictions_).sum() == n_fitted
     assert model.importances_.index[0] == "area"
 

@@ -20,6 +20,7 @@ _ADVICE = {
     "uneven_weights": "Check the largest weights, and cap them unless they are intended.",
     "centred_rows": "Use the data as it was before centring, or give --group the groups.",
     "near_duplicates": "If they are replicates of the same samples, average them.",
+    "out_of_time": "Give a larger --time-limit.",
 }
 
 

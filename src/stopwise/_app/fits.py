@@ -23,7 +23,7 @@ from stopwise._tables.encoders import source_columns
 from stopwise._tables.encoding import Encoding
 from stopwise._tables.model import class_positions, typed_labels
 from stopwise._tables.reading import ReadOptions
-from stopwise._tables.text import counted, quote_list
+from stopwise._tables.text import counted
 from stopwise.losses import Loss, Squared
 
 # `cautions` looks for the first two itself, as it knows what the columns mean. The other two number
@@ -93,14 +93,10 @@ def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOpti
 
     console.stage("Scoring")
     diagnostics = [*cautions.check_values(training, is_stack=True), *_shown(caught)]
-    fitted = [member["name"] for member in record["members"]]
-    if left_out := [name for name in choices.members if name not in fitted]:
-        fact = f"The time ran out, so the stack lacks {quote_list(left_out)}."
-        diagnostics.append(Diagnostic("out_of_time", fact, "Give a larger --time-limit."))
     rows = np.flatnonzero(~np.isnan(estimator._held_out[:, 0]))
     outputs = estimator._held_out[rows][:, class_positions(classes) if classes else 0]
     outcomes = Outcomes(training.y[rows], outputs, training.weights[rows])
-    has_kernel = bool(set(fitted) - {"linear", "additive"})
+    has_kernel = any(member["name"] not in ("linear", "additive") for member in record["members"])
     leakage = cautions.check_leakage(training, lambda: _line(training), has_kernel=has_kernel)
     loss = loss_of_stack(has_classes=bool(classes))
     return Fitted(training, estimator, loss, outcomes, record, diagnostics, list(leakage))

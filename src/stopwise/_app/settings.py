@@ -103,11 +103,6 @@ class StackOptions:
             )
         return cls(task, "auto" if names == ["auto"] else names, time_limit)
 
-    @property
-    def members(self) -> list[str]:
-        """The names of the members to fit."""
-        return list(RECIPES if self.models == "auto" else self.models)
-
 
 def parse_schedule(text: str) -> schedules.Schedule:
     """Parse a schedule. A number alone is a constant rate."""

@@ -152,7 +152,6 @@ def prepare(
             f"{table.source} has no column to predict from.{advice if reasons else ''}"
         )
     X, _ = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
-    set_aside |= {name: "ignored" for name, option in role_of.items() if option == "ignore"}
     return Training(
         table, roles, target, task_note, classes, encoders, set_aside, identifiers, X, y, weights
     )

@@ -1,7 +1,7 @@
 """The members that are sums over the columns: the linear one, and the additive one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,13 @@ from stopwise._types import Array, Indices, Mask
 # The additive member is fitted to a sample if its basis would have more values than this.
 # The refits that give its held-out predictions then take a quarter as many.
 _MOST_VALUES = 16_000_000
+# Of the linear member's diagnostics, only those about the rows are kept, with this advice.
+_ADVICE = {
+    "near_duplicates": "If they are replicates of the same samples, pass groups= to fit.",
+    "serial_correlation": "If the rows are in time order, pass times= to fit. If they come in "
+    "batches, pass groups=. If they are independent, shuffle them.",
+    "uneven_weights": "Check the largest values of sample_weight.",
+}
 
 
 class Fitted(NamedTuple):
@@ -58,7 +65,8 @@ def fit_linear(training: Training, features: Features, progress: Progress) -> Fi
     ramps = Ramps.linear(training.X, features.unwarped)
     model, held_out, diagnostics = training.with_features(ramps(training.X)).solve(Columns())
     progress.advance()
-    return Fitted(Additive(ramps, model.coef.T, model.intercept), held_out, diagnostics)
+    kept = [replace(d, advice=_ADVICE[d.code]) for d in diagnostics if d.code in _ADVICE]
+    return Fitted(Additive(ramps, model.coef.T, model.intercept), held_out, kept)
 
 
 def fit_additive(training: Training, features: Features, progress: Progress) -> Fitted:

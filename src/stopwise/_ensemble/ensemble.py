@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,22 +22,13 @@ from stopwise._ensemble.time_limit import fit_in_time
 from stopwise._ensemble.training import Split, Training, merged
 from stopwise._memory import Budget, blocks
 from stopwise._solve.solution import Residuals
+from stopwise._tables.column import Column
 from stopwise._tables.encoders import Encoder
 from stopwise._threads import blas_held
 from stopwise._types import Array, Matrix
 
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column
-
 _PARTS, _FOLDS = 3, 5
 _GRID_ROWS = 20_000
-# Of the linear member's diagnostics, only those about the rows are kept, with this advice.
-_ADVICE = {
-    "near_duplicates": "If they are replicates of the same samples, pass groups= to fit.",
-    "serial_correlation": "If the rows are in time order, pass times= to fit. If they come in "
-    "batches, pass groups=. If they are independent, shuffle them.",
-    "uneven_weights": "Check the largest values of sample_weight.",
-}
 
 
 class Splits(NamedTuple):
@@ -121,7 +112,7 @@ class Result(NamedTuple):
 def fit_ensemble(
     names: Sequence[str],
     encoders: Sequence[Encoder],
-    columns: Sequence["Column"],
+    columns: Sequence[Column],
     training: Training,
     progress: Progress,
     *,
@@ -142,7 +133,7 @@ def fit_ensemble(
     ]
     fit = partial(fit_stack, names, Softmax if has_classes else Mean, features)
     with blas_held():  # the matrices are small, so the threads take one each
-        stack, scores, held_out, diagnostics = fit_in_time(fit, training, progress)
+        stack, scores, held_out, diagnostics = fit_in_time(fit, names, training, progress)
     ensemble = Ensemble(
         encoders=encoders,
         features=features,
@@ -155,8 +146,7 @@ def fit_ensemble(
         grids=grids,
         measured=sample_for_importances(training),
     )
-    diagnostics = [replace(d, advice=_ADVICE[d.code]) for d in diagnostics if d.code in _ADVICE]
-    return Result(ensemble, centre + unit * held_out, diagnostics)
+    return Result(ensemble, centre + unit * held_out, list(diagnostics))
 
 
 def _residuals(training: Training, held_out: Array, unit: float) -> Residuals:

@@ -1,17 +1,15 @@
 """The values of each column at which its effect is shown."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise._tables.column import Column
 from stopwise._tables.encoders import Clock, Date, Encoder, Number
 from stopwise._tables.text import natural_sort
 from stopwise._types import Array, Indices
-
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column
 
 _QUANTILES, _MOST_LABELS = 41, 100
 
@@ -24,7 +22,7 @@ class Grid:
     features: Array  # (values, the column's features)
 
     @classmethod
-    def of(cls, encoder: Encoder, column: "Column", rows: Indices, features: Array) -> "Grid":
+    def of(cls, encoder: Encoder, column: Column, rows: Indices, features: Array) -> "Grid":
         """Choose among these rows, which have these features."""
         if not isinstance(encoder, Number | Date | Clock):
             codes, labels = column.labels
@@ -42,7 +40,7 @@ class Grid:
         return cls(numbers[first], features[first])
 
 
-def _numbers(encoder: Number | Date | Clock, column: "Column") -> Array:
+def _numbers(encoder: Number | Date | Clock, column: Column) -> Array:
     if isinstance(encoder, Date):
         return column.days(encoder.day_first).values
     return column.numbers() if isinstance(encoder, Number) else column.clock()

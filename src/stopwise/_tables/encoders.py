@@ -4,20 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks
+from stopwise._tables.column import Column, Numbers
 from stopwise._tables.free_text import Text
 from stopwise._tables.text import counted, natural_sort, quote, quote_list
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
-
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column, Numbers
 
 MOST_CATEGORIES = 100_000
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -39,7 +37,7 @@ class Number:
     symbol: str  # the currency or per cent sign in training, or ""
 
     @classmethod
-    def fit(cls, name: str, numbers: "Numbers", weights: Array | None, symbol: str = "") -> Self:
+    def fit(cls, name: str, numbers: Numbers, weights: Array | None, symbol: str = "") -> Self:
         """Compute the mean, standard deviation and range. At least one number must be present."""
         values, (low, high, has_missing) = numbers
         if has_missing:
@@ -60,7 +58,7 @@ class Number:
         """The features' names."""
         return [self.column, *[f"{self.column} is missing"] * self.has_gaps]
 
-    def encode(self, features: Array, column: "Column") -> list[Diagnostic]:
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
         diagnostics = self.standardise(features, column.parsed_numbers)
         symbols = self.symbol, column.symbol
@@ -70,7 +68,7 @@ class Number:
             diagnostics.append(Diagnostic("changed_symbol", fact, CHECK_UNITS))
         return diagnostics
 
-    def standardise(self, features: Array, numbers: "Numbers") -> list[Diagnostic]:
+    def standardise(self, features: Array, numbers: Numbers) -> list[Diagnostic]:
         """Write the features of `numbers`. Return any diagnostics."""
         values, (_, _, has_missing) = numbers
         diagnostics = []
@@ -93,7 +91,7 @@ class Category:
     has_gaps: bool  # whether training had missing values, which then have their own feature
 
     @classmethod
-    def fit(cls, column: "Column") -> Self:
+    def fit(cls, column: Column) -> Self:
         """Collect a column's distinct labels."""
         codes, distinct = column.labels
         if len(distinct) > MOST_CATEGORIES:
@@ -104,7 +102,7 @@ class Category:
         return cls(column.name, natural_sort(distinct.tolist()), bool(np.any(codes < 0)))
 
     @classmethod
-    def of_commonest(cls, column: "Column") -> Self:
+    def of_commonest(cls, column: Column) -> Self:
         """Collect as many labels as a category may have. The others count as unseen."""
         codes, distinct = column.labels
         common = np.argsort(-column.labels.counts, kind="stable")[:MOST_CATEGORIES]
@@ -117,13 +115,13 @@ class Category:
         names = [f"{self.column} = {level}" for level in self.levels]
         return names + [f"{self.column} is missing"] * self.has_gaps
 
-    def encode(self, features: Array, column: "Column") -> list[Diagnostic]:
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
         ones, diagnostics = self.ones(column)
         features[ones] = 1
         return diagnostics
 
-    def ones(self, column: "Column") -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
+    def ones(self, column: Column) -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
         """Return the (features, rows) indices of the entries that are 1, and any diagnostics."""
         indices, unseen = column.indices_in(self.levels)
         diagnostics = _unexpected_missing(self, column.labels.codes < 0)
@@ -151,7 +149,7 @@ class Date:
     day_first: bool | None  # the order in training, used for later tables that do not show theirs
 
     @classmethod
-    def fit(cls, column: "Column", weights: Array | None, *, has_trend: bool) -> Self:
+    def fit(cls, column: Column, weights: Array | None, *, has_trend: bool) -> Self:
         """Use each cycle that fits 1.5 times into the dates' span, and exceeds their least gap."""
         days = column.days()
         known = np.unique(days.values[~np.isnan(days.values)])
@@ -168,7 +166,7 @@ class Date:
         cycles = [name for cycle in self.cycles for name in _harmonic_names(self.column, cycle)]
         return (self.trend.names if self.trend else []) + cycles
 
-    def encode(self, features: Array, column: "Column") -> list[Diagnostic]:
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
         days, start = column.days(self.day_first), len(self.trend.names) if self.trend else 0
         if self.cycles:
@@ -190,7 +188,7 @@ class Clock:
         """The features' names."""
         return _harmonic_names(self.column, "day")
 
-    def encode(self, features: Array, column: "Column") -> list[Diagnostic]:
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
         features[:] = _harmonics(column.clock())
         return []
@@ -205,7 +203,7 @@ def source_columns(encoders: Sequence[Encoder]) -> list[str]:
 
 
 def feature_matrix(
-    encoders: Sequence[Encoder], columns: Sequence["Column"]
+    encoders: Sequence[Encoder], columns: Sequence[Column]
 ) -> tuple[Matrix, list[Diagnostic]]:
     """Return the matrix of features, and diagnostics for cells that are unlike those in training.
 
@@ -227,7 +225,7 @@ def feature_matrix(
     return features.T, list(chain(*by_column))
 
 
-def _sparse_block(encoder: Encoder, column: "Column") -> tuple[sparse.coo_array, list[Diagnostic]]:
+def _sparse_block(encoder: Encoder, column: Column) -> tuple[sparse.coo_array, list[Diagnostic]]:
     shape = len(encoder.names), len(column.cells)
     if isinstance(encoder, Category):
         ones, diagnostics = encoder.ones(column)

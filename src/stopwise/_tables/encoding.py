@@ -59,6 +59,7 @@ class Encoding(NamedTuple):
 
         fitted = list(zip(columns, thread_map(fit_column, columns, 10 * len(table)), strict=True))
         set_aside = {c.name or "(no name)": use for c, (use, _) in fitted if isinstance(use, str)}
+        set_aside |= {name: "ignored" for name, role in role_of.items() if role == "ignore"}
         # Sort by name, so that the order of the table's columns does not even change the rounding.
         encoders = [use for _, (use, _) in fitted if not isinstance(use, str)]
         encoders.sort(key=lambda encoder: (normalised(encoder.column), encoder.column))

@@ -1,17 +1,15 @@
 """Turning what a program gives as a table into a pandas frame."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from stopwise._data.arrays import refuse_lazy_frame
 from stopwise._tables.text import quote
-
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    import pandas as pd
 
 
 def in_pandas(data: Any) -> Any:
@@ -24,10 +22,8 @@ def in_pandas(data: Any) -> Any:
     return data
 
 
-def as_frame(X: Any) -> "pd.DataFrame":
+def as_frame(X: Any) -> pd.DataFrame:
     """Return a data frame, a dict of columns or an array as a pandas frame that is not empty."""
-    import pandas as pd
-
     refuse_lazy_frame("X", X := in_pandas(X))
     if is_array(X):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -42,13 +38,11 @@ def as_frame(X: Any) -> "pd.DataFrame":
 
 def is_array(X: Any) -> bool:
     """Say whether X is of a kind that has no labels for its columns."""
-    import pandas as pd
-
     is_table = isinstance(X, pd.DataFrame | Mapping) or _is_records(X) or _is_arrow(X)
     return bool(sparse.issparse(X) or not is_table)
 
 
-def has_names(frame: "pd.DataFrame") -> bool:
+def has_names(frame: pd.DataFrame) -> bool:
     """Say whether the columns have names, and not just the positions that an array gives them."""
     return list(frame.columns) != list(range(frame.shape[1]))
 

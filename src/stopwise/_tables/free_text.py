@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,10 +11,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._tables.column import Column
 from stopwise._types import Array
-
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column
 
 # These bound the cost: the characters read of a cell, the texts that choose the terms, the terms,
 # and the rows up to which runs of letters are terms. A text has ten times more of those than words.
@@ -34,7 +32,7 @@ class Text:
     has_runs: bool
 
     @classmethod
-    def fit(cls, column: "Column") -> Self:
+    def fit(cls, column: Column) -> Self:
         """Collect the commonest terms, and weigh each by how rare it is."""
         has_runs, rows_with = len(column.cells) <= _MOST_ROWS_FOR_RUNS, Counter[str]()
         some = slice(None, None, 1 + len(column.labels.distinct) // _TEXTS_COUNTED)
@@ -50,12 +48,12 @@ class Text:
         """The features' names."""
         return [f"{self.column} has {term.removeprefix('=')}" for term in self.terms]
 
-    def encode(self, features: Array, column: "Column") -> list[Diagnostic]:
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
         features[:] = self.entries(column).toarray()
         return []
 
-    def entries(self, column: "Column") -> sparse.coo_array:
+    def entries(self, column: Column) -> sparse.coo_array:
         """Return the (features, rows) matrix. A missing text has no terms."""
         analyzer = partial(_terms, has_runs=self.has_runs)
         counter = CountVectorizer(analyzer=analyzer, vocabulary=self.terms, binary=True)

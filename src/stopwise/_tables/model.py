@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +14,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._diagnostics import Diagnostic, warn
+from stopwise._tables.column import CellFormat, Column
 from stopwise._tables.encoders import Encoder, feature_matrix, source_columns
 from stopwise._tables.frames import in_pandas
+from stopwise._tables.kinds import classes_of
 from stopwise._tables.ranges import range_diagnostics
 from stopwise._tables.refitting import refitted
+from stopwise._tables.table import Table
 from stopwise._tables.text import quote
 from stopwise._types import Array, Indices, Matrix
-
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column
-    from stopwise._tables.table import Table
 
 # The keys of the summary that say how to read a table, and so stay true after a refit.
 _KEPT = "group", "date_format", "has_header"
@@ -119,8 +118,6 @@ class TableModel:
         -------
         self
         """
-        from stopwise._tables.kinds import classes_of
-
         table, weight, group = self._table(X), self._origin.weight, self._summary.get("group")
         target = self._target(y, table)
         classes, y = classes_of(target) if is_classifier(self) else (None, target.numbers())
@@ -212,15 +209,12 @@ class TableModel:
         """Return the lower and upper bounds, as a regressor does. `X` is as for `transform`."""
         return self.estimator_.predict_interval(self.transform(X), coverage)
 
-    def _read(self, frame: Any, wanted: list[str]) -> "Table":
-        from stopwise._tables.column import CellFormat
-        from stopwise._tables.table import Table
-
+    def _read(self, frame: Any, wanted: list[str]) -> Table:
         codes, form = tuple(self._origin.missing), self._summary.get("date_format")
         cell_format = CellFormat(self._origin.decimal, missing=codes, date_format=form)
         return Table.from_user_frame(frame, wanted, cell_format)
 
-    def _table(self, X: Any) -> "Table":
+    def _table(self, X: Any) -> Table:
         names = list(self.feature_names_in_)
         table = self._read(in_pandas(X), names)
         is_from_zero = not isinstance(X, dict) and "0" in map(str, getattr(X, "columns", [0]))
@@ -236,7 +230,7 @@ class TableModel:
             )
         return table
 
-    def _target(self, y: Any, table: "Table") -> "Column":
+    def _target(self, y: Any, table: Table) -> Column:
         name, cells = self._origin.target, in_pandas(y)
         if np.shape(cells) not in ((len(table),), (len(table), 1)):
             raise ValueError(
@@ -249,13 +243,13 @@ class TableModel:
             target.raise_for_rows(is_missing, "but y must have a value in every row.")
         return target
 
-    def _encoded(self, table: "Table") -> Matrix:
+    def _encoded(self, table: Table) -> Matrix:
         check_is_fitted(self)
         features, diagnostics = self._features(table)
         warn(*diagnostics)
         return features
 
-    def _features(self, table: "Table") -> tuple[Matrix, list[Diagnostic]]:
+    def _features(self, table: Table) -> tuple[Matrix, list[Diagnostic]]:
         columns = table.select(list(self.feature_names_in_))
         X, diagnostics = feature_matrix(self._encoders, columns)
         return X, [*range_diagnostics(self.estimator_, self._encoders, columns, X), *diagnostics]

@@ -1,18 +1,16 @@
 """Finding new values that are outside their range in training, and that move a prediction."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._tables.column import Column
 from stopwise._tables.encoders import CHECK_UNITS, Category, Date, Encoder, Number
 from stopwise._tables.text import counted, quote_list
 from stopwise._types import Array, Indices, Matrix
-
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column
 
 # Ordinary new values fall a little outside the range. A value is unusual if it is outside by more
 # than this many standard deviations.
@@ -31,14 +29,14 @@ _CHECK_VALUE = "Check the value. Even if it is right, the error may be much larg
 class _Outside(NamedTuple):
     """A column's unusual values, in standard deviations."""
 
-    column: "Column"
+    column: Column
     feature: int
     excess: Array  # for each row, the signed distance to the range if it is unusual, and else 0
     width: float
 
 
 def range_diagnostics(
-    estimator: Any, encoders: Sequence[Encoder], columns: Sequence["Column"], X: Matrix
+    estimator: Any, encoders: Sequence[Encoder], columns: Sequence[Column], X: Matrix
 ) -> list[Diagnostic]:
     """Report each column that is far outside its range, and the other values with a large effect.
 
@@ -77,11 +75,11 @@ def range_diagnostics(
 
 
 def empty_column_diagnostics(
-    encoders: Sequence[Encoder], columns: Sequence["Column"]
+    encoders: Sequence[Encoder], columns: Sequence[Column]
 ) -> list[Diagnostic]:
     """Report each column in which no row has a value like those in training."""
 
-    def is_empty(encoder: Encoder, column: "Column") -> bool:
+    def is_empty(encoder: Encoder, column: Column) -> bool:
         if isinstance(encoder, Number):
             return not encoder.has_gaps and bool(np.isnan(column.parsed_numbers.value_range.low))
         if isinstance(encoder, Date):
@@ -99,7 +97,7 @@ def empty_column_diagnostics(
     return [Diagnostic("no_known_values", fact, "Check that it is written as it was in training.")]
 
 
-def _outside(values: Array, encoder: Number, column: "Column", feature: int) -> _Outside | None:
+def _outside(values: Array, encoder: Number, column: Column, feature: int) -> _Outside | None:
     low, high = ((end - encoder.mean) / encoder.scale for end in (encoder.low, encoder.high))
     if low - _UNUSUAL <= values.min() and values.max() <= high + _UNUSUAL:
         return None
@@ -171,7 +169,7 @@ def _tolerance(estimator: Any, row: Matrix, numbers: list[int]) -> float:
     return float(upper[0] - lower[0]) / 2
 
 
-def _describe_moves(columns: list["Column"], rows: Indices, moves: Array, has_classes: bool) -> str:
+def _describe_moves(columns: list[Column], rows: Indices, moves: Array, has_classes: bool) -> str:
     """Describe the largest of the (columns, rows) moves, and name the columns of the others."""
     index, position = np.unravel_index(moves.argmax(), moves.shape)
     column, size, others = columns[index], moves[index, position], moves > 0

@@ -1,19 +1,16 @@
 """Fitting a table's encoders again on other rows, with each column keeping its kind."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stopwise._tables.column import Column, Numbers
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number
 from stopwise._tables.free_text import Text
 from stopwise._types import Array
 
-if TYPE_CHECKING:  # so that loading a model does not import pandas
-    from stopwise._tables.column import Column, Numbers
 
-
-def refitted(encoder: Encoder, column: "Column", weights: Array | None) -> Encoder:
+def refitted(encoder: Encoder, column: Column, weights: Array | None) -> Encoder:
     """Return an encoder with this column's mean, scale or categories. Dates keep their cycles."""
     match encoder:
         case Number():
@@ -29,7 +26,7 @@ def refitted(encoder: Encoder, column: "Column", weights: Array | None) -> Encod
             return encoder
 
 
-def _number(name: str, numbers: "Numbers", weights: Array | None, symbol: str) -> Number:
+def _number(name: str, numbers: Numbers, weights: Array | None, symbol: str) -> Number:
     counted = numbers.values if weights is None else numbers.values[weights > 0]
     if np.isnan(counted).all():  # a fold may have no value in a mostly empty column
         return Number(name, 0.0, 1.0, 0.0, 0.0, True, symbol)

@@ -123,8 +123,6 @@ class TableEstimator(BaseEstimator, ABC):
             takes_many_labels=True,
             may_count_rows=False,
         )
-        ignored = {name: "ignored" for name, role in roles.items() if role == "ignore"}
-        encoding = encoding._replace(set_aside=encoding.set_aside | ignored)
         layout = layout.with_cells(frame, table)
         with with_bar(progress, is_shown=self.verbose) as progress:
             return self._fit_table(table, layout, encoding, data, cv, progress)
