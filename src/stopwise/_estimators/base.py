@@ -154,7 +154,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
                 "A model file does not hold held_out_predictions_. Refit for them."
             )
         values = curve.held_out_predictions
-        return None if values is None else fit.device.put(fit.per_target(values))
+        return None if values is None else fit.as_predictions(values)
 
     @property
     def feature_rates_(self) -> Array:
@@ -169,7 +169,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """Return what each group of features adds to each row's prediction or scores.
 
         The groups' shares and ``intercept_`` add up to ``predict`` for a regressor, and to
-        ``decision_function`` for a classifier. Linear models and the additive kernel have this.
+        ``decision_function`` for a classifier. With a log link, they add up to the logarithm of
+        ``predict``. Linear models and the additive kernel have this.
 
         Parameters
         ----------

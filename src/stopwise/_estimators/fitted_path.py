@@ -106,8 +106,8 @@ class FittedPath:
                 "A fit to a stream or a Dask array keeps nothing of each row. path_.losses has "
                 "their held-out error."
             )
-        fit, values = self._curve.fit, self._curve.path.held_out_predictions(self._iterate(k))
-        return fit.device.put(fit.per_target(values))
+        values = self._curve.path.held_out_predictions(self._iterate(k))
+        return self._curve.fit.as_predictions(values)
 
     def _fit(self, k: ArrayLike) -> Fit:
         model = self._curve.path.model(self._iterate(k))

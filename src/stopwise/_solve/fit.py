@@ -59,7 +59,7 @@ class Fit:
 
     def predict(self, X: Any) -> Any:
         """Return each row's prediction or label."""
-        return self.outputs(X, self.classes.decide if self.schema.classes else np.asarray)
+        return self.outputs(X, self.classes.decide if self.schema.classes else self.loss._mean)
 
     def outputs(self, X: Any, finish: Callable[[Any], NDArray[Any]] = np.asarray) -> Any:
         """Check the rows of X, and return `finish` of the model's outputs, on X's device."""
@@ -82,6 +82,10 @@ class Fit:
         for share, columns in zip(shares, members, strict=True):
             share[:] = self.per_target(model.features.terms(model.coef, X, columns))
         return device_of(X).put(shares)
+
+    def as_predictions(self, outputs: Array) -> Any:
+        """Return (targets, rows) outputs as a regressor's predictions, or a classifier's scores."""
+        return self.device.put(self.per_target(self.loss._mean(outputs)))
 
     def per_target(self, values: Array) -> Array:
         """Move the axis of targets last, or drop it if y has one dimension."""

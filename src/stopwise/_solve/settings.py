@@ -17,7 +17,7 @@ from stopwise._data.folds import is_shuffled
 from stopwise._engines.engine import silent
 from stopwise._solve.engines import ENGINES
 from stopwise.losses import Logistic, Loss, Multinomial
-from stopwise.losses._names import as_loss
+from stopwise.losses._names import FOR_CLASSIFIERS, FOR_REGRESSORS, as_loss
 from stopwise.schedules import Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Fixed, Rule
@@ -80,16 +80,17 @@ class Settings:
         loss = as_loss(self.loss)
         if data.schema.classes and "classification" not in loss._tasks:
             raise ValueError(
-                f"loss={self.loss!r} is for regressors. A classifier takes 'logistic', "
-                "'smooth_hinge' or 'squared'."
+                f"loss={self.loss!r} is for regressors. A classifier takes {FOR_CLASSIFIERS}."
             )
         if not data.schema.classes and "regression" not in loss._tasks:
             raise ValueError(
-                f"loss={self.loss!r} is for classifiers. A regressor takes 'squared', "
-                "losses.Huber(threshold) or losses.Quantile(level)."
+                f"loss={self.loss!r} is for classifiers. A regressor takes {FOR_REGRESSORS}."
             )
         if loss._gives_probabilities:
             return Logistic() if len(data.targets) == 1 else Multinomial()
+        loss._check_targets(data.targets, "y")
+        if data.validation:
+            loss._check_targets(data.validation.targets, "y_val")
         return deepcopy(loss._for_targets(data.targets, data.weights))
 
     def rule(self, classes: Classes | None, **arguments: Any) -> Rule:
@@ -114,7 +115,7 @@ class Settings:
                 "average=True weighs iterates by their held-out loss, and would ignore "
                 f"scoring={self.scoring!r}. Leave one of the two at its default."
             )
-        scorer = Scorer(self.scoring, classes, has_probabilities=loss._gives_probabilities)
+        scorer = Scorer(self.scoring, classes, loss)
         return BestScore(name, False, has_user_folds, scorer)
 
     def _rule_name(self, arguments: dict[str, Any]) -> str:

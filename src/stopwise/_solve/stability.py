@@ -73,7 +73,7 @@ def premises_of(data: Data, features: FeatureMap, settings: Settings, outcome: O
     if is_by_stability := isinstance(rule, StabilityBound):
         bound = rule.kernel_bound or bound
     is_broken = {
-        "the squared loss is not Lipschitz": problem.loss.lipschitz == math.inf,
+        f"the {problem.loss._family} loss is not Lipschitz": problem.loss.lipschitz == math.inf,
         "the stop was chosen from the data; use stop='stability' or a number of steps": (
             plan.stops is None
         ),

@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from stopwise._component import Component
-from stopwise._types import Array
+from stopwise._types import Array, Mask
 
 # A gradient below this fraction of its largest value counts as zero. It exceeds a sum's rounding.
 _FLAT = 1e-12
@@ -40,6 +40,11 @@ class Loss(Component, ABC):
     def smoothness(self) -> float:
         """M₀, the smoothness constant: the largest second derivative."""
 
+    @property
+    def _family(self) -> str:
+        """What messages call the loss."""
+        return type(self).__name__.replace("Squared", "squared")
+
     def value(self, y: ArrayLike, predictions: ArrayLike) -> Array:
         """Return the loss of each prediction.
 
@@ -48,7 +53,8 @@ class Loss(Component, ABC):
         y : array-like of shape (n_samples,)
             Targets. Two classes are 0 and 1, or -1 and 1; more are counted from 0.
         predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
-            A prediction or score for each row; for `Multinomial`, a score for each class.
+            A prediction or score for each row; for `Multinomial`, a score for each class; and with
+            a log link, the logarithm of the prediction.
 
         Returns
         -------
@@ -92,6 +98,28 @@ class Loss(Component, ABC):
     def _for_targets(self, targets: Array, weights: Array) -> Self:
         """Return the loss with any data-dependent default filled in, such as a smoothing."""
         return self
+
+    def _are_outside(self, targets: Array) -> tuple[Mask, str]:
+        """Mark the targets that the loss does not take, and say which it does."""
+        return np.zeros(0, dtype=bool), ""
+
+    def _check_targets(self, targets: Array, name: str) -> None:
+        """Raise, naming the first row, if any of (outputs, rows) targets is out of range."""
+        is_outside, allowed = self._are_outside(targets)
+        if is_outside.any():
+            row, output = np.argwhere(is_outside.T)[0]
+            raise ValueError(
+                f"{self!r} needs targets {allowed}, but {name} is {targets[output, row]:g} in row "
+                f"{row}. It is out of range in {is_outside.any(axis=0).sum():,} row(s) in all."
+            )
+
+    def _mean(self, outputs: Any) -> Any:
+        """Turn a regressor's outputs into predictions. This is the inverse of the link function."""
+        return outputs
+
+    def _curvature(self, targets: Array, predictions: Array, weights: Array) -> float:
+        """Return `smoothness` or, if that is infinite, the mean second derivative at this point."""
+        return self.smoothness
 
     def _n_curves(self, n_outputs: int) -> int:
         """Return into how many independent problems the loss separates."""

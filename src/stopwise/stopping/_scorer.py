@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from stopwise._classes import Classes
 from stopwise._engines.path import ScoredRows
 from stopwise._types import Array, Indices
+from stopwise.losses import Loss
 
 _SCORER_ERRORS = AttributeError, TypeError, ValueError
 # The factor by which `is_ranking` shrinks perfect predictions.
@@ -53,13 +54,13 @@ class _IdentityClassifier(ClassifierMixin, BaseEstimator):
 class Scorer:
     """Scores all held-out rows together: once for a classifier, or once for each target."""
 
-    def __init__(self, scoring: Any, classes: Classes | None, *, has_probabilities: bool) -> None:
+    def __init__(self, scoring: Any, classes: Classes | None, loss: Loss) -> None:
         if not (isinstance(scoring, str) or callable(scoring)):
             raise ValueError(
                 f"scoring must be None, one name such as 'accuracy', or a scorer; got {scoring!r}."
             )
         self._scoring, self._scorer, self._classes = scoring, get_scorer(scoring), classes
-        self._has_probabilities = has_probabilities
+        self._loss = loss
         self._is_ranking: bool | None = None
 
     def __call__(self, scored: ScoredRows, predictions: Array) -> Array:
@@ -113,7 +114,7 @@ class Scorer:
         """Score a classifier, also if some of its classes have no scored row."""
 
         def score(labels: Any, values: Array, y: Any, weights: Array) -> float:
-            model = _IdentityClassifier(Classes(labels), self._has_probabilities)
+            model = _IdentityClassifier(Classes(labels), self._loss._gives_probabilities)
             return self._apply(model, _by_row(values), y, weights)
 
         labels, y = classes.labels, classes.labels[positions]

@@ -37,7 +37,7 @@ class BestScore(HeldOutLoss):
             predictions = path.predictions(Average.single(np.array([step])))
             if intercepts is not None:
                 predictions = predictions - intercepts + (intercepts @ scored.weights)[:, None]
-            self._cache[step] = self.score(scored, predictions)
+            self._cache[step] = self.score(scored, problem.loss._mean(predictions))
         negated = -np.column_stack([self._cache[step] for step in choice.steps])
         losses = pooled(negated, per_target=problem.per_target)
         losses = np.nan_to_num(losses, nan=np.inf, posinf=np.inf)

@@ -69,7 +69,8 @@ class Stability:
         if loss.lipschitz == math.inf:
             raise ValueError(
                 f"The stability bounds need a Lipschitz loss, and {loss!r} is not one. "
-                "Use losses.Huber, or theory.Risk for the exact risk of least squares."
+                "Its gradient has no bound, so one row can move the model by any amount. Use "
+                "losses.Huber, or theory.Risk for the exact risk of least squares."
             )
         check_count("n_samples", n_samples)
         check_number("kernel_bound", kernel_bound, above=0)

@@ -1,5 +1,6 @@
 """The objectives of several fits to the same rows, differentiated in one pass over the data."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -49,15 +50,23 @@ class Objectives(ABC):
             self.start[..., : operator.n_coefs] = problem.start
             if operator.is_dual:
                 self.start[..., operator.n_coefs : -1] = predictions
+        best = np.zeros_like(self._levels)
         if problem.fit_intercept:
-            best = [loss._best_constant(problem.targets, weights, predictions) for weights in fits]
+            best = np.array([loss._best_constant(problem.targets, w, predictions) for w in fits])
             self._levels = best - self.offsets(self.start)
+        first = best[0, :, None] + (0 if predictions is None else predictions)
+        self._smoothness = loss._curvature(problem.targets, first, fits[0])
 
         variances = self._variances_along(require_finite(self.gradients(self.start)))
         #: (fits, curves): a bound on the objective's curvature along its first gradient.
-        self.first_curvatures = loss.smoothness * variances + problem.ridge
+        self.first_curvatures = self._smoothness * variances + problem.ridge
         if problem.fit_intercept:
-            self._constant_feature = np.sqrt(self.first_curvatures / loss.smoothness)
+            self._constant_feature = np.sqrt(self.first_curvatures / self._smoothness)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the curvature has a bound. If not, `top` and `first_curvatures` are estimates."""
+        return self.problem.loss.smoothness < math.inf
 
     @cached_property
     def top(self) -> float:
@@ -67,6 +76,8 @@ class Objectives(ABC):
     @cached_property
     def exact_top(self) -> float:
         """The largest such bound over the full fit and the folds."""
+        if not self.is_smooth:
+            return math.inf
         return self.top if len(self._fits) == 1 else self._top_of(slice(None))
 
     def coefs(self, points: Array) -> Array:
@@ -121,7 +132,7 @@ class Objectives(ABC):
     def _top_of(self, fits: slice) -> float:
         problem = self.problem
         squared_mean = problem.operator.squared_mean_lengths(self._centring[fits]).max()
-        return problem.loss.smoothness * Hessians(problem, self._fits[fits]).top(squared_mean)
+        return self._smoothness * Hessians(problem, self._fits[fits]).top(squared_mean)
 
     @abstractmethod
     def _predictions(self, points: Array) -> Array:

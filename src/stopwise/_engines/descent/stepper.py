@@ -21,8 +21,8 @@ _CONVERGED = 1e-13
 _LEAST_CHANGE = 1e-6
 # The folds do not represent the full fit while its gradient is this many times the largest fold's.
 _LAG = 5.0
-# Nesterov's steps diverge once the rate times the curvature passes this, and plain ones at 2.
-_NESTEROV_LIMIT = 4 / 3
+# Steps diverge once the rate times the curvature passes this.
+_NESTEROV_LIMIT, _PLAIN_LIMIT = 4 / 3, 2.0
 # That product for adaptive rates: at step 1, which could overshoot a weak signal, and afterwards.
 _FIRST, _SAFE = 0.5, 0.9
 # Adaptive rates are the first rate times a power of this ratio, so that rounding in the curvature
@@ -45,15 +45,19 @@ class StepSizes(Protocol):
     def step(self, number: int, curvature: float) -> tuple[float, bool]:
         """Return a step's rate, and whether it is gradient flow, given the latest curvature."""
 
+    def shortened(self) -> float | None:
+        """Return a lower rate in place of the last one, unless the rates are the user's."""
+
     def schedule(self, *, is_endless: bool) -> Schedule:
         """Return a schedule that would take the same steps again."""
 
 
 def step_sizes_for(plan: Plan, objectives: Objectives) -> StepSizes:
     """Return the step sizes that a plan asks for, or raise if they are sure to diverge."""
-    if plan.momentum:
-        schedule = plan.schedule
-        return _Adaptive(objectives) if schedule is None else _Monitored(schedule, objectives)
+    if plan.momentum or not objectives.is_smooth:
+        if plan.schedule is None:
+            return _Adaptive(objectives)
+        return _Monitored(plan.schedule, objectives, momentum=plan.momentum)
     ridge = objectives.problem.ridge
     dynamics = Dynamics.plan(
         plan.schedule or Constant(1 / (objectives.exact_top + ridge or 1.0)),
@@ -82,31 +86,42 @@ class _Scheduled:
             self._ahead = list(zip(rates.tolist(), flows.tolist(), strict=True))
         return self._ahead.pop()
 
+    def shortened(self) -> None:
+        return None
+
     def schedule(self, *, is_endless: bool) -> Schedule:
         return self._schedule
 
 
 class _Monitored(_Scheduled):
-    """A schedule for Nesterov's steps, checked against the curvature that they actually meet.
+    """A schedule that is checked against the curvature that its steps actually meet.
 
-    The worst-case bound would reject the rates that `_Adaptive` chose, if a user passed them back.
+    The worst-case bound may be infinite. If not, it would still reject the rates that `_Adaptive`
+    chose, if a user passed them back.
     """
 
-    def __init__(self, schedule: Schedule, objectives: Objectives) -> None:
-        self._objectives, self._n_unstable = objectives, 0
+    def __init__(self, schedule: Schedule, objectives: Objectives, *, momentum: bool) -> None:
+        self._objectives, self._momentum, self._n_unstable = objectives, momentum, 0
         self._full_curvature = objectives.top + objectives.problem.ridge or 1.0
         super().__init__(schedule.resolve(self._full_curvature))
 
     def step(self, number: int, curvature: float) -> tuple[float, bool]:
         rate, is_flow = super().step(number, curvature)
-        if is_flow:
+        if is_flow and self._momentum:
             raise ValueError("Flow takes no steps that momentum could extend. Set momentum=False.")
-        excess = rate * curvature / _NESTEROV_LIMIT
+        limit = _NESTEROV_LIMIT if self._momentum else _PLAIN_LIMIT
+        excess = 0 if is_flow else rate * curvature / limit
         self._n_unstable = self._n_unstable + 1 if excess > 1 else 0
         if self._n_unstable >= min(number, _MOST_UNSTABLE_STEPS) or excess > _MOST_EXCESS:
+            if not self._objectives.is_smooth:
+                raise ValueError(
+                    f"Gradient descent diverges with {self._schedule!r}: this loss's curvature has "
+                    f"no bound, and by step {number:,} the rates are too large for it. Lower them, "
+                    "or use schedule=None, whose rates adapt."
+                )
             worst = self._objectives.exact_top + self._objectives.problem.ridge
-            if rate * worst > _NESTEROV_LIMIT:
-                raise divergence(self._schedule, _NESTEROV_LIMIT, worst, self._full_curvature)
+            if rate * worst > limit:
+                raise divergence(self._schedule, limit, worst, self._full_curvature)
         return rate, is_flow
 
 
@@ -131,6 +146,11 @@ class _Adaptive:
         self._exponent = math.floor(min(self._exponent + 1, safe, _HIGHEST_EXPONENT))
         self._rates.append(self._first * _RATIO**self._exponent)
         return self._rates[-1], False
+
+    def shortened(self) -> float:
+        self._exponent -= 2
+        self._rates[-1] = self._first * _RATIO**self._exponent
+        return self._rates[-1]
 
     def schedule(self, *, is_endless: bool) -> Schedule:
         if not self._rates:
@@ -183,21 +203,46 @@ class Stepper:
 
     def advance(self, observe: Observer | None) -> None:
         self.step += 1
+        objectives = self._objectives
         rate, is_flow = self._step_sizes.step(self.step, self._curvature)
-        points = self._flow(rate) if is_flow else self.points - rate * self.gradients
+        before, slopes = self.points, self.gradients
+        while True:
+            base = self._flow(rate) if is_flow else before - rate * slopes
+            points, since_restart = self._extrapolated(base, rate)
+            gradients = objectives.gradients(points, observe)
+            # Backtracking, for a loss whose curvature can be far larger at the end of a step.
+            if objectives.is_smooth or self._is_safe(rate, points - before, gradients - slopes):
+                break
+            if (shorter := self._step_sizes.shortened()) is None:
+                break
+            rate = shorter
         time = self.time + rate
         if self._momentum:
-            velocity, self._base = points - self._base, points
-            # Adaptive restart: reset the momentum of a fit that moves uphill, to stop oscillation.
-            is_downhill = self._objectives.inner(self.gradients, velocity) <= 0
-            self._since_restart = 1 + self._since_restart * is_downhill
-            points = points + self._momentum_factor(self._since_restart, rate)[..., None] * velocity
             gained, self._base_time = time - self._base_time, time
             time += float(self._momentum_factor(np.array(self.step), rate)) * gained
-        gradients = self._objectives.gradients(points, observe)
-        if self._momentum:
-            self._curvature = self._secant(points - self.points, gradients - self.gradients)
+        if self._momentum or not objectives.is_smooth:
+            self._curvature = self._secant(points - before, gradients - slopes)
+        self._base, self._since_restart = base, since_restart
         self.points, self.gradients, self.time = points, gradients, time
+
+    def _extrapolated(self, base: Array, rate: float) -> tuple[Array, Array]:
+        """Return the points that momentum leads to, and each fit's steps since it was reset."""
+        if not self._momentum:
+            return base, self._since_restart
+        velocity = base - self._base
+        # Adaptive restart: reset the momentum of a fit that moves uphill, to stop oscillation.
+        is_downhill = self._objectives.inner(self.gradients, velocity) <= 0
+        n_steps = 1 + self._since_restart * is_downhill
+        return base + self._momentum_factor(n_steps, rate)[..., None] * velocity, n_steps
+
+    def _is_safe(self, rate: float, move: Array, change: Array) -> bool:
+        """Say whether the mean curvature along each move was at most 1 / rate.
+
+        A plain step has then not passed the minimum on its line, so it has lowered the objective.
+        """
+        inner = self._objectives.inner
+        is_rounding = inner(change, change) <= _CONVERGED**2 * self._first_squares
+        return bool(np.all(is_rounding | (rate * inner(change, move) <= abs(inner(move, move)))))
 
     def _momentum_factor(self, n_steps: Array, rate: float) -> Array:
         """Return Nesterov's factor, capped at the optimum for the ridge's strong convexity."""
