@@ -94,7 +94,7 @@ def test_a_schedule_that_diverges_is_refused(rate, momentum):
     X, y = draw(Poisson())
     schedule = Constant(rate, relative=True)
     model = StopRegressor(loss="poisson", stop=200, schedule=schedule, momentum=momentum)
-    with pytest.raises(ValueError, match="diverges .* use schedule=None"):
+    with pytest.raises(ValueError, match=r"diverges .* use schedule=None"):
         model.fit(X, y**2)
 
 

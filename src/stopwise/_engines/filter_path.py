@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from stopwise._engines.dynamics import Dynamics
+from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.engine import Engine, Need
 from stopwise._engines.expansion import Expansion
 from stopwise._engines.filters import Filter
@@ -115,6 +116,7 @@ class FilterPath(Path):
     held_out: list[HeldOut]
     resolved: float  # the engine is accurate up to this step
     eigenvalues: Array | None = None  # the full fit's positive ones, if the engine knows them
+    decomposition: Decomposition | None = None
     sequence_model: SequenceModel | None = None
     later_losses: Array | None = None  # (targets, some): of approximate fits past the horizon
 
@@ -178,10 +180,8 @@ class FilterPath(Path):
         )
 
     def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
-        own = (
-            part[targets] if len(part) > 1 else part for part in (average.steps, average.weights)
-        )
-        filter = self.dynamics.filter(*own)
+        own = average.select(targets)
+        filter = self.dynamics.filter(own.steps, own.weights)
         residuals = np.full_like(self.targets[targets, rows], np.nan)
         for part in self.held_out:
             if part.rows is None or not part.rows.size:

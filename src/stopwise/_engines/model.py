@@ -27,6 +27,11 @@ class Average:
         column = steps.reshape(-1, 1)
         return cls(column, np.ones_like(column))
 
+    def select(self, targets: slice) -> "Average":
+        """Return the averages of some targets."""
+        steps, weights = (a[targets] if len(a) > 1 else a for a in (self.steps, self.weights))
+        return Average(steps, weights, self.tuned_on)
+
 
 @dataclass(frozen=True)
 class CoefPath:

@@ -52,6 +52,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
     scoring: Any
     verbose: bool
     _solution: Solution
+    path_: Any
     #: Whether X may be a matrix-free operator, such as SciPy's LinearOperator.
     _takes_operators = False
     # With metadata routing on, searches and pipelines then pass groups to fit without being asked.
@@ -110,7 +111,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
             data, features = summarise_dask(X, y, sample_weight, features, settings, **others)
         else:
             data = check_data(X, y, sample_weight, **others)
-        solution = solve_with_rates(data, features, settings)
+        solution = solve_with_rates(data, features, settings).with_rows(data.X)
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*solution.diagnostics)
         self._forget()
@@ -236,7 +237,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """Set the fitted attributes from a solution."""
         self._solution, curve = solution, solution.curve
         kind = ClassifierPath if solution.fit.schema.classes else FittedPath
-        self.path_ = kind(curve) if isinstance(curve, Curve) else SavedPath(curve)
+        self.path_ = (
+            kind(solution, curve) if isinstance(curve, Curve) else SavedPath(solution, curve)
+        )
         self.stop_, self.rule_, self.engine_ = solution.stop, solution.rule, solution.engine
         self.noise_var_, self.signal_var_ = solution.noise_var, solution.signal_var
         self.loss_, self.schedule_ = solution.fit.loss, solution.schedule

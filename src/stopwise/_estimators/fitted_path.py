@@ -6,10 +6,10 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._checks import target_steps
 from stopwise._engines.model import Average
+from stopwise._estimators.statistics import Statistics
 from stopwise._solve.fit import Fit
-from stopwise._solve.solution import Curve, SavedCurve
+from stopwise._solve.solution import Curve, SavedCurve, Solution
 from stopwise._types import Array
 
 Values = TypeVar("Values")
@@ -20,7 +20,7 @@ NO_ITERATES = (
 )
 
 
-class FittedPath:
+class FittedPath(Statistics):
     """Every iterate of a fitted model's descent, and how each did on held-out rows.
 
     Wherever a method takes `k`, that is one step or one for each target, up to `horizon`.
@@ -38,7 +38,8 @@ class FittedPath:
         The last step for which the path can give an iterate. It can be infinite.
     """
 
-    def __init__(self, curve: Curve) -> None:
+    def __init__(self, solution: Solution, curve: Curve) -> None:
+        super().__init__(solution)
         self._curve, self.steps, self.horizon = curve, read_only(curve.steps), curve.horizon
 
     def __repr__(self) -> str:
@@ -114,10 +115,7 @@ class FittedPath:
         return replace(self._curve.fit, model=model.unscaled(self._curve.scaling))
 
     def _iterate(self, k: ArrayLike) -> Average:
-        steps = target_steps(k, "k", self._curve.fit.n_stops)
-        if steps.max() > self.horizon:
-            fact = f"Step {steps.max():.15g} is past this path's horizon, {self.horizon:.15g}"
-            raise ValueError(str(self._curve.path.limit.explain(fact)))
+        steps = self._checked_steps(k)
         kept = self._curve.path.checkpoints
         if (lost := np.setdiff1d(steps[steps < kept.max(initial=0)], kept)).size:
             after = kept.searchsorted(lost[0])
@@ -164,10 +162,11 @@ class ClassifierPath(FittedPath):
         return self._fit(k).outputs(X, self._curve.fit.classes.probabilities)
 
 
-class SavedPath:
-    """A `FittedPath` without its iterates: only ``steps``, ``losses`` and ``horizon``."""
+class SavedPath(Statistics):
+    """A `FittedPath` without its iterates: only its curve, and the statistics of least squares."""
 
-    def __init__(self, curve: SavedCurve) -> None:
+    def __init__(self, solution: Solution, curve: SavedCurve) -> None:
+        super().__init__(solution)
         self.steps, self.losses = read_only(curve.steps), read_only(curve.losses)
         self.horizon = curve.horizon
 

@@ -24,19 +24,26 @@ from stopwise.schedules import Schedule
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
     """What both regressors share."""
 
-    def predict(self, X: ArrayLike) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predict with the chosen model.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows to predict for.
+        return_std : bool, default=False
+            Whether to also return the standard deviation of each row's target, noise included, as
+            `BayesianRidge` does. It is for the squared loss, and assumes the Gaussian prior under
+            which the model is the posterior mean. It does not allow for the choice of stop.
 
         Returns
         -------
-        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        std : ndarray of the same shape
+            Only if `return_std` is true.
         """
-        return solution_of(self).fit.predict(X)
+        means = solution_of(self).fit.predict(X)
+        return (means, self.path_._predictive_std(X)) if return_std else means
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Any, Any]:
         """Return intervals that contain about `coverage` of new rows' targets.

@@ -65,6 +65,13 @@ class Features(ABC):
         """Given a plain model of scaled rows, return the same model of the rows as they were."""
         raise NotImplementedError
 
+    def squared_lengths(self, X: Matrix) -> Array:
+        """Return the squared length in feature space of each row of X, which is on the host."""
+        raise ValueError(
+            "return_std needs the kernel of each new row with itself, which a precomputed kernel "
+            "does not give. Use a named kernel or a function."
+        )
+
     def usage(self, coefs: Array, X: Matrix) -> Array:
         """Return how much a plain model uses each column of X, summed over the outputs.
 

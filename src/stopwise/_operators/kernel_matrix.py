@@ -44,6 +44,8 @@ _KEPT_WIDTH = 2048
 _MEMORY_SHARE = 0.75
 # How much a model uses each column is measured on at most this many rows.
 _USAGE_ROWS = 500
+# A kernel gives whole matrices, so its diagonal is read from squares of this many rows.
+_DIAGONAL_ROWS = 64
 
 
 @dataclass
@@ -75,11 +77,17 @@ class KernelFeatures(Features):
 
     def values(self, X: Matrix, rows: Indices | slice, centres: Matrix) -> Matrix:
         """Return the kernel between some of the user's rows and centres on the same device."""
-        X = rows_of(X, rows)
+        stored = sparse.csr_array if sparse.issparse(centres) else as_dense
+        return require_finite(self.kernel(stored(self._as_centres(rows_of(X, rows))), centres))
+
+    def squared_lengths(self, X: Matrix) -> Array:
+        parts = (self._as_centres(X[rows]) for rows in blocks(X.shape[0], 1, _DIAGONAL_ROWS))
+        return np.concatenate([np.diagonal(self.kernel(part, part)) for part in parts])
+
+    def _as_centres(self, X: Matrix) -> Matrix:
+        """Scale and shift the user's rows, as the centres were."""
         scaled = X if self.factors is None else Scaling(self.factors).rows(X)
-        shifted = self._columns.operator(scaled).take(slice(None))
-        as_centres = sparse.csr_array if sparse.issparse(centres) else as_dense
-        return require_finite(self.kernel(as_centres(shifted), centres))
+        return self._columns.operator(scaled).take(slice(None))
 
     def work(self, n_values: int) -> int:
         """Estimate the operations, or 0 for a user's function, which may not be thread-safe."""

@@ -86,6 +86,9 @@ class LinearFeatures(ExplicitFeatures):
         shift = scaling.divided(scaling.widened(self.shift))
         return LinearFeatures(shift), scaling.widened(coefs) * scaling.factors
 
+    def squared_lengths(self, X: Matrix) -> Array:
+        return self.operator(X).squared_lengths()
+
     def usage(self, coefs: Array, X: Matrix) -> Array:
         return np.asarray(squared_norms(coefs.T))
 

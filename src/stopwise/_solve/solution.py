@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,8 +15,10 @@ from stopwise._engines.model import Average
 from stopwise._engines.path import Path, ScoredRows
 from stopwise._operators.scaling import Scaling
 from stopwise._solve.fit import Fit
+from stopwise._solve.smoother import Smoother
 from stopwise._solve.stability import Premises
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Matrix
+from stopwise.losses import Squared
 from stopwise.schedules import Schedule
 from stopwise.stopping._averaging import cross_fitted
 from stopwise.stopping._rule import Choice
@@ -167,6 +169,17 @@ class Solution:
     feature_rates: Array | None = None  # ([targets,] groups); by default, all 1
     feature_groups: Indices | None = None  # each column's group; by default, its own
     group_names: Sequence[str] = ()
+    smoother: Smoother | None = None  # if the model is linear in y; an older file lacks it
+
+    @property
+    def is_linear_in_y(self) -> bool:
+        """Whether the model is a regressor's, and one filter describes its steps."""
+        is_plain = isinstance(self.fit.loss, Squared) and not self.momentum
+        return is_plain and isinstance(self.schedule, Schedule) and not self.fit.schema.classes
+
+    def with_rows(self, X: Matrix) -> "Solution":
+        """Return the solution with a copy of the user's rows, if its statistics need one."""
+        return replace(self, smoother=self.smoother and self.smoother.with_rows(X))
 
     @property
     def groups(self) -> Indices:

@@ -26,8 +26,10 @@ from stopwise._solve.engines import ENGINES, Outcome, follow, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
 from stopwise._solve.method import Method, folds_for, method_for
+from stopwise._solve.noise import variances_of
 from stopwise._solve.serial import serial_diagnostics
 from stopwise._solve.settings import Settings
+from stopwise._solve.smoother import Smoother
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
@@ -140,7 +142,7 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
     is_shared = not problem.per_target or (isinstance(rule, Fixed) and np.ndim(settings.stop) == 0)
     is_one_number = len(choice.stop) == 1 and (is_shared or not fit.target_shape)
     uncapped = data.weights if data.uneven else None
-    return Solution(
+    solution = Solution(
         fit=fit,
         curve=Curve(path, choice, average, fit, is_summary, has_held_out_rows, uncapped),
         engine=engine,
@@ -158,6 +160,12 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
         feature_attributes=features.attributes,
         diagnostics=() if plan.is_rough else _diagnostics(data, features, outcome, average),
     )
+    if plan.is_rough or not solution.is_linear_in_y:
+        return solution
+    is_unknown = np.isnan(choice.variances.noise).all()
+    variances = variances_of(outcome, average, model) if is_unknown else choice.variances
+    noise, signal = map(fit.per_stop, variances)
+    return replace(solution, noise_var=noise, signal_var=signal, smoother=Smoother.of(outcome))
 
 
 def _diagnostics(

@@ -18,6 +18,7 @@ from stopwise._operators.per_target import PerTargetKernels
 from stopwise._solve.fit import Fit
 from stopwise._solve.solution import Residuals, SavedCurve, Solution
 from stopwise._solve.stability import Premises
+from stopwise._storage import smoothers
 from stopwise._storage.values import NotDataError, encode
 
 ESTIMATORS: dict[str, Any] = {
@@ -51,6 +52,7 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "average": _fields(solution.average, "steps", "weights"),
         "spectrum": _fields(solution, "eigenvalues", "ridge") if has_spectrum else None,
         "residuals": _fields(solution.curve.residuals, "sizes", "weights", "n_rows"),
+        "smoother": smoothers.describe(solution, model),
         "stability": _fields(solution.premises, *_PREMISES),
         "diagnostics": [_fields(each, "code", "fact", "advice") for each in solution.diagnostics],
     }
@@ -77,12 +79,14 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
     premises = saved["stability"] | {"obstacles": tuple(saved["stability"]["obstacles"])}
     last_stop = float(np.max(attributes["stop_"]))
     residuals = saved["residuals"] and Residuals(**saved["residuals"])
+    smoother = saved.get("smoother") or {}
     return Solution(
         fit=Fit(model, loss, schema, tuple(saved["target_shape"]), np.dtype(saved["dtype"])),
         curve=SavedCurve(**saved["curve"], residuals=residuals, is_loaded=True),
         **{name: attributes[f"{name}_"] for name in _FIELDS},
         average=Average(**saved["average"]),
-        **(saved["spectrum"] or {"eigenvalues": None, "ridge": 0.0}),
+        **(saved["spectrum"] or {"eigenvalues": None, "ridge": smoother.get("ridge", 0.0)}),
+        smoother=smoothers.restore(smoother, features) if smoother else None,
         total_weight=saved["total_weight"],
         premises=Premises(**premises, loss=loss, schedule=attributes["schedule_"], stop=last_stop),
         # For an exact kernel, a file may lack n_centers_ and center_indices_.

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterEngine, FilterPath, HeldOut, SequenceModel
 from stopwise._engines.model import CoefPath
@@ -13,7 +14,12 @@ from stopwise._engines.problem import Fold, Problem
 from stopwise._engines.spectral.dual import KernelDecomposer, WideDecomposer
 from stopwise._engines.spectral.leave_one_out import LeaveOneOut
 from stopwise._engines.spectral.primal import PrimalDecomposer
-from stopwise._engines.spectral.spectrum import Decomposer, Spectrum, sequence_model
+from stopwise._engines.spectral.spectrum import (
+    Decomposer,
+    Spectrum,
+    quick_remainder,
+    sequence_model,
+)
 from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram, require_room_to_decompose
 from stopwise._types import Indices
@@ -86,6 +92,7 @@ class SpectralEngine(FilterEngine):
             coef_path=self.coef_path,
             held_out=held_out,
             eigenvalues=self.eigenvalues,
+            decomposition=None if self._plan.is_rough else self.decomposition,
             sequence_model=self.sequence_model() if Need.SEQUENCE_MODEL in needs else None,
         )
 
@@ -94,6 +101,13 @@ class SpectralEngine(FilterEngine):
         rows = self._problem.target_rows
         squares = None if rows is None else self.coef_path.prediction_squares(rows)
         return sequence_model(self._problem, self._full, squares)
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        """What the statistics of the full fit need."""
+        full, remainder = self._full, quick_remainder(self._problem, self._full)
+        parts = full.operator.is_dual, full.weights, full.mean_row, full.amplitudes
+        return Decomposition(self.coef_path, *parts, remainder)
 
     @cached_property
     def coef_path(self) -> CoefPath:

@@ -21,6 +21,8 @@ from stopwise._types import Array, Indices, Mask, Matrix
 # A Gram matrix gives its eigenvalues to about 1e-16 of the largest. Those above this share
 # of it are good to nine digits; smaller ones must be shown to be zero, or be computed from X.
 GRAM_RESOLUTION = 1e-7
+# A least-squares error above this share of step 0's keeps six digits when it is a difference.
+_UNEXPLAINED = 1e-3
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,17 @@ def sequence_model(
         noiseless_dof=n_copies + _were_centred(problem, eigenvalues, n_rows),
         n_dimensions=problem.operator.n_dimensions or int(np.count_nonzero(problem.weights)),
     )
+
+
+def quick_remainder(problem: Problem, spectrum: Spectrum) -> Array:
+    """Return the least-squares error, with no pass over X unless the fit is nearly exact."""
+    if spectrum.null_row_vectors is None:
+        residuals = problem.residuals(problem.weights)
+        total = np.square(residuals, out=residuals) @ problem.weights
+        remainder = total - spectrum.amplitudes**2 @ (1 / spectrum.eigenvalues)
+        if np.all(remainder >= _UNEXPLAINED * total):
+            return np.asarray(remainder)
+    return _remainder(problem, spectrum)
 
 
 def _remainder(problem: Problem, spectrum: Spectrum) -> Array:

@@ -57,7 +57,7 @@ class PerTarget:
         fit = replace(fit, model=Model(model.features, np.empty(0), np.empty(0)))
         of_all = np.zeros_like(self._owners)
         of_all[targets], self._owners[targets] = positions, len(self._parts)
-        self._parts.append(_Part(replace(solution, fit=fit, curve=saved), of_all))
+        self._parts.append(_Part(replace(solution, fit=fit, curve=saved, smoother=None), of_all))
 
     def solution(self, residuals: Residuals | None, predictions: Array | None) -> Solution:
         """Return the solution for all targets, given their held-out residuals and predictions."""
@@ -79,8 +79,8 @@ class PerTarget:
             curve=SavedCurve(steps, losses, horizon, residuals, predictions),
             schedule=tuple(each.schedule for each, _ in sources),
             stop=stop,
-            noise_var=unknown,
-            signal_var=unknown.copy(),
+            noise_var=np.array([np.ravel(each.noise_var)[position] for each, position in sources]),
+            signal_var=unknown,
             average=_average(sources),
             eigenvalues=None,
             feature_attributes=attributes,

@@ -27,7 +27,9 @@ def scaled(data: Data, features: FeatureMap, scaling: Scaling) -> Data:
 def with_scaling(solution: Solution, scaling: Scaling, rates: Array) -> Solution:
     """Record the rates and the scaling of the rows that a solution was computed on."""
     assert isinstance(solution.curve, Curve)
-    return replace(solution, curve=replace(solution.curve, scaling=scaling), feature_rates=rates)
+    curve, smoother = replace(solution.curve, scaling=scaling), solution.smoother
+    smoother = smoother and replace(smoother, scaling=scaling)
+    return replace(solution, curve=curve, smoother=smoother, feature_rates=rates)
 
 
 def unscaled(solution: Solution) -> Solution:
