@@ -16,6 +16,7 @@ from benchmarks import (
     classification,
     command,
     crossover,
+    deviances,
     gpu,
     intervals,
     kernels,
@@ -32,10 +33,12 @@ NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules"
 NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
 NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
+NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-1000", "tables-4000", "tables-40000", "tables-peers"}
+NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -90,6 +93,7 @@ def main():
         rows = kernels.search_rows(options.data, options.repeats)
         results["search"] = _table(kernels.SEARCH_HEADER, rows)
     listed = rates.tables(options.data, options.repeats) | tables.tables(options.data)
+    listed |= intervals.tables(options.data) | deviances.tables(options.data)
     for name, (header, rows) in listed.items():
         if name in options.names:
             results[name] = _table(header, rows)

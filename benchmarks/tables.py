@@ -122,12 +122,12 @@ def _with_means(measured, folder, n_rows, n_splits, more_than=0):
             yield f"**{task.capitalize()}, {label}**", *[""] * len(facts), *means
 
 
-def read(folder, name):
+def read(folder, name, *, may_log=True):
     """Return a table's columns and its target, which is its last column."""
     (path,) = Path(folder).glob(f"**/{name}.csv.gz")
     table = pd.read_csv(path)
     y = table.pop(table.columns[-1]).to_numpy()
-    return table, np.log(y) if name in LOGGED else y
+    return table, np.log(y) if may_log and name in LOGGED else y
 
 
 def split(X, y, has_classes, n_rows, seed):

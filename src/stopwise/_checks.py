@@ -40,9 +40,9 @@ def check_count(name: str, value: object, *, at_least: int = 1) -> None:
     raise ValueError(f"{name} must be a whole number >= {at_least}; got {value!r}.")
 
 
-def check_option(name: str, value: object, options: Collection[str | bool]) -> None:
+def check_option(name: str, value: object, options: Collection[str | bool | None]) -> None:
     """Require one of a few named options."""
-    if not isinstance(value, str | bool | np.bool_) or value not in options:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
 
 

@@ -45,6 +45,7 @@ def fit(
     report: o.Report = None,
     as_json: o.Json = False,
     weight: o.Weight = None,
+    exposure: o.Exposure = None,
     group: o.Group = None,
     time: o.Time = None,
     ignore: o.Ignore = None,
@@ -53,10 +54,12 @@ def fit(
     task: o.Task = None,
     model: o.Members = None,
     time_limit: o.TimeLimit = None,
+    loss: o.Loss = None,
+    intervals: o.Intervals = None,
+    target_transform: o.TargetTransform = None,
     kernel: o.Kernel = None,
     gamma: o.Gamma = None,
     learn_rates: o.LearnRates = False,
-    loss: o.Loss = None,
     rule: o.Rule = None,
     schedule: o.Schedule = None,
     missing: o.Missing = None,
@@ -77,16 +80,18 @@ def fit(
     with console.progress("Starting"):
         from stopwise._app import fitting, settings, training
 
-        roles = training.Roles(target, weight, group, time, ignore, categorical, numeric)
+        roles = training.Roles(target, weight, group, time, ignore, categorical, numeric, exposure)
+        wanted = settings.TargetOptions.parse(task, loss, intervals, target_transform, exposure)
         choices: settings.ModelOptions | settings.StackOptions
         if model is not None:
-            others = {"--kernel": kernel, "--gamma": gamma, "--loss": loss, "--rule": rule}
+            others = {"--kernel": kernel, "--gamma": gamma, "--rule": rule}
             others |= {"--schedule": schedule, "--learn-rates": "given" if learn_rates else None}
-            choices = settings.StackOptions.parse(task, model, time_limit, others)
-        elif time_limit is not None:
-            raise ValueError("--time-limit is for a stack. Add --model auto, or leave it out.")
+            choices = settings.StackOptions.parse(wanted, model, time_limit, others)
+        elif time_limit is not None or target_transform is not None:
+            option = "--target-transform" if time_limit is None else "--time-limit"
+            raise ValueError(f"{option} is for a stack. Add --model auto, or leave it out.")
         else:
-            choices = settings.ModelOptions.parse(task, kernel, gamma, loss, rule, schedule)
+            choices = settings.ModelOptions.parse(wanted, kernel, gamma, rule, schedule)
             choices = choices.with_learned_rates() if learn_rates else choices
         options = read_options(context.params)
         result = fitting.fit(data, options, roles, choices, out, report)
@@ -104,6 +109,7 @@ def predict(
     explain: o.Explain = False,
     reasons: o.Reasons = None,
     keep: o.Keep = None,
+    exposure: o.Exposure = None,
     missing: o.Missing = None,
     not_missing: o.NotMissing = None,
     encoding: o.Encoding = None,
@@ -125,7 +131,7 @@ def predict(
 
         options = read_options(context.params)
         n_reasons = predicting.USUAL_REASONS if explain and reasons is None else reasons
-        wanted = predicting.Wanted(interval, threshold, n_reasons, keep or [])
+        wanted = predicting.Wanted(interval, threshold, n_reasons, keep or [], exposure)
         predictions, diagnostics = predicting.predict(model, data, options, wanted, out)
     predicting.write_csv(predictions, out)
     console.warn(diagnostics)
@@ -140,6 +146,7 @@ def evaluate(
     report: o.Report = None,
     as_json: o.Json = False,
     weight: o.Weight = None,
+    exposure: o.Exposure = None,
     missing: o.Missing = None,
     not_missing: o.NotMissing = None,
     encoding: o.Encoding = None,
@@ -159,7 +166,7 @@ def evaluate(
         from stopwise._app import evaluating
 
         options = read_options(context.params)
-        result = evaluating.evaluate(model, data, options, target, weight, report)
+        result = evaluating.evaluate(model, data, options, target, weight, exposure, report)
     console.show(result, as_json=as_json)
 
 

@@ -20,6 +20,7 @@ _ADVICE = {
     "uneven_weights": "Check the largest weights, and cap them unless they are intended.",
     "centred_rows": "Use the data as it was before centring, or give --group the groups.",
     "near_duplicates": "If they are replicates of the same samples, average them.",
+    "drift": "Refit often, and check the intervals on new rows with stopwise evaluate.",
     "out_of_time": "Give a larger --time-limit.",
 }
 
@@ -34,7 +35,7 @@ def json_keys(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
 
 def library_json_keys(diagnostics: Iterable[Diagnostic]) -> dict[str, Any]:
     """Return `json_keys` for diagnostics from the library, with the command's advice."""
-    return json_keys(list(map(_with_command_advice, diagnostics)))
+    return json_keys(list(map(with_command_advice, diagnostics)))
 
 
 @contextmanager
@@ -49,8 +50,8 @@ def caught_diagnostics() -> Iterator[list[Diagnostic]]:
         for warning in caught
         if issubclass(warning.category, UserWarning)
     }
-    diagnostics += sorted(map(_with_command_advice, distinct), key=str)
+    diagnostics += sorted(map(with_command_advice, distinct), key=str)
 
 
-def _with_command_advice(diagnostic: Diagnostic) -> Diagnostic:
+def with_command_advice(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, advice=_ADVICE.get(diagnostic.code, ""))

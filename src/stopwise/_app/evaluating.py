@@ -3,14 +3,13 @@
 import contextlib
 from pathlib import Path
 
-import numpy as np
-
 from stopwise._app import console, summary
 from stopwise._app.diagnostics import json_keys
+from stopwise._app.intervals import Coverage
 from stopwise._app.models import load_model
 from stopwise._app.models.base import SavedModel
+from stopwise._app.rows import check_range, usable_rows, weights_of
 from stopwise._app.scores import Outcomes, best_constant, scorecard
-from stopwise._app.training import usable_rows, weights_of
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
 from stopwise._tables.model import fingerprint
@@ -25,6 +24,7 @@ def evaluate(
     options: ReadOptions,
     target: str | None,
     weight: str | None,
+    exposure: str | None,
     report: Path | None,
 ) -> console.Result:
     """Score a saved model on a table."""
@@ -36,14 +36,17 @@ def evaluate(
         raise ValueError(f"{model} has several targets, and the command can score only one.")
 
     console.stage("Reading")
-    table = read_table(data, saved.read_options(options, target))
+    exposure = saved.exposure_column(exposure)
+    table = read_table(data, saved.read_options(options, target, *filter(None, [exposure])))
     if weight is None and origin and origin.weight and table.has(origin.weight):
         weight = origin.weight
-    table = usable_rows(table, [target], weight)
+    table = usable_rows(table, [target], weight, exposure)
+    check_range(table.get(target), saved.loss)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
-    X, diagnostics = saved.features(table, others := [target, *filter(None, [weight])])
+    X, diagnostics = saved.features(table, others := [target, *filter(None, [weight, exposure])])
     diagnostics += table.diagnostics
-    outcomes, coverage = _outcomes(saved, X, table.get(target), weights_of(table, weight)), None
+    sizes, coverage = weights_of(table, exposure), None
+    outcomes = _outcomes(saved, X, table.get(target), weights_of(table, weight), sizes)
     if classes and (unseen := table.get(target).indices_in(classes)[1]):
         fact = f"The model has no class {quote_list(unseen)}. Such rows count as wrong."
         diagnostics.append(Diagnostic("unseen_classes", fact))
@@ -52,21 +55,28 @@ def evaluate(
         diagnostics.append(Diagnostic("training_rows", fact))
     if not classes:
         with contextlib.suppress(ValueError):  # too few rows were held out for intervals
-            is_inside = np.abs(outcomes.y - outcomes.outputs) <= saved.interval_radius(0.9)
-            coverage = float(np.average(is_inside, weights=outcomes.weights))
+            bounds = saved.bounds(X, outcomes.outputs[:, None], 0.9, sizes)
+            diagnostics += (coverage := Coverage.of(outcomes, bounds)).diagnostics()
 
     if origin and origin.constant is not None:
         constant = origin.constant
     else:
-        constant = best_constant(outcomes.y, outcomes.weights, saved.loss, len(classes))
+        constant = best_constant(
+            outcomes.y / sizes if exposure else outcomes.y,
+            outcomes.weights * sizes,
+            saved.loss,
+            len(classes),
+        )
     record = {
         "file": data.name,
         "reading": list(table.notes),
         "rows": len(table),
         "target": table.get(target).name,
         "weight": weight,
+        "exposure": exposure,
         **scorecard(outcomes, constant, saved.loss),
-        "coverage_90": coverage,
+        "coverage_90": coverage and coverage.share,
+        "coverage_90_by_fifth": coverage and [share for *_, share in coverage.by_fifth()],
         **json_keys(diagnostics),
     }
     lines = list(summary.evaluation_lines(record, saved.summary))
@@ -74,14 +84,16 @@ def evaluate(
         from stopwise._app.report import Scored, write_report  # matplotlib is slow to import
 
         columns = saved.inputs(table, others)
-        scored = Scored(record, outcomes, constant, columns, X, outcomes.weights)
+        scored = Scored(record, outcomes, coverage, constant, columns, X, outcomes.weights)
         write_report(report, saved, scored, is_training=False)
         lines.append(("Saved", str(report)))
     return console.Result(record, lines)
 
 
-def _outcomes(saved: SavedModel, X: Matrix, target: Column, weights: Array) -> Outcomes:
+def _outcomes(
+    saved: SavedModel, X: Matrix, target: Column, weights: Array, exposure: Array
+) -> Outcomes:
     if not saved.classes:
-        return Outcomes(target.numbers(), saved.outputs(X)[:, 0], weights)
+        return Outcomes(target.numbers(), exposure * saved.outputs(X)[:, 0], weights, exposure)
     indices, _ = target.indices_in(saved.classes)
     return Outcomes.of_classes(indices, saved.outputs(X), weights)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stopwise._app import cautions, console, summary
-from stopwise._app.diagnostics import caught_diagnostics
+from stopwise._app import cautions, console, intervals, summary
+from stopwise._app.diagnostics import caught_diagnostics, with_command_advice
+from stopwise._app.rows import check_range
 from stopwise._app.scores import Outcomes, loss_of_stack
 from stopwise._app.settings import ModelOptions, StackOptions
 from stopwise._app.training import Roles, Training, prepare
@@ -24,6 +25,7 @@ from stopwise._tables.encoding import Encoding
 from stopwise._tables.model import class_positions, typed_labels
 from stopwise._tables.reading import ReadOptions
 from stopwise._tables.text import counted
+from stopwise._types import Indices
 from stopwise.losses import Loss, Squared
 
 # `cautions` looks for the first two itself, as it knows what the columns mean. The other two number
@@ -50,11 +52,15 @@ def fit_single(data: Path, options: ReadOptions, roles: Roles, choices: ModelOpt
         raise ValueError(f"{option} says how to cross-validate, so --rule must be auto or cv.")
     has_kernel = choices.has_kernel
     training = prepare(data, options, roles, choices.task, has_kernel=has_kernel)
+    check_range(training.target, choices.params.get("loss"))
     console.stage(f"Fitting {counted(len(training.y), 'row')}")
     groups = training.groups()
     estimator = choices.estimator(has_classes=bool(training.classes), cv=training.forward_folds())
     if "feature_rates" in choices.params:
         estimator.set_params(feature_groups=source_columns(training.encoders))  # type: ignore[no-untyped-call]
+    kind = choices.params.get("intervals", "constant")
+    if has_own_intervals := not training.classes and bool(roles.time or roles.exposure):
+        estimator.set_params(intervals="constant")  # type: ignore[no-untyped-call]
     with caught_diagnostics() as caught:
         try:
             estimator.fit(training.X, training.y, training.weights, groups=groups)
@@ -66,19 +72,35 @@ def fit_single(data: Path, options: ReadOptions, roles: Roles, choices: ModelOpt
     diagnostics += cautions.check_time_feature(training) if has_kernel else []
     curve, outcomes, leakage = _curve(estimator), None, []
     if (scored := curve.path.scored) is not None and scored.rows is not None:
-        outputs = curve.fit.per_target(curve.cross_fitted)
-        kind = Outcomes.of_classes if training.classes else Outcomes
-        outcomes = kind(training.y[scored.rows], outputs, scored.weights)
+        outputs = curve.fit.as_predictions(curve.cross_fitted)
+        outcomes = training.outcomes(scored.rows, outputs, scored.weights)
+        if has_own_intervals:
+            diagnostics += _calibrate(training, estimator, outcomes, scored.rows, kind)
         leakage = list(cautions.check_leakage(training, lambda: curve, has_kernel=has_kernel))
     record = summary.of_estimator(estimator)
     return Fitted(training, estimator, estimator.loss_, outcomes, record, diagnostics, leakage)
 
 
+def _calibrate(
+    training: Training, estimator: Any, outcomes: Outcomes, rows: Indices, kind: str
+) -> list[Diagnostic]:
+    """Give a single model the intervals that --time or --exposure calls for."""
+    calibrated, drift = (
+        intervals.in_time(training, estimator, kind) if training.roles.time else (None, [])
+    )
+    if training.roles.exposure and not calibrated:
+        calibrated = intervals.in_counts(outcomes, rows, kind)
+    estimator.set_params(intervals=kind)
+    estimator._set_solution(replace(solution_of(estimator), calibrated=calibrated))
+    return [with_command_advice(each) for each in drift]
+
+
 def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOptions) -> Fitted:
     """Read a table, and fit a TableRegressor or a TableClassifier."""
     # The clock starts before the file is read, when the task is not yet known.
-    progress = TableRegressor(time_limit=choices.time_limit)._progress()
+    progress = TableRegressor(time_limit=choices.params["time_limit"])._progress()
     training = prepare(data, options, roles, choices.task, takes_many_labels=True)
+    check_range(training.target, *map(choices.params.get, ("loss", "target_transform")))
     advance = console.percentage(f"Fitting {counted(len(training.y), 'row')}")
     estimator, layout, encoding = _unfitted_stack(training, choices)
     classes = training.classes
@@ -86,19 +108,22 @@ def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOpti
     targets = estimator._data(y, training.weights, training.groups())
     progress = replace(progress, listener=lambda _, share: advance(share))
     with caught_diagnostics() as caught:
-        folds = training.forward_folds()
-        estimator._fit_table(training.table, layout, encoding, targets, folds, progress)
+        parts = training.table, layout, encoding, targets, training.forward_folds(), progress
+        estimator._fit_table(*parts, is_in_time=bool(roles.time), X=training.X)
         console.stage("Measuring the columns' importances")
         record = summary.of_stack(estimator)
 
     console.stage("Scoring")
     diagnostics = [*cautions.check_values(training, is_stack=True), *_shown(caught)]
-    rows = np.flatnonzero(~np.isnan(estimator._held_out[:, 0]))
+    ensemble, rows = estimator._ensemble, np.flatnonzero(~np.isnan(estimator._held_out[:, 0]))
     outputs = estimator._held_out[rows][:, class_positions(classes) if classes else 0]
-    outcomes = Outcomes(training.y[rows], outputs, training.weights[rows])
+    outcomes = training.outcomes(rows, outputs, training.weights[rows])
+    if roles.exposure:
+        ensemble.intervals = intervals.in_counts(outcomes, rows, estimator.intervals)
+        ensemble.spread = None
     has_kernel = any(member["name"] not in ("linear", "additive") for member in record["members"])
     leakage = cautions.check_leakage(training, lambda: _line(training), has_kernel=has_kernel)
-    loss = loss_of_stack(has_classes=bool(classes))
+    loss = loss_of_stack(ensemble, has_classes=bool(classes))
     return Fitted(training, estimator, loss, outcomes, record, diagnostics, list(leakage))
 
 
@@ -112,11 +137,10 @@ def _unfitted_stack(training: Training, choices: StackOptions) -> tuple[Any, Lay
         return [name for name in names if role_of.get(name) in options] or None
 
     estimator = (TableClassifier if training.classes else TableRegressor)(
-        models=choices.models,
         categorical=given_to("categorical"),
         numeric=given_to("numeric"),
-        ignore=(ignored := given_to("ignore", "weight", "group")),
-        time_limit=choices.time_limit,
+        ignore=(ignored := given_to("ignore", "weight", "exposure", "group")),
+        **choices.params,
     )
     layout = Layout(names, cell_format.decimal, list(table.missing), cell_format.date_format)
     set_aside = training.set_aside | dict.fromkeys(ignored or [], "ignored")

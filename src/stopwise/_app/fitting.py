@@ -1,11 +1,13 @@
 """``stopwise fit``."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stopwise._app import cautions, console, leaks, summary
 from stopwise._app.diagnostics import json_keys
 from stopwise._app.fits import Fitted, fit_single, fit_stack
+from stopwise._app.intervals import Coverage
 from stopwise._app.models import as_saved
 from stopwise._app.scores import best_constant, scorecard
 from stopwise._app.settings import ModelOptions, StackOptions
@@ -46,8 +48,12 @@ def fit(
         from stopwise._app.report import Scored, write_report  # matplotlib is slow to import
 
         columns = training.table.select([encoder.column for encoder in training.encoders])
-        scored = Scored(record, fitted.outcomes, constant, columns, training.X, training.weights)
-        write_report(report, as_saved(model), scored, is_training=True)
+        wrapped, outcomes, coverage = as_saved(model), fitted.outcomes, None
+        if outcomes and not training.classes:
+            with suppress(ValueError):  # too few rows were held out for intervals
+                coverage = Coverage.in_training(wrapped.intervals, outcomes)
+        scored = Scored(record, outcomes, coverage, constant, columns, training.X, training.weights)
+        write_report(report, wrapped, scored, is_training=True)
     saved = "Saved", " and ".join(str(path) for path in (out, report) if path)
     return console.Result(record, [*summary.describe(record).lines, saved, *last_lines])
 
@@ -64,9 +70,10 @@ def _diagnostics(fitted: Fitted, record: summary.Record) -> list[Diagnostic]:
 def _model(fitted: Fitted, constant: Any, record: summary.Record) -> TableModel | TableEstimator:
     """Return the estimator together with what the command knows of its table."""
     training, estimator = fitted.training, fitted.estimator
-    cell_format, digest = training.target.cell_format, fingerprint(training.X, training.y)
+    y = training.y if training.classes else training.target.numbers()
+    cell_format, digest = training.target.cell_format, fingerprint(training.X, y)
     roles_and_codes = record["target"], training.classes, record["weight"], record["missing"]
-    origin = Origin(*roles_and_codes, cell_format.decimal, constant, digest)
+    origin = Origin(*roles_and_codes, cell_format.decimal, constant, digest, record["exposure"])
     if isinstance(estimator, TableEstimator):
         estimator._command = CommandRecord(origin, record)
         return estimator

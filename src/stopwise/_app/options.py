@@ -45,6 +45,10 @@ _SCHEDULES = "Such as constant:0.1 or 'Cosine(0.9, 500, relative=True)'."
 Planned = Annotated[str, _main("--schedule", "SCHEDULE", f"The run's step sizes. {_SCHEDULES}")]
 
 Weight = Annotated[str | None, _column("--weight", "COLUMN", "How much each row counts.")]
+Exposure = Annotated[
+    str | None,
+    _column("--exposure", "COLUMN", "The time or size that the target is a count or a total over."),
+]
 Group = Annotated[
     str | None, _column("--group", "COLUMN", "Hold out together the rows that share a value.")
 ]
@@ -75,6 +79,33 @@ Members = Annotated[
 TimeLimit = Annotated[
     float | None, _model("--time-limit", "SECONDS", "With --model, keep the members done by then.")
 ]
+Loss = Annotated[
+    str | None,
+    _model(
+        "--loss",
+        "LOSS",
+        "squared (the default), poisson, gamma or tweedie:POWER. A single model also takes "
+        "huber:THRESHOLD or quantile:LEVEL, and for classes, logistic (the default), smooth_hinge "
+        "or squared.",
+    ),
+]
+Intervals = Annotated[
+    Literal["constant", "adaptive"] | None,
+    _model(
+        "--intervals",
+        "KIND",
+        "constant, or adaptive for a width that suits each row. The default is adaptive with "
+        "--model or --exposure.",
+    ),
+]
+TargetTransform = Annotated[
+    Literal["auto", "log", "none"] | None,
+    _model(
+        "--target-transform",
+        "NAME",
+        "With --model, whether to fit the target's logarithm: auto (the default), log or none.",
+    ),
+]
 Kernel = Annotated[
     Literal["linear", "rbf", "laplacian", "matern", "polynomial", "ntk", "additive"] | None,
     _single(
@@ -89,15 +120,6 @@ LearnRates = Annotated[
 Gamma = Annotated[
     str | None,
     _single("--gamma", "NUMBER", "The kernel's factor on distances: larger is finer. Or 'search'."),
-]
-Loss = Annotated[
-    str | None,
-    _single(
-        "--loss",
-        "LOSS",
-        "squared (the default), huber:THRESHOLD or quantile:LEVEL; for classes, logistic (the "
-        "default), smooth_hinge or squared.",
-    ),
 ]
 Rule = Annotated[
     str | None,

@@ -15,11 +15,13 @@ from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.models import load_model
 from stopwise._app.models.base import SavedModel
 from stopwise._app.reasons import reasons
+from stopwise._app.rows import refuse_negative
 from stopwise._diagnostics import Diagnostic
 from stopwise._files import replacing
 from stopwise._tables.reading import PARQUET, WORKBOOKS, ReadOptions, read_table
+from stopwise._tables.table import Table
 from stopwise._tables.text import counted, quote
-from stopwise._types import Array
+from stopwise._types import Array, Matrix
 
 USUAL_REASONS = 3
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a signed number.
@@ -35,6 +37,7 @@ class Wanted:
     threshold: float | None
     n_reasons: int | None
     keep: list[str]
+    exposure: str | None
 
     def check(self, saved: SavedModel) -> None:
         """Raise if the model cannot give it."""
@@ -78,18 +81,25 @@ def predict(
     wanted.check(saved)
 
     console.stage("Reading")
+    others = [*keep, *filter(None, [name := saved.exposure_column(wanted.exposure)])]
     options = replace(
-        saved.read_options(options, *keep), verbatim=tuple(keep), keeps_every_row=True
+        saved.read_options(options, *others), verbatim=tuple(keep), keeps_every_row=True
     )
     table = read_table(data, options)
     kept = {column.name: column.as_written() for column in table.select(keep)}
+    exposure = _exposure(table, name)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
-    X, from_features = saved.features(table, keep)
+    X, from_features = saved.features(table, others)
     with caught_diagnostics() as from_library:
-        columns = _predictions(saved, outputs := saved.outputs(X), wanted)
+        outputs = saved.outputs(X) * exposure[:, None]
+        columns = (
+            _classes(saved, outputs, wanted)
+            if saved.classes
+            else _numbers(saved, X, outputs, exposure, wanted)
+        )
         if wanted.n_reasons:
-            inputs = saved.inputs(table, keep)
-            columns |= reasons(saved, inputs, X, outputs.argmax(axis=1), wanted.n_reasons)
+            inputs, predicted = saved.inputs(table, others), outputs.argmax(axis=1)
+            columns |= reasons(saved, inputs, X, predicted, exposure, wanted.n_reasons)
     diagnostics = [*table.diagnostics, *from_features, *from_library]
     if clashes := kept.keys() & columns.keys():
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
@@ -116,19 +126,36 @@ def write_csv(predictions: pd.DataFrame, out: Path | None) -> None:
         table.to_csv(stream, header=header, index=False, lineterminator="\n")
 
 
-def _predictions(saved: SavedModel, outputs: Array, wanted: Wanted) -> dict[str, Any]:
-    if classes := saved.classes:
-        places, chances = outputs.argmax(axis=1), np.exp(log_softmax(outputs, axis=1))
-        if wanted.threshold is not None:
-            places = (chances[:, 1] >= wanted.threshold).astype(np.intp)
-        columns: dict[str, Any] = {"prediction": pd.Series(classes).array.take(places)}
-        if saved.loss._gives_probabilities:
-            columns |= {f"probability_{c}": p for c, p in zip(classes, chances.T, strict=True)}
-        return columns
+def _exposure(table: Table, name: str | None) -> Array:
+    if name is None:
+        return np.ones(len(table))
+    if not table.has(name):
+        raise ValueError(
+            f"This model needs each row's exposure, but {table.source} has no column "
+            f"{quote(name)}. Name it with --exposure. A column of ones gives rates."
+        )
+    refuse_negative(column := table.get(name), "exposure")
+    if (is_missing := np.isnan(column.numbers())).any():
+        column.raise_for_rows(is_missing, "but every row needs an exposure.")
+    return column.numbers()
+
+
+def _classes(saved: SavedModel, outputs: Array, wanted: Wanted) -> dict[str, Any]:
+    places, chances = outputs.argmax(axis=1), np.exp(log_softmax(outputs, axis=1))
+    if wanted.threshold is not None:
+        places = (chances[:, 1] >= wanted.threshold).astype(np.intp)
+    columns: dict[str, Any] = {"prediction": pd.Series(saved.classes).array.take(places)}
+    if saved.loss._gives_probabilities:
+        columns |= {f"probability_{c}": p for c, p in zip(saved.classes, chances.T, strict=True)}
+    return columns
+
+
+def _numbers(
+    saved: SavedModel, X: Matrix, outputs: Array, exposure: Array, wanted: Wanted
+) -> dict[str, Any]:
     columns = {"prediction": outputs}
     if wanted.coverage is not None:
-        radius = saved.interval_radius(wanted.coverage)
-        columns |= {"lower": outputs - radius, "upper": outputs + radius}
+        columns["lower"], columns["upper"] = saved.bounds(X, outputs, wanted.coverage, exposure)
     count = outputs.shape[1]
     endings = [f"_{number}" for number in range(1, count + 1)] if count > 1 else [""]
     return {name + end: columns[name][:, j] for name in columns for j, end in enumerate(endings)}

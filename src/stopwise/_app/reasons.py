@@ -9,14 +9,19 @@ from stopwise._app import console
 from stopwise._app.models.base import SavedModel
 from stopwise._tables.column import Column
 from stopwise._tables.text import counted
-from stopwise._types import Indices, Matrix
+from stopwise._types import Array, Indices, Matrix
 
 # Rows are explained in about a hundred blocks, within these limits on a block's size.
 _FEWEST_ROWS, _MOST_VALUES = 32, 2**22
 
 
 def reasons(
-    saved: SavedModel, columns: list[Column], X: Matrix, predicted: Indices, count: int
+    saved: SavedModel,
+    columns: list[Column],
+    X: Matrix,
+    predicted: Indices,
+    exposure: Array,
+    count: int,
 ) -> dict[str, Any]:
     """Return the output's columns. `predicted` has each row's class, or 0 for a number."""
     n_rows, count = len(predicted), min(count, len(columns))
@@ -27,9 +32,9 @@ def reasons(
     block = max(min(n_rows // 100, _MOST_VALUES // len(columns)), _FEWEST_ROWS)
     for label in np.unique(labels).tolist():
         own = np.flatnonzero(labels == label)
-        baselines[own] = saved.baseline(label)
+        baselines[own] = saved.baseline(label) * exposure[own]
         for rows in np.split(own, range(block, len(own), block)):
-            values = saved.contributions(X[rows], label)
+            values = saved.contributions(X[rows], label) * exposure[rows, None]
             order = np.argsort(-np.abs(values), axis=1, kind="stable")
             values = np.take_along_axis(values, order, axis=1)
             chosen[rows], sizes[rows] = order[:, :count], values[:, :count]

@@ -14,13 +14,26 @@ from sklearn.metrics import (
 )
 
 from stopwise._classes import for_each_class
+from stopwise._ensemble.ensemble import Ensemble
 from stopwise._types import Array, Indices
-from stopwise.losses import Huber, Logistic, Loss, Multinomial, Quantile, Squared
+from stopwise.losses import (
+    Gamma,
+    Huber,
+    Logistic,
+    Loss,
+    Multinomial,
+    Poisson,
+    Quantile,
+    Squared,
+    Tweedie,
+)
+from stopwise.losses._deviances import Deviance
 
 TITLES = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
     "quantile_loss": "quantile loss",
+    "deviance": "deviance",
     "accuracy": "accuracy",
     "log_loss": "log loss",
     "auc": "AUC",
@@ -35,6 +48,7 @@ class Outcomes:
     y: Any  # numbers, or class indices with -1 for a class that the model does not know
     outputs: Array  # (rows,) predictions, or (rows, classes) scores
     weights: Array
+    exposure: Array | float = 1.0  # by which a regressor's outputs have been multiplied
 
     @classmethod
     def of_classes(cls, y: Indices, scores: Array, weights: Array) -> "Outcomes":
@@ -58,6 +72,8 @@ class Outcomes:
         metrics: dict[str, Any] = {"rmse": root_mean_squared_error, "mae": mean_absolute_error}
         if isinstance(loss, Quantile):
             metrics = {"quantile_loss": partial(mean_pinball_loss, alpha=loss.level)} | metrics
+        if isinstance(loss, Deviance):
+            metrics = {"deviance": partial(_deviance, loss)} | metrics
         names = reversed(metrics) if isinstance(loss, Huber) else metrics
         return {name: float(metrics[name](y, outputs, sample_weight=weights)) for name in names}
 
@@ -81,9 +97,17 @@ class Outcomes:
         return {"auc": float(np.mean(areas))} if areas else {}
 
 
-def loss_of_stack(*, has_classes: bool) -> Loss:
-    """Return the loss that a stack's weights minimise."""
-    return Logistic() if has_classes else Squared()
+def _deviance(loss: Loss, y: Array, means: Array, sample_weight: Array) -> float:
+    logs = np.log(np.maximum(means, np.finfo(float).tiny))
+    return float(np.average(loss._score(y, logs), weights=sample_weight))
+
+
+def loss_of_stack(ensemble: Ensemble, *, has_classes: bool) -> Loss:
+    """Return the loss that scores a stack."""
+    if has_classes:
+        return Logistic()
+    named: dict[float, Loss] = {0: Squared(), 1: Poisson(), 2: Gamma()}
+    return named.get(ensemble.power) or Tweedie(ensemble.power)
 
 
 def best_constant(y: Any, weights: Array, loss: Loss, n_classes: int) -> Any:
@@ -91,6 +115,8 @@ def best_constant(y: Any, weights: Array, loss: Loss, n_classes: int) -> Any:
     if n_classes:
         shares = np.bincount(y[y >= 0], weights[y >= 0], n_classes) / weights.sum()
         return np.log(np.maximum(shares, np.finfo(float).tiny)).tolist()
+    if loss._has_log_link:
+        return float(np.average(y, weights=weights))
     return float(loss._best_constant(y[None], weights / weights.sum(), None)[0])
 
 
@@ -98,7 +124,7 @@ def scorecard(outcomes: Outcomes | None, constant: Any, loss: Loss) -> dict[str,
     """Return the scores of a model and of a constant, under their keys in the JSON."""
     if outcomes is None:
         return {"metric": None, "score": None, "baseline": None, "scores": {}, "baselines": {}}
-    repeated = np.broadcast_to(constant, outcomes.outputs.shape)
+    repeated = np.broadcast_to(np.multiply(constant, outcomes.exposure), outcomes.outputs.shape)
     scores = outcomes.scores(loss)
     baselines = Outcomes(outcomes.y, repeated, outcomes.weights).scores(loss)
     metric = next(iter(scores))

@@ -17,10 +17,12 @@ from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._solve.settings import RULE_NAMES, Settings
 from stopwise._tables.text import quote
 
+_HOLD_OUT = "auto", "loo", "cv"
+
 
 @dataclass(frozen=True)
-class ModelOptions:
-    """The estimator's parameters, and the task if --task or --loss gives it."""
+class TargetOptions:
+    """The parameters that concern the target, and the task if an option gives or implies it."""
 
     task: str | None
     params: dict[str, Any]
@@ -29,9 +31,47 @@ class ModelOptions:
     def parse(
         cls,
         task: str | None,
+        loss: str | None,
+        intervals: str | None,
+        transform: str | None,
+        exposure: str | None,
+    ) -> Self:
+        """Parse and check the text of the options."""
+        given = {"--intervals": intervals, "--target-transform": transform, "--exposure": exposure}
+        implied = {option: "regression" for option, value in given.items() if value}
+        params: dict[str, Any] = {}
+        if loss is not None or exposure:
+            text = "poisson" if loss is None else loss
+            params["loss"] = _parse_component("--loss", text, losses, "huber:1.5 or tweedie:1.5")
+            if exposure and not params["loss"]._has_log_link:
+                raise ValueError(f"--exposure needs --loss poisson, gamma or tweedie, not {loss}.")
+            if len(tasks := params["loss"]._tasks) == 1 and loss:
+                implied[f"--loss {loss}"] = tasks[0]
+        if intervals or exposure:
+            params["intervals"] = intervals or "adaptive"
+        if transform:
+            params["target_transform"] = None if transform == "none" else transform
+        source = "--task is"
+        for option, own in implied.items():
+            if task not in (None, own):
+                raise ValueError(f"{option} is for {own}, but {source} {task}.")
+            task, source = own, f"{option} is for"
+        return cls(task, params)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The estimator's parameters, and the task if it is known."""
+
+    task: str | None
+    params: dict[str, Any]
+
+    @classmethod
+    def parse(
+        cls,
+        target: TargetOptions,
         kernel: str | None,
         gamma: str | None,
-        loss: str | None,
         rule: str | None,
         schedule: str | None,
     ) -> Self:
@@ -43,13 +83,11 @@ class ModelOptions:
             raise ValueError("--gamma is for a kernel. Add --kernel rbf, or leave it out.")
         if schedule is not None:
             params["schedule"] = parse_schedule(schedule)
-        if loss is not None:
-            params["loss"] = _parse_component("--loss", loss, losses, "huber:1.5 or quantile:0.9")
-            implied = tasks[0] if len(tasks := params["loss"]._tasks) == 1 else task
-            if task not in (None, implied):
-                raise ValueError(f"--loss {loss} is for {implied}, but --task is {task}.")
-            task = implied
-        return cls(task, params)
+        if target.params.get("intervals") == "adaptive" and params["stop"] not in _HOLD_OUT:
+            raise ValueError(
+                "Adaptive intervals need held-out rows. Use --rule auto, or --intervals constant."
+            )
+        return cls(target.task, params | target.params)
 
     def with_learned_rates(self) -> Self:
         """Add --learn-rates."""
@@ -77,17 +115,20 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class StackOptions:
-    """The parameters of a table estimator, and the task if --task gives it."""
+    """The parameters of a table estimator, and the task if it is known."""
 
     task: str | None
-    models: str | list[str]
-    time_limit: float | None
+    params: dict[str, Any]
 
     @classmethod
     def parse(
-        cls, task: str | None, model: str, time_limit: float | None, others: dict[str, Any]
+        cls, target: TargetOptions, model: str, time_limit: float | None, others: dict[str, Any]
     ) -> Self:
         """Parse and check --model. `others` has the value of each option of a single model."""
+        loss, task = target.params.get("loss"), target.task
+        is_squared = isinstance(loss, losses.Squared) and task != "classification"
+        if loss and not (is_squared or loss._has_log_link):
+            others = others | {f"--loss {loss_as_option(loss)}": loss}
         if given := [option for option, value in others.items() if value is not None]:
             raise ValueError(
                 f"{given[0]} is for a single model, and --model fits a stack that tunes its own "
@@ -101,7 +142,8 @@ class StackOptions:
                 f"--model takes auto, or some of {', '.join(RECIPES)} with commas between them, "
                 f"not {quote(model)}."
             )
-        return cls(task, "auto" if names == ["auto"] else names, time_limit)
+        params = {"models": "auto" if names == ["auto"] else names, "time_limit": time_limit}
+        return cls("regression" if loss else task, params | target.params)
 
 
 def parse_schedule(text: str) -> schedules.Schedule:
@@ -118,6 +160,8 @@ def loss_as_option(loss: losses.Loss) -> str:
         return f"huber:{loss.threshold:g}"
     if isinstance(loss, losses.Quantile):
         return f"quantile:{loss.level:g}"
+    if isinstance(loss, losses.Tweedie):
+        return f"tweedie:{loss.power:g}"
     return "logistic" if loss._gives_probabilities else _snake_case(type(loss).__name__)
 
 
@@ -126,7 +170,7 @@ def _snake_case(name: str) -> str:
 
 
 def _parse_gamma(text: str, rule: str | float) -> str | float:
-    if text == "search" and rule not in ("auto", "loo", "cv"):
+    if text == "search" and rule not in _HOLD_OUT:
         raise ValueError(
             "--gamma search compares held-out rows, so --rule must be auto, loo or cv."
         )

@@ -15,6 +15,7 @@ from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._estimators.tables.base import TableEstimator, ensemble_of
 from stopwise._tables.encoders import Number
 from stopwise._tables.text import counted, quote, quote_list
+from stopwise.losses import Squared
 
 if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be imported
     from stopwise._app.training import Training
@@ -36,7 +37,12 @@ _OF_SINGLE_MODELS = "kernel", "gamma", "centers", "rule", "stop", "iterates", "r
 def of_table(training: "Training") -> Record:
     """Return the JSON keys that say how the table was read and encoded."""
     table, roles = training.table, training.roles
-    given = {"weight": roles.weight, "group": roles.group, "time": roles.time}
+    given = {
+        "weight": roles.weight,
+        "exposure": roles.exposure,
+        "group": roles.group,
+        "time": roles.time,
+    }
     imputed = [e.column for e in training.encoders if isinstance(e, Number) and e.has_gaps]
     kinds = {encoder.column: encoder.kind for encoder in training.encoders}
     return {
@@ -60,6 +66,7 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
     # Read the fitted state, because `set_params` may have changed the parameters since the fit.
     solution = solution_of(estimator)
     features, stops = solution.fit.model.plain().features, np.ravel(solution.stop)
+    has_intervals = not solution.fit.schema.classes and solution.curve.residuals is not None
     unnamed = "precomputed" if features.has_centres else "linear"
     return {
         "estimator": type(estimator).__name__,
@@ -71,6 +78,8 @@ def of_estimator(estimator: BaseStopEstimator) -> Record:
         "stop": as_count(stops[0]) if len(stops) == 1 else list(map(as_count, stops)),
         "iterates": int(np.count_nonzero(solution.average.weights, axis=1).max()),
         "rates": _shares_of_rates(estimator),
+        "intervals": solution.intervals.kind if has_intervals else None,
+        "target_transform": None,
     }
 
 
@@ -79,10 +88,13 @@ def of_stack(estimator: TableEstimator) -> Record:
     has_classes, ensemble = hasattr(estimator, "classes_"), ensemble_of(estimator)
     names, measured = [encoder.column for encoder in ensemble.encoders], ensemble.importances
     order = np.argsort(-measured.means, kind="stable")
+    loss = loss_of_stack(ensemble, has_classes=has_classes)
     members = [
         {
             "name": name,
-            "score": row.held_out_loss if has_classes else math.sqrt(row.held_out_loss),
+            "score": math.sqrt(row.held_out_loss)
+            if isinstance(loss, Squared)
+            else row.held_out_loss,
             "weight": row.weight,
             "seconds": row.seconds,
         }
@@ -90,7 +102,9 @@ def of_stack(estimator: TableEstimator) -> Record:
     ]
     return dict.fromkeys(_OF_SINGLE_MODELS) | {
         "estimator": type(estimator).__name__,
-        "loss": loss_as_option(loss_of_stack(has_classes=has_classes)),
+        "loss": loss_as_option(loss),
+        "intervals": None if has_classes else ensemble.calibrated.kind,
+        "target_transform": getattr(estimator, "target_transform_", None),
         "members": members,
         "importances": {names[index]: float(measured.means[index]) for index in order},
         "importances_std": {names[index]: float(measured.errors[index]) for index in order},
@@ -139,6 +153,8 @@ def table_lines(record: Record) -> Lines:
         yield "Set aside", f"{quote_list(names)}: {reason}"
     if record.get("weight"):
         yield "Weights", quote(record["weight"])
+    if record.get("exposure"):
+        yield "Exposure", f"{quote(record['exposure'])}: the prediction is proportional to it"
 
 
 def read_line(record: Record) -> str:
@@ -169,7 +185,13 @@ def evaluation_lines(record: Record, fitted: Record) -> Lines:
     if metric := fitted.get("metric"):
         yield "In training", f"held-out {TITLES[metric]} {formatted(metric, fitted['score'])}"
     if (coverage := record["coverage_90"]) is not None:
-        yield "Intervals", f"those for 90% hold {coverage:.1%} of these rows"
+        shares = record["coverage_90_by_fifth"]
+        spread = (
+            f", and {min(shares):.0%} to {max(shares):.0%} by fifth of the prediction"
+            if shares
+            else ""
+        )
+        yield "Intervals", f"those for 90% hold {coverage:.1%} of these rows{spread}"
 
 
 def held_out_how(record: Record) -> str:
@@ -204,12 +226,14 @@ def _model_lines(record: Record) -> Lines:
 
 def member_metric(record: Record) -> str:
     """Return the name of the score that a stack's members have."""
-    return "log_loss" if record["classes"] else "rmse"
+    return {"logistic": "log_loss", "squared": "rmse"}.get(record["loss"], "deviance")
 
 
 def _stack_lines(record: Record) -> Lines:
     metric = member_metric(record)
-    yield "Model", f"a stack of {counted(len(record['members']), 'early-stopped model')}"
+    how = ", fitted to the target's logarithm" if record.get("target_transform") else ""
+    how += f"; loss {record['loss']}" if metric == "deviance" else ""
+    yield "Model", f"a stack of {counted(len(record['members']), 'early-stopped model')}{how}"
     for member in record["members"]:
         score = f"held-out {TITLES[metric]} {formatted(metric, member['score'])}"
         yield "", f"{member['name']}: weight {member['weight']:.0%}, {score}"
@@ -235,5 +259,10 @@ def _held_out_lines(record: Record) -> Lines:
     if record.get("scores"):
         yield "Held out", held_out_how(record)
         yield from score_lines(record)
+        if record.get("intervals") == "adaptive" or (
+            record.get("intervals") and record.get("time")
+        ):
+            source = ", from forecasts of all later rows" if record.get("time") else ""
+            yield "Intervals", record["intervals"] + source
     elif "scores" in record:
         yield "Score", "none, as this rule holds no rows out. stopwise evaluate scores new rows"

@@ -1,6 +1,5 @@
 """From a file and the roles of its columns to the arrays that an estimator takes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +7,19 @@ from typing import Any
 import numpy as np
 
 from stopwise._app import console
-from stopwise._diagnostics import Diagnostic
+from stopwise._app.rows import usable_rows, weights_of
+from stopwise._app.scores import Outcomes
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Encoder, feature_matrix
 from stopwise._tables.encoding import ONLY_ORDERS, Encoding
-from stopwise._tables.kinds import classes_of, infer_task, kind_of
+from stopwise._tables.kinds import classes_of, infer_task
 from stopwise._tables.reading import ReadOptions, read_table
 from stopwise._tables.table import Table
 from stopwise._tables.text import counted, quote
 from stopwise._tables.times import forward_folds, times_of
-from stopwise._types import Array, Indices, Mask, Matrix
+from stopwise._types import Array, Indices, Matrix
 
 _FEWEST_ROWS = 5
-# A row of totals is sought in this many last rows, by looking at this many first columns.
-_ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Roles:
     ignore: list[str] | None
     categorical: list[str] | None
     numeric: list[str] | None
+    exposure: str | None = None
 
     def __post_init__(self) -> None:
         if self.group and self.time:
@@ -79,8 +78,9 @@ class Training:
     set_aside: dict[str, str]  # each column that is not used as a feature, with the reason
     identifiers: list[Column]  # columns in which a repeated value may mean the same entity
     X: Matrix
-    y: Any  # numbers, or indices in `classes`
-    weights: Array
+    y: Any  # numbers, or indices in `classes`; with an exposure, rates
+    weights: Array  # times any exposure
+    exposure: Array  # ones, without --exposure
 
     @property
     def n_classes(self) -> int:
@@ -95,14 +95,27 @@ class Training:
             raise ValueError("--group needs two groups or more, but its column has one value.")
         return codes
 
-    def forward_folds(self) -> list[tuple[Indices, Indices]] | None:
-        """Return time-series folds, each trained on all earlier rows, or None without --time."""
+    def times(self) -> Array | None:
+        """Return each row's time, or None without --time."""
         if self.roles.time is None:
             return None
         column = self.table.get(self.roles.time)
         if not np.ptp(times := times_of(column)):
             raise ValueError(f"--time needs two times or more, but {quote(column.name)} has one.")
-        return forward_folds(times)
+        return times
+
+    def forward_folds(self) -> list[tuple[Indices, Indices]] | None:
+        """Return time-series folds, each trained on all earlier rows, or None without --time."""
+        return None if (times := self.times()) is None else forward_folds(times)
+
+    def outcomes(self, rows: Indices, outputs: Array, weights: Array) -> Outcomes:
+        """Return the held-out outputs for some rows. With an exposure, they become counts."""
+        if self.classes:
+            return Outcomes.of_classes(self.y[rows], outputs, weights)
+        exposure = self.exposure[rows]
+        return Outcomes(
+            self.target.numbers()[rows], exposure * outputs, weights / exposure, exposure
+        )
 
 
 def prepare(
@@ -122,7 +135,9 @@ def prepare(
     for name, _, _ in (code.rpartition("=") for code in table.missing):
         if name and not table.has(name):
             raise ValueError(f"--missing names a column, {quote(name)}, that {table.source} lacks.")
-    table = usable_rows(table, [roles.target, roles.group, roles.time], roles.weight)
+    table = usable_rows(
+        table, [roles.target, roles.group, roles.time], roles.weight, roles.exposure
+    )
     if len(table) < _FEWEST_ROWS:
         raise ValueError(
             f"{table.source} has {counted(len(table), 'row')} to learn from. "
@@ -134,7 +149,9 @@ def prepare(
     if y.min() == y.max():
         raise ValueError(f"The target {quote(target.name)} is the same in every row.")
 
-    given_weights = weights if roles.weight else None
+    exposure = weights_of(table, roles.exposure)
+    y, weights = (y / exposure, weights * exposure) if roles.exposure else (y, weights)
+    given_weights = weights if roles.weight or roles.exposure else None
     encoding = Encoding.fit(
         table, role_of, given_weights, has_kernel=has_kernel, takes_many_labels=takes_many_labels
     )
@@ -153,69 +170,16 @@ def prepare(
         )
     X, _ = feature_matrix(encoders, table.select([encoder.column for encoder in encoders]))
     return Training(
-        table, roles, target, task_note, classes, encoders, set_aside, identifiers, X, y, weights
+        table,
+        roles,
+        target,
+        task_note,
+        classes,
+        encoders,
+        set_aside,
+        identifiers,
+        X,
+        y,
+        weights,
+        exposure,
     )
-
-
-def usable_rows(table: Table, needed: Sequence[str | None], weight: str | None) -> Table:
-    """Drop rows of totals, rows with a missing value in a `needed` column, and rows of weight 0."""
-    is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], []
-
-    def set_aside(is_unusable: Mask, reason: str) -> None:
-        if count := int(np.count_nonzero(is_unusable & is_kept)):
-            notes.append(f"set aside {counted(count, 'row')} {reason}")
-            is_kept[is_unusable] = False
-        if not is_kept.any():
-            raise ValueError(f"{table.source} has only rows {reason}.")
-
-    rows = np.arange(len(table))
-    if _are_totals(table, 0, slice(1, None)):
-        set_aside(rows == 0, "of totals")
-    for row in rows[-_ROWS_OF_FOOTER:]:
-        if _are_totals(table, row, slice(row)):
-            set_aside(rows >= row, "from the totals down")
-    for column in table.select([name for name in (*needed, weight) if name is not None]):
-        set_aside(is_missing := _are_missing(column), f"with no {quote(column.name)}")
-        is_na = is_missing & np.asarray(column.cells == "NA")
-        if is_na.any() and kind_of(column) == "text":
-            fact = f"{column.describe_rows(is_na)}, which means no value."
-            diagnostics.append(
-                Diagnostic("na_label", fact, "If it is a label, give --not-missing NA.")
-            )
-    if weight is not None:
-        column = table.get(weight)
-        if (is_negative := column.numbers() < 0).any():
-            column.raise_for_rows(is_negative, "and a weight cannot be negative.")
-        set_aside(column.numbers() == 0, "of weight 0")
-    return table.take(is_kept).with_notes(*notes).with_diagnostics(*diagnostics)
-
-
-def weights_of(table: Table, weight: str | None) -> Array:
-    """Return the rows' weights, which are 1 if there is no weight column."""
-    return np.ones(len(table)) if weight is None else table.get(weight).numbers()
-
-
-def _are_missing(column: Column) -> Mask:
-    if column.is_temporal:
-        return np.isnan(column.days().values)
-    return np.isnan(column.numbers()) if column.is_numeric else column.labels.codes < 0
-
-
-def _are_totals(table: Table, row: int, others: slice) -> bool:
-    """Say whether at least a third of the numbers in a row are the sums of the `others` rows."""
-    are_sums = []
-    for column in table.columns[:_COLUMNS_TRIED]:
-        if column.is_numeric:
-            values = np.asarray(column.cells)
-        elif len(table) < 100_000 and not column.is_temporal:
-            # Parse text only in small tables, because rows of totals come from spreadsheets.
-            values = column.labels.by_row(column.label_numbers)
-        else:
-            continue
-        total, terms = float(values[row]), values[others]
-        if total and np.isfinite(total) and len(terms) > 3:
-            # Require a total to be over twice the largest of the first 1,000 terms. This rules out
-            # most columns without summing them.
-            is_large = abs(total) > 2 * float(np.fmax.reduce(np.abs(terms[:1_000])))
-            are_sums.append(is_large and np.isclose(total, np.nansum(terms), rtol=1e-3))
-    return 0 < sum(are_sums) >= len(are_sums) / 3

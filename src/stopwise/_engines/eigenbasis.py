@@ -71,7 +71,7 @@ class Decomposition:
     @property
     def scales(self) -> Array:
         """What turns each squared amplitude into a part of the mean squared error."""
-        return 1.0 * (self.eigenvalues > 0) if self.is_dual else 1 / self.eigenvalues
+        return np.asarray(1.0 * (self.eigenvalues > 0) if self.is_dual else 1 / self.eigenvalues)
 
     def training_errors(self, filter: Filter, targets: slice) -> tuple[Array, Array]:
         """Return some targets' mean squared errors, and the summed squares of what is unlearnt."""

@@ -3,6 +3,7 @@
 Outputs have the shape (members, rows, targets).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -11,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from stopwise._types import Array, Mask
+from stopwise.losses import Tweedie
 from stopwise.stopping._stacking import ResidualGram, stack
 
 # A least-squares estimate of a probability may be negative, so its logarithm is taken after a
@@ -18,6 +20,9 @@ from stopwise.stopping._stacking import ResidualGram, stack
 _SOFTNESS, _FLOOR = 0.05, 0.02
 # The weight of the squared slopes, against the summed log loss. It bounds them if classes separate.
 _RIDGE = 0.01
+# On a log scale: the largest weight of a member, how many times the largest target a prediction may
+# be, and a floor that keeps predictions above zero.
+_STEEPEST, _HEADROOM, _LOWEST_LOG = 1.5, 2.0, -300.0
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,62 @@ class Softmax:
         return terms[: len(outputs)] + terms[len(outputs) :]
 
 
-Combiner: TypeAlias = Mean | Softmax
+@dataclass(frozen=True)
+class LogLinear:
+    """The exponential of a weighted sum of members that estimate a logarithm.
+
+    The intercept is fitted to the targets themselves, so the result estimates their mean. For the
+    Poisson deviance, the held-out predictions then add up to the targets' total.
+    """
+
+    slopes: Array  # non-negative
+    intercept: float
+    ceiling: float  # on the sum, since its exponential would magnify any extrapolation
+    power: float  # of the Tweedie deviance that scores it; 0 is the squared error
+
+    @classmethod
+    def fit(
+        cls, outputs: Array, targets: Array, weights: Array, is_additive: Mask, *, power: float
+    ) -> Self:
+        """Minimise the deviance. For the squared error, take Poisson's, which is steadier."""
+        loss, y, weights = Tweedie(max(power, 1)), targets.T, weights / weights.sum()
+        inputs, ceiling = outputs[:, :, 0], float(np.log(_HEADROOM * max(y.max(), 1)))
+        if not y.any():
+            return cls(np.zeros(len(inputs)), 0.0, ceiling, power)
+
+        def logs(slopes: Array) -> Array:
+            sums = (slopes @ inputs)[None]
+            return sums + loss._best_constant(y, weights, sums)
+
+        scale = float(loss._value(y, logs(np.zeros(len(inputs))))[0] @ weights) or 1.0
+
+        def objective(slopes: Array) -> tuple[float, Array]:
+            value = loss._value(y, at := logs(slopes))[0] @ weights
+            return value / scale, inputs @ (loss._gradient(y, at)[0] * weights) / scale
+
+        start, bounds = np.full(len(inputs), 1 / len(inputs)), [(0, _STEEPEST)] * len(inputs)
+        slopes = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-10).x
+        intercept = loss._best_constant(y, weights, (slopes @ inputs)[None])
+        return cls(slopes, float(intercept[0]), ceiling, power)
+
+    def __call__(self, outputs: Array) -> Array:
+        """Return the (rows, 1) predictions."""
+        sums = np.tensordot(self.slopes, outputs, axes=1) + self.intercept
+        return np.asarray(np.exp(np.clip(sums, _LOWEST_LOG, self.ceiling)))
+
+    def losses(self, predictions: Array, targets: Array) -> Array:
+        if not self.power:
+            return Mean.losses(predictions, targets)
+        return Tweedie(self.power)._score(targets[:, 0], np.log(predictions[:, 0]))
+
+    def shares(self, outputs: Array) -> Array:
+        slopes = self.slopes + (not self.slopes.any())
+        return np.asarray(slopes / slopes.sum())
+
+
+Combiner: TypeAlias = Mean | Softmax | LogLinear
+#: Fits one to outputs, targets, weights, and whether each member is a sum over the columns.
+CombinerFit: TypeAlias = Callable[[Array, Array, Array, Mask], Combiner]
 
 
 def _by_class(values: Array) -> Array:

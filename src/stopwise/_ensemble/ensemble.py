@@ -1,7 +1,7 @@
 """A stack on the encoded columns of a table, with all that is needed to explain it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,25 +10,28 @@ import numpy as np
 from stopwise._data.data import Data
 from stopwise._data.folds import make_folds
 from stopwise._diagnostics import Diagnostic
-from stopwise._engines.path import ScoredRows
-from stopwise._ensemble.combiners import Mean, Softmax
+from stopwise._ensemble.combiners import LogLinear
 from stopwise._ensemble.explanation import Explainer, Reference
 from stopwise._ensemble.features import Features
 from stopwise._ensemble.grids import Grid
-from stopwise._ensemble.importance import Importances, importances, sample_for_importances
+from stopwise._ensemble.importance import Importances, importances
 from stopwise._ensemble.progress import Progress
-from stopwise._ensemble.stack import Scores, Stack, fit_stack
+from stopwise._ensemble.refits import sample_for_refits
+from stopwise._ensemble.responses import Response, Target
+from stopwise._ensemble.stack import Scores, Stack, Stacked, fit_stack
 from stopwise._ensemble.time_limit import fit_in_time
 from stopwise._ensemble.training import Split, Training, merged
+from stopwise._ensemble.uncertainty import class_residuals, fit_intervals
 from stopwise._memory import Budget, blocks
-from stopwise._solve.solution import Residuals
+from stopwise._solve.intervals import Intervals
+from stopwise._solve.residuals import Residuals
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Encoder
 from stopwise._threads import blas_held
 from stopwise._types import Array, Matrix
 
 _PARTS, _FOLDS = 3, 5
-_GRID_ROWS = 20_000
+_GRID_ROWS, _CHOOSING_ROWS = 20_000, 2_000
 
 
 class Splits(NamedTuple):
@@ -54,20 +57,39 @@ class Ensemble:
     features: Features
     stack: Stack
     scores: Scores  # of the standardised target
-    centre: float  # these two standardise a regressor's target
+    centre: float  # these two scale a regressor's target
     unit: float
-    residuals: Residuals | None
+    residuals: Residuals | None  # of the classes, or in an older file, of a regressor
     reference: Reference
     grids: Sequence[Grid]
     #: The rows to measure the importances on, until they are first wanted. They take refits.
     measured: Importances | Training
+    intervals: Intervals | None = None
+    spread: Stack | None = None  # what a row's features add to the spread of its interval
     _explainers: dict[int, Explainer] = field(default_factory=dict, init=False)
 
     def outputs(self, encoded: Matrix) -> Array:
         """Return a column of predictions, or the log probabilities of the classes."""
-        row_blocks = blocks(encoded.shape[0], len(self.features.columns), 2**23)
-        values = [self.stack(self.features(encoded[rows])) for rows in row_blocks]
-        return self.centre + self.unit * np.vstack(values)
+        return self.centre + self.unit * self._apply(self.stack, encoded)
+
+    def corrections(self, encoded: Matrix) -> Array | None:
+        """Return what the rows' features add to the spread of their intervals, if anything."""
+        return self._apply(self.spread, encoded).T if self.spread else None
+
+    @property
+    def calibrated(self) -> Intervals:
+        """A regressor's intervals."""
+        return self.intervals or Intervals(self.residuals or ())
+
+    @property
+    def power(self) -> float:
+        """That of the Tweedie deviance which scores a regressor. The squared error has 0."""
+        return self.stack.combiner.power if isinstance(self.stack.combiner, LogLinear) else 0.0
+
+    @property
+    def loss_unit(self) -> float:
+        """The factor from `scores` to losses in the target's own units."""
+        return float(self.unit ** (2 - self.power))
 
     @property
     def importances(self) -> Importances:
@@ -91,6 +113,10 @@ class Ensemble:
         X[:, self.features.columns == column] = self.grids[column].features
         return self.unit * self._explainer(label).effects(column, X)
 
+    def _apply(self, stack: Stack, encoded: Matrix) -> Array:
+        row_blocks = blocks(encoded.shape[0], len(self.features.columns), 2**23)
+        return np.vstack([stack(self.features(encoded[rows])) for rows in row_blocks])
+
     def _explainer(self, label: int) -> Explainer:
         columns = self.features.columns
         explainer = Explainer(self.stack, columns, self.reference, label, self._sensitivities)
@@ -106,6 +132,7 @@ class Result(NamedTuple):
 
     ensemble: Ensemble
     held_out: Array  # as its outputs
+    transform: str | None
     diagnostics: list[Diagnostic]
 
 
@@ -115,42 +142,60 @@ def fit_ensemble(
     columns: Sequence[Column],
     training: Training,
     progress: Progress,
-    *,
-    has_classes: bool,
+    target: Target,
 ) -> Result:
     """Fit the members of these names. The rows are encoded, and a target is in its own units."""
-    centre, unit = 0.0, 1.0
-    if not has_classes:
-        centre = float(training.mean[0])
-        unit = float(np.abs(training.targets - centre).max()) or 1.0
-    training = replace(training, targets=(training.targets - centre) / unit)
-    features, X = Features.fit(encoders, training)
+
+    def fit(transform: str | None, rows: Training, progress: Progress) -> tuple[Response, Stacked]:
+        response = Response.of(target, transform, encoders, rows)
+        fit = partial(fit_stack, names, response.fit_combiner, response.features)
+        with blas_held():  # the matrices are small, so the threads take one each
+            return response, fit_in_time(fit, names, response.training, progress)
+
+    response, (stack, scores, held_out, diagnostics) = _best_fit(fit, target, training, progress)
     rows = np.arange(0, len(training), 1 + len(training) // _GRID_ROWS)
-    sample, training = features(training.X[rows]), training.with_features(X)
-    grids = [
-        Grid.of(encoder, column, rows, sample[:, features.columns == index])
-        for index, (encoder, column) in enumerate(zip(encoders, columns, strict=True))
-    ]
-    fit = partial(fit_stack, names, Softmax if has_classes else Mean, features)
-    with blas_held():  # the matrices are small, so the threads take one each
-        stack, scores, held_out, diagnostics = fit_in_time(fit, names, training, progress)
+    features, observed = response.features, response.training.as_observed()
+    sample = features(training.X[rows])
     ensemble = Ensemble(
         encoders=encoders,
         features=features,
         stack=stack,
         scores=scores,
-        centre=centre,
-        unit=unit,
-        residuals=None if has_classes else _residuals(training, held_out, unit),
-        reference=Reference.of(stack, training, held_out),
-        grids=grids,
-        measured=sample_for_importances(training),
+        centre=response.centre,
+        unit=response.unit,
+        residuals=class_residuals(observed, held_out) if target.has_classes else None,
+        reference=Reference.of(stack, observed, held_out),
+        grids=[
+            Grid.of(encoder, column, rows, sample[:, features.columns == index])
+            for index, (encoder, column) in enumerate(zip(encoders, columns, strict=True))
+        ],
+        measured=sample_for_refits(response.training),
     )
-    return Result(ensemble, centre + unit * held_out, list(diagnostics))
+    drift: list[Diagnostic] = []
+    if not target.has_classes:
+        with blas_held():
+            ensemble.intervals, ensemble.spread, drift = fit_intervals(
+                target, response, stack, held_out
+            )
+    held_out = response.centre + response.unit * held_out
+    return Result(ensemble, held_out, response.transform, [*diagnostics, *drift])
 
 
-def _residuals(training: Training, held_out: Array, unit: float) -> Residuals:
-    rows = np.flatnonzero(~np.isnan(held_out[:, 0]))
-    weights = training.weights[rows] / training.weights[rows].sum()
-    scored = ScoredRows(rows, weights, unit * training.targets[rows].T)
-    return Residuals.of(scored, unit * held_out[rows].T, None)
+def _best_fit(
+    fit: Callable[[str | None, Training, Progress], tuple[Response, Stacked]],
+    target: Target,
+    training: Training,
+    progress: Progress,
+) -> tuple[Response, Stacked]:
+    """Fit the transform with the least held-out loss. Of many rows, a sample chooses it."""
+    if len(transforms := target.transforms(training)) == 1:
+        return fit(transforms[0], training, progress)
+    is_sampled = len(training) > 3 * _CHOOSING_ROWS
+    rows = training.sample(_CHOOSING_ROWS) if is_sampled else training
+    share = len(rows) / (2 * len(rows) + is_sampled * len(training))
+    fits = [
+        fit(transform, rows, progress.portion(share).with_time(share / (1 - turn * share)))
+        for turn, transform in enumerate(transforms)
+    ]
+    best = min(fits, key=lambda each: each[0].unit ** (2 - target.power) * each[1].scores.loss)
+    return fit(best[0].transform, training, progress.portion(1 - 2 * share)) if is_sampled else best

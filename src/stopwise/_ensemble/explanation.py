@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from stopwise._ensemble.additive import Additive
-from stopwise._ensemble.combiners import Softmax
+from stopwise._ensemble.combiners import LogLinear, Softmax
 from stopwise._ensemble.stack import Stack
 from stopwise._ensemble.training import Training
 from stopwise._memory import blocks
@@ -83,6 +83,8 @@ class Explainer:
     def _additive(self) -> dict[str, Additive]:
         """The members that are sums over the columns, each with one output: its part of ours."""
         mix, n_targets = np.ones(1), self.stack.n_targets
+        if isinstance(self.stack.combiner, LogLinear):  # whose members multiply
+            return {}
         if isinstance(self.stack.combiner, Softmax):
             # The class's score less the mean of the others', which for two is the log odds.
             is_label = np.arange(n_targets) == self.label

@@ -1,17 +1,15 @@
 """Permutation importance (Breiman, 2001), on rows that the members were refitted without."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from stopwise._ensemble.features import Features
-from stopwise._ensemble.kernels import KernelAverage, embedded_parts, fit_leaves
-from stopwise._ensemble.progress import Progress
-from stopwise._ensemble.stack import RECIPES, Member, Stack
+from stopwise._ensemble.refits import refitted
+from stopwise._ensemble.stack import Stack
 from stopwise._ensemble.training import Training
 from stopwise._types import Array, Indices
 
-_ROWS_KEPT = 10_000
 # About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
 _PREDICTIONS, _MOST_IN_ALL = 4_000, 100_000
 
@@ -24,24 +22,19 @@ class Importances:
     errors: Array
 
 
-def sample_for_importances(training: Training) -> Training:
-    """Return what `importances` needs: some rows, and the parts that have an embedding."""
-    return replace(training, parts=embedded_parts(training)).sample(_ROWS_KEPT)
-
-
 def importances(stack: Stack, features: Features, training: Training) -> Importances:
     """Shuffle each column among the held-out rows of each part."""
     generator, n_columns = np.random.default_rng(training.seed), features.columns.max() + 1
     count = max(min(_PREDICTIONS, _MOST_IN_ALL // n_columns), 300) // len(training.parts)
-    rises, weights = [], []
+    rises, weights, observed = [], [], training.as_observed()
     for number, part in enumerate(training.parts):
         if not (part.train.any() and part.test.any()):
             continue
-        train, test = training.take(np.flatnonzero(part.train)), training.sample(count, part.test)
-        members = {name: _refitted(stack, name, number, train, features) for name in stack.members}
-        refit, n_repeats = replace(stack, members=members), min(count // len(test), 10)
+        refit = refitted(stack, number, training, features)
+        test = observed.sample(count, part.test)
+        n_repeats = min(count // len(test), 10)
         X, targets = np.tile(test.X, (n_repeats, 1)), np.tile(test.targets, (n_repeats, 1))
-        others = training.X[generator.choice(len(training), len(X), p=_shares(training.weights))]
+        others = training.X[generator.choice(len(training), len(X), p=_shares(observed.weights))]
         rise = _rises(refit, features.columns, X, others, targets)
         rises.append(rise.reshape(n_columns, n_repeats, -1).mean(axis=1))
         weights.append(test.weights)
@@ -62,17 +55,6 @@ def _rises(stack: Stack, columns: Indices, X: Array, others: Array, targets: Arr
         changed[:, is_changed] = X[:, is_changed]
         losses.append(combiner.losses(combiner(after), targets))
     return np.asarray(losses - combiner.losses(combiner(outputs), targets))
-
-
-def _refitted(stack: Stack, name: str, part: int, rows: Training, features: Features) -> Member:
-    """Return a member that has seen only these rows. A kernel keeps the embedding of the part."""
-    if name not in stack.used:
-        return stack.members[name]
-    if not isinstance(member := stack.members[name], KernelAverage):
-        refit: Member = RECIPES[name].fit(rows, features, Progress()).member
-        return refit
-    fits, _ = fit_leaves(name, [member.fits[part].embedding], rows, Progress())
-    return KernelAverage(fits, np.ones(1))
 
 
 def _shares(weights: Array) -> Array:

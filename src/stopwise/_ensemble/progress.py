@@ -24,6 +24,12 @@ class Progress:
     def portion(self, share: float) -> Self:
         return replace(self, share=self.share * share)
 
+    def with_time(self, share: float) -> Self:
+        """Move the deadline, so that this share of the time is left."""
+        if self.deadline == math.inf:
+            return self
+        return replace(self, deadline=share * self.deadline + (1 - share) * time.monotonic())
+
     def advance(self, share: float = 1.0) -> None:
         self.listener(self.name, self.share * share)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._ensemble.additive import Additive, Fitted, fit_additive, fit_linear
-from stopwise._ensemble.combiners import Combiner, Softmax
+from stopwise._ensemble.combiners import Combiner, CombinerFit, Softmax
 from stopwise._ensemble.features import Features
 from stopwise._ensemble.kernels import KernelAverage, fit_kernel
 from stopwise._ensemble.progress import OutOfTimeError, Progress
@@ -88,7 +88,7 @@ class Stacked(NamedTuple):
 
 def fit_stack(
     names: Sequence[str],
-    kind: type[Combiner],
+    fit_combiner: CombinerFit,
     features: Features,
     training: Training,
     progress: Progress,
@@ -100,17 +100,17 @@ def fit_stack(
     outputs = np.array([fit.held_out for fit in fits.values()])
     is_scored = ~np.isnan(outputs).any(axis=(0, 2))
     is_additive = np.array([isinstance(fit.member, Additive) for fit in fits.values()])
-    outputs, rows = outputs[:, is_scored], training.take(np.flatnonzero(is_scored))
+    outputs, rows = outputs[:, is_scored], training.as_observed().take(np.flatnonzero(is_scored))
     # Rows take turns in a random order, which spreads each class, group and time over the folds.
     turns = np.random.default_rng(training.seed).permutation(len(rows))
 
     def combiner(members: slice, among: Mask) -> Combiner:
         among = among & (turns < _MOST_VALUES // outputs.shape[2])
         own = outputs[members][:, among], rows.targets[among], rows.weights[among]
-        return kind.fit(*own, is_additive[members])
+        return fit_combiner(*own, is_additive[members])
 
     def loss(predictions: Array) -> float:
-        return float(np.average(kind.losses(predictions, rows.targets), weights=rows.weights))
+        return float(np.average(best.losses(predictions, rows.targets), weights=rows.weights))
 
     best = combiner(slice(None), turns >= 0)
     predictions = best(outputs)
@@ -120,7 +120,7 @@ def fit_stack(
     alone = (slice(index, index + 1) for index in range(len(fits)))
     losses = [loss(combiner(one, turns >= 0)(outputs[one])) for one in alone]
     constant = np.broadcast_to(rows.mean, outputs[:1].shape)
-    baseline = kind.fit(constant, rows.targets, rows.weights, np.ones(1, dtype=bool))(constant)
+    baseline = fit_combiner(constant, rows.targets, rows.weights, np.ones(1, dtype=bool))(constant)
     held_out = np.full((len(training), predictions.shape[1]), np.nan)
     held_out[is_scored] = predictions
     return Stacked(

@@ -48,6 +48,8 @@ class Training:
     parts: Sequence[Split]
     folds: Sequence[Split] | None  # None if rows are independent, so that any may be left out
     seed: int
+    #: The user's targets and weights, if the members fit others, such as logarithms.
+    observed: tuple[Array, Array] | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -61,7 +63,13 @@ class Training:
         parts = [part.take(rows) for part in self.parts]
         folds = None if self.folds is None else [fold.take(rows) for fold in self.folds]
         arrays = self.X[rows], self.targets[rows], self.weights[rows]
-        return type(self)(*arrays, parts, folds, self.seed)
+        observed = self.observed and (self.observed[0][rows], self.observed[1][rows])
+        return type(self)(*arrays, parts, folds, self.seed, observed)
+
+    def as_observed(self) -> Self:
+        """Return the rows with the user's targets and weights."""
+        targets, weights = self.observed or (self.targets, self.weights)
+        return replace(self, targets=targets, weights=weights, observed=None)
 
     def sample(self, count: int, among: Mask | None = None) -> Self:
         return self.take(self.random_rows(count, among))

@@ -24,9 +24,9 @@ from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, SavedPa
 from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
 from stopwise._solve.chunks import summarise_dask
-from stopwise._solve.rates import solve_with_rates
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, SavedCurve, Solution
+from stopwise._solve.spread import solve_with_intervals
 from stopwise._types import Array
 from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
@@ -111,7 +111,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
             data, features = summarise_dask(X, y, sample_weight, features, settings, **others)
         else:
             data = check_data(X, y, sample_weight, **others)
-        solution = solve_with_rates(data, features, settings).with_rows(data.X)
+        solution = solve_with_intervals(data, features, settings).with_rows(data.X)
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*solution.diagnostics)
         self._forget()

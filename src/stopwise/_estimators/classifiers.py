@@ -1,6 +1,7 @@
 """The classifiers."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -94,6 +95,28 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         """
         fit = solution_of(self).fit
         return fit.outputs(X, fit.classes.log_probabilities)
+
+    def predict_set(self, X: ArrayLike, coverage: float = 0.9) -> Any:
+        """Return sets of classes that contain the true one for about `coverage` of new rows.
+
+        A set has each class whose probability is at least a threshold, which is the one that covers
+        that share of the held-out rows. A set is empty if no class is so likely. A loss without
+        probabilities uses the softmax of its scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        coverage : float, default=0.9
+            Above 0, and at most n / (n + 1) for n held-out rows.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            Whether each of ``classes_`` is in the row's set.
+        """
+        solution = solution_of(self)
+        (radius,) = solution.residuals("Sets of classes").radius(coverage)
+        return solution.fit.outputs(X, partial(solution.fit.classes.within, radius))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of the predictions for X.

@@ -45,11 +45,15 @@ feature_groups : array-like of shape (n_features,), optional
     A label for each column. Columns with the same label share a rate, and groups are ordered by
     first appearance. By default each column is a group.""",
     "regressor_parameters": """\
-loss : "squared" or Loss, default="squared"
-    Or ``losses.Huber(threshold)``, or ``losses.Quantile(level)``.
+loss : {"squared", "poisson", "gamma"} or Loss, default="squared"
+    Or ``losses.Tweedie(power)``, ``losses.Huber(threshold)`` or ``losses.Quantile(level)``. The
+    Poisson, Gamma and Tweedie losses have a log link: the model is for the prediction's logarithm.
 per_target : bool, default=True
     Whether each target gets its own stop and learned rates, or all share those that are best for
-    their mean loss.""",
+    their mean loss.
+intervals : {"constant", "adaptive"}, default="constant"
+    Whether `predict_interval` gives all rows one width, or learns how far above and below its
+    prediction each row may be. That takes a second fit, to the sizes of the held-out residuals.""",
     "classifier_parameters": """\
 loss : {"logistic", "smooth_hinge", "squared"} or Loss, default="logistic"
     Only ``"logistic"`` gives probabilities; it is multinomial for over two classes. The others fit
@@ -132,12 +136,15 @@ alpha_ : float or ndarray of shape (n_targets,)
     The nearest ridge: the ``alpha`` at which `Ridge`, or `KernelRidge` on the centred kernel,
     has the same ``effective_dof_``. Only the spectral engine computes it.
 noise_var_, signal_var_ : float or ndarray of shape (n_targets,)
-    The variances that a rule from `stopwise.stopping` was given or estimated; otherwise NaN.
+    The variances that a rule from `stopwise.stopping` was given or estimated. Otherwise a
+    least-squares regressor estimates the noise, and near interpolation the signal too. They are
+    NaN where they are not known.
 path_ : FittedPath
     The scored curve (``steps``, ``losses``), and any iterate up to ``horizon``: ``coef(k)``,
     ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``; for a classifier also
     ``decision_function(X, k)`` and ``predict_proba(X, k)``. The descent engine keeps only the
-    iterates at ``steps``. If each target learned its own rates, there is only the curve.
+    iterates at ``steps``. If each target learned its own rates, there is only the curve. A
+    least-squares regressor also has ``degrees_of_freedom(k)``, ``leverage(k)`` and ``coef_std(k)``.
 loss_ : Loss
     The loss that was minimised.
 momentum_ : bool

@@ -1,8 +1,10 @@
 """The regressors."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
@@ -14,8 +16,6 @@ from stopwise._estimators.fitted_path import read_only
 from stopwise._estimators.streaming import PartialFitMixin
 from stopwise._features import kernel_map
 from stopwise._features.base import Columns, FeatureMap
-from stopwise._operators.arrays import float_type
-from stopwise._operators.devices import device_of
 from stopwise._solve.settings import Stop
 from stopwise.losses import Loss
 from stopwise.schedules import Schedule
@@ -48,24 +48,26 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Any, Any]:
         """Return intervals that contain about `coverage` of new rows' targets.
 
-        Each is the prediction, plus or minus the held-out absolute residual of rank
-        ``ceil((n + 1) * coverage)``. So all have one width, and the coverage is an average over
-        rows like the held-out ones, not a promise for each.
+        They come from the held-out residuals, and `intervals` says whether their width varies. The
+        coverage is an average over rows like the held-out ones, not a promise for each.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows to predict for.
         coverage : float, default=0.9
-            Above 0, and at most n / (n + 1) for n held-out rows.
+            Above 0. For n held-out rows it is at most n / (n + 1), or if the intervals are
+            adaptive, (n - 1) / (n + 1).
 
         Returns
         -------
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        radius, centre = solution_of(self).interval_radius(coverage), self.predict(X)
-        radius = device_of(centre).put(radius.astype(float_type(centre)))
-        return centre - radius, centre + radius
+        solution = solution_of(self)
+        intervals, fit = solution.intervals, solution.fit
+        intervals.bounds(np.ones((fit.n_stops, 0)), coverage)  # so that a lazy X raises now too
+        lower, upper = fit.bounds(X, partial(intervals.bounds, coverage=coverage), solution.spread)
+        return lower, upper
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the R² of the predictions for X, averaged over the targets.
@@ -130,6 +132,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
         feature_groups: ArrayLike | None = None,
         loss: str | Loss = "squared",
         per_target: bool = True,
+        intervals: str = "constant",
         stop: Stop = "auto",
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
@@ -148,6 +151,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
         self.feature_groups = feature_groups
         self.loss = loss
         self.per_target = per_target
+        self.intervals = intervals
         self.stop = stop
         self.cv = cv
         self.scoring = scoring
@@ -218,6 +222,7 @@ class KernelStopRegressor(_Regressor):
         feature_groups: ArrayLike | None = None,
         loss: str | Loss = "squared",
         per_target: bool = True,
+        intervals: str = "constant",
         stop: Stop = "auto",
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
@@ -240,6 +245,7 @@ class KernelStopRegressor(_Regressor):
         self.feature_groups = feature_groups
         self.loss = loss
         self.per_target = per_target
+        self.intervals = intervals
         self.stop = stop
         self.cv = cv
         self.scoring = scoring

@@ -105,8 +105,9 @@ class Statistics:
         steps, curve = target_steps(k, "k", self._solution.fit.n_stops), self._solution.curve
         if steps.max() > curve.horizon:
             fact = f"Step {steps.max():.15g} is past this path's horizon, {curve.horizon:.15g}"
-            is_saved = isinstance(curve, SavedCurve)
-            raise ValueError(f"{fact}." if is_saved else str(curve.path.limit.explain(fact)))
+            if isinstance(curve, SavedCurve):
+                raise ValueError(f"{fact}.")
+            raise ValueError(str(curve.path.limit.explain(fact)))
         return steps
 
     def _is_model(self, k: ArrayLike | None) -> bool:

@@ -72,6 +72,21 @@ class Fit:
         # Only NumPy can hold labels that are text.
         return device_of(X).put(results) if results.dtype.kind in "biuf" else results
 
+    def bounds(self, X: Any, around: Callable[..., Array], spread: Model | None) -> list[Any]:
+        """Check the rows of X, and return the bounds `around` their predictions, on X's device."""
+        X = self.schema.rows(X)
+        if compat.is_dask_array(X):
+            example = np.zeros((1, *self.target_shape), float_type(X))
+            on_worker = replace(self, model=self.model.plain(), device=HOST)
+            sides = (partial(on_worker._bound, side, around, spread) for side in range(2))
+            return [map_rows(side, X, example) for side in sides]
+        corrections = spread and spread.predict(X)
+        both = around(self.loss._mean(self.model.predict(X)), corrections=corrections)
+        return [device_of(X).put(self.per_target(side).astype(float_type(X))) for side in both]
+
+    def _bound(self, side: int, around: Callable[..., Array], spread: Model | None, X: Any) -> Any:
+        return self.bounds(X, around, spread)[side]
+
     def group_outputs(self, X: Any, groups: Indices) -> Any:
         """Check the rows of X, and return each group of columns' share of the outputs."""
         X, model = self.schema.rows(X), self.model.plain()

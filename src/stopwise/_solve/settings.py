@@ -16,6 +16,7 @@ from stopwise._data.data import Data
 from stopwise._data.folds import is_shuffled
 from stopwise._engines.engine import silent
 from stopwise._solve.engines import ENGINES
+from stopwise._solve.intervals import KINDS
 from stopwise.losses import Logistic, Loss, Multinomial
 from stopwise.losses._names import FOR_CLASSIFIERS, FOR_REGRESSORS, as_loss
 from stopwise.schedules import Schedule
@@ -43,6 +44,7 @@ class Settings:
     feature_groups: Any = None
     loss: str | Loss = "squared"
     per_target: bool = True
+    intervals: str = "constant"
     stop: Any = "auto"
     cv: Any = None
     scoring: Any = None
@@ -65,6 +67,7 @@ class Settings:
         check_option("average", self.average, ["auto", True, False])
         check_option("fit_intercept", self.fit_intercept, [True, False])
         check_option("per_target", self.per_target, [True, False])
+        check_option("intervals", self.intervals, KINDS)
         check_number("ridge", self.ridge)
         as_step_limit(self.max_steps)
         if self.memory_limit not in (None, math.inf):

@@ -4,17 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.filters import Descent
-from stopwise._engines.model import Average
-from stopwise._engines.path import Path, ScoredRows
+from stopwise._engines.model import Average, Model
+from stopwise._engines.path import Path
 from stopwise._operators.scaling import Scaling
 from stopwise._solve.fit import Fit
+from stopwise._solve.intervals import Intervals
+from stopwise._solve.residuals import Residuals, errors_of
 from stopwise._solve.smoother import Smoother
 from stopwise._solve.stability import Premises
 from stopwise._types import Array, Indices, Matrix
@@ -22,51 +23,6 @@ from stopwise.losses import Squared
 from stopwise.schedules import Schedule
 from stopwise.stopping._averaging import cross_fitted
 from stopwise.stopping._rule import Choice
-
-# Subtracted before rounding up to a rank, so that floating-point error cannot add one to the rank.
-_SLACK = 1e-4
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """Absolute held-out residuals, from which conformal prediction intervals are made."""
-
-    sizes: Array  # (targets, scored rows)
-    weights: Array | None  # None if they are all equal
-    n_rows: int  # the effective sample size
-
-    @classmethod
-    def of(cls, scored: ScoredRows, predictions: Array, uncapped: Array | None) -> "Residuals":
-        """Measure the predictions for the scored rows that have any weight.
-
-        Coverage is promised under the user's weights: give them if the rows' own were capped.
-        """
-        if uncapped is not None and scored.rows is not None:
-            scored = scored._replace(weights=uncapped[scored.rows] / uncapped[scored.rows].sum())
-        used = np.flatnonzero(scored.weights)
-        weights, sizes = scored.weights[used], np.abs(scored.targets - predictions)[:, used]
-        # Kish's effective sample size. A row held out repeatedly counts once, with summed weight.
-        by_row = weights if scored.rows is None else np.bincount(scored.rows[used], weights)
-        n_rows = round(by_row.sum() ** 2 / (by_row @ by_row))
-        return cls(sizes, weights if np.ptp(weights) else None, n_rows)
-
-    def radius(self, coverage: float) -> Array:
-        """Return each target's residual of rank ⌈(n + 1)·coverage⌉."""
-        if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
-            raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
-        n_rows, coverage = self.n_rows, float(coverage)
-        rank = max(math.ceil((n_rows + 1) * coverage - _SLACK), 1)
-        if rank > n_rows:
-            needed = math.ceil((coverage - _SLACK) / (1 - coverage))
-            raise ValueError(
-                f"A coverage of {coverage:g} needs {needed:,} held-out rows or more, but this "
-                f"model has {n_rows:,}{'' if self.weights is None else ', allowing for weights'}. "
-                "Ask for less, or fit on more rows."
-            )
-        level = (rank - _SLACK) / n_rows
-        return np.asarray(
-            np.quantile(self.sizes, level, axis=1, method="inverted_cdf", weights=self.weights)
-        )
 
 
 @dataclass(frozen=True)
@@ -128,10 +84,11 @@ class Curve:
 
     @cached_property
     def residuals(self) -> Residuals | None:
-        """The sizes of a regressor's held-out residuals, if it has any."""
-        if self.fit.schema.classes or not (self.has_held_out_rows and self.path.scored):
+        """The sizes of the held-out residuals, if there are any."""
+        if not (self.has_held_out_rows and (scored := self.path.scored)):
             return None
-        return Residuals.of(self.path.scored, self.cross_fitted, self.uncapped_weights)
+        sizes = errors_of(self.fit.loss, self.fit.schema.classes, scored.targets, self.cross_fitted)
+        return Residuals.of(scored, sizes, self.uncapped_weights)
 
 
 class SavedCurve(NamedTuple):
@@ -170,6 +127,9 @@ class Solution:
     feature_groups: Indices | None = None  # each column's group; by default, its own
     group_names: Sequence[str] = ()
     smoother: Smoother | None = None  # if the model is linear in y; an older file lacks it
+    #: Intervals that replace those of the curve's residuals, and what X adds to their spread.
+    calibrated: Intervals | None = None
+    spread: Model | None = None
 
     @property
     def is_linear_in_y(self) -> bool:
@@ -193,16 +153,23 @@ class Solution:
         assert isinstance(self.schedule, Schedule)
         return Descent(self.schedule, self.average.steps, self.ridge, self.average.weights)
 
-    def interval_radius(self, coverage: float) -> Array:
-        """Return, for each target, half the width of a prediction interval."""
+    @property
+    def intervals(self) -> Intervals:
+        """A regressor's prediction intervals."""
+        lowest = 0.0 if self.fit.loss._has_log_link else -math.inf
+        return self.calibrated or Intervals(self.residuals("Intervals"), lowest)
+
+    def residuals(self, wanted: str) -> Residuals:
+        """Return the held-out residuals, or raise an error that says what needed them."""
         if self.curve.residuals is not None:
-            return self.curve.residuals.radius(coverage)
-        if self.rule == "cv":
+            return self.curve.residuals
+        if self.rule not in ("loo", "cv", "validation"):
             raise ValueError(
-                "Intervals come from held-out rows, but a fit to a stream or a Dask array "
-                "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
+                f"{wanted} come from held-out rows, but this model's rule, {self.rule!r}, held "
+                "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
             )
+        older = " An older model file lacks them too." if self.fit.schema.classes else ""
         raise ValueError(
-            f"Intervals come from held-out rows, but this model's rule, {self.rule!r}, held "
-            "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
+            f"{wanted} come from held-out rows, but a fit to a stream or a Dask array "
+            f"keeps nothing of each row. Give fit X_val and y_val, or rows in memory.{older}"
         )

@@ -16,9 +16,10 @@ from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.base import Features
 from stopwise._operators.per_target import PerTargetKernels
 from stopwise._solve.fit import Fit
-from stopwise._solve.solution import Residuals, SavedCurve, Solution
+from stopwise._solve.residuals import Residuals
+from stopwise._solve.solution import SavedCurve, Solution
 from stopwise._solve.stability import Premises
-from stopwise._storage import smoothers
+from stopwise._storage import records, smoothers
 from stopwise._storage.values import NotDataError, encode
 
 ESTIMATORS: dict[str, Any] = {
@@ -41,9 +42,7 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "class": type(estimator).__name__,
         "params": describe_params(estimator),
         "attributes": {n: getattr(estimator, n) for n in names if hasattr(estimator, n)},
-        "features": _describe_features(model.features),
-        "coef": model.coef,
-        "offset": model.offset,
+        **_describe_model(model),
         "target_shape": fit.target_shape,
         "dtype": fit.dtype.name,
         "total_weight": solution.total_weight,
@@ -52,6 +51,8 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "average": _fields(solution.average, "steps", "weights"),
         "spectrum": _fields(solution, "eigenvalues", "ridge") if has_spectrum else None,
         "residuals": _fields(solution.curve.residuals, "sizes", "weights", "n_rows"),
+        "intervals": records.as_data(solution.calibrated),
+        "spread": solution.spread and _describe_model(solution.spread),
         "smoother": smoothers.describe(solution, model),
         "stability": _fields(solution.premises, *_PREMISES),
         "diagnostics": [_fields(each, "code", "fact", "advice") for each in solution.diagnostics],
@@ -72,10 +73,9 @@ def restore(saved: dict[str, Any]) -> BaseStopEstimator:
 def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
     attributes, loss = saved["attributes"], saved["attributes"]["loss_"]
     schema.restore(attributes)
-    features = _features(**saved["features"])
+    features = (model := _model(saved)).features
     if isinstance(attributes["schedule_"], list):
         attributes["schedule_"] = tuple(attributes["schedule_"])
-    model = Model(features, saved["coef"], saved["offset"])
     premises = saved["stability"] | {"obstacles": tuple(saved["stability"]["obstacles"])}
     last_stop = float(np.max(attributes["stop_"]))
     residuals = saved["residuals"] and Residuals(**saved["residuals"])
@@ -87,6 +87,8 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
         average=Average(**saved["average"]),
         **(saved["spectrum"] or {"eigenvalues": None, "ridge": smoother.get("ridge", 0.0)}),
         smoother=smoothers.restore(smoother, features) if smoother else None,
+        calibrated=records.built(saved.get("intervals")),
+        spread=_model(saved["spread"]) if saved.get("spread") else None,
         total_weight=saved["total_weight"],
         premises=Premises(**premises, loss=loss, schedule=attributes["schedule_"], stop=last_stop),
         # For an exact kernel, a file may lack n_centers_ and center_indices_.
@@ -110,6 +112,15 @@ def _as_data(name: str, value: Any) -> Any:
     except NotDataError:
         return marker
     return value
+
+
+def _describe_model(model: Model) -> dict[str, Any]:
+    features = _describe_features(model.features)
+    return {"features": features, "coef": model.coef, "offset": model.offset}
+
+
+def _model(saved: dict[str, Any]) -> Model:
+    return Model(_features(**saved["features"]), saved["coef"], saved["offset"])
 
 
 def _describe_features(features: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from stopwise._threads import thread_map
 from stopwise._types import Array
 
 ONLY_ORDERS = "only puts the rows in order"
-_NOT_FEATURES = "target", "weight", "group", "ignore"
+_NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
 
 
 class Encoding(NamedTuple):

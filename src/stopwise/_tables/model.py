@@ -39,6 +39,8 @@ class Origin:
     decimal: str
     constant: Any  # the best constant output, which is the baseline for scores; None after a refit
     fingerprint: str  # a hash of the training rows, from `fingerprint`
+    #: If there is one, the model predicts rates, and its intervals are those of counts.
+    exposure: str | None = None
 
 
 class CommandRecord(NamedTuple):
@@ -140,7 +142,8 @@ class TableModel:
             estimator.set_params(feature_groups=source_columns(encoders))
         self.estimator_ = estimator.fit(features, y, weights, groups=groups)
         digest = fingerprint(features, y)
-        self._origin = replace(self._origin, classes=classes, constant=None, fingerprint=digest)
+        facts: dict[str, Any] = {"classes": classes, "constant": None, "exposure": None}
+        self._origin = replace(self._origin, fingerprint=digest, **facts)
         kept = {key: self._summary[key] for key in _KEPT if key in self._summary}
         self._encoders, self._summary, self._means = encoders, kept, mean_row(features, weights)
         return self
@@ -208,6 +211,11 @@ class TableModel:
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Return the lower and upper bounds, as a regressor does. `X` is as for `transform`."""
         return self.estimator_.predict_interval(self.transform(X), coverage)
+
+    @_if_estimator_has("predict_set")
+    def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
+        """Return sets of `classes_`, as a classifier does. `X` is as for `transform`."""
+        return np.asarray(self.estimator_.predict_set(self.transform(X), coverage))
 
     def _read(self, frame: Any, wanted: list[str]) -> Table:
         codes, form = tuple(self._origin.missing), self._summary.get("date_format")

@@ -27,6 +27,7 @@ class Loss(Component, ABC):
     _scoring: ClassVar[str | None] = None
     _tasks: ClassVar[tuple[str, ...]] = ("classification",)
     _gives_probabilities: ClassVar[bool] = False
+    _has_log_link: ClassVar[bool] = False
     #: Each held-out row's loss is clipped at this value.
     _worst_score: ClassVar[float] = math.inf
 

@@ -24,7 +24,7 @@ class Deviance(Loss):
     that output, but neither its slope nor its curvature has a bound.
     """
 
-    _tasks = ("regression",)
+    _tasks, _has_log_link = ("regression",), True
     if TYPE_CHECKING:
         power: float
 
@@ -52,7 +52,8 @@ class Deviance(Loss):
 
     def _gradient(self, targets: Array, predictions: Array) -> Array:
         rising, falling = self._terms(targets, predictions)
-        return np.subtract(rising, falling, out=predictions)
+        np.subtract(rising, falling, out=predictions)
+        return predictions
 
     def _curvature(self, targets: Array, predictions: Array, weights: Array) -> float:
         rising, falling = self._terms(targets, predictions)

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from stopwise._app.diagnostics import library_json_keys
 from stopwise._diagnostics import Diagnostic
+from stopwise._solve.intervals import Intervals
 from stopwise._tables.column import Column
 from stopwise._tables.encoders import Encoder
 from stopwise._tables.model import Origin
@@ -64,9 +67,34 @@ class SavedModel(ABC):
     def outputs(self, X: Matrix) -> Array:
         """Return a column for each target or class. Probabilities are the softmax of a row."""
 
+    @property
     @abstractmethod
-    def interval_radius(self, coverage: float) -> Array:
-        """Return, for each target, half the width of a prediction interval."""
+    def intervals(self) -> Intervals:
+        """A regressor's intervals."""
+
+    @abstractmethod
+    def corrections(self, X: Matrix) -> Array | None:
+        """Return what the features add to the spread of adaptive intervals, if anything."""
+
+    def bounds(self, X: Matrix, outputs: Array, coverage: float, exposure: Array | float) -> Array:
+        """Return (2, rows, targets) bounds, given `outputs` that are multiplied by any exposure."""
+        # Only a fit with --exposure has calibrated its intervals on counts.
+        unit = 1.0 if self.exposure else np.where(np.greater(exposure, 0), exposure, 1)
+        bounds = unit * self.intervals.bounds(outputs.T / unit, coverage, self.corrections(X))
+        return np.asarray(bounds * np.greater(exposure, 0)).swapaxes(1, 2)
+
+    @property
+    def exposure(self) -> str | None:
+        """The column that was given to --exposure."""
+        return self.origin.exposure if self.origin else None
+
+    def exposure_column(self, given: str | None) -> str | None:
+        """Return the column of exposures to read, given the option."""
+        if given and not self.loss._has_log_link:
+            raise ValueError(
+                "--exposure is for a model of rates, with the Poisson, Gamma or Tweedie loss."
+            )
+        return given or self.exposure
 
     @abstractmethod
     def baseline(self, label: int) -> float:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import exprel
 from sklearn.pipeline import Pipeline
 
 from stopwise._app import summary
@@ -16,6 +17,7 @@ from stopwise._classes import for_each_class
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
 from stopwise._operators.arrays import as_dense
+from stopwise._solve.intervals import Intervals
 from stopwise._tables.column import Column
 from stopwise._tables.model import TableModel
 from stopwise._tables.table import Table
@@ -85,8 +87,13 @@ class SingleModel(SavedModel):
             return np.asarray(for_each_class(self.estimator.decision_function(X)))
         return np.asarray(self.estimator.predict(X)).reshape(X.shape[0], -1)
 
-    def interval_radius(self, coverage: float) -> Array:
-        return solution_of(self.estimator).interval_radius(coverage)
+    @property
+    def intervals(self) -> Intervals:
+        return solution_of(self.estimator).intervals
+
+    def corrections(self, X: Matrix) -> Array | None:
+        solution = solution_of(self.estimator)
+        return solution.spread.predict(solution.fit.schema.rows(X)) if solution.spread else None
 
     def baseline(self, label: int) -> float:
         return float(self.outputs(self._means[None])[0, label])
@@ -96,7 +103,11 @@ class SingleModel(SavedModel):
         # Of two classes, only the second has coefficients. The first one's score is zero.
         coef = label * coefs[0] if len(self.classes) == 2 else coefs[label]
         by_column = sparse.csr_array((coef, (np.arange(len(coef)), self.owners)))
-        return np.asarray(as_dense(X @ by_column) - self._means @ by_column)
+        terms = np.asarray(as_dense(X @ by_column) - self._means @ by_column)
+        if self.loss._has_log_link:
+            # Share the change in the mean as the change in its logarithm is shared.
+            terms *= self.baseline(0) * exprel(terms.sum(axis=1, keepdims=True))
+        return terms
 
     @property
     def _means(self) -> Array:

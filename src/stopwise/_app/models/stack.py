@@ -10,6 +10,7 @@ from stopwise._app.models.base import SavedModel, columns_in_order, python_recor
 from stopwise._app.scores import loss_of_stack
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.tables.base import ensemble_of
+from stopwise._solve.intervals import Intervals
 from stopwise._tables.column import Column
 from stopwise._tables.model import class_positions
 from stopwise._tables.ranges import empty_column_diagnostics
@@ -39,7 +40,7 @@ class StackModel(SavedModel):
             record |= python_record(estimator, None, classes, kinds) | summary.of_stack(estimator)
             record["set_aside"] = estimator.set_aside_
         columns = [] if estimator._layout.is_positional else list(kinds)
-        loss = loss_of_stack(has_classes=bool(classes))
+        loss = loss_of_stack(ensemble_of(estimator), has_classes=bool(classes))
         return cls(estimator, loss, encoders, columns, classes or [], origin, record, positions)
 
     def read_options(self, given: ReadOptions, *others: str) -> ReadOptions:
@@ -64,10 +65,12 @@ class StackModel(SavedModel):
     def outputs(self, X: Matrix) -> Array:
         return ensemble_of(self.estimator).outputs(X)[:, self.positions]
 
-    def interval_radius(self, coverage: float) -> Array:
-        residuals = ensemble_of(self.estimator).residuals
-        assert residuals
-        return residuals.radius(coverage)
+    @property
+    def intervals(self) -> Intervals:
+        return ensemble_of(self.estimator).calibrated
+
+    def corrections(self, X: Matrix) -> Array | None:
+        return ensemble_of(self.estimator).corrections(X)
 
     def baseline(self, label: int) -> float:
         return ensemble_of(self.estimator).baseline(int(self.positions[label]))

@@ -43,6 +43,7 @@ def write_report(path: Path, saved: SavedModel, scored: Scored, *, is_training: 
         gives_probabilities=saved.loss._gives_probabilities,
         guess=saved.classes[np.argmax(scored.constant)] if saved.classes else scored.constant,
         titles=TITLES,
+        fifths=scored.coverage.by_fifth() if scored.coverage else [],
         drawn=[saved.classes[label] for label in drawn] if saved.classes else [],
         colours=pictures.COLOURS,
         evaluation=evaluation,

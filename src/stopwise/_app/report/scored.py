@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from stopwise._app.intervals import Coverage
 from stopwise._app.scores import Outcomes
 from stopwise._tables.column import Column
 from stopwise._types import Array, Matrix
@@ -15,6 +16,7 @@ class Scored:
 
     record: dict[str, Any]  # as in the subcommand's JSON
     outcomes: Outcomes | None  # None if no rows were held out
+    coverage: Coverage | None  # None without intervals
     constant: Any  # the output that the model is compared with
     columns: Sequence[Column]  # one for each encoder
     X: Matrix

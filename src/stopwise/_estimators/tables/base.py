@@ -4,6 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from stopwise._data.schema import Schema
 from stopwise._diagnostics import Diagnostic, warn
 from stopwise._ensemble.ensemble import Ensemble, Splits, fit_ensemble
 from stopwise._ensemble.progress import Progress
+from stopwise._ensemble.responses import Target
 from stopwise._ensemble.training import Training
 from stopwise._estimators.tables import arguments
 from stopwise._estimators.tables.bar import with_bar
@@ -60,6 +62,10 @@ class TableEstimator(BaseEstimator, ABC):
     @abstractmethod
     def _schema(self) -> Schema:
         """Return a new schema, which checks the targets and weights."""
+
+    @abstractmethod
+    def _target(self, data: Data) -> Target:
+        """Check the parameters that concern the target, and the target's range."""
 
     def fit(
         self,
@@ -125,7 +131,9 @@ class TableEstimator(BaseEstimator, ABC):
         )
         layout = layout.with_cells(frame, table)
         with with_bar(progress, is_shown=self.verbose) as progress:
-            return self._fit_table(table, layout, encoding, data, cv, progress)
+            return self._fit_table(
+                table, layout, encoding, data, cv, progress, is_in_time=times is not None
+            )
 
     @property
     def held_out_predictions_(self) -> Array:
@@ -139,16 +147,16 @@ class TableEstimator(BaseEstimator, ABC):
 
     @property
     def held_out_loss_(self) -> float:
-        """The loss of `held_out_predictions_`: the mean squared error, or the log loss."""
+        """The loss of `held_out_predictions_`: the mean squared error, deviance or log loss."""
         ensemble = ensemble_of(self)
-        return ensemble.unit**2 * ensemble.scores.loss
+        return ensemble.loss_unit * ensemble.scores.loss
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
         """Each member's held-out loss, weight and seconds of fitting, with the best first."""
         ensemble = ensemble_of(self)
         scores, index = ensemble.scores, pd.Index(list(ensemble.stack.members), name="model")
-        columns = {"held_out_loss": ensemble.unit**2 * scores.losses, "weight": scores.weights}
+        columns = {"held_out_loss": ensemble.loss_unit * scores.losses, "weight": scores.weights}
         frame = pd.DataFrame(columns | {"seconds": scores.seconds}, index)
         return frame.sort_values("held_out_loss", kind="stable")
 
@@ -206,8 +214,11 @@ class TableEstimator(BaseEstimator, ABC):
         data: Data,
         cv: Any,
         progress: Progress,
+        *,
+        is_in_time: bool,
+        X: Matrix | None = None,
     ) -> Self:
-        """Fit a table whose encoding is chosen. The command starts here."""
+        """Fit a table whose encoding is chosen. The command starts here, with X encoded."""
         if not (encoders := encoding.encoders):
             reasons = [f"{quote(name)} is {why}" for name, why in encoding.set_aside.items()]
             raise ValueError(f"X has no column to predict from: {'; '.join(reasons[:5])}.")
@@ -215,15 +226,12 @@ class TableEstimator(BaseEstimator, ABC):
         names = [encoder.column for encoder in encoders]
         columns = table.take(is_used).select(names)
         targets = (np.maximum(data.targets, 0) if classes else data.targets).T[is_used]
-        X, _ = feature_matrix(encoders, columns)
+        X = feature_matrix(encoders, columns)[0] if X is None else X
         training = Training(X, targets, data.weights[is_used], *Splits.of(data, cv, seed), seed)
-        ensemble, own, diagnostics = fit_ensemble(
-            arguments.member_names(self.models),
-            encoders,
-            columns,
-            training,
-            progress,
-            has_classes=bool(classes),
+        members = arguments.member_names(self.models)
+        target = replace(self._target(data), is_in_time=is_in_time)
+        ensemble, own, transform, diagnostics = fit_ensemble(
+            members, encoders, columns, training, progress, target
         )
         held_out = np.empty((len(table), own.shape[1]))
         held_out[is_used] = own
@@ -232,8 +240,8 @@ class TableEstimator(BaseEstimator, ABC):
             held_out[~is_used] = ensemble.outputs(X)
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*diagnostics)
-        attributes = {"set_aside_": encoding.set_aside, "diagnostics_": diagnostics}
-        attributes |= {"classes_": classes.labels} if classes else {}
+        attributes: dict[str, Any] = {"set_aside_": encoding.set_aside, "diagnostics_": diagnostics}
+        attributes |= {"classes_": classes.labels} if classes else {"target_transform_": transform}
         return self._set_fitted(ensemble, layout, held_out, attributes)
 
     def _set_fitted(

@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
+from stopwise._data.data import Data
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._ensemble.explanation import log_odds
+from stopwise._ensemble.responses import Target
 from stopwise._estimators.docstrings import with_sections
 from stopwise._estimators.tables.base import TableEstimator, ensemble_of
 from stopwise._estimators.tables.docstrings import SECTIONS
@@ -105,6 +107,25 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         """Return the logarithm of `predict_proba`."""
         return self._outputs(X)
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
+        """Return sets of classes that contain the true one for about `coverage` of new rows.
+
+        They are made as in `StopClassifier.predict_set`, and may be empty.
+
+        Parameters
+        ----------
+        X : data frame or array-like
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            Whether each of `classes_` is in the row's set.
+        """
+        if (residuals := ensemble_of(self).residuals) is None:
+            raise ValueError("Sets of classes need held-out rows that an older file lacks. Refit.")
+        return np.asarray(-self._outputs(X) <= residuals.radius(coverage))
+
     def decision_function(self, X: Any) -> Array:
         """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second."""
         values = log_odds(self._outputs(X))
@@ -156,6 +177,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def _schema(self) -> Schema:
         return LabelSchema(class_weight=self.class_weight)
+
+    def _target(self, data: Data) -> Target:
+        return Target(has_classes=True)
 
     def _predictions(self, outputs: Array) -> Array:
         return np.exp(outputs)

@@ -12,7 +12,7 @@ cv : int, splitter or iterable of splits, optional
     five folds if `fit` is given `groups` or `times`.
 time_limit : float, optional
     Seconds. A large table is fitted on as many random rows as the time allows. Members that do not
-    finish are left out. Encoding the table, and the linear member, are never cut short.
+    finish are left out. Encoding, the linear member and the intervals are never cut short.
 random_state : int, RandomState or None, default=0
     Seeds the folds, and the batches on which the kernels learn their rates.
 verbose : bool, default=False

@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
+from stopwise._checks import check_option
+from stopwise._data.data import Data
 from stopwise._data.schema import Schema
+from stopwise._ensemble.responses import Target
 from stopwise._estimators.docstrings import with_sections
 from stopwise._estimators.tables.base import TableEstimator, ensemble_of
 from stopwise._estimators.tables.docstrings import SECTIONS
+from stopwise._solve.intervals import KINDS
+from stopwise._solve.settings import Settings
 from stopwise._types import Array
+from stopwise.losses import Loss, Squared
+from stopwise.losses._deviances import Deviance
+from stopwise.losses._names import as_loss
 
 
 @with_sections(SECTIONS)
@@ -23,6 +32,16 @@ class TableRegressor(RegressorMixin, TableEstimator):
     Parameters
     ----------
     {parameters}
+    loss : {{"squared", "poisson", "gamma"}} or Loss, default="squared"
+        Or ``losses.Tweedie(power)``. All but the first model the logarithm of the mean. For counts
+        over unequal exposures, fit the rate, with the exposure as `sample_weight`.
+    target_transform : {{"auto", "log", None}}, default="auto"
+        Whether the members fit the target's logarithm. Predictions are still of the mean, in the
+        target's units. "auto" tries both on a positive, skewed target, and keeps the one with the
+        lower held-out loss in those units.
+    intervals : {{"adaptive", "constant"}}, default="adaptive"
+        Whether `predict_interval` learns how far above and below its prediction each row may be,
+        or gives all rows one width. If logarithms were fitted, that width is a ratio.
 
     Attributes
     ----------
@@ -31,6 +50,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
         NaN for a row that `cv` or `times` never held out, or that `time_limit` left out.
     baseline_ : float
         The prediction for an average training row, from which explanations start.
+    target_transform_ : "log" or None
+        The transform that was used.
     {attributes}
 
     See Also
@@ -54,6 +75,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
+        loss: str | Loss = "squared",
+        target_transform: str | None = "auto",
+        intervals: str = "adaptive",
         cv: Any = None,
         time_limit: float | None = None,
         random_state: Any = 0,
@@ -63,6 +87,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self.categorical = categorical
         self.numeric = numeric
         self.ignore = ignore
+        self.loss = loss
+        self.target_transform = target_transform
+        self.intervals = intervals
         self.cv = cv
         self.time_limit = time_limit
         self.random_state = random_state
@@ -85,7 +112,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         """Return intervals that contain about `coverage` of new rows' targets.
 
-        They are made from the held-out residuals, as in `StopRegressor.predict_interval`.
+        They come from the held-out residuals, or with `times`, from forecasts of all later rows.
+        The coverage is an average over rows like those, not a promise for each.
 
         Parameters
         ----------
@@ -96,16 +124,17 @@ class TableRegressor(RegressorMixin, TableEstimator):
         -------
         lower, upper : ndarray of shape (n_samples,)
         """
-        residuals = ensemble_of(self).residuals
-        assert residuals
-        radius, centre = residuals.radius(coverage), self.predict(X)
-        return centre - radius, centre + radius
+        ensemble, (encoded, _) = ensemble_of(self), self._encoded(X)
+        predictions, corrections = ensemble.outputs(encoded).T, ensemble.corrections(encoded)
+        (lower,), (upper,) = ensemble.calibrated.bounds(predictions, coverage, corrections)
+        return lower, upper
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Return what each column adds to each row's prediction.
 
         These are Shapley values, against the training rows. They are exact for the linear and
-        additive members. For the kernels they are sampled, but still add up exactly.
+        additive members. For the kernels, and for any model of a logarithm, they are sampled, but
+        still add up exactly.
 
         Parameters
         ----------
@@ -143,3 +172,21 @@ class TableRegressor(RegressorMixin, TableEstimator):
 
     def _schema(self) -> Schema:
         return Schema()
+
+    def _target(self, data: Data) -> Target:
+        check_option("intervals", self.intervals, KINDS)
+        check_option("target_transform", self.target_transform, ["auto", "log", None])
+        if not isinstance(loss := as_loss(self.loss), Squared | Deviance):
+            raise ValueError(
+                "TableRegressor takes the loss 'squared', 'poisson', 'gamma' or "
+                f"losses.Tweedie(power); got {self.loss!r}."
+            )
+        Settings(loss=loss).loss_for(data)  # which checks the range
+        if self.target_transform == "log" and (y := data.targets[0]).min() <= 0:
+            row = int(np.argmax(y <= 0))
+            raise ValueError(
+                f"target_transform='log' needs targets above 0, but y is {y[row]:g} in row {row}. "
+                "For targets that can be 0, use loss='poisson' or losses.Tweedie(1.5)."
+            )
+        power = float(loss.power) if isinstance(loss, Deviance) else 0.0
+        return Target(power=power, transform=self.target_transform, intervals=self.intervals)

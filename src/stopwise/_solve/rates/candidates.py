@@ -15,7 +15,8 @@ from stopwise._engines.path import ScoredRows
 from stopwise._memory import blocks, even_blocks
 from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.per_target import PerTarget
-from stopwise._solve.solution import Curve, Residuals, Solution
+from stopwise._solve.residuals import Residuals, errors_of
+from stopwise._solve.solution import Curve, Solution
 from stopwise._types import Array, Indices
 from stopwise.stopping._held_out import MOST_TARGETS_AVERAGED
 
@@ -90,7 +91,8 @@ class _Selection:
         scored = ScoredRows(rows, weights, targets)
         has_rows = data.validation or not data.summarised
         uncapped = data.weights if data.uneven else None
-        residuals = Residuals.of(scored, predictions, uncapped) if has_rows else None
+        sizes = errors_of(self._learning.settings.loss_for(data), None, targets, predictions)
+        residuals = Residuals.of(scored, sizes, uncapped) if has_rows else None
         by_row = None if data.summarised else scored.by_row(predictions, len(data.y))
         return self._models.solution(residuals, by_row)
 

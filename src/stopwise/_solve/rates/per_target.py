@@ -14,7 +14,8 @@ from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.per_target import PerTargetKernels
 from stopwise._solve.constant import constant_fact
 from stopwise._solve.rates.learning import Learning
-from stopwise._solve.solution import Curve, Residuals, SavedCurve, Solution
+from stopwise._solve.residuals import Residuals
+from stopwise._solve.solution import Curve, SavedCurve, Solution
 from stopwise._types import Array, Indices
 
 # Coefficients are formed for this many targets at a time, which bounds the temporary copies.

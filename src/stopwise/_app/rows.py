@@ -1,0 +1,97 @@
+"""Which rows of a table can be fitted or scored."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stopwise._diagnostics import Diagnostic
+from stopwise._tables.column import Column
+from stopwise._tables.kinds import kind_of
+from stopwise._tables.table import Table
+from stopwise._tables.text import counted, quote
+from stopwise._types import Array, Mask
+from stopwise.losses import Loss
+
+# A row of totals is sought in this many last rows, by looking at this many first columns.
+_ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
+
+
+def usable_rows(
+    table: Table, needed: Sequence[str | None], weight: str | None, exposure: str | None
+) -> Table:
+    """Drop totals, rows that lack a `needed` value, and rows of no weight or exposure."""
+    is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], []
+
+    def set_aside(is_unusable: Mask, reason: str) -> None:
+        if count := int(np.count_nonzero(is_unusable & is_kept)):
+            notes.append(f"set aside {counted(count, 'row')} {reason}")
+            is_kept[is_unusable] = False
+        if not is_kept.any():
+            raise ValueError(f"{table.source} has only rows {reason}.")
+
+    rows = np.arange(len(table))
+    if _are_totals(table, 0, slice(1, None)):
+        set_aside(rows == 0, "of totals")
+    for row in rows[-_ROWS_OF_FOOTER:]:
+        if _are_totals(table, row, slice(row)):
+            set_aside(rows >= row, "from the totals down")
+    for column in table.select([name for name in (*needed, weight, exposure) if name is not None]):
+        set_aside(is_missing := _are_missing(column), f"with no {quote(column.name)}")
+        is_na = is_missing & np.asarray(column.cells == "NA")
+        if is_na.any() and kind_of(column) == "text":
+            fact = f"{column.describe_rows(is_na)}, which means no value."
+            diagnostics.append(
+                Diagnostic("na_label", fact, "If it is a label, give --not-missing NA.")
+            )
+    for name, noun in (weight, "weight"), (exposure, "exposure"):
+        if name is not None:
+            refuse_negative(column := table.get(name), noun)
+            set_aside(column.numbers() == 0, f"of {noun} 0")
+    return table.take(is_kept).with_notes(*notes).with_diagnostics(*diagnostics)
+
+
+def refuse_negative(column: Column, noun: str) -> None:
+    if (is_negative := column.numbers() < 0).any():
+        article = "an" if noun == "exposure" else "a"
+        column.raise_for_rows(is_negative, f"and {article} {noun} cannot be negative.")
+
+
+def check_range(target: Column, loss: Loss | None, transform: str | None = None) -> None:
+    """Raise, naming the table's row, if the loss or the transform cannot take a target."""
+    if loss and loss._has_log_link:
+        is_outside, allowed = loss._are_outside(target.numbers())
+        if is_outside.any():
+            target.raise_for_rows(is_outside, f"but the {loss._title} needs targets {allowed}.")
+    if transform == "log" and (is_outside := target.numbers() <= 0).any():
+        target.raise_for_rows(is_outside, "but --target-transform log needs targets above 0.")
+
+
+def weights_of(table: Table, weight: str | None) -> Array:
+    """Return the rows' weights, which are 1 if there is no weight column."""
+    return np.ones(len(table)) if weight is None else table.get(weight).numbers()
+
+
+def _are_missing(column: Column) -> Mask:
+    if column.is_temporal:
+        return np.isnan(column.days().values)
+    return np.isnan(column.numbers()) if column.is_numeric else column.labels.codes < 0
+
+
+def _are_totals(table: Table, row: int, others: slice) -> bool:
+    """Say whether at least a third of the numbers in a row are the sums of the `others` rows."""
+    are_sums = []
+    for column in table.columns[:_COLUMNS_TRIED]:
+        if column.is_numeric:
+            values = np.asarray(column.cells)
+        elif len(table) < 100_000 and not column.is_temporal:
+            # Parse text only in small tables, because rows of totals come from spreadsheets.
+            values = column.labels.by_row(column.label_numbers)
+        else:
+            continue
+        total, terms = float(values[row]), values[others]
+        if total and np.isfinite(total) and len(terms) > 3:
+            # Require a total to be over twice the largest of the first 1,000 terms. This rules out
+            # most columns without summing them.
+            is_large = abs(total) > 2 * float(np.fmax.reduce(np.abs(terms[:1_000])))
+            are_sums.append(is_large and np.isclose(total, np.nansum(terms), rtol=1e-3))
+    return 0 < sum(are_sums) >= len(are_sums) / 3

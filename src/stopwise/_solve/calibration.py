@@ -1,0 +1,142 @@
+"""Making prediction intervals from held-out predictions.
+
+The spread of a residual is learned by least squares on the square root of its size, which is close
+to Gaussian. That is a curve in the prediction, and a model of X then corrects it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise._data.data import check_data
+from stopwise._diagnostics import Diagnostic
+from stopwise._engines.path import ScoredRows
+from stopwise._features.base import Columns
+from stopwise._solve.intervals import Adaptive, Intervals, spreads_of
+from stopwise._solve.residuals import Residuals
+from stopwise._solve.settings import Settings
+from stopwise._solve.solve import solve
+from stopwise._types import Array, Indices, Mask
+
+_KNOTS = 13
+FEWEST_ROWS = 20  # with fewer, no spread is learned
+# The least or greatest value is a limit of the target if this share of the rows, and five, have it.
+_AT_LIMIT, _FEWEST_AT_LIMIT = 0.02, 5
+#: Intervals for 90% that cover less than this have been defeated by drift.
+LOW_COVERAGE = 0.85
+
+
+class Forecasts(NamedTuple):
+    """Predictions for rows that a model had not seen. A row may appear more than once."""
+
+    rows: Indices
+    targets: Array  # (targets, forecasts)
+    predictions: Array
+    weights: Array  # positive
+
+    @classmethod
+    def of(cls, targets: Array, predictions: Array, weights: Array) -> "Forecasts":
+        """Keep the rows that have a weight and a prediction."""
+        known = (weights > 0) & ~np.isnan(predictions[0])
+        return cls(np.arange(len(weights)), targets, predictions, weights).take(known)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Forecasts"]) -> "Forecasts":
+        return cls(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
+
+    def take(self, chosen: Indices | Mask) -> "Forecasts":
+        values = self.targets[:, chosen], self.predictions[:, chosen]
+        return Forecasts(self.rows[chosen], *values, self.weights[chosen])
+
+
+def calibrate(
+    forecasts: Forecasts,
+    kind: str,
+    *,
+    is_logged: bool = False,
+    has_log_link: bool = False,
+    correct: Callable[[Array], Array] | None = None,
+) -> Intervals:
+    """Return intervals of this kind.
+
+    `correct` is given what the curves leave of the roots, as (targets, forecasts). It fits a model
+    of X to that, and returns the held-out predictions.
+    """
+    rows, targets, predictions, weights = forecasts
+    centres = np.log(predictions) if is_logged else predictions
+    errors, weights = (np.log(targets) if is_logged else targets) - centres, weights / weights.sum()
+    if kind == "constant":
+        residuals = Residuals.of(ScoredRows(rows, weights, targets), np.abs(errors))
+        return Intervals(residuals, 0.0 if has_log_link else -np.inf, is_logged=is_logged)
+    units = np.abs(errors) @ weights
+    roots = np.sqrt(np.abs(errors) / np.where(units > 0, units, 1)[:, None])
+    curves = [_curve(*own, weights) for own in zip(centres, roots, strict=True)]
+    expected = np.array([curve.held_out for curve in curves])
+    if correct and len(weights) >= FEWEST_ROWS:
+        expected += np.nan_to_num(correct(roots - expected))
+    each = []
+    for (knots, values, _), own, scores in zip(
+        curves, centres, errors / spreads_of(expected), strict=True
+    ):
+        order = np.argsort(own, kind="stable")
+        uneven = weights[order] if np.ptp(weights) else None
+        each.append(Adaptive(knots, values, own[order], scores[order], uneven))
+    lowest = _limit(targets, np.where(targets.min(axis=1, keepdims=True) >= 0, 0, -np.inf))
+    return Intervals(each, lowest, -_limit(-targets, -np.inf), is_logged)
+
+
+def drift_diagnostics(
+    forecasts: Forecasts, is_late: Mask, calibrated: Callable[[Forecasts], Intervals]
+) -> list[Diagnostic]:
+    """Calibrate on the earlier forecasts, and warn if that covers too few of the late ones."""
+    early, late = forecasts.take(~is_late), forecasts.take(is_late)
+    if min(_effective_rows(early), _effective_rows(late)) < FEWEST_ROWS:
+        return []
+    lower, upper = calibrated(early).bounds(late.predictions, 0.9)
+    share = np.average(((lower <= late.targets) & (late.targets <= upper))[0], weights=late.weights)
+    if not is_low(share, _effective_rows(late)):
+        return []
+    fact = (
+        "The errors drift over time: 90% intervals that were made from the earlier periods hold "
+        f"{share:.0%} of the last one. The model's intervals include that period, but may fall "
+        "short again."
+    )
+    return [Diagnostic("drift", fact, "Refit often, and check the intervals on new rows.")]
+
+
+def is_low(coverage: float, n_rows: float) -> bool:
+    """Say whether intervals for 90% cover clearly too few of so many rows."""
+    return bool(coverage < min(LOW_COVERAGE, 0.9 - 3 * np.sqrt(0.09 / n_rows)))
+
+
+class _Curve(NamedTuple):
+    knots: Array
+    values: Array
+    held_out: Array
+
+
+def _curve(predictions: Array, roots: Array, weights: Array) -> _Curve:
+    """Fit a piecewise linear function of the prediction, which early stopping keeps smooth."""
+    knots = np.unique(np.quantile(predictions, np.linspace(0, 1, _KNOTS)))
+    if len(knots) < 2 or len(roots) < FEWEST_ROWS:
+        return _Curve(knots[:1], np.ones(1), np.ones_like(roots))
+
+    def ramps(values: Array) -> Array:
+        return np.clip((values[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
+
+    solution = solve(check_data(ramps(predictions), roots, weights), Columns(), Settings())
+    held_out = solution.curve.held_out_predictions
+    assert held_out is not None
+    return _Curve(knots, solution.fit.model.predict(ramps(knots))[0], held_out[0])
+
+
+def _limit(targets: Array, otherwise: Array | float) -> Array:
+    least = targets.min(axis=1, keepdims=True)
+    count = np.sum(targets == least, axis=1, keepdims=True)
+    return np.where(count >= max(_AT_LIMIT * targets.shape[1], _FEWEST_AT_LIMIT), least, otherwise)
+
+
+def _effective_rows(forecasts: Forecasts) -> float:
+    by_row = np.bincount(forecasts.rows, forecasts.weights)
+    return float(by_row.sum() ** 2 / (by_row @ by_row or 1))

@@ -1,0 +1,99 @@
+"""Prediction intervals, of one width or of a width that suits each row.
+
+The dataclasses' fields are part of the model file format.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._engines.path import ScoredRows
+from stopwise._solve.residuals import Residuals, checked_coverage
+from stopwise._types import Array, Mask
+
+KINDS = "constant", "adaptive"
+# Quantiles are taken in windows of at least this many rows, which overlap by half.
+_WINDOW_ROWS, _MOST_WINDOWS = 200, 10
+_LEAST_ROOT = 0.25  # so no row's spread is below a sixteenth of the mean absolute residual
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    """One target's residuals, each divided by a spread that was learned without its row.
+
+    The bounds are quantiles of those scores, among the rows with a similar prediction. That is
+    locally weighted conformal prediction (Lei and others, 2018), within overlapping strata.
+    """
+
+    knots: Array  # predictions, ascending
+    roots: Array  # the square root of the relative spread at each, before X corrects it
+    predictions: Array  # of the held-out rows, ascending
+    scores: Array
+    weights: Array | None  # None if they are all equal
+
+    def offsets(self, predictions: Array, corrections: Array | float, coverage: float) -> Array:
+        """Return what to add to the predictions for their (2, rows) lower and upper bounds."""
+        spreads = spreads_of(np.interp(predictions, self.knots, self.roots) + corrections)
+        return np.asarray(spreads * self._quantiles(predictions, coverage))
+
+    def are_covered(self, coverage: float) -> Mask:
+        """Mark the held-out rows that are within their own intervals."""
+        lower, upper = self._quantiles(self.predictions, coverage)
+        return np.asarray((lower <= self.scores) & (self.scores <= upper))
+
+    def _quantiles(self, predictions: Array, coverage: float) -> Array:
+        level, needed = (1 + coverage) / 2, math.ceil(round((1 + coverage) / (1 - coverage), 6))
+        if (everything := self._window(slice(None))).n_rows < needed:
+            raise everything.too_few(coverage, needed)
+        count = min(max(everything.n_rows // max(_WINDOW_ROWS, needed), 1), _MOST_WINDOWS)
+        edges = np.arange(2 * count + 1) * len(self.scores) // (2 * count)
+        centres, quantiles = [], []
+        for rows in map(slice, edges[:-2], edges[2:]):
+            own = self._window(rows)  # uneven weights can leave it too few rows
+            centres.append(np.median(self.predictions[rows]))
+            quantiles.append((own if own.n_rows >= needed else everything).radius(level))
+        below, above = (np.interp(predictions, centres, q) for q in np.maximum(quantiles, 0).T)
+        return np.array([-below, above])
+
+    def _window(self, rows: slice) -> Residuals:
+        scores = self.scores[rows]
+        weights = np.ones_like(scores) if self.weights is None else self.weights[rows]
+        return Residuals.of(ScoredRows(None, weights, scores[None]), np.array([-scores, scores]))
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """How to bound each target around its prediction."""
+
+    calibration: Residuals | Sequence[Adaptive]
+    #: The values that no target passes: a number, or (targets, 1) of them.
+    lowest: Array | float = -math.inf
+    highest: Array | float = math.inf
+    is_logged: bool = False  # whether the residuals are those of the logarithms
+
+    @property
+    def kind(self) -> str:
+        return "constant" if isinstance(self.calibration, Residuals) else "adaptive"
+
+    def bounds(
+        self, predictions: Array, coverage: float, corrections: Array | None = None
+    ) -> Array:
+        """Return (2, targets, rows) bounds. `corrections` is what X adds to the spreads' roots."""
+        coverage = checked_coverage(coverage)
+        centres = np.log(predictions) if self.is_logged else predictions
+        if isinstance(self.calibration, Residuals):
+            offsets = np.multiply.outer([-1, 1], self.calibration.radius(coverage))[..., None]
+        else:
+            added = np.zeros(len(centres)) if corrections is None else corrections
+            each = zip(self.calibration, centres, added, strict=True)
+            offsets = np.stack([own.offsets(at, more, coverage) for own, at, more in each], axis=1)
+        lower, upper = predictions * np.exp(offsets) if self.is_logged else predictions + offsets
+        # An interval always holds its prediction.
+        lower = np.maximum(lower, np.minimum(self.lowest, predictions))
+        return np.array([lower, np.minimum(upper, np.maximum(self.highest, predictions))])
+
+
+def spreads_of(roots: Array) -> Array:
+    return np.maximum(roots, _LEAST_ROOT) ** 2
