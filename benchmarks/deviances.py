@@ -1,5 +1,6 @@
 """The Poisson, Gamma and Tweedie losses, against scikit-learn's in a grid search."""
 
+import itertools
 import statistics
 import time
 import warnings
@@ -10,6 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import read
 from stopwise import StopRegressor, TableRegressor
@@ -20,7 +22,14 @@ SPLITS, POLICIES = 3, 40_000
 
 def tables(folder):
     """Return each table's header, and a generator of its rows."""
-    linear = "Data", "Power", "Deviance / grid search", "Seconds", "Grid search (s)", "Speed-up"
+    linear = (
+        "Data",
+        "Power",
+        "Deviance / grid",
+        "Seconds",
+        "Grid, default solver (s)",
+        "Grid, fastest (s)",
+    )
     stacks = "Data", "Power", "Deviance / linear", "/ HistGB", "/ stack with the squared loss"
     return {
         "deviances": (linear, linear_rows(folder)),
@@ -31,13 +40,15 @@ def tables(folder):
 def linear_rows(folder):
     """Yield the test deviance and the time of a linear model, beside those of a grid search."""
     for name, power, data in _sets(folder):
-        peer = TweedieRegressor(power=power, link="log")
-        grid = GridSearchCV(peer, {"alpha": np.logspace(-4, 1, 10)})
-        ours, theirs = (
-            _run(model, power, *data) for model in (StopRegressor(loss=Tweedie(power)), grid)
-        )
-        times = f"{ours[1]:.3f}", f"{theirs[1]:.2f}", f"{theirs[1] / ours[1]:.1f}×"
-        yield name, f"{power:g}", f"{ours[0] / theirs[0]:.4f}", *times
+        deviance, seconds = _run(StopRegressor(loss=Tweedie(power)), power, *data)
+        peers = []
+        for solver, n_jobs in itertools.product(["lbfgs", "newton-cholesky"], [None, -1]):
+            peer = TweedieRegressor(power=power, link="log", solver=solver)
+            grid = GridSearchCV(peer, {"alpha": np.logspace(-4, 1, 10)}, n_jobs=n_jobs)
+            with threadpool_limits(1):  # with more, these small fits take ten times as long
+                peers.append(_run(grid, power, *data))
+        times = seconds, peers[0][1], min(own for _, own in peers)
+        yield name, f"{power:g}", f"{deviance / peers[0][0]:.4f}", *(f"{t:.3f}" for t in times)
 
 
 def stack_rows(folder):

@@ -66,7 +66,11 @@ def adaptive_rows(folder):
 def _measured(data):
     """Return the coverage in each fifth, and the scores of adaptive, constant and CQR intervals."""
     model = raw_tables.run(TableRegressor(), data).model
-    predictions, (lower, upper) = model.predict(data.X_test), model.predict_interval(data.X_test)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        predictions, (lower, upper) = (
+            model.predict(data.X_test),
+            model.predict_interval(data.X_test),
+        )
     is_inside = (lower <= data.y_test) & (data.y_test <= upper)
     fifths = [own.mean() for own in np.array_split(is_inside[np.argsort(predictions)], 5)]
     radius = _conformal(np.abs(data.y - model.held_out_predictions_))

@@ -63,7 +63,8 @@ def test_fit_gives_the_code_and_inspect_repeats_it(command, plain, code):
 def test_evaluate_gives_the_code(command, homes, code):
     assert codes(command.fit(homes)) == []
     homes.assign(**EVALUATE[code]).to_csv("new.csv", index=False)
-    assert codes(command.json("evaluate", "model", "new.csv")) == [code]
+    found = codes(command.json("evaluate", "model", "new.csv"))
+    assert found == [code] + ["low_coverage"] * (code != "training_rows")
 
 
 def test_guesses_about_a_file_and_unseen_classes(command, homes):

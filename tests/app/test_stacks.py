@@ -1,5 +1,7 @@
 """fit --model, and the other subcommands on table estimators."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,7 +154,7 @@ def test_the_time_limit_leaves_members_out(command, plain):
     [
         "--kernel linear",
         "--gamma 1",
-        "--loss squared",
+        "--loss huber:1",
         "--rule cv",
         "--schedule 1",
         "--learn-rates",
@@ -160,7 +162,9 @@ def test_the_time_limit_leaves_members_out(command, plain):
 )
 def test_options_of_a_single_model_are_refused(command, plain, option):
     name, *_ = arguments = option.split()
-    assert f"{name} is for a single model" in command.fit_error(plain, *QUICK, *arguments)
+    assert re.search(
+        f"{name}.* is for a single model", command.fit_error(plain, *QUICK, *arguments)
+    )
 
 
 def test_mistakes(command, plain):

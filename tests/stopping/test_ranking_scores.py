@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold, LeaveOneOut
 from stopwise import KernelStopClassifier, StopClassifier, StopRegressor
 from stopwise._classes import Classes
 from stopwise._engines.path import ScoredRows
+from stopwise.losses import Logistic, Squared
 from stopwise.stopping._scorer import Scorer
 
 SPEARMAN = metrics.make_scorer(lambda y, predictions: spearmanr(y, predictions).statistic)
@@ -74,7 +75,7 @@ def test_only_ranking_scores_are_taken_for_such(n_classes):
     others = ["accuracy", "f1_macro", "recall_macro", "neg_brier_score", "matthews_corrcoef"]
     others += ["recall", "precision"] if n_classes == 2 else ["top_k_accuracy"]
     for name in ranking + others:
-        assert Scorer(name, classes, has_probabilities=True).is_ranking(rows) == (name in ranking)
+        assert Scorer(name, classes, Logistic()).is_ranking(rows) == (name in ranking)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
@@ -83,7 +84,7 @@ def test_only_ranking_scores_are_taken_for_such(n_classes):
 )
 def test_errors_are_not_ranking_scores(name, unit):
     rows = ScoredRows(None, np.full(40, 1 / 40), np.arange(1.0, 41)[None] * unit)
-    assert not Scorer(name, None, has_probabilities=False).is_ranking(rows)
+    assert not Scorer(name, None, Squared()).is_ranking(rows)
 
 
 @pytest.mark.parametrize("kind", [StopClassifier, KernelStopClassifier])

@@ -82,6 +82,7 @@ def test_groups_are_held_out_whole(by_name):
     assert r2_score(y, model.held_out_predictions_) < 0.2
 
 
+@pytest.mark.filterwarnings("ignore:The errors drift")
 def test_times_predict_only_forwards():
     rng = np.random.default_rng(0)
     order = rng.permutation(240)

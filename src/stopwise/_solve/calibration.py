@@ -13,7 +13,7 @@ from stopwise._data.data import check_data
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.path import ScoredRows
 from stopwise._features.base import Columns
-from stopwise._solve.intervals import Adaptive, Intervals, spreads_of
+from stopwise._solve.intervals import LEAST_ROOT, Adaptive, Intervals, spreads_of
 from stopwise._solve.residuals import Residuals
 from stopwise._solve.settings import Settings
 from stopwise._solve.solve import solve
@@ -60,8 +60,8 @@ def calibrate(
 ) -> Intervals:
     """Return intervals of this kind.
 
-    `correct` is given what the curves leave of the roots, as (targets, forecasts). It fits a model
-    of X to that, and returns the held-out predictions.
+    `correct` is given the share by which each root exceeds its curve, as (targets, forecasts). It
+    fits a model of X to that, and returns the held-out predictions.
     """
     rows, targets, predictions, weights = forecasts
     centres = np.log(predictions) if is_logged else predictions
@@ -72,16 +72,25 @@ def calibrate(
     units = np.abs(errors) @ weights
     roots = np.sqrt(np.abs(errors) / np.where(units > 0, units, 1)[:, None])
     curves = [_curve(*own, weights) for own in zip(centres, roots, strict=True)]
-    expected = np.array([curve.held_out for curve in curves])
+    expected = np.maximum([curve.held_out for curve in curves], LEAST_ROOT)
+    corrections = np.zeros_like(roots)
     if correct and len(weights) >= FEWEST_ROWS:
-        expected += np.nan_to_num(correct(roots - expected))
-    each = []
-    for (knots, values, _), own, scores in zip(
-        curves, centres, errors / spreads_of(expected), strict=True
-    ):
-        order = np.argsort(own, kind="stable")
+        corrections = np.nan_to_num(correct(roots / expected - 1))
+    each, scores = [], errors / spreads_of(expected, corrections)
+    for target, (knots, values, _) in enumerate(curves):
+        order = np.argsort(centres[target], kind="stable")
         uneven = weights[order] if np.ptp(weights) else None
-        each.append(Adaptive(knots, values, own[order], scores[order], uneven))
+        is_zero = targets[target, order] == 0 if has_log_link else None
+        each.append(
+            Adaptive(
+                knots,
+                np.maximum(values, LEAST_ROOT),
+                centres[target, order],
+                scores[target, order],
+                uneven,
+                is_zero,
+            )
+        )
     lowest = _limit(targets, np.where(targets.min(axis=1, keepdims=True) >= 0, 0, -np.inf))
     return Intervals(each, lowest, -_limit(-targets, -np.inf), is_logged)
 

@@ -16,7 +16,8 @@ from stopwise._types import Array, Mask
 KINDS = "constant", "adaptive"
 # Quantiles are taken in windows of at least this many rows, which overlap by half.
 _WINDOW_ROWS, _MOST_WINDOWS = 200, 10
-_LEAST_ROOT = 0.25  # so no row's spread is below a sixteenth of the mean absolute residual
+_FAR = 1e100  # past any limit, but finite, so that it can be interpolated
+LEAST_ROOT = 0.2  # so no row's spread is below 4% of the mean absolute residual
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class Adaptive:
     predictions: Array  # of the held-out rows, ascending
     scores: Array
     weights: Array | None  # None if they are all equal
+    is_zero: Mask | None  # of the targets, under a loss that expects zeros
 
     def offsets(self, predictions: Array, corrections: Array | float, coverage: float) -> Array:
         """Return what to add to the predictions for their (2, rows) lower and upper bounds."""
-        spreads = spreads_of(np.interp(predictions, self.knots, self.roots) + corrections)
+        spreads = spreads_of(np.interp(predictions, self.knots, self.roots), corrections)
         return np.asarray(spreads * self._quantiles(predictions, coverage))
 
     def are_covered(self, coverage: float) -> Mask:
@@ -53,7 +55,10 @@ class Adaptive:
         for rows in map(slice, edges[:-2], edges[2:]):
             own = self._window(rows)  # uneven weights can leave it too few rows
             centres.append(np.median(self.predictions[rows]))
-            quantiles.append((own if own.n_rows >= needed else everything).radius(level))
+            own = own if own.n_rows >= needed else everything
+            # If the lower tail is all zeros, the bound is 0, and the upper tail takes every miss.
+            from_zero = self.is_zero is not None and self.is_zero[rows].mean() > 1 - level
+            quantiles.append([_FAR, own.radius(coverage)[1]] if from_zero else own.radius(level))
         below, above = (np.interp(predictions, centres, q) for q in np.maximum(quantiles, 0).T)
         return np.array([-below, above])
 
@@ -80,7 +85,7 @@ class Intervals:
     def bounds(
         self, predictions: Array, coverage: float, corrections: Array | None = None
     ) -> Array:
-        """Return (2, targets, rows) bounds. `corrections` is what X adds to the spreads' roots."""
+        """Return (2, targets, rows) bounds. `corrections` is what X says of the spreads."""
         coverage = checked_coverage(coverage)
         centres = np.log(predictions) if self.is_logged else predictions
         if isinstance(self.calibration, Residuals):
@@ -95,5 +100,7 @@ class Intervals:
         return np.array([lower, np.minimum(upper, np.maximum(self.highest, predictions))])
 
 
-def spreads_of(roots: Array) -> Array:
-    return np.maximum(roots, _LEAST_ROOT) ** 2
+def spreads_of(roots: Array, corrections: Array | float) -> Array:
+    """Change the roots by these shares of themselves, and square them. A fall is damped."""
+    factors = np.exp(np.minimum(corrections, 0)) + np.maximum(corrections, 0)
+    return np.asarray(np.maximum(roots * factors, LEAST_ROOT) ** 2)

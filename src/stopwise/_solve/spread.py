@@ -44,7 +44,12 @@ def solve_with_intervals(data: Data, features: FeatureMap, settings: Settings) -
     # Folds that leave rows unscored, as in time, could not score the spread of the others either.
     is_whole = is_shuffled(settings.cv) or len(forecasts.rows) == np.count_nonzero(rows.weights)
     can_correct = is_whole and not (is_validated and isinstance(features, Precomputed))
-    intervals = calibrate(forecasts, "adaptive", correct=correct if can_correct else None)
+    intervals = calibrate(
+        forecasts,
+        "adaptive",
+        has_log_link=solution.fit.loss._has_log_link,
+        correct=correct if can_correct else None,
+    )
     return replace(solution, calibrated=intervals, spread=models[0] if models else None)
 
 

@@ -91,8 +91,9 @@ class _Selection:
         scored = ScoredRows(rows, weights, targets)
         has_rows = data.validation or not data.summarised
         uncapped = data.weights if data.uneven else None
-        sizes = errors_of(self._learning.settings.loss_for(data), None, targets, predictions)
-        residuals = Residuals.of(scored, sizes, uncapped) if has_rows else None
+        loss, residuals = self._learning.settings.loss_for(data), None
+        if has_rows:
+            residuals = Residuals.of(scored, errors_of(loss, None, targets, predictions), uncapped)
         by_row = None if data.summarised else scored.by_row(predictions, len(data.y))
         return self._models.solution(residuals, by_row)
 
