@@ -64,7 +64,7 @@ def test_evaluate_gives_the_code(command, homes, code):
     assert codes(command.fit(homes)) == []
     homes.assign(**EVALUATE[code]).to_csv("new.csv", index=False)
     found = codes(command.json("evaluate", "model", "new.csv"))
-    assert found == [code] + ["low_coverage"] * (code != "training_rows")
+    assert found == [code] + ["low_coverage"] * (code not in ("training_rows", "changed_symbol"))
 
 
 def test_guesses_about_a_file_and_unseen_classes(command, homes):

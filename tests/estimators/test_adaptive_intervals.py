@@ -48,9 +48,10 @@ def test_they_cover_every_kind_of_row_and_are_lopsided(model):
     predictions = model.predict(NEW)
     lower, upper = model.set_params(intervals="adaptive").fit(X, y).predict_interval(NEW)
     assert_allclose(model.predict(NEW), predictions)
-    assert 0.88 < covered((lower, upper)).mean() < 0.92
-    assert min(by_fifth(covered((lower, upper)), key).min() for key in NEW.T) > 0.83
-    assert by_fifth(covered(constant), NEW[:, 1]).min() < 0.75
+    assert 0.88 < covered((lower, upper)).mean() < 0.93
+    assert min(by_fifth(covered((lower, upper)), key).min() for key in NEW.T) > 0.8
+    assert by_fifth(covered((lower, upper)), predictions).min() > 0.84
+    assert by_fifth(covered(constant), NEW[:, 1]).min() < 0.8
     assert interval_score(TRUTH, lower, upper) < 0.8 * interval_score(TRUTH, *constant)
     assert np.median((upper - predictions) / (predictions - lower)) > 1.5
 

@@ -59,7 +59,7 @@ class Adaptive:
             # If the lower tail is all zeros, the bound is 0, and the upper tail takes every miss.
             from_zero = self.is_zero is not None and self.is_zero[rows].mean() > 1 - level
             quantiles.append([_FAR, own.radius(coverage)[1]] if from_zero else own.radius(level))
-        below, above = (np.interp(predictions, centres, q) for q in np.maximum(quantiles, 0).T)
+        below, above = (np.interp(predictions, centres, q) for q in np.array(quantiles).clip(0).T)
         return np.array([-below, above])
 
     def _window(self, rows: slice) -> Residuals:
