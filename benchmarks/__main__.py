@@ -17,8 +17,10 @@ from benchmarks import (
     command,
     crossover,
     deviances,
+    forecasts,
     gpu,
     intervals,
+    inverse,
     kernels,
     rates,
     risk_curve,
@@ -34,11 +36,13 @@ NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom"
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
 NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
+NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
 NAMES += ["chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-1000", "tables-4000", "tables-40000", "tables-peers"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
+NEED_FOLDER |= {"forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 
 
@@ -94,6 +98,7 @@ def main():
         results["search"] = _table(kernels.SEARCH_HEADER, rows)
     listed = rates.tables(options.data, options.repeats) | tables.tables(options.data)
     listed |= intervals.tables(options.data) | deviances.tables(options.data)
+    listed |= forecasts.tables(options.data) | inverse.tables(options.data)
     for name, (header, rows) in listed.items():
         if name in options.names:
             results[name] = _table(header, rows)

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.datasets import load_sample_image
 
 from stopwise import StopRegressor
-from stopwise.schedules import Constant
+from stopwise.schedules import ConjugateGradient, Constant
 from stopwise.stopping import Discrepancy
 
 NOISE = 3e-4
@@ -55,20 +55,41 @@ def by_landweber(blur, seen):
     return step, picture
 
 
+def by_conjugate_gradients(blur, seen):
+    """Return the stop and the restored picture, on the path that needs the fewest products."""
+    rule = Discrepancy(noise_var=NOISE**2)
+    model = StopRegressor(stop=rule, schedule=ConjugateGradient(), fit_intercept=False)
+    return model.fit(blur, seen).stop_, model.coef_
+
+
+def by_cgls(blur, seen, noise=NOISE):
+    """Return the same from a loop of CGLS."""
+    picture, direction, residual, last, step = 0, 0, seen, np.inf, 0
+    while np.mean(residual**2) > noise**2:
+        gradient = blur.rmatvec(residual)
+        direction, last = gradient + gradient @ gradient / last * direction, gradient @ gradient
+        move = blur.matvec(direction)
+        size = last / (move @ move)
+        picture, residual, step = picture + size * direction, residual - size * move, step + 1
+    return step, picture
+
+
 def main(path=None, side=256):
-    """Compare the two methods, and draw the result."""
+    """Compare the methods, and draw the result."""
     from matplotlib import pyplot
 
     sharp, seen = blurred(side)
     results = []
-    for method in by_stopwise, by_landweber:
+    for method in by_conjugate_gradients, by_cgls, by_stopwise, by_landweber:
         stop, picture = method(blur := Blur(side), seen)
         print(f"{method.__name__}: step {stop:,}, from {blur.n_products:,} products")
         results.append(picture)
-    print(f"largest difference in a pixel: {np.abs(np.subtract(*results)).max():.1e}")
+    print(
+        f"the last two differ in a pixel by at most {np.abs(np.subtract(*results[2:])).max():.1e}"
+    )
 
     figure, axes = pyplot.subplots(1, 3, figsize=(10, 3.6), layout="constrained")
-    panels = {"original": sharp, "blurred, with noise": seen, f"step {stop:,}": results[0]}
+    panels = {"original": sharp, "blurred, with noise": seen, f"step {stop:,}": results[2]}
     for ax, (title, pixels) in zip(axes, panels.items(), strict=True):
         ax.imshow(pixels.reshape(side, side), cmap="gray", vmin=0, vmax=1)
         ax.set(title=title, xticks=[], yticks=[])

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from examples import deblurring, embeddings, figure_1, lecture, tutorial
+from examples import deblurring, embeddings, figure_1, lecture, linear_probe, tutorial
 from stopwise.schedules import Polynomial
 
 pytestmark = pytest.mark.usefixtures("figures")
@@ -90,6 +90,11 @@ def test_deblurring_reaches_landweber_s_iterate_with_a_tenth_of_the_products():
     np.testing.assert_allclose(picture, expected, atol=1e-6)
     assert theirs.n_products > 10 * ours.n_products
     assert np.linalg.norm(picture - sharp) < np.linalg.norm(seen - sharp)
+
+
+def test_a_real_probe_follows_its_forecast(tmp_path, monkeypatch):
+    monkeypatch.setattr(linear_probe, "STEPS", 100)
+    assert max(linear_probe.main(tmp_path / "probe.png")) < 0.03
 
 
 def test_every_display_has_curves():

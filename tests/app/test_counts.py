@@ -72,8 +72,26 @@ def test_a_model_of_rates_from_python_takes_an_exposure(command):
     stopwise.save(
         model.fit(table[["age"]], table["claims"] / table["years"], table["years"]), "model"
     )
-    found = command.predict(table, "--exposure", "years", "--interval", 0.9)
-    assert_allclose(found["upper"], model.predict_interval(table[["age"]])[1] * table["years"])
+    found = command.predict(table, "--exposure", "years")
+    assert_allclose(found["prediction"], model.predict(table[["age"]]) * table["years"])
+    options = "model", "table.csv", "--exposure", "years"
+    assert "at a typical exposure" in command.error("predict", *options, "--interval", 0.9)
+    assert command.json("evaluate", *options, "--target", "claims")["coverage_90"] is None
+
+
+@pytest.mark.parametrize("options", [(), (*QUICK, "--time", "age")])
+def test_intervals_widen_past_the_exposures_in_training(command, options):
+    table, _ = policies(900)
+    command.fit(table, "--exposure", "years", *options, target="claims")
+    (found,) = command.predict(table[:1].assign(years=2_000), "--interval", 0.9).itertuples()
+    assert 1 < (found.upper - found.prediction) / found.prediction**0.5 < 4
+
+
+def test_a_count_without_an_exposure_is_reported(command):
+    table, _ = policies(60)
+    table.loc[3, ["years", "claims"]] = 0, 2
+    record = command.fit(table, "--exposure", "years", "--rule", 20, target="claims")
+    assert (codes(record), record["rows"]) == (["zero_exposure"], 59)
 
 
 def test_mistakes_with_counts(command):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import scale
 
 from stopwise.schedules import Constant
-from stopwise.theory import Risk
+from stopwise.theory import Risk, best_schedule, forecast
 
 
 @pytest.fixture
@@ -46,3 +46,30 @@ def test_the_risk_is_labelled_as_in_sample(command, wide):
     assert command.json(*options)["risk_kind"] == "in-sample"
     assert "in-sample excess risk" in command(*options, "--plot", "risk.svg")
     assert "in-sample excess risk" in Path("risk.svg").read_text(encoding="utf-8")
+
+
+def test_a_forecast_is_the_library_s(command, wide):
+    options = "plan", "wide.csv", "--target", "y", "--schedule", "0.005", "--steps", 200
+    record = command.json(*options, "--momentum", 0.9, "--batch-size", 16)
+    assert record.keys() == command.json(*options).keys()
+    table = pd.read_csv("wide.csv")
+    y = table.pop("y")
+    arguments = scale(table), y - y.mean()
+    expected = forecast(*arguments, Constant(0.005), 200, momentum=0.9, batch_size=16)
+    assert_allclose(record["forecast"]["test"], expected.test)
+    assert record["stop"] == expected.best_step
+    rates = best_schedule(*arguments, 200, momentum=0.9, batch_size=16).values
+    assert_allclose(record["forecast"]["suggested_rates"], rates, rtol=1e-6)
+    text = command(*options, "--batch-size", 16, "--reshuffle", "--plot", "run.svg")
+    assert "from shuffled epochs" in text
+    assert "suggested schedule" in Path("run.svg").read_text(encoding="utf-8")
+
+
+def test_a_forecast_that_diverges_or_is_no_run(command, wide):
+    options = "plan", "wide.csv", "--target", "y", "--schedule", "9"
+    record = command.json(*options, "--steps", 900, "--batch-size", 2, "--plot", "run.png")
+    assert [each["code"] for each in record["diagnostics"]] == ["diverges"]
+    assert record["forecast"]["test"][-1] == "inf"
+    assert "Give --steps" in command.error(*options, "--momentum", 0.5)
+    for option, value in ("--momentum", 1), ("--batch-size", 0), ("--batch-size", 61):
+        assert f"{option} must be" in command.error(*options, "--steps", 5, option, value)

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
+from sklearn.model_selection import KFold, RepeatedKFold, StratifiedKFold, TimeSeriesSplit
 
 import stopwise
 from benchmarks.intervals import interval_score
@@ -103,8 +104,8 @@ def test_every_way_of_holding_rows_out(params, arguments):
 def test_each_target_has_its_own_in_any_units(rates, tmp_path):
     X, y = draw(500)
     model = StopRegressor(intervals="adaptive", feature_rates=rates)
-    lower, upper = model.fit(X, np.column_stack([y, -1e6 * y])).predict_interval(NEW)
-    assert_allclose(-1e6 * lower[:, 0], upper[:, 1], rtol=1e-3, atol=1e3)
+    lower, upper = model.fit(X, np.column_stack([y, 1e6 * y])).predict_interval(NEW)
+    assert_allclose(1e6 * upper[:, 0], upper[:, 1], rtol=1e-3, atol=1e3)
     stopwise.save(model, tmp_path / "model")
     assert_allclose(stopwise.load(tmp_path / "model").predict_interval(NEW), (lower, upper))
     lazy = model.predict_interval(da.from_array(NEW, chunks=(2_500, 3)))
@@ -164,3 +165,34 @@ def test_the_threshold_of_a_set_is_a_held_out_probability():
     assert np.array_equal(model.predict_set(new), model.predict_proba(new) >= np.sort(own)[9])
     with pytest.raises(ValueError, match="Sets of classes come from held-out rows"):
         StopClassifier(stop=3).fit(X, y).predict_set(X)
+
+
+@pytest.mark.filterwarnings("ignore:The model is a constant", "ignore:Most rows have a near")
+@pytest.mark.parametrize("n", [150, 2_000])
+@pytest.mark.parametrize(("n_levels", "signal"), [(2, 10), (5, 10), (30, 10), (0, 0)])
+def test_equal_predictions_are_not_ordered_by_their_rows_own_targets(n_levels, signal, n):
+    """Within a category, the leave-one-out prediction falls as the row's target rises."""
+
+    def measured(seed):
+        rng = np.random.default_rng(seed)
+        levels = rng.integers(n_levels or 1, size=n + 2_000)
+        X = np.eye(n_levels)[levels] if n_levels else rng.normal(size=(len(levels), 3))
+        y = signal * levels + rng.normal(0, 1 + levels % 2)
+        model = StopRegressor(intervals="adaptive").fit(X[:n], y[:n])
+        return covered(model.predict_interval(X[n:]), y[n:]).mean()
+
+    assert 0.88 < np.mean(list(map(measured, range(8)))) < 0.93
+
+
+def test_an_operator_and_a_splitter_that_reads_y():
+    X, y = draw(300)
+    counts, cv = np.digitize(y, [-2, 0, 2]), StratifiedKFold(3)
+    model = StopRegressor(intervals="adaptive", cv=cv, engine="krylov")
+    expected = model.fit(X, counts).predict_interval(X)
+    assert_allclose(model.fit(aslinearoperator(X), counts).predict_interval(X), expected, atol=1e-3)
+
+
+def test_an_interval_reaches_back_to_a_limit_that_its_prediction_has_passed():
+    x = np.random.default_rng(0).uniform(0, 10, (500, 2))
+    model = StopRegressor(intervals="adaptive").fit(x[:, :1], np.minimum(x @ [12, 1], 100))
+    assert_allclose(model.predict_interval([[15]]), [[100], model.predict([[15]])])

@@ -172,3 +172,11 @@ def test_what_cannot_work_is_refused():
         StopRegressor(loss="poisson", stop="stability").fit(X, y)
     reasons = StopRegressor(loss="poisson").fit(X, y).stability().reasons
     assert "the Poisson loss is not Lipschitz" in reasons
+
+
+def test_rows_of_no_weight_may_be_out_of_range_and_far_rows_stay_finite():
+    X, y = draw(Gamma(), 60)
+    model, weights = StopRegressor(loss="gamma", stop=math.inf), np.arange(60) % 3
+    expected = model.fit(X, y, weights).coef_
+    assert_allclose(model.fit(X, np.where(weights > 0, y, [0, -1] * 30), weights).coef_, expected)
+    assert all(np.isfinite(model.predict(1e9 * X.astype(kind))).all() for kind in ("f4", "f8"))

@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
 from examples.figure_1 import SETTINGS
-from stopwise import KernelStopRegressor, StopRegressor
+from stopwise import KernelStopRegressor, StopRegressor, theory
 from stopwise.schedules import Chain, Constant, Cosine, Cyclic, Explicit, Exponential, Polynomial
 from stopwise.stopping import GCV, Discrepancy, MeanEigenvalue, PlugInRisk, Rademacher
 from stopwise.theory import Risk
@@ -330,7 +330,6 @@ RISING = [
         ({"stop": "plugin", "average": True}, {}, "average=True"),
         ({"stop": "plugin", "engine": "krylov"}, {}, "needs the decomposition"),
         ({"stop": "discrepancy", "engine": "krylov"}, {}, r"Discrepancy\(noise_var"),
-        ({"stop": "plugin", "ridge": 1}, {"coef_init": np.ones(7)}, "both coef_init and a ridge"),
         ({"stop": "gcv", "ridge": 1}, {"coef_init": np.ones(7)}, "both coef_init and a ridge"),
         ({"stop": PlugInRisk(noise_var=[1, 2, 3])}, {}, r"each of the 2 target\(s\)"),
         ({"stop": "mean_eigenvalue", "ridge": 1}, {}, "needs ridge=0"),
@@ -359,7 +358,15 @@ def test_rules_are_parameters_like_any_other():
     assert_array_equal(search.best_estimator_.noise_var_, [0.3, 0.3])
 
 
-def test_target_rows_do_not_hide_the_refusal_of_a_start_with_a_ridge():
-    X, y, _ = make_data("tall")
-    with pytest.raises(ValueError, match="both coef_init and a ridge"):
-        StopRegressor(ridge=1e-3).fit(X, y, X_target=X[:9], coef_init=np.ones(7))
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+@pytest.mark.parametrize("is_shifted", [False, True])
+def test_the_plug_in_risk_allows_for_a_ridge_that_shrinks_the_start(shape, is_shifted):
+    X, y, _ = make_data(shape)
+    start, new = np.linspace(-1, 2, X.shape[1]), np.random.default_rng(5).normal(size=X.shape)
+    variances, rows = {"noise_var": 0.5, "signal_var": 0.1}, new if is_shifted else X
+    model = StopRegressor(stop=PlugInRisk(**variances), ridge=0.2, fit_intercept=False)
+    model.fit(X, y[:, 0], coef_init=start, X_target=new if is_shifted else None)
+    risk = theory.Risk(X, **variances, ridge=0.2, coef_init=start, test_cov=rows.T @ rows / len(X))
+    expected = risk.at(model.schedule_, model.path_.steps).total
+    # The rule leaves out the prior's part in the null space, which no step changes.
+    assert_allclose(model.path_.losses - model.path_.losses[0], expected - expected[0], atol=1e-9)

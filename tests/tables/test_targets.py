@@ -159,3 +159,13 @@ def test_mistakes(params, message):
     y[4] = 0
     with pytest.raises(ValueError, match=message):
         TableRegressor(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_cover_a_table_of_factors_and_one_of_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, noise = rng.integers(2, size=(4_000, 2)), rng.normal(size=4_000)
+    for rows, y in (X, X @ [5, 2] + noise), (rng.normal(size=X.shape), noise):
+        model = TableRegressor(models=QUICK).fit(rows[:800], y[:800])
+        lower, upper = model.predict_interval(rows[800:])
+        assert 0.86 < np.mean((lower <= y[800:]) & (y[800:] <= upper)) < 0.94

@@ -82,5 +82,5 @@ def test_a_start_leaves_only_its_own_error_as_signal():
 def test_targets_of_zero_have_neither():
     risk = Risk.from_data(np.eye(3), np.zeros(3))
     assert risk.noise_var == risk.signal_var == 0
-    assert repr(risk) == "<Risk on 3 × 3, noise_var=0, signal_var=0>"
+    assert repr(risk) == "<In-sample risk on 3 × 3, noise_var=0, signal_var=0>"
     assert Risk(np.eye(1), noise_var=1, coef=[0]).signal_var is None

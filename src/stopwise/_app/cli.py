@@ -177,6 +177,9 @@ def plan(
     target: o.Target,
     schedule: o.Planned,
     steps: o.Steps = None,
+    momentum: o.Momentum = None,
+    batch_size: o.BatchSize = None,
+    reshuffle: o.Reshuffle = False,
     plot: o.Plot = None,
     as_json: o.Json = False,
     ignore: o.Ignore = None,
@@ -195,14 +198,16 @@ def plan(
     skip_rows: o.SkipRows = None,
     memory_limit: o.MemoryLimit = None,
 ) -> None:
-    """Say whether and when to stop a planned run of full-batch descent on squared loss."""
+    """Say whether and when to stop a planned run of gradient descent on squared loss."""
     _check_outputs({"--plot": plot}, data)
     with console.progress("Starting"):
         from stopwise._app import planning, training
 
         roles = training.Roles(target, None, None, None, ignore, categorical, numeric)
         options = read_options(context.params)
-        result = planning.plan(data, options, roles, schedule, steps, plot)
+        sgd = {"momentum": momentum, "batch_size": batch_size, "reshuffle": reshuffle or None}
+        given = {name: value for name, value in sgd.items() if value is not None}
+        result = planning.plan(data, options, roles, schedule, steps, plot, given)
     console.show(result, as_json=as_json)
 
 

@@ -20,6 +20,8 @@ _ADVICE = {
     "uneven_weights": "Check the largest weights, and cap them unless they are intended.",
     "centred_rows": "Use the data as it was before centring, or give --group the groups.",
     "near_duplicates": "If they are replicates of the same samples, average them.",
+    "diverges": "Lower the rates or --momentum, or raise --batch-size.",
+    "long_rows": "Lower the rates, raise --batch-size, or correct outlying values.",
     "drift": "Refit often, and check the intervals on new rows with stopwise evaluate.",
     "out_of_time": "Give a larger --time-limit.",
 }

@@ -4,8 +4,8 @@ import contextlib
 from pathlib import Path
 
 from stopwise._app import console, summary
+from stopwise._app.coverage import Coverage
 from stopwise._app.diagnostics import json_keys
-from stopwise._app.intervals import Coverage
 from stopwise._app.models import load_model
 from stopwise._app.models.base import SavedModel
 from stopwise._app.rows import check_range, usable_rows, weights_of

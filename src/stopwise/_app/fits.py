@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stopwise._app import cautions, console, intervals, summary
-from stopwise._app.diagnostics import caught_diagnostics, with_command_advice
+from stopwise._app import cautions, console, summary
+from stopwise._app.calibrating import recalibrate
+from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.rows import check_range
 from stopwise._app.scores import Outcomes, loss_of_stack
 from stopwise._app.settings import ModelOptions, StackOptions
@@ -19,13 +20,13 @@ from stopwise._estimators.classifiers import StopClassifier
 from stopwise._estimators.regressors import StopRegressor
 from stopwise._estimators.tables import TableClassifier, TableRegressor
 from stopwise._estimators.tables.layout import Layout
+from stopwise._solve.calibration import Forecasts
 from stopwise._solve.solution import Curve
 from stopwise._tables.encoders import source_columns
 from stopwise._tables.encoding import Encoding
 from stopwise._tables.model import class_positions, typed_labels
 from stopwise._tables.reading import ReadOptions
 from stopwise._tables.text import counted
-from stopwise._types import Indices
 from stopwise.losses import Loss, Squared
 
 # `cautions` looks for the first two itself, as it knows what the columns mean. The other two number
@@ -75,24 +76,11 @@ def fit_single(data: Path, options: ReadOptions, roles: Roles, choices: ModelOpt
         outputs = curve.fit.as_predictions(curve.cross_fitted)
         outcomes = training.outcomes(scored.rows, outputs, scored.weights)
         if has_own_intervals:
-            diagnostics += _calibrate(training, estimator, outcomes, scored.rows, kind)
+            held_out = Forecasts(scored.rows, scored.targets, outputs[None], scored.weights)
+            diagnostics += recalibrate(training, estimator, held_out, kind)
         leakage = list(cautions.check_leakage(training, lambda: curve, has_kernel=has_kernel))
     record = summary.of_estimator(estimator)
     return Fitted(training, estimator, estimator.loss_, outcomes, record, diagnostics, leakage)
-
-
-def _calibrate(
-    training: Training, estimator: Any, outcomes: Outcomes, rows: Indices, kind: str
-) -> list[Diagnostic]:
-    """Give a single model the intervals that --time or --exposure calls for."""
-    calibrated, drift = (
-        intervals.in_time(training, estimator, kind) if training.roles.time else (None, [])
-    )
-    if training.roles.exposure and not calibrated:
-        calibrated = intervals.in_counts(outcomes, rows, kind)
-    estimator.set_params(intervals=kind)
-    estimator._set_solution(replace(solution_of(estimator), calibrated=calibrated))
-    return [with_command_advice(each) for each in drift]
 
 
 def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOptions) -> Fitted:
@@ -109,7 +97,8 @@ def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOpti
     progress = replace(progress, listener=lambda _, share: advance(share))
     with caught_diagnostics() as caught:
         parts = training.table, layout, encoding, targets, training.forward_folds(), progress
-        estimator._fit_table(*parts, is_in_time=bool(roles.time), X=training.X)
+        exposure = training.exposure if roles.exposure else None
+        estimator._fit_table(*parts, is_in_time=bool(roles.time), X=training.X, exposure=exposure)
         console.stage("Measuring the columns' importances")
         record = summary.of_stack(estimator)
 
@@ -118,9 +107,6 @@ def fit_stack(data: Path, options: ReadOptions, roles: Roles, choices: StackOpti
     ensemble, rows = estimator._ensemble, np.flatnonzero(~np.isnan(estimator._held_out[:, 0]))
     outputs = estimator._held_out[rows][:, class_positions(classes) if classes else 0]
     outcomes = training.outcomes(rows, outputs, training.weights[rows])
-    if roles.exposure:
-        ensemble.intervals = intervals.in_counts(outcomes, rows, estimator.intervals)
-        ensemble.spread = None
     has_kernel = any(member["name"] not in ("linear", "additive") for member in record["members"])
     leakage = cautions.check_leakage(training, lambda: _line(training), has_kernel=has_kernel)
     loss = loss_of_stack(ensemble, has_classes=bool(classes))

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from stopwise._app import cautions, console, leaks, summary
+from stopwise._app.coverage import Coverage
 from stopwise._app.diagnostics import json_keys
 from stopwise._app.fits import Fitted, fit_single, fit_stack
-from stopwise._app.intervals import Coverage
 from stopwise._app.models import as_saved
 from stopwise._app.scores import best_constant, scorecard
 from stopwise._app.settings import ModelOptions, StackOptions

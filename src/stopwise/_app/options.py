@@ -40,6 +40,15 @@ Threshold = Annotated[
     _main("--threshold", "P", "Of two classes, predict the second from this probability up."),
 ]
 Steps = Annotated[int | None, _main("--steps", "N", "The run's length, if the schedule has none.")]
+Momentum = Annotated[
+    float | None, _main("--momentum", "NUMBER", "Forecast a run of SGD with this momentum.")
+]
+BatchSize = Annotated[
+    int | None, _main("--batch-size", "N", "Forecast a run of SGD with batches of this many rows.")
+]
+Reshuffle = Annotated[
+    bool, _main("--reshuffle", " ", "Batches come from shuffled epochs, not independent draws.")
+]
 Plot = Annotated[Path | None, _main("--plot", "FILE.png", "Also draw the curve: PNG, SVG or PDF.")]
 _SCHEDULES = "Such as constant:0.1 or 'Cosine(0.9, 500, relative=True)'."
 Planned = Annotated[str, _main("--schedule", "SCHEDULE", f"The run's step sizes. {_SCHEDULES}")]

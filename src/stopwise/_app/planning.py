@@ -2,10 +2,11 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from stopwise._app import cautions, console, leaks, summary
+from stopwise._app import cautions, console, forecasting, leaks, summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.settings import parse_schedule
 from stopwise._app.training import Roles, prepare
@@ -18,12 +19,14 @@ from stopwise.theory import Risk
 
 _SCOPE = (
     "full-batch gradient descent on squared loss (half the mean squared error), from zero, on "
-    "these features, centred. It does not hold for minibatches, momentum or Adam"
+    "these features, centred. For SGD and the error on new rows, add --momentum or --batch-size"
 )
 _IN_SAMPLE = (
     "in-sample: for these rows, with new noise. On new rows it is usually larger, and far larger "
     "unless there are many more rows than features"
 )
+_OF_THE_THEORY = ["risk_kind", "verdict", "reason", "theorem", "estimated_stop"]
+_OF_THE_THEORY += ["risk", "risk_at_end", "curve"]
 _POINTS_LISTED, _BAR_LENGTH = 10, 24
 
 
@@ -34,26 +37,50 @@ def plan(
     schedule: str,
     steps: int | None,
     plot: Path | None,
+    sgd: dict[str, Any],
 ) -> console.Result:
-    """Predict the risk along a planned run, by the theory of Sonthalia, Lok and Rebrova."""
+    """Predict a run's errors. `sgd` has the options of a forecast, if any were given."""
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot {plot} must end in .png, .svg or .pdf.")
     run = _truncated(given := parse_schedule(schedule), steps)
+    if sgd:
+        forecasting.check(run, sgd)
     training = prepare(data, options, roles, "regression")
-
+    record = summary.of_table(training) | {
+        "schedule": " ".join(repr(given).split()),
+        "steps": as_count(run._n_steps),
+    }
     console.stage("Computing the risk")
     with caught_diagnostics() as diagnostics:
         risk = Risk.from_data(training.X, training.y)
+        record |= {"curvature": float(risk.eigenvalues.max())}
+        record |= {"noise_var": risk.noise_var, "signal_var": risk.signal_var}
+        if sgd:
+            keys, draw = forecasting.forecast(training, run, sgd)
+            record |= dict.fromkeys(_OF_THE_THEORY) | keys
+        else:
+            keys, draw = _by_theory(risk, run)
+            record |= keys
+    found = *cautions.check_values(training), *leaks.check_columns(training), *diagnostics
+    if plot:
+        _save(draw, plot)
+    lines = [*summary.table_lines(record), ("Applies to", record["scope"]), _schedule_line(record)]
+    lines += forecasting.lines(record) if sgd else [*_lines(record), *_curve_lines(record)]
+    return console.Result(record | json_keys(found), lines)
+
+
+def _by_theory(risk: Risk, run: Schedule) -> tuple[summary.Record, forecasting.Draw]:
+    """Apply the theory of Sonthalia, Lok and Rebrova, which is for full batches."""
     shown, _, stop = steps_to_show(risk, run, None)
     verdict, curve = risk.verdict(run), risk.at(run, shown)
-    record = summary.of_table(training) | {
+
+    def draw(ax: Any) -> None:
+        BiasVarianceDisplay(steps=shown, curve=curve, stop=stop).plot(ax)
+        ax.set_ylabel("in-sample excess risk")
+
+    return {
         "scope": _SCOPE,
         "risk_kind": "in-sample",
-        "schedule": " ".join(repr(given).split()),
-        "steps": as_count(run._n_steps),
-        "curvature": float(risk.eigenvalues.max()),
-        "noise_var": risk.noise_var,
-        "signal_var": risk.signal_var,
         "verdict": verdict.conclusion,
         "reason": verdict.reason,
         "theorem": verdict.theorem,
@@ -63,14 +90,8 @@ def plan(
         "risk_at_end": float(risk.at(run, run._n_steps).total),
         "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
         | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
-        **json_keys(
-            [*cautions.check_values(training), *leaks.check_columns(training), *diagnostics]
-        ),
-    }
-    if plot:
-        _draw(BiasVarianceDisplay(steps=shown, curve=curve, stop=stop), plot)
-    lines = [*summary.table_lines(record), *_lines(record), *_curve_lines(record)]
-    return console.Result(record, lines)
+        "forecast": None,
+    }, draw
 
 
 def _truncated(schedule: Schedule, steps: int | None) -> Schedule:
@@ -81,12 +102,14 @@ def _truncated(schedule: Schedule, steps: int | None) -> Schedule:
     return Chain([(schedule, steps)])
 
 
-def _lines(record: summary.Record) -> summary.Lines:
-    yield "Applies to", _SCOPE
-    yield "Risk", _IN_SAMPLE
+def _schedule_line(record: summary.Record) -> tuple[str, str]:
     length = "with no end" if math.isinf(record["steps"]) else f"for {record['steps']:,} steps"
     scale = f"1 / curvature is {1 / record['curvature']:.4g}"
-    yield "Schedule", f"{record['schedule']}, {length}; {scale}"
+    return "Schedule", f"{record['schedule']}, {length}; {scale}"
+
+
+def _lines(record: summary.Record) -> summary.Lines:
+    yield "Risk", _IN_SAMPLE
     variances = f"{record['noise_var']:.4g}, and of each coefficient {record['signal_var']:.4g}"
     yield "Estimated", f"variance of the noise {variances}"
     theorem = f" (Theorem {record['theorem']})" if record["theorem"] else ""
@@ -114,11 +137,10 @@ def _curve_lines(record: summary.Record) -> summary.Lines:
         yield "", f"{steps[index]:>12,.9g} {risks[index]:>12.4g} {'#' * round(length)}{mark}"
 
 
-def _draw(display: BiasVarianceDisplay, path: Path) -> None:
+def _save(draw: forecasting.Draw, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
-    display.plot(ax := figure.subplots())
-    ax.set_ylabel("in-sample excess risk")
+    draw(figure.subplots())
     with replacing(path) as stream:
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)

@@ -19,7 +19,10 @@ _ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
 def usable_rows(
     table: Table, needed: Sequence[str | None], weight: str | None, exposure: str | None
 ) -> Table:
-    """Drop totals, rows that lack a `needed` value, and rows of no weight or exposure."""
+    """Drop totals, rows that lack a `needed` value, and rows of no weight or exposure.
+
+    The first of `needed` is the target.
+    """
     is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], []
 
     def set_aside(is_unusable: Mask, reason: str) -> None:
@@ -46,8 +49,17 @@ def usable_rows(
     for name, noun in (weight, "weight"), (exposure, "exposure"):
         if name is not None:
             refuse_negative(column := table.get(name), noun)
+            if noun == "exposure":
+                diagnostics += _lost_counts(table.get(needed[0] or ""), column)
             set_aside(column.numbers() == 0, f"of {noun} 0")
     return table.take(is_kept).with_notes(*notes).with_diagnostics(*diagnostics)
+
+
+def _lost_counts(target: Column, exposure: Column) -> list[Diagnostic]:
+    if not (is_lost := (exposure.numbers() == 0) & (target.numbers() > 0)).any():
+        return []
+    fact = f"{target.describe_rows(is_lost)}, where the exposure is 0. Such rows are set aside."
+    return [Diagnostic("zero_exposure", fact, "Correct their exposures, or the rate is too low.")]
 
 
 def refuse_negative(column: Column, noun: str) -> None:
@@ -58,7 +70,7 @@ def refuse_negative(column: Column, noun: str) -> None:
 
 def check_range(target: Column, loss: Loss | None, transform: str | None = None) -> None:
     """Raise, naming the table's row, if the loss or the transform cannot take a target."""
-    if loss and loss._has_log_link:
+    if loss and loss._power:
         is_outside, allowed = loss._are_outside(target.numbers())
         if is_outside.any():
             target.raise_for_rows(is_outside, f"but the {loss._title} needs targets {allowed}.")

@@ -115,7 +115,7 @@ def best_constant(y: Any, weights: Array, loss: Loss, n_classes: int) -> Any:
     if n_classes:
         shares = np.bincount(y[y >= 0], weights[y >= 0], n_classes) / weights.sum()
         return np.log(np.maximum(shares, np.finfo(float).tiny)).tolist()
-    if loss._has_log_link:
+    if loss._power:
         return float(np.average(y, weights=weights))
     return float(loss._best_constant(y[None], weights / weights.sum(), None)[0])
 

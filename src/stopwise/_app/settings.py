@@ -26,6 +26,7 @@ class TargetOptions:
 
     task: str | None
     params: dict[str, Any]
+    has_exposure: bool
 
     @classmethod
     def parse(
@@ -43,12 +44,12 @@ class TargetOptions:
         if loss is not None or exposure:
             text = "poisson" if loss is None else loss
             params["loss"] = _parse_component("--loss", text, losses, "huber:1.5 or tweedie:1.5")
-            if exposure and not params["loss"]._has_log_link:
+            if exposure and not params["loss"]._power:
                 raise ValueError(f"--exposure needs --loss poisson, gamma or tweedie, not {loss}.")
             if len(tasks := params["loss"]._tasks) == 1 and loss:
                 implied[f"--loss {loss}"] = tasks[0]
-        if intervals or exposure:
-            params["intervals"] = intervals or "adaptive"
+        if intervals:
+            params["intervals"] = intervals
         if transform:
             params["target_transform"] = None if transform == "none" else transform
         source = "--task is"
@@ -56,7 +57,7 @@ class TargetOptions:
             if task not in (None, own):
                 raise ValueError(f"{option} is for {own}, but {source} {task}.")
             task, source = own, f"{option} is for"
-        return cls(task, params)
+        return cls(task, params, bool(exposure))
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class ModelOptions:
             raise ValueError(
                 "Adaptive intervals need held-out rows. Use --rule auto, or --intervals constant."
             )
+        if target.has_exposure and params["stop"] in _HOLD_OUT:
+            params["intervals"] = "adaptive"
         return cls(target.task, params | target.params)
 
     def with_learned_rates(self) -> Self:
@@ -127,7 +130,7 @@ class StackOptions:
         """Parse and check --model. `others` has the value of each option of a single model."""
         loss, task = target.params.get("loss"), target.task
         is_squared = isinstance(loss, losses.Squared) and task != "classification"
-        if loss and not (is_squared or loss._has_log_link):
+        if loss and not (is_squared or loss._power):
             others = others | {f"--loss {loss_as_option(loss)}": loss}
         if given := [option for option, value in others.items() if value is not None]:
             raise ValueError(

@@ -103,7 +103,7 @@ def of_stack(estimator: TableEstimator) -> Record:
     return dict.fromkeys(_OF_SINGLE_MODELS) | {
         "estimator": type(estimator).__name__,
         "loss": loss_as_option(loss),
-        "intervals": None if has_classes else ensemble.calibrated.kind,
+        "intervals": None if has_classes else ensemble.intervals.kind,
         "target_transform": getattr(estimator, "target_transform_", None),
         "members": members,
         "importances": {names[index]: float(measured.means[index]) for index in order},
@@ -236,6 +236,7 @@ def _stack_lines(record: Record) -> Lines:
     yield "Model", f"a stack of {counted(len(record['members']), 'early-stopped model')}{how}"
     for member in record["members"]:
         score = f"held-out {TITLES[metric]} {formatted(metric, member['score'])}"
+        score += " for the rate" if record.get("exposure") else ""
         yield "", f"{member['name']}: weight {member['weight']:.0%}, {score}"
     if leading := clearly_important(record)[:_MOST_IMPORTANCES]:
         yield "Matter most", quote_list(leading)

@@ -18,6 +18,7 @@ class Need(Flag):
 
     NOTHING = 0
     STEPS = auto()  # iterate step by step, as momentum and losses other than the squared one need
+    CONJUGATE = auto()  # take the steps of conjugate gradients
     FOLDS = auto()  # refit on each fold, and score its held-out rows
     VALIDATION = auto()  # score the full fit on the user's validation rows
     TRAINING_ERROR = auto()  # score the full fit on its own rows
@@ -40,6 +41,7 @@ class Plan:
     momentum: bool = False
     needs: Need = Need.NOTHING
     stops: Array | None = None  # steps that must be on the path, if they are known beforehand
+    error_goal: Array | None = None  # the path must have the first step with this training error
     is_rough: bool = False  # whether only the least held-out error matters, to a few digits
     report: Callable[[str], None] = silent
 

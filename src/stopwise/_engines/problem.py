@@ -1,5 +1,6 @@
 """What an engine is asked to solve, and which rows it must hold out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,6 +46,7 @@ class Problem:
     start: Array | None  # (n_targets, n_coefs)
     budget: Budget
     loss: Loss = field(default_factory=Squared)
+    positive: bool = False  # whether the coefficients must not be negative
     per_target: bool = True  # whether each target may have its own stop
     folds: Sequence[Fold] = ()
     validation: Validation | None = None
@@ -124,7 +126,8 @@ class Problem:
     @cached_property
     def longest_row(self) -> float:
         """The length, in feature space, of the longest row that has any weight."""
-        assert isinstance(self.operator, StoredOperator)
+        if not isinstance(self.operator, StoredOperator):
+            return math.inf
         return float(np.sqrt(self.operator.squared_lengths()[self.weights > 0].max(initial=0)))
 
     @cached_property

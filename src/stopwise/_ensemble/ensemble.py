@@ -19,7 +19,7 @@ from stopwise._ensemble.progress import Progress
 from stopwise._ensemble.refits import sample_for_refits
 from stopwise._ensemble.responses import Response, Target
 from stopwise._ensemble.stack import Scores, Stack, Stacked, fit_stack
-from stopwise._ensemble.time_limit import fit_in_time
+from stopwise._ensemble.time_limit import fit_within_limit
 from stopwise._ensemble.training import Split, Training, merged
 from stopwise._ensemble.uncertainty import class_residuals, fit_intervals
 from stopwise._memory import Budget, blocks
@@ -64,7 +64,7 @@ class Ensemble:
     grids: Sequence[Grid]
     #: The rows to measure the importances on, until they are first wanted. They take refits.
     measured: Importances | Training
-    intervals: Intervals | None = None
+    calibrated: Intervals | None = None
     spread: Stack | None = None  # what a row's features add to the spread of its interval
     _explainers: dict[int, Explainer] = field(default_factory=dict, init=False)
 
@@ -77,9 +77,12 @@ class Ensemble:
         return self._apply(self.spread, encoded).T if self.spread else None
 
     @property
-    def calibrated(self) -> Intervals:
+    def intervals(self) -> Intervals:
         """A regressor's intervals."""
-        return self.intervals or Intervals(self.residuals or ())
+        if self.calibrated:
+            return self.calibrated
+        assert self.residuals
+        return Intervals(self.residuals)
 
     @property
     def power(self) -> float:
@@ -150,7 +153,7 @@ def fit_ensemble(
         response = Response.of(target, transform, encoders, rows)
         fit = partial(fit_stack, names, response.fit_combiner, response.features)
         with blas_held():  # the matrices are small, so the threads take one each
-            return response, fit_in_time(fit, names, response.training, progress)
+            return response, fit_within_limit(fit, names, response.training, progress)
 
     response, (stack, scores, held_out, diagnostics) = _best_fit(fit, target, training, progress)
     rows = np.arange(0, len(training), 1 + len(training) // _GRID_ROWS)
@@ -174,7 +177,7 @@ def fit_ensemble(
     drift: list[Diagnostic] = []
     if not target.has_classes:
         with blas_held():
-            ensemble.intervals, ensemble.spread, drift = fit_intervals(
+            ensemble.calibrated, ensemble.spread, drift = fit_intervals(
                 target, response, stack, held_out
             )
     held_out = response.centre + response.unit * held_out

@@ -36,6 +36,7 @@ class Target:
     transform: str | None = None  # or "log", or "auto"
     intervals: str = "constant"
     is_in_time: bool = False  # whether each fold predicts rows later than those it has seen
+    exposure: Array | None = None  # if given, the targets are rates, and intervals are for counts
 
     def transforms(self, training: Training) -> list[str | None]:
         """Return the transforms to choose between."""

@@ -20,16 +20,16 @@ _MARGIN = 0.9  # the share of the time left that a fit is planned to take
 Fitter: TypeAlias = Callable[[Training, Progress], Stacked]
 
 
-def fit_in_time(
+def fit_within_limit(
     fit: Fitter, names: Sequence[str], training: Training, progress: Progress
 ) -> Stacked:
     """Fit the members of these names, and say what the time limit left out."""
     stacked, n_rows = _largest_fit(fit, training, progress)
-    losses = [f"was fitted on {n_rows:,} of the {len(training):,} rows"] * (n_rows < len(training))
+    lacks = [f"was fitted on {n_rows:,} of the {len(training):,} rows"] * (n_rows < len(training))
     if left_out := [name for name in names if name not in stacked.stack.members]:
-        losses.append(f"lacks {quote_list(left_out)}")
-    fact = f"The time ran out, so the stack {' and '.join(losses)}."
-    late = [Diagnostic("out_of_time", fact, "Give a larger time_limit.")] if losses else []
+        lacks.append(f"lacks {quote_list(left_out)}")
+    fact = f"The time ran out, so the stack {' and '.join(lacks)}."
+    late = [Diagnostic("out_of_time", fact, "Give a larger time_limit.")] if lacks else []
     return stacked._replace(diagnostics=[*stacked.diagnostics, *late])
 
 

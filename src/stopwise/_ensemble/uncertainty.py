@@ -22,7 +22,7 @@ from stopwise._features.base import Columns
 from stopwise._solve.calibration import Forecasts, calibrate, drift_diagnostics
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
-from stopwise._types import Array, Mask
+from stopwise._types import Array, Indices, Mask
 
 _MOST_ROWS = 20_000  # that the intervals are made from
 
@@ -45,28 +45,21 @@ def class_residuals(training: Training, held_out: Array) -> Residuals:
 def fit_intervals(target: Target, response: Response, stack: Stack, held_out: Array) -> Calibrated:
     """Make intervals from the stack's held-out outputs, or in time, from its forecasts."""
     is_logged = bool(response.transform) or target.power == 2
-    calibrated = partial(
-        calibrate, kind=target.intervals, is_logged=is_logged, has_log_link=bool(target.power)
-    )
+    fit = partial(calibrate, kind=target.intervals, power=target.power, is_logged=is_logged)
     if target.is_in_time:
         forecasts, is_late = _backtest(response, stack)
-        return Calibrated(
-            calibrated(forecasts), None, drift_diagnostics(forecasts, is_late, calibrated)
-        )
-    training, spreads = response.training.as_observed(), []
-    is_scored = ~np.isnan(held_out[:, 0])
+        forecasts = forecasts.in_counts(target.exposure)
+        return Calibrated(*fit(forecasts), drift_diagnostics(forecasts, is_late, fit))
+    training, is_scored = response.training.as_observed(), ~np.isnan(held_out[:, 0])
     count = _MOST_ROWS if target.intervals == "adaptive" else len(training)
-    sample = training.take(rows := training.random_rows(count, is_scored))
+    rows = training.random_rows(count, is_scored)
 
-    def correct(values: Array) -> Array:
-        spread, predictions = _fit_spread(
-            replace(sample, targets=values.T), response.features, stack
-        )
-        spreads.append(spread)
-        return predictions.T
+    def correct(values: Array) -> tuple[Stack, Array]:
+        return _fit_spread(replace(training.take(rows), targets=values.T), response.features, stack)
 
-    intervals = calibrated(_in_units(response, sample, held_out[rows]), correct=correct)
-    return Calibrated(intervals, spreads[0] if spreads else None, [])
+    forecasts = _forecasts(response, rows, held_out[rows]).in_counts(target.exposure)
+    # The features lack the exposure, on which the spread of a count mostly depends.
+    return Calibrated(*fit(forecasts, correct=correct if target.exposure is None else None), [])
 
 
 def _fit_spread(training: Training, features: Features, stack: Stack) -> tuple[Stack, Array]:
@@ -81,22 +74,23 @@ def _fit_spread(training: Training, features: Features, stack: Stack) -> tuple[S
         members[name], held_out = KernelAverage(fits, np.ones(1)), held_out + own
     outputs = np.nan_to_num(held_out)
     combiner = Mean.fit(outputs, training.targets, training.weights, np.zeros(0, dtype=bool))
-    return Stack(members, combiner, 1), combiner(outputs)
+    return Stack(members, combiner, 1), combiner(outputs).T
 
 
 def _backtest(response: Response, stack: Stack) -> tuple[Forecasts, Mask]:
     """Predict all later rows from each part's earlier ones. Also mark those of the last period."""
-    training, parts, late = response.training, [], []
-    training = training.take(training.random_rows(_MOST_ROWS))
+    kept, parts, late = response.training.random_rows(_MOST_ROWS), [], []
+    training = response.training.take(kept)
     for number, part in enumerate(training.parts):
-        if part.train.any() and not part.train.all():
-            later = training.as_observed().take(rows := np.flatnonzero(~part.train))
-            outputs = refitted(stack, number, training, response.features)(later.X)
-            parts.append(_in_units(response, later, outputs)._replace(rows=rows))
-            late.append((later.folds or ())[-1].test)
+        if part.train.any() and (is_later := ~part.train).any():
+            outputs = refitted(stack, number, training, response.features)(training.X[is_later])
+            parts.append(_forecasts(response, kept[is_later], outputs))
+            late.append((training.folds or ())[-1].test[is_later])
     return Forecasts.joined(parts), np.concatenate(late)
 
 
-def _in_units(response: Response, training: Training, outputs: Array) -> Forecasts:
-    values = (response.centre + response.unit * own.T for own in (training.targets, outputs))
-    return Forecasts.of(next(values), next(values), training.weights)
+def _forecasts(response: Response, rows: Indices, outputs: Array) -> Forecasts:
+    """Return the stack's outputs for some rows, in the target's units."""
+    observed, centre, unit = response.training.as_observed(), response.centre, response.unit
+    values = centre + unit * observed.targets[rows].T, centre + unit * outputs.T
+    return Forecasts(rows, *values, observed.weights[rows])

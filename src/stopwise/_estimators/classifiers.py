@@ -151,6 +151,7 @@ class StopClassifier(_Classifier):
     {rate_parameters}
     {classifier_parameters}
     {parameters}
+    {linear_parameters}
 
     Attributes
     ----------
@@ -189,6 +190,7 @@ class StopClassifier(_Classifier):
         momentum: bool | str = "auto",
         average: bool | str = "auto",
         ridge: float = 0.0,
+        positive: bool = False,
         fit_intercept: bool = True,
         max_steps: float | None = None,
         engine: str = "auto",
@@ -207,6 +209,7 @@ class StopClassifier(_Classifier):
         self.momentum = momentum
         self.average = average
         self.ridge = ridge
+        self.positive = positive
         self.fit_intercept = fit_intercept
         self.max_steps = max_steps
         self.engine = engine

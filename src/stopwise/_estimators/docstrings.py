@@ -44,6 +44,10 @@ feature_rates : None, "learn" or array-like of shape (n_groups,), default=None
 feature_groups : array-like of shape (n_features,), optional
     A label for each column. Columns with the same label share a rate, and groups are ordered by
     first appearance. By default each column is a group.""",
+    "linear_parameters": """\
+positive : bool, default=False
+    Whether to keep every coefficient at 0 or above, by setting negative ones to 0 after each step.
+    The intercept is free. This runs on the descent engine.""",
     "regressor_parameters": """\
 loss : {"squared", "poisson", "gamma"} or Loss, default="squared"
     Or ``losses.Tweedie(power)``, ``losses.Huber(threshold)`` or ``losses.Quantile(level)``. The
@@ -79,10 +83,11 @@ scoring : str or scorer, optional
 schedule : Schedule, optional
     Step sizes, from `stopwise.schedules`. By default constant: 0.01 / curvature on the exact
     engines, and 1 / curvature on the descent engine. With momentum they adapt to the curvature,
-    which is the largest eigenvalue of the objective's Hessian.
+    which is the largest eigenvalue of the objective's Hessian. ``ConjugateGradient()`` gives the
+    path of CGLS and of partial least squares instead.
 momentum : bool or "auto", default="auto"
-    Whether to use Nesterov momentum. ``"auto"`` does so if the loss is not the squared one, the
-    schedule is the default, and rows are held out.
+    Whether to use Nesterov momentum. ``"auto"`` does so if the loss is not the squared one or
+    ``positive=True``, the schedule is the default, and rows are held out.
 average : bool or "auto", default="auto"
     Whether the model is the average of iterates with the least held-out loss, rather than
     iterate ``stop_``. ``"auto"`` averages if rows are held out and `scoring` is the loss,
@@ -151,7 +156,7 @@ momentum_ : bool
     Whether Nesterov momentum was used.
 schedule_ : Schedule
     The schedule that ran, in absolute rates. A tuple, if each target learned its own feature rates.
-engine_ : {"spectral", "krylov", "descent"}
+engine_ : {"spectral", "krylov", "descent", "conjugate"}
     The engine that ran.
 rule_ : str
     The name of the rule that chose the stop, or ``"fixed"``.

@@ -101,6 +101,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
     {rate_parameters}
     {regressor_parameters}
     {parameters}
+    {linear_parameters}
 
     Attributes
     ----------
@@ -140,6 +141,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
         momentum: bool | str = "auto",
         average: bool | str = "auto",
         ridge: float = 0.0,
+        positive: bool = False,
         fit_intercept: bool = True,
         max_steps: float | None = None,
         engine: str = "auto",
@@ -159,6 +161,7 @@ class StopRegressor(_Regressor, PartialFitMixin):
         self.momentum = momentum
         self.average = average
         self.ridge = ridge
+        self.positive = positive
         self.fit_intercept = fit_intercept
         self.max_steps = max_steps
         self.engine = engine

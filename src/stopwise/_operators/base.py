@@ -109,6 +109,11 @@ class Operator(ABC):
     def adjoint(self, residuals: Array) -> Array:
         """Return the gradient for these weighted residuals: residuals @ X, unless it is dual."""
 
+    def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
+        """Return `adjoint` of the responses to the predictions, and their sums over the rows."""
+        responses = respond(slice(0, self.n_rows), np.array(self.forward(coefs)))
+        return np.array(self.adjoint(responses)), responses.sum(axis=1)
+
     def passes(self) -> AbstractContextManager[object]:
         """Return a context that sets up threads for many products in a row."""
         return blas_held()

@@ -5,7 +5,7 @@ to Gaussian. That is a curve in the prediction, and a model of X then corrects i
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.path import ScoredRows
 from stopwise._features.base import Columns
 from stopwise._solve.intervals import LEAST_ROOT, Adaptive, Intervals, spreads_of
-from stopwise._solve.residuals import Residuals
+from stopwise._solve.residuals import Residuals, effective_rows
 from stopwise._solve.settings import Settings
 from stopwise._solve.solve import solve
 from stopwise._types import Array, Indices, Mask
 
 _KNOTS = 13
+# Predictions are blurred by the mean absolute residual, times this over the number of rows.
+_BLUR, _MOST_BLUR = 60.0, 0.6
 FEWEST_ROWS = 20  # with fewer, no spread is learned
 # The least or greatest value is a limit of the target if this share of the rows, and five, have it.
 _AT_LIMIT, _FEWEST_AT_LIMIT = 0.02, 5
@@ -45,6 +47,17 @@ class Forecasts(NamedTuple):
     def joined(cls, parts: Sequence["Forecasts"]) -> "Forecasts":
         return cls(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
 
+    @property
+    def n_rows(self) -> float:
+        return effective_rows(self.weights, self.rows)
+
+    def in_counts(self, exposure: Array | None) -> "Forecasts":
+        """Turn rates that are weighted by their exposures into counts, if rows have exposures."""
+        sizes = 1.0 if exposure is None else exposure[self.rows]
+        return Forecasts(
+            self.rows, sizes * self.targets, sizes * self.predictions, self.weights / sizes
+        )
+
     def take(self, chosen: Indices | Mask) -> "Forecasts":
         values = self.targets[:, chosen], self.predictions[:, chosen]
         return Forecasts(self.rows[chosen], *values, self.weights[chosen])
@@ -54,57 +67,56 @@ def calibrate(
     forecasts: Forecasts,
     kind: str,
     *,
+    power: float = 0.0,
     is_logged: bool = False,
-    has_log_link: bool = False,
-    correct: Callable[[Array], Array] | None = None,
-) -> Intervals:
-    """Return intervals of this kind.
+    correct: Callable[[Array], tuple[Any, Array]] | None = None,
+) -> tuple[Intervals, Any]:
+    """Return intervals of this kind, and the model of X that corrects their spread, or None.
 
-    `correct` is given the share by which each root exceeds its curve, as (targets, forecasts). It
-    fits a model of X to that, and returns the held-out predictions.
+    `power` is that of the loss's Tweedie deviance, if it has one. `correct` is given the share by
+    which each root exceeds its curve, as (targets, forecasts). It fits a model of X to that, and
+    returns it with its held-out predictions.
     """
     rows, targets, predictions, weights = forecasts
     centres = np.log(predictions) if is_logged else predictions
     errors, weights = (np.log(targets) if is_logged else targets) - centres, weights / weights.sum()
     if kind == "constant":
-        residuals = Residuals.of(ScoredRows(rows, weights, targets), np.abs(errors))
-        return Intervals(residuals, 0.0 if has_log_link else -np.inf, is_logged=is_logged)
-    units = np.abs(errors) @ weights
-    roots = np.sqrt(np.abs(errors) / np.where(units > 0, units, 1)[:, None])
+        sizes = np.vstack([-errors, errors]) if is_logged else np.abs(errors)
+        residuals = Residuals.of(ScoredRows(rows, weights, targets), sizes)
+        return Intervals(residuals, 0.0 if power else -np.inf, is_logged=is_logged), None
+    units = (np.abs(errors) @ weights)[:, None]
+    # Leaving a row out moves its prediction away from its target. Where predictions are otherwise
+    # equal, as within a category, their order would be that of the residuals. Noise hides that.
+    blur = min(_BLUR / effective_rows(weights, rows), _MOST_BLUR) * units
+    centres = centres + blur * np.random.default_rng(0).standard_normal(len(weights))
+    roots = np.sqrt(np.abs(errors) / np.where(units > 0, units, 1))
     curves = [_curve(*own, weights) for own in zip(centres, roots, strict=True)]
     expected = np.maximum([curve.held_out for curve in curves], LEAST_ROOT)
-    corrections = np.zeros_like(roots)
+    model, corrections = None, np.zeros_like(roots)
     if correct and len(weights) >= FEWEST_ROWS:
-        corrections = np.nan_to_num(correct(roots / expected - 1))
-    each, scores = [], errors / spreads_of(expected, corrections)
+        model, corrections = correct(roots / expected - 1)
+    each, scores = [], errors / spreads_of(expected, np.nan_to_num(corrections))
     for target, (knots, values, _) in enumerate(curves):
         order = np.argsort(centres[target], kind="stable")
         uneven = weights[order] if np.ptp(weights) else None
-        is_zero = targets[target, order] == 0 if has_log_link else None
-        each.append(
-            Adaptive(
-                knots,
-                np.maximum(values, LEAST_ROOT),
-                centres[target, order],
-                scores[target, order],
-                uneven,
-                is_zero,
-            )
-        )
+        is_zero = targets[target, order] == 0 if power else None
+        held_out = centres[target, order], scores[target, order], uneven, is_zero
+        growth = 0.0 if is_logged else power / 2
+        each.append(Adaptive(knots, np.maximum(values, LEAST_ROOT), *held_out, growth))
     lowest = _limit(targets, np.where(targets.min(axis=1, keepdims=True) >= 0, 0, -np.inf))
-    return Intervals(each, lowest, -_limit(-targets, -np.inf), is_logged)
+    return Intervals(each, lowest, -_limit(-targets, -np.inf), is_logged), model
 
 
 def drift_diagnostics(
-    forecasts: Forecasts, is_late: Mask, calibrated: Callable[[Forecasts], Intervals]
+    forecasts: Forecasts, is_late: Mask, fit: Callable[[Forecasts], tuple[Intervals, Any]]
 ) -> list[Diagnostic]:
     """Calibrate on the earlier forecasts, and warn if that covers too few of the late ones."""
     early, late = forecasts.take(~is_late), forecasts.take(is_late)
-    if min(_effective_rows(early), _effective_rows(late)) < FEWEST_ROWS:
+    if min(early.n_rows, late.n_rows) < FEWEST_ROWS:
         return []
-    lower, upper = calibrated(early).bounds(late.predictions, 0.9)
+    lower, upper = fit(early)[0].bounds(late.predictions, 0.9)
     share = np.average(((lower <= late.targets) & (late.targets <= upper))[0], weights=late.weights)
-    if not is_low(share, _effective_rows(late)):
+    if not is_low(share, late.n_rows):
         return []
     fact = (
         "The errors drift over time: 90% intervals that were made from the earlier periods hold "
@@ -144,8 +156,3 @@ def _limit(targets: Array, otherwise: Array | float) -> Array:
     least = targets.min(axis=1, keepdims=True)
     count = np.sum(targets == least, axis=1, keepdims=True)
     return np.where(count >= max(_AT_LIMIT * targets.shape[1], _FEWEST_AT_LIMIT), least, otherwise)
-
-
-def _effective_rows(forecasts: Forecasts) -> float:
-    by_row = np.bincount(forecasts.rows, forecasts.weights)
-    return float(by_row.sum() ** 2 / (by_row @ by_row or 1))

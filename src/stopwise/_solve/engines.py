@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from stopwise._engines.descent import DescentEngine
+from stopwise._engines.descent import ConjugateEngine, DescentEngine
 from stopwise._engines.engine import Engine, Need, Plan
 from stopwise._engines.krylov import KrylovEngine
 from stopwise._engines.path import Path
@@ -16,6 +16,7 @@ ENGINES: dict[str, type[Engine]] = {
     "spectral": SpectralEngine,
     "krylov": KrylovEngine,
     "descent": DescentEngine,
+    "conjugate": ConjugateEngine,
 }
 
 _SPECTRAL_ONLY = (
@@ -28,16 +29,14 @@ CONFLICTS = {
         "{other} computes plain steps on the squared loss. {cause} needs engine='descent' or "
         "'auto'."
     ),
-    Need.TRAINING_ERROR: (
-        "{cause} is for plain steps on the squared loss, with an exact engine. With {other}, use "
-        "stop='cv' or a validation set."
+    Need.CONJUGATE: (
+        "{cause} takes its own steps on the squared loss, and cannot be used with {other}."
     ),
     Need.LEAVE_ONE_OUT: _SPECTRAL_ONLY + "; cv=LeaveOneOut() refits for every row.",
     Need.SEQUENCE_MODEL: _SPECTRAL_ONLY + ".",
     Need.OPERATOR: (
-        "{other} needs the entries of X, which is an operator. An operator takes plain steps on "
-        "the squared loss, with engine='krylov', and as stop 'cv', 'validation', "
-        "Discrepancy(noise_var=...) or a number."
+        "{other} needs the entries of X, which is an operator. As stop, an operator takes 'cv', "
+        "'validation', Discrepancy(noise_var=...) or a number."
     ),
     Need.SUMMARY: (
         "{other} needs the rows themselves, but only a summary is kept of a stream or a Dask "
@@ -63,14 +62,20 @@ def capable_engines(engine: str, needs: Iterable[tuple[str, Need]]) -> list[str]
 
     Each need comes with the setting that causes it, so that an error can name two that conflict.
     """
-    names, other = list(ENGINES) if engine == "auto" else [engine], f"{engine=}"
+    needs, names = list(needs), list(ENGINES) if engine == "auto" else [engine]
+    # Conjugate gradients are a Krylov method, but compute another path, which must be asked for.
+    if any(Need.CONJUGATE in flags for _, flags in needs):
+        names = ["conjugate" if name == "krylov" else name for name in names]
+    elif engine == "auto":
+        names.remove("conjugate")
+    other = f"{engine=}"
     for cause, flags in needs:
         for need in flags:
             capable = [name for name in names if need in ENGINES[name].provides]
             if not capable:
                 message = CONFLICTS.get(need, "{cause} cannot be used with {other}.")
-                if need is Need.SEQUENCE_MODEL and names == ["krylov"]:
-                    message += " That engine also takes Discrepancy(noise_var=...)."
+                if need is Need.SEQUENCE_MODEL and "spectral" not in names:
+                    message += " For the squared loss, Discrepancy(noise_var=...) works too."
                 raise ValueError(message.format(cause=cause, other=other))
             if capable != names:
                 names, other = capable, cause

@@ -30,14 +30,17 @@ class Adaptive:
 
     knots: Array  # predictions, ascending
     roots: Array  # the square root of the relative spread at each, before X corrects it
-    predictions: Array  # of the held-out rows, ascending
+    predictions: Array  # of the held-out rows, slightly blurred, and ascending
     scores: Array
     weights: Array | None  # None if they are all equal
     is_zero: Mask | None  # of the targets, under a loss that expects zeros
+    growth: float  # past the last knot, the spread grows as the prediction to this power
 
     def offsets(self, predictions: Array, corrections: Array | float, coverage: float) -> Array:
         """Return what to add to the predictions for their (2, rows) lower and upper bounds."""
         spreads = spreads_of(np.interp(predictions, self.knots, self.roots), corrections)
+        if self.growth and self.knots[-1] > 0:
+            spreads *= np.maximum(predictions / self.knots[-1], 1) ** self.growth
         return np.asarray(spreads * self._quantiles(predictions, coverage))
 
     def are_covered(self, coverage: float) -> Mask:
@@ -46,9 +49,8 @@ class Adaptive:
         return np.asarray((lower <= self.scores) & (self.scores <= upper))
 
     def _quantiles(self, predictions: Array, coverage: float) -> Array:
-        level, needed = (1 + coverage) / 2, math.ceil(round((1 + coverage) / (1 - coverage), 6))
-        if (everything := self._window(slice(None))).n_rows < needed:
-            raise everything.too_few(coverage, needed)
+        everything = self._window(slice(None))
+        level, needed = _for_each_side(coverage, everything)
         count = min(max(everything.n_rows // max(_WINDOW_ROWS, needed), 1), _MOST_WINDOWS)
         edges = np.arange(2 * count + 1) * len(self.scores) // (2 * count)
         centres, quantiles = [], []
@@ -89,15 +91,26 @@ class Intervals:
         coverage = checked_coverage(coverage)
         centres = np.log(predictions) if self.is_logged else predictions
         if isinstance(self.calibration, Residuals):
-            offsets = np.multiply.outer([-1, 1], self.calibration.radius(coverage))[..., None]
+            # Logarithms are often far from symmetric, so theirs has a row of sizes for each side.
+            level = _for_each_side(coverage, self.calibration)[0] if self.is_logged else coverage
+            radii = self.calibration.radius(level).clip(0).reshape(-1, len(centres), 1)
+            offsets = radii * np.reshape([-1, 1], (2, 1, 1))
         else:
             added = np.zeros(len(centres)) if corrections is None else corrections
             each = zip(self.calibration, centres, added, strict=True)
             offsets = np.stack([own.offsets(at, more, coverage) for own, at, more in each], axis=1)
         lower, upper = predictions * np.exp(offsets) if self.is_logged else predictions + offsets
-        # An interval always holds its prediction.
-        lower = np.maximum(lower, np.minimum(self.lowest, predictions))
-        return np.array([lower, np.minimum(upper, np.maximum(self.highest, predictions))])
+        # An interval always holds its prediction, and some value that the target can have.
+        lower, upper = (np.clip(side, self.lowest, self.highest) for side in (lower, upper))
+        return np.array([np.minimum(lower, predictions), np.maximum(upper, predictions)])
+
+
+def _for_each_side(coverage: float, residuals: Residuals) -> tuple[float, int]:
+    """Return the coverage of one side and the rows that it needs, unless those are too few."""
+    needed = math.ceil(round((1 + coverage) / (1 - coverage), 6))
+    if residuals.n_rows < needed:
+        raise residuals.too_few(coverage, needed)
+    return (1 + coverage) / 2, needed
 
 
 def spreads_of(roots: Array, corrections: Array | float) -> Array:

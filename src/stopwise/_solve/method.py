@@ -21,6 +21,7 @@ from stopwise._solve.engines import capable_engines
 from stopwise._solve.settings import Settings
 from stopwise.losses import Squared
 from stopwise.losses._names import as_loss
+from stopwise.schedules import ConjugateGradient
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Rule
 
@@ -113,14 +114,18 @@ def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
         rule = replace(rule, _name=default.rule if engine == "spectral" else "cv")
     momentum = settings.momentum
     if momentum == "auto":
-        is_squared = isinstance(as_loss(settings.loss), Squared)
-        momentum = rule._holds_out and settings.schedule is None and not is_squared
+        is_exact = isinstance(as_loss(settings.loss), Squared) and not settings.positive
+        momentum = rule._holds_out and settings.schedule is None and not is_exact
     return Method(shape, engine, rule, n_folds, bool(momentum))
 
 
 def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
     """Return the engines that can serve these settings and this rule, on this kind of data."""
     needs = []
+    if isinstance(settings.schedule, ConjugateGradient):
+        needs.append(("schedule=ConjugateGradient()", Need.CONJUGATE))
+    if settings.positive:
+        needs.append(("positive=True", Need.STEPS))
     if not isinstance(as_loss(settings.loss), Squared):
         needs.append((f"loss={settings.loss!r}", Need.STEPS))
     if settings.momentum not in ("auto", False):

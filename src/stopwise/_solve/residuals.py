@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise._classes import Classes
 from stopwise._engines.path import ScoredRows
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 from stopwise.losses import Loss
 
 # Subtracted before rounding up to a rank, so that floating-point error cannot add one to the rank.
@@ -33,9 +33,7 @@ class Residuals:
             scored = scored._replace(weights=uncapped[scored.rows] / uncapped[scored.rows].sum())
         used = np.flatnonzero(scored.weights)
         weights, sizes = scored.weights[used], sizes[:, used]
-        # Kish's effective sample size. A row held out repeatedly counts once, with summed weight.
-        by_row = weights if scored.rows is None else np.bincount(scored.rows[used], weights)
-        n_rows = round(by_row.sum() ** 2 / (by_row @ by_row))
+        n_rows = round(effective_rows(weights, None if scored.rows is None else scored.rows[used]))
         return cls(sizes, weights if np.ptp(weights) else None, n_rows)
 
     def radius(self, coverage: float) -> Array:
@@ -56,6 +54,12 @@ class Residuals:
             f"has {self.n_rows:,}{'' if self.weights is None else ', allowing for weights'}. "
             "Ask for less, or fit on more rows."
         )
+
+
+def effective_rows(weights: Array, rows: Indices | None = None) -> float:
+    """Return Kish's effective sample size. A row that repeats counts once, with summed weight."""
+    by_row = weights if rows is None else np.bincount(rows, weights)
+    return float(by_row.sum() ** 2 / (by_row @ by_row or 1))
 
 
 def checked_coverage(coverage: object) -> float:

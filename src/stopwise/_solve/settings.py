@@ -15,7 +15,6 @@ from stopwise._component import classes_in
 from stopwise._data.data import Data
 from stopwise._data.folds import is_shuffled
 from stopwise._engines.engine import silent
-from stopwise._solve.engines import ENGINES
 from stopwise._solve.intervals import KINDS
 from stopwise.losses import Logistic, Loss, Multinomial
 from stopwise.losses._names import FOR_CLASSIFIERS, FOR_REGRESSORS, as_loss
@@ -52,6 +51,7 @@ class Settings:
     momentum: bool | str = "auto"
     average: bool | str = "auto"
     ridge: float = 0.0
+    positive: bool = False
     fit_intercept: bool = True
     max_steps: float | None = None
     engine: str = "auto"
@@ -62,10 +62,11 @@ class Settings:
     report: Callable[[str], None] = silent
 
     def __post_init__(self) -> None:
-        check_option("engine", self.engine, ["auto", *ENGINES])
+        check_option("engine", self.engine, ["auto", "spectral", "krylov", "descent"])
         check_option("momentum", self.momentum, ["auto", True, False])
         check_option("average", self.average, ["auto", True, False])
         check_option("fit_intercept", self.fit_intercept, [True, False])
+        check_option("positive", self.positive, [True, False])
         check_option("per_target", self.per_target, [True, False])
         check_option("intervals", self.intervals, KINDS)
         check_number("ridge", self.ridge)
@@ -91,7 +92,7 @@ class Settings:
             )
         if loss._gives_probabilities:
             return Logistic() if len(data.targets) == 1 else Multinomial()
-        loss._check_targets(data.targets, "y")
+        loss._check_targets(data.targets, "y", data.weights)
         if data.validation:
             loss._check_targets(data.validation.targets, "y_val")
         return deepcopy(loss._for_targets(data.targets, data.weights))

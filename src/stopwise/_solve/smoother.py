@@ -4,6 +4,7 @@ With eigenvalues s and a filter's gains G, the fitted values are Hy, and H has t
 Weights are read as in weighted least squares: a row's noise variance is inverse to its weight.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -110,6 +111,7 @@ class Smoother:
         gains = np.where(np.isnan(ratios), gains, errors)
         parts = blocks(X.shape[0], X.shape[1] + gains.shape[1], 2**22)
         quadratic = np.hstack([gains @ basis.squares(X[rows]) for rows in parts])
+        quadratic[quadratic > math.sqrt(MAX_STEP)] = math.inf  # at the limit, outside the span
         return np.asarray(1 + (self.has_intercept + quadratic) / self.n_rows)
 
     def _decomposed(self, features: KernelFeatures) -> Decomposition:

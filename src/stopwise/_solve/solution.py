@@ -125,6 +125,7 @@ class Solution:
     diagnostics: tuple[Diagnostic, ...]
     feature_rates: Array | None = None  # ([targets,] groups); by default, all 1
     feature_groups: Indices | None = None  # each column's group; by default, its own
+    positive: bool = False
     group_names: Sequence[str] = ()
     smoother: Smoother | None = None  # if the model is linear in y; an older file lacks it
     #: Intervals that replace those of the curve's residuals, and what X adds to their spread.
@@ -134,7 +135,8 @@ class Solution:
     @property
     def is_linear_in_y(self) -> bool:
         """Whether the model is a regressor's, and one filter describes its steps."""
-        is_plain = isinstance(self.fit.loss, Squared) and not self.momentum
+        is_plain = isinstance(self.fit.loss, Squared) and not (self.momentum or self.positive)
+        is_plain &= self.engine != "conjugate"
         return is_plain and isinstance(self.schedule, Schedule) and not self.fit.schema.classes
 
     def with_rows(self, X: Matrix) -> "Solution":
@@ -156,7 +158,7 @@ class Solution:
     @property
     def intervals(self) -> Intervals:
         """A regressor's prediction intervals."""
-        lowest = 0.0 if self.fit.loss._has_log_link else -math.inf
+        lowest = 0.0 if self.fit.loss._power else -math.inf
         return self.calibrated or Intervals(self.residuals("Intervals"), lowest)
 
     def residuals(self, wanted: str) -> Residuals:
@@ -168,8 +170,9 @@ class Solution:
                 f"{wanted} come from held-out rows, but this model's rule, {self.rule!r}, held "
                 "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
             )
-        older = " An older model file lacks them too." if self.fit.schema.classes else ""
+        if isinstance(self.curve, SavedCurve) and self.fit.schema.classes:
+            raise ValueError(f"{wanted} come from held-out rows, which this file lacks. Refit.")
         raise ValueError(
             f"{wanted} come from held-out rows, but a fit to a stream or a Dask array "
-            f"keeps nothing of each row. Give fit X_val and y_val, or rows in memory.{older}"
+            "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
         )

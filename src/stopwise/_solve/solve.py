@@ -33,6 +33,7 @@ from stopwise._solve.smoother import Smoother
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
+from stopwise.losses import Squared
 from stopwise.stopping._rule import Fixed, Planned
 
 # Below this many rows × columns × targets, BLAS gets one thread: waking more costs too much.
@@ -108,6 +109,8 @@ def _problem(
     if data.coef_init is not None:
         shape = method.shape.targets, method.shape.columns
         start = features.start(data.coef_init, shape, settings.ridge)
+        if settings.positive and start.min() < 0:
+            raise ValueError("With positive=True, coef_init must have no negative value.")
     is_decomposed = method.engine == "spectral"
     options = Options(settings.fit_intercept, start is not None, budget, is_decomposed)
     problem = Problem(
@@ -119,6 +122,7 @@ def _problem(
         start,
         budget,
         loss,
+        positive=settings.positive,
         per_target=settings.per_target and not data.schema.classes,
         folds=folds_for(data, method, settings),
         validation=data.validation if Need.VALIDATION in method.rule._needs else None,
@@ -149,6 +153,7 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
         rule=rule._name,
         schedule=path.schedule,
         momentum=plan.momentum,
+        positive=problem.positive,
         stop=as_count(choice.stop[0]) if is_one_number else fit.per_stop(choice.stop),
         noise_var=fit.per_stop(choice.variances.noise),
         signal_var=fit.per_stop(choice.variances.signal),
@@ -160,12 +165,13 @@ def _solution(data: Data, features: FeatureMap, settings: Settings, outcome: Out
         feature_attributes=features.attributes,
         diagnostics=() if plan.is_rough else _diagnostics(data, features, outcome, average),
     )
-    if plan.is_rough or not solution.is_linear_in_y:
+    if plan.is_rough or data.schema.classes or not isinstance(problem.loss, Squared):
         return solution
     is_unknown = np.isnan(choice.variances.noise).all()
     variances = variances_of(outcome, average, model) if is_unknown else choice.variances
     noise, signal = map(fit.per_stop, variances)
-    return replace(solution, noise_var=noise, signal_var=signal, smoother=Smoother.of(outcome))
+    smoother = Smoother.of(outcome) if solution.is_linear_in_y else None
+    return replace(solution, noise_var=noise, signal_var=signal, smoother=smoother)
 
 
 def _diagnostics(

@@ -1,14 +1,15 @@
 """Adaptive intervals for a single model, by solving once more for the size of its residuals."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from stopwise._data.data import Data, check_data
-from stopwise._data.folds import is_shuffled
+from stopwise._data.data import Data
+from stopwise._data.folds import is_shuffled, make_folds
+from stopwise._engines.model import Model
 from stopwise._features.base import FeatureMap
 from stopwise._features.kernel import Precomputed
+from stopwise._memory import Budget
 from stopwise._solve.calibration import Forecasts, calibrate
 from stopwise._solve.rates import solve_with_rates
 from stopwise._solve.settings import Settings
@@ -23,34 +24,36 @@ def solve_with_intervals(data: Data, features: FeatureMap, settings: Settings) -
     """Solve, and then make the intervals that the settings ask for."""
     if settings.intervals == "constant":
         return solve_with_rates(data, features, settings)
-    if isinstance(settings.cv, Iterator):  # which is read twice
-        settings = replace(settings, cv=list(settings.cv))
+    if data.folds is None and not is_shuffled(settings.cv):
+        # Both fits take the same folds, since the user's splitter may need y, or work only once.
+        data = replace(
+            data, folds=make_folds(data, settings.cv, 0, 0, Budget.of(settings.memory_limit))
+        )
     solution = solve_with_rates(data, features, settings)
     if solution.curve.residuals is None:
         return solution
-    is_validated, models = solution.rule == "validation", []
-    rows = data.validation if data.validation and is_validated else data
+    rows = replace(data, coef_init=None, validation=None)
+    if (is_validated := solution.rule == "validation") and (own := data.validation):
+        rows = replace(rows, X=own.X, y=own.targets.T, weights=own.weights / own.weights.sum())
+        rows = replace(rows, summarised=None, folds=None)
     forecasts = Forecasts.of(rows.targets, _held_out(solution, data), rows.weights)
 
-    def correct(values: Array) -> Array:
+    def correct(values: Array) -> tuple[Model, Array]:
         targets = np.zeros_like(rows.targets)
         targets[:, forecasts.rows] = values
-        own = check_data(rows.X, targets.T, rows.weights, groups=data.groups)
-        shared = {name: getattr(settings, name) for name in _SHARED}
-        spread = solve_with_rates(own, features, Settings(cv=settings.cv, **shared))
-        models.append(spread.fit.model.plain())
-        return _held_out(spread, own)[:, forecasts.rows]
+        own = replace(rows, y=targets.T)
+        shared = Settings(cv=settings.cv, **{name: getattr(settings, name) for name in _SHARED})
+        spread = solve_with_rates(own, features, shared)
+        return spread.fit.model.plain(), _held_out(spread, own)[:, forecasts.rows]
 
     # Folds that leave rows unscored, as in time, could not score the spread of the others either.
-    is_whole = is_shuffled(settings.cv) or len(forecasts.rows) == np.count_nonzero(rows.weights)
+    is_whole = len(forecasts.rows) == np.count_nonzero(rows.weights)
     can_correct = is_whole and not (is_validated and isinstance(features, Precomputed))
-    intervals = calibrate(
-        forecasts,
-        "adaptive",
-        has_log_link=solution.fit.loss._has_log_link,
-        correct=correct if can_correct else None,
+    power = solution.fit.loss._power
+    intervals, spread = calibrate(
+        forecasts, "adaptive", power=power, correct=correct if can_correct else None
     )
-    return replace(solution, calibrated=intervals, spread=models[0] if models else None)
+    return replace(solution, calibrated=intervals, spread=spread)
 
 
 def _held_out(solution: Solution, data: Data) -> Array:

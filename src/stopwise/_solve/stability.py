@@ -72,8 +72,9 @@ def premises_of(data: Data, features: FeatureMap, settings: Settings, outcome: O
     bound = problem.operator.features.kernel_bound
     if is_by_stability := isinstance(rule, StabilityBound):
         bound = rule.kernel_bound or bound
+    name = type(problem.loss).__name__ if problem.loss._power else "squared"
     is_broken = {
-        f"the {problem.loss._family} loss is not Lipschitz": problem.loss.lipschitz == math.inf,
+        f"the {name} loss is not Lipschitz": problem.loss.lipschitz == math.inf,
         "the stop was chosen from the data; use stop='stability' or a number of steps": (
             plan.stops is None
         ),
@@ -89,6 +90,7 @@ def premises_of(data: Data, features: FeatureMap, settings: Settings, outcome: O
             data.summarised.is_weighted if data.summarised else np.ptp(weights) > 1e-12 * weights[0]
         ),
         "descent started from coef_init, not from zero": problem.start is not None,
+        "the steps are projected": problem.positive,
         "the objective has a ridge": problem.ridge > 0,
         **dict.fromkeys(features.taken_from_rows, True),
         "the loss's smoothing was scaled to the data; give a number": (

@@ -27,7 +27,6 @@ class Loss(Component, ABC):
     _scoring: ClassVar[str | None] = None
     _tasks: ClassVar[tuple[str, ...]] = ("classification",)
     _gives_probabilities: ClassVar[bool] = False
-    _has_log_link: ClassVar[bool] = False
     #: Each held-out row's loss is clipped at this value.
     _worst_score: ClassVar[float] = math.inf
 
@@ -42,9 +41,9 @@ class Loss(Component, ABC):
         """M₀, the smoothness constant: the largest second derivative."""
 
     @property
-    def _family(self) -> str:
-        """What messages call the loss."""
-        return type(self).__name__.replace("Squared", "squared")
+    def _power(self) -> float:
+        """The power of a Tweedie deviance, which has a log link. For other losses it is 0."""
+        return 0.0
 
     def value(self, y: ArrayLike, predictions: ArrayLike) -> Array:
         """Return the loss of each prediction.
@@ -102,12 +101,12 @@ class Loss(Component, ABC):
 
     def _are_outside(self, targets: Array) -> tuple[Mask, str]:
         """Mark the targets that the loss does not take, and say which it does."""
-        return np.zeros(0, dtype=bool), ""
+        return np.broadcast_to(False, targets.shape), ""
 
-    def _check_targets(self, targets: Array, name: str) -> None:
-        """Raise, naming the first row, if any of (outputs, rows) targets is out of range."""
+    def _check_targets(self, targets: Array, name: str, weights: Array | float = 1.0) -> None:
+        """Raise, naming the row, if (outputs, rows) targets with any weight are out of range."""
         is_outside, allowed = self._are_outside(targets)
-        if is_outside.any():
+        if is_outside.any() and (is_outside := is_outside & (weights > 0)).any():
             row, output = np.argwhere(is_outside.T)[0]
             raise ValueError(
                 f"{self!r} needs targets {allowed}, but {name} is {targets[output, row]:g} in row "

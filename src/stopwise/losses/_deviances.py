@@ -13,7 +13,7 @@ from stopwise.losses._base import Loss
 
 # Exponents are capped, so that a row far outside the training rows gives a finite value.
 _LARGEST_EXPONENT = 200.0
-# A fold whose targets are all zero has no best constant. It takes this share of all rows' mean.
+# A fold whose targets are all zero has no best constant. It takes this share of the largest.
 _LEAST_SHARE = 1e-6
 
 
@@ -24,7 +24,7 @@ class Deviance(Loss):
     that output, but neither its slope nor its curvature has a bound.
     """
 
-    _tasks, _has_log_link = ("regression",), True
+    _tasks = ("regression",)
     if TYPE_CHECKING:
         power: float
 
@@ -38,14 +38,18 @@ class Deviance(Loss):
         """M₀, which is infinite."""
         return math.inf
 
+    @property
+    def _power(self) -> float:
+        return float(self.power)
+
     def _arguments(self, y: Any, predictions: Any) -> tuple[Array, Array]:
         targets, outputs = super()._arguments(y, predictions)
         self._check_targets(targets, "y")
         return targets, outputs
 
     def _value(self, targets: Array, predictions: Array) -> Array:
-        is_zero, rising = targets == 0, 2 - self.power
-        logs = np.log(targets + is_zero)
+        is_zero, rising = targets <= 0, 2 - self.power  # only a row of no weight can be below 0
+        logs = np.log(np.where(is_zero, 1, targets))
         excess = predictions - logs
         values = np.exp(rising * logs) * (_box_cox(excess, rising) - _box_cox(excess, rising - 1))
         return np.where(is_zero, _exp(rising * predictions) / rising, values) if rising else values
@@ -69,14 +73,14 @@ class Deviance(Loss):
         return 2 * self._value(targets, predictions)
 
     def _mean(self, outputs: Any) -> Any:
-        with np.errstate(over="ignore"):
-            return np.exp(outputs)
+        largest = min(_LARGEST_EXPONENT, math.log(np.finfo(outputs.dtype).max) - 1)
+        return np.exp(np.minimum(outputs, largest))
 
     def _best_constant(self, targets: Array, weights: Array, offsets: Array | None) -> Array:
         if offsets is None:
             means = targets @ weights
-            return np.asarray(np.log(np.where(means > 0, means, _LEAST_SHARE * targets.mean(1))))
-        floor = _LEAST_SHARE * targets.mean(axis=1, keepdims=True)
+            return np.asarray(np.log(np.where(means > 0, means, _LEAST_SHARE * targets.max(1))))
+        floor = _LEAST_SHARE * targets.max(axis=1, keepdims=True)
         targets = np.where((targets @ weights)[:, None] > 0, targets, floor)
         falling = logsumexp((1 - self.power) * offsets, axis=1, b=targets * weights)
         return np.asarray(falling - logsumexp((2 - self.power) * offsets, axis=1, b=weights))

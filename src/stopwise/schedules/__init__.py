@@ -5,12 +5,14 @@ Steps are counted from k = 1, and ``rate`` is always the size of the first.
 
 from stopwise.schedules._base import Schedule
 from stopwise.schedules._composite import Chain, Cyclic
+from stopwise.schedules._conjugate import ConjugateGradient
 from stopwise.schedules._constant import Constant, Flow
 from stopwise.schedules._decaying import Cosine, Exponential, Linear, Polynomial
 from stopwise.schedules._explicit import Explicit, from_torch
 
 __all__ = [
     "Chain",
+    "ConjugateGradient",
     "Constant",
     "Cosine",
     "Cyclic",

@@ -99,6 +99,36 @@ class Schedule(Component, ABC):
             resolved.set_params(**self._absolute_params(float(curvature)))
         return resolved
 
+    def to_torch(self, optimizer: Any) -> Any:
+        """Return a PyTorch scheduler that gives an optimiser these rates, in place of its own.
+
+        Call its ``step()`` after each step of the optimiser. Past the schedule's end, the rate
+        is 0. The rates are for *half* the mean squared error, summed over the targets.
+
+        Parameters
+        ----------
+        optimizer : torch.optim.Optimizer
+
+        Returns
+        -------
+        torch.optim.lr_scheduler.LambdaLR
+        """
+        from torch.optim.lr_scheduler import LambdaLR
+
+        self.rates(1)  # which refuses relative rates
+        schedule = deepcopy(self)
+
+        def rate(done: int) -> float:
+            return (
+                float(schedule._rates(np.array([done + 1.0]))[0])
+                if done < schedule._n_steps
+                else 0.0
+            )
+
+        for group in optimizer.param_groups:
+            group["lr"] = group["initial_lr"] = 1.0
+        return LambdaLR(optimizer, rate)
+
     @property
     def _n_steps(self) -> float:
         """The number of steps, which is infinite if the schedule has no end."""

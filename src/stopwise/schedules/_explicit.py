@@ -72,7 +72,9 @@ class Explicit(VaryingSchedule):
         return self._times[steps.astype(np.intp)]
 
 
-def from_torch(scheduler: Any, n_steps: int, *, ridge: float = 0.0) -> Explicit:
+def from_torch(
+    scheduler: Any, n_steps: int, *, ridge: float = 0.0, momentum: float = 0.0
+) -> Explicit:
     """Return the next `n_steps` learning rates of a PyTorch scheduler, which is left as it was.
 
     They describe full-batch training that steps the scheduler after each step of the optimiser,
@@ -82,13 +84,15 @@ def from_torch(scheduler: Any, n_steps: int, *, ridge: float = 0.0) -> Explicit:
     Parameters
     ----------
     scheduler : torch.optim.lr_scheduler.LRScheduler
-        Attached to `torch.optim.SGD` without momentum, with one rate for all parameters.
+        Attached to `torch.optim.SGD`, with one rate for all parameters.
         A copy is stepped, so a `LambdaLR`'s function must depend on its argument alone.
     n_steps : int
         Number of steps to read.
     ridge : float, default=0.0
         The optimiser's ``weight_decay``. A schedule cannot carry that, so giving it here
         confirms that you pass the same ``ridge`` wherever you use the result.
+    momentum : float, default=0.0
+        The optimiser's ``momentum``, which likewise confirms that you pass it to `theory.forecast`.
 
     Returns
     -------
@@ -97,8 +101,8 @@ def from_torch(scheduler: Any, n_steps: int, *, ridge: float = 0.0) -> Explicit:
     Raises
     ------
     ValueError
-        If the optimiser is not plain gradient descent. With Adam or momentum the best stop can
-        come a hundred times sooner than these rates would suggest.
+        If the optimiser is not SGD with that ridge and momentum. With Adam or momentum the best
+        stop can come a hundred times sooner than these rates would suggest.
 
     Examples
     --------
@@ -110,17 +114,18 @@ def from_torch(scheduler: Any, n_steps: int, *, ridge: float = 0.0) -> Explicit:
     """
     check_count("n_steps", n_steps)
     check_number("ridge", ridge)
+    check_number("momentum", momentum)
     _check_scheduler(scheduler)
     # Step a copy of the scheduler. It shares the weights, which may be large and are never changed.
     groups = scheduler.optimizer.param_groups
     copied = copy.deepcopy(scheduler, {id(p): p for group in groups for p in group["params"]})
-    rates = [_rate(copied.optimizer.param_groups, ridge)]
+    rates = [_rate(copied.optimizer.param_groups, ridge, momentum)]
     with warnings.catch_warnings():
         # PyTorch warns if the scheduler steps before the optimiser, which we never step.
         warnings.filterwarnings("ignore", r".*`optimizer\.step\(\)`")
         while len(rates) < n_steps:
             copied.step()
-            rates.append(_rate(copied.optimizer.param_groups, ridge))
+            rates.append(_rate(copied.optimizer.param_groups, ridge, momentum))
     return Explicit(np.array(rates))
 
 
@@ -145,15 +150,17 @@ def _check_scheduler(scheduler: Any) -> None:
         )
 
 
-def _rate(groups: list[dict[str, Any]], ridge: float) -> float:
+def _rate(groups: list[dict[str, Any]], ridge: float, momentum: float) -> float:
     """Return the next step's learning rate. Raise if the step is not plain gradient descent."""
     for group in groups:
-        if group["momentum"]:
+        if not math.isclose(group["momentum"], momentum):
             raise ValueError(
-                f"The optimiser has momentum={group['momentum']:g}, which the theory does not "
-                "describe, and which makes the best stop much earlier. Set momentum=0, and for "
-                "OneCycleLR or CyclicLR also cycle_momentum=False."
+                f"The optimiser has momentum={group['momentum']:g}, which changes the best stop, "
+                f"but momentum={momentum:g}. Pass the optimiser's to from_torch, and to "
+                "theory.forecast. For OneCycleLR or CyclicLR, also set cycle_momentum=False."
             )
+        if momentum and group["dampening"]:
+            raise ValueError("The optimiser has dampening, which no forecast describes.")
         if group["maximize"]:
             raise ValueError("The optimiser has maximize=True, so it does not descend.")
     rates = {float(group["lr"]) for group in groups}

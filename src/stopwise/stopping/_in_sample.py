@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +12,12 @@ from stopwise._checks import check_number, check_per_target
 from stopwise._component import Component
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath, SequenceModel
+from stopwise._engines.path import Path
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._search import first_step
 from stopwise._types import Array, Mask
+from stopwise.losses import Loss, Squared
 from stopwise.schedules._base import MAX_STEP
 from stopwise.stopping._least import MARGIN, least, pooled
 from stopwise.stopping._rule import Choice, Extension, Rule
@@ -75,14 +78,14 @@ class PlugInRisk(Criterion):
     _name, _title = "plugin", "estimated excess risk"
 
     def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
-        _refuse_ridge_with_start(self, path)
         model, dynamics = _sequence_model(path), path.dynamics
         variances = _variances_of(path, problem, self.noise_var, self.signal_var)
         unit = Setting.of_unit_variances(model, dynamics.ridge)
+        shrinkage = _shrinkage(path, problem)
 
         def risks(steps: Array) -> Array:
             curve, (noise, signal) = unit.of_descent(dynamics.schedule, steps), variances
-            return signal[:, None] * curve.bias + noise[:, None] * curve.variance
+            return signal[:, None] * curve.bias + noise[:, None] * curve.variance + shrinkage(steps)
 
         choice = least("estimated risk", risks, path, per_target=problem.per_target)
         return replace(choice, scores=risks(choice.steps[None]), variances=variances)
@@ -128,7 +131,7 @@ class Discrepancy(Criterion):
     """Stops once the training error is down to the noise; ``stop="discrepancy"``.
 
     ``path_.losses`` holds the training error. Given `noise_var`, the rule needs no
-    decomposition, and so runs on the Krylov engine too.
+    decomposition, and so runs on any engine, and with conjugate gradients.
 
     Parameters
     ----------
@@ -151,15 +154,31 @@ class Discrepancy(Criterion):
         needs = Need.TRAINING_ERROR
         return needs | Need.SEQUENCE_MODEL if self.noise_var is None else needs
 
-    def _choose(self, path: FilterPath, problem: Problem, plan: Plan) -> Choice:
+    def _check_loss(self, loss: Loss) -> None:
+        if not isinstance(loss, Squared):
+            raise ValueError(
+                f"stop='discrepancy' is for the squared loss. With {loss!r}, use stop='cv' or a "
+                "validation set."
+            )
+
+    def _plan(self, problem: Problem, plan: Plan) -> Plan:
+        if self.noise_var is None:
+            return plan
+        return replace(plan, error_goal=self._allowed(_given_noise(problem, self.noise_var)))
+
+    def _choose(self, path: Any, problem: Problem, plan: Plan) -> Choice:
         variances = _noise_of(path, problem, self.noise_var)
-        # With no signal, the estimated noise equals step 0's error. The slack makes step 0 pass.
-        allowed = self.factor * variances.noise[:, None] * (1 + 1e-12)
+        allowed = self._allowed(variances)[:, None]
 
         def should_stop(steps: Array) -> Mask:
             return pooled(path.losses(steps), per_target=problem.per_target) <= allowed
 
-        return replace(_stop_when(path, should_stop, variances.noise), variances=variances)
+        stop_when = _stop_when if isinstance(path, FilterPath) else _stop_at_checkpoint
+        return replace(stop_when(path, should_stop, variances.noise), variances=variances)
+
+    def _allowed(self, variances: Variances) -> Array:
+        # With no signal, the estimated noise equals step 0's error. The slack makes step 0 pass.
+        return self.factor * variances.noise * (1 + 1e-12)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -226,7 +245,7 @@ class Rademacher(Criterion):
             radii = np.sqrt(variances.signal * np.count_nonzero(model.eigenvalues > smallest))
         else:
             variances = _noise_of(path, problem, self.noise_var)
-            squares = _for_each_target("radius", self.radius, path) ** 2
+            squares = _for_each_target("radius", self.radius, problem) ** 2
             radii = np.sqrt(pooled(squares, per_target=problem.per_target))
         ascending = model.eigenvalues[::-1]
         sums = np.append(0, np.cumsum(ascending))
@@ -247,15 +266,37 @@ class Rademacher(Criterion):
         return replace(choice, variances=variances)
 
 
+def _shrinkage(path: FilterPath, problem: Problem) -> Callable[[Array], Array | float]:
+    """Return the squared bias, by step, from a ridge that pulls the start towards zero."""
+    if problem.ridge_gradient is None:
+        return lambda steps: 0.0
+    assert path.decomposition
+    change, pulls = path.coef_path.change, -path.coef_path.change.amplitudes
+    pulls[:, : len(path.decomposition.eigenvalues)] += path.decomposition.amplitudes
+    gram = np.diag(change.nodes)
+    if (rows := problem.target_rows) is not None:
+        parts = (
+            path.coef_path.basis_predictions(rows[some])
+            for some in blocks(rows.shape[0], len(gram))
+        )
+        gram = sum(part @ part.T for part in parts) / rows.shape[0]
+
+    def biases(steps: Array) -> Array:
+        moves = path.dynamics.filter(steps).gain(change.nodes) * pulls[:, None]
+        return np.asarray(np.vecdot(moves @ gram, moves))
+
+    return biases
+
+
 def _sequence_model(path: FilterPath) -> SequenceModel:
     """Return the residuals in the eigenbasis, which `Need.SEQUENCE_MODEL` guarantees."""
     assert path.sequence_model is not None
     return path.sequence_model
 
 
-def _for_each_target(name: str, value: ArrayLike | None, path: FilterPath) -> Array:
+def _for_each_target(name: str, value: ArrayLike | None, problem: Problem) -> Array:
     """Return a setting as one number for each target, or NaN if it was not given."""
-    n_targets = len(path.targets)
+    n_targets = len(problem.targets)
     values = np.asarray(value, dtype=np.float64)
     check_per_target(name, "number", values.shape, n_targets)
     return np.full(n_targets, values)
@@ -265,8 +306,8 @@ def _variances_of(
     path: FilterPath, problem: Problem, noise_var: ArrayLike | None, signal_var: ArrayLike | None
 ) -> Variances:
     """Return the variances that were given, and estimates of the others."""
-    noise = _for_each_target("noise_var", noise_var, path)
-    signal = _for_each_target("signal_var", signal_var, path)
+    noise = _for_each_target("noise_var", noise_var, problem)
+    signal = _for_each_target("signal_var", signal_var, problem)
     return estimate_variances(_sequence_model(path), noise, signal, per_target=problem.per_target)
 
 
@@ -274,12 +315,16 @@ def _noise_of(path: FilterPath, problem: Problem, noise_var: ArrayLike | None) -
     """Return the variances for a rule that needs only the noise's. If that is given, σ² is NaN."""
     if noise_var is None:
         return _variances_of(path, problem, None, None)
-    noise = pooled(_for_each_target("noise_var", noise_var, path), per_target=problem.per_target)
+    return _given_noise(problem, noise_var)
+
+
+def _given_noise(problem: Problem, noise_var: ArrayLike) -> Variances:
+    noise = pooled(_for_each_target("noise_var", noise_var, problem), per_target=problem.per_target)
     return Variances(noise, np.full_like(noise, np.nan))
 
 
 def _refuse_ridge_with_start(criterion: Criterion, path: FilterPath) -> None:
-    """Refuse both at once: the ridge shrinks the start, which the rules' formulas leave out."""
+    """Refuse both at once: the ridge shrinks the start, which the rule's formula leaves out."""
     if path.dynamics.ridge and path.coef_path.start is not None:
         raise ValueError(
             f"stop={criterion._name!r} cannot take both coef_init and a ridge. Set ridge=0, "
@@ -297,6 +342,18 @@ def _stop_when(path: FilterPath, should_stop: Callable[[Array], Mask], noise: Ar
     first = first_step(lambda steps: should_stop(steps[:, None])[:, 0], seen)
     stop = np.where(is_found, first, path.search_end)
     steps = np.union1d(grid[grid <= path.search_end], stop)
+    return _checked(path, stop, steps, is_found, noise)
+
+
+def _stop_at_checkpoint(path: Path, should_stop: Callable[[Array], Mask], noise: Array) -> Choice:
+    """Do the same on a path that has only some steps."""
+    steps = path.checkpoints
+    is_found = (is_met := should_stop(steps[None])).any(axis=1)
+    stop = np.where(is_found, steps[is_met.argmax(axis=1)], path.search_end)
+    return _checked(path, stop, steps, is_found, noise)
+
+
+def _checked(path: Path, stop: Array, steps: Array, is_found: Any, noise: Array) -> Choice:
     # With no noise the condition may never be met, and running to convergence is then right.
     if np.all(is_found | ((noise == 0) & (path.search_end == path.settled))):
         return Choice(stop, steps)

@@ -6,8 +6,9 @@ levelled off. The "gain" is how far that loss has fallen from step 0 to its mini
 
 import numpy as np
 
-from stopwise._engines.descent import CheckpointPath
+from stopwise._engines.descent import CheckpointPath, ConjugatePath
 from stopwise._engines.problem import Problem
+from stopwise._operators.base import StoredOperator
 from stopwise._search import TIE
 from stopwise._types import Array, Indices, Mask
 from stopwise.stopping._averaging import REACH
@@ -26,6 +27,8 @@ _FEW_ROWS = 2_000
 # Under very uneven weights, the light rows get the time that this many first steps would give them
 # if all the weights were even.
 _STEPS_FOR_LIGHT_ROWS = 100
+# Conjugate gradients go past the best step by this share of it, and by at least this many steps.
+_PATIENCE, _STORED_PATIENCE = (0.1, 2), (1.0, 10)
 
 
 def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool) -> Choice:
@@ -33,6 +36,9 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
     curves, steps = _Curves(path, per_target=problem.per_target), path.checkpoints
     if path.search_end == path.settled < path.horizon:
         return Choice(steps[curves.best], steps)
+
+    if isinstance(path, ConjugatePath):
+        return _best_conjugate_step(curves, steps, problem)
 
     rise = min(max(_OVERFIT_DIRECTIONS / problem.n_used, CLEAR_RISE), _MOST_RISE_REQUIRED)
     has_few_rows = problem.n_used < _FEW_ROWS
@@ -51,6 +57,17 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
     elif curves.is_unlearnt.any():
         warning = "Columns of X on a far smaller scale than the rest have not been learnt"
     return Choice(steps[curves.best], steps, extension, warning)
+
+
+def _best_conjugate_step(curves: "_Curves", steps: Array, problem: Problem) -> Choice:
+    """Go on for a share of the best step. Each of these steps does far more than a plain one."""
+    # Stored rows are cheap to multiply by, and their curves often rise before they fall again.
+    share, fewest = _STORED_PATIENCE if isinstance(problem.operator, StoredOperator) else _PATIENCE
+    stop = steps[curves.best]
+    needed = stop.max() + max(share * stop.max(), fewest)
+    extension = Extension(needed / max(steps[-1], 1), True) if steps[-1] < needed else None
+    warning = "The held-out loss was still falling" if stop.max() == steps[-1] else None
+    return Choice(stop, steps, extension, warning)
 
 
 def _is_early_for_light_rows(path: CheckpointPath, problem: Problem) -> bool:

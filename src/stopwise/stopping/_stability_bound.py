@@ -58,6 +58,8 @@ class StabilityBound(Component, Planned):
                 f"got {schedule!r}."
             )
         known = self.kernel_bound or problem.operator.features.kernel_bound
+        if not known and problem.longest_row == math.inf:
+            raise ValueError("An operator's rows cannot be measured. Give a kernel_bound.")
         bounds = Stability(
             problem.loss,
             n_samples=problem.n_used,

@@ -6,9 +6,11 @@ Arrays with an entry for each direction are in descending order of eigenvalue, a
 space. Theorems are numbered as in Sonthalia, Lok and Rebrova, *On Regularization via Early
 Stopping for Least Squares Regression* (2024), which is "the paper" below.
 
-`Stability` holds the bounds for other losses.
+`forecast` and `best_schedule` are for runs with minibatches and momentum. `Stability` holds the
+bounds for other losses.
 """
 
+from stopwise.theory._forecast import Forecast, best_schedule, forecast
 from stopwise.theory._penalty import direction_penalties, equivalent_penalty, penalty_factor
 from stopwise.theory._ridge import ridge_rates, ridge_stops
 from stopwise.theory._risk import Risk
@@ -18,14 +20,17 @@ from stopwise.theory._trajectory import Trajectory, trajectory
 from stopwise.theory._verdict import Verdict
 
 __all__ = [
+    "Forecast",
     "Guarantee",
     "Risk",
     "RiskCurve",
     "Stability",
     "Trajectory",
     "Verdict",
+    "best_schedule",
     "direction_penalties",
     "equivalent_penalty",
+    "forecast",
     "penalty_factor",
     "ridge_rates",
     "ridge_stops",

@@ -1,6 +1,7 @@
 """Turning what a user assumes about the noise and the coefficients into a `Setting`."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,6 +48,41 @@ class Assumptions:
         check_number("init_var", self.init_var, at_most=_LARGEST)
         check_number("ridge", self.ridge)
 
+    @classmethod
+    def of_targets(
+        cls,
+        noise_var: Any,
+        signal_var: Any,
+        coef: Any,
+        test_cov: Any,
+        ridge: float,
+        coef_init: Any,
+        init_var: float,
+        n_targets: int | None = None,
+    ) -> list["Assumptions"]:
+        """Return those of each target. An argument that has no axis for the targets serves all."""
+        given = {
+            "noise_var": noise_var,
+            "signal_var": signal_var,
+            "coef": coef,
+            "coef_init": coef_init,
+        }
+        own = {
+            name: np.asarray(v) for name, v in given.items() if np.ndim(v) == 1 + ("coef" in name)
+        }
+        count = n_targets or max(map(len, own.values()), default=1) or 1
+        for name, values in own.items():
+            if len(values) != count:
+                raise ValueError(
+                    f"{name} is for {len(values):,} target(s), but there are {count:,}."
+                )
+        shared: dict[str, Any] = given | {
+            "test_cov": test_cov,
+            "ridge": ridge,
+            "init_var": init_var,
+        }
+        return [cls(**shared | {name: v[i] for name, v in own.items()}) for i in range(count)]
+
     def on_spectrum(self, eigenvalues: Array, n_rows: int) -> Setting:
         """Return the setting, if the vectors and the covariance are in the eigenbasis already."""
         setting, size = self._unrotated(eigenvalues, n_rows), len(eigenvalues)
@@ -69,19 +105,6 @@ class Assumptions:
         setting = replace(setting, coef=basis @ setting.coef, error=basis @ setting.error)
         return _with_test_covariance(replace(setting, directions=basis), covariance)
 
-    def with_estimates(self, X: Matrix, y: ArrayLike, given: Array, *, centre: bool) -> Setting:
-        """Return the setting, estimating whichever of the `given` τ² and σ² are NaN from `y`."""
-        (n_rows, n_coefs), start = X.shape, None
-        targets = as_data("y", y, (n_rows,), (n_rows, 1)).reshape(1, n_rows)
-        if self.coef_init is not None:
-            start = as_data("coef_init", self.coef_init, (n_coefs,))[None]
-        decomposition = Decomposition(X, targets, start=start, centre=centre)
-        if np.isnan(given[0]):
-            warn(*replicate_diagnostics(decomposition.problem))
-        model = decomposition.engine.sequence_model()
-        (noise,), (signal,) = estimate_variances(model, given[:1], given[1:], per_target=True)
-        return replace(self, noise_var=noise, signal_var=signal).on_data(decomposition)
-
     def _unrotated(self, eigenvalues: Array, n_rows: int) -> Setting:
         shape = eigenvalues.shape
         start = np.zeros(shape)
@@ -90,9 +113,31 @@ class Assumptions:
         coef = start if self.coef is None else as_data("coef", self.coef, shape)
         signal_var = None if self.signal_var is None else float(self.signal_var)
         variances = float(self.noise_var), signal_var, float(self.init_var)
-        return Setting(
-            eigenvalues, n_rows, float(self.ridge), *variances, coef, start - coef, eigenvalues
-        )
+        vectors = coef, start - coef, eigenvalues
+        setting = Setting(eigenvalues, n_rows, float(self.ridge), *variances, *vectors)
+        return replace(setting, is_in_sample=self.test_cov is None)
+
+
+def with_estimates(
+    each: list[Assumptions], X: Matrix, y: ArrayLike, is_known: tuple[bool, bool], *, centre: bool
+) -> list[Setting]:
+    """Return each target's setting, estimating whichever of τ² and σ² is not known from `y`."""
+    (n_rows, n_coefs), start = X.shape, None
+    targets = as_data("y", y, (n_rows,), (n_rows, len(each))).reshape(n_rows, -1).T
+    if each[0].coef_init is not None:
+        start = np.array([as_data("coef_init", own.coef_init, (n_coefs,)) for own in each])
+    decomposition = Decomposition(X, targets, start=start, centre=centre)
+    if not is_known[0]:
+        warn(*replicate_diagnostics(decomposition.problem))
+    given = np.array([(own.noise_var, own.signal_var) for own in each], dtype=np.float64)
+    model = decomposition.engine.sequence_model()
+    noises, signals = estimate_variances(
+        model, *np.where(is_known, given, np.nan).T, per_target=True
+    )
+    return [
+        replace(own, noise_var=noise, signal_var=signal).on_data(decomposition)
+        for own, noise, signal in zip(each, noises, signals, strict=True)
+    ]
 
 
 def _with_test_covariance(setting: Setting, covariance: Array) -> Setting:

@@ -1,7 +1,9 @@
 """The exact risk of gradient descent, and what follows from it about stopping."""
 
 import math
-from typing import Self
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +12,35 @@ from stopwise._checks import as_count, check_count, check_option
 from stopwise._types import Array
 from stopwise.schedules import Schedule
 from stopwise.theory import _stops
-from stopwise.theory._assumptions import Assumptions
+from stopwise.theory._assumptions import Assumptions, with_estimates
 from stopwise.theory._conditions import require
 from stopwise.theory._decomposition import Decomposition
 from stopwise.theory._inputs import as_direction_steps, as_rows, as_spectrum
 from stopwise.theory._setting import RiskCurve, Setting
 from stopwise.theory._verdict import Verdict, decide
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _for_each_target(method: Method) -> Method:
+    """Apply a method for one target to each of several, and put their axis last."""
+
+    @wraps(method)
+    def applied(risk: "Risk", *arguments: Any, **options: Any) -> Any:
+        if not risk._targets:
+            return method(risk, *arguments, **options)
+        results = [method(own, *arguments, **options) for own in risk._targets]
+        if isinstance(first := results[0], RiskCurve):
+            parts = (
+                np.stack([getattr(own, name) for own in results], axis=-1)
+                for name in ("bias", "variance")
+            )
+            return RiskCurve(next(parts), next(parts), first.is_in_sample)
+        if first is None or isinstance(first, Verdict):
+            return None if first is None else results
+        return np.stack(results, axis=-1).astype(np.float64)
+
+    return cast(Method, applied)
 
 
 class Risk:
@@ -24,21 +49,23 @@ class Risk:
     The excess risk of an estimate b is ``(b - coef) @ test_cov @ (b - coef)``. Its
     expectation is over the noise, and over the prior and the start if those are random.
 
+    With several targets, each result gains a last axis for them, and `verdict` gives a list.
+
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         The training rows.
-    noise_var : float
+    noise_var : float or array-like of shape (n_targets,)
         The variance τ² of the noise, which is uncorrelated between rows.
-    signal_var : float, optional
+    signal_var : float or array-like of shape (n_targets,), optional
         The variance σ² of each true coefficient about `coef_init`, if they are random.
-    coef : array-like of shape (n_features,), optional
+    coef : array-like of shape (n_features,) or (n_targets, n_features), optional
         The true coefficients, if they are known. Give this or `signal_var`.
     test_cov : array-like of shape (n_features, n_features), optional
         The uncentred covariance of the rows to predict for. The default, X'X/n, is in-sample.
     ridge : float, default=0.0
         The penalty in descent's objective.
-    coef_init : array-like of shape (n_features,), optional
+    coef_init : array-like of shape (n_features,) or (n_targets, n_features), optional
         The coefficients at step 0. Zero by default.
     init_var : float, default=0.0
         For a random start, the variance of each initial coefficient about `coef_init`.
@@ -69,16 +96,19 @@ class Risk:
         self,
         X: ArrayLike,
         *,
-        noise_var: float,
-        signal_var: float | None = None,
+        noise_var: ArrayLike,
+        signal_var: ArrayLike | None = None,
         coef: ArrayLike | None = None,
         test_cov: ArrayLike | None = None,
         ridge: float = 0.0,
         coef_init: ArrayLike | None = None,
         init_var: float = 0.0,
     ) -> None:
-        assumptions = Assumptions(noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var)
-        self._setting = assumptions.on_data(Decomposition(as_rows(X)))
+        each = Assumptions.of_targets(
+            noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var
+        )
+        decomposition = Decomposition(as_rows(X))
+        self._hold([own.on_data(decomposition) for own in each])
 
     @classmethod
     def from_spectrum(
@@ -86,8 +116,8 @@ class Risk:
         eigenvalues: ArrayLike,
         n_samples: int,
         *,
-        noise_var: float,
-        signal_var: float | None = None,
+        noise_var: ArrayLike,
+        signal_var: ArrayLike | None = None,
         coef: ArrayLike | None = None,
         test_cov: ArrayLike | None = None,
         ridge: float = 0.0,
@@ -111,9 +141,11 @@ class Risk:
         -------
         Risk
         """
-        assumptions = Assumptions(noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var)
+        each = Assumptions.of_targets(
+            noise_var, signal_var, coef, test_cov, ridge, coef_init, init_var
+        )
         check_count("n_samples", n_samples)
-        return cls._of(assumptions.on_spectrum(as_spectrum(eigenvalues), n_samples))
+        return cls._of([own.on_spectrum(as_spectrum(eigenvalues), n_samples) for own in each])
 
     @classmethod
     def from_data(
@@ -122,8 +154,8 @@ class Risk:
         y: ArrayLike,
         *,
         fit_intercept: bool = True,
-        noise_var: float | None = None,
-        signal_var: float | None = None,
+        noise_var: ArrayLike | None = None,
+        signal_var: ArrayLike | None = None,
         test_cov: ArrayLike | None = None,
         ridge: float = 0.0,
         coef_init: ArrayLike | None = None,
@@ -131,12 +163,13 @@ class Risk:
         """Return the risk under an isotropic prior, with variances estimated from `y`.
 
         Without `test_cov`, the risk is in-sample: it is for the rows of X, with new noise. On new
-        rows it can be many times larger, unless X has many more rows than columns.
+        rows it can be many times larger, unless X has many more rows than columns. `forecast`
+        gives the error on new rows.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
         fit_intercept : bool, default=True
             Whether descent runs on centred X and y, as the estimators' does. `test_cov` is then
             about the mean of X, and the intercept's own risk, ``noise_var / n``, is left out.
@@ -150,17 +183,23 @@ class Risk:
         -------
         Risk
         """
-        known = [0.0 if variance is None else variance for variance in (noise_var, signal_var)]
-        assumptions = Assumptions(known[0], known[1], None, test_cov, ridge, coef_init, 0.0)
         check_option("fit_intercept", fit_intercept, [True, False])
-        given = np.array([noise_var, signal_var], dtype=np.float64)
-        return cls._of(assumptions.with_estimates(as_rows(X), y, given, centre=fit_intercept))
+        known = [0.0 if variance is None else variance for variance in (noise_var, signal_var)]
+        n_targets = math.prod(np.shape(y)[1:])
+        each = Assumptions.of_targets(
+            known[0], known[1], None, test_cov, ridge, coef_init, 0.0, n_targets
+        )
+        is_known = noise_var is not None, signal_var is not None
+        return cls._of(with_estimates(each, as_rows(X), y, is_known, centre=fit_intercept))
 
     def __repr__(self) -> str:
         setting = self._setting
-        truth = "known coef" if self.signal_var is None else f"signal_var={self.signal_var:.4g}"
+        kind = "In-sample risk" if setting.is_in_sample else "Risk"
         shape = f"{setting.n_rows} × {len(setting.eigenvalues)}"
-        return f"<Risk on {shape}, noise_var={setting.noise_var:.4g}, {truth}>"
+        if self._targets:
+            return f"<{kind} on {shape}, for {len(self._targets):,} targets>"
+        truth = "known coef" if self.signal_var is None else f"signal_var={self.signal_var:.4g}"
+        return f"<{kind} on {shape}, noise_var={setting.noise_var:.4g}, {truth}>"
 
     @property
     def eigenvalues(self) -> Array:
@@ -174,15 +213,18 @@ class Risk:
         return None if basis is None else basis[:rank].copy()
 
     @property
+    @_for_each_target
     def noise_var(self) -> float:
         """The variance of the noise."""
         return self._setting.noise_var
 
     @property
+    @_for_each_target
     def signal_var(self) -> float | None:
         """The prior variance of each true coefficient."""
         return self._setting.signal_var
 
+    @_for_each_target
     def at(self, schedule: Schedule, steps: ArrayLike, *, per_direction: bool = False) -> RiskCurve:
         """Return the risk after each number of steps (Theorem 4).
 
@@ -205,6 +247,7 @@ class Risk:
             return setting.of_direction_stops(schedule, stops)
         return setting.of_descent(schedule, schedule._checked_steps(steps))
 
+    @_for_each_target
     def of_ridge(self, penalties: ArrayLike) -> RiskCurve:
         """Return the risk of ridge regression, which shrinks towards zero, at each penalty.
 
@@ -223,6 +266,7 @@ class Risk:
             raise ValueError(f"penalties must be numbers >= 0; got {penalties!r}.")
         return self._setting.of_ridge(values)
 
+    @_for_each_target
     def optimal_stop(self, schedule: Schedule, *, max_steps: float | None = None) -> int | float:
         """Return the step of least risk, searching from step 0 to the limit.
 
@@ -248,6 +292,7 @@ class Risk:
         eigenvalues = setting.eigenvalues[setting.affects_risk]
         return as_count(_stops.best_steps(risks, dynamics, eigenvalues)[0])
 
+    @_for_each_target
     def optimal_direction_stops(
         self, schedule: Schedule, *, max_steps: float | None = None
     ) -> Array:
@@ -273,6 +318,7 @@ class Risk:
         dynamics = setting.dynamics(schedule, max_steps)
         return _stops.closest_steps(dynamics, setting.eigenvalues, setting.snr)
 
+    @_for_each_target
     def estimated_stop(self, schedule: Schedule) -> int | float:
         """Return the paper's estimate of the best stop (Eq. 11, corrected).
 
@@ -293,6 +339,7 @@ class Risk:
         means = (v.mean(keepdims=True) for v in (self.eigenvalues, self._setting.squared_errors))
         return as_count(self._setting.estimated_stops(schedule, *means)[0])
 
+    @_for_each_target
     def estimated_direction_stops(self, schedule: Schedule) -> Array:
         """Return the paper's estimate at each eigenvalue, rather than at their mean.
 
@@ -309,6 +356,7 @@ class Risk:
         setting = self._setting
         return setting.estimated_stops(schedule, setting.eigenvalues, setting.squared_errors)
 
+    @_for_each_target
     def verdict(self, schedule: Schedule) -> Verdict:
         """Say whether stopping early beats running `schedule` to its end (Theorems 5 to 8).
 
@@ -324,6 +372,7 @@ class Risk:
         """
         return decide(self._setting, self._setting.absolute(schedule))
 
+    @_for_each_target
     def lower_bound(self) -> float:
         """Return the risk below which no schedule and no stop can go (Theorems 5 and 7).
 
@@ -344,7 +393,11 @@ class Risk:
         return math.fsum(setting.weights * setting.squared_errors / (1 + setting.snr))
 
     @classmethod
-    def _of(cls, setting: Setting) -> Self:
+    def _of(cls, settings: Sequence[Setting]) -> Self:
         risk = cls.__new__(cls)
-        risk._setting = setting
+        risk._hold(settings)
         return risk
+
+    def _hold(self, settings: Sequence[Setting]) -> None:
+        self._setting = settings[0]
+        self._targets = [self._of([own]) for own in settings] if len(settings) > 1 else []

@@ -30,10 +30,14 @@ class RiskCurve:
         What the noise in the training targets adds.
     total : float or ndarray
         Their sum. The expected squared error on a new row is this plus the noise variance.
+    is_in_sample : bool
+        Whether no `test_cov` was given, so that the risk is for the training rows' own features.
+        On new rows it can then be many times larger.
     """
 
     bias: Array
     variance: Array
+    is_in_sample: bool = False
 
     @property
     def total(self) -> Array:
@@ -58,6 +62,7 @@ class Setting:
     commutes: bool = True  # whether `covariance` is diagonal, up to rounding
     noise_scales: Array | None = None  # with row weights, each direction's noise in units of τ²/n
     directions: Array | None = None  # the eigenvectors as rows, if they are known
+    is_in_sample: bool = False
 
     @classmethod
     def of_unit_variances(cls, model: SequenceModel, ridge: float) -> "Setting":
@@ -90,7 +95,8 @@ class Setting:
     def of_direction_stops(self, schedule: Schedule, steps: Array) -> RiskCurve:
         """Return the risk when each direction stops at its own step."""
         filter = DescentByDirection(schedule, steps[None, self.weights > 0], self.ridge)
-        return RiskCurve(*self._reduced._bias_and_variance(filter)[:, 0])
+        bias, variance = self._reduced._bias_and_variance(filter)[:, 0]
+        return RiskCurve(bias, variance, self.is_in_sample)
 
     @property
     def is_isotropic(self) -> bool:
@@ -139,7 +145,8 @@ class Setting:
         flat, parts = points.ravel(), np.empty((2, points.size))
         for block in blocks(len(flat), len(self._reduced.weights)):
             parts[:, block] = self._reduced._bias_and_variance(filter_at(flat[block]))
-        return RiskCurve(*parts.reshape(2, *points.shape))
+        bias, variance = parts.reshape(2, *points.shape)
+        return RiskCurve(bias, variance, self.is_in_sample)
 
     def _bias_and_variance(self, filter: Filter) -> Array:
         """Return the bias and the variance of each of the filter's estimators."""

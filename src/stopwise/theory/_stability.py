@@ -67,10 +67,10 @@ class Stability:
     ) -> None:
         loss = as_loss(loss)
         if loss.lipschitz == math.inf:
+            advice = "Use losses.Huber, or theory.Risk for the exact risk of least squares."
             raise ValueError(
-                f"The stability bounds need a Lipschitz loss, and {loss!r} is not one. "
-                "Its gradient has no bound, so one row can move the model by any amount. Use "
-                "losses.Huber, or theory.Risk for the exact risk of least squares."
+                f"The stability bounds need a Lipschitz loss, and {loss!r} is not one: its "
+                f"gradient has no bound. {'Hold rows out instead.' if loss._power else advice}"
             )
         check_count("n_samples", n_samples)
         check_number("kernel_bound", kernel_bound, above=0)

@@ -76,12 +76,17 @@ class SavedModel(ABC):
     def corrections(self, X: Matrix) -> Array | None:
         """Return what the features add to the spread of adaptive intervals, if anything."""
 
-    def bounds(self, X: Matrix, outputs: Array, coverage: float, exposure: Array | float) -> Array:
+    def bounds(self, X: Matrix, outputs: Array, coverage: float, exposure: Array) -> Array:
         """Return (2, rows, targets) bounds, given `outputs` that are multiplied by any exposure."""
-        # Only a fit with --exposure has calibrated its intervals on counts.
-        unit = 1.0 if self.exposure else np.where(np.greater(exposure, 0), exposure, 1)
-        bounds = unit * self.intervals.bounds(outputs.T / unit, coverage, self.corrections(X))
-        return np.asarray(bounds * np.greater(exposure, 0)).swapaxes(1, 2)
+        if not self.exposure and np.any(exposure != 1):
+            raise ValueError(
+                "This model's intervals are for rates at a typical exposure. For intervals on "
+                "counts, fit it with stopwise fit --exposure."
+            )
+        # A row of no exposure has no count. It gets any bounds, which are then cleared.
+        centres = np.where(exposure > 0, outputs.T, 1)
+        bounds = self.intervals.bounds(centres, coverage, self.corrections(X))
+        return np.asarray(bounds * (exposure > 0)).swapaxes(1, 2)
 
     @property
     def exposure(self) -> str | None:
@@ -90,7 +95,7 @@ class SavedModel(ABC):
 
     def exposure_column(self, given: str | None) -> str | None:
         """Return the column of exposures to read, given the option."""
-        if given and not self.loss._has_log_link:
+        if given and not self.loss._power:
             raise ValueError(
                 "--exposure is for a model of rates, with the Poisson, Gamma or Tweedie loss."
             )

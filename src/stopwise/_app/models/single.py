@@ -104,7 +104,7 @@ class SingleModel(SavedModel):
         coef = label * coefs[0] if len(self.classes) == 2 else coefs[label]
         by_column = sparse.csr_array((coef, (np.arange(len(coef)), self.owners)))
         terms = np.asarray(as_dense(X @ by_column) - self._means @ by_column)
-        if self.loss._has_log_link:
+        if self.loss._power:
             # Share the change in the mean as the change in its logarithm is shared.
             terms *= self.baseline(0) * exprel(terms.sum(axis=1, keepdims=True))
         return terms

@@ -67,7 +67,7 @@ class StackModel(SavedModel):
 
     @property
     def intervals(self) -> Intervals:
-        return ensemble_of(self.estimator).calibrated
+        return ensemble_of(self.estimator).intervals
 
     def corrections(self, X: Matrix) -> Array | None:
         return ensemble_of(self.estimator).corrections(X)

@@ -57,7 +57,7 @@ def influence_of(saved: SavedModel, scored: Scored) -> Influence | None:
     if isinstance(saved, StackModel):
         return _OfStack(saved)
     assert isinstance(saved, SingleModel)
-    if saved.can_explain and not saved.loss._has_log_link:
+    if saved.can_explain and not saved.loss._power:
         return _OfLinear(saved, scored)
     return _OfKernel(saved, scored) if 0 < len(saved.encoders) <= _MOST_COLUMNS else None
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stopwise._app.intervals import Coverage
+from stopwise._app.coverage import Coverage
 from stopwise._app.scores import Outcomes
 from stopwise._tables.column import Column
 from stopwise._types import Array, Matrix

@@ -6,12 +6,12 @@ from time import monotonic
 
 import numpy as np
 
-from stopwise._engines.descent.held_out import HeldOutRows, SmallColumns
+from stopwise._engines.descent.held_out import SmallColumns, scored_rows
 from stopwise._engines.descent.objectives import DualObjectives, Observer, PrimalObjectives
 from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
 from stopwise._engines.descent.stepper import Stepper, step_sizes_for
 from stopwise._engines.engine import Engine, Need, Plan
-from stopwise._engines.path import HeldOutScorer, Limit, ScoredRows
+from stopwise._engines.path import HeldOutScorer, Limit
 from stopwise._engines.problem import Problem
 from stopwise._types import Array
 
@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 class DescentEngine(Engine):
     """Takes steps for as long as the stopping rule asks for more."""
 
-    provides = Need.STEPS | Need.FOLDS | Need.VALIDATION
+    provides = Need.STEPS | Need.FOLDS | Need.VALIDATION | Need.TRAINING_ERROR | Need.OPERATOR
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
         super().__init__(problem, plan)
@@ -39,13 +39,7 @@ class DescentEngine(Engine):
         each = _COEF_COPIES * operator.n_coefs + _PREDICTION_COPIES * operator.n_rows
         self._require_memory(len(fits) * len(problem.targets) * each)
 
-        self._folds = HeldOutRows.of(problem) if problem.folds else None
-        self._scored: ScoredRows | None = None
-        if folds := self._folds:
-            self._scored = ScoredRows(folds.rows, folds.weights, problem.targets[:, folds.rows])
-        if validation := problem.validation:
-            weights = validation.weights / validation.weights.sum()
-            self._scored = ScoredRows(None, weights, validation.targets)
+        self._folds, self._scored = scored_rows(problem, plan.needs, may_recompute=True)
         if self._scored:
             self._scorer = HeldOutScorer(problem.loss, self._scored)
             self._small_columns = SmallColumns(problem, self._scored)
@@ -104,14 +98,26 @@ class DescentEngine(Engine):
         goal = min(next_checkpoint(stepper.step), later_stop, self._last_step)
         origin = stepper.points
         with self._problem.operator.passes():
-            while stepper.step < goal - 1:
-                stepper.advance(None)
+            while True:
+                is_watched = stepper.step + 1 >= goal or self._plan.error_goal is not None
+                predictions, observe = self._observer() if is_watched else (None, None)
+                stepper.advance(observe)
+                if stepper.step >= goal or self._meets_goal(predictions):
+                    break
                 self._report()
-            predictions, observe = self._observer()
-            stepper.advance(observe)
             self._add_checkpoint(predictions, origin)
         self._report()
         return True
+
+    def _meets_goal(self, predictions: Array | None) -> bool:
+        """Say whether this step is the first at which some training error is down to its goal."""
+        if (goal := self._plan.error_goal) is None or predictions is None:
+            return False
+        errors = np.array([self._kept[-1].scores, self._scorer(predictions)])[:, 0]
+        before, now = (
+            errors if self._problem.per_target else errors.mean(1, keepdims=True)
+        ) <= goal
+        return bool(np.any(now & ~before))
 
     def _observer(self) -> tuple[Array | None, Observer | None]:
         """Return an array for the folds' predictions, and the callback that fills it in a step."""

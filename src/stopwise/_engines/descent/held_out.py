@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stopwise._engines.engine import Need
 from stopwise._engines.path import ScoredRows
 from stopwise._engines.problem import Problem
 from stopwise._operators.devices import HOST
@@ -30,14 +31,14 @@ class HeldOutRows:
     X: Array | None
 
     @classmethod
-    def of(cls, problem: Problem) -> "HeldOutRows":
+    def of(cls, problem: Problem, *, may_recompute: bool) -> "HeldOutRows":
         """List the rows that the folds hold out."""
         sizes = [len(fold.test) for fold in problem.folds]
         rows = np.concatenate([fold.test for fold in problem.folds])
         order = np.argsort(rows, kind="stable")
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
         needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
-        is_smaller = operator.device is HOST and needed < n_vectors * len(rows)
+        is_smaller = may_recompute and operator.device is HOST and needed < n_vectors * len(rows)
         X = operator.copy() if is_smaller and isinstance(operator, Dense) else None
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
         weights = problem.held_out_weights
@@ -57,6 +58,23 @@ class HeldOutRows:
             own = np.flatnonzero(self.fits == fit)
             predictions[:, own] = coefs[fit] @ self.X[self.rows[own]].T + offsets[fit, :, None]
         return predictions
+
+
+def scored_rows(
+    problem: Problem, needs: Need, *, may_recompute: bool
+) -> tuple[HeldOutRows | None, ScoredRows | None]:
+    """Return which fit predicts each scored training row, and the rows that are scored."""
+    if validation := problem.validation:
+        weights = validation.weights / validation.weights.sum()
+        return None, ScoredRows(None, weights, validation.targets)
+    if problem.folds:
+        rows = HeldOutRows.of(problem, may_recompute=may_recompute)
+        return rows, ScoredRows(rows.rows, rows.weights, problem.targets[:, rows.rows])
+    if Need.TRAINING_ERROR in needs:
+        every = np.arange(len(problem.weights))
+        rows = HeldOutRows(np.zeros_like(every), every, problem.weights, None)
+        return rows, ScoredRows(None, problem.weights, problem.targets)
+    return None, None
 
 
 class SmallColumns:

@@ -11,7 +11,6 @@ import numpy as np
 from stopwise._engines.lanczos import Hessians
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
-from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array
 
@@ -107,6 +106,20 @@ class Objectives(ABC):
             gradients[..., :-1] += problem.ridge * points[..., :-1]
         return gradients
 
+    def projected(self, points: Array) -> Array:
+        """Move new points, in place, to the nearest that the problem allows."""
+        if self.problem.positive:
+            np.maximum(coefs := self.coefs(points), 0, out=coefs)
+        return points
+
+    def unblocked(self, points: Array, gradients: Array) -> Array:
+        """Return the gradients without the parts that push a coefficient against its bound."""
+        if not self.problem.positive:
+            return gradients
+        is_blocked = (points <= 0) & (gradients > 0)
+        is_blocked[..., -1] = False  # the intercept is free
+        return np.where(is_blocked, 0, gradients)
+
     def inner(self, left: Array, right: Array) -> Array:
         """Return the inner products of differences of points, (fits, curves)."""
         # The last n_coefs coordinates are the coefficients c again, or for a kernel K, they are Kc.
@@ -155,7 +168,6 @@ class PrimalObjectives(Objectives):
             return _flat(differentiate(rows, predictions.reshape(*shape, -1)))
 
         shape, operator = points.shape[:2], self.problem.operator
-        assert isinstance(operator, FeatureMatrix)
         gradients, totals = operator.sweep(_flat(self.coefs(points)), respond)
         gradients, totals = gradients.reshape(*shape, -1), totals.reshape(shape)
         gradients -= totals[..., None] * self._means[:, None]

@@ -177,7 +177,9 @@ class Stepper:
         self.points = self._base = objectives.start
         #: How far a constant gradient of 1 would have moved a point. Without momentum, Σ rates.
         self.time = self._base_time = 0.0
-        self.gradients = objectives.gradients(self.points, observe)
+        #: `gradients` has only the parts of these that the points can follow.
+        self._whole_gradients = objectives.gradients(self.points, observe)
+        self.gradients = objectives.unblocked(self.points, self._whole_gradients)
         self._first_squares = objectives.inner(self.gradients, self.gradients).max(axis=0)
         self._since_restart = np.zeros_like(objectives.first_curvatures)
         self._curvature = self._first_curvature = float(objectives.first_curvatures.max())
@@ -205,9 +207,9 @@ class Stepper:
         self.step += 1
         objectives = self._objectives
         rate, is_flow = self._step_sizes.step(self.step, self._curvature)
-        before, slopes = self.points, self.gradients
+        before, slopes = self.points, self._whole_gradients
         while True:
-            base = self._flow(rate) if is_flow else before - rate * slopes
+            base = self._flow(rate) if is_flow else objectives.projected(before - rate * slopes)
             points, since_restart = self._extrapolated(base, rate)
             gradients = objectives.gradients(points, observe)
             # Backtracking, for a loss whose curvature can be far larger at the end of a step.
@@ -223,7 +225,8 @@ class Stepper:
         if self._momentum or not objectives.is_smooth:
             self._curvature = self._secant(points - before, gradients - slopes)
         self._base, self._since_restart = base, since_restart
-        self.points, self.gradients, self.time = points, gradients, time
+        self.points, self._whole_gradients, self.time = points, gradients, time
+        self.gradients = objectives.unblocked(points, gradients)
 
     def _extrapolated(self, base: Array, rate: float) -> tuple[Array, Array]:
         """Return the points that momentum leads to, and each fit's steps since it was reset."""
@@ -233,7 +236,8 @@ class Stepper:
         # Adaptive restart: reset the momentum of a fit that moves uphill, to stop oscillation.
         is_downhill = self._objectives.inner(self.gradients, velocity) <= 0
         n_steps = 1 + self._since_restart * is_downhill
-        return base + self._momentum_factor(n_steps, rate)[..., None] * velocity, n_steps
+        ahead = base + self._momentum_factor(n_steps, rate)[..., None] * velocity
+        return self._objectives.projected(ahead), n_steps
 
     def _is_safe(self, rate: float, move: Array, change: Array) -> bool:
         """Say whether the mean curvature along each move was at most 1 / rate.
@@ -266,6 +270,8 @@ class Stepper:
         def velocity(_: float, state: Array) -> Array:
             return -self._objectives.gradients(state.reshape(self.points.shape)).ravel()
 
+        if self._objectives.problem.positive:
+            raise ValueError("positive=True projects each step, and Flow takes no steps.")
         # Coordinates differ in scale, and some stay at zero, so each has its own tolerance.
         short_time = duration / max(duration * self._first_curvature, 1)
         sizes = np.abs(self.points) + short_time * np.abs(self.gradients)

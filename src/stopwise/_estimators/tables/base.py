@@ -217,6 +217,7 @@ class TableEstimator(BaseEstimator, ABC):
         *,
         is_in_time: bool,
         X: Matrix | None = None,
+        exposure: Array | None = None,
     ) -> Self:
         """Fit a table whose encoding is chosen. The command starts here, with X encoded."""
         if not (encoders := encoding.encoders):
@@ -229,7 +230,7 @@ class TableEstimator(BaseEstimator, ABC):
         X = feature_matrix(encoders, columns)[0] if X is None else X
         training = Training(X, targets, data.weights[is_used], *Splits.of(data, cv, seed), seed)
         members = arguments.member_names(self.models)
-        target = replace(self._target(data), is_in_time=is_in_time)
+        target = replace(self._target(data), is_in_time=is_in_time, exposure=exposure)
         ensemble, own, transform, diagnostics = fit_ensemble(
             members, encoders, columns, training, progress, target
         )

@@ -126,7 +126,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """
         ensemble, (encoded, _) = ensemble_of(self), self._encoded(X)
         predictions, corrections = ensemble.outputs(encoded).T, ensemble.corrections(encoded)
-        (lower,), (upper,) = ensemble.calibrated.bounds(predictions, coverage, corrections)
+        (lower,), (upper,) = ensemble.intervals.bounds(predictions, coverage, corrections)
         return lower, upper
 
     def explain(self, X: Any) -> pd.DataFrame:
@@ -182,11 +182,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
                 f"losses.Tweedie(power); got {self.loss!r}."
             )
         Settings(loss=loss).loss_for(data)  # which checks the range
-        if self.target_transform == "log" and (y := data.targets[0]).min() <= 0:
-            row = int(np.argmax(y <= 0))
+        y = data.targets[0]
+        if self.target_transform == "log" and (is_outside := (y <= 0) & (data.weights > 0)).any():
+            row = int(np.argmax(is_outside))
             raise ValueError(
                 f"target_transform='log' needs targets above 0, but y is {y[row]:g} in row {row}. "
                 "For targets that can be 0, use loss='poisson' or losses.Tweedie(1.5)."
             )
-        power = float(loss.power) if isinstance(loss, Deviance) else 0.0
-        return Target(power=power, transform=self.target_transform, intervals=self.intervals)
+        return Target(power=loss._power, transform=self.target_transform, intervals=self.intervals)

@@ -1,0 +1,104 @@
+"""The part of ``stopwise plan`` that forecasts a run with minibatches or momentum."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from stopwise._app import console, summary
+from stopwise._app.training import Training
+from stopwise._memory import Budget
+from stopwise._operators.arrays import as_dense
+from stopwise.schedules import Explicit, Schedule
+from stopwise.theory import Forecast
+from stopwise.theory._forecast import forecast_of
+from stopwise.theory._sgd.experiment import Experiment
+from stopwise.theory._sgd.search import best_rates
+
+Draw: TypeAlias = Callable[[Any], None]
+
+_SCOPE = (
+    "SGD on squared loss (half the mean squared error), from zero, on these features and this "
+    "target, both centred. It does not hold for Adam"
+)
+_MOST_STEPS, _POINTS_LISTED = 1_000_000, 8
+
+
+def check(run: Schedule, sgd: dict[str, Any]) -> None:
+    """Raise, before any work, if the options describe no run."""
+    if run._n_steps > _MOST_STEPS:
+        raise ValueError(f"A forecast needs a run of at most {_MOST_STEPS:,} steps. Give --steps.")
+    if not 0 <= sgd.get("momentum", 0) < 1:
+        raise ValueError(f"--momentum must be at least 0 and below 1, not {sgd['momentum']:g}.")
+    if sgd.get("reshuffle") and "batch_size" not in sgd:
+        raise ValueError("--reshuffle says how batches are drawn. Give --batch-size too.")
+
+
+def forecast(training: Training, run: Schedule, sgd: dict[str, Any]) -> tuple[summary.Record, Draw]:
+    """Forecast the run, and that of the suggested schedule. Return JSON keys, and how to draw."""
+    (n_rows, n_columns), n_steps = training.X.shape, np.array(int(run._n_steps))
+    sgd = {"momentum": 0.0, "batch_size": None, "reshuffle": False} | sgd
+    if sgd["batch_size"] is not None and not 1 <= sgd["batch_size"] <= n_rows:
+        raise ValueError(
+            f"--batch-size must be from 1 to the {n_rows:,} rows, not {sgd['batch_size']:,}."
+        )
+    Budget.of(None).require(7 * n_rows * n_columns, "A forecast in five folds", "Take fewer rows.")
+    X, y = as_dense(training.X), training.y
+    settings = sgd["momentum"], False, sgd["batch_size"], sgd["reshuffle"]
+    experiment = Experiment.of(X - X.mean(axis=0), y - y.mean(), settings, None, None, 0.0, None)
+    own = forecast_of(experiment, run, n_steps)
+    console.stage("Searching for a schedule")
+    rates = best_rates(experiment, int(n_steps))
+    suggested = forecast_of(experiment, Explicit(rates), n_steps)
+    curves = {"steps": own.steps.tolist(), "train": own.train.tolist(), "test": own.test.tolist()}
+    outcome = {"best_test": own.best_test, "stable_rate": own.stable_rate, "diverges": own.diverges}
+    better = {"suggested_rates": rates.tolist(), "suggested_test": suggested.test.tolist()}
+    keys = {"scope": _SCOPE, "stop": own.best_step, "forecast": sgd | curves | outcome | better}
+    return keys, partial(_draw, own, suggested)
+
+
+def lines(record: summary.Record) -> summary.Lines:
+    """Yield the lines that describe a forecast."""
+    own = record["forecast"]
+    steps, rates = np.array(own["steps"]), np.array(own["suggested_rates"])
+    how = "from shuffled epochs" if own["reshuffle"] else "drawn with replacement"
+    batches = f"batches of {own['batch_size']:,}, {how}" if own["batch_size"] else "full batches"
+    yield "Run", f"momentum {own['momentum']:g}; {batches}"
+    yield (
+        "Stable",
+        f"below a rate of {own['stable_rate']:.4g}" + own["diverges"] * ". This run diverges",
+    )
+    errors = f"mean squared error {own['best_test']:.4g} on new rows, against {own['test'][-1]:.4g}"
+    yield "Stop", f"{summary.step_in_words(record['stop'])}: {errors} at the end"
+    held = f" for {count:,} steps" if (count := np.count_nonzero(rates == rates[0])) > 1 else ""
+    shape = (
+        f"a rate of {rates[0]:.3g}{held}, falling to 0, and {rates[len(rates) // 2]:.3g} halfway"
+    )
+    yield (
+        "Suggested",
+        f"{shape}. It ends at {own['suggested_test'][-1]:.4g}. --json lists its rates",
+    )
+    spaced = steps.searchsorted(np.geomspace(1, steps[-1], _POINTS_LISTED).round())
+    yield "Forecast", f"{'step':>10} {'training':>10} {'new rows':>10} {'suggested':>10}"
+    for index in np.unique([0, steps.searchsorted(record["stop"]), *spaced]):
+        cells = " ".join(f"{own[key][index]:>10.4g}" for key in ("train", "test", "suggested_test"))
+        yield "", f"{steps[index]:>10,} {cells}" + " least" * bool(steps[index] == record["stop"])
+
+
+def _draw(own: Forecast, suggested: Forecast, ax: Any) -> None:
+    highest = 2 * own.test[0]
+    ax.plot(own.steps, own.test.clip(max=10 * highest), label="new rows")
+    ax.plot(
+        own.steps,
+        own.train.clip(max=10 * highest),
+        linestyle=":",
+        color="C0",
+        label="training rows",
+    )
+    ax.plot(suggested.steps, suggested.test, label="new rows, suggested schedule")
+    ax.axvline(own.best_step, color="0.35", linewidth=1, linestyle="--", label="best stop")
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ax.set(xlabel="step", ylabel="mean squared error", xlim=(0, own.steps[-1]))
+    ax.set_ylim(top=min(ax.get_ylim()[1], highest), bottom=max(ax.get_ylim()[0], 0))
+    ax.legend(fontsize="small")

@@ -1,0 +1,198 @@
+"""Forecasting a run of PyTorch's SGD, and choosing its schedule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stopwise._checks import as_steps, check_count
+from stopwise._diagnostics import Diagnostic, warn
+from stopwise._types import Array, Indices
+from stopwise.schedules import Explicit, Schedule
+from stopwise.theory._sgd.experiment import Experiment
+from stopwise.theory._sgd.search import best_rates
+
+_MOST_STEPS = 10**8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """The expected course of a training run. `forecast` returns it.
+
+    Attributes
+    ----------
+    steps : ndarray of int
+        Numbers of steps.
+    train, test : ndarray, shaped as `steps`
+        The expected mean squared error after each, over rows and targets. It is not halved, and
+        has no ridge penalty. It is infinite once a run has overflowed.
+    best_step : int
+        The step, up to the last of `steps`, with the least test error.
+    best_test : float
+        That error.
+    stable_rate : float
+        The largest constant rate at which the expected error stays bounded.
+    diverges : bool
+        Whether rates above `stable_rate` last to the end, or more than double the first error.
+    """
+
+    steps: Indices
+    train: Array
+    test: Array
+    best_step: int
+    best_test: float
+    stable_rate: float
+    diverges: bool
+
+    def __repr__(self) -> str:
+        outcome = f"least test error {self.best_test:.4g} at step {self.best_step:,}"
+        outcome = "it diverges" if self.diverges else outcome
+        return f"<Forecast: {outcome}; rates are stable below {self.stable_rate:.4g}>"
+
+
+def forecast(
+    X: ArrayLike,
+    y: ArrayLike,
+    schedule: Schedule,
+    steps: ArrayLike,
+    *,
+    momentum: float = 0.0,
+    batch_size: int | None = None,
+    X_test: ArrayLike | None = None,
+    y_test: ArrayLike | None = None,
+    nesterov: bool = False,
+    reshuffle: bool = False,
+    ridge: float = 0.0,
+    coef_init: ArrayLike | None = None,
+) -> Forecast:
+    """Predict the errors of `torch.optim.SGD` on half the mean squared error, with no intercept.
+
+    With full batches the result is exact. With minibatches it is an approximation of the mean over
+    runs. There is a warning if the run diverges, or if a few long rows make it erratic.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        With several targets, such as one-hot classes, the loss is summed over them. If yours is a
+        mean over them, divide your rates by their number.
+    schedule : Schedule
+        The rate of each step.
+    steps : int or array-like of int
+        The numbers of steps to report. One number is the length of the run: then every step is
+        reported up to 1,000, and a longer run at about 500 of its steps.
+    momentum : float, default=0.0
+        At least 0 and below 1, with no dampening.
+    batch_size : int, optional
+        How many rows each step draws, with replacement. By default, or if it is `n_samples`, each
+        step uses every row.
+    X_test, y_test : array-like, optional
+        The rows to score. Without them, the test error is that of the same run in five folds.
+    nesterov : bool, default=False
+        Whether the momentum is Nesterov's.
+    reshuffle : bool, default=False
+        Whether each epoch takes the rows in a new random order, as a shuffling `DataLoader` does.
+    ridge : float, default=0.0
+        The optimiser's ``weight_decay``.
+    coef_init : array-like of shape (n_features,) or (n_targets, n_features), optional
+        The coefficients at step 0. Zero by default, which is not PyTorch's default.
+
+    Returns
+    -------
+    Forecast
+
+    See Also
+    --------
+    best_schedule : The rates with the least final test error.
+
+    Examples
+    --------
+    >>> from stopwise.schedules import Constant
+    >>> from stopwise.theory import forecast
+    >>> X, y = [[1.0], [-1.0]], [2.0, -2.0]
+    >>> forecast(X, y, Constant(0.5), 3, momentum=0.5, X_test=X, y_test=y).test
+    array([4.  , 1.  , 0.  , 0.25])
+    """
+    wanted = as_steps(steps, "steps")
+    if wanted.ndim > 1 or not wanted.size or wanted.max() > _MOST_STEPS:
+        raise ValueError(
+            f"steps must be a number or a flat list, up to {_MOST_STEPS:,}; got {steps!r}."
+        )
+    arguments = (momentum, nesterov, batch_size, reshuffle), X_test, y_test, ridge, coef_init
+    return forecast_of(Experiment.of(X, y, *arguments), schedule, wanted.astype(np.intp))
+
+
+def forecast_of(experiment: Experiment, schedule: Schedule, wanted: Indices) -> Forecast:
+    """Return the forecast at some steps, or up to one."""
+    rates, limit = experiment.rates(schedule, int(wanted.max())), experiment.stable_rate
+    grid = _grid(len(rates))
+    shown = grid if wanted.ndim == 0 else wanted
+    steps = np.union1d(grid, shown)
+    train, test = experiment.errors(rates, steps)
+    is_unstable = rates > limit
+    diverges = bool(is_unstable.any() and (is_unstable[-1] or train.max() > 2 * train[0]))
+    if diverges:
+        fact = f"This run diverges: a rate of {rates.max():.4g} is over the limit, {limit:.4g}."
+        warn(
+            Diagnostic("diverges", fact, "Lower the rates or the momentum, or use larger batches.")
+        )
+    elif rates.max(initial=0) > experiment.steady_rate:
+        fact = (
+            f"At rates above {experiment.steady_rate:.4g}, a few long rows carry so much of the "
+            "gradient noise that they overshoot. Real runs may then have spikes, or blow up, "
+            "which the forecast leaves out."
+        )
+        advice = "Clip or normalise the rows, lower the rates, or avoid a small last batch."
+        warn(Diagnostic("long_rows", fact, advice))
+    places, best = steps.searchsorted(shown), int(test.argmin())
+    return Forecast(
+        shown, train[places], test[places], int(steps[best]), float(test[best]), limit, diverges
+    )
+
+
+def best_schedule(
+    X: ArrayLike,
+    y: ArrayLike,
+    steps: int,
+    *,
+    momentum: float = 0.0,
+    batch_size: int | None = None,
+    X_test: ArrayLike | None = None,
+    y_test: ArrayLike | None = None,
+    nesterov: bool = False,
+    reshuffle: bool = False,
+    ridge: float = 0.0,
+    coef_init: ArrayLike | None = None,
+) -> Explicit:
+    """Return rates for `steps` steps whose forecast ends at the least test error.
+
+    The rates stay at a stable peak, and then fall to zero. The peak, how long it lasts and the
+    shape of the fall are searched, which takes about fifty forecasts.
+
+    Parameters
+    ----------
+    X, y
+        As for `forecast`.
+    steps : int
+        The length of the run.
+    momentum, batch_size, X_test, y_test, nesterov, reshuffle, ridge, coef_init
+        As for `forecast`. Test rows choose the schedule, so their error is then a little low.
+
+    Returns
+    -------
+    Explicit
+        In absolute rates. Its ``to_torch(optimizer)`` is a PyTorch scheduler.
+    """
+    check_count("steps", steps)
+    arguments = (momentum, nesterov, batch_size, reshuffle), X_test, y_test, ridge, coef_init
+    return Explicit(best_rates(Experiment.of(X, y, *arguments), int(steps)))
+
+
+def _grid(last: int) -> Indices:
+    """Return every step up to 1,000, or half as many that are dense at first and then even."""
+    if last <= 1_000:
+        return np.arange(last + 1)
+    steps = np.concatenate(
+        [np.arange(100), np.geomspace(100, last, 250), np.linspace(0, last, 201)]
+    )
+    return np.unique(steps.round().astype(np.intp))

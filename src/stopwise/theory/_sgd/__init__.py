@@ -1,0 +1,1 @@
+"""The expected errors of stochastic gradient descent with momentum, on least squares."""
