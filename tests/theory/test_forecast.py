@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from benchmarks import datasets
-from benchmarks.forecasts import SHAPES, sgd
+from benchmarks.forecasts import SHAPES, read, sgd
 from stopwise import StopRegressor
 from stopwise.schedules import Constant, Cosine, Explicit, Flow, from_torch
 from stopwise.theory import Risk, best_schedule, forecast
@@ -107,11 +107,10 @@ def test_minibatches_follow_real_runs_where_full_batches_do_not(shape, momentum,
     assert np.max(real / of(data, Explicit(rates), steps, momentum=momentum).test) > 1.1
 
 
-@pytest.mark.filterwarnings("ignore:At rates above")
 @pytest.mark.parametrize("size", [None, 4, 100])
 @pytest.mark.parametrize("options", [{}, {"momentum": 0.9}, {"momentum": 0.8, "nesterov": True}])
 def test_the_stable_rate_separates_bounded_runs_from_the_rest(options, size):
-    data, options = draw(), options | {"batch_size": size, "ridge": 0.01}
+    data, options = draw(2_000), options | {"batch_size": size, "ridge": 0.01}
     limit = of(data, Constant(1), 0, **options).stable_rate
     below = of(data, Constant(0.98 * limit), [4_000, 5_000], **options)
     assert not below.diverges
@@ -123,12 +122,16 @@ def test_the_stable_rate_separates_bounded_runs_from_the_rest(options, size):
     assert "it diverges" in repr(above)
 
 
-def test_a_few_long_rows_get_a_warning():
-    data = draw(2_000)
-    data.X[0] = 20 * np.sign(data.X[0]) * np.geomspace(1, 0.1, 10) ** 0.5
-    limit = of(data, Constant(1), 0, batch_size=8).stable_rate
+def test_a_few_long_rows_lower_the_stable_rate_and_get_a_warning(data_folder):
+    data, options = read(data_folder, "pol"), {"batch_size": 8}
+    limit = of(data, Constant(1), 0, **options).stable_rate
+    quiet, wild = (sgd(data, np.full(200, share * limit), [200], 0, 8) for share in (0.5, 1.4))
+    assert_allclose(of(data, Constant(0.5 * limit), [200], **options).test, quiet, rtol=0.08)
+    assert wild > 100
+    with pytest.warns(UserWarning, match="This run diverges"):
+        of(data, Constant(1.4 * limit), 200, **options)
     with pytest.warns(UserWarning, match="long rows carry"):
-        of(data, Constant(0.9 * limit), 10, batch_size=8)
+        of(data, Constant(0.9 * limit), 200, **options)
 
 
 def test_folds_give_the_error_on_new_rows_where_the_risk_is_in_sample():

@@ -64,7 +64,11 @@ def plan(
     found = *cautions.check_values(training), *leaks.check_columns(training), *diagnostics
     if plot:
         _save(draw, plot)
-    lines = [*summary.table_lines(record), ("Applies to", record["scope"]), _schedule_line(record)]
+    lines = [
+        *summary.table_lines(record),
+        ("Applies to", str(record["scope"])),
+        _schedule_line(record),
+    ]
     lines += forecasting.lines(record) if sgd else [*_lines(record), *_curve_lines(record)]
     return console.Result(record | json_keys(found), lines)
 

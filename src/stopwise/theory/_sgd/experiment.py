@@ -15,6 +15,10 @@ from stopwise.theory._sgd.optimiser import Optimiser
 from stopwise.theory._sgd.run import Rows, Run
 
 _FOLDS = 5
+# The limits from noise and from curvature both count the mean gradient. On Gaussian rows, adding
+# their inverses gives a rate that is too low by up to this factor.
+_OVERLAP = 1.2
+_STEADY = 0.7
 
 
 @dataclass(frozen=True)
@@ -70,16 +74,22 @@ class Experiment:
 
     @cached_property
     def stable_rate(self) -> float:
-        return stable_rate(self.runs[0], self.optimiser)
+        """The largest constant rate at which the expected error stays bounded."""
+        return min(stable_rate(self.runs[0], self.optimiser), self._long_row_limit)
 
     @property
     def steady_rate(self) -> float:
-        """The rate above which a single row, each time that it is drawn, amplifies the error."""
-        optimiser = self.optimiser
-        if not (optimiser.has_noise and (feedback := self.runs[0].noise.row_feedback)):
+        """If a few long rows set the stable rate, the rate above which they cause spikes."""
+        return _STEADY * self.stable_rate if self.stable_rate == self._long_row_limit else np.inf
+
+    @property
+    def _long_row_limit(self) -> float:
+        optimiser, run = self.optimiser, self.runs[0]
+        if not (optimiser.has_noise and run.long_row_feedback):
             return np.inf
         noise = np.mean(1 / optimiser.batch_sizes(np.arange(optimiser.epoch)))
-        return float((1 - optimiser.momentum) / (noise * feedback))
+        by_noise = noise * run.long_row_feedback / (1 - optimiser.momentum)
+        return float(_OVERLAP / (by_noise + run.curvatures.max() / optimiser.limit))
 
     def rates(self, schedule: Any, n_steps: int) -> Array:
         absolute = as_absolute(schedule, self.runs[0].curvatures.max(initial=0))

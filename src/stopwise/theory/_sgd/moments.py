@@ -47,7 +47,7 @@ def expected_errors(
 
 
 def stable_rate(run: Run, optimiser: Optimiser) -> float:
-    """Return the largest constant rate at which the expected errors stay bounded."""
+    """Return the largest constant rate at which `expected_errors` stay bounded."""
     if not (top := run.curvatures.max(initial=0)):
         return np.inf
     limit = optimiser.limit / top

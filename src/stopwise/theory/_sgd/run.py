@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._memory import blocks
-from stopwise._operators.arrays import as_dense
+from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._types import Array, Indices, Matrix
 from stopwise.theory._decomposition import Decomposition
 
 #: Noise is followed in this many bins of similar eigenvalues, of which the first few hold one each.
 N_BINS, _SINGLE = 40, 8
+_LONG_ROWS = 200
 _RANGE = 1e-7  # eigenvalues below this share of the largest are in the last bin
 
 
@@ -37,9 +38,6 @@ class Noise(NamedTuple):
     floor: Array  # from the residuals of least squares
     coupling: Array  # (bins, bins), from the rows' fourth moments
     test_ratios: Array  # a bin's variance on the test rows, over that on the training rows
-    #: The most that any one row feeds its own noise back, for a rate and a batch of 1. That passes
-    #: through correlations between directions, which `coupling` leaves out.
-    row_feedback: float
 
 
 @dataclass(frozen=True)
@@ -92,12 +90,27 @@ class Run:
 
     @cached_property
     def noise(self) -> Noise:
-        _, floor, fourth, row_feedback = self._training_moments
+        _, floor, fourth = self._training_moments
         totals, means = self._bin_eigenvalues
         # The square of the mean gradient is no part of its variance.
         coupling = means[:, None] * (fourth / totals - np.diag(means))
         test_ratios = self._test_moments[3] @ self._bins / totals
-        return Noise(means, means * floor, coupling, test_ratios, row_feedback)
+        return Noise(means, means * floor, coupling, test_ratios)
+
+    @cached_property
+    def long_row_feedback(self) -> float:
+        """The factor by which the longest rows feed their noise back, at a rate and a batch of 1.
+
+        It includes the correlations between directions, which `noise` leaves out. With small steps,
+        noise along two directions lasts for a time of one over the sum of their curvatures.
+        """
+        X, curvatures = self.train.X, self._bin_eigenvalues[1] + self.ridge
+        rows = as_dense(X[np.argsort(-squared_norms(X))[:_LONG_ROWS]] @ self.directions.T)
+        grams = np.array([rows[:, own] @ rows[:, own].T for own in self._bins.T > 0])
+        decays = curvatures + curvatures[:, None]
+        durations = np.divide(1, decays, out=np.zeros_like(decays), where=decays > 0)
+        feedback = np.sum(grams * np.tensordot(durations, grams, 1), axis=0) / X.shape[0]
+        return float(np.linalg.eigvalsh(feedback)[-1])
 
     @cached_property
     def _bin_eigenvalues(self) -> tuple[Array, Array]:
@@ -117,20 +130,17 @@ class Run:
         return np.asarray(1.0 * (bins[:, None] == np.arange(N_BINS)) * (values > 0)[:, None])
 
     @cached_property
-    def _training_moments(self) -> tuple[float, Array, Array, float]:
+    def _training_moments(self) -> tuple[float, Array, Array]:
         """The error of least squares, and the moments behind `noise`."""
-        total, floor, fourth, feedback = 0.0, np.zeros(N_BINS), np.zeros((N_BINS, N_BINS)), 0.0
-        curvatures, n_rows = self._bin_eigenvalues[1] + self.ridge, self.train.X.shape[0]
-        decays = curvatures + curvatures[:, None]
-        durations = np.divide(1, decays, out=np.zeros_like(decays), where=decays > 0)
+        total, floor, fourth = 0.0, np.zeros(N_BINS), np.zeros((N_BINS, N_BINS))
         for coordinates, residuals in self._blocks(self.train):
             squares = np.mean((residuals - self.gaps @ coordinates.T) ** 2, axis=0)
             sizes = coordinates**2 @ self._bins
             total += squares.sum()
             floor += squares @ sizes
             fourth += sizes.T @ sizes
-            feedback = max(feedback, np.vecdot(sizes @ durations, sizes).max())
-        return total / n_rows, floor / n_rows, fourth / n_rows, feedback / n_rows
+        n_rows = self.train.X.shape[0]
+        return total / n_rows, floor / n_rows, fourth / n_rows
 
     @cached_property
     def _test_moments(self) -> tuple[float, Array, Array, Array]:
