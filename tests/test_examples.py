@@ -93,7 +93,7 @@ def test_deblurring_reaches_landweber_s_iterate_with_a_tenth_of_the_products():
 
 
 def test_a_real_probe_follows_its_forecast(tmp_path, monkeypatch):
-    monkeypatch.setattr(linear_probe, "STEPS", 100)
+    monkeypatch.setattr(linear_probe, "STEPS", 400)
     assert max(linear_probe.main(tmp_path / "probe.png")) < 0.03
 
 

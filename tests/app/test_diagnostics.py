@@ -101,8 +101,8 @@ def test_no_advice_for_python_reaches_the_command(command):
     assert codes(record) == [each.code for each in given]
     assert all(text.startswith("A fact.") and "=" not in text for text in record["warnings"])
     assert set(diagnostics._ADVICE) <= LIBRARY_CODES
-    flags = re.findall("--[a-z]+", " ".join(record["warnings"]))
-    assert all(flag in command("fit", "--help") for flag in flags)
+    flags = re.findall("--[a-z-]+", " ".join(record["warnings"]))
+    assert all(flag in command("fit", "--help") + command("plan", "--help") for flag in flags)
 
 
 def test_another_package_s_warning_is_kept_whole(command, plain, monkeypatch):

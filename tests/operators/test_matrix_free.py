@@ -86,7 +86,7 @@ def test_the_model_does_not_keep_the_operator(tmp_path):
         (StopRegressor(stop="loo"), bare(X), "stop='loo' needs the entries.*Discrepancy"),
         (StopRegressor(stop="discrepancy"), bare(X), r"noise_var=\.\.\."),
         (StopRegressor(engine="spectral"), bare(X), "engine='krylov'"),
-        (StopRegressor(loss=losses.Huber(1)), bare(X), "squared loss"),
+        (StopRegressor(loss=losses.Huber(1), stop="stability"), bare(X), "Give a kernel_bound"),
         (KernelStopRegressor(), bare(X), "Use StopRegressor"),
         (StopRegressor(), bare(X[:70]), "inconsistent numbers of samples"),
         (StopRegressor(), aslinearoperator(X * 1j), "complex"),
@@ -98,3 +98,8 @@ def test_the_model_does_not_keep_the_operator(tmp_path):
 def test_what_an_operator_cannot_do_is_named(model, operator, clue):
     with pytest.raises(ValueError, match=clue):
         model.fit(operator, y)
+
+
+def test_an_operator_takes_any_loss():
+    model = StopRegressor(loss=losses.Huber(1), stop=20, momentum=True)
+    assert_allclose(model.fit(bare(X), y).coef_, model.fit(X, y).coef_, rtol=1e-8)

@@ -125,11 +125,7 @@ def test_stack_finds_the_best_combination_of_fits_on_different_features(rows, lo
     [
         (StopRegressor(stop="stability"), aslinearoperator, "need a Lipschitz loss"),
         (StopRegressor(stop="stability", engine="krylov"), np.asarray, "need a Lipschitz loss"),
-        (
-            StopRegressor(loss=Huber(1), engine="krylov"),
-            aslinearoperator,
-            "Huber.* needs the entries",
-        ),
+        (StopRegressor(stop="loo", engine="krylov"), aslinearoperator, "loo' needs the entries"),
         (StopRegressor(loss=Huber(1), engine="krylov"), from_array, "Huber.* needs the rows"),
     ],
 )

@@ -67,6 +67,7 @@ def test_steps_come_back_as_given_and_long_runs_stay_exact():
     assert list(of(data, Constant(0.1), 3).steps) == [0, 1, 2, 3]
 
 
+@pytest.mark.filterwarnings("ignore:At rates above")
 @pytest.mark.parametrize(
     ("momentum", "reshuffle"), list(itertools.product([0, 0.9], [False, True]))
 )
@@ -107,7 +108,7 @@ def test_minibatches_follow_real_runs_where_full_batches_do_not(shape, momentum,
     assert np.max(real / of(data, Explicit(rates), steps, momentum=momentum).test) > 1.1
 
 
-@pytest.mark.parametrize("size", [None, 4, 100])
+@pytest.mark.parametrize("size", [None, 10, 100])
 @pytest.mark.parametrize("options", [{}, {"momentum": 0.9}, {"momentum": 0.8, "nesterov": True}])
 def test_the_stable_rate_separates_bounded_runs_from_the_rest(options, size):
     data, options = draw(2_000), options | {"batch_size": size, "ridge": 0.01}

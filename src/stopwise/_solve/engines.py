@@ -35,8 +35,8 @@ CONFLICTS = {
     Need.LEAVE_ONE_OUT: _SPECTRAL_ONLY + "; cv=LeaveOneOut() refits for every row.",
     Need.SEQUENCE_MODEL: _SPECTRAL_ONLY + ".",
     Need.OPERATOR: (
-        "{other} needs the entries of X, which is an operator. As stop, an operator takes 'cv', "
-        "'validation', Discrepancy(noise_var=...) or a number."
+        "{other} needs the entries of X, which is an operator. It takes engine='krylov' or "
+        "'descent', and as stop 'cv', 'validation', Discrepancy(noise_var=...) or a number."
     ),
     Need.SUMMARY: (
         "{other} needs the rows themselves, but only a summary is kept of a stream or a Dask "

@@ -9,14 +9,16 @@ from stopwise._types import Array
 from stopwise.theory._sgd.experiment import Experiment
 from stopwise.theory._sgd.moments import stable_rate
 
-_SAFE = 0.95  # the highest peak, as a share of the stable rate
+# The highest peak, as a share of the stable rate. Near it, a forecast with noise is too hopeful.
+_SAFE, _SAFE_WITH_NOISE = 0.95, 0.8
 _EVALUATIONS, _CHECKPOINTS = 40, 60
 
 
 def best_rates(experiment: Experiment, n_steps: int) -> Array:
     """Scan the peak of a linear decay, and then refine it with the shape, by Nelder and Mead."""
     stable = min(stable_rate(run, experiment.optimiser) for run in experiment.runs)
-    highest = min(_SAFE * stable, experiment.steady_rate)
+    share = _SAFE_WITH_NOISE if experiment.optimiser.has_noise else _SAFE
+    highest = min(share * stable, experiment.steady_rate)
     if highest == math.inf:
         raise ValueError("X is all zeros, so no rate has any effect.")
     steps = np.unique(np.append(0, np.geomspace(1, n_steps, _CHECKPOINTS).round()).astype(np.intp))
