@@ -1,7 +1,10 @@
 """Refusing work that cannot fit in memory, and cutting work into blocks that do."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -10,6 +13,7 @@ from stopwise._types import Array
 
 # Temporaries of this many float64 values (8 MB) are recycled by the allocator and stay in cache.
 BLOCK_SIZE = 2**20
+_CONTROL_GROUP = Path("/sys/fs/cgroup")  # version 2, as a container sees its own
 # A VectorBuffer starts with room for at most 256 vectors, and all together with at most 1 GB.
 _INITIAL_CAPACITY, _MOST_RESERVED = 256, 2**27
 
@@ -68,7 +72,7 @@ class Budget:
     def of(cls, memory_limit: float | None) -> "Budget":
         """Return the budget that the user set, or else what is free now."""
         if memory_limit is None:
-            return cls(psutil.virtual_memory().available)
+            return cls(min(psutil.virtual_memory().available, _free_in_container()))
         return cls(memory_limit, is_set=True)
 
     def on_device(self, free: float, name: str) -> "Budget":
@@ -92,3 +96,19 @@ class Budget:
 
 def _readable(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.3g} MB"
+
+
+def _free_in_container() -> float:
+    """Return what the control group's limit leaves, which the machine's figure ignores."""
+    if (limit := _container_limit()) == math.inf:
+        return limit
+    # The group's usage also counts cached files, which are given up on demand.
+    lines = (_CONTROL_GROUP / "memory.stat").read_text().splitlines()
+    return limit - int(dict(map(str.split, lines))["anon"])
+
+
+@cache
+def _container_limit() -> float:
+    file = _CONTROL_GROUP / "memory.max"
+    text = file.read_text().strip() if file.exists() else "max"
+    return math.inf if text == "max" else int(text)

@@ -108,6 +108,7 @@ def test_minibatches_follow_real_runs_where_full_batches_do_not(shape, momentum,
     assert np.max(real / of(data, Explicit(rates), steps, momentum=momentum).test) > 1.1
 
 
+@pytest.mark.filterwarnings("ignore:At rates above")
 @pytest.mark.parametrize("size", [None, 10, 100])
 @pytest.mark.parametrize("options", [{}, {"momentum": 0.9}, {"momentum": 0.8, "nesterov": True}])
 def test_the_stable_rate_separates_bounded_runs_from_the_rest(options, size):

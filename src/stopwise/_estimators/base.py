@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from stopwise._component import Omitted
 from stopwise._data.arrays import in_numpy
 from stopwise._data.data import check_data
+from stopwise._data.folds import is_shuffled
 from stopwise._data.schema import Schema
 from stopwise._diagnostics import warn
 from stopwise._engines.engine import silent
@@ -140,6 +141,23 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """
         return solution_of(self).premises.guarantee(kernel_bound)
 
+    def compact(self) -> Self:
+        """Return a copy that keeps only what prediction needs, to pickle or to hold in memory.
+
+        It has the coefficients, the intercept and the small fitted attributes. It lacks the path,
+        the held-out predictions, the intervals and the statistics. If X was float32, so are a
+        linear model's coefficients, which changes its predictions only by rounding.
+
+        Returns
+        -------
+        estimator
+        """
+        solution = solution_of(self).compact()
+        copy = type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
+        if not is_shuffled(self.cv):  # it may list every row
+            copy.cv = Omitted(type(self.cv).__name__)
+        return copy._set_solution(solution)
+
     @property
     def intercept_(self) -> Any:
         """The constant term: a number, or one for each target."""
@@ -152,7 +170,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         fit, curve = solution.fit, solution.curve
         if isinstance(curve, SavedCurve) and curve.is_loaded:
             raise AttributeError(
-                "A model file does not hold held_out_predictions_. Refit for them."
+                "A model file does not hold held_out_predictions_, nor does a compact model."
             )
         values = curve.held_out_predictions
         return None if values is None else fit.as_predictions(values)
@@ -189,6 +207,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """The weight of each of ``path_.steps`` in the model, for each target."""
         solution = solution_of(self)
         steps, average = solution.curve.steps, solution.average
+        if not steps.size:
+            raise AttributeError("A compact model has no steps to weigh.")
         weights = np.zeros((max(len(average.steps), len(average.weights)), len(steps)))
         columns = steps.searchsorted(average.steps)
         weights[np.arange(len(weights))[:, None], columns] = average.weights

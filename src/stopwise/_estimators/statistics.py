@@ -141,7 +141,7 @@ class Statistics:
         if solution.engine == "spectral":
             raise ValueError(
                 f"{wanted} needs eigenvectors that the model's file does not hold, as they are "
-                "larger than the rest of it, or the file is older. Refit the model, or pickle it."
+                "larger than the rest of it. An older file and a compact model lack them too."
             )
         raise ValueError(
             f"{wanted} needs the eigenvectors, which the {solution.engine.title()} engine does not "

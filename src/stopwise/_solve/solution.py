@@ -139,6 +139,17 @@ class Solution:
         is_plain &= self.engine != "conjugate"
         return is_plain and isinstance(self.schedule, Schedule) and not self.fit.schema.classes
 
+    def compact(self) -> "Solution":
+        """Return the solution with only the model, in the precision of the user's rows."""
+        plain = self.fit.model.plain()
+        # A kernel's coefficients are large and cancel, so they keep their digits.
+        dtype = np.float64 if plain.features.has_centres else self.fit.dtype
+        model = Model(plain.features, plain.coef.astype(dtype), plain.offset)
+        losses = self.fit.per_stop(np.empty((1, 0)))
+        curve = SavedCurve(np.empty(0), losses, self.curve.horizon, None, is_loaded=True)
+        fit = replace(self.fit, model=model)
+        return replace(self, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None)
+
     def with_rows(self, X: Matrix) -> "Solution":
         """Return the solution with a copy of the user's rows, if its statistics need one."""
         return replace(self, smoother=self.smoother and self.smoother.with_rows(X))
@@ -170,8 +181,11 @@ class Solution:
                 f"{wanted} come from held-out rows, but this model's rule, {self.rule!r}, held "
                 "none out. Fit it with the rule 'auto', 'loo', 'cv' or 'validation'."
             )
-        if isinstance(self.curve, SavedCurve) and self.fit.schema.classes:
-            raise ValueError(f"{wanted} come from held-out rows, which this file lacks. Refit.")
+        curve = self.curve
+        if isinstance(curve, SavedCurve) and (self.fit.schema.classes or not curve.steps.size):
+            raise ValueError(
+                f"{wanted} come from held-out rows, which a compact model or an older file lacks."
+            )
         raise ValueError(
             f"{wanted} come from held-out rows, but a fit to a stream or a Dask array "
             "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
