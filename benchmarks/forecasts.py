@@ -142,8 +142,14 @@ def _summary(ratios):
 def speed_rows():
     """Yield the time of 100,000 steps on 2,000 features, once the rows are decomposed."""
     data = datasets.dense(5_000, 2_000)
-    for label, test in ("test rows", (data.X_test, data.y_test)), ("five folds", (None, None)):
-        experiment = Experiment.of(data.X, data.y, (0.9, False, 64, False), *test, 0.0, None)
+    test = {"X_test": data.X_test, "y_test": data.y_test}
+    runs = {
+        "test rows": test,
+        "five folds": {},
+        "test rows, reshuffled": test | {"reshuffle": True},
+    }
+    for label, options in runs.items():
+        experiment = Experiment.of(data.X, data.y, momentum=0.9, batch_size=64, **options)
         schedule = Explicit(
             0.1 * experiment.stable_rate * SHAPES["cosine"](np.arange(100_000) / 100_000)
         )

@@ -177,3 +177,17 @@ def test_mistakes_with_positive():
         StopRegressor(positive=True).partial_fit(X, y)
     with pytest.raises(ValueError, match="no positive=True"):
         StopRegressor(positive=True).fit(X, y).path_.coef_std()
+
+
+def test_a_start_that_the_bound_makes_optimal_is_the_limit():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    model = StopRegressor(positive=True, stop=math.inf).fit(X, 3 - X.sum(axis=1))
+    assert not model.coef_.any()
+    assert not model.diagnostics_
+
+
+@pytest.mark.parametrize("other", [{"positive": True}, {"momentum": True}, {"loss": "logistic"}])
+def test_a_conflict_with_conjugate_gradients_names_both_settings(other):
+    ((name, value),), kind = other.items(), StopClassifier if "loss" in other else StopRegressor
+    with pytest.raises(ValueError, match=f"for loss='squared', and cannot .* {name}={value!r}"):
+        kind(schedule=CG, **other).fit(np.eye(10), np.arange(10) % 2)

@@ -45,8 +45,7 @@ def forecast(training: Training, run: Schedule, sgd: dict[str, Any]) -> tuple[su
         )
     Budget.of(None).require(7 * n_rows * n_columns, "A forecast in five folds", "Take fewer rows.")
     X, y = as_dense(training.X), training.y
-    settings = sgd["momentum"], False, sgd["batch_size"], sgd["reshuffle"]
-    experiment = Experiment.of(X - X.mean(axis=0), y - y.mean(), settings, None, None, 0.0, None)
+    experiment = Experiment.of(X - X.mean(axis=0), y - y.mean(), **sgd)
     own = forecast_of(experiment, run, n_steps)
     console.stage("Searching for a schedule")
     rates = best_rates(experiment, int(n_steps))
@@ -69,12 +68,14 @@ def lines(record: summary.Record) -> summary.Lines:
         "Stable",
         f"below a rate of {own['stable_rate']:.4g}" + own["diverges"] * ". This run diverges",
     )
-    errors = f"mean squared error {own['best_test']:.4g} on new rows, against {own['test'][-1]:.4g}"
-    yield "Stop", f"{summary.step_in_words(record['stop'])}: {errors} at the end"
+    error = f"mean squared error {own['best_test']:.4g} on new rows"
+    is_last = record["stop"] == steps[-1]
+    end = "and still falling" if is_last else f"against {own['test'][-1]:.4g} at the end"
+    yield "Stop", f"{summary.step_in_words(record['stop'])}: {error}, {end}"
     held = f" for {count:,} steps" if (count := np.count_nonzero(rates == rates[0])) > 1 else ""
-    shape = (
-        f"a rate of {rates[0]:.3g}{held}, falling to 0, and {rates[len(rates) // 2]:.3g} halfway"
-    )
+    half = rates[len(rates) // 2]
+    shape = f"a rate of {rates[0]:.3g}{held}, falling to 0"
+    shape += f" ({half:.3g} halfway)" if half < rates[0] else ""
     yield (
         "Suggested",
         f"{shape}. It ends at {own['suggested_test'][-1]:.4g}. --json lists its rates",

@@ -160,7 +160,7 @@ def divergence(schedule: Schedule, limit: float, worst: float, full: float) -> V
     """Return the error for rates past `limit` / `worst`, the largest curvature of any fit."""
     refits = ", held-out refits included" if worst > full else ""
     return ValueError(
-        f"Gradient descent diverges with {schedule!r}: on this data{refits}, rates must stay "
-        f"below {limit / worst:.7g}, which is {limit * full / worst:.4g} with relative=True. "
-        "Lower the rates, or end the path before the large ones with max_steps."
+        f"Gradient descent diverges with {schedule._short_name}: on this data{refits}, rates must "
+        f"stay below {limit / worst:.7g}, which is {limit * full / worst:.4g} with "
+        "relative=True. Lower the rates, or end the path before the large ones with max_steps."
     )

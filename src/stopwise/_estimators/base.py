@@ -282,7 +282,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         if (eigenvalues := solution_of(self).eigenvalues) is None:
             raise AttributeError(
                 f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "
-                "compute. For the squared loss, refit with engine='spectral'."
+                "compute. For plain steps on the squared loss, refit with engine='spectral'."
             )
         return eigenvalues
 

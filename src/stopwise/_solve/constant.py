@@ -26,6 +26,8 @@ def constant_diagnostics(
         "Any signal is too weak for these rows to show. Check that the features are on comparable "
         "scales, or add rows or better features."
     )
+    if problem.positive:
+        advice = "Any signal is too weak, or needs negative coefficients. Try positive=False."
     # If the path ended too soon, that is the likelier cause, and has its own advice.
     return [Diagnostic("constant_model", fact, "" if outcome.choice.warning else advice)]
 

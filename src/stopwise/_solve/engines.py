@@ -30,7 +30,7 @@ CONFLICTS = {
         "'auto'."
     ),
     Need.CONJUGATE: (
-        "{cause} takes its own steps on the squared loss, and cannot be used with {other}."
+        "{cause} takes its own steps, for loss='squared', and cannot be used with {other}."
     ),
     Need.LEAVE_ONE_OUT: _SPECTRAL_ONLY + "; cv=LeaveOneOut() refits for every row.",
     Need.SEQUENCE_MODEL: _SPECTRAL_ONLY + ".",

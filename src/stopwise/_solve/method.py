@@ -122,14 +122,14 @@ def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
 def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
     """Return the engines that can serve these settings and this rule, on this kind of data."""
     needs = []
-    if isinstance(settings.schedule, ConjugateGradient):
-        needs.append(("schedule=ConjugateGradient()", Need.CONJUGATE))
     if settings.positive:
         needs.append(("positive=True", Need.STEPS))
     if not isinstance(as_loss(settings.loss), Squared):
         needs.append((f"loss={settings.loss!r}", Need.STEPS))
     if settings.momentum not in ("auto", False):
         needs.append(("momentum=True", Need.STEPS))
+    if isinstance(settings.schedule, ConjugateGradient):
+        needs.append(("schedule=ConjugateGradient()", Need.CONJUGATE))
     needs.append((f"stop={rule._name!r}", rule._needs))
     of_data = "X", _DATA_NEEDS.get(kind, Need.NOTHING)
     # Report a conflict with the data first, since no choice of engine could resolve it.

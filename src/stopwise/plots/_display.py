@@ -90,7 +90,11 @@ def feature_names_of(estimator: Any) -> Any:
 
 def target_index(model: BaseStopEstimator, target: int | None) -> int:
     """Return which target, or which class, to show."""
-    n_targets = math.prod(solution_of(model).fit.target_shape)
+    return checked_target(target, math.prod(solution_of(model).fit.target_shape))
+
+
+def checked_target(target: int | None, n_targets: int) -> int:
+    """Return the index that `target` gives. It may be None if there is only one."""
     if target not in range(n_targets) and (target is not None or n_targets > 1):
         raise ValueError(
             f"target must say which to show, from 0 to {n_targets - 1}; got {target!r}."

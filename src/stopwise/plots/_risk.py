@@ -9,7 +9,7 @@ import numpy as np
 
 from stopwise._checks import check_option
 from stopwise._types import Array
-from stopwise.plots._display import Display, mark_stop, name_line, use_step_axis
+from stopwise.plots._display import Display, checked_target, mark_stop, name_line, use_step_axis
 from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 from stopwise.theory import Risk, RiskCurve
@@ -41,6 +41,7 @@ class BiasVarianceDisplay(Display):
         schedule: Schedule,
         *,
         max_steps: float | None = None,
+        target: int | None = None,
         ax: "Axes | None" = None,
     ) -> Self:
         """Draw the exact risk of a schedule.
@@ -51,12 +52,15 @@ class BiasVarianceDisplay(Display):
         schedule : Schedule
         max_steps : int, optional
             The last step to consider. By default, the curve runs until it settles.
+        target : int, optional
+            Which target, if there are several.
         ax : matplotlib.axes.Axes, optional
 
         Returns
         -------
         BiasVarianceDisplay
         """
+        risk = _of_target(risk, target)
         steps, _, stop = steps_to_show(risk, schedule, max_steps)
         return cls(steps=steps, curve=risk.at(schedule, steps), stop=stop).plot(ax)
 
@@ -98,6 +102,7 @@ class ScheduleComparisonDisplay(Display):
         *,
         against: str = "step",
         max_steps: float | None = None,
+        target: int | None = None,
         ax: "Axes | None" = None,
     ) -> Self:
         """Draw the exact risk of each schedule.
@@ -110,6 +115,8 @@ class ScheduleComparisonDisplay(Display):
             Time is the sum of the step sizes. Against it, all small-step schedules nearly agree.
         max_steps : int, optional
             The last step to consider. By default, each curve runs until it settles.
+        target : int, optional
+            Which target, if there are several.
         ax : matplotlib.axes.Axes, optional
 
         Returns
@@ -119,8 +126,8 @@ class ScheduleComparisonDisplay(Display):
         if isinstance(schedules, Schedule):
             schedules = [schedules]
         if not isinstance(schedules, Mapping):
-            schedules = {f"{i}. {_short_name(each)}": each for i, each in enumerate(schedules, 1)}
-        curves = {}
+            schedules = {f"{i}. {each._short_name}": each for i, each in enumerate(schedules, 1)}
+        risk, curves = _of_target(risk, target), {}
         for name, schedule in schedules.items():
             steps, times, _ = steps_to_show(risk, schedule, max_steps)
             curves[name] = times if against == "time" else steps, risk.at(schedule, steps).total
@@ -142,16 +149,17 @@ class ScheduleComparisonDisplay(Display):
         return lines
 
 
-def _short_name(schedule: Schedule) -> str:
-    return repr(schedule) if len(repr(schedule)) <= 50 else type(schedule).__name__
+def _of_target(risk: Risk, target: int | None) -> Risk:
+    if not isinstance(risk, Risk):
+        raise ValueError(f"risk must be a stopwise.theory.Risk; got {risk!r}.")
+    each = risk._targets or [risk]
+    return each[checked_target(target, len(each))]
 
 
 def steps_to_show(
     risk: Risk, schedule: Schedule, max_steps: float | None
 ) -> tuple[Array, Array, float]:
     """Return steps up to where the curve settles, their times, and the best stop."""
-    if not isinstance(risk, Risk):
-        raise ValueError(f"risk must be a stopwise.theory.Risk; got {risk!r}.")
     setting, stop = risk._setting, risk.optimal_stop(schedule, max_steps=max_steps)
     dynamics = setting.dynamics(schedule, max_steps)
     smallest = setting.eigenvalues[setting.affects_risk].min(initial=math.inf)

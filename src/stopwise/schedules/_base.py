@@ -111,23 +111,16 @@ class Schedule(Component, ABC):
 
         Returns
         -------
-        torch.optim.lr_scheduler.LambdaLR
+        torch.optim.lr_scheduler.LRScheduler
         """
-        from torch.optim.lr_scheduler import LambdaLR
+        from stopwise.schedules._scheduler import Scheduler
 
         self.rates(1)  # which refuses relative rates
-        schedule = deepcopy(self)
+        return Scheduler(optimizer, deepcopy(self))
 
-        def rate(done: int) -> float:
-            return (
-                float(schedule._rates(np.array([done + 1.0]))[0])
-                if done < schedule._n_steps
-                else 0.0
-            )
-
-        for group in optimizer.param_groups:
-            group["lr"] = group["initial_lr"] = 1.0
-        return LambdaLR(optimizer, rate)
+    @property
+    def _short_name(self) -> str:
+        return repr(self) if len(repr(self)) <= 50 else f"{type(self).__name__}(...)"
 
     @property
     def _n_steps(self) -> float:

@@ -118,8 +118,19 @@ def forecast(
         raise ValueError(
             f"steps must be a number or a flat list, up to {_MOST_STEPS:,}; got {steps!r}."
         )
-    arguments = (momentum, nesterov, batch_size, reshuffle), X_test, y_test, ridge, coef_init
-    return forecast_of(Experiment.of(X, y, *arguments), schedule, wanted.astype(np.intp))
+    experiment = Experiment.of(
+        X,
+        y,
+        X_test=X_test,
+        y_test=y_test,
+        ridge=ridge,
+        coef_init=coef_init,
+        momentum=momentum,
+        nesterov=nesterov,
+        batch_size=batch_size,
+        reshuffle=reshuffle,
+    )
+    return forecast_of(experiment, schedule, wanted.astype(np.intp))
 
 
 def forecast_of(experiment: Experiment, schedule: Schedule, wanted: Indices) -> Forecast:
@@ -136,14 +147,8 @@ def forecast_of(experiment: Experiment, schedule: Schedule, wanted: Indices) -> 
         warn(
             Diagnostic("diverges", fact, "Lower the rates or the momentum, or use larger batches.")
         )
-    elif rates.max(initial=0) > experiment.steady_rate:
-        fact = (
-            f"At rates above {experiment.steady_rate:.4g}, a few long rows carry so much of the "
-            "gradient noise that they overshoot. Real runs may then have spikes, or blow up, "
-            "which the forecast leaves out."
-        )
-        advice = "Clip or normalise the rows, lower the rates, or avoid a small last batch."
-        warn(Diagnostic("long_rows", fact, advice))
+    elif rates.max(initial=0) > experiment.spike_rate:
+        warn(_spikes(experiment))
     places, best = steps.searchsorted(shown), int(test.argmin())
     return Forecast(
         shown, train[places], test[places], int(steps[best]), float(test[best]), limit, diverges
@@ -181,11 +186,38 @@ def best_schedule(
     Returns
     -------
     Explicit
-        In absolute rates. Its ``to_torch(optimizer)`` is a PyTorch scheduler.
+        In absolute rates. Its ``to_torch(optimizer)`` is a PyTorch scheduler. The estimators do
+        not have PyTorch's momentum, so for them leave `momentum` at zero.
     """
     check_count("steps", steps)
-    arguments = (momentum, nesterov, batch_size, reshuffle), X_test, y_test, ridge, coef_init
-    return Explicit(best_rates(Experiment.of(X, y, *arguments), int(steps)))
+    experiment = Experiment.of(
+        X,
+        y,
+        X_test=X_test,
+        y_test=y_test,
+        ridge=ridge,
+        coef_init=coef_init,
+        momentum=momentum,
+        nesterov=nesterov,
+        batch_size=batch_size,
+        reshuffle=reshuffle,
+    )
+    return Explicit(best_rates(experiment, int(steps)))
+
+
+def _spikes(experiment: Experiment) -> Diagnostic:
+    """Return the warning for rates at which single rows overshoot, with the likeliest cause."""
+    optimiser = experiment.optimiser
+    sizes = optimiser.batch_sizes(np.arange(optimiser.epoch))
+    fact = (
+        f"At rates above {experiment.spike_rate:.4g}, single rows have so much weight in their "
+        "batches that they overshoot. Real runs may then have spikes, or blow up, which the "
+        "forecast leaves out."
+    )
+    if sizes[-1] < sizes[0] / 4:
+        fact += f" The last batch of each epoch has only {sizes[-1]:.0f} of the rows."
+    advice = "Lower the rates, use larger batches, or clip any rows that are much longer than most."
+    return Diagnostic("long_rows", fact, advice)
 
 
 def _grid(last: int) -> Indices:

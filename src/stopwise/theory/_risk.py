@@ -31,16 +31,17 @@ def _for_each_target(method: Method) -> Method:
             return method(risk, *arguments, **options)
         results = [method(own, *arguments, **options) for own in risk._targets]
         if isinstance(first := results[0], RiskCurve):
-            parts = (
-                np.stack([getattr(own, name) for own in results], axis=-1)
-                for name in ("bias", "variance")
-            )
-            return RiskCurve(next(parts), next(parts), first.is_in_sample)
+            return _stacked(results)
         if first is None or isinstance(first, Verdict):
             return None if first is None else results
         return np.stack(results, axis=-1).astype(np.float64)
 
     return cast(Method, applied)
+
+
+def _stacked(curves: Sequence[RiskCurve]) -> RiskCurve:
+    bias, variance = np.stack([[own.bias, own.variance] for own in curves], axis=-1)
+    return RiskCurve(bias, variance, curves[0].is_in_sample)
 
 
 class Risk:
@@ -224,7 +225,6 @@ class Risk:
         """The prior variance of each true coefficient."""
         return self._setting.signal_var
 
-    @_for_each_target
     def at(self, schedule: Schedule, steps: ArrayLike, *, per_direction: bool = False) -> RiskCurve:
         """Return the risk after each number of steps (Theorem 4).
 
@@ -234,13 +234,23 @@ class Risk:
             Any step sizes, stable or not.
         steps : int, math.inf or array-like of them
         per_direction : bool, default=False
-            Whether `steps` holds a stop for each direction, rather than several iterates.
+            Whether `steps` holds a stop for each direction, rather than several iterates. With
+            several targets, it may have a column for each.
 
         Returns
         -------
         RiskCurve
             With ``bias``, ``variance`` and ``total``.
         """
+        if self._targets:
+            count = len(self._targets)
+            is_own = per_direction and np.shape(steps)[1:] == (count,)
+            each = zip(
+                self._targets, np.transpose(steps) if is_own else [steps] * count, strict=True
+            )
+            return _stacked(
+                [risk.at(schedule, own, per_direction=per_direction) for risk, own in each]
+            )
         setting, schedule = self._setting, self._setting.absolute(schedule)
         if per_direction:
             stops = as_direction_steps(schedule, steps, len(setting.eigenvalues))

@@ -11,12 +11,13 @@ from stopwise._engines.path import HeldOutScorer, Limit
 from stopwise._engines.problem import Problem
 from stopwise._memory import VectorBuffer
 from stopwise._operators.arrays import require_finite
+from stopwise._types import Array
 from stopwise.schedules import ConjugateGradient
 
 _MOST_STEPS = 10_000
 # A gradient is only rounding if its square is below this share of the largest that the first
 # residuals could give. A kernel gives the squares themselves, so they have half the digits.
-_ROUNDING = {False: 1e-28, True: 1e-14}
+_ROUNDING, _KERNEL_ROUNDING = 1e-28, 1e-14
 
 
 class ConjugatePath(CheckpointPath):
@@ -91,25 +92,43 @@ class ConjugateEngine(Engine):
                 self._add_checkpoint()
 
     def _step(self) -> None:
-        problem, operator, weights = self._problem, self._problem.operator, self._weights
-        gradients = operator.adjoint(weights * self._residuals) - problem.ridge * self._coefs
+        gradients, predictions, squares = self._new_gradients()
+        # Fletcher and Reeves's ratio makes the new direction conjugate to the earlier ones.
+        ratios = (np.where(self._is_moving, squares, 0) / self._squares)[:, None]
+        self._direction = gradients + ratios * self._direction
+        self._moves, self._squares = predictions + ratios * self._moves, squares
+        self._minimise_along_direction()
+
+    def _new_gradients(self) -> tuple[Array, Array, Array]:
+        """Return the downhill gradients, their predictions, and their squared lengths.
+
+        A fit whose gradient is only rounding stops moving, and has an infinite length.
+        """
+        problem, operator = self._problem, self._problem.operator
+        gradients = operator.adjoint(self._weights * self._residuals) - problem.ridge * self._coefs
         n_coefs = gradients.shape[1]
         for gradient, basis in zip(gradients, self._bases, strict=True):
             gradient -= basis.array[:, -n_coefs:] @ gradient @ basis.array[:, :n_coefs]
         predictions = require_finite(operator.forward(gradients))
-        squares = np.vecdot(gradients, predictions if operator.is_dual else gradients)
-        self._is_moving &= squares > _ROUNDING[operator.is_dual] * self._top * self._first_errors
+        squares = self._squared_lengths(gradients, predictions)
+        rounding = _KERNEL_ROUNDING if operator.is_dual else _ROUNDING
+        self._is_moving &= squares > rounding * self._top * self._first_errors
         squares = np.where(self._is_moving, squares, np.inf)
         units = np.hstack([gradients, predictions]) if operator.is_dual else gradients
         for basis, unit in zip(self._bases, units / np.sqrt(squares)[:, None], strict=True):
             basis.append(unit)
+        return gradients, predictions, squares
 
-        ratios = (np.where(self._is_moving, squares, 0) / self._squares)[:, None]
-        self._direction = gradients + ratios * self._direction
-        self._moves, self._squares = predictions + ratios * self._moves, squares
+    def _squared_lengths(self, coefs: Array, predictions: Array) -> Array:
+        return np.asarray(
+            np.vecdot(coefs, predictions if self._problem.operator.is_dual else coefs)
+        )
+
+    def _minimise_along_direction(self) -> None:
+        problem, weights, squares = self._problem, self._weights, self._squares
         means = np.vecdot(self._moves, problem.centring(weights))
         centred = self._moves - means[:, None]
-        lengths = np.vecdot(self._direction, self._moves if operator.is_dual else self._direction)
+        lengths = self._squared_lengths(self._direction, self._moves)
         curvatures = np.vecdot(centred**2, weights) + problem.ridge * lengths
         self._is_moving &= curvatures > 0
         sizes = np.divide(squares, curvatures, out=np.zeros_like(squares), where=self._is_moving)

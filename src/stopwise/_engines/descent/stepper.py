@@ -180,7 +180,7 @@ class Stepper:
         #: `gradients` has only the parts of these that the points can follow.
         self._whole_gradients = objectives.gradients(self.points, observe)
         self.gradients = objectives.unblocked(self.points, self._whole_gradients)
-        self._first_squares = objectives.inner(self.gradients, self.gradients).max(axis=0)
+        self._first_squares = objectives.inner(*[self._whole_gradients] * 2).max(axis=0)
         self._since_restart = np.zeros_like(objectives.first_curvatures)
         self._curvature = self._first_curvature = float(objectives.first_curvatures.max())
 

@@ -18,14 +18,16 @@ _FOLDS = 5
 # The limits from noise and from curvature both count the mean gradient. On Gaussian rows, adding
 # their inverses gives a rate that is too low by up to this factor.
 _OVERLAP = 1.2
-_STEADY = 0.7
+# Above this share of a limit, errors rise quickly with the rate.
+_NEAR_LIMIT = 0.7
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """The run on all training rows, and then any runs on folds, which score it."""
+    """The run on all training rows, and the runs that give its test error: itself, or folds."""
 
-    runs: Sequence[Run]
+    whole: Run
+    folds: Sequence[Run]
     optimiser: Optimiser
 
     @classmethod
@@ -33,66 +35,49 @@ class Experiment:
         cls,
         X: Any,
         y: Any,
-        settings: tuple[Any, ...],
-        X_test: Any,
-        y_test: Any,
-        ridge: float,
-        coef_init: Any,
+        *,
+        X_test: Any = None,
+        y_test: Any = None,
+        ridge: float = 0.0,
+        coef_init: Any = None,
+        **settings: Any,
     ) -> "Experiment":
-        """Check and decompose the rows. `settings` are an `Optimiser`'s, after `n_rows`."""
+        """Check and decompose the rows. `settings` are an `Optimiser`'s."""
         check_number("ridge", ridge)
         target_shape = np.shape(y)[1:2]
         train = _rows(X, y, ("X", "y"), target_shape)
-        (n_rows, n_columns), start = train.X.shape, np.zeros((len(train.targets), train.X.shape[1]))
-        optimiser = Optimiser(n_rows, *settings)
+        (n_rows, n_columns), n_targets = train.X.shape, len(train.targets)
+        optimiser, start = Optimiser(n_rows, **settings), np.zeros((n_targets, n_columns))
         if coef_init is not None:
-            start[:] = as_data("coef_init", coef_init, (n_columns,), (*target_shape, n_columns))
+            start[:] = as_data("coef_init", coef_init, (n_columns,), start.shape)
         if (X_test is None) != (y_test is None):
             raise ValueError("Give both X_test and y_test, or neither.")
         if X_test is not None:
             _check_columns(X, X_test)
-            return cls(
-                [
-                    Run.of(
-                        train,
-                        _rows(X_test, y_test, ("X_test", "y_test"), target_shape),
-                        start,
-                        ridge,
-                    )
-                ],
-                optimiser,
-            )
+            test = _rows(X_test, y_test, ("X_test", "y_test"), target_shape)
+            return cls(Run.of(train, test, start, ridge), [], optimiser)
         if n_rows < 2:
             raise ValueError("X has 1 row, so none can be held out. Give X_test and y_test.")
-        folds = np.random.default_rng(0).permutation(n_rows) % _FOLDS
-        splits = [
-            (train.take(np.flatnonzero(folds != fold)), train.take(np.flatnonzero(folds == fold)))
-            for fold in np.unique(folds)
+        labels = np.random.default_rng(0).permutation(n_rows) % _FOLDS
+        folds = [
+            Run.of(train.take(np.flatnonzero(~out)), train.take(np.flatnonzero(out)), start, ridge)
+            for out in labels == np.unique(labels)[:, None]
         ]
-        whole = train, train.take(np.arange(1))
-        return cls([Run.of(*rows, start, ridge) for rows in (whole, *splits)], optimiser)
+        unscored = train.take(np.arange(1))
+        return cls(Run.of(train, unscored, start, ridge), folds, optimiser)
 
-    @cached_property
+    @property
     def stable_rate(self) -> float:
         """The largest constant rate at which the expected error stays bounded."""
-        return min(stable_rate(self.runs[0], self.optimiser), self._long_row_limit)
+        return min(self._limit, self._long_row_limit)
 
     @property
-    def steady_rate(self) -> float:
-        """If a few long rows set the stable rate, the rate above which they cause spikes."""
-        return _STEADY * self.stable_rate if self.stable_rate == self._long_row_limit else np.inf
-
-    @property
-    def _long_row_limit(self) -> float:
-        optimiser, run = self.optimiser, self.runs[0]
-        if not (optimiser.has_noise and run.long_row_feedback):
-            return np.inf
-        noise = np.mean(1 / optimiser.batch_sizes(np.arange(optimiser.epoch)))
-        by_noise = noise * run.long_row_feedback / (1 - optimiser.momentum)
-        return float(_OVERLAP / (by_noise + run.curvatures.max() / optimiser.limit))
+    def spike_rate(self) -> float:
+        """If single rows set the stable rate, the rate above which they cause spikes."""
+        return _NEAR_LIMIT * self._long_row_limit if self._long_row_limit < self._limit else np.inf
 
     def rates(self, schedule: Any, n_steps: int) -> Array:
-        absolute = as_absolute(schedule, self.runs[0].curvatures.max(initial=0))
+        absolute = as_absolute(schedule, self.whole.curvatures.max(initial=0))
         rates = absolute.rates(n_steps)
         if absolute._flows(np.arange(1.0, n_steps + 1)).any():
             raise ValueError("schedule has a Flow, which is not a step of SGD. Use small rates.")
@@ -100,10 +85,46 @@ class Experiment:
 
     def errors(self, rates: Array, steps: Indices) -> tuple[Array, Array]:
         """Return the training and test errors at `steps`, which ascend from 0 to the last."""
-        train, test = expected_errors(self.runs, self.optimiser, rates, steps)
-        scoring = slice(int(len(self.runs) > 1), None)
-        sizes = np.array([run.test.X.shape[0] for run in self.runs[scoring]])
-        return train[0], sizes / sizes.sum() @ test[scoring]
+        if not np.array_equal(self._fold_rates(rates), rates):
+            train = expected_errors([self.whole], self.optimiser, rates, steps)[0, 0]
+            return train, self.test_errors(rates, steps)
+        train, test = expected_errors([self.whole, *self.folds], self.optimiser, rates, steps)
+        return train[0], self._pooled(test[1:] if self.folds else test)
+
+    def test_errors(self, rates: Array, steps: Indices) -> Array:
+        """Return the second result of `errors`, at less cost."""
+        runs, rates = self.folds or [self.whole], self._fold_rates(rates)
+        return self._pooled(expected_errors(runs, self.optimiser, rates, steps)[1])
+
+    def _pooled(self, errors: Array) -> Array:
+        sizes = [run.test.X.shape[0] for run in self.folds or [self.whole]]
+        return np.asarray(np.average(errors, axis=0, weights=sizes))
+
+    def _fold_rates(self, rates: Array) -> Array:
+        """Return rates that are no nearer to the folds' limit than `rates` are to the whole's.
+
+        Fewer rows have a larger top eigenvalue, so a fold could diverge where the run does not.
+        """
+        if self._fold_limit >= self._limit:
+            return rates
+        return np.minimum(rates, self._fold_limit * np.maximum(rates / self._limit, _NEAR_LIMIT))
+
+    @cached_property
+    def _limit(self) -> float:
+        return stable_rate(self.whole, self.optimiser)
+
+    @cached_property
+    def _fold_limit(self) -> float:
+        return min((stable_rate(run, self.optimiser) for run in self.folds), default=np.inf)
+
+    @cached_property
+    def _long_row_limit(self) -> float:
+        optimiser, run = self.optimiser, self.whole
+        if not (optimiser.has_noise and run.long_row_feedback):
+            return np.inf
+        noise = np.mean(1 / optimiser.batch_sizes(np.arange(optimiser.epoch)))
+        by_noise = noise * run.long_row_feedback / (1 - optimiser.momentum)
+        return float(_OVERLAP / (by_noise + run.curvatures.max() / optimiser.limit))
 
 
 def _rows(X: Any, y: Any, names: tuple[str, str], target_shape: tuple[int, ...]) -> Rows:
@@ -111,7 +132,8 @@ def _rows(X: Any, y: Any, names: tuple[str, str], target_shape: tuple[int, ...])
         rows = as_rows(X).astype(np.float64, copy=False)
     except ValueError as error:
         raise ValueError(f"In {names[0]}: {error}") from None
-    targets = as_data(names[1], y, (rows.shape[0], *target_shape))
+    columns = [(), (1,)] if target_shape in ((), (1,)) else [target_shape]
+    targets = as_data(names[1], y, *((rows.shape[0], *own) for own in columns))
     return Rows(rows, targets.reshape(rows.shape[0], -1).T)
 
 

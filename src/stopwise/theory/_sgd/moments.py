@@ -17,6 +17,10 @@ from stopwise.theory._sgd.optimiser import Optimiser
 from stopwise.theory._sgd.run import Noise, Run
 
 _OVERFLOW = 1e300
+# A step takes three calls, as their overhead is most of its cost. So one array has its inputs:
+_MOMENTS = slice(0, 4)  # ee, ev, ee again and vv, of the error e and the velocity v
+_PRODUCTS = slice(4, 7)  # eg, vg and gg, of the gradient g without its noise
+_NOISE = slice(7, 10)  # what the variance feeds back, and the source at both ends of the interval
 
 
 def expected_errors(
@@ -83,27 +87,20 @@ def _variances(
     `sources` has the variance of a row's gradient at the mean iterate, in the same shape.
     """
     curvatures, results = noise.eigenvalues + ridge, np.zeros_like(sources)
-    # A step takes three calls, as their overhead is most of its cost. So the state has the rows ee,
-    # ev and ee again; vv; the first three times `factors`, which gives eg, vg and gg without noise;
-    # the noise that the variance feeds back; and the source at both ends of the interval.
-    factors, state = (
-        np.array([curvatures, curvatures, curvatures**2]),
-        np.zeros((10, *curvatures.shape)),
-    )
-    flat, after = state.reshape(10, -1), np.empty((4, curvatures.size))
-    moments, first, products, feedback = flat[:4], state[:3], state[4:7], state[7, ..., None]
-    variance = state[0, ..., None]
+    factors = np.array([curvatures, curvatures, curvatures**2])
+    state, after = np.zeros((10, *curvatures.shape)), np.empty((4, curvatures.size))
+    flat, products, noises = state.reshape(10, -1), state[_PRODUCTS], state[_NOISE]
+    moments, first, feedback = flat[_MOMENTS], state[_MOMENTS][:3], noises[0, ..., None]
+    variance, flat_noises = state[0, ..., None], flat[_NOISE]
     epochs = _Epochs(curvatures, optimiser) if optimiser.reshuffle else None
     for row, (start, end) in enumerate(pairwise(steps.tolist()), start=1):
-        state[8:] = sources[row - 1 : row + 1]
+        noises[1:] = sources[row - 1 : row + 1]
         for number, (step, shares) in enumerate(_step_maps(optimiser, rates, start, end), start):
             np.multiply(factors, first, products)
             np.matmul(noise.coupling, variance, feedback)
             moments[...] = step.dot(flat, after)
             if epochs:
-                variance = epochs.advance(
-                    state, np.tensordot(shares, state[7:], 1), number, rates[number]
-                )
+                variance = epochs.advance(state, shares.dot(flat_noises), number, rates[number])
         results[row] = variance[..., 0]
     return results
 
@@ -135,10 +132,11 @@ class _Epochs:
     def advance(self, state: Array, row_noise: Array, number: int, rate: float) -> Array:
         """Follow a step that `state` has just taken, and return the error's variance as columns."""
         optimiser, (error, velocity) = self._optimiser, self._response
-        gradient = self._curvatures * error + np.sqrt(np.abs(row_noise) / optimiser.n_rows)
+        gradient = np.sqrt(np.abs(row_noise) / optimiser.n_rows).reshape(error.shape)
+        gradient += self._curvatures * error
         error -= rate * (optimiser.move[0] * velocity + optimiser.move[1] * gradient)
         velocity[:] = optimiser.momentum * velocity + gradient
         if (number + 1) % optimiser.epoch == 0:
-            state[:4] -= error**2, error * velocity, error**2, velocity**2
+            state[_MOMENTS] -= error**2, error * velocity, error**2, velocity**2
             self._response[:] = 0
         return np.asarray(state[0] - error**2)[..., None]

@@ -14,10 +14,10 @@ class Optimiser:
     """The settings of a run, apart from its rates."""
 
     n_rows: int
-    momentum: float
-    nesterov: bool
-    batch_size: int | None
-    reshuffle: bool
+    momentum: float = 0.0
+    nesterov: bool = False
+    batch_size: int | None = None
+    reshuffle: bool = False
 
     def __post_init__(self) -> None:
         check_number("momentum", self.momentum)

@@ -7,7 +7,6 @@ from scipy.optimize import minimize
 
 from stopwise._types import Array
 from stopwise.theory._sgd.experiment import Experiment
-from stopwise.theory._sgd.moments import stable_rate
 
 # The highest peak, as a share of the stable rate. Near it, a forecast with noise is too hopeful.
 _SAFE, _SAFE_WITH_NOISE = 0.95, 0.8
@@ -16,9 +15,8 @@ _EVALUATIONS, _CHECKPOINTS = 40, 60
 
 def best_rates(experiment: Experiment, n_steps: int) -> Array:
     """Scan the peak of a linear decay, and then refine it with the shape, by Nelder and Mead."""
-    stable = min(stable_rate(run, experiment.optimiser) for run in experiment.runs)
     share = _SAFE_WITH_NOISE if experiment.optimiser.has_noise else _SAFE
-    highest = min(share * stable, experiment.steady_rate)
+    highest = min(share * experiment.stable_rate, experiment.spike_rate)
     if highest == math.inf:
         raise ValueError("X is all zeros, so no rate has any effect.")
     steps = np.unique(np.append(0, np.geomspace(1, n_steps, _CHECKPOINTS).round()).astype(np.intp))
@@ -30,10 +28,10 @@ def best_rates(experiment: Experiment, n_steps: int) -> Array:
         return np.asarray(shape * highest * min(math.exp(point[0]) / shape.mean(), 1))
 
     def error(point: Array) -> float:
-        return float(experiment.errors(rates(point), steps)[1][-1])
+        return float(experiment.test_errors(rates(point), steps)[-1])
 
     # The scan ends where the whole run hardly moves the steepest direction.
-    top = experiment.runs[0].curvatures.max() / (1 - experiment.optimiser.momentum)
+    top = experiment.whole.curvatures.max() / (1 - experiment.optimiser.momentum)
     lowest = min(math.log(0.01 / (n_steps * highest * top)), -3)
     scan = np.arange(-0.7, lowest, -1.0)
     start = min((np.array([level, 0.0, 0.0]) for level in scan), key=error)
