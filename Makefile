@@ -40,14 +40,16 @@ lint: $(VENV)/.dev
 
 # ruff, on the path, wraps long signatures.
 docs: $(VENV)/.docs
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m mkdocs build
+	$(BIN)/python tools/docs_site.py
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --strict --config-file build/site/mkdocs.yml
+	rm -rf site && mv build/site/html site
 
 # For example: make bench ARGS="--data path/to/folder tall sparse"
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) demo site .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(VENV) build demo site .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

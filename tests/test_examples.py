@@ -12,7 +12,16 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from examples import deblurring, embeddings, figure_1, lecture, linear_probe, tutorial
+from examples import (
+    deblurring,
+    embeddings,
+    encoding_model,
+    figure_1,
+    lecture,
+    linear_probe,
+    spectra,
+    tutorial,
+)
 from stopwise.schedules import Polynomial
 
 pytestmark = pytest.mark.usefixtures("figures")
@@ -107,3 +116,13 @@ def test_the_simulation_in_figure_1_lies_on_the_exact_curve(name, figures):
     figure_1.draw_panel(ax := figures.subplots()[1], setting, schedule)
     steps, simulated = ax.lines[1].get_data()
     np.testing.assert_allclose(simulated, setting.risk().at(schedule, steps).total, rtol=0.02)
+
+
+def test_the_encoding_model_beats_ridge(tmp_path):
+    ours, ridge = encoding_model.main(tmp_path / "picture.png")
+    assert ours > 1.5 * ridge > 0
+
+
+def test_the_model_of_spectra_matches_tuned_pls(tmp_path):
+    ours, pls = spectra.main(tmp_path / "picture.png")
+    assert ours < 1.05 * pls

@@ -21,8 +21,8 @@ class Numpydoc(griffe.Extension):
         if obj.is_class and "{parameters}" in text:
             text = inspect.getdoc(griffe.dynamic_import(obj.path))
         # Griffe reads a type as Python, so "array-like" is a subtraction, or as a set of choices,
-        # dropping the shape after it. A second space makes it leave all but plain names alone.
-        text = PROSE_TYPE.sub(r"\g<0> ", text)
+        # dropping the shape after it. An invisible space makes it leave all but plain names alone.
+        text = PROSE_TYPE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
         text = RETURN_TYPE.sub(lambda line: line[0].replace("`", ""), text)  # it is set as code
         obj.docstring.value = SEE_ALSO.sub(_as_links, text)
 

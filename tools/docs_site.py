@@ -1,63 +1,58 @@
-"""MkDocs hooks. The site is laid out as the repository is, so the same links serve both."""
+"""Lays out the site's sources in build/site/, where Zensical builds them.
+
+The pages are placed as they are in the repository, so the same links serve both.
+"""
 
 import inspect
 import json
-import posixpath
 import re
+import shutil
 from functools import cached_property
 from pathlib import Path
-
-from mkdocs.structure.files import File, Files, InclusionLevel
 
 import stopwise
 from stopwise._estimators.fitted_path import ClassifierPath, FittedPath
 
 ROOT = Path(__file__).parents[1]
+STAGE = ROOT / "build" / "site"
 MANUAL_ROW = re.compile(r"^\| \[(.+?)\]\((\S+\.md)\) \|", re.MULTILINE)
 SCRIPT_LINK = re.compile(r"(?<=\]\()[\w./-]+\.py(?=\))")
 
 
-def on_config(config):
-    """Take the navigation from the README's table of pages."""
-    manual = MANUAL_ROW.findall((ROOT / "README.md").read_text(encoding="utf-8"))
-    config.nav = [
-        {"Home": "README.md"},
-        {"Manual": [{title: page} for title, page in manual]},
-        {"Reference": [{title: reference_uri(title)} for title in reference()]},
+def main():
+    """Write the pages, the pictures and the configuration."""
+    shutil.rmtree(STAGE, ignore_errors=True)
+    shutil.copytree(ROOT / "docs" / "images", STAGE / "pages" / "docs" / "images")
+    for uri, text in pages():
+        (path := STAGE / "pages" / uri).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    settings = (ROOT / "tools" / "site.yml").read_text(encoding="utf-8")
+    (STAGE / "mkdocs.yml").write_text(f"{settings}nav: {json.dumps(navigation())}\n", "utf-8")
+
+
+def navigation():
+    """Take the navigation from the README's tables of pages."""
+    manual = (ROOT / "README.md").read_text(encoding="utf-8").partition("\n## Manual")[2]
+    parts = [
+        {part.partition("\n")[0]: [{title: uri} for title, uri in MANUAL_ROW.findall(part)]}
+        for part in manual.split("\n### ")[1:]
     ]
+    names = [{title: reference_uri(title)} for title in reference()]
+    return [{"Home": "README.md"}, *parts, {"Reference": names}]
 
 
-def on_files(files, config):
-    """Add the pages that are outside docs/, the scripts that pages link to, and the reference."""
-    folder = Path(config.docs_dir)
-    uris = ["README.md", "CONTRIBUTING.md"]
-    uris += [f"docs/{file.src_uri}" for file in files if file.src_dir == str(folder)]
-    own = [File(uri, str(ROOT), config.site_dir, config.use_directory_urls) for uri in uris]
-    theme = [file for file in files if file.src_dir != str(folder)]
-    scripts = {
-        posixpath.normpath(posixpath.join(posixpath.dirname(file.src_uri), link))
-        for file in own
-        if file.is_documentation_page()
-        for link in SCRIPT_LINK.findall(file.content_string)
-    }
-    for script in sorted(scripts):
-        text = f"# {script}\n\n````python\n{(ROOT / script).read_text(encoding='utf-8')}````"
-        unlisted = InclusionLevel.NOT_IN_NAV
-        own.append(File.generated(config, f"{script}.md", content=text, inclusion=unlisted))
+def pages():
+    """Yield each page's address and text. Linked scripts and the reference become pages too."""
+    for path in ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md"):
+        text = path.read_text(encoding="utf-8")
+        for link in SCRIPT_LINK.findall(text):
+            script = (path.parent / link).resolve().relative_to(ROOT).as_posix()
+            source = (ROOT / script).read_text(encoding="utf-8")
+            yield f"{script}.md", f"# {script}\n\n````python\n{source}````"
+        text = SCRIPT_LINK.sub(r"\g<0>.md", text).replace("```python\n>>>", "```pycon\n>>>")
+        yield path.relative_to(ROOT), text
     for title, text in reference().items():
-        own.append(File.generated(config, reference_uri(title), content=text))
-    return Files(own + theme)
-
-
-def on_page_markdown(markdown, **_):
-    """Point links to scripts at their pages, and highlight doctests as sessions."""
-    return SCRIPT_LINK.sub(r"\g<0>.md", markdown).replace("```python\n>>>", "```pycon\n>>>")
-
-
-def on_page_content(html, **_):
-    """Drop the space that docs_numpydoc.py puts before a type, and dashes before no text."""
-    html = html.replace("(<code> ", "(<code>")
-    return re.sub(r'–\s*<div class="doc-md-description">\s*</div>', "", html)
+        yield reference_uri(title), text
 
 
 def reference_uri(title):
@@ -118,3 +113,7 @@ def has_own_entry(cls, name, bases):
         return not re.search(rf"^ *(\w+, )*{name}(, \w+)* : ", cls.__doc__, re.MULTILINE)
     method = getattr(cls, name)
     return inspect.isroutine(method) and method.__module__.startswith("stopwise.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,23 +1,12 @@
-# tools/docs_site.py adds the README, the reference and the navigation.
+# The site's settings. docs_site.py adds the navigation, and writes them to build/site/mkdocs.yml.
 site_name: stopwise
-strict: true
+docs_dir: pages
+site_dir: html
 use_directory_urls: false
-hooks: [tools/docs_site.py]
-exclude_docs: |
-  conftest.py
-  __pycache__/
-watch: [README.md, CONTRIBUTING.md, examples]
 
 theme:
-  name: material
   font: false  # web fonts would come from another host
-  features: [navigation.sections, toc.integrate]
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+  features: [navigation.sections]
 
 markdown_extensions:
   - pymdownx.superfences
@@ -32,9 +21,9 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [src]
+          paths: [../../src]
           options:
-            extensions: [tools/docs_numpydoc.py]
+            extensions: [../../tools/docs_numpydoc.py]
             docstring_style: numpy
             docstring_section_style: list
             line_length: 88
