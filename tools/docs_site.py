@@ -33,6 +33,8 @@ def main():
 def navigation():
     """Take the navigation from the README's tables of pages."""
     manual = (ROOT / "README.md").read_text(encoding="utf-8").partition("\n## Manual")[2]
+    if omitted := [page.name for page in ROOT.glob("docs/*.md") if f"/{page.name})" not in manual]:
+        raise SystemExit(f"The README's tables of pages leave out {omitted}.")
     parts = [
         {part.partition("\n")[0]: [{title: uri} for title, uri in MANUAL_ROW.findall(part)]}
         for part in manual.split("\n### ")[1:]
