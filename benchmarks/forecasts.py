@@ -130,7 +130,8 @@ def schedule_rows(folder):
     for name in datasets.REGRESSION_SETS:
         ratios = [ratios_to_tuned(*case) for _, *case in settings(folder, [name], [8, 32, 128])]
         every += ratios
-        yield name, *_summary(ratios)
+        if ratios:
+            yield name, *_summary(ratios)
     yield "**All**", *_summary(every)
 
 
