@@ -115,9 +115,9 @@ class _Monitored(_Scheduled):
         if self._n_unstable >= min(number, _MOST_UNSTABLE_STEPS) or excess > _MOST_EXCESS:
             if not self._objectives.is_smooth:
                 raise ValueError(
-                    f"Gradient descent diverges with {self._schedule!r}: this loss's curvature has "
-                    f"no bound, and by step {number:,} the rates are too large for it. Lower them, "
-                    "or use schedule=None, whose rates adapt."
+                    f"Gradient descent diverges with {self._schedule._short_name}: this loss's "
+                    f"curvature has no bound, and by step {number:,} the rates are too large for "
+                    "it. Lower them, or use schedule=None, whose rates adapt."
                 )
             worst = self._objectives.exact_top + self._objectives.problem.ridge
             if rate * worst > limit:
