@@ -90,6 +90,11 @@ class Problem:
         """How many of the user's rows have any weight."""
         return self.n_summarised or int(np.count_nonzero(self.weights))
 
+    @property
+    def pass_cost(self) -> int:
+        """The multiplications in one fit's pass over the features, if they are dense."""
+        return self.operator.n_rows * self.operator.n_coefs * len(self.targets)
+
     @cached_property
     def _start_residuals(self) -> tuple[Array, Array]:
         """A constant for each target, and the residuals at step 0 less that constant."""

@@ -1,6 +1,5 @@
 """Detecting duplicate and near-duplicate rows, which make the noise look far smaller than it is."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import StoredOperator
+from stopwise._random import spread_sample
 from stopwise._types import Array, Indices
 
 # How many rows are sampled, and the most near-duplicates that are looked for around each.
@@ -48,9 +48,7 @@ def duplicate_shares(
     # With few rows, close pairs arise by chance.
     if len(rows) < 24:
         return DuplicateShares(0.0, 0.0)
-    # A golden-ratio sequence spreads the sample evenly, without aliasing with periodic rows.
-    places = np.arange(sample_size) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)
-    sample = rows if len(rows) <= sample_size else np.unique(rows[places.astype(np.intp)])
+    sample = spread_sample(rows, sample_size)
     twins = _first_twins(problem, sample, gap)
     if np.array_equal(twins, sample):
         return DuplicateShares(0.0, 0.0)

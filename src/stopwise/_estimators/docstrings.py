@@ -84,7 +84,8 @@ schedule : Schedule, optional
     Step sizes, from `stopwise.schedules`. By default constant: 0.01 / curvature on the exact
     engines, and 1 / curvature on the descent engine. With momentum they adapt to the curvature,
     which is the largest eigenvalue of the objective's Hessian. ``ConjugateGradient()`` gives the
-    path of CGLS and of partial least squares instead.
+    path of CGLS and of partial least squares instead. On a large kernel, ``momentum="auto"`` also
+    makes the default ``Preconditioned()``.
 momentum : bool or "auto", default="auto"
     Whether to use Nesterov momentum. ``"auto"`` does so if the loss is not the squared one or
     ``positive=True``, the schedule is the default, and rows are held out.

@@ -89,7 +89,7 @@ class Operator(ABC):
     """The training rows, as a linear map from coefficients to predictions."""
 
     #: Whether there is a coefficient for each row, rather than for each column.
-    is_dual: ClassVar[bool]
+    is_dual: bool
     #: Whether the rows come from a kernel, and so are only as accurate as its rounded values.
     is_kernel: bool = False
     #: The most by which the user has rounded an entry of a precomputed kernel.
@@ -151,10 +151,10 @@ class StoredOperator(Operator):
         """Return the squared length of each row, in feature space."""
 
     @abstractmethod
-    def _inner_products(self, rows: Indices) -> Array:
+    def inner_products(self, rows: Indices) -> Array:
         """Return the inner products, in feature space, of `rows` with every row."""
 
     def squared_distances(self, rows: Indices) -> Array:
         """Return the squared distances, in feature space, from `rows` to every row."""
         norms = self.squared_lengths()
-        return np.asarray(norms[rows, None] + norms - 2 * self._inner_products(rows))
+        return np.asarray(norms[rows, None] + norms - 2 * self.inner_products(rows))

@@ -242,7 +242,7 @@ class Blockwise(FeatureMatrix):
     def _blocks(self) -> list[slice]:
         return list(self.device.blocks(self.n_rows, self._width))
 
-    def _inner_products(self, rows: Indices) -> Array:
+    def inner_products(self, rows: Indices) -> Array:
         return self.forward(fetch(self.take(rows)))
 
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:

@@ -77,7 +77,7 @@ class Gram(Dual):
     def squared_lengths(self) -> Array:
         return np.asarray(fetch(self.device.xp.linalg.diagonal(self._matrix)))
 
-    def _inner_products(self, rows: Indices) -> Array:
+    def inner_products(self, rows: Indices) -> Array:
         return np.asarray(fetch(rows_of(self._matrix, rows)))
 
 

@@ -226,7 +226,7 @@ class TiledGram(Dual):
         diagonal = self.device.xp.linalg.diagonal
         return np.concatenate([fetch(diagonal(self._values(band[-1]))) for band in self._bands])
 
-    def _inner_products(self, rows: Indices) -> Array:
+    def inner_products(self, rows: Indices) -> Array:
         return np.asarray(fetch(self.features.kernel(rows_of(self._centres, rows), self._centres)))
 
     def _values(self, tile: _Tile) -> Matrix:

@@ -163,7 +163,7 @@ class Sparse(FeatureMatrix):
     def squared_lengths(self) -> Array:
         return np.asarray(squared_norms(self._X))
 
-    def _inner_products(self, rows: Indices) -> Array:
+    def inner_products(self, rows: Indices) -> Array:
         return np.asarray(inner_products(self._X, self._X[rows])).T
 
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:

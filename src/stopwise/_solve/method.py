@@ -21,7 +21,7 @@ from stopwise._solve.engines import capable_engines
 from stopwise._solve.settings import Settings
 from stopwise.losses import Squared
 from stopwise.losses._names import as_loss
-from stopwise.schedules import ConjugateGradient
+from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Rule
 
@@ -53,6 +53,7 @@ class Method(NamedTuple):
     rule: Rule
     n_folds: int  # if the rule is "cv", and the user gave no number
     momentum: bool
+    schedule: Schedule | None
 
 
 class _Default(NamedTuple):
@@ -99,7 +100,20 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
     rule._check_loss(as_loss(settings.loss))
     if data.folds is not None and isinstance(rule, HeldOutLoss) and rule._name == "auto":
         rule = replace(rule, _name="cv")
-    return choose_method(Shape(kind, len(data.y), n_coefs, len(data.targets)), rule, settings)
+    method = choose_method(Shape(kind, len(data.y), n_coefs, len(data.targets)), rule, settings)
+    if _gains_from_preconditioning(method, data, settings):
+        return method._replace(schedule=Preconditioned())
+    return method
+
+
+def _gains_from_preconditioning(method: Method, data: Data, settings: Settings) -> bool:
+    """Say whether a large kernel needs descent, and the user has left its steps to us."""
+    kind, rows, columns, targets = method.shape
+    is_large = kind in ("kernel", "nystrom") and rows >= 2_000 and rows * columns * targets >= 5e7
+    is_ours = method.momentum and settings.momentum == "auto"
+    # Fits that learn rates are pooled by their elapsed time, so they must take steps of one kind.
+    is_plain = not (settings.ridge or isinstance(settings.feature_rates, str))
+    return is_large and is_ours and is_plain and data.coef_init is None
 
 
 def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
@@ -116,7 +130,7 @@ def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
     if momentum == "auto":
         is_exact = isinstance(as_loss(settings.loss), Squared) and not settings.positive
         momentum = rule._holds_out and settings.schedule is None and not is_exact
-    return Method(shape, engine, rule, n_folds, bool(momentum))
+    return Method(shape, engine, rule, n_folds, bool(momentum), settings.schedule)
 
 
 def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
@@ -130,6 +144,8 @@ def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
         needs.append(("momentum=True", Need.STEPS))
     if isinstance(settings.schedule, ConjugateGradient):
         needs.append(("schedule=ConjugateGradient()", Need.CONJUGATE))
+    if isinstance(settings.schedule, Preconditioned):
+        needs.append(("schedule=Preconditioned()", Need.STEPS))
     needs.append((f"stop={rule._name!r}", rule._needs))
     of_data = "X", _DATA_NEEDS.get(kind, Need.NOTHING)
     # Report a conflict with the data first, since no choice of engine could resolve it.

@@ -20,7 +20,7 @@ from stopwise._solve.smoother import Smoother
 from stopwise._solve.stability import Premises
 from stopwise._types import Array, Indices, Matrix
 from stopwise.losses import Squared
-from stopwise.schedules import Schedule
+from stopwise.schedules import Preconditioned, Schedule
 from stopwise.stopping._averaging import cross_fitted
 from stopwise.stopping._rule import Choice
 
@@ -136,7 +136,7 @@ class Solution:
     def is_linear_in_y(self) -> bool:
         """Whether the model is a regressor's, and one filter describes its steps."""
         is_plain = isinstance(self.fit.loss, Squared) and not (self.momentum or self.positive)
-        is_plain &= self.engine != "conjugate"
+        is_plain &= self.engine != "conjugate" and not isinstance(self.schedule, Preconditioned)
         return is_plain and isinstance(self.schedule, Schedule) and not self.fit.schema.classes
 
     def compact(self) -> "Solution":

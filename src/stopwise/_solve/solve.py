@@ -92,7 +92,7 @@ def prepare(data: Data, features: FeatureMap, settings: Settings, n_fits: int = 
         data, features, settings, method, replace(budget, limit=budget.limit / n_fits)
     )
     plan = Plan(
-        schedule=settings.schedule,
+        schedule=method.schedule,
         max_steps=as_step_limit(settings.max_steps),
         momentum=method.momentum,
         needs=method.rule._needs,

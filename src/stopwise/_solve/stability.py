@@ -11,7 +11,7 @@ from stopwise._features.base import FeatureMap
 from stopwise._solve.engines import Outcome
 from stopwise._solve.settings import Settings
 from stopwise.losses import Loss, Quantile
-from stopwise.schedules import Schedule
+from stopwise.schedules import Preconditioned, Schedule
 from stopwise.stopping import StabilityBound
 from stopwise.theory import Guarantee, Stability
 from stopwise.theory._conditions import rate_within
@@ -73,14 +73,16 @@ def premises_of(data: Data, features: FeatureMap, settings: Settings, outcome: O
     if is_by_stability := isinstance(rule, StabilityBound):
         bound = rule.kernel_bound or bound
     name = type(problem.loss).__name__ if problem.loss._power else "squared"
+    is_preconditioned = isinstance(plan.schedule, Preconditioned)
     is_broken = {
         f"the {name} loss is not Lipschitz": problem.loss.lipschitz == math.inf,
         "the stop was chosen from the data; use stop='stability' or a number of steps": (
             plan.stops is None
         ),
         "the steps have momentum": plan.momentum,
+        "the steps were preconditioned by the rows": is_preconditioned,
         "the rates were scaled to the data; give a schedule in absolute rates": (
-            plan.schedule is None or plan.schedule._is_relative
+            not is_preconditioned and (plan.schedule is None or plan.schedule._is_relative)
         ),
         "the rule took its bound from the longest row; give StabilityBound a kernel_bound": (
             is_by_stability and bound is None

@@ -9,6 +9,7 @@ from stopwise.schedules._conjugate import ConjugateGradient
 from stopwise.schedules._constant import Constant, Flow
 from stopwise.schedules._decaying import Cosine, Exponential, Linear, Polynomial
 from stopwise.schedules._explicit import Explicit, from_torch
+from stopwise.schedules._preconditioned import Preconditioned
 
 __all__ = [
     "Chain",
@@ -21,6 +22,7 @@ __all__ = [
     "Flow",
     "Linear",
     "Polynomial",
+    "Preconditioned",
     "Schedule",
     "from_torch",
 ]

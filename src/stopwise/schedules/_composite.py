@@ -11,6 +11,7 @@ import numpy as np
 from stopwise._checks import check_count
 from stopwise._types import Array, Mask
 from stopwise.schedules._base import Schedule
+from stopwise.schedules._preconditioned import Preconditioned
 from stopwise.schedules._product import Product
 
 
@@ -170,4 +171,6 @@ def _grows_after(schedule: Schedule, boundary: float, last: float) -> bool:
 def _check_part(schedule: object, n_steps: float) -> None:
     if not isinstance(schedule, Schedule):
         raise ValueError(f"Expected a schedule such as Constant(0.1); got {schedule!r}.")
+    if isinstance(schedule, Preconditioned):
+        raise ValueError("Preconditioned applies to all steps. Put the other schedules inside it.")
     schedule._check_reaches(n_steps)

@@ -24,6 +24,8 @@ _OF_GAIN = 0.1
 _OVERFIT_DIRECTIONS, _MOST_RISE_REQUIRED = 30, 0.25
 # On fewer rows than this, curves are noisy and steps are cheap, so descent runs for longer.
 _FEW_ROWS = 2_000
+# A pass of this many operations takes too long to run on for the sake of a better average.
+_COSTLY_PASS = 1e9
 # Under very uneven weights, the light rows get the time that this many first steps would give them
 # if all the weights were even.
 _STEPS_FOR_LIGHT_ROWS = 100
@@ -43,7 +45,8 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
     rise = min(max(_OVERFIT_DIRECTIONS / problem.n_used, CLEAR_RISE), _MOST_RISE_REQUIRED)
     has_few_rows = problem.n_used < _FEW_ROWS
     # A kernel model's best average is often a much later iterate, shrunk towards step 0.
-    is_patient = has_few_rows or (problem.operator.is_kernel and is_averaged)
+    is_affordable = problem.operator.is_kernel and problem.pass_cost < _COSTLY_PASS
+    is_patient = has_few_rows or (is_affordable and is_averaged)
     has_turned = curves.has_turned(rise, margin=REACH if is_patient else 2.0)
     extension = warning = None
     if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):

@@ -1,6 +1,7 @@
 """Running descent on the full fit and every fold together, and storing checkpoints."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from time import monotonic
 
@@ -9,11 +10,13 @@ import numpy as np
 from stopwise._engines.descent.held_out import SmallColumns, scored_rows
 from stopwise._engines.descent.objectives import DualObjectives, Observer, PrimalObjectives
 from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
+from stopwise._engines.descent.preconditioner import Preconditioner
 from stopwise._engines.descent.stepper import Stepper, step_sizes_for
 from stopwise._engines.engine import Engine, Need, Plan
 from stopwise._engines.path import HeldOutScorer, Limit
 from stopwise._engines.problem import Problem
 from stopwise._types import Array
+from stopwise.schedules import Preconditioned
 
 # The steps taken before the rule first sees the curve, and the limit unless the user sets one.
 _FIRST_STEPS, _MOST_STEPS = 8, 10_000
@@ -44,6 +47,11 @@ class DescentEngine(Engine):
             self._scorer = HeldOutScorer(problem.loss, self._scored)
             self._small_columns = SmallColumns(problem, self._scored)
 
+        self._preconditioner = None
+        if isinstance(schedule := plan.schedule, Preconditioned):
+            self._preconditioner = Preconditioner(problem, schedule.ceiling)
+            problem = replace(problem, operator=self._preconditioner)
+            plan = replace(plan, schedule=schedule.base)
         self._objectives = (DualObjectives if operator.is_dual else PrimalObjectives)(problem, fits)
         if operator.is_dual:
             _ = self._objectives.top  # raises if the kernel is indefinite
@@ -68,9 +76,12 @@ class DescentEngine(Engine):
             limit = Limit.SCHEDULE_ENDED
         else:
             limit = Limit.STEP_LIMIT if horizon >= self._last_step else Limit.DESCENT_STOPPED
+        schedule = self._step_sizes.schedule(is_endless=self._is_settled)
+        if self._preconditioner:
+            schedule = Preconditioned(schedule, self._preconditioner.ceiling)
         return CheckpointPath(
             targets=self._problem.targets,
-            schedule=self._step_sizes.schedule(is_endless=self._is_settled),
+            schedule=schedule,
             horizon=horizon,
             limit=limit,
             settled=step if self._is_settled else math.inf,
@@ -130,6 +141,8 @@ class DescentEngine(Engine):
         """Store the current iterate. `origin` holds the points at the previous checkpoint."""
         stepper, objectives = self._stepper, self._objectives
         coefs, offsets = objectives.coefs(stepper.points), objectives.offsets(stepper.points)
+        if self._preconditioner:  # a kernel's folds keep predictions, and not coefficients
+            coefs = self._preconditioner.original(coefs[:1])
         if validation := self._problem.validation:
             features = self._problem.operator.features
             predictions = features.apply(coefs[0], validation.X) + offsets[0, :, None]
