@@ -11,7 +11,19 @@ from stopwise import KernelStopRegressor, StopRegressor
 
 METHODS = (("spectral", "loo"), ("spectral", "cv"), ("krylov", "cv"))
 HEADER = ("Data", *(f"{engine}, {rule} (s)" for engine, rule in METHODS), "Auto")
+SPARSE_HEADER = ("Shape", "Entries a row", "Targets", "spectral (s)", "krylov (s)", "Auto")
+SPARSE_HEADER += ("Auto's time / the best",)
 _SLOW_SECONDS = 3
+# Rows, columns, entries in a row, and numbers of targets.
+_SPARSE_GRID = [
+    (5_000, 2_000, 40, (3, 10, 100)),
+    (5_000, 1_200, 100, (3, 30)),
+    (30_000, 1_500, 10, (1, 3, 20)),
+    (100_000, 1_200, 20, (1, 5)),
+    (10_000, 600, 20, (1, 10)),
+    (2_000, 20_000, 40, (2, 10)),
+    (3_000, 6_000, 20, (5, 15)),
+]
 
 
 def _friedman(n_rows):
@@ -42,3 +54,17 @@ def rows(repeats):
             cells.append(f"{seconds:.2g}")
         title = f"{kind} {shape[0]:,} × {shape[1]:,}"
         yield title, *cells, f"{automatic.engine_}, {automatic.rule_}"
+
+
+def sparse_rows():
+    """Yield a table row for each sparse shape and number of targets. Each fit is timed once."""
+    warm_up = datasets.zipf_sparse(30_000, 1_500, 20, n_test=1)
+    StopRegressor(engine="krylov").fit(warm_up.X, warm_up.y)
+    for n_rows, n_columns, per_row, counts in _SPARSE_GRID:
+        for count in counts:
+            data = datasets.zipf_sparse(n_rows, n_columns, per_row, n_test=1, n_targets=count)
+            models = [StopRegressor(engine=engine) for engine in ("auto", "spectral", "krylov")]
+            auto, *others = (time_fit(model, data) for model in models)
+            cells = *(f"{seconds:.2g}" for seconds in others), models[0].engine_
+            title = f"{n_rows:,} × {n_columns:,}"
+            yield title, per_row, count, *cells, f"{auto / min(others):.2f}"

@@ -82,7 +82,7 @@ def many_targets(n_rows, n_columns, n_targets, n_test=1_000, power=1):
     return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
-def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000):
+def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000, n_targets=None):
     """Return `per_row` Gaussian entries a row, in columns drawn with probability ∝ 1/j."""
     rng = np.random.default_rng(0)
     frequencies = 1 / np.arange(1, n_columns + 1)
@@ -91,7 +91,7 @@ def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000):
     columns = np.concatenate([sorted(pd.unique(row)[:per_row]) for row in draws]).astype(np.int32)
     starts = per_row * np.arange(shape[0] + 1, dtype=np.int32)
     X = sparse.csr_array((rng.standard_normal(len(columns)), columns, starts), shape)
-    return _with_target(X, n_rows, rng)
+    return _with_target(X, n_rows, rng, *[n_targets] if n_targets else [])
 
 
 def ten_classes(n_rows, n_columns, power=1, seed=0, n_test=5_000):
@@ -188,6 +188,7 @@ def _autoregressive(shape, correlation, rng):
     return values
 
 
-def _with_target(X, n_train, rng):
-    y = X @ rng.standard_normal(X.shape[1]) + NOISE * rng.standard_normal(X.shape[0])
+def _with_target(X, n_train, rng, *targets):
+    y = X @ rng.standard_normal((X.shape[1], *targets))
+    y += NOISE * rng.standard_normal(y.shape)
     return Data(X[:n_train], y[:n_train], X[n_train:], y[n_train:])

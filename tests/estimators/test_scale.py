@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 from sklearn.model_selection import LeaveOneOut
 
-from stopwise import KernelStopRegressor, StopRegressor
+from stopwise import KernelStopRegressor, StopRegressor, load, save
+from stopwise._engines.svd import _jacobi_svd, accurate_svd
 from stopwise._solve.method import Shape, choose_method
 from stopwise._solve.settings import Settings
 from tests.oracles import assert_close, peak_megabytes
@@ -20,6 +21,9 @@ from tests.oracles import assert_close, peak_megabytes
         (Shape("dense", 4_000, 1_000, 4_000), ("spectral", "cv")),
         (Shape("dense", 20_000, 10_000, 1), ("krylov", "cv")),
         (Shape("sparse", 100_000, 50_000, 1), ("krylov", "cv")),
+        (Shape("sparse", 5_000, 2_000, 10), ("krylov", "cv")),
+        (Shape("sparse", 5_000, 2_000, 100), ("spectral", "cv")),
+        (Shape("sparse", 100_000, 1_200, 1), ("spectral", "cv")),
         (Shape("kernel", 600, 600, 1), ("spectral", "loo")),
         (Shape("kernel", 6_000, 6_000, 1), ("krylov", "cv")),
         (Shape("kernel", 6_000, 6_000, 500), ("spectral", "cv")),
@@ -93,3 +97,39 @@ def test_too_large_a_kernel_is_refused_before_any_of_it_is_allocated():
             model.fit(np.arange(100_000.0)[:, None], np.ones(100_000))
 
     assert peak_megabytes(fit) < 50
+
+
+@pytest.mark.filterwarnings("ignore:The model is a constant")
+def test_many_targets_are_copied_once():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((12_000, 20))
+    y = (X @ rng.standard_normal((20, 1_000)) + rng.standard_normal((12_000, 1_000))).astype("f4")
+    model = StopRegressor()
+    assert peak_megabytes(lambda: model.fit(X, y), warm_up=False) < 1.5 * 8 * y.size / 1e6
+    alone = StopRegressor(stop="cv").fit(X, y[:, 700])
+    assert_close(model.path_.held_out(40)[:, 700], alone.path_.held_out(40), 1e-10)
+
+
+@pytest.mark.parametrize("rates", [None, np.linspace(0.5, 2, 1_010)])
+def test_sparse_targets_on_the_krylov_engine_still_have_their_statistics(rates, tmp_path):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2_000, 1_010), density=0.02, rng=rng, format="csr")
+    y = X @ rng.standard_normal((1_010, 2)) + 2 * rng.standard_normal((2_000, 2))
+    model = StopRegressor(feature_rates=rates, average=False).fit(rows := X.copy(), y)
+    rows.data[:] = 0
+    assert model.engine_ == "krylov"
+    exact = StopRegressor(feature_rates=rates, stop=model.stop_, schedule=model.schedule_)
+    exact.set_params(engine="spectral").fit(X, y)
+    assert_close(model.alpha_, exact.alpha_, 1e-9)
+    assert_close(model.path_.leverage(X=X), exact.path_.leverage(X=X), 1e-9)
+    save(model, tmp_path / "model")
+    assert_close(load(tmp_path / "model").effective_dof_, exact.effective_dof_, 1e-9)
+
+
+def test_a_large_graded_matrix_with_dependent_columns_keeps_its_singular_values():
+    rng = np.random.default_rng(0)
+    matrix = rng.standard_normal((150, 120)) * np.geomspace(1, 1e-4, 120)
+    matrix[:, -1] = matrix[:, -2] / 2
+    values = accurate_svd(matrix)[1]
+    assert values[-1] == 0
+    np.testing.assert_allclose(values[:-1], _jacobi_svd(matrix)[1][:-1], rtol=1e-9)

@@ -18,6 +18,7 @@ from stopwise._engines.model import Average, CoefPath, FilterModel
 from stopwise._engines.path import Limit, Path, ScoredRows
 from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem, Validation
+from stopwise._engines.residuals import StartResiduals
 from stopwise._memory import blocks
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
@@ -34,7 +35,7 @@ class HeldOut:
 
     rows: Indices | None  # ascending; None unless they are training rows that the fit left out
     weights: Array  # (rows,)
-    start_residuals: Array  # (targets, rows)
+    start_residuals: Array | StartResiduals  # (targets, rows)
     change: Expansion  # of the predictions
     targets: Array | None = None  # None for training rows, whose targets the path holds
 
@@ -42,7 +43,9 @@ class HeldOut:
     def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
         """Describe training rows that were left out of a fit with the weights `fit`."""
         residuals = problem.held_out_residuals(fit, rows)
-        return cls(rows, problem.held_out_weights[rows], residuals, change)
+        is_kept = len(residuals) <= _FEW_VECTORS
+        weights = problem.held_out_weights[rows]
+        return cls(rows, weights, residuals[:] if is_kept else residuals, change)
 
     @classmethod
     def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":
@@ -66,7 +69,10 @@ class HeldOut:
         n_vectors = n_targets + math.prod(basis.shape[:-1])
         if n_rows < _MANY_ROWS or n_vectors > _FEW_VECTORS:
             return None
-        gram, parts = np.zeros((n_vectors,) * 2), (self.start_residuals, basis.reshape(-1, n_rows))
+        gram, parts = (
+            np.zeros((n_vectors,) * 2),
+            (self.start_residuals[:], basis.reshape(-1, n_rows)),
+        )
         for rows in blocks(n_rows, 1, _MANY_ROWS):
             block = np.vstack([part[:, rows] for part in parts])
             block *= np.sqrt(self.weights[rows])
@@ -84,7 +90,7 @@ class HeldOut:
     def residuals(self, filter: Filter, targets: slice) -> Array:
         """Return (targets, count, rows) residuals for (targets or 1, count) filters."""
         change = self.change.select(targets).at(filter)
-        return np.subtract(self.start_residuals[targets, None, :], change, out=change)
+        return np.subtract(self.start_residuals[targets][:, None], change, out=change)
 
 
 @dataclass(frozen=True)

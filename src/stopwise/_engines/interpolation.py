@@ -71,10 +71,15 @@ class _KnotBasis:
     def __init__(self, part: HeldOut, curvatures: Array, knots: Array) -> None:
         self._part, self._roots = part, np.sqrt(part.weights)
         # Scale vectors to unit length, so that float32 neither overflows nor underflows.
-        self._basis = part.change.basis * self._roots
-        lengths = np.linalg.norm(self._basis, axis=1)
-        self._basis /= np.where(lengths > 0, lengths, 1)[:, None]
-        self._single, self._scales = self._basis.astype(np.float32), lengths / curvatures
+        basis = part.change.basis
+        lengths = np.sqrt(np.einsum("ij,ij,j->i", basis, basis, part.weights))
+        self._lengths, self._scales = (
+            np.where(lengths > 0, lengths, 1)[:, None],
+            lengths / curvatures,
+        )
+        self._single = np.empty(basis.shape, np.float32)
+        for rows in blocks(basis.shape[1], len(basis)):
+            self._single[:, rows] = self._scaled(rows)
         #: For each knot, the directions between its neighbours, and their interpolation weights.
         self._interp = []
         for unit in np.eye(len(knots)):
@@ -90,13 +95,16 @@ class _KnotBasis:
         units = np.where(units > 0, units, 1)[:, None]
         amplitudes /= units
         by_knot = [(amplitudes[:, span] * share).astype(precision) for span, share in self._interp]
-        basis = self._single if precision is np.float32 else self._basis
         n_vectors, (n_targets, n_rows) = 1 + len(by_knot), residuals.shape
         grams = np.zeros((n_targets, n_vectors, n_vectors))
         for rows in blocks(n_rows, n_targets * n_vectors):
             vectors = np.empty((n_vectors, n_targets, rows.stop - rows.start), precision)
+            basis = self._single[:, rows] if precision is np.float32 else self._scaled(rows)
             vectors[0] = residuals[:, rows] / units
             for vector, own, (span, _) in zip(vectors[1:], by_knot, self._interp, strict=True):
-                np.matmul(own, basis[span, rows], out=vector)
+                np.matmul(own, basis[span], out=vector)
             grams += vectors.transpose(1, 0, 2) @ vectors.transpose(1, 2, 0)
         return np.asarray(grams * units[:, None] ** 2)
+
+    def _scaled(self, rows: slice) -> Array:
+        return np.asarray(self._part.change.basis[:, rows] * self._roots[rows] / self._lengths)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from stopwise._engines.residuals import StartResiduals
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator, StoredOperator
 from stopwise._operators.feature_matrix import FeatureMatrix
@@ -96,33 +97,33 @@ class Problem:
         return self.operator.n_rows * self.operator.n_coefs * len(self.targets)
 
     @cached_property
-    def _start_residuals(self) -> tuple[Array, Array]:
-        """A constant for each target, and the residuals at step 0 less that constant."""
-        residuals = self.targets
+    def _uncentred(self) -> StartResiduals:
+        values = self.targets
         if self.start is not None:
-            residuals = residuals - self.operator.forward(self.start)
-        # Subtracting one of the values, and not their mean, makes a constant target exactly zero.
-        level = residuals[:, np.argmax(self.weights)] * self.fit_intercept
-        return level, residuals - level[:, None]
+            values = values - self.operator.forward(self.start)
+        level = values[:, np.argmax(self.weights)] * self.fit_intercept
+        return StartResiduals(values, level, np.zeros_like(level))
+
+    @cached_property
+    def start_residuals(self) -> StartResiduals:
+        """The full fit's residuals at step 0."""
+        return self._uncentred.centred(self.centring(self.weights))
 
     def residuals(self, weights: Array, rows: Indices | None = None) -> Array:
         """Return the residuals of `rows`, by default all, at step 0 of a fit with these weights."""
-        _, residuals = self._start_residuals
-        means = (residuals @ self.centring(weights))[:, None]
-        if rows is None:
-            return residuals - means
-        own = residuals.take(rows, axis=1)
-        return np.subtract(own, means, out=own)
+        if weights is self.weights:
+            return self.start_residuals.of_rows(rows)[:]
+        return self._uncentred.centred(self.centring(weights)).of_rows(rows)[:]
 
-    def held_out_residuals(self, weights: Array, rows: Indices) -> Array:
+    def held_out_residuals(self, weights: Array, rows: Indices) -> StartResiduals:
         """Return `residuals` as they are scored: centred only if the model has an intercept."""
-        return self.residuals(weights * self.fit_intercept, rows)
+        return self._uncentred.centred(weights * self.fit_intercept).of_rows(rows)
 
     @property
     def start_intercept(self) -> Array:
         """The full fit's intercepts at step 0."""
-        level, residuals = self._start_residuals
-        return self.level + (level + residuals @ (self.weights * self.fit_intercept))
+        residuals = self.start_residuals
+        return self.level + (residuals.level + residuals.means * self.fit_intercept)
 
     def centring(self, weights: Array) -> Array:
         """Return the weights of the mean that a fit subtracts, or zeros if it subtracts none."""

@@ -8,8 +8,9 @@ from stopwise._types import Array
 # Columns whose lengths differ more than this need Jacobi's method to keep the short ones exact.
 _GRADED = 1e3
 # Jacobi's method is ten times slower. With over 100 rows and columns, try the ordinary SVD first.
-# Keep it if its smallest singular value is over 1e-6 of the largest: ten digits are then correct.
-_LARGE, _RESOLVED = 100, 1e-6
+# Keep it if each singular value is over 1e-6 of the largest, so that ten digits are correct, or is
+# within rounding of zero.
+_LARGE, _RESOLVED, _ZERO = 100, 1e-6, 1e-15
 
 
 def accurate_svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -21,7 +22,8 @@ def accurate_svd(matrix: Array) -> tuple[Array, Array, Array]:
         return np.linalg.svd(matrix, full_matrices=False)
     if min(matrix.shape) > _LARGE and lengths.min() > _RESOLVED * lengths.max():
         left, values, right = np.linalg.svd(matrix, full_matrices=False)
-        if values[-1] > _RESOLVED * values[0]:
+        values[values < _ZERO * values[0]] = 0
+        if values[values > 0][-1] > _RESOLVED * values[0]:
             return left, values, right
     if matrix.shape[0] >= matrix.shape[1]:
         return _jacobi_svd(matrix)

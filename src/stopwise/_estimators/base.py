@@ -279,7 +279,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
             raise AttributeError(
                 f"{wanted} is not kept when each target has learned its own rates."
             )
-        if (eigenvalues := solution_of(self).eigenvalues) is None:
+        if (eigenvalues := solution_of(self).with_spectrum.eigenvalues) is None:
             raise AttributeError(
                 f"{wanted} needs the eigenvalues, which the {self.engine_.title()} engine does not "
                 "compute. For plain steps on the squared loss, refit with engine='spectral'."

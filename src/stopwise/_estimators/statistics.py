@@ -36,7 +36,7 @@ class Statistics:
         -------
         float or ndarray of shape (n_targets,)
         """
-        solution = self._solution
+        solution = self._solution.with_spectrum
         smoother = self._smoother("degrees_of_freedom", is_known=solution.eigenvalues is not None)
         eigenvalues = solution.eigenvalues
         eigenvalues = smoother.eigenbasis.eigenvalues if eigenvalues is None else eigenvalues
@@ -130,7 +130,7 @@ class Statistics:
 
     def _smoother(self, wanted: str, *, is_known: bool = False) -> Smoother:
         """Return the smoother, unless it lacks eigenvectors that are needed."""
-        solution = self._solution
+        solution = self._solution.with_spectrum
         if not solution.is_linear_in_y:
             raise ValueError(
                 f"{wanted} is for a regressor with the squared loss, no momentum, no conjugate "

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
-from stopwise._memory import blocks, even_blocks, pieces
+from stopwise._memory import blocks, pieces
 from stopwise._operators.arrays import (
     as_dense,
     inner_products,
@@ -31,6 +32,8 @@ _COARSEST_ROUNDING = 1e-3
 _GRAM_BLOCK_ROWS = 1024, 4096
 # Up to this many vectors are multiplied singly, as BLAS copies its operands for a matrix product.
 _FEW_VECTORS = 3
+#: Many targets are multiplied in groups of this size, which bounds the temporary arrays.
+TARGETS_AT_ONCE = 512
 # Copied rows come in blocks of this many values (2 MB), to still be in cache when multiplied.
 _GATHERED_SIZE = 2**18
 # `sweep` reads a block's predictions about ten times, so it keeps them to this many (1 MB) for the
@@ -95,8 +98,8 @@ class FeatureMatrix(StoredOperator):
         """Return all shifted rows in float64, in NumPy memory that the caller does not share."""
 
     @abstractmethod
-    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
-        """Return A'A and `others` @ A, where A is `rows` of X, each scaled by its root."""
+    def _products(self, rows: Indices, roots: Array, targets: Matrix) -> tuple[Array, Array]:
+        """Return the `moments`, given the roots of the weights."""
 
     @abstractmethod
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
@@ -155,12 +158,12 @@ class FeatureMatrix(StoredOperator):
         means = self.adjoint(centring)
         return multiply
 
-    def moments(self, rows: Indices, weights: Array, targets: Array) -> tuple[Array, Array]:
-        """Return the weighted sums of x x' and [1, targets] x'. Arguments cover only `rows`."""
-        others = np.empty((1 + len(targets), len(rows)))
-        roots = np.sqrt(weights, out=others[0])
-        np.multiply(targets, roots, out=others[1:])
-        gram, cross = self._products(rows, roots, others)
+    def moments(self, rows: Indices, weights: Array, targets: Matrix) -> tuple[Array, Array]:
+        """Return the weighted sums of x x' and [1, targets] x'. Arguments cover only `rows`.
+
+        The targets are read only by blocks, so they need not be a stored array.
+        """
+        gram, cross = self._products(rows, np.sqrt(weights), targets)
         return require_finite(gram), cross
 
     def triangle(
@@ -253,9 +256,9 @@ class Blockwise(FeatureMatrix):
         length = self._block_rows(max(in_cache, _SWEEP_BLOCK_ROWS))
         return list(map(read, self.device.shares(self.n_rows)))
 
-    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+    def _products(self, rows: Indices, roots: Array, targets: Matrix) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
-            gram, cross = device.zeros(width, width), device.zeros(len(others), width)
+            gram, cross = device.zeros(width, width), device.zeros(1 + len(targets), width)
             # Reuse one buffer. Where the allocator returns freed memory to the system at once, as
             # on Dask's workers, allocating each block would cost more than multiplying it.
             buffer = np.empty((min(length, len(rows)), width)) if device is HOST else None
@@ -264,16 +267,23 @@ class Blockwise(FeatureMatrix):
                 if is_uneven:
                     scaled *= device.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)
+                cross[:1, :] += device.put(factors[None, block]) @ scaled
                 for group in groups:
-                    cross[group, :] += device.put(others[group, block]) @ scaled
+                    weighted = device.put(targets[group, block] * factors[block])
+                    cross[1 + group.start : 1 + group.stop, :] += weighted @ scaled
             return fetch(gram), fetch(cross)
 
         device, width = self.device, self.n_coefs
         length = self._block_rows(int(np.clip(2 * width, *_GRAM_BLOCK_ROWS)))
-        is_uneven = np.ptp(roots) > 0
-        groups = even_blocks(len(others), len(others) if len(others) <= _FEW_VECTORS else 1)
+        # Even weights are left out of the rows, which saves a pass over them.
+        factors = roots if (is_uneven := np.ptp(roots) > 0) else roots**2
+        groups = list(
+            blocks(len(targets), 1, 1 if len(targets) < _FEW_VECTORS else TARGETS_AT_ONCE)
+        )
         # Copying rows is single-threaded, so each thread copies and multiplies its own share.
         parts = device.shares(len(rows)) if len(rows) > length // 2 else [slice(0, len(rows))]
-        totals = device.map(total, parts, self._work * len(rows) // self.n_rows)
-        gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*totals, strict=True))
-        return (gram, cross) if is_uneven else (roots[0] ** 2 * gram, roots[0] * cross)
+        work = (self._work + len(targets) * self.n_entries // 8) * len(rows) // self.n_rows
+        gram, cross = (
+            reduce(iadd, terms) for terms in zip(*device.map(total, parts, work), strict=True)
+        )
+        return gram if is_uneven else factors[0] * gram, cross

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from stopwise._memory import blocks
 from stopwise._operators.arrays import (
     as_dense,
     columns_of,
@@ -132,7 +133,7 @@ class Sparse(FeatureMatrix):
     @cached_property
     def _bands(self) -> list[tuple[slice, Matrix]]:
         """A band of rows for each thread, as SciPy's sparse products use only one."""
-        return [(share, self._X[share]) for share in shares(self.n_rows)]
+        return [(share, _view(self._X, share)) for share in shares(self.n_rows)]
 
     def take(self, rows: Indices | slice) -> Matrix:
         """Return shifted rows, still sparse."""
@@ -158,7 +159,7 @@ class Sparse(FeatureMatrix):
         return np.ascontiguousarray(sum(parts[1:], parts[0]))
 
     def mean_squares(self, weights: Array) -> Array:
-        return np.asarray(weights @ self._X.power(2))
+        return np.asarray(sum(weights[rows] @ band.power(2) for rows, band in self._bands))
 
     def squared_lengths(self) -> Array:
         return np.asarray(squared_norms(self._X))
@@ -169,6 +170,18 @@ class Sparse(FeatureMatrix):
     def _sweep_blocks(self, n_vectors: int) -> list[Iterable[tuple[slice, Matrix]]]:
         return [[band] for band in self._bands]
 
-    def _products(self, rows: Indices, roots: Array, others: Array) -> tuple[Array, Array]:
+    def _products(self, rows: Indices, roots: Array, targets: Matrix) -> tuple[Array, Array]:
         scaled = sparse.diags_array(roots) @ self._X[rows]
-        return inner_products(scaled.T, scaled.T), others @ scaled
+        cross = np.empty((1 + len(targets), self.n_coefs))
+        cross[0] = roots @ scaled
+        for group in blocks(len(targets), len(rows)):
+            cross[1:][group] = (targets[group] * roots) @ scaled
+        return inner_products(scaled.T, scaled.T), cross
+
+
+def _view(X: Matrix, rows: slice) -> Matrix:
+    """Return rows of a CSR matrix. Slicing it would copy them, and so can its constructor."""
+    starts = X.indptr[rows.start : rows.stop + 1]
+    view, entries = sparse.csr_array((len(starts) - 1, X.shape[1])), slice(starts[0], starts[-1])
+    view.data, view.indices, view.indptr = X.data[entries], X.indices[entries], starts - starts[0]
+    return view

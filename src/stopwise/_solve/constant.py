@@ -18,7 +18,9 @@ def constant_diagnostics(
     if is_asked_for or not is_at_start.any() or np.any(problem.start):
         return []
     # A target that does not vary leaves nothing to learn.
-    varies = problem.residuals(problem.weights, np.flatnonzero(problem.weights)).any(axis=1)
+    varies = (
+        problem.start_residuals.reduced(lambda block: np.abs(block) @ (problem.weights > 0)) > 0
+    )
     if not (count := np.count_nonzero(is_at_start & varies)):
         return []
     fact = constant_fact(int(count), 1 if has_classes else len(problem.targets))

@@ -25,6 +25,9 @@ from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Rule
 
+#: A sparse X with a side this short is always decomposed. No X with both over the second is.
+SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
+
 
 class Shape(NamedTuple):
     """The size of a problem. A kernel's columns are its centres, which if exact are its rows."""
@@ -42,7 +45,15 @@ class Shape(NamedTuple):
     def is_over(self, side: int) -> bool:
         """Say whether X is too large to decompose: for one target, if both sides exceed `side`."""
         # The Krylov engine's cost grows with the targets, while a decomposition serves them all.
-        return min(self.rows, self.columns) > min(side * math.sqrt(self.targets), 12_000)
+        return min(self.rows, self.columns) > min(side * math.sqrt(self.targets), _LARGEST_SIDE)
+
+    @property
+    def is_faster_by_products(self) -> bool:
+        """Whether a sparse X's Krylov bases, one for each target, cost less than decomposing it."""
+        size, length = sorted((self.rows, self.columns))
+        # Wide data usually gets leave-one-out, which needs one decomposition in place of six.
+        cost = (90_000 if self.columns > self.rows else 40_000) * self.targets * length
+        return size > _LARGEST_SIDE or (size > SPARSE_SIDE and size**3 > cost)
 
 
 class Method(NamedTuple):
@@ -77,7 +88,8 @@ _TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
     (lambda s: s.kind in ("nystrom", "summary"), _SPECTRAL),
     (lambda s: s.kind == "kernel" and s.is_over(5_000), _KRYLOV_3),
     (lambda s: s.kind == "kernel" and s.is_over(1_500), _KRYLOV),
-    (lambda s: s.kind == "sparse" and s.is_over(1_000), _KRYLOV),
+    (lambda s: s.kind == "sparse" and s.rows > 50_000 and s.is_faster_by_products, _KRYLOV_3),
+    (lambda s: s.kind == "sparse" and s.is_faster_by_products, _KRYLOV),
     # An ill-conditioned wide matrix is factorised densely, so it must be small enough for that.
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.rows * s.columns > 1e8, _KRYLOV),
     # The longer the long side, the more a pass over the data costs compared with a decomposition.

@@ -18,6 +18,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral import SpectralEngine
 from stopwise._memory import Budget, blocks
 from stopwise._operators.arrays import fetched_rows
+from stopwise._operators.base import Operator
 from stopwise._operators.devices import HOST
 from stopwise._operators.kernel_matrix import KernelFeatures, exact_kernel
 from stopwise._operators.scaling import Scaling
@@ -116,10 +117,16 @@ class Smoother:
 
     def _decomposed(self, features: KernelFeatures) -> Decomposition:
         assert self.weights is not None
-        budget, targets = Budget.of(None), np.zeros((1, len(self.weights)))
+        budget = Budget.of(None)
         budget.require(
             6 * len(self.weights) ** 2, "Decomposing the kernel", "Refit with n_centers."
         )
         operator = exact_kernel(features, HOST, budget, is_decomposed=True)
-        problem = Problem(operator, targets, self.weights, self.has_intercept, 0.0, None, budget)
-        return SpectralEngine(problem, Plan()).decomposition
+        return decomposition_of(operator, self.weights, has_intercept=self.has_intercept)
+
+
+def decomposition_of(operator: Operator, weights: Array, *, has_intercept: bool) -> Decomposition:
+    """Decompose the rows of a fit that had no need to."""
+    targets = np.zeros((1, len(weights)))
+    problem = Problem(operator, targets, weights, has_intercept, 0.0, None, Budget.of(None))
+    return SpectralEngine(problem, Plan()).decomposition

@@ -1,7 +1,7 @@
 """The result of a fit: the model, how it was chosen, and the path that it was chosen from."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.filters import Descent
 from stopwise._engines.model import Average, Model
 from stopwise._engines.path import Path
@@ -131,6 +132,18 @@ class Solution:
     #: Intervals that replace those of the curve's residuals, and what X adds to their spread.
     calibrated: Intervals | None = None
     spread: Model | None = None
+    #: Decomposes a copy of the rows, if "auto" saved that work for when it is wanted.
+    decompose: Callable[[], Decomposition] | None = None
+
+    @cached_property
+    def with_spectrum(self) -> "Solution":
+        """The solution after any decomposition that was put off."""
+        if self.decompose is None:
+            return self
+        known = self.decompose()
+        smoother = self.smoother and replace(self.smoother, source=known)
+        eigenvalues = known.eigenvalues[known.eigenvalues > 0]
+        return replace(self, eigenvalues=eigenvalues, smoother=smoother, decompose=None)
 
     @property
     def is_linear_in_y(self) -> bool:
@@ -148,7 +161,8 @@ class Solution:
         losses = self.fit.per_stop(np.empty((1, 0)))
         curve = SavedCurve(np.empty(0), losses, self.curve.horizon, None, is_loaded=True)
         fit = replace(self.fit, model=model)
-        return replace(self, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None)
+        dropped: dict[str, Any] = dict.fromkeys(["smoother", "calibrated", "spread", "decompose"])
+        return replace(self, fit=fit, curve=curve, **dropped)
 
     def with_rows(self, X: Matrix) -> "Solution":
         """Return the solution with a copy of the user's rows, if its statistics need one."""

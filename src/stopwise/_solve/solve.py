@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +22,16 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._features.base import FeatureMap, Options
 from stopwise._memory import Budget
+from stopwise._operators.linear import LinearFeatures
 from stopwise._solve.constant import constant_diagnostics
 from stopwise._solve.engines import ENGINES, Outcome, follow, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
-from stopwise._solve.method import Method, folds_for, method_for
+from stopwise._solve.method import SPARSE_SIDE, Method, Shape, folds_for, method_for
 from stopwise._solve.noise import variances_of
 from stopwise._solve.serial import serial_diagnostics
 from stopwise._solve.settings import Settings
-from stopwise._solve.smoother import Smoother
+from stopwise._solve.smoother import Smoother, decomposition_of
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
@@ -80,7 +82,20 @@ def solve(
         else:
             trial = try_krylov(data, problem, plan, method, settings)
             outcome = trial or run(name, rule, problem, plan)
-        return _solution(data, features, settings, outcome)
+        solution = _solution(data, features, settings, outcome)
+    if name == "krylov" and _puts_off_decomposing(method.shape, settings):
+        columns = problem.operator.features
+        assert isinstance(columns, LinearFeatures)
+        rows, centres = columns.operator(data.X.copy()), problem.fit_intercept
+        decompose = partial(decomposition_of, rows, data.weights, has_intercept=centres)
+        return replace(solution, decompose=decompose)
+    return solution
+
+
+def _puts_off_decomposing(shape: Shape, settings: Settings) -> bool:
+    """Say whether "auto" had so many targets that one decomposition costs little beside a fit."""
+    is_ours = settings.engine == "auto" and not settings.is_rough
+    return is_ours and shape.kind == "sparse" and not shape.is_over(SPARSE_SIDE)
 
 
 def prepare(data: Data, features: FeatureMap, settings: Settings, n_fits: int = 1) -> Task:

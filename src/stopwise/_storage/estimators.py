@@ -34,7 +34,7 @@ _ATTRIBUTES = "n_features_in_", "feature_names_in_", "classes_", "loss_"
 
 def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
     """Return the model, its parameters and how its stop was chosen, as data for `encode`."""
-    solution = solution_of(estimator)
+    solution = solution_of(estimator).with_spectrum
     fit, model = solution.fit, solution.fit.model.plain()
     names = *_ATTRIBUTES, *model.features.attribute_names, *(f"{name}_" for name in _FIELDS)
     has_spectrum = solution.eigenvalues is not None

@@ -58,7 +58,7 @@ class FilterDisplay(Display):
         FilterDisplay
         """
         model = fitted(estimator)
-        if (solution := solution_of(model)).eigenvalues is None:
+        if (solution := solution_of(model).with_spectrum).eigenvalues is None:
             raise ValueError(
                 "A filter needs the eigenvalues. Only engine='spectral' knows them, and they are "
                 "not kept when each target has learned its own rates."

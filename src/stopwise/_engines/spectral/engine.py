@@ -36,13 +36,13 @@ class SpectralEngine(FilterEngine):
         _require_memory(problem, plan.needs)
         operator, fits = problem.operator, [fold.weights for fold in problem.folds]
         if isinstance(operator, Gram):
-            self._decomposer: Decomposer = KernelDecomposer(problem, operator)
+            decomposer: Decomposer = KernelDecomposer(problem, operator)
         else:
             assert isinstance(operator, FeatureMatrix)
-            decomposer = WideDecomposer if operator.is_wide else PrimalDecomposer
-            self._decomposer = decomposer(problem, operator, fits)
+            kind = WideDecomposer if operator.is_wide else PrimalDecomposer
+            decomposer = kind(problem, operator, fits)
         folds, self._loo = problem.folds, None
-        self._full, *spectra = self._decomposer.decompose_each([problem.weights, *fits])
+        self._full, *spectra = decomposer.decompose_each([problem.weights, *fits])
         self.top = self._full.top
         #: The full fit's positive eigenvalues, descending.
         self.eigenvalues = self._full.eigenvalues[self._full.eigenvalues > 0]
@@ -51,10 +51,12 @@ class SpectralEngine(FilterEngine):
         if Need.LEAVE_ONE_OUT in plan.needs:
             self._loo = LeaveOneOut(problem, self._full)
             folds = [_fold_without(problem, row) for row in self._loo.refitted]
-            spectra = self._decomposer.decompose_each([fold.weights for fold in folds])
+            spectra = decomposer.decompose_each([fold.weights for fold in folds])
             if self._loo.negligible.size:
                 self._refits.append((self._full, self._loo.negligible))
         self._refits += zip(spectra, (fold.test for fold in folds), strict=True)
+        # Let any other decomposer go, as its moments are as large as all the amplitudes.
+        self._wide = decomposer if isinstance(decomposer, WideDecomposer) else None
 
     def exact_top(self) -> float:
         tops = [self.top, *(spectrum.top for spectrum, _ in self._refits)]
@@ -115,9 +117,9 @@ class SpectralEngine(FilterEngine):
         problem, full = self._problem, self._full
         change = full.change(problem)
         basis_means = change.basis @ full.mean_row
-        if isinstance(self._decomposer, WideDecomposer) and full.operator.is_dual:
+        if self._wide and full.operator.is_dual:
             # Use the rows of X as the basis, to avoid forming eigenvectors with p entries each.
-            change = replace(change, mixing=change.basis, basis=self._decomposer.rows)
+            change = replace(change, mixing=change.basis, basis=self._wide.rows)
             basis_means = full.mean_row
         return CoefPath.of(problem, change, basis_means[:, None])
 

@@ -118,7 +118,7 @@ class LeaveOneOut:
         change = combination.expansion(changes)
         problem, start = self._problem, self._start_residuals
         if problem.recentres:
-            start = problem.held_out_residuals(problem.weights, self._rows)
+            start = problem.held_out_residuals(problem.weights, self._rows)[:]
         return HeldOut(self._rows, problem.held_out_weights[self._rows], start, change)
 
     def _ridge_residuals(

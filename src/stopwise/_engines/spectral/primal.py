@@ -14,9 +14,9 @@ from stopwise._engines.svd import accurate_svd
 from stopwise._memory import blocks
 from stopwise._operators.arrays import eigenpairs, triangularise
 from stopwise._operators.devices import HOST
-from stopwise._operators.feature_matrix import FeatureMatrix
+from stopwise._operators.feature_matrix import TARGETS_AT_ONCE, FeatureMatrix
 from stopwise._threads import n_threads, thread_map
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Matrix
 
 # An ill-conditioned X is factorised by QR, the most accurate way, if that takes so few operations.
 _CHEAP_FACTORISATION = 1e8
@@ -28,9 +28,21 @@ class _Moments(NamedTuple):
     """One fit's sufficient statistics."""
 
     covariance: Array
-    gradient: Array  # (targets, coefs)
     mean_row: Array
     lengths: Array  # of the columns, before centring
+    residual_means: Array
+    crosses: list[Array]  # each part's weighted sums of [1, residuals] x'
+    total_weight: float  # of the parts
+
+    def gradient_along(self, directions: Matrix) -> Array:
+        """Return the (targets, directions) products of the first gradients with `directions`."""
+        components = np.empty((len(self.residual_means), directions.shape[0]))
+        for group in blocks(len(components), 1, TARGETS_AT_ONCE):
+            gradient = reduce(np.add, (cross[1:][group] for cross in self.crosses))
+            gradient = gradient / self.total_weight
+            gradient -= np.outer(self.residual_means[group], self.mean_row)
+            components[group] = (directions @ gradient.T).T
+        return components
 
 
 @dataclass(frozen=True)
@@ -42,21 +54,19 @@ class _Part:
     rows: Indices
     total_weight: float
     weights: Array  # of all rows
-    residuals: Array  # of all rows
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The weighted sums of x x' and of [1, residuals] x'."""
-        return self.operator.moments(*self._arguments)
+        residuals = self.problem.start_residuals.of_rows(self.rows)
+        return self.operator.moments(self.rows, self.weights[self.rows], residuals)
 
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
         """R and Q' residuals, where the weighted rows of [1, X] are QR."""
-        return self.operator.triangle(*self._arguments, with_ones=self.problem.centres)[:2]
-
-    @property
-    def _arguments(self) -> tuple[Indices, Array, Array]:
-        return self.rows, self.weights[self.rows], self.residuals.take(self.rows, axis=1)
+        problem, rows = self.problem, self.rows
+        weights, residuals = self.weights[rows], problem.residuals(problem.weights, rows)
+        return self.operator.triangle(rows, weights, residuals, with_ones=problem.centres)[:2]
 
 
 class PrimalDecomposer(Decomposer):
@@ -64,7 +74,6 @@ class PrimalDecomposer(Decomposer):
 
     def __init__(self, problem: Problem, operator: FeatureMatrix, fits: list[Array]) -> None:
         self._problem, self._operator = problem, operator
-        self._residuals = problem.residuals(problem.weights)
         groups = _partition(problem.weights, fits)
         self._parts = [self._part(rows, problem.weights) for rows in groups]
 
@@ -90,14 +99,14 @@ class PrimalDecomposer(Decomposer):
         if n_coefs <= n_rows:
             moments = self._moments(weights, parts)
             spectrum = self._from_gram(weights, moments)
-            qr_work = n_rows * n_coefs * (n_coefs + len(self._residuals))
+            qr_work = n_rows * n_coefs * (n_coefs + len(self._problem.targets))
             if not spectrum and qr_work > max(10 * n_coefs**3, _CHEAP_FACTORISATION):
                 spectrum = self._from_scaled_gram(weights, moments)
         return spectrum or self._from_qr(weights, parts)
 
     def _part(self, rows: Indices, weights: Array) -> _Part:
         total = float(weights[rows].sum())
-        return _Part(self._problem, self._operator, rows, total, weights, self._residuals)
+        return _Part(self._problem, self._operator, rows, total, weights)
 
     def _parts_of(self, weights: Array) -> list[_Part]:
         """Return the shared parts that make up this fit, or else a part of its own."""
@@ -112,18 +121,18 @@ class PrimalDecomposer(Decomposer):
     def _moments(self, weights: Array, parts: list[_Part]) -> _Moments:
         total = sum(part.total_weight for part in parts)
         gram = reduce(np.add, (part.moments[0] for part in parts)) / total
-        cross = reduce(np.add, (part.moments[1] for part in parts)) / total
-        mean_row = cross[0] * self._problem.centres
-        gradient = cross[1:] - np.outer(self._residuals @ weights, mean_row)
+        crosses = [part.moments[1] for part in parts]
+        mean_row = np.sum([cross[0] for cross in crosses], axis=0) / total * self._problem.centres
+        means = self._problem.start_residuals.reduced(lambda block: block @ weights)
         covariance = gram - np.outer(mean_row, mean_row)
-        return _Moments(covariance, gradient, mean_row, np.sqrt(gram.diagonal()))
+        return _Moments(covariance, mean_row, np.sqrt(gram.diagonal()), means, crosses, total)
 
     def _from_gram(self, weights: Array, moments: _Moments) -> Spectrum | None:
         pairs = self._eigenpairs(weights, moments, np.ones_like(moments.lengths))
         if pairs is None:
             return None
         values, directions = pairs
-        amplitudes = moments.gradient @ directions.T
+        amplitudes = moments.gradient_along(directions)
         return Spectrum(self._operator, weights, values, directions, amplitudes, moments.mean_row)
 
     def _from_kernel_gram(self, weights: Array, moments: _Moments) -> Spectrum:
@@ -136,7 +145,7 @@ class PrimalDecomposer(Decomposer):
         scale = values.max(initial=0) + mean_row @ mean_row
         time_limit, keep = Precision.of(values, scale).time_limit, values > NOISE * scale
         values, directions = values[keep], vectors[keep]
-        amplitudes = (directions @ moments.gradient.T).T
+        amplitudes = moments.gradient_along(directions)
         operator = self._operator
         return Spectrum(operator, weights, values, directions, amplitudes, mean_row, time_limit)
 
@@ -147,7 +156,7 @@ class PrimalDecomposer(Decomposer):
             return None
         singular_values, directions = np.sqrt(pairs[0]), pairs[1]
         root = singular_values[:, None] * directions * moments.lengths**2
-        rotated = moments.gradient @ directions.T / singular_values
+        rotated = moments.gradient_along(directions) / singular_values
         return self._from_root(weights, root, rotated, moments.mean_row, moments.lengths)
 
     def _from_qr(self, weights: Array, parts: list[_Part]) -> Spectrum:

@@ -120,9 +120,9 @@ def sequence_model(
 def quick_remainder(problem: Problem, spectrum: Spectrum) -> Array:
     """Return the least-squares error, with no pass over X unless the fit is nearly exact."""
     if spectrum.null_row_vectors is None:
-        residuals = problem.residuals(problem.weights)
-        total = np.square(residuals, out=residuals) @ problem.weights
-        remainder = total - spectrum.amplitudes**2 @ (1 / spectrum.eigenvalues)
+        total = problem.start_residuals.reduced(lambda block: block**2 @ problem.weights)
+        amplitudes, inverses = spectrum.amplitudes, 1 / spectrum.eigenvalues
+        remainder = total - np.einsum("ij,ij,j->i", amplitudes, amplitudes, inverses)
         if np.all(remainder >= _UNEXPLAINED * total):
             return np.asarray(remainder)
     return _remainder(problem, spectrum)

@@ -58,7 +58,9 @@ class PerTarget:
         fit = replace(fit, model=Model(model.features, np.empty(0), np.empty(0)))
         of_all = np.zeros_like(self._owners)
         of_all[targets], self._owners[targets] = positions, len(self._parts)
-        self._parts.append(_Part(replace(solution, fit=fit, curve=saved, smoother=None), of_all))
+        self._parts.append(
+            _Part(replace(solution, fit=fit, curve=saved, smoother=None, decompose=None), of_all)
+        )
 
     def solution(self, residuals: Residuals | None, predictions: Array | None) -> Solution:
         """Return the solution for all targets, given their held-out residuals and predictions."""
