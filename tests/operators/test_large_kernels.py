@@ -9,6 +9,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 
 from stopwise import KernelStopClassifier, KernelStopRegressor, StopRegressor, load, save
+from stopwise._features.base import Options
+from stopwise._features.nystrom import Nystrom
+from stopwise._memory import Budget
 from stopwise.losses import Huber
 from stopwise.schedules import Constant
 from tests.oracles import assert_close, descend, peak_megabytes, refit_predictions
@@ -168,3 +171,16 @@ def test_constant_rows_give_the_mean(kernel):
 def test_refusals(settings, arguments, message):
     with pytest.raises(ValueError, match=message):
         KernelStopRegressor(**settings).fit(*wavy(30), **arguments)
+
+
+@pytest.mark.parametrize(("n_columns", "is_late"), [(8, True), (2, False)])
+def test_whitening_the_gram_matrix_loses_no_digits(n_columns, is_late):
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((3_000, n_columns)), rng.uniform(0, 1, 3_000) / 1_500
+    features = Nystrom("rbf", 2 / n_columns, n_centres=300).fitted(X, weights, 0)
+    operator = features.operator(X, weights, Options(True, False, Budget.of(None)))
+    gram, cross = operator.moments(np.arange(3_000), weights, X.T[:2])
+    assert (operator._late is not None) == is_late
+    whitened = operator.take(slice(None))
+    assert_close(gram, whitened.T * weights @ whitened, 1e-12)
+    assert_close(cross[1:], X.T[:2] * weights @ whitened, 1e-11)

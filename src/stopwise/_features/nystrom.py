@@ -6,7 +6,7 @@ on their span, in orthonormal coordinates. Descent on these is kernel descent wi
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +18,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._features.bandwidth import Spread
 from stopwise._features.base import ChunkedRows, Kind, Options
 from stopwise._features.kernel import Kernel
+from stopwise._features.late_whitening import LateWhitening
 from stopwise._memory import even_blocks
 from stopwise._operators.arrays import (
     as_dense,
@@ -213,6 +214,18 @@ class _Operator(Blockwise):
 
     def _read(self, rows: Indices | slice, buffer: Array | None = None) -> Matrix:
         return self.features.expansion.values(self._X, rows, self._centres)
+
+    def _products(self, rows: Indices, roots: Array, targets: Matrix) -> tuple[Array, Array]:
+        # Whitening a Gram matrix takes as long as whitening four rows for each of its own.
+        if len(rows) < 8 * self.n_coefs or self.device is not HOST or not (late := self._late):
+            return super()._products(rows, roots, targets)
+        products = self._products_of(lambda r, _: late.scaled(self._read(r)), rows, roots, targets)
+        return late.moments(*products)
+
+    @cached_property
+    def _late(self) -> LateWhitening | None:
+        matrix = self.features.expansion.kernel(self._centres, self._centres)
+        return LateWhitening.of(matrix, self.features.whitening)
 
 
 @dataclass(frozen=True, eq=False)

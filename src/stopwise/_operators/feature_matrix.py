@@ -257,13 +257,18 @@ class Blockwise(FeatureMatrix):
         return list(map(read, self.device.shares(self.n_rows)))
 
     def _products(self, rows: Indices, roots: Array, targets: Matrix) -> tuple[Array, Array]:
+        return self._products_of(self.take, rows, roots, targets)
+
+    def _products_of(
+        self, take: Callable[..., Matrix], rows: Indices, roots: Array, targets: Matrix
+    ) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:
             gram, cross = device.zeros(width, width), device.zeros(1 + len(targets), width)
             # Reuse one buffer. Where the allocator returns freed memory to the system at once, as
             # on Dask's workers, allocating each block would cost more than multiplying it.
             buffer = np.empty((min(length, len(rows)), width)) if device is HOST else None
             for block in pieces(share, length):
-                scaled = self.take(rows[block], buffer)
+                scaled = take(rows[block], buffer)
                 if is_uneven:
                     scaled *= device.put(roots[block, None])
                 gram += inner_products(scaled.T, scaled.T)
