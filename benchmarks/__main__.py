@@ -37,7 +37,7 @@ NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-ke
 NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
-NAMES += ["sparse-engines", "chunks", "gpu"]
+NAMES += ["sparse-engines", "separable", "predict", "chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-1000", "tables-4000", "tables-40000", "tables-peers"}
@@ -100,6 +100,8 @@ def main():
     listed |= intervals.tables(options.data) | deviances.tables(options.data)
     listed |= forecasts.tables(options.data) | inverse.tables(options.data)
     listed["sparse-engines"] = crossover.SPARSE_HEADER, crossover.sparse_rows()
+    listed["separable"] = classification.SEPARABLE_HEADER, classification.separable_rows()
+    listed["predict"] = command.PREDICT_HEADER, command.predict_rows(options.repeats)
     for name, (header, rows) in listed.items():
         if name in options.names:
             results[name] = _table(header, rows)

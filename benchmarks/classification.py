@@ -1,19 +1,24 @@
 """The classifiers against LogisticRegressionCV, and against SVC in a grid search."""
 
+import itertools
 import warnings
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 from scipy.stats import gmean
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from benchmarks import datasets
 from benchmarks.measure import time_fit
 from benchmarks.peers import LOGISTIC_CV, SVC_GRID, FoldsInParallel
+from examples import embeddings
 from stopwise import KernelStopClassifier, StopClassifier
 
 HEADER = (
@@ -28,7 +33,9 @@ HEADER = (
 )
 KERNEL_HEADER = ("Data", "Model", "Fit (s)", "Accuracy (%)", "Points over SVC")
 SPLITS = {"sonar": 20, "spambase": 20, "satellite": 10, "letter": 5, "sentiment": 20}
-KERNEL_SPLITS = 10
+KERNEL_SPLITS = {"satellite": 10, "spambase": 10, "letter": 4}
+SEPARABLE_HEADER = ("Features", "Rows", "Log loss / peer's", 'With `ridge="auto"`')
+SEPARABLE_HEADER += ("Time / peer's", 'With `ridge="auto"`')
 
 
 def log_losses(data, ours, peer):
@@ -56,10 +63,10 @@ def kernel_rows(folder):
         "**stopwise**": KernelStopClassifier(),
         "stopwise, smooth hinge": KernelStopClassifier(loss="smooth_hinge"),
     }
-    for name in "satellite", "spambase":
-        splits = [datasets.labelled(folder, name, seed) for seed in range(KERNEL_SPLITS)]
+    for name, n_splits in KERNEL_SPLITS.items():
+        splits = [datasets.labelled(folder, name, seed) for seed in range(n_splits)]
         baseline = None
-        for label, model in models.items():
+        for label, model in list(models.items())[: 2 if name == "letter" else None]:
             results = [(time_fit(model, d), 100 * model.score(d.X_test, d.y_test)) for d in splits]
             seconds, accuracies = np.transpose(results)
             cells = f"{np.median(seconds):.1f}", f"{accuracies.mean():.2f}"
@@ -70,6 +77,25 @@ def kernel_rows(folder):
                 gaps = accuracies - baseline
                 error = gaps.std(ddof=1) / np.sqrt(len(gaps))
                 yield "", label, *cells, f"{gaps.mean():+.2f} ± {error:.2f}"
+
+
+def separable_rows():
+    """Yield a table row for each kind of features of the digits, and each number of rows."""
+    digits = load_digits()
+    images = digits.images / 16
+    features = {"Pixels": digits.data, "Autoencoder": embeddings.autoencoder_embeddings(images)}
+    if find_spec("transformers"):
+        features["DINOv2"] = embeddings.pretrained_embeddings(images, "facebook/dinov2-small")
+    models = FoldsInParallel(LOGISTIC_CV), StopClassifier(), StopClassifier(ridge="auto")
+    for (name, X), n_rows in itertools.product(features.items(), (100, 300, 1_000)):
+        totals, X = np.zeros((len(models), 2)), scale(X.astype(float))
+        for seed in range(10, 14):  # the constant of ridge="auto" was chosen on other splits
+            options = {"train_size": n_rows, "stratify": digits.target, "random_state": seed}
+            X_train, X_test, y, y_test = train_test_split(X, digits.target, **options)
+            data = datasets.Classes(X_train, y, X_test, y_test)
+            totals += [(time_fit(model, data), data.error(model)) for model in models]
+        seconds, losses = (totals[1:] / totals[0]).T
+        yield name, f"{n_rows:,}", *(f"{x:.3f}" for x in losses), *(f"{x:.2f}" for x in seconds)
 
 
 def _contest(make_data, n_splits):

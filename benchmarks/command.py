@@ -13,6 +13,7 @@ import pyarrow.csv
 from benchmarks import datasets
 
 HEADER = ("File", "stopwise fit (s)", "read_csv (s)", "Ratio", "On one thread (s)", "Ratio")
+PREDICT_HEADER = ("Program", "Seconds")
 ROWS, COLUMNS = 1_000_000, 50
 
 
@@ -35,6 +36,22 @@ def rows(repeats):
             ours, *theirs = map(statistics.median, zip(*runs, strict=True))
             figures = [ours, *(figure for peer in theirs for figure in (peer, ours / peer))]
             yield f"{title}, {path.stat().st_size / 1e6:.0f} MB", *(f"{x:.2f}" for x in figures)
+
+
+def predict_rows(repeats):
+    """Yield a table row for predicting 100 rows, and for only importing the libraries."""
+    data = datasets.dense(100, 5, n_test=0)
+    with tempfile.TemporaryDirectory() as folder:
+        path, model = Path(folder) / "table.csv", Path(folder) / "model"
+        pyarrow.csv.write_csv(pa.table([*data.X.T, data.y], names=list("abcdey")), path)
+        _seconds(["-m", "stopwise", "fit", path, "--target", "y", "--out", model])
+        programs = {
+            "`stopwise predict`": ["-m", "stopwise", "predict", model, path],
+            "`import pandas, sklearn`": ["-c", "import pandas, sklearn"],
+        }
+        _, *runs = (list(map(_seconds, programs.values())) for _ in range(1 + 3 * repeats))
+    for label, seconds in zip(programs, zip(*runs, strict=True), strict=True):
+        yield label, f"{statistics.median(seconds):.2f}"
 
 
 def _seconds(program):

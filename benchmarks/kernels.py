@@ -8,11 +8,12 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks import datasets, speed
-from benchmarks.measure import measure
-from benchmarks.peers import RidgeOnCentres
+from benchmarks.measure import first_fit, measure
+from benchmarks.peers import ExactKernelByCG, RidgeOnCentres
 from stopwise import KernelStopRegressor
 
 SEARCH_HEADER = ("Data", "Search (s)", "Grid (s)", "Times faster", "Test MSE / grid's")
+_EXACT = {"alpha 1": ExactKernelByCG(), "best alpha": ExactKernelByCG(1e-3, rank=3_000)}
 
 
 def nystrom_rows(folder, repeats):
@@ -24,6 +25,8 @@ def nystrom_rows(folder, repeats):
         f"Nystroem and RidgeCV, {mode}": measure(RidgeOnCentres(centres, mode), protein, repeats)
         for mode in ("svd", "eigen")
     }
+    for label, model in _EXACT.items():
+        results[f"Exact kernel by CG, {label}"] = first_fit(model, protein)
     ours = measure(KernelStopRegressor(), protein, repeats)
     yield from speed.compared("41,000 rows of protein", ours, results)
     million = partial(datasets.wavy, 1_000_000)

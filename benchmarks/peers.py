@@ -1,11 +1,15 @@
 """The tuned models to compare with, and their grids."""
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.blas import dsymv
+from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
+from sklearn.utils import gen_batches
 from threadpoolctl import threadpool_limits
 
 DENSE_GRID = np.logspace(-3, 5, 20)
@@ -124,3 +128,36 @@ class RidgeOnCentres(BaseEstimator):
     def predict(self, X):
         """Predict for new rows."""
         return self.ridge_.predict(self.features_.transform(X))
+
+
+class ExactKernelByCG(RegressorMixin, BaseEstimator):
+    """RBF kernel ridge at one alpha, by conjugate gradients on the stored matrix.
+
+    Given `rank`, it has a Nyström preconditioner, which a small alpha needs.
+    """
+
+    def __init__(self, alpha=1.0, rank=0):
+        self.alpha = alpha
+        self.rank = rank
+
+    def fit(self, X, y):
+        """Solve to the relative residual that `Ridge` asks of its own iterative solvers."""
+        self.rows_, self.level_, shape = X, y.mean(), (len(X), len(X))
+        matrix = np.empty(shape)  # only the lower triangle is written, and so held in memory
+        for rows in gen_batches(len(X), 500):
+            matrix[rows, : rows.stop] = rbf_kernel(X[rows], X[: rows.stop])
+        system = LinearOperator(
+            shape, lambda v: dsymv(1, matrix.T, v) + self.alpha * v, dtype=float
+        )
+        preconditioner = None
+        if self.rank:
+            root = Nystroem(n_components=self.rank, random_state=0).fit_transform(X)
+            inner = cho_factor(root.T @ root + self.alpha * np.eye(self.rank))
+            preconditioner = LinearOperator(shape, lambda v: v - root @ cho_solve(inner, v @ root))
+        self.dual_coef_, failed = cg(system, y - self.level_, rtol=1e-4, M=preconditioner)
+        assert not failed
+        return self
+
+    def predict(self, X):
+        """Return the predictions."""
+        return rbf_kernel(X, self.rows_) @ self.dual_coef_ + self.level_

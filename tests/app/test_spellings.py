@@ -88,3 +88,14 @@ def test_na_in_one_column_is_a_label_and_in_another_is_missing(command, plain):
     assert command.fit(table, "--not-missing", "Region=NA")["imputed"] == {"c": 1}
     command.predict(table[::2])
     assert not command.err
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d %b %Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S +0000"]
+)
+def test_timestamps_with_month_names_are_read_whichever_cell_sets_the_format(spelling):
+    times = pd.Series(pd.date_range("2021-01-01 00:30:05", periods=200, freq="43h"))
+    text = times.dt.strftime(spelling)
+    text[::3], text[5] = text[::3].str.lower(), "31 Feb 2021 10:00:00"
+    expected = dates.as_days(times.mask(times.index == 5))
+    np.testing.assert_array_equal(dates.read_dates(text, day_first=False), expected)

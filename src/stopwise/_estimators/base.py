@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import array_api_compat as compat
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -32,7 +32,7 @@ from stopwise._types import Array
 from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
 
-_PARAMETERS = [field.name for field in fields(Settings) if field.name not in ("is_rough", "report")]
+_PARAMETERS = [field.name for field in fields(Settings) if field.name != "report"]
 
 
 def _is_additive(model: Any) -> bool:
@@ -176,6 +176,11 @@ class BaseStopEstimator(BaseEstimator, ABC):
         return None if values is None else fit.as_predictions(values)
 
     @property
+    def ridge_(self) -> float:
+        """The penalty that the fit used."""
+        return solution_of(self).ridge
+
+    @property
     def feature_rates_(self) -> Array:
         """The rate of each feature or group, with a leading axis if the targets' differ."""
         solution = solution_of(self)
@@ -240,6 +245,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
                 raise ValueError(value.refusal(name))
         own = {name: getattr(self, name) for name in _PARAMETERS if hasattr(self, name)}
         report = partial(print, f"[{type(self).__name__}]", flush=True) if self.verbose else silent
+        if is_classifier(self) and isinstance(own["ridge"], str) and own["ridge"] == "auto":
+            own |= {"ridge": 0.0, "searches_ridge": True}
         return Settings(**own, report=report)
 
     def _unfitted_copy(self) -> Self:

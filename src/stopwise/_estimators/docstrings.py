@@ -94,7 +94,9 @@ average : bool or "auto", default="auto"
     iterate ``stop_``. ``"auto"`` averages if rows are held out and `scoring` is the loss,
     unless there are over 10 targets or, on the descent engine, over 2 million predictions.
 ridge : float, default=0.0
-    Penalty added to the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``.
+    Penalty added to the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``. A
+    classifier also takes ``"auto"``, which fits again with a small penalty and keeps the better
+    model. That lowers the log loss of nearly separable classes.
 fit_intercept : bool, default=True
     Whether to fit a constant term, which is not regularised.
 max_steps : int, optional
@@ -153,6 +155,8 @@ path_ : FittedPath
     least-squares regressor also has ``degrees_of_freedom(k)``, ``leverage(k)`` and ``coef_std(k)``.
 loss_ : Loss
     The loss that was minimised.
+ridge_ : float
+    The penalty that the fit used.
 momentum_ : bool
     Whether Nesterov momentum was used.
 schedule_ : Schedule

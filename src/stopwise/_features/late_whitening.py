@@ -49,7 +49,7 @@ class LateWhitening:
     def scaled(self, values: Array) -> Array:
         """Apply the first factor to rows of kernel values, in place."""
         removed = (1 - self.factors)[:, None] * self.vectors
-        for rows in blocks(*values.shape, _BLOCK_SIZE):
+        for rows in blocks(len(values), values.shape[1], _BLOCK_SIZE):
             values[rows] -= values[rows] @ self.vectors.T @ removed
         return values
 

@@ -1,8 +1,9 @@
-"""Searching for a kernel's gamma, by solving at each value that is tried."""
+"""Searching for a kernel's gamma, or for a ridge, by solving at each value that is tried."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import TypeGuard
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +13,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.engine import silent
 from stopwise._features.base import FeatureMap
 from stopwise._features.kernel import Kernel
-from stopwise._solve.method import method_for, with_folds
+from stopwise._solve.method import Method, method_for, with_folds
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.solve import solve
@@ -23,19 +24,49 @@ _FACTOR, _MOST_STEPS = 3.0, 8
 _TIE, _CLEAR_RISE = 1e-3, 1e-2
 # Trial fits need only this many held-out rows, because all are compared on the same rows.
 _ROWS_TO_COMPARE = 500
+# On nearly separable classes, the best penalty is about this over the best time of plain descent.
+_RIDGE_TIME = 0.1
 
 
 def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> Solution:
+    """Solve, with any search that the features or the settings ask for."""
+    if not settings.searches_ridge:
+        return _with_best_gamma(data, features, settings)
+    settings = replace(settings, searches_ridge=False)
+    first = replace(features, gamma="scale") if _searches_gamma(features) else features
+    method = method_for(data, first.fitted(data.X, data.weights, 0), settings)
+    _require_held_out_rows("ridge='auto'", "ridge as a number", method, settings)
+    data = with_folds(data, method, settings)
+    plain = _with_best_gamma(data, features, settings)
+    assert isinstance(plain.curve, Curve)
+    if not (time := plain.curve.path.time(plain.curve.choice.stop.max())):
+        return plain
+    if _searches_gamma(features):
+        features = replace(features, gamma=plain.feature_attributes["gamma_"])
+    penalised = solve(data, features, replace(settings, ridge=_RIDGE_TIME / time))
+    assert isinstance(penalised.curve, Curve)
+    return penalised if penalised.curve.least_error < plain.curve.least_error else plain
+
+
+def _searches_gamma(features: FeatureMap) -> TypeGuard[Kernel]:
+    return isinstance(features, Kernel) and features.gamma == "search"
+
+
+def _require_held_out_rows(cause: str, instead: str, method: Method, settings: Settings) -> None:
+    if not method.rule._holds_out:
+        raise ValueError(
+            f"{cause} compares held-out errors, but stop={settings.stop!r} holds no rows out. Use "
+            f"stop='auto', or give {instead}."
+        )
+
+
+def _with_best_gamma(data: Data, features: FeatureMap, settings: Settings) -> Solution:
     """Solve, at the gamma with the least held-out error if the features ask for a search."""
-    if not (isinstance(features, Kernel) and features.gamma == "search"):
+    if not _searches_gamma(features):
         return solve(data, features, settings)
     kernel = replace(features, gamma="scale").fitted(data.X, data.weights, settings.random_state)
     method = method_for(data, kernel, settings)
-    if not method.rule._holds_out:
-        raise ValueError(
-            f"gamma='search' compares held-out errors, but stop={settings.stop!r} holds no rows "
-            "out. Use stop='auto', or give gamma as a number or 'scale'."
-        )
+    _require_held_out_rows("gamma='search'", "gamma as a number or 'scale'", method, settings)
     # Make the folds once, so that every gamma is scored on the same rows.
     data = trial = with_folds(data, method, settings)
     # Trials use only the first folds, unless the user's cv or groups may make them unalike.

@@ -59,6 +59,8 @@ class Settings:
     random_state: Any = 0
     #: Whether only the least held-out error is wanted, to a few digits, as in a search.
     is_rough: bool = False
+    #: Whether a classifier's user gave ridge="auto", which tries one penalty beside none.
+    searches_ridge: bool = False
     report: Callable[[str], None] = silent
 
     def __post_init__(self) -> None:
@@ -70,6 +72,8 @@ class Settings:
         check_option("per_target", self.per_target, [True, False])
         check_option("intervals", self.intervals, KINDS)
         check_number("ridge", self.ridge)
+        if self.searches_ridge and isinstance(self.feature_rates, str):
+            raise ValueError("ridge='auto' cannot be used with learned rates. Give it a number.")
         as_step_limit(self.max_steps)
         if self.memory_limit not in (None, math.inf):
             check_number("memory_limit, in bytes,", self.memory_limit, above=0)

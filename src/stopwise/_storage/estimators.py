@@ -52,6 +52,7 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "spectrum": _fields(solution, "eigenvalues", "ridge") if has_spectrum else None,
         "residuals": _fields(solution.curve.residuals, "sizes", "weights", "n_rows"),
         "positive": solution.positive,
+        "ridge": solution.ridge,
         "intervals": records.as_data(solution.calibrated),
         "spread": solution.spread and _describe_model(solution.spread),
         "smoother": smoothers.describe(solution, model),
@@ -81,12 +82,13 @@ def _solution(saved: dict[str, Any], schema: Schema) -> Solution:
     last_stop = float(np.max(attributes["stop_"]))
     residuals = saved["residuals"] and Residuals(**saved["residuals"])
     smoother = saved.get("smoother") or {}
+    ridge = saved.get("ridge", saved["params"]["ridge"])  # format 1 has only the parameter
     return Solution(
         fit=Fit(model, loss, schema, tuple(saved["target_shape"]), np.dtype(saved["dtype"])),
         curve=SavedCurve(**saved["curve"], residuals=residuals, is_loaded=True),
         **{name: attributes[f"{name}_"] for name in _FIELDS},
         average=Average(**saved["average"]),
-        **(saved["spectrum"] or {"eigenvalues": None, "ridge": smoother.get("ridge", 0.0)}),
+        **(saved["spectrum"] or {"eigenvalues": None, "ridge": ridge}),
         smoother=smoothers.restore(smoother, features) if smoother else None,
         positive=saved.get("positive", False),
         calibrated=records.built(saved.get("intervals")),

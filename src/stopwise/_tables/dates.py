@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from stopwise._types import Array, Mask
 
@@ -25,6 +26,8 @@ _MONTH_AND_TWO_DIGITS = (
     r"(?i)(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|"
     r"oct(ober)?|nov(ember)?|dec(ember)?)[- /]'?[0-9]{2}"
 )
+# A format that reads any cell as "mixed" does: it has no literal word, and no day of the week.
+_CLEAR_FORMAT, _FORMATS_TRIED = r"(%[bBdYHIMSfpz]|[-,.:/ ])+", 3
 # A spreadsheet stores a date as a serial number: the days since 30 December 1899. We accept the
 # serial numbers of the years 1927 to 2119.
 _SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
@@ -53,7 +56,17 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
         iso = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
         # Leave out months over 12, because pandas would silently swap the month and the day.
         dates = dates.fillna(iso.where(month.astype(int) <= 12))
-    return as_days(pd.to_datetime(dates, format="mixed", errors="coerce", utc=True))
+    days = np.full(len(dates), np.nan)
+    # format="mixed" is fifty times slower on month names, so first try a few cells' own formats.
+    is_named = dates.str.contains("^[^:]*[a-zA-Z]{3}").to_numpy(bool, na_value=False)
+    for _ in range(_FORMATS_TRIED):
+        left = np.flatnonzero(is_named & np.isnan(days))
+        guess = guess_datetime_format(dates.iloc[left[len(left) // 2]]) if left.size else None
+        if guess and re.fullmatch(_CLEAR_FORMAT, guess):
+            days[left] = read_formatted(dates.iloc[left], guess)
+    left = np.isnan(days)
+    days[left] = as_days(pd.to_datetime(dates[left], format="mixed", errors="coerce", utc=True))
+    return days
 
 
 def check_format(date_format: str) -> None:
@@ -132,7 +145,11 @@ def _with_century(text: pd.Series, before: str) -> pd.Series:
     """Add the century to a two-digit year that ends the date and follows the pattern `before`."""
     for digits, century in _CENTURIES.items():
         short = f"{before}({digits})({_THEN_TIME})$"
-        text = text.str.replace(short, rf"\g<1>{century}\2\3", regex=True)
+        # Matching is far faster than replacing with groups, so replace only where it is needed.
+        is_short = text.str.fullmatch(short)
+        text = text.mask(
+            is_short, text[is_short].str.replace(short, rf"\g<1>{century}\2\3", regex=True)
+        )
     return text
 
 
