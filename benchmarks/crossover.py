@@ -65,6 +65,8 @@ def sparse_rows():
             data = datasets.zipf_sparse(n_rows, n_columns, per_row, n_test=1, n_targets=count)
             models = [StopRegressor(engine=engine) for engine in ("auto", "spectral", "krylov")]
             auto, *others = (time_fit(model, data) for model in models)
+            if models[1].rule_ != "loo" and n_rows * count <= 50_000:
+                others[0] = min(others[0], time_fit(StopRegressor(stop="loo"), data))
             cells = *(f"{seconds:.2g}" for seconds in others), models[0].engine_
             title = f"{n_rows:,} × {n_columns:,}"
             yield title, per_row, count, *cells, f"{auto / min(others):.2f}"

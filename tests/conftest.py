@@ -1,8 +1,14 @@
+import gc
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from scanning the libraries and tests, which are never freed."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -99,3 +99,15 @@ def test_timestamps_with_month_names_are_read_whichever_cell_sets_the_format(spe
     text[::3], text[5] = text[::3].str.lower(), "31 Feb 2021 10:00:00"
     expected = dates.as_days(times.mask(times.index == 5))
     np.testing.assert_array_equal(dates.read_dates(text, day_first=False), expected)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["5 Jan 2020 00:30 PM", "5 Jan 0020 10:00:00", "5 Jan 2020 10:00:61", "5 Jan 2020 13:00 PM"],
+)
+@pytest.mark.parametrize("usual", ["5 Jan 2020 10:30 PM", "5 Jan 2020 22:30:00"])
+def test_an_odd_timestamp_is_read_as_it_is_alone_and_changes_no_other(usual, odd):
+    for cells in [usual, odd, usual], [odd, usual, odd]:
+        alone = [pd.to_datetime(cell, format="mixed", errors="coerce") for cell in cells]
+        found = dates.read_dates(pd.Series(cells), day_first=False)
+        np.testing.assert_array_equal(found, dates.as_days(pd.Series(alone)))

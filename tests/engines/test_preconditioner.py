@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 
 import stopwise
+import stopwise.theory
 from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier
 from stopwise.schedules import Chain, Constant, Preconditioned
 
@@ -117,3 +118,14 @@ def test_the_schedule_checks_its_parts():
         Preconditioned().rates(2)
     with pytest.raises(ValueError, match="ceiling"):
         Preconditioned(ceiling=0)
+
+
+def test_formulas_for_plain_steps_refuse_the_schedule():
+    (X, y), schedule = rows(40), Preconditioned(Constant(0.01), 1.0)
+    for formula in stopwise.theory.forecast, stopwise.theory.trajectory:
+        with pytest.raises(ValueError, match="only the kernel estimators"):
+            formula(X, y, schedule, 5)
+
+
+def test_the_open_schedule_has_momentum():
+    assert KernelStopClassifier(schedule=Preconditioned()).fit(*rows(60)).momentum_

@@ -301,3 +301,11 @@ def test_replicated_rows_are_noticed_among_classes(three_classes):
     X, y = three_classes
     with pytest.warns(UserWarning, match="near-duplicate"):
         KernelStopClassifier(max_steps=500).fit(np.tile(X, (3, 1)), np.tile(y, 3))
+
+
+@pytest.mark.filterwarnings("ignore:The model is a constant")
+@pytest.mark.parametrize("n_rows", range(38, 44))
+def test_a_constant_kernel_predicts_the_classes_shares(n_rows):
+    y = np.arange(n_rows) % 2
+    model = KernelStopClassifier().fit(np.ones((n_rows, 2)), y)
+    assert model.predict_proba([[1, 1]])[0, 1] == pytest.approx(y.mean())

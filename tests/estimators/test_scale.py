@@ -21,7 +21,7 @@ from tests.oracles import assert_close, peak_megabytes
         (Shape("dense", 4_000, 1_000, 4_000), ("spectral", "cv")),
         (Shape("dense", 20_000, 10_000, 1), ("krylov", "cv")),
         (Shape("sparse", 100_000, 50_000, 1), ("krylov", "cv")),
-        (Shape("sparse", 5_000, 2_000, 10), ("krylov", "cv")),
+        (Shape("sparse", 5_000, 2_000, 3), ("krylov", "cv")),
         (Shape("sparse", 5_000, 2_000, 100), ("spectral", "cv")),
         (Shape("sparse", 100_000, 1_200, 1), ("spectral", "cv")),
         (Shape("kernel", 600, 600, 1), ("spectral", "loo")),
@@ -113,15 +113,16 @@ def test_many_targets_are_copied_once():
 @pytest.mark.parametrize("rates", [None, np.linspace(0.5, 2, 1_010)])
 def test_sparse_targets_on_the_krylov_engine_still_have_their_statistics(rates, tmp_path):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((2_000, 1_010), density=0.02, rng=rng, format="csr")
-    y = X @ rng.standard_normal((1_010, 2)) + 2 * rng.standard_normal((2_000, 2))
+    X = sparse.random_array((1_900, 1_010), density=0.02, rng=rng, format="csr")
+    y = X @ rng.standard_normal((1_010, 2)) + 2 * rng.standard_normal((1_900, 2))
     model = StopRegressor(feature_rates=rates, average=False).fit(rows := X.copy(), y)
     rows.data[:] = 0
     assert model.engine_ == "krylov"
     exact = StopRegressor(feature_rates=rates, stop=model.stop_, schedule=model.schedule_)
     exact.set_params(engine="spectral").fit(X, y)
     assert_close(model.alpha_, exact.alpha_, 1e-9)
-    assert_close(model.path_.leverage(X=X), exact.path_.leverage(X=X), 1e-9)
+    assert_close(model.compact().alpha_, exact.alpha_, 1e-9)
+    assert_close(model.path_.leverage(), exact.path_.leverage(X=X), 1e-9)
     save(model, tmp_path / "model")
     assert_close(load(tmp_path / "model").effective_dof_, exact.effective_dof_, 1e-9)
 
@@ -133,3 +134,12 @@ def test_a_large_graded_matrix_with_dependent_columns_keeps_its_singular_values(
     values = accurate_svd(matrix)[1]
     assert values[-1] == 0
     np.testing.assert_allclose(values[:-1], _jacobi_svd(matrix)[1][:-1], rtol=1e-9)
+
+
+def test_sparse_targets_are_decomposed_if_small_columns_hold_a_later_minimum():
+    rng = np.random.default_rng(0)
+    scales = sparse.diags_array(10 ** rng.uniform(-2, 2, 1_100))
+    X = sparse.random_array((1_500, 1_100), density=0.01, rng=0, format="csr")
+    y = X @ rng.normal(size=(1_100, 2)) + 0.5 * rng.normal(size=(1_500, 2))
+    model = StopRegressor().fit(X @ scales, y)
+    assert (model.engine_, model.rule_) == ("spectral", "loo")

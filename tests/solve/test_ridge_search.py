@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 
 import stopwise
 from stopwise import KernelStopClassifier, StopClassifier, StopRegressor
+from stopwise.schedules import Preconditioned
 
 
 def test_separable_classes_match_the_best_penalty(tmp_path):
@@ -42,6 +43,7 @@ def test_a_constant_model_has_no_penalty():
     [
         (StopClassifier(stop=5), "holds no rows out"),
         (StopClassifier(feature_rates="learn"), "learned rates"),
+        (KernelStopClassifier(schedule=Preconditioned()), "schedule=Preconditioned"),
         (StopRegressor(), "ridge must be"),
     ],
 )

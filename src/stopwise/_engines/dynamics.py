@@ -50,7 +50,7 @@ class Dynamics:
         maximum, which is costly, so it is called only if a step overshoots under that bound.
         """
         curvature = top + ridge or 1.0
-        resolved = (schedule or Constant(_DEFAULT_RATE, relative=True)).resolve(curvature)
+        resolved = schedule.resolve(curvature) if schedule else Constant(_DEFAULT_RATE / curvature)
         dynamics = cls(resolved, ridge, top * inflation, max_steps)
         if dynamics.overshoots:
             dynamics = replace(dynamics, top=exact_top())

@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from stopwise._checks import check_option
 from stopwise._component import Omitted
 from stopwise._data.arrays import in_numpy
 from stopwise._data.data import check_data
@@ -32,7 +33,7 @@ from stopwise._types import Array
 from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
 
-_PARAMETERS = [field.name for field in fields(Settings) if field.name != "report"]
+_PARAMETERS = {field.name for field in fields(Settings)} - {"is_rough", "searches_ridge", "report"}
 
 
 def _is_additive(model: Any) -> bool:
@@ -245,7 +246,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
                 raise ValueError(value.refusal(name))
         own = {name: getattr(self, name) for name in _PARAMETERS if hasattr(self, name)}
         report = partial(print, f"[{type(self).__name__}]", flush=True) if self.verbose else silent
-        if is_classifier(self) and isinstance(own["ridge"], str) and own["ridge"] == "auto":
+        if is_classifier(self) and isinstance(own["ridge"], str):
+            check_option("ridge, if not a number,", own["ridge"], ["auto"])
             own |= {"ridge": 0.0, "searches_ridge": True}
         return Settings(**own, report=report)
 

@@ -134,7 +134,8 @@ class Statistics:
         if not solution.is_linear_in_y:
             raise ValueError(
                 f"{wanted} is for a regressor with the squared loss, no momentum, no conjugate "
-                "gradients, no positive=True, and the same feature rates for all targets."
+                "gradients, no preconditioner, no positive=True, and the same feature rates for "
+                "all targets."
             )
         if (smoother := solution.smoother) and (is_known or smoother.source is not None):
             return smoother

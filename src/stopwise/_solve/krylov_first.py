@@ -19,9 +19,10 @@ from stopwise._engines.path import Limit, Path
 from stopwise._engines.precision import EPSILON
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
-from stopwise._operators.arrays import squared_norms
+from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.devices import fetch
 from stopwise._operators.feature_matrix import FeatureMatrix
+from stopwise._operators.linear import Dense
 from stopwise._solve.engines import Outcome, run
 from stopwise._solve.method import Method, Shape, folds_for
 from stopwise._solve.settings import Settings
@@ -60,7 +61,7 @@ def try_krylov(
     plan = replace(plan, needs=rule._needs)
     plan.report(f"trying {passes} passes of the Krylov engine first")
     operator, dual = problem.operator, None
-    if isinstance(operator, FeatureMatrix) and operator.is_wide and problem.start is None:
+    if isinstance(operator, Dense) and operator.is_wide and problem.start is None:
         # Passes over XX' are cheaper than passes over wide X, and the decomposition needs it too.
         n_values = operator.n_entries + operator.n_rows**2
         problem.budget.require(n_values, "XX'", "Use engine='krylov', which reads X in blocks.")
@@ -73,6 +74,8 @@ def try_krylov(
 
 def _affordable_passes(shape: Shape) -> int:
     """Return the passes that cost about half as much as decomposing, if they might be enough."""
+    if shape.kind == "sparse":
+        return FULL.optional if shape.is_faster_by_products else 0
     if shape.kind != "dense" or shape.rows > 10 * shape.columns:
         return 0
     passes = min(shape.rows, shape.columns) // (10 * shape.targets)
@@ -102,7 +105,7 @@ def _by_columns(problem: Problem, operator: FeatureMatrix, rows: Indices) -> Arr
     some = rows[np.linspace(0, len(rows) - 1, count).astype(np.intp)]
     table = np.ones((count, width + len(problem.targets)))
     for block in blocks(count, width):
-        table[block, 1:width] = fetch(operator.take(some[block]))
+        table[block, 1:width] = fetch(as_dense(operator.take(some[block])))
     table[:, width:] = problem.residuals(problem.weights, some).T
     table *= np.sqrt(problem.weights[some] / problem.weights[some].sum())[:, None]
     gram = blas.dsyrk(1.0, table.T)

@@ -25,8 +25,8 @@ from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Rule
 
-#: A sparse X with a side this short is always decomposed. No X with both over the second is.
-SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
+# A sparse X with a side this short is always decomposed. No X with both over the second is.
+_SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
 
 
 class Shape(NamedTuple):
@@ -53,7 +53,7 @@ class Shape(NamedTuple):
         size, length = sorted((self.rows, self.columns))
         # Wide data usually gets leave-one-out, which needs one decomposition in place of six.
         cost = (90_000 if self.columns > self.rows else 40_000) * self.targets * length
-        return size > _LARGEST_SIDE or (size > SPARSE_SIDE and size**3 > cost)
+        return size > _LARGEST_SIDE or (size > _SPARSE_SIDE and size**3 > cost)
 
 
 class Method(NamedTuple):
@@ -80,6 +80,12 @@ _SPECTRAL, _KRYLOV = _Default("spectral", "cv", 5), _Default("krylov", "cv", 5)
 _SPECTRAL_3, _KRYLOV_3 = _Default("spectral", "cv", 3), _Default("krylov", "cv", 3)
 _DATA_NEEDS = {"matrix-free": Need.OPERATOR, "summary": Need.SUMMARY}
 
+
+def _is_large_sparse(shape: Shape) -> bool:
+    """Say whether to use the Krylov engine outright. Smaller data may get a trial of it."""
+    return shape.kind == "sparse" and shape.is_faster_by_products and shape.is_over(_SPARSE_SIDE)
+
+
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
     (lambda s: s.kind == "matrix-free", _KRYLOV),
@@ -88,8 +94,8 @@ _TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
     (lambda s: s.kind in ("nystrom", "summary"), _SPECTRAL),
     (lambda s: s.kind == "kernel" and s.is_over(5_000), _KRYLOV_3),
     (lambda s: s.kind == "kernel" and s.is_over(1_500), _KRYLOV),
-    (lambda s: s.kind == "sparse" and s.rows > 50_000 and s.is_faster_by_products, _KRYLOV_3),
-    (lambda s: s.kind == "sparse" and s.is_faster_by_products, _KRYLOV),
+    (lambda s: _is_large_sparse(s) and s.rows > 50_000, _KRYLOV_3),
+    (_is_large_sparse, _KRYLOV),
     # An ill-conditioned wide matrix is factorised densely, so it must be small enough for that.
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.rows * s.columns > 1e8, _KRYLOV),
     # The longer the long side, the more a pass over the data costs compared with a decomposition.
@@ -138,11 +144,12 @@ def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
         n_folds = 3 if is_large else 5
     if isinstance(rule, HeldOutLoss) and rule._name == "auto":
         rule = replace(rule, _name=default.rule if engine == "spectral" else "cv")
-    momentum = settings.momentum
+    momentum, schedule = settings.momentum, settings.schedule
     if momentum == "auto":
         is_exact = isinstance(as_loss(settings.loss), Squared) and not settings.positive
-        momentum = rule._holds_out and settings.schedule is None and not is_exact
-    return Method(shape, engine, rule, n_folds, bool(momentum), settings.schedule)
+        is_open = isinstance(schedule, Preconditioned) and schedule.base is None
+        momentum = rule._holds_out and (is_open or (schedule is None and not is_exact))
+    return Method(shape, engine, rule, n_folds, bool(momentum), schedule)
 
 
 def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:

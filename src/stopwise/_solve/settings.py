@@ -18,7 +18,7 @@ from stopwise._engines.engine import silent
 from stopwise._solve.intervals import KINDS
 from stopwise.losses import Logistic, Loss, Multinomial
 from stopwise.losses._names import FOR_CLASSIFIERS, FOR_REGRESSORS, as_loss
-from stopwise.schedules import Schedule
+from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Fixed, Rule
 from stopwise.stopping._scorer import Scorer
@@ -74,6 +74,11 @@ class Settings:
         check_number("ridge", self.ridge)
         if self.searches_ridge and isinstance(self.feature_rates, str):
             raise ValueError("ridge='auto' cannot be used with learned rates. Give it a number.")
+        if self.searches_ridge and isinstance(self.schedule, ConjugateGradient | Preconditioned):
+            name = type(self.schedule).__name__
+            raise ValueError(
+                f"ridge='auto' cannot be used with schedule={name}(). Give it a number."
+            )
         as_step_limit(self.max_steps)
         if self.memory_limit not in (None, math.inf):
             check_number("memory_limit, in bytes,", self.memory_limit, above=0)

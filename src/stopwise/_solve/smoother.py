@@ -51,9 +51,10 @@ class Smoother:
         weights = None if problem.n_summarised else problem.weights
         return cls(problem.n_used, weights, problem.fit_intercept, known or source)
 
-    def with_rows(self, X: Matrix) -> "Smoother":
+    def with_rows(self, X: Matrix, *, will_decompose: bool) -> "Smoother":
         """Keep a copy of the training rows, if leverages need them and they are few."""
         is_needed = isinstance(self.source, Decomposition) and not self.source.is_dual
+        is_needed |= will_decompose
         if not is_needed or self.weights is None or X.shape[0] * X.shape[1] > _MOST_VALUES_KEPT:
             return self
         return replace(self, rows=fetched_rows(X, slice(None)).copy())
@@ -122,11 +123,13 @@ class Smoother:
             6 * len(self.weights) ** 2, "Decomposing the kernel", "Refit with n_centers."
         )
         operator = exact_kernel(features, HOST, budget, is_decomposed=True)
-        return decomposition_of(operator, self.weights, has_intercept=self.has_intercept)
+        return decomposition_of(operator, self.weights, None, has_intercept=self.has_intercept)
 
 
-def decomposition_of(operator: Operator, weights: Array, *, has_intercept: bool) -> Decomposition:
+def decomposition_of(
+    operator: Operator, weights: Array, memory_limit: float | None, *, has_intercept: bool
+) -> Decomposition:
     """Decompose the rows of a fit that had no need to."""
-    targets = np.zeros((1, len(weights)))
-    problem = Problem(operator, targets, weights, has_intercept, 0.0, None, Budget.of(None))
+    targets, budget = np.zeros((1, len(weights))), Budget.of(memory_limit)
+    problem = Problem(operator, targets, weights, has_intercept, 0.0, None, budget)
     return SpectralEngine(problem, Plan()).decomposition

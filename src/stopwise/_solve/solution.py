@@ -161,12 +161,14 @@ class Solution:
         losses = self.fit.per_stop(np.empty((1, 0)))
         curve = SavedCurve(np.empty(0), losses, self.curve.horizon, None, is_loaded=True)
         fit = replace(self.fit, model=model)
-        dropped: dict[str, Any] = dict.fromkeys(["smoother", "calibrated", "spread", "decompose"])
-        return replace(self, fit=fit, curve=curve, **dropped)
+        whole = self.with_spectrum
+        return replace(whole, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None)
 
     def with_rows(self, X: Matrix) -> "Solution":
         """Return the solution with a copy of the user's rows, if its statistics need one."""
-        return replace(self, smoother=self.smoother and self.smoother.with_rows(X))
+        is_late = self.decompose is not None
+        smoother = self.smoother and self.smoother.with_rows(X, will_decompose=is_late)
+        return replace(self, smoother=smoother)
 
     @property
     def groups(self) -> Indices:

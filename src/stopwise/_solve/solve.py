@@ -27,7 +27,7 @@ from stopwise._solve.constant import constant_diagnostics
 from stopwise._solve.engines import ENGINES, Outcome, follow, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
-from stopwise._solve.method import SPARSE_SIDE, Method, Shape, folds_for, method_for
+from stopwise._solve.method import Method, folds_for, method_for
 from stopwise._solve.noise import variances_of
 from stopwise._solve.serial import serial_diagnostics
 from stopwise._solve.settings import Settings
@@ -83,19 +83,14 @@ def solve(
             trial = try_krylov(data, problem, plan, method, settings)
             outcome = trial or run(name, rule, problem, plan)
         solution = _solution(data, features, settings, outcome)
-    if name == "krylov" and _puts_off_decomposing(method.shape, settings):
+    if outcome.engine != name and method.shape.kind == "sparse" and not plan.is_rough:
+        # A trial has saved the decomposition. Sparse rows are cheap to keep, in case it is wanted.
         columns = problem.operator.features
         assert isinstance(columns, LinearFeatures)
-        rows, centres = columns.operator(data.X.copy()), problem.fit_intercept
-        decompose = partial(decomposition_of, rows, data.weights, has_intercept=centres)
+        arguments = columns.operator(data.X.copy()), data.weights, settings.memory_limit
+        decompose = partial(decomposition_of, *arguments, has_intercept=problem.fit_intercept)
         return replace(solution, decompose=decompose)
     return solution
-
-
-def _puts_off_decomposing(shape: Shape, settings: Settings) -> bool:
-    """Say whether "auto" had so many targets that one decomposition costs little beside a fit."""
-    is_ours = settings.engine == "auto" and not settings.is_rough
-    return is_ours and shape.kind == "sparse" and not shape.is_over(SPARSE_SIDE)
 
 
 def prepare(data: Data, features: FeatureMap, settings: Settings, n_fits: int = 1) -> Task:

@@ -26,8 +26,12 @@ _MONTH_AND_TWO_DIGITS = (
     r"(?i)(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|"
     r"oct(ober)?|nov(ember)?|dec(ember)?)[- /]'?[0-9]{2}"
 )
-# A format that reads any cell as "mixed" does: it has no literal word, and no day of the week.
-_CLEAR_FORMAT, _FORMATS_TRIED = r"(%[bBdYHIMSfpz]|[-,.:/ ])+", 3
+# These formats read a cell as "mixed" does, unless its year is early or it has a leap second.
+_CLEAR_FORMAT = (
+    r"(%d[-./ ]*%[bB]|%[bB][-./ ]*%d)[-,./ ]*%Y(,? (%H:%M(:%S(\.%f)?)?( ?%z)?|%I:%M(:%S)? ?%p))?"
+)
+_USUAL_TIME = r",? [0-9]+(:[0-5][0-9]){1,2}[^:]*([-+][0-9]+:[0-9]+)?"
+_IS_NAMED, _FORMATS_TRIED = rf"[^:]*[a-zA-Z]{{3}}[^:]*[12][0-9]{{3}}({_USUAL_TIME})?", 3
 # A spreadsheet stores a date as a serial number: the days since 30 December 1899. We accept the
 # serial numbers of the years 1927 to 2119.
 _SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
@@ -58,7 +62,7 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
         dates = dates.fillna(iso.where(month.astype(int) <= 12))
     days = np.full(len(dates), np.nan)
     # format="mixed" is fifty times slower on month names, so first try a few cells' own formats.
-    is_named = dates.str.contains("^[^:]*[a-zA-Z]{3}").to_numpy(bool, na_value=False)
+    is_named = dates.str.fullmatch(_IS_NAMED).to_numpy(bool, na_value=False)
     for _ in range(_FORMATS_TRIED):
         left = np.flatnonzero(is_named & np.isnan(days))
         guess = guess_datetime_format(dates.iloc[left[len(left) // 2]]) if left.size else None

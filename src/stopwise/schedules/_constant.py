@@ -46,6 +46,14 @@ class Constant(_FixedRate):
     def _product(self, steps: Array, eigenvalues: Array) -> Product:
         return Product.one_minus(self.rate * eigenvalues).repeated(steps)
 
+    def _gain(self, steps: Array, eigenvalues: Array) -> Array:
+        # Every fit's search spends its time here. With no sign to track, it takes half as long.
+        shares = self.rate * eigenvalues
+        if not (shares.size and 0 < shares.min() <= shares.max() < 1):
+            return super()._gain(steps, eigenvalues)
+        gain = steps[:, None] * np.log1p(-shares)
+        return np.divide(np.expm1(gain, out=gain), -eigenvalues, out=gain)
+
 
 class Flow(_FixedRate):
     """Gradient flow, observed at equal intervals: Φ_k(s) = exp(-s * rate * k).

@@ -1,7 +1,7 @@
 """Steps that are shortened along a kernel's leading eigenvectors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -23,7 +23,8 @@ class Preconditioned(Schedule):
     Parameters
     ----------
     base : Schedule, optional
-        The rates of the other directions. By default they are as for ``schedule=None``.
+        The rates of the other directions. By default they adapt, and with a rule that holds rows
+        out ``momentum="auto"`` is then on.
     ceiling : float, optional
         The largest eigenvalue to leave in the features' second moments. By default the fit
         chooses one that leaves the directions near the noise as they are.
@@ -65,8 +66,13 @@ class Preconditioned(Schedule):
     def _grows_by(self, step: float) -> bool:
         return self._known._grows_by(step)
 
-    def _absolute_params(self, curvature: float) -> dict[str, Any]:
-        return {"base": self._known.resolve(min(curvature, self.ceiling or curvature))}
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise ValueError(
+            "Preconditioned rates differ between directions, and only the kernel estimators apply "
+            "them. Use it as one's schedule, or use its base for plain steps."
+        )
+
+    resolve = to_torch = _absolute_params = _refuse  # type: ignore[assignment]
 
     def _rates(self, steps: Array) -> Array:
         return self._known._rates(steps)

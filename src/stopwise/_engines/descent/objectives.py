@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from stopwise._engines.lanczos import Hessians
+from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
 from stopwise._threads import ELEMENTWISE, shares, thread_map
@@ -126,10 +127,12 @@ class Objectives(ABC):
         paired = right[..., -1 - self.problem.operator.n_coefs : -1]
         return self._by_curve(np.vecdot(self.coefs(left), paired) + left[..., -1] * right[..., -1])
 
-    def error_of_squares(self, points: Array) -> float:
-        """Return how much a rounded kernel's errors can change `inner(points, points)`."""
-        if not (error := self.problem.operator.entry_error):
+    def error_of_squares(self, points: Array, entry_error: float = 0.0) -> float:
+        """Return how much a kernel's errors can change `inner(points, points)`."""
+        if not self.problem.operator.is_dual:
             return 0.0
+        # Centring cancels the kernel's mean values, but leaves their rounding errors.
+        error = entry_error + NOISE * float(np.abs(self._means).max())
         return error * float(np.abs(self.coefs(points)).sum(axis=(1, 2)).max()) ** 2
 
     def _by_curve(self, values: Array) -> Array:

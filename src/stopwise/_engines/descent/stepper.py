@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -189,7 +190,10 @@ class Stepper:
         """Whether more steps would move nothing."""
         inner, ahead = self._objectives.inner, self.points - self._base
         squares = inner(self.gradients, self.gradients)
-        error = self._objectives.error_of_squares(self.gradients)
+        error_of = partial(self._objectives.error_of_squares, self.gradients)
+        if self.step == 0 and np.abs(squares).max() < error_of():
+            return True  # a constant kernel, whose gradient is only rounding
+        error = error_of(self._objectives.problem.operator.entry_error)
         check_semidefinite(squares, np.abs(self._first_squares).max(), error)
         is_converged = bool(np.all(squares <= _CONVERGED**2 * self._first_squares))
         if is_converged and self._momentum:
