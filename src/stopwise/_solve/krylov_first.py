@@ -22,7 +22,7 @@ from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.devices import fetch
 from stopwise._operators.feature_matrix import FeatureMatrix
-from stopwise._operators.linear import Dense
+from stopwise._operators.linear import Dense, Sparse
 from stopwise._solve.engines import Outcome, run
 from stopwise._solve.method import Method, Shape, folds_for
 from stopwise._solve.settings import Settings
@@ -34,6 +34,8 @@ from stopwise.stopping._rule import Choice
 _FEWEST_PASSES = 120
 # Residual degrees of freedom for estimating the noise variance: sqrt(2 / 500) is a 6% error.
 _SPARE_ROWS = 500
+# Sparse trials have several targets, of which one would often fail by that error alone.
+_SPARSE_MARGIN = 1.15
 # A column is linearly dependent if earlier ones explain all but this fraction of its squared norm.
 _DEPENDENT = 1e-9
 # The Cholesky pivot that a row or column of zeros is given, so that the factorisation succeeds.
@@ -88,7 +90,9 @@ def _is_conclusive(problem: Problem, path: Path, choice: Choice) -> bool:
         return True
     if choice.extension:
         return False
-    return bool(np.all(path.losses(choice.stop[:, None])[:, 0] <= far_end_errors(problem)))
+    margin = _SPARSE_MARGIN if isinstance(problem.operator, Sparse) else 1
+    errors = path.losses(choice.stop[:, None])[:, 0]
+    return bool(np.all(errors <= margin * far_end_errors(problem)))
 
 
 def far_end_errors(problem: Problem) -> Array:
