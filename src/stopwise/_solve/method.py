@@ -25,7 +25,7 @@ from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Rule
 
-# A sparse X with a side this short is always decomposed. No X with both over the second is.
+# A sparse X with a side as short as the first is cheap to decompose. Over the second, none is.
 _SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
 
 
