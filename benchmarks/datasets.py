@@ -91,7 +91,7 @@ def zipf_sparse(n_rows, n_columns, per_row, n_test=10_000, n_targets=None):
     columns = np.concatenate([sorted(pd.unique(row)[:per_row]) for row in draws]).astype(np.int32)
     starts = per_row * np.arange(shape[0] + 1, dtype=np.int32)
     X = sparse.csr_array((rng.standard_normal(len(columns)), columns, starts), shape)
-    return _with_target(X, n_rows, rng, *[n_targets] if n_targets else [])
+    return _with_target(X, n_rows, rng, n_targets)
 
 
 def ten_classes(n_rows, n_columns, power=1, seed=0, n_test=5_000):
@@ -188,7 +188,7 @@ def _autoregressive(shape, correlation, rng):
     return values
 
 
-def _with_target(X, n_train, rng, *targets):
-    y = X @ rng.standard_normal((X.shape[1], *targets))
+def _with_target(X, n_train, rng, n_targets=None):
+    y = X @ rng.standard_normal((X.shape[1], n_targets) if n_targets else X.shape[1])
     y += NOISE * rng.standard_normal(y.shape)
     return Data(X[:n_train], y[:n_train], X[n_train:], y[n_train:])

@@ -143,7 +143,7 @@ class ExactKernelByCG(RegressorMixin, BaseEstimator):
     def fit(self, X, y):
         """Solve to the relative residual that `Ridge` asks of its own iterative solvers."""
         self.rows_, self.level_, shape = X, y.mean(), (len(X), len(X))
-        matrix = np.empty(shape)  # only the lower triangle is written, and so held in memory
+        matrix = np.empty(shape)  # only the lower triangle is written and read
         for rows in gen_batches(len(X), 500):
             matrix[rows, : rows.stop] = rbf_kernel(X[rows], X[: rows.stop])
         system = LinearOperator(

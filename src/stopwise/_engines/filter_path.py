@@ -69,10 +69,8 @@ class HeldOut:
         n_vectors = n_targets + math.prod(basis.shape[:-1])
         if n_rows < _MANY_ROWS or n_vectors > _FEW_VECTORS:
             return None
-        gram, parts = (
-            np.zeros((n_vectors,) * 2),
-            (self.start_residuals[:], basis.reshape(-1, n_rows)),
-        )
+        gram = np.zeros((n_vectors, n_vectors))
+        parts = self.start_residuals[:], basis.reshape(-1, n_rows)
         for rows in blocks(n_rows, 1, _MANY_ROWS):
             block = np.vstack([part[:, rows] for part in parts])
             block *= np.sqrt(self.weights[rows])

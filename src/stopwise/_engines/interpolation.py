@@ -73,10 +73,8 @@ class _KnotBasis:
         # Scale vectors to unit length, so that float32 neither overflows nor underflows.
         basis = part.change.basis
         lengths = np.sqrt(np.einsum("ij,ij,j->i", basis, basis, part.weights))
-        self._lengths, self._scales = (
-            np.where(lengths > 0, lengths, 1)[:, None],
-            lengths / curvatures,
-        )
+        self._lengths = np.where(lengths > 0, lengths, 1)[:, None]
+        self._scales = lengths / curvatures
         self._single = np.empty(basis.shape, np.float32)
         for rows in blocks(basis.shape[1], len(basis)):
             self._single[:, rows] = self._scaled(rows)

@@ -1,4 +1,4 @@
-"""Whitening the Gram matrix of Nyström features once, in place of every row. It halves the work.
+"""Whitening the Gram matrix of Nyström features once, in place of every row.
 
 That squares the condition number of the centres' kernel matrix. But most of that number comes from
 a few large eigenvalues, and scaling those down in each row costs little.

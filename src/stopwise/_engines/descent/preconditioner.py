@@ -134,9 +134,8 @@ def _ceiling(problem: Problem, spectrum: _Spectrum) -> float:
     """Return a ceiling far above the noise, as GCV finds it for ridge regression on the targets."""
     weights = problem.weights[spectrum.rows] / problem.weights[spectrum.rows].sum()
     n_rows, total = 1 / (weights @ weights), problem.residuals(problem.weights, spectrum.rows) ** 2
-    lowest = (
-        max(_OF_ONE_ROW, min(_AFFORDABLE / problem.pass_cost, _HIGHEST)) * spectrum.trace / n_rows
-    )
+    multiple = max(_OF_ONE_ROW, min(_AFFORDABLE / problem.pass_cost, _HIGHEST))
+    lowest = multiple * spectrum.trace / n_rows
     if not lowest > 0:  # the kernel is zero
         return 1.0
     ceilings = lowest * 2 ** np.arange(0, 20, 0.5)
