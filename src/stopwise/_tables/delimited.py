@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import charset_normalizer
-import clevercsv
 import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
@@ -84,6 +83,10 @@ def _detect_encoding(start: bytes, path: Path) -> str:
 def _detect_separator(text: str) -> str:
     end = text.find("\n", _DIALECT_CHARACTERS, 10 * _DIALECT_CHARACTERS)
     sample = text[: max(end, _DIALECT_CHARACTERS)].replace("\0", "")
+    if not any(separator in sample for separator in _SEPARATORS if separator != ","):
+        return ","
+    import clevercsv  # which is slow to import
+
     dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
     return (dialect and dialect.delimiter) or ","
 
