@@ -50,3 +50,12 @@ def test_a_constant_model_has_no_penalty():
 def test_what_cannot_be_compared_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(ridge="auto").fit(*make_moons(30, random_state=0))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_warning_about_gamma_is_kept_with_a_penalty(monkeypatch):
+    monkeypatch.setattr("stopwise._solve.search._MOST_STEPS", 1)
+    X, y = make_moons(40, noise=0.25, random_state=8)
+    model = KernelStopClassifier(gamma="search", ridge="auto").fit(X, y)
+    assert model.ridge_ > 0
+    assert "largest_gamma" in [diagnostic.code for diagnostic in model.diagnostics_]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TypeGuard
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,7 +12,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._engines.engine import silent
 from stopwise._features.base import FeatureMap
 from stopwise._features.kernel import Kernel
-from stopwise._solve.method import Method, method_for, with_folds
+from stopwise._solve.method import method_for, with_folds
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.solve import solve
@@ -30,61 +29,62 @@ _RIDGE_TIME = 0.1
 
 def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> Solution:
     """Solve, with any search that the features or the settings ask for."""
-    if not settings.searches_ridge:
-        return _with_best_gamma(data, features, settings)
-    settings = replace(settings, searches_ridge=False)
-    first = replace(features, gamma="scale") if _searches_gamma(features) else features
-    method = method_for(data, first.fitted(data.X, data.weights, 0), settings)
-    _require_held_out_rows("ridge='auto'", "ridge as a number", method, settings)
-    data = with_folds(data, method, settings)
-    plain = _with_best_gamma(data, features, settings)
-    assert isinstance(plain.curve, Curve)
-    if not (time := plain.curve.path.time(plain.curve.choice.stop.max())):
-        return plain
-    if _searches_gamma(features):
-        features = replace(features, gamma=plain.feature_attributes["gamma_"])
-    penalised = solve(data, features, replace(settings, ridge=_RIDGE_TIME / time))
-    assert isinstance(penalised.curve, Curve)
-    return penalised if penalised.curve.least_error < plain.curve.least_error else plain
-
-
-def _searches_gamma(features: FeatureMap) -> TypeGuard[Kernel]:
-    return isinstance(features, Kernel) and features.gamma == "search"
-
-
-def _require_held_out_rows(cause: str, instead: str, method: Method, settings: Settings) -> None:
+    if searches_gamma := isinstance(features, Kernel) and features.gamma == "search":
+        features, cause = replace(features, gamma="scale"), "gamma='search'"
+    elif settings.searches_ridge:
+        cause = "ridge='auto'"
+    else:
+        return solve(data, features, settings)
+    # Choose any centres and make the folds once, so that every trial is scored on the same rows.
+    features = features.fitted(data.X, data.weights, settings.random_state)
+    method = method_for(data, features, settings)
     if not method.rule._holds_out:
+        instead = "gamma as a number or 'scale'" if searches_gamma else "ridge as a number"
         raise ValueError(
             f"{cause} compares held-out errors, but stop={settings.stop!r} holds no rows out. Use "
             f"stop='auto', or give {instead}."
         )
+    data, diagnostics = with_folds(data, method, settings), list[Diagnostic]()
+    if searches_gamma:
+        assert isinstance(features, Kernel)
+        gamma, diagnostics = _search_gamma(data, features, settings)
+        features = replace(features, gamma=gamma)
+    solution = solve(data, features, settings)
+    if settings.searches_ridge:
+        solution = _with_better_ridge(solution, data, features, settings)
+    return replace(solution, diagnostics=(*diagnostics, *solution.diagnostics))
 
 
-def _with_best_gamma(data: Data, features: FeatureMap, settings: Settings) -> Solution:
-    """Solve, at the gamma with the least held-out error if the features ask for a search."""
-    if not _searches_gamma(features):
-        return solve(data, features, settings)
-    kernel = replace(features, gamma="scale").fitted(data.X, data.weights, settings.random_state)
-    method = method_for(data, kernel, settings)
-    _require_held_out_rows("gamma='search'", "gamma as a number or 'scale'", method, settings)
-    # Make the folds once, so that every gamma is scored on the same rows.
-    data = trial = with_folds(data, method, settings)
+def _with_better_ridge(
+    plain: Solution, data: Data, features: FeatureMap, settings: Settings
+) -> Solution:
+    """Try the penalty that the plain fit's stop suggests, and keep the fit with the lower error."""
+    curve = _curve_of(plain)
+    if not (time := curve.path.time(curve.choice.stop.max())):
+        return plain
+    penalised = solve(data, features, replace(settings, ridge=_RIDGE_TIME / time))
+    return penalised if _curve_of(penalised).least_error < curve.least_error else plain
+
+
+def _search_gamma(data: Data, kernel: Kernel, settings: Settings) -> tuple[float, list[Diagnostic]]:
+    """Return the gamma with the least held-out error, starting from the fitted kernel's own."""
     # Trials use only the first folds, unless the user's cv or groups may make them unalike.
     if data.folds and settings.cv is None and data.groups is None:
         n_scored = np.cumsum([np.count_nonzero(data.weights[fold.test]) for fold in data.folds])
-        trial = replace(data, folds=data.folds[: int(n_scored.searchsorted(_ROWS_TO_COMPARE)) + 1])
+        data = replace(data, folds=data.folds[: int(n_scored.searchsorted(_ROWS_TO_COMPARE)) + 1])
     rough = replace(settings, is_rough=True, report=silent)
 
     def error_at(gamma: float) -> float:
-        curve = solve(trial, replace(kernel, gamma=gamma), rough).curve
-        assert isinstance(curve, Curve)
-        error = curve.least_error
+        error = _curve_of(solve(data, replace(kernel, gamma=gamma), rough)).least_error
         settings.report(f"gamma {gamma:.4g}: held-out error {error:.5g}")
         return error
 
-    gamma, diagnostics = best_gamma(error_at, kernel.gamma)
-    solution = solve(data, replace(kernel, gamma=gamma), settings)
-    return replace(solution, diagnostics=(*diagnostics, *solution.diagnostics))
+    return best_gamma(error_at, kernel.gamma)
+
+
+def _curve_of(solution: Solution) -> Curve:
+    assert isinstance(solution.curve, Curve)
+    return solution.curve
 
 
 def best_gamma(error_at: Callable[[float], float], first: float) -> tuple[float, list[Diagnostic]]:
