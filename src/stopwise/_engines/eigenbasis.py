@@ -73,13 +73,18 @@ class Decomposition:
         """What turns each squared amplitude into a part of the mean squared error."""
         return np.asarray(1.0 * (self.eigenvalues > 0) if self.is_dual else 1 / self.eigenvalues)
 
+    def pulls(self, targets: slice = slice(None)) -> Array:
+        """Return the components of a ridge's pull on the start, at each of the path's nodes."""
+        pulls = -self.coef_path.change.amplitudes[targets]
+        pulls[:, : len(self.eigenvalues)] += self.amplitudes[targets]
+        return pulls
+
     def training_errors(self, filter: Filter, targets: slice) -> tuple[Array, Array]:
         """Return some targets' mean squared errors, and the summed squares of what is unlearnt."""
         eigenvalues, amplitudes = self.eigenvalues, self.amplitudes[targets]
         factors = filter.factors(eigenvalues)
         unlearnt, gains = factors.unlearnt[:, 0], factors.gain[:, 0]
-        # A ridge's pull on the start is the difference between the two sets of amplitudes.
-        pulls = amplitudes - self.coef_path.change.amplitudes[targets, : len(eigenvalues)]
+        pulls = self.pulls(targets)[:, : len(eigenvalues)]
         errors = (unlearnt * amplitudes + eigenvalues * gains * pulls) ** 2 @ self.scales
         return self.remainder[targets] + errors, unlearnt**2 @ (eigenvalues > 0)
 

@@ -38,7 +38,6 @@ def describe(solution: Solution, model: Model) -> dict[str, Any] | None:
         "has_rows": weights is not None,
         "weights": weights if is_weighted else None,
         "has_intercept": smoother.has_intercept,
-        "ridge": solution.ridge,
         "has_all_rows": has_all_rows,
         "eigenbasis": basis,
         "coef_std": deviations,

@@ -66,8 +66,9 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
     for _ in range(_FORMATS_TRIED):
         left = np.flatnonzero(is_named & np.isnan(days))
         guess = guess_datetime_format(dates.iloc[left[len(left) // 2]]) if left.size else None
-        if guess and re.fullmatch(_CLEAR_FORMAT, guess):
-            days[left] = read_formatted(dates.iloc[left], guess)
+        if not (guess and re.fullmatch(_CLEAR_FORMAT, guess)):
+            break
+        days[left] = read_formatted(dates.iloc[left], guess)
     left = np.isnan(days)
     days[left] = as_days(pd.to_datetime(dates[left], format="mixed", errors="coerce", utc=True))
     return days

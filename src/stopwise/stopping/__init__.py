@@ -4,7 +4,8 @@ Pass one to an estimator as ``stop=``, or its short name for the default setting
 that hold rows out have names only: ``"loo"``, ``"cv"`` and ``"validation"``.
 """
 
-from stopwise.stopping._in_sample import GCV, Discrepancy, MeanEigenvalue, PlugInRisk, Rademacher
+from stopwise.stopping._estimated_risk import GCV, PlugInRisk
 from stopwise.stopping._stability_bound import StabilityBound
+from stopwise.stopping._thresholds import Discrepancy, MeanEigenvalue, Rademacher
 
 __all__ = ["GCV", "Discrepancy", "MeanEigenvalue", "PlugInRisk", "Rademacher", "StabilityBound"]
