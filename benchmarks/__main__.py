@@ -44,6 +44,7 @@ NEED_FOLDER |= {"tables-1000", "tables-4000", "tables-40000", "tables-peers"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
 NEED_FOLDER |= {"forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
+_RUN_WITH = {"plug-in": "rules", "landweber": "risk"}
 
 
 def main():
@@ -61,52 +62,9 @@ def main():
 
         results["contenders"] = _table(speed.HEADER, details())
         results["speed"] = _table(speed.SUMMARY_HEADER, summaries)
-    if "spectra" in options.names:
-        results["spectra"] = _table(speed.SPECTRA_HEADER, speed.spectra_rows(options.repeats))
-    if "growth" in options.names:
-        results["growth"] = _table(speed.GROWTH_HEADER, speed.growth_rows(options.data))
-    if "accuracy" in options.names:
-        results["accuracy"] = _table(accuracy.HEADER, accuracy.rows(options.data))
-    if "crossover" in options.names:
-        results["crossover"] = _table(crossover.HEADER, crossover.rows(options.repeats))
-    if "rules" in options.names:
-        results["rules"] = _table(rules.HEADER, rules.rows())
-        results["plug-in"] = _table(rules.PLUG_IN_HEADER, rules.plug_in_rows())
-    if "public-rules" in options.names:
-        results["public-rules"] = _table(rules.PUBLIC_HEADER, rules.public_rows(options.data))
-    if "risk" in options.names:
-        results["risk"] = _table(risk_curve.HEADER, risk_curve.rows())
-        results["landweber"] = _table(risk_curve.PEER_HEADER, risk_curve.peer_rows())
-    if "logistic" in options.names:
-        results["logistic"] = _table(classification.HEADER, classification.rows(options.data))
-    if "svc" in options.names:
-        results["svc"] = _table(
-            classification.KERNEL_HEADER, classification.kernel_rows(options.data)
-        )
-    if "robust" in options.names:
-        results["robust"] = _table(robust.HEADER, robust.rows(options.data))
-    if "intervals" in options.names:
-        results["intervals"] = _table(intervals.HEADER, intervals.rows(options.data))
-    if "command" in options.names:
-        results["command"] = _table(command.HEADER, command.rows(options.repeats))
-    if "nystrom" in options.names:
-        results["nystrom"] = _table(
-            speed.HEADER, kernels.nystrom_rows(options.data, options.repeats)
-        )
-    if "search" in options.names:
-        rows = kernels.search_rows(options.data, options.repeats)
-        results["search"] = _table(kernels.SEARCH_HEADER, rows)
-    listed = rates.tables(options.data, options.repeats) | tables.tables(options.data)
-    listed |= intervals.tables(options.data) | deviances.tables(options.data)
-    listed |= forecasts.tables(options.data) | inverse.tables(options.data)
-    listed["sparse-engines"] = crossover.SPARSE_HEADER, crossover.sparse_rows()
-    listed["separable"] = classification.SEPARABLE_HEADER, classification.separable_rows()
-    listed["predict"] = command.PREDICT_HEADER, command.predict_rows(options.repeats)
-    for name, (header, rows) in listed.items():
-        if name in options.names:
+    for name, (header, rows) in _tables(options.data, options.repeats).items():
+        if _RUN_WITH.get(name, name) in options.names:
             results[name] = _table(header, rows)
-    if "chunks" in options.names:
-        results["chunks"] = _table(chunks.HEADER, chunks.rows(options.repeats))
     if "gpu" in options.names:
         if device := gpu.device_name():
             table = _table(gpu.HEADER, gpu.rows(options.repeats))
@@ -118,6 +76,38 @@ def main():
         for name, table in results.items():
             page = with_section(page, name, f"{table}\n\n{_setting()}\n")
         PAGE.write_text(page, encoding="utf-8")
+
+
+def _tables(folder, repeats):
+    """Return each table's header, and a generator that measures its rows."""
+    return {
+        "spectra": (speed.SPECTRA_HEADER, speed.spectra_rows(repeats)),
+        "growth": (speed.GROWTH_HEADER, speed.growth_rows(folder)),
+        "accuracy": (accuracy.HEADER, accuracy.rows(folder)),
+        "crossover": (crossover.HEADER, crossover.rows(repeats)),
+        "sparse-engines": (crossover.SPARSE_HEADER, crossover.sparse_rows()),
+        "rules": (rules.HEADER, rules.rows()),
+        "plug-in": (rules.PLUG_IN_HEADER, rules.plug_in_rows()),
+        "public-rules": (rules.PUBLIC_HEADER, rules.public_rows(folder)),
+        "risk": (risk_curve.HEADER, risk_curve.rows()),
+        "landweber": (risk_curve.PEER_HEADER, risk_curve.peer_rows()),
+        "logistic": (classification.HEADER, classification.rows(folder)),
+        "svc": (classification.KERNEL_HEADER, classification.kernel_rows(folder)),
+        "separable": (classification.SEPARABLE_HEADER, classification.separable_rows()),
+        "robust": (robust.HEADER, robust.rows(folder)),
+        "intervals": (intervals.HEADER, intervals.rows(folder)),
+        "command": (command.HEADER, command.rows(repeats)),
+        "predict": (command.PREDICT_HEADER, command.predict_rows(repeats)),
+        "nystrom": (speed.HEADER, kernels.nystrom_rows(folder, repeats)),
+        "search": (kernels.SEARCH_HEADER, kernels.search_rows(folder, repeats)),
+        **rates.tables(folder, repeats),
+        **tables.tables(folder),
+        **intervals.tables(folder),
+        **deviances.tables(folder),
+        **forecasts.tables(folder),
+        **inverse.tables(folder),
+        "chunks": (chunks.HEADER, chunks.rows(repeats)),
+    }
 
 
 def _parse_arguments():

@@ -1,19 +1,20 @@
 """The whole ``stopwise fit`` command on a large CSV file, against pandas only reading it."""
 
-import statistics
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks import datasets
 
 HEADER = ("File", "stopwise fit (s)", "read_csv (s)", "Ratio", "On one thread (s)", "Ratio")
-PREDICT_HEADER = ("Program", "Seconds")
+PREDICT_HEADER = ("Program", "Seconds", "CPU seconds")
 ROWS, COLUMNS = 1_000_000, 50
 
 
@@ -33,7 +34,7 @@ def rows(repeats):
             written = {k: v.round(decimals) if decimals else v for k, v in columns.items()}
             pyarrow.csv.write_csv(pa.table(written), path)
             _, *runs = ([_seconds(program) for program in programs] for _ in range(1 + repeats))
-            ours, *theirs = map(statistics.median, zip(*runs, strict=True))
+            ours, *theirs = np.median(runs, axis=0)[:, 0]
             figures = [ours, *(figure for peer in theirs for figure in (peer, ours / peer))]
             yield f"{title}, {path.stat().st_size / 1e6:.0f} MB", *(f"{x:.2f}" for x in figures)
 
@@ -50,11 +51,17 @@ def predict_rows(repeats):
             "`import pandas, sklearn`": ["-c", "import pandas, sklearn"],
         }
         _, *runs = (list(map(_seconds, programs.values())) for _ in range(1 + 3 * repeats))
-    for label, seconds in zip(programs, zip(*runs, strict=True), strict=True):
-        yield label, f"{statistics.median(seconds):.2f}"
+    for label, seconds in zip(programs, np.median(runs, axis=0), strict=True):
+        yield label, *(f"{x:.2f}" for x in seconds)
 
 
 def _seconds(program):
-    start = time.perf_counter()
+    """Return the wall time and the CPU time of a Python process."""
+
+    def clocks():
+        times = os.times()
+        return np.array([time.perf_counter(), times.children_user + times.children_system])
+
+    start = clocks()
     subprocess.run([sys.executable, *program], check=True, capture_output=True)
-    return time.perf_counter() - start
+    return clocks() - start

@@ -1,6 +1,5 @@
 """What the rules that hold no rows out of least squares share: their base, and their variances."""
 
-
 import numpy as np
 from numpy.typing import ArrayLike
 
