@@ -59,7 +59,8 @@ def test_an_exposure_gives_counts(command, options):
 def test_reasons_add_up_to_the_count_and_no_exposure_has_none(command, options):
     table, _ = policies(300)
     command.fit(table, "--exposure", "years", "--report", "page.html", *options, target="claims")
-    assert "for each unit of exposure" in Path("page.html").read_text("utf-8")
+    assert "for each unit of exposure" in (page := Path("page.html").read_text("utf-8"))
+    assert ("This error is that of the rates" in page) == ("Where it stopped" in page)
     found = command.predict(table[:3].assign(years=[0, 1, 4]), "--reasons", 1, "--interval", 0.9)
     parts = found[["baseline", "reason_1_contribution", "other_contributions"]]
     assert_allclose(parts.sum(axis=1), found["prediction"])
