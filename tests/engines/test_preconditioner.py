@@ -20,8 +20,8 @@ def rows(n_rows, n_columns=4):
     return X, X @ np.geomspace(1, 10, n_columns) > rng.logistic(size=n_rows)
 
 
-@pytest.mark.parametrize("n_centers", [None, 30])
-def test_iterates_are_those_of_a_literal_preconditioned_loop(n_centers):
+@pytest.mark.parametrize(("n_centers", "has_start"), [(None, False), (None, True), (30, False)])
+def test_iterates_are_those_of_a_literal_preconditioned_loop(n_centers, has_start):
     # A linear kernel has few features, so the sampled rows span every eigenvector.
     X, y = rows(120)
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
@@ -29,14 +29,16 @@ def test_iterates_are_those_of_a_literal_preconditioned_loop(n_centers):
     values, vectors = np.linalg.eigh(X.T @ (shares[:, None] * X))
     assert 0 < np.sum(values > ceiling) < 4
     preconditioner = vectors * np.minimum(1, ceiling / values) @ vectors.T
-    coef = np.zeros(4)
+    start = np.random.default_rng(2).normal(0, 0.02, len(y)) if has_start else None
+    coef = start @ X if has_start else np.zeros(4)
     for _ in range(25):
         coef -= rate * preconditioner @ X.T @ (shares * (expit(X @ coef) - y))
     schedule = Preconditioned(Constant(rate), ceiling)
     model = KernelStopClassifier(
         kernel="linear", n_centers=n_centers, stop=25, schedule=schedule, fit_intercept=False
     )
-    assert_allclose(model.fit(X, y, weights).decision_function(X), X @ coef, rtol=1e-9)
+    model.fit(X, y, weights, coef_init=start)
+    assert_allclose(model.decision_function(X), X @ coef, rtol=1e-9)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +103,7 @@ def test_a_kernel_of_zeros_gives_the_constant_model():
     ("model", "message"),
     [
         (StopClassifier(), "for the kernel estimators"),
-        (KernelStopClassifier(ridge=0.1), "neither a ridge"),
+        (KernelStopClassifier(ridge=0.1), "take no ridge"),
         (KernelStopRegressor(engine="krylov"), "needs engine='descent'"),
         (KernelStopRegressor(stop="loo"), "stop='cv'"),
     ],
@@ -129,3 +131,12 @@ def test_formulas_for_plain_steps_refuse_the_schedule():
 
 def test_the_open_schedule_has_momentum():
     assert KernelStopClassifier(schedule=Preconditioned()).fit(*rows(60)).momentum_
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_fit_with_coef_init_starts_there(kernel):
+    X, y = rows(200)
+    first = KernelStopClassifier(kernel=kernel, schedule=Preconditioned(ceiling=0.01)).fit(X, y)
+    again = KernelStopClassifier(kernel=kernel, schedule=first.schedule_, momentum=True, stop=2)
+    again.fit(X, y, coef_init=first.dual_coef_)
+    assert_allclose(again.path_.coef(0), first.dual_coef_, atol=1e-9)

@@ -77,7 +77,7 @@ class Settings:
         if self.searches_ridge and isinstance(self.schedule, ConjugateGradient | Preconditioned):
             name = type(self.schedule).__name__
             raise ValueError(
-                f"ridge='auto' cannot be used with schedule={name}(). Give it a number."
+                f"ridge='auto' cannot be used with schedule={name}(). Leave one of them out."
             )
         as_step_limit(self.max_steps)
         if self.memory_limit not in (None, math.inf):

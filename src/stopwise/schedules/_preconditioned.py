@@ -18,7 +18,7 @@ class Preconditioned(Schedule):
     Along an eigenvector whose eigenvalue s is over the ceiling, each rate is multiplied by
     ceiling / s. Far larger rates are then stable, so the other directions need fewer steps. This
     is EigenPro's preconditioner (Ma and Belkin, 2017). It runs on the descent engine, and takes
-    neither ``ridge`` nor ``coef_init``.
+    no ``ridge``.
 
     Parameters
     ----------

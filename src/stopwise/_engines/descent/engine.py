@@ -50,7 +50,9 @@ class DescentEngine(Engine):
         self._preconditioner = None
         if isinstance(schedule := plan.schedule, Preconditioned):
             self._preconditioner = Preconditioner(problem, schedule.ceiling)
-            problem = replace(problem, operator=self._preconditioner)
+            if (start := problem.start) is not None:
+                start = self._preconditioner.preconditioned(start)
+            problem = replace(problem, operator=self._preconditioner, start=start)
             plan = replace(plan, schedule=schedule.base)
         self._objectives = (DualObjectives if operator.is_dual else PrimalObjectives)(problem, fits)
         if operator.is_dual:

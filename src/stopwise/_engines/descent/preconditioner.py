@@ -1,6 +1,6 @@
 """EigenPro's preconditioner: a kernel's features, shortened along their leading eigenvectors.
 
-Preconditioned descent is plain descent on those features, so only this operator knows of it. The
+Preconditioned descent is plain descent on those features, so the steps need no change. The
 eigenvectors are found in the span of some sampled rows. They are exactly orthonormal, so the
 preconditioner is positive definite however rough they are.
 """
@@ -62,8 +62,8 @@ class Preconditioner(Operator):
                 "Preconditioned is for the kernel estimators. For a linear model, standardise or "
                 "whiten the features."
             )
-        if problem.ridge or problem.start is not None:
-            raise ValueError("Preconditioned steps take neither a ridge nor coef_init.")
+        if problem.ridge:
+            raise ValueError("Preconditioned steps take no ridge. " + _ADVICE)
         self.is_dual, self.is_kernel, self.entry_error = base.is_dual, True, base.entry_error
         self.n_rows, self.n_coefs = base.n_rows, base.n_coefs
         spectrum = (_of_exact_kernel if base.is_dual else _of_features)(problem)
@@ -81,6 +81,13 @@ class Preconditioner(Operator):
         """Return the kernel's own coefficients for the same predictions."""
         coefs = coefs.copy()
         coefs[..., self._support] -= coefs @ self._removed.T @ self._vectors
+        return coefs
+
+    def preconditioned(self, coefs: Array) -> Array:
+        """Return the inverse of `original`, by Woodbury's identity."""
+        core = np.eye(len(self._vectors)) - self._removed[:, self._support] @ self._vectors.T
+        amounts, coefs = np.linalg.solve(core, self._removed @ coefs.T), coefs.copy()
+        coefs[:, self._support] += amounts.T @ self._vectors
         return coefs
 
     def forward(self, coefs: Array, rows: Indices | None = None) -> Array:
