@@ -111,3 +111,16 @@ def test_an_odd_timestamp_is_read_as_it_is_alone_and_changes_no_other(usual, odd
         alone = [pd.to_datetime(cell, format="mixed", errors="coerce") for cell in cells]
         found = dates.read_dates(pd.Series(cells), day_first=False)
         np.testing.assert_array_equal(found, dates.as_days(pd.Series(alone)))
+
+
+def test_month_names_with_the_year_first_or_after_the_time():
+    cells = {
+        "2006-Jan-02": "2006-01-02",
+        "2006 March 12 15:04": "2006-03-12 15:04",
+        "Mon Jan  2 15:04:05 2006": "2006-01-02 15:04:05",
+        "Tue Dec 12 01:02:03 1972": "1972-12-12 01:02:03",
+        "2006-Jan-32": None,
+    }
+    expected = dates.as_days(pd.to_datetime(pd.Series(cells.values()), format="ISO8601"))
+    found = dates.read_dates(pd.Series(list(cells)), day_first=False)
+    np.testing.assert_array_equal(found, expected)

@@ -22,6 +22,11 @@ _MONTH_NAMED = (
     rf"(?i)([a-z]+,? )?(({_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?([0-9]{{2}}){{1,2}}"
     rf"{_THEN_TIME}|{_MONTH}[- /][0-9]{{4}})"
 )
+# These need no century: 2006-Jan-02, and the form of C's ctime, Mon Jan  2 15:04:05 2006.
+_YEAR_AND_MONTH_NAMED = (
+    rf"(?i)([12][0-9]{{3}}[- /]{_MONTH}[- /]{_DAY}{_THEN_TIME}|"
+    rf"[a-z]{{3}} {_MONTH} +{_DAY} [0-9]{{2}}(:[0-9]{{2}}){{2}} [12][0-9]{{3}})"
+)
 _MONTH_AND_TWO_DIGITS = (
     r"(?i)(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|"
     r"oct(ober)?|nov(ember)?|dec(ember)?)[- /]'?[0-9]{2}"
@@ -49,7 +54,7 @@ def read_dates(text: pd.Series, *, day_first: bool) -> Array:
     """Return the date in each cell, or NaN if it holds none."""
     text = text.str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
     text = text.str.replace(_MONTH_AND_YEAR, r"\2-\1", regex=True)
-    dates = text.where(text.str.fullmatch(_YEAR_FIRST))
+    dates = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_YEAR_AND_MONTH_NAMED))
     named = text[text.str.fullmatch(_MONTH_NAMED)]
     dates = dates.fillna(_with_century(named, r"^([^:]*[^0-9:])"))
     if len(months := text[text.str.fullmatch(_MONTH_AND_TWO_DIGITS)]):
