@@ -50,9 +50,14 @@ class Omitted:
 
     kind: str
 
+    @classmethod
+    def of(cls, value: object) -> "Omitted":
+        """Return the placeholder for a value, which may be one already."""
+        return value if isinstance(value, cls) else cls(type(value).__name__)
+
     def refusal(self, name: str) -> str:
         """Return the message for a refit with this as the parameter `name`."""
         return (
-            f"{name} was a {self.kind}, which a model file does not hold. To refit, first call "
-            f"set_params({name}=...)."
+            f"{name} was a {self.kind}, which a model file or a compact model does not hold. To "
+            f"refit, first call set_params({name}=...)."
         )

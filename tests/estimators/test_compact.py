@@ -14,6 +14,7 @@ from stopwise import (
     StopRegressor,
     _memory,
 )
+from stopwise.plots import HeldOutCurveDisplay
 
 
 @pytest.mark.parametrize("n_rows", [150, 600])
@@ -48,3 +49,14 @@ def test_the_default_budget_is_within_a_container_s_limit(tmp_path, monkeypatch)
     monkeypatch.setattr(_memory, "_CONTROL_GROUP", tmp_path)
     monkeypatch.setattr(_memory, "_container_limit", _memory._container_limit.__wrapped__)
     assert _memory.Budget.of(None).limit == 4_000
+
+
+def test_errors_name_compacting_as_their_cause():
+    X = np.random.default_rng(0).normal(size=(90, 3))
+    compact = StopRegressor(cv=KFold(3)).fit(X, X[:, 0]).compact().compact()
+    with pytest.raises(ValueError, match="compact model keeps no curve"):
+        HeldOutCurveDisplay.from_estimator(compact)
+    with pytest.raises(AttributeError, match="compact model"):
+        compact.path_.coef(3)
+    with pytest.raises(ValueError, match=r"cv was a KFold.*compact model"):
+        compact.fit(X, X[:, 0])

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.model_selection import LeaveOneOut
 
-from stopwise import KernelStopRegressor, StopRegressor, load, save
+from stopwise import KernelStopRegressor, StopRegressor
 from stopwise._engines.svd import _jacobi_svd, accurate_svd
 from stopwise._solve.method import Shape, choose_method
 from stopwise._solve.settings import Settings
@@ -108,23 +108,6 @@ def test_many_targets_are_copied_once():
     assert peak_megabytes(lambda: model.fit(X, y), warm_up=False) < 1.5 * 8 * y.size / 1e6
     alone = StopRegressor(stop="cv").fit(X, y[:, 700])
     assert_close(model.path_.held_out(40)[:, 700], alone.path_.held_out(40), 1e-10)
-
-
-@pytest.mark.parametrize("rates", [None, np.linspace(0.5, 2, 1_010)])
-def test_sparse_targets_on_the_krylov_engine_still_have_their_statistics(rates, tmp_path):
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((1_900, 1_010), density=0.02, rng=rng, format="csr")
-    y = X @ rng.standard_normal((1_010, 2)) + 2 * rng.standard_normal((1_900, 2))
-    model = StopRegressor(feature_rates=rates, average=False).fit(rows := X.copy(), y)
-    rows.data[:] = 0
-    assert model.engine_ == "krylov"
-    exact = StopRegressor(feature_rates=rates, stop=model.stop_, schedule=model.schedule_)
-    exact.set_params(engine="spectral").fit(X, y)
-    assert_close(model.alpha_, exact.alpha_, 1e-9)
-    assert_close(model.compact().alpha_, exact.alpha_, 1e-9)
-    assert_close(model.path_.leverage(), exact.path_.leverage(X=X), 1e-9)
-    save(model, tmp_path / "model")
-    assert_close(load(tmp_path / "model").effective_dof_, exact.effective_dof_, 1e-9)
 
 
 def test_a_large_graded_matrix_with_dependent_columns_keeps_its_singular_values():

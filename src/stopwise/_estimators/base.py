@@ -156,7 +156,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         solution = solution_of(self).compact()
         copy = type(self)(**self.get_params(deep=False))  # type: ignore[no-untyped-call]
         if not is_shuffled(self.cv):  # it may list every row
-            copy.cv = Omitted(type(self.cv).__name__)
+            copy.cv = Omitted.of(self.cv)
         return copy._set_solution(solution)
 
     @property
@@ -232,6 +232,14 @@ class BaseStopEstimator(BaseEstimator, ABC):
         eigenvalues, solution = self._eigenvalues("alpha_"), solution_of(self)
         ridges = matching_ridge(solution.filter, eigenvalues)
         return solution.fit.per_stop(solution.total_weight * ridges)
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn reads every attribute to list or display them, which must decompose nothing.
+        solution = vars(self).get("_solution")
+        if not (solution and solution.deferred):
+            return list(super().__dir__())  # type: ignore[no-untyped-call]
+        names = set(object.__dir__(self)) - {"alpha_", "effective_dof_"}
+        return [name for name in names if hasattr(self, name)]
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stopwise._engines.model import Average
+from stopwise._engines.path import Path
 from stopwise._estimators.statistics import Statistics
 from stopwise._solve.fit import Fit
 from stopwise._solve.solution import Curve, SavedCurve, Solution
@@ -15,8 +16,8 @@ from stopwise._types import Array
 Values = TypeVar("Values")
 NO_ITERATES = (
     "This model's path has only steps, losses and horizon, and no other iterate than the model. "
-    "That is so for a loaded model, and when each target has learned its own rates. To have the "
-    "iterates, refit: in the second case, one target at a time."
+    "That is so for a loaded or compact model, and when each target has learned its own rates. To "
+    "have the iterates, refit: in the last case, one target at a time."
 )
 
 
@@ -35,7 +36,8 @@ class FittedPath(Statistics):
         error, not halved; and with ``scoring``, minus the score. A rule that holds no rows out
         puts its own criterion here, or NaN if it has none, as for a fixed stop.
     horizon : float
-        The last step for which the path can give an iterate. It can be infinite.
+        The last step for which the path can give an iterate. It can be infinite. A sparse fit that
+        kept its rows gives later ones too, by decomposing them.
     """
 
     def __init__(self, solution: Solution, curve: Curve) -> None:
@@ -107,14 +109,14 @@ class FittedPath(Statistics):
                 "A fit to a stream or a Dask array keeps nothing of each row. path_.losses has "
                 "their held-out error."
             )
-        values = self._curve.path.held_out_predictions(self._iterate(k))
-        return self._curve.fit.as_predictions(values)
+        path, iterate = self._iterate(k)
+        return self._curve.fit.as_predictions(path.held_out_predictions(iterate))
 
     def _fit(self, k: ArrayLike) -> Fit:
-        model = self._curve.path.model(self._iterate(k))
-        return replace(self._curve.fit, model=model.unscaled(self._curve.scaling))
+        path, iterate = self._iterate(k)
+        return replace(self._curve.fit, model=path.model(iterate).unscaled(self._curve.scaling))
 
-    def _iterate(self, k: ArrayLike) -> Average:
+    def _iterate(self, k: ArrayLike) -> tuple[Path, Average]:
         steps = self._checked_steps(k)
         kept = self._curve.path.checkpoints
         if (lost := np.setdiff1d(steps[steps < kept.max(initial=0)], kept)).size:
@@ -125,7 +127,7 @@ class FittedPath(Statistics):
                 f"{kept[after]:.0f}. For this very step, refit with stop={lost[0]:.0f}, "
                 "schedule=model.schedule_ and momentum=model.momentum_."
             )
-        return Average.single(steps)
+        return self._solution.path_to(steps.max()), Average.single(steps)
 
 
 class ClassifierPath(FittedPath):

@@ -103,11 +103,12 @@ class Statistics:
 
     def _checked_steps(self, k: ArrayLike) -> Array:
         steps, curve = target_steps(k, "k", self._solution.fit.n_stops), self._solution.curve
-        if steps.max() > curve.horizon:
-            fact = f"Step {steps.max():.15g} is past this path's horizon, {curve.horizon:.15g}"
-            if isinstance(curve, SavedCurve):
+        path = curve if isinstance(curve, SavedCurve) else self._solution.path_to(steps.max())
+        if steps.max() > path.horizon:
+            fact = f"Step {steps.max():.15g} is past this path's horizon, {path.horizon:.15g}"
+            if isinstance(path, SavedCurve):
                 raise ValueError(f"{fact}.")
-            raise ValueError(str(curve.path.limit.explain(fact)))
+            raise ValueError(str(path.limit.explain(fact)))
         return steps
 
     def _is_model(self, k: ArrayLike | None) -> bool:
@@ -139,7 +140,7 @@ class Statistics:
             )
         if (smoother := solution.smoother) and (is_known or smoother.source is not None):
             return smoother
-        if solution.engine == "spectral":
+        if solution.engine == "spectral" or solution.eigenvalues is not None:
             raise ValueError(
                 f"{wanted} needs eigenvectors that the model's file does not hold, as they are "
                 "larger than the rest of it. An older file and a compact model lack them too."

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from stopwise._engines.eigenbasis import Decomposition, Eigenbasis
 from stopwise._engines.engine import Plan
@@ -18,7 +19,6 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral import SpectralEngine
 from stopwise._memory import Budget, blocks
 from stopwise._operators.arrays import fetched_rows
-from stopwise._operators.base import Operator
 from stopwise._operators.devices import HOST
 from stopwise._operators.kernel_matrix import KernelFeatures, exact_kernel
 from stopwise._operators.scaling import Scaling
@@ -55,7 +55,8 @@ class Smoother:
         """Keep a copy of the training rows, if leverages need them and they are few."""
         is_needed = isinstance(self.source, Decomposition) and not self.source.is_dual
         is_needed |= will_decompose
-        if not is_needed or self.weights is None or X.shape[0] * X.shape[1] > _MOST_VALUES_KEPT:
+        n_values = X.nnz if sparse.issparse(X) else math.prod(X.shape)
+        if not is_needed or self.weights is None or n_values > _MOST_VALUES_KEPT:
             return self
         return replace(self, rows=fetched_rows(X, slice(None)).copy())
 
@@ -123,13 +124,6 @@ class Smoother:
             6 * len(self.weights) ** 2, "Decomposing the kernel", "Refit with n_centers."
         )
         operator = exact_kernel(features, HOST, budget, is_decomposed=True)
-        return decomposition_of(operator, self.weights, None, has_intercept=self.has_intercept)
-
-
-def decomposition_of(
-    operator: Operator, weights: Array, memory_limit: float | None, *, has_intercept: bool
-) -> Decomposition:
-    """Decompose the rows of a fit that had no need to."""
-    targets, budget = np.zeros((1, len(weights))), Budget.of(memory_limit)
-    problem = Problem(operator, targets, weights, has_intercept, 0.0, None, budget)
-    return SpectralEngine(problem, Plan()).decomposition
+        targets = np.zeros((1, len(self.weights)))
+        problem = Problem(operator, targets, self.weights, self.has_intercept, 0.0, None, budget)
+        return SpectralEngine(problem, Plan()).decomposition

@@ -1,7 +1,7 @@
 """The result of a fit: the model, how it was chosen, and the path that it was chosen from."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.filters import Descent
 from stopwise._engines.model import Average, Model
 from stopwise._engines.path import Path
 from stopwise._operators.scaling import Scaling
+from stopwise._solve.deferred import Deferred
 from stopwise._solve.fit import Fit
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals, errors_of
@@ -132,18 +132,26 @@ class Solution:
     #: Intervals that replace those of the curve's residuals, and what X adds to their spread.
     calibrated: Intervals | None = None
     spread: Model | None = None
-    #: Decomposes a copy of the rows, if "auto" saved that work for when it is wanted.
-    decompose: Callable[[], Decomposition] | None = None
+    deferred: Deferred | None = None  # if a trial of the Krylov engine gave a sparse fit
+
+    @property
+    def with_spectrum(self) -> "Solution":
+        """The solution after any decomposition that was put off, if that fits in memory."""
+        return self._decomposed or self  # caching `self` would make a reference cycle
 
     @cached_property
-    def with_spectrum(self) -> "Solution":
-        """The solution after any decomposition that was put off."""
-        if self.decompose is None:
-            return self
-        known = self.decompose()
+    def _decomposed(self) -> "Solution | None":
+        if not (known := self.deferred and self.deferred.decomposition):
+            return None
         smoother = self.smoother and replace(self.smoother, source=known)
         eigenvalues = known.eigenvalues[known.eigenvalues > 0]
-        return replace(self, eigenvalues=eigenvalues, smoother=smoother, decompose=None)
+        return replace(self, eigenvalues=eigenvalues, smoother=smoother)
+
+    def path_to(self, step: float) -> Path:
+        """Return the fit's own path, or if that ends before `step`, any that was put off."""
+        assert isinstance(self.curve, Curve)
+        is_later = step > self.curve.horizon
+        return self.deferred.path if self.deferred and is_later else self.curve.path
 
     @property
     def is_linear_in_y(self) -> bool:
@@ -161,12 +169,12 @@ class Solution:
         losses = self.fit.per_stop(np.empty((1, 0)))
         curve = SavedCurve(np.empty(0), losses, self.curve.horizon, None, is_loaded=True)
         fit = replace(self.fit, model=model)
-        whole = self.with_spectrum
-        return replace(whole, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None)
+        dropped: dict[str, Any] = dict.fromkeys(["smoother", "calibrated", "spread", "deferred"])
+        return replace(self, fit=fit, curve=curve, **dropped)
 
     def with_rows(self, X: Matrix) -> "Solution":
         """Return the solution with a copy of the user's rows, if its statistics need one."""
-        is_late = self.decompose is not None
+        is_late = self.deferred is not None
         smoother = self.smoother and self.smoother.with_rows(X, will_decompose=is_late)
         return replace(self, smoother=smoother)
 

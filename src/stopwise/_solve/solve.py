@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,8 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import replicate_diagnostics
 from stopwise._features.base import FeatureMap, Options
 from stopwise._memory import Budget
-from stopwise._operators.linear import LinearFeatures
 from stopwise._solve.constant import constant_diagnostics
+from stopwise._solve.deferred import Deferred
 from stopwise._solve.engines import ENGINES, Outcome, follow, run
 from stopwise._solve.fit import Fit
 from stopwise._solve.krylov_first import try_krylov
@@ -31,7 +30,7 @@ from stopwise._solve.method import Method, folds_for, method_for
 from stopwise._solve.noise import variances_of
 from stopwise._solve.serial import serial_diagnostics
 from stopwise._solve.settings import Settings
-from stopwise._solve.smoother import Smoother, decomposition_of
+from stopwise._solve.smoother import Smoother
 from stopwise._solve.solution import Curve, Solution
 from stopwise._solve.stability import premises_of
 from stopwise._threads import blas_held
@@ -84,12 +83,7 @@ def solve(
             outcome = trial or run(name, rule, problem, plan)
         solution = _solution(data, features, settings, outcome)
     if outcome.engine != name and method.shape.kind == "sparse" and not plan.is_rough:
-        # A trial has saved the decomposition. Sparse rows are cheap to keep, in case it is wanted.
-        columns = problem.operator.features
-        assert isinstance(columns, LinearFeatures)
-        arguments = columns.operator(data.X.copy()), data.weights, settings.memory_limit
-        decompose = partial(decomposition_of, *arguments, has_intercept=problem.fit_intercept)
-        return replace(solution, decompose=decompose)
+        return replace(solution, deferred=Deferred.of(outcome, data.X))
     return solution
 
 

@@ -108,7 +108,7 @@ def _fields(record: Any, *names: str) -> dict[str, Any] | None:
 
 def _as_data(name: str, value: Any) -> Any:
     """Return a parameter if it can be saved, or else a marker that makes a refit raise an error."""
-    marker = value if isinstance(value, Omitted) else Omitted(type(value).__name__)
+    marker = Omitted.of(value)
     if name == "cv":
         return value if is_shuffled(value) else marker
     try:

@@ -54,6 +54,8 @@ class HeldOutCurveDisplay(Display):
         """
         model = fitted(estimator)
         path = model.path_
+        if not path.steps.size:
+            raise ValueError("A compact model keeps no curve. Plot the model that it came from.")
         if np.isnan(path.losses).all():
             raise ValueError(
                 f"This model's rule, {model.rule_!r}, scored no curve. Fit with stop='auto' to "

@@ -59,7 +59,7 @@ class PerTarget:
         of_all = np.zeros_like(self._owners)
         of_all[targets], self._owners[targets] = positions, len(self._parts)
         self._parts.append(
-            _Part(replace(solution, fit=fit, curve=saved, smoother=None, decompose=None), of_all)
+            _Part(replace(solution, fit=fit, curve=saved, smoother=None, deferred=None), of_all)
         )
 
     def solution(self, residuals: Residuals | None, predictions: Array | None) -> Solution:
