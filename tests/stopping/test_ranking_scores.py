@@ -113,3 +113,14 @@ def test_auc_is_that_of_the_classes_that_have_rows():
         path = model.fit(X, y, X_val=X[50:], y_val=y[50:]).path_
     _, first, second = path.predict_proba(X[50:], 3).T
     assert_allclose(-path.losses[3], metrics.roc_auc_score(y[50:], second / first))
+
+
+@pytest.mark.parametrize("engine", ["spectral", "krylov"])
+@pytest.mark.parametrize("start", [None, [0.1]])
+def test_rounding_does_not_rank_equal_rows_by_their_targets(engine, start):
+    rng = np.random.default_rng(3)
+    X = rng.integers(0, 2, (300, 1)).astype(float)
+    y = rng.random(300) + 0.3 * X[:, 0]
+    model = StopRegressor(cv=KFold(3), engine=engine)
+    first = model.fit(X, y, coef_init=start).path_.held_out(50)[:100]
+    assert len(np.unique(first)) <= 2 * 2  # BLAS may round the last rows of a block differently

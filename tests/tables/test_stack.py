@@ -185,3 +185,15 @@ def test_verbose_shows_a_bar_that_fills(capsys):
     assert "100%" in capsys.readouterr().err
     TableRegressor(models=QUICK).fit(*houses(60))
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_useless_category_with_many_levels_does_not_leak_the_target(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=600), "shop": rng.integers(0, 50, 600).astype(str)})
+    X["shop"] = "shop " + X["shop"]
+    y = rng.random(600) < np.where(X["x"] > 1, 0.6, 0.1)
+    with_it, without = (
+        TableClassifier(models=["additive"]).fit(own, y).held_out_loss_ for own in (X, X[["x"]])
+    )
+    assert with_it > 0.97 * without

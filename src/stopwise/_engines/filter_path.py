@@ -38,6 +38,7 @@ class HeldOut:
     start_residuals: Array | StartResiduals  # (targets, rows)
     change: Expansion  # of the predictions
     targets: Array | None = None  # None for training rows, whose targets the path holds
+    start_predictions: Array | None = None  # (targets, rows or 1), unless only residuals are known
 
     @classmethod
     def of_rows(cls, problem: Problem, fit: Array, rows: Indices, change: Expansion) -> "HeldOut":
@@ -45,7 +46,10 @@ class HeldOut:
         residuals = problem.held_out_residuals(fit, rows)
         is_kept = len(residuals) <= _FEW_VECTORS
         weights = problem.held_out_weights[rows]
-        return cls(rows, weights, residuals[:] if is_kept else residuals, change)
+        start = (residuals.level + residuals.means)[:, None]
+        if problem.start is not None:
+            start = start + problem.start_outputs[:, rows]
+        return cls(rows, weights, residuals[:] if is_kept else residuals, change, None, start)
 
     @classmethod
     def of_training(cls, problem: Problem, change: Expansion) -> "HeldOut":
@@ -55,9 +59,9 @@ class HeldOut:
     @classmethod
     def of_validation(cls, validation: Validation, coef_path: CoefPath) -> "HeldOut":
         """Describe the user's validation rows under the full fit."""
-        residuals = validation.targets - coef_path.start_predictions(validation.X)
+        targets, start = validation.targets, coef_path.start_predictions(validation.X)
         change = replace(coef_path.change, basis=coef_path.basis_predictions(validation.X))
-        return cls(None, validation.weights, residuals, change, validation.targets)
+        return cls(None, validation.weights, targets - start, change, targets, start)
 
     @cached_property
     def condensed(self) -> "HeldOut | None":
@@ -179,9 +183,15 @@ class FilterPath(Path):
 
     def predictions(self, average: Average) -> Array:
         filter = self.dynamics.filter(average.steps, average.weights)
-        return np.hstack(
-            [self._targets_of(p) - p.residuals(filter, slice(None))[:, 0] for p in self.held_out]
-        )
+
+        def of_part(part: HeldOut) -> Array:
+            if part.start_predictions is None:
+                return self._targets_of(part) - part.residuals(filter, slice(None))[:, 0]
+            # Going through the residuals would leave rounding errors that depend on the targets.
+            # Those would break ties in a ranking, and so leak the targets into it.
+            return np.asarray(part.start_predictions + part.change.at(filter)[:, 0])
+
+        return np.hstack(list(map(of_part, self.held_out)))
 
     def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
         own = average.select(targets)

@@ -97,10 +97,14 @@ class Problem:
         return self.operator.n_rows * self.operator.n_coefs * len(self.targets)
 
     @cached_property
+    def start_outputs(self) -> Array:
+        """The (targets, rows) products of the rows with `start`, which must be given."""
+        assert self.start is not None
+        return self.operator.forward(self.start)
+
+    @cached_property
     def _uncentred(self) -> StartResiduals:
-        values = self.targets
-        if self.start is not None:
-            values = values - self.operator.forward(self.start)
+        values = self.targets if self.start is None else self.targets - self.start_outputs
         level = values[:, np.argmax(self.weights)] * self.fit_intercept
         return StartResiduals(values, level, np.zeros_like(level))
 

@@ -21,6 +21,7 @@ from stopwise._types import Array, Indices, Mask, Matrix
 # A category with more levels than _MOST_LEVELS keeps indicators only for its _COMMON_LEVELS.
 _MOST_LEVELS, _COMMON_LEVELS = 32, 12
 _MOST_SCORES = 8  # of one column: there is one for each of the commonest classes
+_SCORE_DECIMALS = 6
 _QUANTILES, _ROWS_RANKED = 128, 50_000
 _SOFT_LIMIT = 3.0  # in standard deviations
 
@@ -153,6 +154,8 @@ def _scores(residuals: Training, training: Training) -> tuple[Array, Array]:
     common = np.argsort(-training.mean, kind="stable")[:_MOST_SCORES]
     residuals = replace(residuals, targets=residuals.targets[:, common])
     model, held_out, _ = residuals.solve(Columns())
-    scores = np.nan_to_num(held_out - model.intercept)
+    # A constant model's held-out predictions differ only by fold, and new rows all score 0.
+    scores = np.nan_to_num(held_out - model.intercept) * model.coef.any()
     units = np.maximum(scores.std(axis=0), 0.1 * training.targets[:, common].std(axis=0)) + 1e-12
-    return model.coef.T / units, scores / units
+    # Scores that are equal but for rounding must be equal, or a warp's ranks would part them.
+    return model.coef.T / units, np.round(scores / units, _SCORE_DECIMALS)

@@ -60,4 +60,4 @@ def _start_intercepts(path: Path, problem: Problem) -> Array:
     predictions = path.predictions(Average.single(np.zeros(1)))
     if problem.start is None:
         return predictions
-    return predictions - problem.operator.forward(problem.start)[:, path.scored.rows]
+    return predictions - problem.start_outputs[:, path.scored.rows]
