@@ -54,6 +54,7 @@ def test_showing_or_compacting_it_decomposes_nothing(table):
     model = StopRegressor().fit(*table)
     assert "coef_" in dir(model)
     assert model._repr_html_()
+    assert not hasattr(model.compact(), "alpha_")
     assert len(pickle.dumps(model.compact())) < 1.2 * model.coef_.nbytes + 12_000
     assert len(pickle.dumps(model)) < 8 * 1_010**2
 

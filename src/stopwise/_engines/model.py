@@ -49,8 +49,8 @@ class CoefPath:
         return cls(features, problem.start, problem.start_intercept, change, basis_means)
 
     def start_predictions(self, X: Matrix) -> Array:
-        """Return the predictions of step 0, (targets, rows)."""
-        constant = np.repeat(self.start_intercept[:, None], X.shape[0], axis=1)
+        """Return the predictions of step 0: (targets, rows), or (targets, 1) without a start."""
+        constant = self.start_intercept[:, None]
         return constant if self.start is None else constant + self.features.apply(self.start, X)
 
     def basis_predictions(self, X: Matrix) -> Array:
@@ -126,7 +126,8 @@ class FilterModel(Model):
         if basis.ndim == 3 or basis.shape[0] >= min(len(self.coordinates), basis.shape[1]):
             return super().predict(X)
         # Apply the basis first: it has fewer vectors than there are targets, as for wide data.
-        predictions = coef_path.start_predictions(X)
+        predictions = np.empty((len(coef_path.start_intercept), X.shape[0]))
+        predictions[:] = coef_path.start_predictions(X)
         for rows in blocks(X.shape[0], basis.shape[0]):
             predictions[:, rows] += self.coordinates[:, 0] @ coef_path.basis_predictions(X[rows])
         return predictions

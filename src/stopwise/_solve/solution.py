@@ -169,8 +169,9 @@ class Solution:
         losses = self.fit.per_stop(np.empty((1, 0)))
         curve = SavedCurve(np.empty(0), losses, self.curve.horizon, None, is_loaded=True)
         fit = replace(self.fit, model=model)
-        dropped: dict[str, Any] = dict.fromkeys(["smoother", "calibrated", "spread", "deferred"])
-        return replace(self, fit=fit, curve=curve, **dropped)
+        return replace(
+            self, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None, deferred=None
+        )
 
     def with_rows(self, X: Matrix) -> "Solution":
         """Return the solution with a copy of the user's rows, if its statistics need one."""

@@ -11,11 +11,7 @@ from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._types import Array
-from stopwise.stopping._criterion import (
-    Criterion,
-    estimated_variances,
-    sequence_model_of,
-)
+from stopwise.stopping._criterion import Criterion, estimated_variances, sequence_model_of
 from stopwise.stopping._least import least
 from stopwise.stopping._rule import Choice
 from stopwise.theory._setting import Setting

@@ -46,7 +46,7 @@ class Objectives(ABC):
 
         predictions = None
         if problem.start is not None:
-            predictions = operator.forward(problem.start)
+            predictions = problem.start_outputs
             self.start[..., : operator.n_coefs] = problem.start
             if operator.is_dual:
                 self.start[..., operator.n_coefs : -1] = predictions
