@@ -32,14 +32,15 @@ def train(data, schedule):
     probe = torch.nn.Linear(X.shape[1], 10, bias=False, dtype=torch.float64)
     torch.nn.init.zeros_(probe.weight)
     optimizer = torch.optim.SGD(probe.parameters(), momentum=MOMENTUM)
-    scheduler, rows = schedule.to_torch(optimizer), torch.utils.data.TensorDataset(X, y)
+    scheduler = schedule.to_torch(optimizer, mse_outputs=10)
+    rows = torch.utils.data.TensorDataset(X, y)
     seeded = torch.Generator().manual_seed(0)
     loader = torch.utils.data.DataLoader(rows, BATCH_SIZE, shuffle=True, generator=seeded)
     errors = [y_test.square().mean().item()]
     while len(errors) <= STEPS:
         for inputs, targets in loader:
             optimizer.zero_grad()
-            ((probe(inputs) - targets).square().sum() / (2 * len(inputs))).backward()
+            torch.nn.functional.mse_loss(probe(inputs), targets).backward()
             optimizer.step()
             scheduler.step()
             errors.append((probe(X_test) - y_test).square().mean().item())

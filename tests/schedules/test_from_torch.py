@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -50,13 +51,57 @@ def test_the_trajectory_is_that_of_real_training(name, decay, done):
     assert_close(path.limit, train(coef, scheduler, X, y, 40 - done), 1e-12)
 
 
-def test_a_loss_that_is_not_halved_doubles_the_rates():
+@pytest.mark.parametrize("n_outputs", [1, 3])
+@pytest.mark.parametrize("faster", [{}, {"foreach": True}, {"fused": True}])
+@pytest.mark.parametrize("run", [{}, {"momentum": 0.8}, {"momentum": 0.8, "nesterov": True}])
+def test_every_option_that_is_taken_is_forecast_as_torch_runs_it(n_outputs, faster, run):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 4)), rng.normal(size=(30, n_outputs))
+    coef = torch.zeros((4, n_outputs), dtype=torch.float64, requires_grad=True)
+    scheduler = SCHEDULERS["step"](SGD([coef], lr=0.1, weight_decay=0.2, **faster, **run))
+    run = run | {"ridge": 0.1 * n_outputs}
+    schedule = from_torch(scheduler, 12, mse_outputs=n_outputs, **run)
+    errors = X @ train(coef, scheduler, X, y, 12, loss_scale=1) - y
+    assert_allclose(theory.forecast(X, y, schedule, [12], **run).train, np.mean(errors**2), 1e-9)
+
+
+def test_rates_for_the_mean_squared_error_go_there_and_back():
+    scheduler = Explicit([0.4, 0.2]).to_torch(SGD([weights()]), mse_outputs=10)
+    assert scheduler.get_last_lr() == pytest.approx([2.0])
+    assert_allclose(from_torch(scheduler, 2, mse_outputs=10).values, [0.4, 0.2])
+
+
+def test_the_error_gives_the_ridge_for_the_mean_squared_error():
+    scheduler = stepped(SGD([weights()], weight_decay=0.0123456789))
+    with pytest.raises(ValueError, match=r"Pass ridge=0\.0185185") as error:
+        from_torch(scheduler, 5, mse_outputs=3)
+    from_torch(scheduler, 5, mse_outputs=3, ridge=float(str(error.value).split("=")[-1].split()[0]))
+
+
+def test_the_options_of_sgd_are_those_that_were_checked():
+    changing = {"lr", "momentum", "dampening", "weight_decay", "nesterov", "maximize"}
+    assert set(SGD([weights()]).defaults) == changing | {"foreach", "differentiable", "fused"}
+
+
+@pytest.mark.parametrize(
+    ("options", "given", "message"),
+    [
+        ({"nesterov": True}, {}, "nesterov=True"),
+        ({}, {"nesterov": True}, "nesterov=False"),
+        ({"dampening": 0.5}, {}, "dampening"),
+    ],
+)
+def test_other_momentum_than_was_given_is_refused(options, given, message):
+    with pytest.raises(ValueError, match=message):
+        from_torch(stepped(SGD([weights()], momentum=0.9, **options)), 5, momentum=0.9, **given)
+
+
+def test_momentum_from_earlier_steps_is_refused():
     X, y, _ = make_data("tall")
-    coef, y = weights(), y[:, 0]
-    scheduler = SCHEDULERS["step"](SGD([coef], lr=0.1, weight_decay=0.2))
-    doubled = Explicit(2 * from_torch(scheduler, 30, ridge=0.2).values)
-    path = theory.trajectory(X, y, doubled, 0.1, [1] * 7)
-    assert_close(path.limit, train(coef, scheduler, X, y, 30, loss_scale=1), 1e-12)
+    scheduler = stepped(SGD([coef := weights()], momentum=0.9))
+    train(coef, scheduler, X, y[:, 0], 1)
+    with pytest.raises(ValueError, match="earlier steps"):
+        from_torch(scheduler, 5, momentum=0.9)
 
 
 @pytest.mark.parametrize("name", SCHEDULERS)

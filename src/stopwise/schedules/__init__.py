@@ -8,7 +8,8 @@ from stopwise.schedules._composite import Chain, Cyclic
 from stopwise.schedules._conjugate import ConjugateGradient
 from stopwise.schedules._constant import Constant, Flow
 from stopwise.schedules._decaying import Cosine, Exponential, Linear, Polynomial
-from stopwise.schedules._explicit import Explicit, from_torch
+from stopwise.schedules._explicit import Explicit
+from stopwise.schedules._from_torch import from_torch
 from stopwise.schedules._preconditioned import Preconditioned
 
 __all__ = [

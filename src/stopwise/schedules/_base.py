@@ -99,15 +99,18 @@ class Schedule(Component, ABC):
             resolved.set_params(**self._absolute_params(float(curvature)))
         return resolved
 
-    def to_torch(self, optimizer: Any) -> Any:
+    def to_torch(self, optimizer: Any, *, mse_outputs: int | None = None) -> Any:
         """Return a PyTorch scheduler that gives an optimiser these rates, in place of its own.
 
         Call its ``step()`` after each step of the optimiser. Past the schedule's end, the rate
-        is 0. The rates are for *half* the mean squared error, summed over the targets.
+        is 0.
 
         Parameters
         ----------
         optimizer : torch.optim.Optimizer
+        mse_outputs : int, optional
+            If the loss is `torch.nn.MSELoss`, the model's number of outputs. By default the loss
+            is *half* the squared error, summed over the outputs and averaged over the rows.
 
         Returns
         -------
@@ -116,7 +119,7 @@ class Schedule(Component, ABC):
         from stopwise.schedules._scheduler import Scheduler
 
         self.rates(1)  # which refuses relative rates
-        return Scheduler(optimizer, deepcopy(self))
+        return Scheduler(optimizer, deepcopy(self), loss_factor(mse_outputs))
 
     @property
     def _short_name(self) -> str:
@@ -211,3 +214,11 @@ class RateSchedule(Schedule):
 
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
         return {"rate": self.rate / curvature, "relative": False}
+
+
+def loss_factor(mse_outputs: int | None) -> float:
+    """Return a PyTorch run's loss over ours. `MSELoss` is not halved, and averages the outputs."""
+    if mse_outputs is None:
+        return 1.0
+    check_count("mse_outputs", mse_outputs)
+    return 2 / mse_outputs

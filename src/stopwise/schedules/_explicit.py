@@ -1,15 +1,12 @@
-"""Schedules given as a list of step sizes, directly or by a PyTorch scheduler."""
+"""A schedule given as a list of step sizes."""
 
-import copy
-import math
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stopwise._checks import check_count, check_number, check_option
+from stopwise._checks import check_option
 from stopwise._types import Array
 from stopwise.schedules._varying import VaryingSchedule
 
@@ -70,109 +67,3 @@ class Explicit(VaryingSchedule):
 
     def _elapsed(self, steps: Array) -> Array:
         return self._times[steps.astype(np.intp)]
-
-
-def from_torch(
-    scheduler: Any, n_steps: int, *, ridge: float = 0.0, momentum: float = 0.0
-) -> Explicit:
-    """Return the next `n_steps` learning rates of a PyTorch scheduler, which is left as it was.
-
-    They describe full-batch training that steps the scheduler after each step of the optimiser,
-    on *half* the mean squared error. `torch.nn.MSELoss` is not halved, so for it use
-    ``Explicit(2 * schedule.values)``, and half the weight decay as the ridge.
-
-    Parameters
-    ----------
-    scheduler : torch.optim.lr_scheduler.LRScheduler
-        Attached to `torch.optim.SGD`, with one rate for all parameters.
-        A copy is stepped, so a `LambdaLR`'s function must depend on its argument alone.
-    n_steps : int
-        Number of steps to read.
-    ridge : float, default=0.0
-        The optimiser's ``weight_decay``. A schedule cannot carry that, so giving it here
-        confirms that you pass the same ``ridge`` wherever you use the result.
-    momentum : float, default=0.0
-        The optimiser's ``momentum``, which likewise confirms that you pass it to `theory.forecast`.
-
-    Returns
-    -------
-    Explicit
-
-    Raises
-    ------
-    ValueError
-        If the optimiser is not SGD with that ridge and momentum. With Adam or momentum the best
-        stop can come a hundred times sooner than these rates would suggest.
-
-    Examples
-    --------
-    >>> import torch
-    >>> from stopwise.schedules import from_torch
-    >>> optimizer = torch.optim.SGD(torch.nn.Linear(3, 1).parameters(), lr=0.4)
-    >>> from_torch(torch.optim.lr_scheduler.StepLR(optimizer, 2, gamma=0.5), 5).rates(5)
-    array([0.4, 0.4, 0.2, 0.2, 0.1])
-    """
-    check_count("n_steps", n_steps)
-    check_number("ridge", ridge)
-    check_number("momentum", momentum)
-    _check_scheduler(scheduler)
-    # Step a copy of the scheduler. It shares the weights, which may be large and are never changed.
-    groups = scheduler.optimizer.param_groups
-    copied = copy.deepcopy(scheduler, {id(p): p for group in groups for p in group["params"]})
-    rates = [_rate(copied.optimizer.param_groups, ridge, momentum)]
-    with warnings.catch_warnings():
-        # PyTorch warns if the scheduler steps before the optimiser, which we never step.
-        warnings.filterwarnings("ignore", r".*`optimizer\.step\(\)`")
-        while len(rates) < n_steps:
-            copied.step()
-            rates.append(_rate(copied.optimizer.param_groups, ridge, momentum))
-    return Explicit(np.array(rates))
-
-
-def _check_scheduler(scheduler: Any) -> None:
-    from torch.optim import SGD, lr_scheduler
-
-    if not isinstance(scheduler, lr_scheduler.LRScheduler):
-        raise ValueError(
-            "from_torch needs a scheduler from torch.optim.lr_scheduler; got a "
-            f"{type(scheduler).__name__}. For an optimiser without one, use Constant(lr)."
-        )
-    if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
-        raise ValueError(
-            "The rates of ReduceLROnPlateau depend on the run, so they cannot be read ahead. "
-            "Record them while training, and pass them to Explicit."
-        )
-    if type(scheduler.optimizer) is not SGD:
-        raise ValueError(
-            f"The optimiser is {type(scheduler.optimizer).__name__}, but only torch.optim.SGD "
-            "itself is known to take the plain steps that the theory describes. With an adaptive "
-            "method, the best stop can come a hundred times sooner."
-        )
-
-
-def _rate(groups: list[dict[str, Any]], ridge: float, momentum: float) -> float:
-    """Return the next step's learning rate. Raise if the step is not plain gradient descent."""
-    for group in groups:
-        if not math.isclose(group["momentum"], momentum):
-            raise ValueError(
-                f"The optimiser has momentum={group['momentum']:g}, which changes the best stop, "
-                f"but momentum={momentum:g}. Pass the optimiser's to from_torch, and to "
-                "theory.forecast. For OneCycleLR or CyclicLR, also set cycle_momentum=False."
-            )
-        if momentum and group["dampening"]:
-            raise ValueError("The optimiser has dampening, which no forecast describes.")
-        if group["maximize"]:
-            raise ValueError("The optimiser has maximize=True, so it does not descend.")
-    rates = {float(group["lr"]) for group in groups}
-    decays = {float(group["weight_decay"]) for group in groups}
-    if len(rates) > 1 or len(decays) > 1:
-        raise ValueError(
-            "The optimiser's parameter groups differ in lr or weight_decay, but a schedule has "
-            "one rate, and a ridge one strength, for all coefficients."
-        )
-    if not math.isclose(decay := decays.pop(), ridge):
-        raise ValueError(
-            f"The optimiser has weight_decay={decay:g}, which is a ridge, but ridge={ridge:g}. "
-            f"Pass ridge={decay:g} to from_torch, and also wherever you use its result."
-        )
-    return rates.pop()
