@@ -13,7 +13,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from stopwise._engines.lanczos import Hessians
 from stopwise._engines.problem import Problem
-from stopwise._engines.svd import accurate_svd
+from stopwise._operators.decompositions import accurate_svd
 from stopwise._types import Array, Indices
 
 # Lanczos needs no help unless the largest variance is this many times the median one.

@@ -9,6 +9,7 @@ import numpy as np
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.filters import Filter
 from stopwise._operators.arrays import as_dense
+from stopwise._operators.decompositions import svd
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
 
@@ -74,12 +75,12 @@ class Expansion:
         if not all(0 < gain[-1].max() < _WIDEST_RANGE * gain[-1].min() for gain in gains):
             return self
         with blas_held():  # so small an SVD is faster on one thread
-            svds = [np.linalg.svd(gain / gain[-1], full_matrices=False) for gain in gains]
-        rank = max(np.count_nonzero(svd.S > _COMPRESSION_ERROR) for svd in svds)
+            svds = [svd(gain / gain[-1]) for gain in gains]
+        rank = max(np.count_nonzero(values > _COMPRESSION_ERROR) for _, values, _ in svds)
         if rank * n_copies >= 0.8 * n_terms:
             return self
         latest = np.stack([gain[-1] for gain in gains])[:, None, :]
-        directions = np.stack([svd.Vh[:rank] for svd in svds])
+        directions = np.stack([right[:rank] for _, _, right in svds])
         combinations = directions * latest * self.amplitudes[:, None, :]
         if self.mixing is not None:
             combinations = apply(combinations, self.mixing)

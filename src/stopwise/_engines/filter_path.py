@@ -20,6 +20,7 @@ from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem, Validation
 from stopwise._engines.residuals import StartResiduals
 from stopwise._memory import blocks
+from stopwise._operators.decompositions import eigenpairs
 from stopwise._types import Array, Indices
 from stopwise.schedules._base import MAX_STEP
 
@@ -81,11 +82,11 @@ class HeldOut:
             gram += block @ block.T
         lengths = np.sqrt(gram.diagonal())
         units = np.where(lengths > 0, lengths, 1)
-        values, vectors = np.linalg.eigh(gram / units / units[:, None])
+        values, vectors = eigenpairs(gram / units / units[:, None])
         # The inverse's diagonal is 1 / (the share of a vector that the others leave unexplained).
-        if np.max(vectors[:n_targets] ** 2 @ (1 / np.maximum(values, NOISE))) > 1 / _UNEXPLAINED:
+        if np.max(1 / np.maximum(values, NOISE) @ vectors[:, :n_targets] ** 2) > 1 / _UNEXPLAINED:
             return None
-        root = lengths[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+        root = lengths[:, None] * vectors.T * np.sqrt(np.maximum(values, 0))
         change = replace(self.change, basis=root[n_targets:].reshape(*basis.shape[:-1], n_vectors))
         return HeldOut(None, np.ones(n_vectors), root[:n_targets], change)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
 
 from stopwise._engines.precision import EPSILON, check_semidefinite
 from stopwise._engines.problem import Problem
 from stopwise._memory import VectorBuffer, blocks
 from stopwise._operators.arrays import require_finite
 from stopwise._operators.base import Curvature
+from stopwise._operators.decompositions import tridiagonal_eigenpairs
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array
 
@@ -90,9 +90,10 @@ class Lanczos:
         if length == 0:
             return Ritz(np.empty(0), np.empty((0, self.size)), np.empty(0), np.empty(0))
         off_diagonal = self._off_diagonal[index, :length]
-        values, vectors = eigh_tridiagonal(self._diagonal[index, :length], off_diagonal[:-1])
-        padded = np.pad(vectors.T, [(0, 0), (0, self.size - length)])
-        return Ritz(values, padded, self._norms[index] * vectors[0], off_diagonal[-1] * vectors[-1])
+        values, vectors = tridiagonal_eigenpairs(self._diagonal[index, :length], off_diagonal[:-1])
+        padded = np.pad(vectors, [(0, 0), (0, self.size - length)])
+        first, last = vectors[:, 0], vectors[:, -1]
+        return Ritz(values, padded, self._norms[index] * first, off_diagonal[-1] * last)
 
     def _orthogonalise(self, vectors: Array, share: slice) -> None:
         """Append `vectors` to the bases, and orthonormalise their products, held in `_next`."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stopwise._memory import blocks
-from stopwise._operators.arrays import eigenpairs
+from stopwise._operators.decompositions import eigenpairs
 from stopwise._types import Array
 
 # How many eigenvalues are scaled down, and the steps of subspace iteration that find them.

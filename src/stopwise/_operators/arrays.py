@@ -93,12 +93,6 @@ def require_finite(products: Matrix) -> Matrix:
     return products
 
 
-def eigenpairs(matrix: Matrix) -> tuple[Array, Array]:
-    """Return a symmetric matrix's eigenvalues, descending, and its eigenvectors as rows."""
-    values, vectors = map(fetch, namespace(matrix).linalg.eigh(matrix))
-    return values[::-1], vectors.T[::-1]
-
-
 def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Indices]:
     """Return R of low rank, such that no diagonal entry of matrix - R'R exceeds `tolerance`.
 

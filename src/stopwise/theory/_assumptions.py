@@ -10,6 +10,7 @@ from stopwise._checks import check_number
 from stopwise._diagnostics import warn
 from stopwise._engines.precision import EPSILON
 from stopwise._engines.replicates import replicate_diagnostics
+from stopwise._operators.decompositions import eigenpairs
 from stopwise._types import Array, Indices, Matrix
 from stopwise.theory._decomposition import Decomposition
 from stopwise.theory._inputs import as_covariance, as_data, as_non_negative
@@ -152,7 +153,7 @@ def _with_test_covariance(setting: Setting, covariance: Array) -> Setting:
     # the directions of each repeated eigenvalue to be uncorrelated on the test rows.
     for group in [] if setting.is_isotropic else _repeated(setting.eigenvalues):
         if not _is_diagonal(block := covariance[np.ix_(group, group)], scales[group]):
-            rotation = np.linalg.eigh(block).eigenvectors
+            rotation = eigenpairs(block)[1][::-1].T
             vectors[:, group], scales[group] = vectors[:, group] @ rotation, scales[group].max()
             covariance[:, group] = covariance[:, group] @ rotation
             covariance[group] = rotation.T @ covariance[group]

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array
 from stopwise._checks import ROW_FORMATS, canonical, check_magnitude
 from stopwise._engines.precision import Precision
 from stopwise._operators.arrays import as_dense, within_range
+from stopwise._operators.decompositions import eigenvalues
 from stopwise._types import Array, Matrix
 from stopwise.schedules import Schedule
 
@@ -69,7 +70,7 @@ def as_covariance(values: Any, size: int) -> Array:
     except np.linalg.LinAlgError:
         raise ValueError(
             "test_cov is not positive semidefinite: it has an eigenvalue of "
-            f"{np.linalg.eigvalsh(matrix)[0]:.3g}. For test rows Z, it is Z.T @ Z / len(Z)."
+            f"{eigenvalues(matrix)[-1]:.3g}. For test rows Z, it is Z.T @ Z / len(Z)."
         ) from None
     return (matrix + matrix.T) / 2
 

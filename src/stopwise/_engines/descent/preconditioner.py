@@ -14,8 +14,9 @@ from scipy.linalg import lapack
 
 from stopwise._engines.filters import Ridge
 from stopwise._engines.problem import Problem
-from stopwise._operators.arrays import eigenpairs, pivoted_cholesky
+from stopwise._operators.arrays import pivoted_cholesky
 from stopwise._operators.base import Operator
+from stopwise._operators.decompositions import eigenpairs
 from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Dual
 from stopwise._random import spread_sample

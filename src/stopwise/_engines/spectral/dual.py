@@ -9,7 +9,7 @@ from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.primal import PrimalDecomposer
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Decomposer, Spectrum
 from stopwise._memory import blocks
-from stopwise._operators.arrays import eigenpairs
+from stopwise._operators.decompositions import eigenpairs
 from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Gram
 from stopwise._types import Array, Mask

@@ -7,8 +7,9 @@ a few combinations of the eigenvectors.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, lapack
+from scipy.linalg import lapack
 
+from stopwise._operators.decompositions import tridiagonal_eigenpairs
 from stopwise._threads import blas_held
 from stopwise._types import Array, Mask
 
@@ -32,8 +33,8 @@ class ImplicitEigenvectors:
         """Return the eigenvalues, descending, and eigenvectors of a matrix of 2 rows or more."""
         workspace = int(lapack.dsytrd_lwork(len(matrix))[0])
         packed, diagonal, coupling, scales, _ = lapack.dsytrd(matrix.T, lower=1, lwork=workspace)
-        values, vectors = eigh_tridiagonal(diagonal, coupling)
-        return values[::-1], cls(vectors.T[::-1], np.asfortranarray(packed[1:, :-1]), scales)
+        values, vectors = tridiagonal_eigenpairs(diagonal, coupling)
+        return values[::-1], cls(vectors[::-1], np.asfortranarray(packed[1:, :-1]), scales)
 
     @property
     def shape(self) -> tuple[int, ...]:

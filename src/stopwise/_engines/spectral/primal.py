@@ -10,9 +10,9 @@ from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.eigenvectors import ImplicitEigenvectors
 from stopwise._engines.spectral.spectrum import GRAM_RESOLUTION, Decomposer, Spectrum
-from stopwise._engines.svd import accurate_svd
 from stopwise._memory import blocks
-from stopwise._operators.arrays import eigenpairs, triangularise
+from stopwise._operators.arrays import triangularise
+from stopwise._operators.decompositions import accurate_svd, eigenpairs
 from stopwise._operators.devices import HOST
 from stopwise._operators.feature_matrix import TARGETS_AT_ONCE, FeatureMatrix
 from stopwise._threads import n_threads, thread_map

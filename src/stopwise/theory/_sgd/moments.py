@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from stopwise._memory import blocks
+from stopwise._operators.decompositions import spectral_radius
 from stopwise._types import Array, Indices
 from stopwise.theory._sgd.mean import remaining_shares
 from stopwise.theory._sgd.optimiser import Optimiser
@@ -73,7 +74,7 @@ def stable_rate(run: Run, optimiser: Optimiser) -> float:
         first = 1 + momentum - gain * steps
         spread = (gain**2 + lag**2) * (1 + memory) - 2 * gain * lag * first
         response = rate * spread / ((1 - memory) * curvatures * (1 + memory + first))
-        return float(np.abs(np.linalg.eigvals(response[:, None] * coupling)).max(initial=0) - 1)
+        return spectral_radius(response[:, None] * coupling) - 1
 
     highest = np.log(limit) - 1e-9
     return float(limit if excess(highest) < 0 else np.exp(brentq(excess, highest - 60, highest)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense, squared_norms
+from stopwise._operators.decompositions import eigenvalues
 from stopwise._types import Array, Indices, Matrix
 from stopwise.theory._decomposition import Decomposition
 
@@ -110,7 +111,7 @@ class Run:
         decays = curvatures + curvatures[:, None]
         durations = np.divide(1, decays, out=np.zeros_like(decays), where=decays > 0)
         feedback = np.sum(grams * np.tensordot(durations, grams, 1), axis=0) / X.shape[0]
-        return float(np.linalg.eigvalsh(feedback)[-1])
+        return float(eigenvalues(feedback)[0])
 
     @cached_property
     def _bin_eigenvalues(self) -> tuple[Array, Array]:
