@@ -3,7 +3,7 @@
 import inspect
 import sys
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 # Warnings skip these packages' frames, so that they point at the user's line even via a Pipeline.
 _LIBRARIES = {"stopwise", "sklearn", "joblib", *sys.stdlib_module_names}
@@ -27,9 +27,16 @@ class Diagnostic:
     fact: str
     advice: str = ""
     _category: type[Warning] = field(default=UserWarning, repr=False, compare=False)
+    #: If the fact quotes a user's text, the same without it, for a file that may be passed on.
+    _discreet: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.fact} {self.advice}".rstrip()
+
+
+def discreet(diagnostic: Diagnostic) -> Diagnostic:
+    """Return the diagnostic without any text that it quotes from a table's cells."""
+    return replace(diagnostic, fact=diagnostic._discreet or diagnostic.fact)
 
 
 def warn(*diagnostics: Diagnostic) -> None:

@@ -188,12 +188,16 @@ def test_what_is_set_aside(command, plain):
     }
     assert (record["columns"]["year"], record["columns"]["zip"]) == ("number", "category")
     record = command.fit(table, "--numeric", "zip", "--categorical", "year")
+    assert record["set_aside"]["year"] == "without a label that 3 rows share"
+    record = command.fit(
+        table.assign(year=table.year // 10), "--numeric", "zip", "--categorical", "year"
+    )
     assert (record["columns"]["year"], record["columns"]["zip"]) == ("category", "number")
 
 
 def test_many_categories_stay_sparse_up_to_a_limit(command, monkeypatch):
     rng = np.random.default_rng(0)
-    shops, effects = rng.integers(300, size=3_000), rng.normal(size=300)
+    shops, effects = rng.permutation(3_000) % 300, rng.normal(size=300)
     table = pd.DataFrame({"shop": [f"shop {n}" for n in shops], "x": rng.normal(size=3_000)})
     table["Price"] = effects[shops] + table.x + 0.1 * rng.normal(size=3_000)
     assert command.fit(table)["score"] < 0.12

@@ -73,8 +73,9 @@ def test_classes(command, table, options):
 
 @pytest.mark.parametrize("rule", ["auto", "500"])
 def test_sparse_features_and_dates(command, table, rule):
+    table = pd.concat([table] * 2, ignore_index=True)
     days = pd.Timestamp("2020") + pd.to_timedelta((30 * table["size"]).round(), "D")
-    table = table.assign(day=days, shop=[f"shop {n % 220}" for n in range(400)])
+    table = table.assign(day=days, shop=[f"shop {n % 220}" for n in range(800)])
     command.fit(table, "--categorical", "shop", "--ignore", "size", "--rule", rule)
     model = stopwise.load("model")
     assert not isinstance(model.transform(table), np.ndarray)
@@ -93,6 +94,6 @@ def test_released_files(folder, has_effect):
 
 
 def test_sparse_features_with_no_numbers(command, table):
-    table = table[["Price"]].assign(shop=[f"shop {n % 220}" for n in range(400)])
+    table = pd.concat([table[["Price"]]] * 2).assign(shop=[f"shop {n % 220}" for n in range(800)])
     command.fit(table, "--categorical", "shop")
     assert not reported(stopwise.load("model"), table)

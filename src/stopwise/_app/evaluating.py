@@ -10,7 +10,7 @@ from stopwise._app.models import load_model
 from stopwise._app.models.base import SavedModel
 from stopwise._app.rows import check_range, usable_rows, weights_of
 from stopwise._app.scores import Outcomes, best_constant, scorecard
-from stopwise._diagnostics import Diagnostic
+from stopwise._diagnostics import Diagnostic, discreet
 from stopwise._tables.column import Column
 from stopwise._tables.model import fingerprint
 from stopwise._tables.reading import ReadOptions, read_table
@@ -48,8 +48,9 @@ def evaluate(
     sizes, coverage = weights_of(table, exposure), None
     outcomes = _outcomes(saved, X, table.get(target), weights_of(table, weight), sizes)
     if classes and (unseen := table.get(target).indices_in(classes)[1]):
-        fact = f"The model has no class {quote_list(unseen)}. Such rows count as wrong."
-        diagnostics.append(Diagnostic("unseen_classes", fact))
+        says = "The model has no class {}. Such rows count as wrong.".format
+        fact, unquoted = says(quote_list(unseen)), says(f"for {counted(len(unseen), 'label')}")
+        diagnostics.append(Diagnostic("unseen_classes", fact, _discreet=unquoted))
     if origin and origin.fingerprint == fingerprint(X, outcomes.y):
         fact = "The model was fitted on these very rows, so the score is too good."
         diagnostics.append(Diagnostic("training_rows", fact))
@@ -84,7 +85,8 @@ def evaluate(
         from stopwise._app.report import Scored, write_report  # matplotlib is slow to import
 
         columns = saved.inputs(table, others)
-        scored = Scored(record, outcomes, coverage, constant, columns, X, outcomes.weights)
+        shown = record | json_keys(list(map(discreet, diagnostics)))
+        scored = Scored(shown, outcomes, coverage, constant, columns, X, outcomes.weights)
         write_report(report, saved, scored, is_training=False)
         lines.append(("Saved", str(report)))
     return console.Result(record, lines)

@@ -164,7 +164,7 @@ def prepare(
         )
     if not encoders:
         reasons = "; ".join(f"{quote(name)} ({why})" for name, why in list(set_aside.items())[:5])
-        advice = f"\nSet aside: {reasons}. --numeric or --categorical keeps a column."
+        advice = f"\nSet aside: {reasons}. --numeric or --categorical may keep a column."
         raise ValueError(
             f"{table.source} has no column to predict from.{advice if reasons else ''}"
         )

@@ -140,8 +140,9 @@ def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:
     counts = np.asarray(X[:, span].sum(axis=0))
     common = np.argsort(-counts, kind="stable")[:_COMMON_LEVELS]
     block = _Block(indicators[:, common], np.zeros(len(common), dtype=bool))
-    # How common a level is may matter too. One seen once is then like one never seen.
+    # How common a level is may matter too. The rare levels have many rows only together.
     frequency = np.log(np.maximum(counts, 1))
+    frequency[width - encoder.has_rare :] = 0
     return block.with_numbers(frequency[:, None] / (frequency.max() or 1))
 
 

@@ -23,6 +23,9 @@ MISSING_CODES = (
 _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
 _UNCLEAR_YEAR = "whose year is unclear from two digits.", "Save the dates with four."
 _LABELS_TRIED = 1_000
+#: A model keeps a label or a term only if this many rows have it. People pass models and reports
+#: on, and rarer text, such as a name or an address, could identify a row.
+FEWEST_SHARING = 3
 
 
 @dataclass(frozen=True)

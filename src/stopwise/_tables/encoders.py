@@ -11,13 +11,14 @@ from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks
-from stopwise._tables.column import Column, Numbers
+from stopwise._tables.column import FEWEST_SHARING, Column, Numbers
 from stopwise._tables.free_text import Text
 from stopwise._tables.text import counted, natural_sort, quote, quote_list
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
 
 MOST_CATEGORIES = 100_000
+RARE = "(rare)"  # what users see in place of the labels that are pooled
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 CHECK_UNITS = "Check its units before you trust those predictions."
 _BLOCK = 2**15  # long columns are processed in blocks of this length, which fit in the cache
@@ -83,37 +84,52 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """One-hot encodes labels. An unseen label gets all zeros, and so counts as their average."""
+    """One-hot encodes labels. Rare labels share one feature, which unseen labels get too.
+
+    If training had no rare label, an unseen one gets all zeros, and so counts as the average.
+    """
 
     kind: ClassVar = "category"
     column: str
     levels: list[str]
     has_gaps: bool  # whether training had missing values, which then have their own feature
+    rare_share: float = 0.0  # of the training rows, whose labels are not among the levels
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        """Collect a column's distinct labels."""
-        codes, distinct = column.labels
-        if len(distinct) > MOST_CATEGORIES:
+        """Collect a column's labels, unless they are too many."""
+        if (count := len(column.labels.distinct)) > MOST_CATEGORIES:
             raise ValueError(
-                f"Column {quote(column.name)} has {len(distinct):,} categories, and the most is "
+                f"Column {quote(column.name)} has {count:,} categories, and the most is "
                 f"{MOST_CATEGORIES:,}. Leave it out with --ignore, or give it as --group."
             )
-        return cls(column.name, natural_sort(distinct.tolist()), bool(np.any(codes < 0)))
+        return cls.of_commonest(column)
 
     @classmethod
     def of_commonest(cls, column: Column) -> Self:
-        """Collect as many labels as a category may have. The others count as unseen."""
-        codes, distinct = column.labels
-        common = np.argsort(-column.labels.counts, kind="stable")[:MOST_CATEGORIES]
-        levels = natural_sort(distinct.iloc[common].tolist())
-        return cls(column.name, levels, bool(np.any(codes < 0)))
+        """Collect as many labels as a category may have, of those that enough rows share."""
+        (codes, distinct), counts = column.labels, column.labels.counts
+        common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        levels = natural_sort(distinct.iloc[common[counts[common] >= FEWEST_SHARING]].tolist())
+        # A rare spelling of a level is matched to that level, so it does not count as rare.
+        is_rare = len(levels) < len(distinct) and (column.indices_in(levels)[0] < 0) & (codes >= 0)
+        return cls(column.name, levels, bool(np.any(codes < 0)), float(np.mean(is_rare)))
+
+    @property
+    def has_rare(self) -> bool:
+        """Whether the last feature is that of the rare labels."""
+        return self.rare_share > 0
+
+    @property
+    def values(self) -> list[str | None]:
+        """What each feature stands for. None is a missing value."""
+        return [*self.levels, *[None] * self.has_gaps, *[RARE] * self.has_rare]
 
     @property
     def names(self) -> list[str]:
         """The features' names."""
-        names = [f"{self.column} = {level}" for level in self.levels]
-        return names + [f"{self.column} is missing"] * self.has_gaps
+        endings = ("is missing" if value is None else f"= {value}" for value in self.values)
+        return [f"{self.column} {ending}" for ending in endings]
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         """Fill `features`, which is zeros of shape (features, rows). Return any diagnostics."""
@@ -123,19 +139,25 @@ class Category:
 
     def ones(self, column: Column) -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
         """Return the (features, rows) indices of the entries that are 1, and any diagnostics."""
-        indices, unseen = column.indices_in(self.levels)
-        diagnostics = _unexpected_missing(self, column.labels.codes < 0)
-        if unseen:
-            fact = (
-                f"{quote(self.column)} has {counted(len(unseen), 'category', 'categories')} that "
-                f"training did not have: {quote_list(unseen)}. "
-                "Each counts as none of the known ones."
-            )
-            diagnostics.append(Diagnostic("unseen_categories", fact))
+        (indices, unseen), is_missing = column.indices_in(self.levels), column.labels.codes < 0
+        if self.has_rare:
+            indices[(indices < 0) & ~is_missing] = len(self.levels) + self.has_gaps
         if self.has_gaps:
-            indices[column.labels.codes < 0] = len(self.levels)
-        rows = np.flatnonzero(indices >= 0)
-        return (indices[rows], rows), diagnostics
+            indices[is_missing] = len(self.levels)
+        rows, diagnostics = np.flatnonzero(indices >= 0), _unexpected_missing(self, is_missing)
+        return (indices[rows], rows), diagnostics + self._unseen(unseen)
+
+    def _unseen(self, labels: list[str]) -> list[Diagnostic]:
+        if not labels:
+            return []
+        count = counted(len(labels), "category", "categories")
+        fact = f"{quote(self.column)} has {count} that training did not have"
+        outcome = "Each counts as none of the known ones."
+        if self.has_rare:
+            fact += f", or had in under {FEWEST_SHARING} rows"
+            outcome = "They all count as one rare category."
+        quoting, discreet = f"{fact}: {quote_list(labels)}. {outcome}", f"{fact}. {outcome}"
+        return [Diagnostic("unseen_categories", quoting, _discreet=discreet)]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stopwise._tables.column import Column
+from stopwise._tables.column import FEWEST_SHARING, Column
 from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number
 from stopwise._tables.free_text import Text
 from stopwise._tables.kinds import Usage, infer_usage, kind_of, usage_of_many_labels
@@ -89,11 +89,10 @@ def _encoder(
         case "number":
             encoder = Number.fit(column.name, column.parsed_numbers, weights, column.symbol)
             is_constant = encoder.low == encoder.high and not encoder.has_gaps
-        case "category":
-            encoder = Category.fit(column)
-            is_constant = len(encoder.levels) + encoder.has_gaps == 1
-        case "common categories":
-            encoder, is_constant = Category.of_commonest(column), False
+        case "category" | "common categories":
+            encoder = (Category.fit if usage.use == "category" else Category.of_commonest)(column)
+            if (is_constant := len(encoder.values) == 1) and encoder.has_rare:
+                return f"without a label that {FEWEST_SHARING} rows share"
         case "text":
             encoder = Text.fit(column)
             return encoder if encoder.terms else "an identifier"

@@ -1,5 +1,6 @@
 """Encoding short free text. The fields and arithmetic are part of the model file format."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -11,8 +12,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._tables.column import Column
-from stopwise._types import Array
+from stopwise._tables.column import FEWEST_SHARING, Column
+from stopwise._types import Array, Indices
 
 # These bound the cost: the characters read of a cell, the texts that choose the terms, the terms,
 # and the rows up to which runs of letters are terms. A text has ten times more of those than words.
@@ -27,7 +28,7 @@ class Text:
 
     kind: ClassVar = "text"
     column: str
-    terms: list[str]  # those in two rows or more
+    terms: list[str]
     idf: Array
     has_runs: bool
 
@@ -39,7 +40,8 @@ class Text:
         counts = column.labels.counts[some]
         for text, count in zip(column.labels.distinct.iloc[some], counts.tolist(), strict=True):
             rows_with.update(dict.fromkeys(_terms(text, has_runs), count))
-        terms = sorted(term for term, count in rows_with.most_common(_MOST_TERMS) if count > 1)
+        commonest = rows_with.most_common(_MOST_TERMS)
+        terms = sorted(term for term, count in commonest if count >= FEWEST_SHARING)
         idf = 1 + np.log(counts.sum() / np.array([rows_with[term] for term in terms], dtype=float))
         return cls(column.name, terms, idf, has_runs)
 
@@ -59,6 +61,15 @@ class Text:
         counter = CountVectorizer(analyzer=analyzer, vocabulary=self.terms, binary=True)
         by_label = sparse.csr_array(counter.transform([*column.labels.distinct, ""])) * self.idf
         return sparse.coo_array(normalize(sparse.csr_array(by_label))[column.labels.codes].T)
+
+    def words_in(self, column: Column, rows: Indices) -> tuple[list[str], sparse.csr_array]:
+        """Return the terms that are single words, and a (words, rows) matrix of where they are."""
+        words = [term[1:] for term in self.terms if re.fullmatch(r"=\w+", term)]
+        if not words:
+            return [], sparse.csr_array((0, len(rows)))
+        counter = CountVectorizer(token_pattern=r"\w+", vocabulary=words, binary=True)
+        texts = np.append(column.labels.distinct.str[:_LONGEST], "")[column.labels.codes[rows]]
+        return words, sparse.csr_array(counter.transform(texts).T)
 
 
 def _terms(text: str, has_runs: bool) -> list[str]:

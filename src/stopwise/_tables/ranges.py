@@ -23,6 +23,7 @@ _LARGE_CHANGE_IN_PROBABILITY = 0.25
 # The effect is computed for about this many rows at most, whose values are the furthest out.
 _MOST_ROWS = 1_000
 _ROWS_TO_BE_EMPTY = 20  # fewer rows may lack a known value by chance
+_BY_CHANCE = 1e-4  # more rows may too, if most labels were rare in training
 _CHECK_VALUE = "Check the value. Even if it is right, the error may be much larger than usual."
 
 
@@ -87,7 +88,9 @@ def empty_column_diagnostics(
             return not had_gaps and bool(np.isnan(column.days(encoder.day_first).value_range.low))
         if not isinstance(encoder, Category) or len(encoder.levels) > len(column.cells):
             return False
-        return not encoder.ones(column)[0][0].size
+        if encoder.rare_share ** len(column.cells) > _BY_CHANCE:
+            return False
+        return not np.any(encoder.ones(column)[0][0] < len(encoder.levels) + encoder.has_gaps)
 
     if len(columns[0].cells) < _ROWS_TO_BE_EMPTY:
         return []

@@ -98,7 +98,7 @@ def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict
         }
         for index in shown
     ]
-    among = counted(len(values), "sample text" if isinstance(encoder, Text) else "common value")
+    among = counted(len(values), "common word" if isinstance(encoder, Text) else "common value")
     return {
         "picture": None,
         "is_wide": any(len(str(values[index])) > _LONG_LABEL for index in shown),

@@ -14,7 +14,7 @@ from stopwise._app.models.base import SavedModel
 from stopwise._app.models.single import SingleModel
 from stopwise._app.models.stack import StackModel
 from stopwise._app.report.scored import Scored
-from stopwise._ensemble.grids import Grid
+from stopwise._ensemble.grids import typical_values
 from stopwise._estimators.tables.base import ensemble_of
 from stopwise._types import Array, Indices, Matrix
 
@@ -97,9 +97,8 @@ class _OfSingle(Influence):
 
     def effect(self, column: int, labels: list[int]) -> Effect:
         encoder, cells = self.saved.encoders[column], self.scored.columns[column]
-        # The grid is given each row's number as its feature, so that it returns rows.
-        grid = Grid.of(encoder, cells, self._rows, self._rows.astype(np.float64))
-        return Effect(grid.values, self._changes(column, grid.features.astype(np.intp), labels))
+        values, rows_with = typical_values(encoder, cells, self._rows)
+        return Effect(values, self._changes(column, self._rows[rows_with.argmax(axis=1)], labels))
 
     @cached_property
     def _rows(self) -> Indices:

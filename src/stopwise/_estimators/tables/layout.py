@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._tables.column import CellFormat, Column
+from stopwise._tables.column import FEWEST_SHARING, CellFormat, Column
 from stopwise._tables.frames import has_names
 from stopwise._tables.table import Table
 from stopwise._tables.text import quote, quote_list
@@ -81,7 +81,8 @@ class Layout:
             if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
                 codes, labels = column.labels
                 in_order = pd.unique(codes[np.argsort(cells.cat.codes.to_numpy())])
-                orders[column.name] = labels.iloc[in_order[in_order >= 0]].tolist()
+                is_shared = np.append(column.labels.counts >= FEWEST_SHARING, False)
+                orders[column.name] = labels.iloc[in_order[is_shared[in_order]]].tolist()
         return replace(
             self,
             decimal=table.columns[0].cell_format.decimal,
