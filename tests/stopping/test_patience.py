@@ -95,7 +95,7 @@ def test_unscaled_features_exhaust_the_default_limit_and_scaled_ones_do_not():
     assert StopClassifier().fit(scale(X), y).path_.horizon < 100
     X[:, 3] *= 100
     with pytest.warns(ConvergenceWarning, match="step 10000.*scale them"):
-        StopClassifier(cv=2).fit(X[::4], y[::4])
+        StopClassifier(cv=2, feature_rates=np.ones(30)).fit(X[::4], y[::4])
 
 
 @pytest.mark.parametrize(

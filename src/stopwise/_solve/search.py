@@ -59,11 +59,11 @@ def _with_better_ridge(
     plain: Solution, data: Data, features: FeatureMap, settings: Settings
 ) -> Solution:
     """Try the penalty that the plain fit's stop suggests, and keep the fit with the lower error."""
-    curve = _curve_of(plain)
+    curve = curve_of(plain)
     if not (time := curve.path.time(curve.choice.stop.max())):
         return plain
     penalised = solve(data, features, replace(settings, ridge=_RIDGE_TIME / time))
-    return penalised if _curve_of(penalised).least_error < curve.least_error else plain
+    return penalised if curve_of(penalised).least_error < curve.least_error else plain
 
 
 def _search_gamma(data: Data, kernel: Kernel, settings: Settings) -> tuple[float, list[Diagnostic]]:
@@ -75,14 +75,15 @@ def _search_gamma(data: Data, kernel: Kernel, settings: Settings) -> tuple[float
     rough = replace(settings, is_rough=True, report=silent)
 
     def error_at(gamma: float) -> float:
-        error = _curve_of(solve(data, replace(kernel, gamma=gamma), rough)).least_error
+        error = curve_of(solve(data, replace(kernel, gamma=gamma), rough)).least_error
         settings.report(f"gamma {gamma:.4g}: held-out error {error:.5g}")
         return error
 
     return best_gamma(error_at, kernel.gamma)
 
 
-def _curve_of(solution: Solution) -> Curve:
+def curve_of(solution: Solution) -> Curve:
+    """Return the curve of a solution that has just been computed."""
     assert isinstance(solution.curve, Curve)
     return solution.curve
 

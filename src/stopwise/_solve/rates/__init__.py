@@ -11,8 +11,8 @@ from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.parameters import groups_and_rates
 from stopwise._solve.rates.per_target import PerTarget
 from stopwise._solve.rates.rounds import solve_by_rounds
-from stopwise._solve.rates.scaled import scaled, unscaled, with_scaling
-from stopwise._solve.search import solve_with_search
+from stopwise._solve.rates.scaled import solve_scaled, unscaled
+from stopwise._solve.rates.unequal_scales import solve_in_any_units
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Solution
 from stopwise.stopping._held_out import MOST_TARGETS_AVERAGED
@@ -22,11 +22,9 @@ def solve_with_rates(data: Data, features: FeatureMap, settings: Settings) -> So
     """Solve with the `feature_rates` and `feature_groups` of the settings."""
     groups, rates = groups_and_rates(settings, data.schema.attributes["n_features_in_"])
     if rates is None:
-        solution = solve_with_search(data, features, settings)
+        solution = solve_in_any_units(data, features, settings, groups)
     elif isinstance(rates, np.ndarray):
-        features, scaling = features.with_rates(rates[groups.labels])
-        solution = solve_with_search(scaled(data, features, scaling), features, settings)
-        solution = unscaled(with_scaling(solution, scaling, rates))
+        solution = solve_scaled(data, features, settings, groups, rates)
     else:
         solution = _learn(Learning.of(data, features, settings, groups))
     if not groups.names:

@@ -9,17 +9,15 @@ from stopwise._checks import target_steps
 from stopwise._data.data import Data
 from stopwise._engines.engine import Need
 from stopwise._engines.replicates import NEAR_DUPLICATES, replicate_diagnostics
-from stopwise._features.bandwidth import ColumnMoments
 from stopwise._features.base import FeatureMap
 from stopwise._features.kernel import Kernel
 from stopwise._operators.devices import HOST
-from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.scaling import Scaling
 from stopwise._random import seed_from
 from stopwise._solve.method import method_for, with_folds
 from stopwise._solve.rates.parameters import Groups
-from stopwise._solve.rates.scaled import scaled, with_scaling
+from stopwise._solve.rates.scaled import column_units, scaled, with_scaling
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Solution
 from stopwise._solve.solve import Task, prepare, solve
@@ -27,8 +25,6 @@ from stopwise._types import Array
 from stopwise.stopping._rule import Fixed
 
 _LEARNED = "the feature rates were learned from the data; give numbers"
-# A column is constant if its standard deviation is below this share of its mean, as in rounding.
-_CONSTANT = 1e-14
 _NARROW = 700
 
 
@@ -50,7 +46,7 @@ class Learning:
             settings = replace(settings, random_state=seed_from(settings.random_state))
         if not data.schema.classes:
             settings = replace(settings, loss=settings.loss_for(data))
-        learning = cls(data, features, settings, groups, _units(data))
+        learning = cls(data, features, settings, groups, column_units(data))
         first, _ = learning.with_rates(learning.first_rates)  # which refuses a precomputed kernel
         if data.validation:
             return learning
@@ -144,11 +140,3 @@ def _check(data: Data, settings: Settings) -> None:
             f"With feature_rates='learn', stop={rule._name!r} would judge the rates on the rows "
             "that they were learned from. Use stop='auto', 'cv' or 'validation'."
         )
-
-
-def _units(data: Data) -> Array:
-    """Return each column's standard deviation, or the size of a constant column."""
-    operator = LinearFeatures.of(data.X, data.weights, may_shift=True).operator(data.X)
-    moments = ColumnMoments.of(operator, data.weights)
-    deviations, sizes = np.sqrt(moments.variances), np.abs(moments.levels + moments.means)
-    return np.where(deviations > _CONSTANT * sizes, deviations, np.where(sizes > 0, sizes, 1))

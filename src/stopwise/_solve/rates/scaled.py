@@ -2,12 +2,40 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from stopwise._data.data import Data
+from stopwise._features.bandwidth import ColumnMoments
 from stopwise._features.base import FeatureMap, starting_coefs
 from stopwise._features.kernel import Kernel
+from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.scaling import Scaling
+from stopwise._solve.rates.parameters import Groups
+from stopwise._solve.search import solve_with_search
+from stopwise._solve.settings import Settings
 from stopwise._solve.solution import Curve, Solution
 from stopwise._types import Array
+
+# A column is constant if its standard deviation is below this share of its mean, as in rounding.
+_CONSTANT = 1e-14
+
+
+def solve_scaled(
+    data: Data, features: FeatureMap, settings: Settings, groups: Groups, rates: Array
+) -> Solution:
+    """Solve with this rate for each group of columns."""
+    features, scaling = features.with_rates(rates[groups.labels])
+    solution = solve_with_search(scaled(data, features, scaling), features, settings)
+    return unscaled(with_scaling(solution, scaling, rates))
+
+
+def column_units(data: Data, *, is_centred: bool = True) -> Array:
+    """Return each column's root mean square, after any centring, or a constant column's size."""
+    operator = LinearFeatures.of(data.X, data.weights, may_shift=True).operator(data.X)
+    moments = ColumnMoments.of(operator, data.weights)
+    deviations, sizes = np.sqrt(moments.variances), np.abs(moments.levels + moments.means)
+    units = deviations if is_centred else np.hypot(deviations, sizes)
+    return np.where(units > _CONSTANT * sizes, units, np.where(sizes > 0, sizes, 1))
 
 
 def scaled(data: Data, features: FeatureMap, scaling: Scaling) -> Data:
