@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from sklearn.utils.multiclass import check_classification_targets
 
 from stopwise._checks import check_labels, check_number
-from stopwise._types import Array, Indices, Mask
+from stopwise._types import Array, Indices
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,6 @@ class Classes:
     def probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the probabilities that the logistic loss gives these scores."""
         return np.asarray(np.exp(self.log_probabilities(scores)))
-
-    def within(self, radius: float, scores: NDArray[np.floating]) -> Mask:
-        """Mark the classes whose log probability is at least -radius."""
-        return np.asarray(-self.log_probabilities(scores) <= radius)
 
     def _given_weights(self, given: dict[Any, float]) -> Array:
         # Avoid compute_class_weight, which turns the label "1" into 1, and then misses its key.

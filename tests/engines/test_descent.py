@@ -188,7 +188,8 @@ def test_blocks_of_rows_and_threads_do_not_change_the_result():
     assert_close(dense.held_out_predictions_, as_sparse.held_out_predictions_, 1e-7)
     assert_allclose(dense.path_.losses, as_sparse.path_.losses, rtol=1e-9)
     # Dense X with few columns is stored, in place of every checkpoint's predictions.
-    assert len(pickle.dumps(dense)) < len(pickle.dumps(as_sparse)) / 4
+    paths = [model._solution.curve.path for model in (dense, as_sparse)]
+    assert len(pickle.dumps(paths[0])) < len(pickle.dumps(paths[1])) / 4
 
 
 @pytest.mark.filterwarnings("ignore:The model is a constant")

@@ -151,8 +151,12 @@ def test_sets_of_classes_cover(model, n_classes, tmp_path):
     for coverage in 0.7, 0.9, 0.97:
         sets = model.predict_set(X[600:], coverage)
         assert (sets.dtype, sets.shape) == (bool, (4_000, n_classes))
-        errors = 3 * np.sqrt(coverage * (1 - coverage) / 600)
-        assert sets[np.arange(4_000), y[600:]].mean() == pytest.approx(coverage, abs=errors)
+        errors = 3 * np.sqrt(coverage * (1 - coverage) * n_classes / 600)
+        is_likeliest = model.predict(X[600:])[:, None] == model.classes_
+        assert sets[is_likeliest].all()
+        for label in range(n_classes):
+            covered, alone = (own[y[600:] == label, label].mean() for own in (sets, is_likeliest))
+            assert covered == pytest.approx(max(coverage, alone), abs=errors)
     stopwise.save(model, tmp_path / "model")
     assert np.array_equal(stopwise.load(tmp_path / "model").predict_set(X[600:], 0.97), sets)
 
@@ -162,7 +166,9 @@ def test_the_threshold_of_a_set_is_a_held_out_probability():
     model = StopClassifier(average=False).fit(X, y)
     own = 1 / (1 + np.exp((1 - 2 * y) * model.held_out_predictions_))
     new = np.random.default_rng(0).normal(size=(2_000, 6))
-    assert np.array_equal(model.predict_set(new), model.predict_proba(new) >= np.sort(own)[9])
+    thresholds = [np.sort(own[y == label])[4] for label in (0, 1)]  # of 49 and 50 rows
+    chances = model.predict_proba(new)
+    assert np.array_equal(model.predict_set(new), (chances >= thresholds) | (chances > 0.5))
     with pytest.raises(ValueError, match="Sets of classes come from held-out rows"):
         StopClassifier(stop=3).fit(X, y).predict_set(X)
 

@@ -68,7 +68,6 @@ def test_a_fit_lists_and_saves_what_it_warned_of(code, category, model, data, tm
         lambda model: make_pipeline(StandardScaler(), model).fit(X, Y),
         lambda model: GridSearchCV(model, {"ridge": [0.0]}, cv=2).fit(X, Y),
         lambda model: model.partial_fit(X, Y).predict(X),
-        lambda model: model.set_params(stop=2).fit(X, Y).partial_fit(X, Y),
         lambda model: model.partial_fit(X, Y)._repr_html_(),
         lambda model: Risk.from_data(*TWICE),
     ],

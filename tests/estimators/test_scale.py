@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.model_selection import LeaveOneOut
-from stopwise._engines.svd import _jacobi_svd, accurate_svd
 
 from stopwise import KernelStopRegressor, StopRegressor
+from stopwise._operators.decompositions import _jacobi_svd, accurate_svd
 from stopwise._solve.method import Shape, choose_method
 from stopwise._solve.settings import Settings
 from tests.oracles import assert_close, peak_megabytes

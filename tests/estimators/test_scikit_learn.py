@@ -1,3 +1,4 @@
+import copy
 import gc
 import pickle
 import warnings
@@ -67,14 +68,15 @@ def test_a_fit_owns_its_data_and_survives_pickling(estimator, shape, params):
     new, reference = X + 0.1, weakref.ref(X)
     model = estimator(**params).fit(X, y, weights)
     assert_array_equal(clone(model).fit(X, y, weights).predict(new), model.predict(new))
-    before = pickle.loads(pickle.dumps(model))
+    before, unpickled = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
     X[:] = y[:] = weights[:] = np.nan
     del X
     gc.collect()
     assert reference() is None
     assert_allclose(model.predict(new), before.predict(new))
     assert_allclose(model.path_.held_out(8), before.path_.held_out(8))
-    assert_allclose(model.path_.losses, before.path_.losses)
+    assert_allclose(model.predict(new), unpickled.predict(new))
+    assert_allclose(model.path_.losses, unpickled.path_.losses)
 
 
 @estimators

@@ -197,12 +197,13 @@ def test_settings_take_effect_with_the_next_chunk_even_an_empty_one():
     assert_close(model.coef_, StopRegressor(stop=90, schedule=Constant(0.2)).fit(X, y).coef_, 1e-9)
 
 
-def test_fit_forgets_a_stream_and_a_stream_says_when_it_forgets_a_fit():
+def test_fit_forgets_a_stream_and_a_stream_never_forgets_a_fit():
     X, y, _ = awkward_rows()
     model = streamed(StopRegressor(stop=90), X, y).fit(X[:50], y[:50])
-    with pytest.warns(UserWarning, match="starts afresh"):
+    assert not hasattr(model, "partial_fit")
+    with pytest.raises(ValueError, match="would lose what this model has learned"):
         model.partial_fit(X[50:], y[50:])
-    assert_close(model.coef_, StopRegressor(stop=90).fit(X[50:], y[50:]).coef_, 1e-9)
+    assert_close(model.coef_, StopRegressor(stop=90).fit(X[:50], y[:50]).coef_, 1e-9)
 
 
 def spoiled(values, value):

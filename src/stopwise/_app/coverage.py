@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._app.scores import Outcomes
+from stopwise._data.weights import effective_rows
 from stopwise._diagnostics import Diagnostic
 from stopwise._solve.calibration import is_low
 from stopwise._solve.intervals import Intervals
-from stopwise._solve.residuals import Residuals, effective_rows
+from stopwise._solve.residuals import Residuals
 from stopwise._types import Array, Mask
 
 _FEWEST_ROWS = 50  # for coverage by fifth

@@ -24,6 +24,7 @@ class Summarised(NamedTuple):
     is_weighted: bool
     shift: Array  # what was subtracted from each column
     level: Array  # the constant that was subtracted from each target
+    uneven: UnevenWeights | None
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Data:
     @cached_property
     def uneven(self) -> UnevenWeights | None:
         """How to hold rows out, if the weights are very uneven. A summary's are not the user's."""
-        if self.summarised or self.weights.min() == self.weights.max():
+        if self.summarised:
+            return self.summarised.uneven
+        if self.weights.min() == self.weights.max():
             return None
         classes = self.schema.classes
         return uneven_weights(self.weights, classes.positions(self.y) if classes else None)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import ROW_FORMATS
 from stopwise._classes import Classes
 from stopwise._data.arrays import (
@@ -85,6 +86,7 @@ class Schema:
         is_whole: bool = False,
     ) -> Chunk:
         """Check some training rows, or all of them. With `reset`, record their columns."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X, y = self._labelled(X, in_numpy(X, "y", y), reset=reset)
         check_range(X, y, is_whole=is_whole)
         weights = checked_weights(in_numpy(X, "sample_weight", sample_weight), len(y))
@@ -143,6 +145,7 @@ class Schema:
     def _validation(self, X_val: Any, y_val: Any) -> Validation:
         if X_val is None or y_val is None:
             raise ValueError("A validation set needs both X_val and y_val.")
+        require_aligned(X_val=X_val, y_val=y_val)
         try:
             X, y, weights, *_ = self.chunk(X_val, y_val, None, None)
         except ValueError as error:

@@ -213,6 +213,9 @@ class FilterPath(Path):
         parts = zip(self.held_out, np.split(weights, ends[:-1]), strict=True)
         return replace(self, held_out=[replace(part, weights=own) for part, own in parts])
 
+    def without_rows(self) -> Self:
+        return replace(self, targets=self.targets[:, :0], held_out=[])
+
     def _targets_of(self, part: HeldOut) -> Array:
         if part.targets is not None:
             return part.targets

@@ -128,6 +128,10 @@ class Path(ABC):
     def reweighted(self, weights: Array) -> Self:
         """Return the path with other weights on the scored rows, for choosing an average again."""
 
+    @abstractmethod
+    def without_rows(self) -> "Path":
+        """Return only the full fit's iterates. A fold's predictions could give its rows back."""
+
     def time(self, step: float) -> float:
         """Return the time that has elapsed at `step`."""
         return float(self.times(np.array([step], dtype=np.float64))[0])

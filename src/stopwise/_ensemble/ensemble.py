@@ -1,7 +1,7 @@
 """A stack on the encoded columns of a table, with all that is needed to explain it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from stopwise._ensemble.time_limit import fit_within_limit
 from stopwise._ensemble.training import Split, Training, merged
 from stopwise._ensemble.uncertainty import class_residuals, fit_intervals
 from stopwise._memory import Budget, blocks
+from stopwise._pickling import PickledWithoutRows
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
 from stopwise._tables.column import Column
@@ -50,7 +51,7 @@ class Splits(NamedTuple):
 
 
 @dataclass
-class Ensemble:
+class Ensemble(PickledWithoutRows):
     """All that a table estimator has learned. Its fields are part of the model file format."""
 
     encoders: Sequence[Encoder]
@@ -102,6 +103,10 @@ class Ensemble:
             scale = self.scores.constant_loss or 1
             self.measured = Importances(own.means / scale, own.errors / scale)
         return self.measured
+
+    def without_rows(self) -> "Ensemble":
+        """Return the ensemble with its importances in place of the rows that they need."""
+        return replace(self, measured=self.importances)
 
     def baseline(self, label: int) -> float:
         return self.centre + self.unit * self._explainer(label).baseline

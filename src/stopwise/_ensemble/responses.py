@@ -55,13 +55,14 @@ class Response(NamedTuple):
     fit_combiner: CombinerFit
     centre: float
     unit: float
+    exact: Array  # the targets as given. Undoing the scaling would round them.
 
     @classmethod
     def of(
         cls, target: Target, transform: str | None, encoders: Sequence[Encoder], training: Training
     ) -> "Response":
         fit_combiner: CombinerFit
-        centre, unit, fit_combiner = 0.0, 1.0, Softmax.fit
+        centre, unit, fit_combiner, exact = 0.0, 1.0, Softmax.fit, training.targets
         if transform or target.power:
             unit, fit_combiner = float(training.mean[0]), partial(LogLinear.fit, power=target.power)
         elif not target.has_classes:
@@ -75,7 +76,7 @@ class Response(NamedTuple):
         training = training.with_features(X)
         if target.power and not transform:
             training = replace(_working(training, features, target.power), observed=observed)
-        return cls(transform, features, training, fit_combiner, centre, unit)
+        return cls(transform, features, training, fit_combiner, centre, unit, exact)
 
 
 def _working(training: Training, features: Features, power: float) -> Training:

@@ -1,4 +1,4 @@
-"""A stack's prediction intervals, and the threshold for its sets of classes."""
+"""A stack's prediction intervals, and the thresholds for its sets of classes."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ import numpy as np
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.path import ScoredRows
 from stopwise._ensemble.additive import Additive
-from stopwise._ensemble.combiners import Mean, Softmax
+from stopwise._ensemble.combiners import Mean
 from stopwise._ensemble.features import Features
 from stopwise._ensemble.kernels import KernelAverage, fit_leaves
 from stopwise._ensemble.progress import Progress
@@ -38,8 +38,10 @@ class Calibrated(NamedTuple):
 def class_residuals(training: Training, held_out: Array) -> Residuals:
     """Return minus the held-out log probability of each row's class."""
     rows = np.flatnonzero(~np.isnan(held_out[:, 0]))
-    sizes = Softmax.losses(held_out[rows], training.targets[rows])[None]
-    return Residuals.of(ScoredRows(rows, training.weights[rows], sizes), sizes)
+    targets = training.targets[rows]
+    classes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0].astype(np.intp)
+    sizes = -held_out[rows, classes][None]
+    return Residuals.of(ScoredRows(rows, training.weights[rows], sizes), sizes, classes=classes)
 
 
 def fit_intervals(target: Target, response: Response, stack: Stack, held_out: Array) -> Calibrated:
@@ -91,6 +93,6 @@ def _backtest(response: Response, stack: Stack) -> tuple[Forecasts, Mask]:
 
 def _forecasts(response: Response, rows: Indices, outputs: Array) -> Forecasts:
     """Return the stack's outputs for some rows, in the target's units."""
-    observed, centre, unit = response.training.as_observed(), response.centre, response.unit
-    values = centre + unit * observed.targets[rows].T, centre + unit * outputs.T
-    return Forecasts(rows, *values, observed.weights[rows])
+    predictions = response.centre + response.unit * outputs
+    weights = response.training.as_observed().weights
+    return Forecasts(rows, response.exact[rows].T, predictions.T, weights[rows])

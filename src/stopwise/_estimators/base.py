@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from stopwise._alignment import require_aligned, require_column_order
 from stopwise._checks import check_option
 from stopwise._component import Omitted
 from stopwise._data.arrays import in_numpy
@@ -22,12 +23,12 @@ from stopwise._data.folds import is_shuffled
 from stopwise._data.schema import Schema
 from stopwise._diagnostics import warn
 from stopwise._engines.engine import silent
-from stopwise._estimators.fitted_path import ClassifierPath, FittedPath, SavedPath, read_only
+from stopwise._estimators.fitted_path import path_of, read_only
 from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
 from stopwise._solve.chunks import summarise_dask
 from stopwise._solve.settings import Settings
-from stopwise._solve.solution import Curve, SavedCurve, Solution
+from stopwise._solve.solution import SavedCurve, Solution
 from stopwise._solve.spread import solve_with_intervals
 from stopwise._types import Array
 from stopwise.theory import Guarantee
@@ -107,6 +108,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         self
         """
         settings, features = self._settings(), self._features()
+        require_column_order(X, coef_init=coef_init, **settings.by_column)
         others: dict[str, Any] = {"X_val": X_val, "y_val": y_val, "X_target": X_target}
         others |= {"groups": groups, "coef_init": coef_init, "schema": self._schema()}
         if compat.is_dask_array(X):
@@ -247,12 +249,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
         tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
         return tags
 
-    def _settings(self) -> Settings:
-        """Return the checked parameters."""
-        for name, value in vars(self).items():
+    def _settings(self, **instead: Any) -> Settings:
+        """Return the checked parameters, with any of these in place of the estimator's own."""
+        for name, value in (vars(self) | instead).items():
             if isinstance(value, Omitted):
                 raise ValueError(value.refusal(name))
-        own = {name: getattr(self, name) for name in _PARAMETERS if hasattr(self, name)}
+        own = {name: getattr(self, name) for name in _PARAMETERS if hasattr(self, name)} | instead
         report = partial(print, f"[{type(self).__name__}]", flush=True) if self.verbose else silent
         if is_classifier(self) and isinstance(own["ridge"], str):
             check_option("ridge, if not a number,", own["ridge"], ["auto"])
@@ -272,11 +274,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
 
     def _set_solution(self, solution: Solution) -> Self:
         """Set the fitted attributes from a solution."""
-        self._solution, curve = solution, solution.curve
-        kind = ClassifierPath if solution.fit.schema.classes else FittedPath
-        self.path_ = (
-            kind(solution, curve) if isinstance(curve, Curve) else SavedPath(solution, curve)
-        )
+        self._solution, self.path_ = solution, path_of(solution)
         self.stop_, self.rule_, self.engine_ = solution.stop, solution.rule, solution.engine
         self.noise_var_, self.signal_var_ = solution.noise_var, solution.signal_var
         self.loss_, self.schedule_ = solution.fit.loss, solution.schedule
@@ -286,6 +284,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
 
     def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         """Apply a scikit-learn metric, after converting tensors and Dask arrays to NumPy."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
         predictions = fetch(self.predict(X))  # type: ignore[attr-defined]
         given = in_numpy(X, "y", y), predictions, in_numpy(X, "sample_weight", sample_weight)
         y, predictions, weights = (a.compute() if compat.is_dask_array(a) else a for a in given)

@@ -9,13 +9,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
+from stopwise._classes import Classes
 from stopwise._data.schema import LabelSchema
 from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._estimators.docstrings import with_shared_sections
 from stopwise._estimators.fitted_path import read_only
 from stopwise._features import kernel_map
 from stopwise._features.base import Columns, FeatureMap
+from stopwise._solve.residuals import class_sets
 from stopwise._solve.settings import Stop
+from stopwise._types import Array, Mask
 from stopwise.losses import Loss
 from stopwise.losses._names import as_loss
 from stopwise.schedules import Schedule
@@ -28,6 +31,10 @@ def _has_probabilities(model: Any) -> bool:
             "the model in CalibratedClassifierCV."
         )
     return True
+
+
+def _sets(classes: Classes, radii: Array, scores: Any) -> Mask:
+    return class_sets(radii, classes.log_probabilities(scores))
 
 
 _if_probabilistic: Callable[[Any], Any] = available_if(_has_probabilities)
@@ -97,11 +104,12 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         return fit.outputs(X, fit.classes.log_probabilities)
 
     def predict_set(self, X: ArrayLike, coverage: float = 0.9) -> Any:
-        """Return sets of classes that contain the true one for about `coverage` of new rows.
+        """Return sets of classes that contain the true one for about `coverage` of each class.
 
-        A set has each class whose probability is at least a threshold, which is the one that covers
-        that share of the held-out rows. A set is empty if no class is so likely. A loss without
-        probabilities uses the softmax of its scores.
+        A set has the likeliest class, and each class whose probability is at least its threshold.
+        That is the one that covers this share of the class's held-out rows. Classes with too few
+        rows, under nine for 90%, share a threshold. A loss without probabilities uses the softmax
+        of its scores.
 
         Parameters
         ----------
@@ -115,8 +123,9 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
             Whether each of ``classes_`` is in the row's set.
         """
         solution = solution_of(self)
-        (radius,) = solution.residuals("Sets of classes").radius(coverage)
-        return solution.fit.outputs(X, partial(solution.fit.classes.within, radius))
+        fit, residuals = solution.fit, solution.residuals("Sets of classes")
+        radii = residuals.class_radii(coverage, len(fit.classes.labels))
+        return fit.outputs(X, partial(_sets, fit.classes, radii))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of the predictions for X.

@@ -10,14 +10,15 @@ from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._estimators.statistics import Statistics
 from stopwise._solve.fit import Fit
-from stopwise._solve.solution import Curve, SavedCurve, Solution
+from stopwise._solve.solution import Curve, Solution
 from stopwise._types import Array
 
 Values = TypeVar("Values")
 NO_ITERATES = (
     "This model's path has only steps, losses and horizon, and no other iterate than the model. "
-    "That is so for a loaded or compact model, and when each target has learned its own rates. To "
-    "have the iterates, refit: in the last case, one target at a time."
+    "That is so for a loaded or compact model, for a pickled one with no more rows than columns, "
+    "and when each target has learned its own rates. To have the iterates, refit: in the last "
+    "case, one target at a time."
 )
 
 
@@ -40,9 +41,13 @@ class FittedPath(Statistics):
         kept its rows gives later ones too, by decomposing them.
     """
 
-    def __init__(self, solution: Solution, curve: Curve) -> None:
+    def __init__(self, solution: Solution) -> None:
         super().__init__(solution)
-        self._curve, self.steps, self.horizon = curve, read_only(curve.steps), curve.horizon
+        self._curve = curve = solution.curve
+        self.steps, self.horizon = read_only(curve.steps), curve.horizon
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return path_of, (self._solution,)  # which loses its rows in a pickle
 
     def __repr__(self) -> str:
         return f"<path of {len(self.steps)} steps, horizon {self.horizon:.15g}>"
@@ -104,21 +109,26 @@ class FittedPath(Statistics):
         ndarray, shaped as ``held_out_predictions_``
             NaN for a row that was never held out, and the mean for one held out repeatedly.
         """
+        if not isinstance(self._curve, Curve):
+            raise ValueError(
+                "A pickle holds no training rows, which held_out(k) needs. It has "
+                "held_out_predictions_ and path_.losses. For the rest, refit, or use copy.deepcopy."
+            )
         if self._curve.is_summary:
             raise ValueError(
                 "A fit to a stream or a Dask array keeps nothing of each row. path_.losses has "
                 "their held-out error."
             )
         path, iterate = self._iterate(k)
-        return self._curve.fit.as_predictions(path.held_out_predictions(iterate))
+        return self._solution.fit.as_predictions(path.held_out_predictions(iterate))
 
     def _fit(self, k: ArrayLike) -> Fit:
         path, iterate = self._iterate(k)
-        return replace(self._curve.fit, model=path.model(iterate).unscaled(self._curve.scaling))
+        return replace(self._solution.fit, model=path.model(iterate).unscaled(self._curve.scaling))
 
     def _iterate(self, k: ArrayLike) -> tuple[Path, Average]:
         steps = self._checked_steps(k)
-        kept = self._curve.path.checkpoints
+        kept = self._solution.path_to(0).checkpoints
         if (lost := np.setdiff1d(steps[steps < kept.max(initial=0)], kept)).size:
             after = kept.searchsorted(lost[0])
             raise ValueError(
@@ -159,16 +169,17 @@ class ClassifierPath(FittedPath):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        if not self._curve.fit.loss._gives_probabilities:
+        if not self._solution.fit.loss._gives_probabilities:
             raise ValueError("Only loss='logistic' gives probabilities. Use decision_function.")
-        return self._fit(k).outputs(X, self._curve.fit.classes.probabilities)
+        return self._fit(k).outputs(X, self._solution.fit.classes.probabilities)
 
 
 class SavedPath(Statistics):
     """A `FittedPath` without its iterates: only its curve, and the statistics of least squares."""
 
-    def __init__(self, solution: Solution, curve: SavedCurve) -> None:
+    def __init__(self, solution: Solution) -> None:
         super().__init__(solution)
+        curve = solution.curve
         self.steps, self.losses = read_only(curve.steps), read_only(curve.losses)
         self.horizon = curve.horizon
 
@@ -177,6 +188,13 @@ class SavedPath(Statistics):
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(NO_ITERATES)
+
+
+def path_of(solution: Solution) -> Statistics:
+    """Return the ``path_`` of a solution."""
+    if solution.curve.path is None:
+        return SavedPath(solution)
+    return (ClassifierPath if solution.fit.schema.classes else FittedPath)(solution)
 
 
 def read_only(values: Values) -> Values:

@@ -51,8 +51,8 @@ class Statistics:
         k : int, math.inf or array-like of shape (n_targets,), optional
             The step. By default, the fitted model.
         X : {array-like, sparse matrix} of shape (n_samples, n_features), optional
-            The training rows. A loaded linear model needs them, and so does one that was fitted
-            on more rows than columns and over two million values.
+            The training rows. A loaded or unpickled linear model needs them, and so does one that
+            was fitted on more rows than columns and over two million values.
 
         Returns
         -------
@@ -103,7 +103,7 @@ class Statistics:
 
     def _checked_steps(self, k: ArrayLike) -> Array:
         steps, curve = target_steps(k, "k", self._solution.fit.n_stops), self._solution.curve
-        path = curve if isinstance(curve, SavedCurve) else self._solution.path_to(steps.max())
+        path = curve if curve.path is None else self._solution.path_to(steps.max())
         if steps.max() > path.horizon:
             fact = f"Step {steps.max():.15g} is past this path's horizon, {path.horizon:.15g}"
             if isinstance(path, SavedCurve):
@@ -143,7 +143,8 @@ class Statistics:
         if solution.engine == "spectral" or solution.eigenvalues is not None:
             raise ValueError(
                 f"{wanted} needs eigenvectors that the model's file does not hold, as they are "
-                "larger than the rest of it. An older file and a compact model lack them too."
+                "larger than the rest of it. An older file and a compact model lack them too, and "
+                "so does a pickle of a model with no more rows than columns."
             )
         raise ValueError(
             f"{wanted} needs the eigenvectors, which the {solution.engine.title()} engine does not "

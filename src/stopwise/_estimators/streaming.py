@@ -11,18 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from stopwise._diagnostics import Diagnostic, warn
+from stopwise._alignment import require_column_order
+from stopwise._component import Omitted
+from stopwise._diagnostics import warn
 from stopwise._estimators.base import SOLVED, BaseStopEstimator
 from stopwise._operators.matrix_free import is_matrix_free
 from stopwise._solve.chunks import Stream, require_summarisable
 from stopwise.losses import Squared
 
-_RESTARTED = Diagnostic(
-    "stream_restarted",
-    "partial_fit starts afresh with this chunk, as a model that came from fit or load keeps no "
-    "summary of its rows.",
-    "To build on rows, give them all to partial_fit.",
-)
 _locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _locks_guard = threading.Lock()
 
@@ -33,13 +29,23 @@ def _lock_of(model: BaseStopEstimator) -> Any:
         return _locks.setdefault(id(model), threading.RLock())
 
 
-def _has_squared_loss(model: Any) -> bool:
+class _NoStreamError(ValueError, AttributeError):
+    """Why a model has no `partial_fit`. scikit-learn looks for that method with `hasattr`."""
+
+
+def _takes_chunks(model: Any) -> bool:
     if not (model.loss == "squared" or isinstance(model.loss, Squared)):
-        raise AttributeError("partial_fit needs loss='squared', as other losses revisit the rows.")
+        raise _NoStreamError("partial_fit needs loss='squared', as other losses revisit the rows.")
+    if "_solution" in vars(model) and "_stream" not in vars(model):
+        raise _NoStreamError(
+            "partial_fit would lose what this model has learned, because it has no summary of its "
+            "rows: it came from fit, from compact, or from a file older than stopwise 0.3. Give "
+            "all the rows to the partial_fit of sklearn.base.clone(model)."
+        )
     return True
 
 
-_if_squared: Callable[[Any], Any] = available_if(_has_squared_loss)
+_if_streaming: Callable[[Any], Any] = available_if(_takes_chunks)
 
 
 class PartialFitMixin(BaseStopEstimator):
@@ -47,7 +53,7 @@ class PartialFitMixin(BaseStopEstimator):
 
     __metadata_request__partial_fit: ClassVar = {"groups": True}
 
-    @_if_squared
+    @_if_streaming
     def partial_fit(
         self,
         X: ArrayLike,
@@ -61,7 +67,8 @@ class PartialFitMixin(BaseStopEstimator):
         Only the rows' moments are kept, and nothing is solved until the model is next used. A chunk
         that raises an error changes nothing. Settings other than `cv` and `random_state` may change
         between chunks; pass an empty chunk to apply them without new rows. Calls from several
-        threads take turns.
+        threads take turns. A stream goes on after it is saved or pickled. A model from `fit` cannot
+        go on, and so does not have this method.
 
         Parameters
         ----------
@@ -81,24 +88,24 @@ class PartialFitMixin(BaseStopEstimator):
             return self._add_chunk(X, y, sample_weight, groups)
 
     def _add_chunk(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
-        settings, stream = self._settings(), vars(self).get("_stream")
+        stream = vars(self).get("_stream")
+        # A file leaves out a splitter and a generator, but its stream has the folds that they gave.
+        omitted = [key for key in ("cv", "random_state") if isinstance(vars(self)[key], Omitted)]
+        settings = self._settings(**dict.fromkeys(omitted if stream else []))
         is_weighted = sample_weight is not None or bool(stream and stream.moments.is_weighted)
         require_summarisable(settings, is_weighted=is_weighted, groups=groups)
         if compat.is_dask_array(X) or is_matrix_free(X):
             raise ValueError("X is a Dask array or an operator, and no chunk. Pass it to fit.")
+        require_column_order(X, **settings.by_column)
         is_empty, is_first = all(np.shape(values)[:1] == (0,) for values in (y, X)), stream is None
-        earlier = vars(self).get("_solution") if is_first else None
         if is_first and is_empty:
             return self
         if stream is None:
-            schema = earlier.fit.schema if earlier else self._schema()
-            stream = Stream.start(schema, settings, has_groups=groups is not None)
+            stream = Stream.start(self._schema(), settings, has_groups=groups is not None)
         stream = stream.with_settings(settings)
         if not is_empty:
-            chunk = stream.schema.chunk(X, y, sample_weight, groups, reset=is_first and not earlier)
+            chunk = stream.schema.chunk(X, y, sample_weight, groups, reset=is_first)
             stream = stream.with_chunk(chunk)
-        if earlier:
-            warn(_RESTARTED)
         self._forget()
         vars(self).update(stream.schema.attributes, _stream=stream)
         return self
@@ -117,6 +124,8 @@ class PartialFitMixin(BaseStopEstimator):
     if not TYPE_CHECKING:  # or mypy would accept any attribute
 
         def __getattr__(self, name):
+            if name == "partial_fit":
+                _takes_chunks(self)  # for its reason, which available_if leaves out
             if name not in SOLVED:
                 # If a property raised the AttributeError, this raises it again with its message.
                 return object.__getattribute__(self, name)

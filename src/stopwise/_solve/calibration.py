@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stopwise._data.data import check_data
+from stopwise._data.weights import effective_rows
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.path import ScoredRows
 from stopwise._features.base import Columns
-from stopwise._solve.intervals import LEAST_ROOT, Adaptive, Intervals, spreads_of
-from stopwise._solve.residuals import Residuals, effective_rows
+from stopwise._solve.intervals import LEAST_ROOT, Adaptive, Intervals, rounded_back, spreads_of
+from stopwise._solve.residuals import Residuals
 from stopwise._solve.settings import Settings
 from stopwise._solve.solve import solve
 from stopwise._types import Array, Indices, Mask
@@ -53,10 +54,11 @@ class Forecasts(NamedTuple):
 
     def in_counts(self, exposure: Array | None) -> "Forecasts":
         """Turn rates that are weighted by their exposures into counts, if rows have exposures."""
-        sizes = 1.0 if exposure is None else exposure[self.rows]
-        return Forecasts(
-            self.rows, sizes * self.targets, sizes * self.predictions, self.weights / sizes
-        )
+        if exposure is None:
+            return self
+        counts = (sizes := exposure[self.rows]) * self.targets
+        counts = rounded_back(counts, np.abs(counts))
+        return Forecasts(self.rows, counts, sizes * self.predictions, self.weights / sizes)
 
     def take(self, chosen: Indices | Mask) -> "Forecasts":
         values = self.targets[:, chosen], self.predictions[:, chosen]

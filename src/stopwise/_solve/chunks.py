@@ -11,9 +11,11 @@ from stopwise._data.chunks.dask_arrays import Chunks
 from stopwise._data.chunks.summary import FoldMoments, require_room
 from stopwise._data.data import Data
 from stopwise._data.schema import Chunk, LabelSchema, Schema, class_totals
+from stopwise._data.weights import NO_ROWS
 from stopwise._engines.engine import Need
 from stopwise._features.base import Columns, FeatureMap, Options
 from stopwise._memory import Budget
+from stopwise._pickling import PickledWithoutRows
 from stopwise._random import seed_from
 from stopwise._solve.engines import CONFLICTS
 from stopwise._solve.method import engines_for
@@ -78,13 +80,13 @@ def summarise_dask(
 
 
 @dataclass(frozen=True)
-class Stream:
+class Stream(PickledWithoutRows):
     """All that `partial_fit` keeps between chunks."""
 
     schema: Schema
     assigner: FoldAssigner
     fold_params: tuple[Any, Any]  # cv and random_state, which must not change
-    settings: Settings  # as they were at the last chunk
+    settings: Settings | None = None  # as they were at the last chunk; a loaded stream is solved
     moments: FoldMoments | None = None
 
     @classmethod
@@ -107,18 +109,24 @@ class Stream:
         assigner, first = self.assigner, self.moments.n_rows if self.moments else 0
         if first and (chunk.groups is not None) != bool(assigner.groups_seen):
             raise ValueError("Pass groups with every chunk, or with none.")
+        assert self.settings
         groups_and_rates(self.settings, chunk.X.shape[1])
         count, width = len(chunk.y), chunk.X.shape[1] + chunk.y[0].size
         require_room(Budget.of(self.settings.memory_limit), assigner, first + count, width)
         if chunk.groups is not None:
             assigner = assigner.with_groups(first_labels(chunk.groups))
-        moments = FoldMoments.of(chunk, assigner=assigner.for_rows(first, count))
+        earlier = self.moments.weights if self.moments else NO_ROWS
+        moments = FoldMoments.of(chunk, assigner=assigner.for_rows(first, count), earlier=earlier)
         total = self.moments + moments if self.moments else moments
         return replace(self, assigner=assigner, moments=total)
+
+    def without_rows(self) -> Self:
+        return replace(self, moments=self.moments and self.moments.without_rows())
 
     def solve(self) -> Solution:
         """Return what `fit` would on all the rows so far, in the same folds."""
         assert self.moments
+        assert self.settings
         data, features = self.moments.summary(
             self.schema, self.assigner, Columns(), None, fit_intercept=self.settings.fit_intercept
         )

@@ -82,7 +82,7 @@ class Fit:
             return [map_rows(side, X, example) for side in sides]
         corrections = spread and spread.predict(X)
         both = around(self.loss._mean(self.model.predict(X)), corrections=corrections)
-        return [device_of(X).put(self.per_target(side).astype(float_type(X))) for side in both]
+        return [device_of(X).put(self.per_target(side)) for side in _outwards(both, float_type(X))]
 
     def _bound(self, side: int, around: Callable[..., Array], spread: Model | None, X: Any) -> Any:
         return self.bounds(X, around, spread)[side]
@@ -112,3 +112,10 @@ class Fit:
             return np.mean(values, axis=0)
         shape = self.n_stops, *np.shape(values)[1:]
         return self.per_target(np.broadcast_to(values, shape).copy())
+
+
+def _outwards(bounds: Array, dtype: np.dtype[Any]) -> NDArray[np.floating]:
+    """Convert (2, ...) lower and upper bounds, rounding each away from the other."""
+    rounded, away = bounds.astype(dtype), np.array([-np.inf, np.inf], dtype)[:, None, None]
+    is_inside = np.array([rounded[0] > bounds[0], rounded[1] < bounds[1]])
+    return np.where(is_inside, np.nextafter(rounded, away), rounded)

@@ -18,6 +18,7 @@ KINDS = "constant", "adaptive"
 _WINDOW_ROWS, _MOST_WINDOWS = 200, 10
 _FAR = 1e100  # past any limit, but finite, so that it can be interpolated
 LEAST_ROOT = 0.2  # so no row's spread is below 4% of the mean absolute residual
+_ROUNDING = 8 * float(np.finfo(np.float64).eps)  # the relative error of a few operations
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,9 @@ class Intervals:
             each = zip(self.calibration, centres, added, strict=True)
             offsets = np.stack([own.offsets(at, more, coverage) for own, at, more in each], axis=1)
         lower, upper = predictions * np.exp(offsets) if self.is_logged else predictions + offsets
+        # Targets have ties, and a bound that should equal them must not be rounded to the inside.
+        lower -= _ROUNDING * (np.abs(lower) + np.abs(predictions))
+        upper += _ROUNDING * (np.abs(upper) + np.abs(predictions))
         # An interval always holds its prediction, and some value that the target can have.
         lower, upper = (np.clip(side, self.lowest, self.highest) for side in (lower, upper))
         return np.array([np.minimum(lower, predictions), np.maximum(upper, predictions)])
@@ -111,6 +115,13 @@ def _for_each_side(coverage: float, residuals: Residuals) -> tuple[float, int]:
     if residuals.n_rows < needed:
         raise residuals.too_few(coverage, needed)
     return (1 + coverage) / 2, needed
+
+
+def rounded_back(values: Array | float, sizes: Array | float) -> Array:
+    """Restore values of under ten digits, after arithmetic with numbers of these sizes."""
+    unit = 10 ** np.floor(9 - np.log10(np.where(sizes, sizes, 1))).clip(0, 22)  # which is exact
+    nearest = np.round(values * unit) / unit
+    return np.where(np.isclose(nearest, values, 0, _ROUNDING * sizes), nearest, values)
 
 
 def spreads_of(roots: Array, corrections: Array | float) -> Array:

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stopwise._classes import Classes
+from stopwise._data.weights import effective_rows
 from stopwise._engines.path import ScoredRows
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
 
 # Subtracted before rounding up to a rank, so that floating-point error cannot add one to the rank.
@@ -22,30 +25,71 @@ class Residuals:
     sizes: Array  # (targets, scored rows)
     weights: Array | None  # None if they are all equal
     n_rows: int  # the effective sample size
+    classes: Indices | None = None  # of each row, for a classifier. Format 2 lacks them.
 
     @classmethod
-    def of(cls, scored: ScoredRows, sizes: Array, uncapped: Array | None = None) -> "Residuals":
-        """Keep the sizes of the scored rows that have any weight.
+    def of(
+        cls,
+        scored: ScoredRows,
+        sizes: Array,
+        uncapped: Array | None = None,
+        classes: Indices | None = None,
+    ) -> "Residuals":
+        """Keep the sizes of the scored rows that have any weight, sorted by any classes.
 
         Coverage is promised under the user's weights: give them if the rows' own were capped.
         """
         if uncapped is not None and scored.rows is not None:
             scored = scored._replace(weights=uncapped[scored.rows] / uncapped[scored.rows].sum())
         used = np.flatnonzero(scored.weights)
+        if classes is not None:
+            classes = classes[used := used[np.lexsort((sizes[0, used], classes[used]))]]
         weights, sizes = scored.weights[used], sizes[:, used]
         n_rows = round(effective_rows(weights, None if scored.rows is None else scored.rows[used]))
-        return cls(sizes, weights if np.ptp(weights) else None, n_rows)
+        return cls(sizes, weights if np.ptp(weights) else None, n_rows, classes)
 
     def radius(self, coverage: float) -> Array:
         """Return each target's residual of rank ⌈(n + 1)·coverage⌉."""
         n_rows, coverage = self.n_rows, checked_coverage(coverage)
-        rank = max(math.ceil((n_rows + 1) * coverage - _SLACK), 1)
-        if rank > n_rows:
+        if (rank := _rank(n_rows, coverage)) > n_rows:
             raise self.too_few(coverage, math.ceil((coverage - _SLACK) / (1 - coverage)))
         level = (rank - _SLACK) / n_rows
         return np.asarray(
             np.quantile(self.sizes, level, axis=1, method="inverted_cdf", weights=self.weights)
         )
+
+    def class_radii(self, coverage: float, n_classes: int) -> Array:
+        """Return each class's `radius` among its own rows (Vovk, 2012).
+
+        The classes with too few rows for that share one. If they are too few even together, it
+        covers them all, and is no less than the radius of all rows.
+        """
+        radii = np.full(n_classes, self.radius(coverage)[0])
+        if self.classes is None:
+            return radii
+        ends = self.classes.searchsorted(np.arange(n_classes + 1))
+        is_rare = np.ones(n_classes, dtype=bool)
+        for label in np.flatnonzero(np.diff(ends)):
+            own = self._take(slice(ends[label], ends[label + 1]))
+            if _rank(own.n_rows, coverage) <= own.n_rows:
+                radii[label], is_rare[label] = own.radius(coverage)[0], False
+        if (rows := np.flatnonzero(is_rare[self.classes])).size:
+            rare = self._take(rows)
+            is_enough = _rank(rare.n_rows, coverage) <= rare.n_rows
+            largest = np.maximum(radii[is_rare], rare.sizes.max())
+            radii[is_rare] = rare.radius(coverage) if is_enough else largest
+        return radii
+
+    def _take(self, rows: Indices | slice) -> "Residuals":
+        """Return some rows' residuals. They repeat as often as all the rows do, on average."""
+        sizes, weights = self.sizes[:, rows], None if self.weights is None else self.weights[rows]
+        count = sizes.shape[1] if weights is None else effective_rows(weights)
+        return Residuals(sizes, weights, round(count * self._distinct_share))
+
+    @cached_property
+    def _distinct_share(self) -> float:
+        count = self.sizes.shape[1] if self.weights is None else effective_rows(self.weights)
+        return self.n_rows / count
 
     def too_few(self, coverage: float, needed: int) -> ValueError:
         """Return the error for a coverage that needs more rows than these."""
@@ -56,10 +100,16 @@ class Residuals:
         )
 
 
-def effective_rows(weights: Array, rows: Indices | None = None) -> float:
-    """Return Kish's effective sample size. A row that repeats counts once, with summed weight."""
-    by_row = weights if rows is None else np.bincount(rows, weights)
-    return float(by_row.sum() ** 2 / (by_row @ by_row or 1))
+def _rank(n_rows: int, coverage: float) -> int:
+    return max(math.ceil((n_rows + 1) * coverage - _SLACK), 1)
+
+
+def class_sets(radii: Array, log_probabilities: NDArray[np.floating]) -> Mask:
+    """Mark each row's likeliest class, and those whose log probability is within their radius."""
+    is_likeliest = np.arange(len(radii)) == log_probabilities.argmax(axis=1, keepdims=True)
+    # Rows have ties, and rounding must not put one of them outside a radius that it equals.
+    slack = 64 * np.finfo(log_probabilities.dtype).eps * (1 + radii)
+    return np.asarray(is_likeliest | (-log_probabilities <= radii + slack))
 
 
 def checked_coverage(coverage: object) -> float:
@@ -68,12 +118,13 @@ def checked_coverage(coverage: object) -> float:
     return float(coverage)
 
 
-def errors_of(loss: Loss, classes: Classes | None, targets: Array, outputs: Array) -> Array:
-    """Return the sizes of the residuals of (outputs, rows) values."""
+def residuals_of(
+    loss: Loss, classes: Classes | None, scored: ScoredRows, outputs: Array, uncapped: Array | None
+) -> Residuals:
+    """Return the residuals of (outputs, scored rows) values. `uncapped` is as in `Residuals.of`."""
     if not classes:
-        return np.asarray(np.abs(targets - loss._mean(outputs)))
-    targets, outputs = (
-        values[0] if len(values) == 1 else values.T for values in (targets, outputs)
-    )
-    logs = classes.log_probabilities(outputs)
-    return np.asarray(-np.take_along_axis(logs, classes.positions(targets)[:, None], axis=1).T)
+        return Residuals.of(scored, np.abs(scored.targets - loss._mean(outputs)), uncapped)
+    signs, scores = (own[0] if len(own) == 1 else own.T for own in (scored.targets, outputs))
+    labels = classes.positions(signs)
+    sizes: Array = np.asarray(-classes.log_probabilities(scores)[np.arange(len(labels)), labels])
+    return Residuals.of(scored, sizes[None], uncapped, labels)

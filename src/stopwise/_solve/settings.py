@@ -88,6 +88,11 @@ class Settings:
                 f"got {self.schedule!r}."
             )
 
+    @property
+    def by_column(self) -> dict[str, Any]:
+        """The parameters that may have a value for each column."""
+        return {"feature_rates": self.feature_rates, "feature_groups": self.feature_groups}
+
     def loss_for(self, data: Data) -> Loss:
         """Return a copy of the loss, as it applies to these targets."""
         loss = as_loss(self.loss)

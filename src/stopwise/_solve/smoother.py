@@ -87,8 +87,8 @@ class Smoother:
             values = gains * basis.eigenvalues @ basis.row_vectors**2
         else:
             raise ValueError(
-                "This model keeps no copy of its training rows, as they are many or it was loaded. "
-                "Pass them: leverage(k, X=X)."
+                "This model keeps no copy of its training rows, as they are many or it was loaded "
+                "or pickled. Pass them: leverage(k, X=X)."
             )
         return np.asarray(values + self.has_intercept * weights)
 

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._engines.eigenbasis import Decomposition, Eigenbasis
 from stopwise._engines.filters import Descent
 from stopwise._engines.model import Average, Model
 from stopwise._engines.path import Path
+from stopwise._operators.kernel_matrix import KernelFeatures
 from stopwise._operators.scaling import Scaling
+from stopwise._pickling import PickledWithoutRows
 from stopwise._solve.deferred import Deferred
 from stopwise._solve.fit import Fit
 from stopwise._solve.intervals import Intervals
-from stopwise._solve.residuals import Residuals, errors_of
+from stopwise._solve.residuals import Residuals, residuals_of
 from stopwise._solve.smoother import Smoother
 from stopwise._solve.stability import Premises
 from stopwise._types import Array, Indices, Matrix
@@ -24,6 +27,9 @@ from stopwise.losses import Squared
 from stopwise.schedules import Preconditioned, Schedule
 from stopwise.stopping._averaging import cross_fitted
 from stopwise.stopping._rule import Choice
+
+# Eigenvectors are saved if they have no more values than this, or than the model and its residuals.
+_FEW_VALUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -88,12 +94,12 @@ class Curve:
         """The sizes of the held-out residuals, if there are any."""
         if not (self.has_held_out_rows and (scored := self.path.scored)):
             return None
-        sizes = errors_of(self.fit.loss, self.fit.schema.classes, scored.targets, self.cross_fitted)
-        return Residuals.of(scored, sizes, self.uncapped_weights)
+        loss, classes = self.fit.loss, self.fit.schema.classes
+        return residuals_of(loss, classes, scored, self.cross_fitted, self.uncapped_weights)
 
 
 class SavedCurve(NamedTuple):
-    """What is left of a `Curve` in a model file, or when each target has a path of its own."""
+    """What is left of a `Curve` in a file or a pickle, or if each target has a path of its own."""
 
     steps: Array
     losses: Array
@@ -101,10 +107,12 @@ class SavedCurve(NamedTuple):
     residuals: Residuals | None
     held_out_predictions: Array | None = None
     is_loaded: bool = False  # whether it comes from a file, which has no held-out predictions
+    path: Path | None = None  # without its rows
+    scaling: Scaling | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Solution:
+class Solution(PickledWithoutRows):
     """All that is known about a fit. A model file holds all of it except the other iterates."""
 
     fit: Fit
@@ -149,7 +157,7 @@ class Solution:
 
     def path_to(self, step: float) -> Path:
         """Return the fit's own path, or if that ends before `step`, any that was put off."""
-        assert isinstance(self.curve, Curve)
+        assert self.curve.path
         is_later = step > self.curve.horizon
         return self.deferred.path if self.deferred and is_later else self.curve.path
 
@@ -172,6 +180,51 @@ class Solution:
         return replace(
             self, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None, deferred=None
         )
+
+    def without_rows(self) -> "Solution":
+        """Return what a model file holds, with the held-out predictions and any safe iterates."""
+        curve, fit = self.curve, self.fit
+        if not isinstance(curve, Curve) or (self._has_all_rows and self.rule != "validation"):
+            return self
+        whole, path = self.with_spectrum, curve.path.without_rows()
+        # With no more rows than columns, the eigenvectors are the rows, or are close to them.
+        is_wide = self.premises.n_rows <= fit.schema.attributes["n_features_in_"]
+        is_wide &= not fit.model.features.has_centres
+        if is_wide or self.deferred:
+            smoother = whole.saved_smoother
+        else:
+            smoother = self.smoother and replace(self.smoother, rows=None)
+        if has_rows := is_wide and self.eigenvalues is not None:
+            fit = replace(fit, model=fit.model.plain())
+        scores = curve.steps, curve.losses, curve.horizon, curve.residuals
+        saved = SavedCurve(*scores, curve.held_out_predictions, scaling=curve.scaling)
+        saved = saved if has_rows else saved._replace(path=path)
+        return replace(whole, fit=fit, curve=saved, smoother=smoother, deferred=None)
+
+    @property
+    def saved_smoother(self) -> Smoother | None:
+        """The smoother as a model file holds it."""
+        if (smoother := self.smoother) is None:
+            return None
+        model, source = self.fit.model.plain(), smoother.source
+        if self._has_all_rows and isinstance(model.features, KernelFeatures):
+            return replace(smoother, source=model.features, scaling=None, rows=None)
+        basis, deviations = None, smoother.saved_coef_std
+        if isinstance(source, Decomposition | Eigenbasis):
+            assert self.eigenvalues is not None
+            room = max(model.coef.size + len(model.coef) * smoother.n_rows, _FEW_VALUES)
+            if len(self.eigenvalues) * model.coef.shape[1] <= room:
+                basis = replace(smoother.eigenbasis, row_vectors=None)
+            elif not (model.features.has_centres or np.isnan(self.noise_var).any()):
+                variances = smoother.coef_variances(self.filter)
+                deviations = np.sqrt(np.reshape(self.noise_var, (-1, 1)) * variances)
+        return replace(smoother, source=basis, scaling=None, rows=None, saved_coef_std=deviations)
+
+    @property
+    def _has_all_rows(self) -> bool:
+        """Whether the model is an exact kernel's, whose centres are all the training rows."""
+        is_kernel = isinstance(self.fit.model.features, KernelFeatures)
+        return is_kernel and self.feature_attributes["n_centers_"] is None
 
     def with_rows(self, X: Matrix) -> "Solution":
         """Return the solution with a copy of the user's rows, if its statistics need one."""

@@ -12,7 +12,7 @@ import stopwise
 from stopwise._files import replacing
 from stopwise._storage.values import Tensors, decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # All metadata is under one key. safetensors orders keys at random, and files should be repeatable.
 _KEY = "stopwise"
 _DECODING_ERRORS = ValueError, LookupError, TypeError, AttributeError, RecursionError

@@ -3,8 +3,10 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+from stopwise._ensemble.ensemble import Ensemble
 from stopwise._estimators.tables import TableClassifier, TableRegressor
 from stopwise._estimators.tables.base import TableEstimator, ensemble_of
+from stopwise._solve.intervals import rounded_back
 from stopwise._storage.estimators import describe_params
 from stopwise._storage.records import as_data, built
 from stopwise._tables.model import CommandRecord, Origin
@@ -20,7 +22,7 @@ def describe(estimator: TableEstimator) -> dict[str, Any]:
     return {
         "class": type(estimator).__name__,
         "params": describe_params(estimator),
-        "ensemble": as_data(replace(ensemble, measured=ensemble.importances)),
+        "ensemble": as_data(ensemble.without_rows()),
         "layout": as_data(estimator._layout),
         "attributes": {name: as_data(value) for name, value in attributes.items()},
         "command": command and {"origin": asdict(command.origin), "summary": command.summary},
@@ -31,7 +33,17 @@ def restore(saved: dict[str, Any]) -> TableEstimator:
     """Return the estimator that `describe` was given, without its held-out predictions."""
     estimator: TableEstimator = ESTIMATORS[saved["class"]](**saved["params"])
     attributes = {n: built(value) for n, value in saved["attributes"].items() if n in _ATTRIBUTES}
-    estimator._set_fitted(built(saved["ensemble"]), built(saved["layout"]), None, attributes)
+    ensemble = _with_exact_limits(built(saved["ensemble"]))
+    estimator._set_fitted(ensemble, built(saved["layout"]), None, attributes)
     if command := saved.get("command"):
         estimator._command = CommandRecord(Origin(**command["origin"]), command["summary"])
     return estimator
+
+
+def _with_exact_limits(ensemble: Ensemble) -> Ensemble:
+    """Mend format 2, which took the limits of intervals from the scaled target, rounding them."""
+    if not (intervals := ensemble.calibrated):
+        return ensemble
+    size = abs(ensemble.centre) + ensemble.unit
+    lowest, highest = (rounded_back(limit, size) for limit in (intervals.lowest, intervals.highest))
+    return replace(ensemble, calibrated=replace(intervals, lowest=lowest, highest=highest))

@@ -19,7 +19,7 @@ from stopwise._solve.fit import Fit
 from stopwise._solve.residuals import Residuals
 from stopwise._solve.solution import SavedCurve, Solution
 from stopwise._solve.stability import Premises
-from stopwise._storage import records, smoothers
+from stopwise._storage import records, smoothers, streams
 from stopwise._storage.values import NotDataError, encode
 
 ESTIMATORS: dict[str, Any] = {
@@ -50,12 +50,13 @@ def describe(estimator: BaseStopEstimator) -> dict[str, Any]:
         "curve": _fields(solution.curve, "steps", "losses", "horizon"),
         "average": _fields(solution.average, "steps", "weights"),
         "spectrum": _fields(solution, "eigenvalues", "ridge") if has_spectrum else None,
-        "residuals": _fields(solution.curve.residuals, "sizes", "weights", "n_rows"),
+        "residuals": _fields(solution.curve.residuals, "sizes", "weights", "n_rows", "classes"),
         "positive": solution.positive,
         "ridge": solution.ridge,
         "intervals": records.as_data(solution.calibrated),
         "spread": solution.spread and _describe_model(solution.spread),
-        "smoother": smoothers.describe(solution, model),
+        "smoother": (own := solution.saved_smoother) and smoothers.describe(own),
+        "stream": (stream := vars(estimator).get("_stream")) and streams.describe(stream),
         "stability": _fields(solution.premises, *_PREMISES),
         "diagnostics": [_fields(each, "code", "fact", "advice") for each in solution.diagnostics],
     }
@@ -69,7 +70,10 @@ def describe_params(estimator: Any) -> dict[str, Any]:
 def restore(saved: dict[str, Any]) -> BaseStopEstimator:
     """Return the estimator that `describe` was given, without the other iterates of its path."""
     estimator: BaseStopEstimator = ESTIMATORS[saved["class"]](**saved["params"])
-    return estimator._set_solution(_solution(saved, estimator._schema()))
+    solution = _solution(saved, estimator._schema())
+    if stream := saved.get("stream"):
+        vars(estimator)["_stream"] = streams.restore(stream, solution.fit)
+    return estimator._set_solution(solution)
 
 
 def _solution(saved: dict[str, Any], schema: Schema) -> Solution:

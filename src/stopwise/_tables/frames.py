@@ -1,6 +1,6 @@
 """Turning what a program gives as a table into a pandas frame."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,16 @@ def in_pandas(data: Any) -> Any:
         raise ValueError("X is a lazy frame. Call its collect() first.")
     if _is_arrow(data):
         # Floats would round the long integers of a column that has gaps.
-        return data.to_pandas(integer_object_nulls=True)
+        frame = data.to_pandas(integer_object_nulls=True)
+        return _with_index_columns(frame, getattr(data, "column_names", ()))
     return data
+
+
+def _with_index_columns(frame: Any, stored: Container[str]) -> Any:
+    """Move back the `stored` columns that Arrow has made the index, as they once were in pandas."""
+    names = enumerate(frame.index.names)
+    levels = [level for level, name in names if name is not None and str(name) in stored]
+    return frame.reset_index(levels, allow_duplicates=True) if levels else frame
 
 
 def as_frame(X: Any) -> pd.DataFrame:

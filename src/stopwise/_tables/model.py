@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from stopwise._alignment import require_aligned
 from stopwise._diagnostics import Diagnostic, warn
 from stopwise._tables.column import CellFormat, Column
 from stopwise._tables.encoders import Encoder, feature_matrix, source_columns
@@ -120,6 +121,7 @@ class TableModel:
         -------
         self
         """
+        require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         table, weight, group = self._table(X), self._origin.weight, self._summary.get("group")
         target = self._target(y, table)
         classes, y = classes_of(target) if is_classifier(self) else (None, target.numbers())
@@ -150,6 +152,7 @@ class TableModel:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², or a classifier's accuracy. `X` is as for `transform`."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
         table = self._table(X)
         target, predictions = self._target(y, table), self.estimator_.predict(self._encoded(table))
         if classes := self._origin.classes:

@@ -11,7 +11,6 @@ from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
 from stopwise._estimators.base import solution_of
 from stopwise._estimators.fitted_path import NO_ITERATES
-from stopwise._solve.solution import Curve
 from stopwise._types import Array
 from stopwise.plots._display import (
     Display,
@@ -89,9 +88,9 @@ class CoefficientPathDisplay(Display):
         model = fitted(estimator)
         if (solution := solution_of(model)).fit.model.features.has_centres:
             raise ValueError("A kernel model has no coefficient for each feature to draw.")
-        if not isinstance(solution.curve, Curve):
+        if (path := solution.curve.path) is None:
             raise AttributeError(NO_ITERATES)
-        path, index = solution.curve.path, target_index(model, target)
+        index = target_index(model, target)
         stop = float(np.broadcast_to(model.stop_, len(path.targets))[index])
         if isinstance(path, FilterPath):
             steps, coefs = _on_grid(path, index, stop)

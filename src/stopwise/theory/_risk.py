@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import as_count, check_count, check_option
 from stopwise._types import Array
 from stopwise.schedules import Schedule
@@ -190,6 +191,7 @@ class Risk:
         each = Assumptions.of_targets(
             known[0], known[1], None, test_cov, ridge, coef_init, 0.0, n_targets
         )
+        require_aligned(X=X, y=y)
         is_known = noise_var is not None, signal_var is not None
         return cls._of(with_estimates(each, as_rows(X), y, is_known, centre=fit_intercept))
 

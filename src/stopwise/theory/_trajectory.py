@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import check_number
 from stopwise._engines.expansion import apply
 from stopwise._engines.filters import Descent, DescentByDirection
@@ -46,6 +47,7 @@ def trajectory(
     (array([ 1.5, -0.5]), array([2., 0.]))
     """
     check_number("ridge", ridge)
+    require_aligned(X=X, y=y)
     rows = _inputs.as_rows(X)
     (n_rows, n_coefs), target_shape = rows.shape, np.shape(y)[1:2]
     targets = _inputs.as_data("y", y, (n_rows,), (n_rows, *target_shape)).reshape(n_rows, -1).T

@@ -36,7 +36,9 @@ class FoldAssigner:
     tests: Mask
     seed: int
     listed: NDArray[np.uint8] | None = None  # each row's part, if the user's splitter chose it
-    groups_seen: tuple[str, ...] = ()  # the first _GROUPS_REMEMBERED, in order of appearance
+    #: The first _GROUPS_REMEMBERED, in order of appearance. Their labels are hashed, since a model
+    #: file must not hold text such as a patient's name.
+    groups_seen: tuple[int, ...] = ()
     first: int = 0  # the position of the first row to assign
 
     @classmethod
@@ -82,7 +84,7 @@ class FoldAssigner:
 
     def with_groups(self, labels: list[str]) -> "FoldAssigner":
         """Return the assigner with these group labels, from `first_labels`, recorded as seen."""
-        seen = tuple(dict.fromkeys([*self.groups_seen, *labels]))
+        seen = tuple(dict.fromkeys([*self.groups_seen, *self._hashed(labels)]))
         return replace(self, groups_seen=seen[:_GROUPS_REMEMBERED])
 
     def for_rows(self, first: int, count: int) -> "FoldAssigner":
@@ -105,8 +107,11 @@ class FoldAssigner:
         in_turn = self._round_robin(0, len(self.groups_seen)).tolist()
         known = dict(zip(self.groups_seen, in_turn, strict=True))
         labels, inverse = np.unique(groups, return_inverse=True)
-        parts = [known.get(name, uniform_by_name(self.seed, name)) for name in _names(labels)]
+        parts = [known.get(key, key) for key in self._hashed(_names(labels))]
         return np.asarray((np.array(parts) % self.n_parts)[inverse])
+
+    def _hashed(self, names: list[str]) -> list[int]:
+        return [uniform_by_name(self.seed, name) for name in names]
 
     def _by_position(self, first: int, count: int) -> NDArray[np.integer]:
         n_single = min(max(_ROWS_ASSIGNED_SINGLY - first, 0), count)

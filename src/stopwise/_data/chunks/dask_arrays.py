@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from stopwise._alignment import require_aligned
 from stopwise._data.arrays import NO_WEIGHT, in_numpy, require_known_shape
 from stopwise._data.schema import Chunk, Schema
 from stopwise._types import Array, Matrix
@@ -30,6 +31,7 @@ class Chunks:
         self._schema, self.shape, self.n_targets = schema, X.shape, math.prod(np.shape(y)[1:])
         X = X.rechunk({1: -1})
         given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+        require_aligned(**given)
         blocks = {name: _blocks(X, name, values) for name, values in given.items()}
         firsts = list(accumulate(X.chunks[0], initial=0))
         self._chunks = [

@@ -69,14 +69,14 @@ class Moments:
         both = Moments(heavy.shift, heavy.level, root, rotated, unexplained)
         # Buffer small batches, since a QR factorisation costs the cube of the width however few
         # rows are new.
-        return both._triangular() if len(both.root) >= 2 * both.root.shape[1] else both
+        return both.triangular() if len(both.root) >= 2 * both.root.shape[1] else both
 
     def equivalent_rows(self) -> tuple[Array, Array]:
         """Return equally weighted rows and their (rows, targets) values, with the same moments.
 
         Products of one target with another are not kept, as no loss reads them.
         """
-        whole, width = self._triangular(), len(self.shift)
+        whole, width = self.triangular(), len(self.shift)
         last = np.append(np.zeros(width), np.sqrt(whole.unexplained))
         root = np.vstack([np.hstack([whole.root[:, 1:], whole.rotated]), last]) / whole.root[0, 0]
         # Row 0 is now the mean, and the others are a square root of the covariance. A regular
@@ -86,7 +86,8 @@ class Moments:
         corners = mean + np.vstack([-total, radius * axes - total / (radius + 1)])
         return corners[:, :width], corners[:, width:]
 
-    def _triangular(self) -> "Moments":
+    def triangular(self) -> "Moments":
+        """Return the same moments, with no more rows in `root` than columns."""
         root, rotated, more = triangularise(self.root, self.rotated)
         return replace(self, root=root, rotated=rotated, unexplained=self.unexplained + more)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -119,6 +119,15 @@ class CheckpointPath(Path):
     def reweighted(self, weights: Array) -> Self:
         assert self._scored is not None
         return replace(self, _scored=self._scored._replace(weights=weights))
+
+    def without_rows(self) -> "CheckpointPath":
+        own = {field.name: getattr(self, field.name) for field in fields(CheckpointPath)}
+        own["kept"] = tuple(
+            replace(each, coefs=each.coefs[:1], offsets=each.offsets[:1], predictions=None)
+            for each in self.kept
+        )
+        own |= {"targets": self.targets[:, :0], "folds": None, "_scored": None}
+        return CheckpointPath(**own)
 
     def progress_rate(self, first: int, last: int) -> Array:
         """Return each curve's squared move in coefficients between checkpoints, per unit time."""

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import check_number
 from stopwise._component import Omitted
 from stopwise._data.data import Data, check_data
@@ -97,6 +98,7 @@ class TableEstimator(BaseEstimator, ABC):
         -------
         self
         """
+        require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, times=times)
         progress, frame = self._progress(), as_frame(X)
         if times is not None and (groups is not None or self.cv is not None):
             raise ValueError("times says how to hold rows out, so leave out groups and cv.")
@@ -121,15 +123,10 @@ class TableEstimator(BaseEstimator, ABC):
         targets = arguments.checked_target(y, n_rows, has_classes=is_classifier(self))
         data = self._data(targets, sample_weight, codes)
         cv = self.cv if times is None else arguments.folds_in_time(columns["times"], data.weights)
-        weights = None if sample_weight is None else data.weights[data.weights > 0]
-        encoding = Encoding.fit(
-            table.take(data.weights > 0),
-            roles,
-            weights,
-            takes_many_labels=True,
-            may_count_rows=False,
-        )
-        layout = layout.with_cells(frame, table)
+        used = table.take(is_used := data.weights > 0)
+        weights = None if sample_weight is None else data.weights[is_used]
+        encoding = Encoding.fit(used, roles, weights, takes_many_labels=True, may_count_rows=False)
+        layout = layout.with_cells(frame if is_used.all() else frame[is_used], used)
         with with_bar(progress, is_shown=self.verbose) as progress:
             return self._fit_table(
                 table, layout, encoding, data, cv, progress, is_in_time=times is not None

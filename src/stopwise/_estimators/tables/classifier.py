@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
+from stopwise._alignment import require_aligned
 from stopwise._data.data import Data
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._ensemble.explanation import log_odds
@@ -15,6 +16,7 @@ from stopwise._ensemble.responses import Target
 from stopwise._estimators.docstrings import with_sections
 from stopwise._estimators.tables.base import TableEstimator, ensemble_of
 from stopwise._estimators.tables.docstrings import SECTIONS
+from stopwise._solve.residuals import class_sets
 from stopwise._tables.text import quote_list
 from stopwise._types import Array
 
@@ -108,9 +110,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         return self._outputs(X)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
-        """Return sets of classes that contain the true one for about `coverage` of new rows.
+        """Return sets of classes that contain the true one for about `coverage` of each class.
 
-        They are made as in `StopClassifier.predict_set`, and may be empty.
+        They are made as in `StopClassifier.predict_set`, and none is empty.
 
         Parameters
         ----------
@@ -124,12 +126,17 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         """
         if (residuals := ensemble_of(self).residuals) is None:
             raise ValueError("Sets of classes need held-out rows that an older file lacks. Refit.")
-        return np.asarray(-self._outputs(X) <= residuals.radius(coverage))
+        return class_sets(residuals.class_radii(coverage, len(self.classes_)), self._outputs(X))
 
     def decision_function(self, X: Any) -> Array:
         """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second."""
         values = log_odds(self._outputs(X))
         return values[:, 1] if len(self.classes_) == 2 else values
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of the predictions for X. The arguments are as for `fit`."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))  # type: ignore[no-untyped-call]
 
     def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
         """Return what each column adds to each row's log odds of a class.

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import check_option
 from stopwise._data.data import Data
 from stopwise._data.schema import Schema
@@ -129,6 +131,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
         (lower,), (upper,) = ensemble.intervals.bounds(predictions, coverage, corrections)
         return lower, upper
 
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of the predictions for X. The arguments are as for `fit`."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))  # type: ignore[no-untyped-call]
+
     def explain(self, X: Any) -> pd.DataFrame:
         """Return what each column adds to each row's prediction.
 
@@ -160,8 +167,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         DataFrame
             Its first column has up to 41 quantiles of the values in training, or up to 100 of the
             commonest labels. ``effect`` is the mean prediction if every training row had that
-            value, minus `baseline_`. Ordered categories keep their order, times are in UTC, and
-            durations are in seconds.
+            value, minus `baseline_`. For free text it has words, each standing for the average
+            text with that word. ``"(rare)"`` stands for the pooled labels. Ordered categories keep
+            their order, times are in UTC, and durations are in seconds.
         """
         return self._effect(column, 0)
 

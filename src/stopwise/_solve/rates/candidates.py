@@ -15,7 +15,7 @@ from stopwise._engines.path import ScoredRows
 from stopwise._memory import blocks, even_blocks
 from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.per_target import PerTarget
-from stopwise._solve.residuals import Residuals, errors_of
+from stopwise._solve.residuals import residuals_of
 from stopwise._solve.solution import Curve, Solution
 from stopwise._types import Array, Indices
 from stopwise.stopping._held_out import MOST_TARGETS_AVERAGED
@@ -93,7 +93,7 @@ class _Selection:
         uncapped = data.weights if data.uneven else None
         loss, residuals = self._learning.settings.loss_for(data), None
         if has_rows:
-            residuals = Residuals.of(scored, errors_of(loss, None, targets, predictions), uncapped)
+            residuals = residuals_of(loss, None, scored, predictions, uncapped)
         by_row = None if data.summarised else scored.by_row(predictions, len(data.y))
         return self._models.solution(residuals, by_row)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import check_number
 from stopwise._types import Array, Indices
 from stopwise.theory._inputs import as_absolute, as_data, as_rows
@@ -128,6 +129,7 @@ class Experiment:
 
 
 def _rows(X: Any, y: Any, names: tuple[str, str], target_shape: tuple[int, ...]) -> Rows:
+    require_aligned(**dict(zip(names, (X, y), strict=True)))
     try:
         rows = as_rows(X).astype(np.float64, copy=False)
     except ValueError as error:
