@@ -1,12 +1,36 @@
-"""Atomic file writes: write a temporary file, then rename it over the target."""
+"""Writing a file without losing one: only over a file of its own kind, and only once complete."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+#: What a plot names as its maker.
+PLOT_MAKER = "stopwise plan, with Matplotlib"
+# A pattern that is found near the start of each kind of output.
+_MARKS = {
+    "model": rb'(?s)\A.{8}\{"__metadata__":\{"stopwise":',
+    "report": rb"(?s)\A\s*<!doctype html>.{,500}img-src data:.{,100}<title>Predicting ",
+    "plot": PLOT_MAKER.encode(),
+}
+_START_BYTES = 2**20
+
+
+def start_of(path: str | os.PathLike[str]) -> bytes:
+    """Return the start of what a write would replace: nothing, for a new file or a pipe."""
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as stream:
+        return stream.read(_START_BYTES)
+
+
+def holds_other_than(kind: str, path: str | os.PathLike[str]) -> bool:
+    """Say whether a file has contents, which are not an output of this kind."""
+    return bool(start := start_of(path)) and not re.search(_MARKS[kind], start)
 
 
 @contextmanager

@@ -232,7 +232,7 @@ def test_a_failed_write_leaves_the_earlier_file(path, monkeypatch):
     path.write_text("earlier")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match=r"No space.*model\.stopwise"):
-        save(StopRegressor().fit(X, y), path)
+        save(StopRegressor().fit(X, y), path, force=True)
     assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "earlier")]
 
 

@@ -1,6 +1,5 @@
 """The subcommands. Each imports its implementation only when it runs, so that --help is quick."""
 
-import os
 from pathlib import Path
 
 import typer
@@ -9,6 +8,7 @@ import stopwise
 from stopwise._app import console
 from stopwise._app import options as o
 from stopwise._app.file_options import read_options
+from stopwise._app.outputs import Output, check_outputs
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 
@@ -43,6 +43,7 @@ def fit(
     target: o.Target,
     out: o.ModelOut,
     report: o.Report = None,
+    force: o.Force = False,
     as_json: o.Json = False,
     weight: o.Weight = None,
     exposure: o.Exposure = None,
@@ -76,7 +77,8 @@ def fit(
     memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
-    _check_outputs({"--out": out, "--report": report}, data)
+    outputs = {"--out": Output("model", out), "--report": Output("report", report)}
+    check_outputs(outputs, data, force=force)
     with console.progress("Starting"):
         from stopwise._app import fitting, settings, training
 
@@ -104,6 +106,7 @@ def predict(
     model: o.Model,
     data: o.Data,
     out: o.TableOut = None,
+    force: o.Force = False,
     interval: o.Interval = None,
     threshold: o.Threshold = None,
     explain: o.Explain = False,
@@ -125,14 +128,16 @@ def predict(
 ) -> None:
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
-    _check_outputs({"--out": out}, data, model)
+    check_outputs({"--out": Output(None, out)}, data, model, force=force)
     with console.progress("Starting"):
         from stopwise._app import predicting
 
         options = read_options(context.params)
         n_reasons = predicting.USUAL_REASONS if explain and reasons is None else reasons
         wanted = predicting.Wanted(interval, threshold, n_reasons, keep or [], exposure)
-        predictions, diagnostics = predicting.predict(model, data, options, wanted, out)
+        predictions, diagnostics = predicting.predict(
+            model, data, options, wanted, out, force=force
+        )
     predicting.write_csv(predictions, out)
     console.warn(diagnostics)
 
@@ -144,6 +149,7 @@ def evaluate(
     data: o.Data,
     target: o.OtherTarget = None,
     report: o.Report = None,
+    force: o.Force = False,
     as_json: o.Json = False,
     weight: o.Weight = None,
     exposure: o.Exposure = None,
@@ -161,7 +167,7 @@ def evaluate(
     memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Score a model on labelled rows that it has not seen."""
-    _check_outputs({"--report": report}, data, model)
+    check_outputs({"--report": Output("report", report)}, data, model, force=force)
     with console.progress("Starting"):
         from stopwise._app import evaluating
 
@@ -181,6 +187,7 @@ def plan(
     batch_size: o.BatchSize = None,
     reshuffle: o.Reshuffle = False,
     plot: o.Plot = None,
+    force: o.Force = False,
     as_json: o.Json = False,
     ignore: o.Ignore = None,
     categorical: o.Categorical = None,
@@ -199,7 +206,7 @@ def plan(
     memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Say whether and when to stop a planned run of gradient descent on squared loss."""
-    _check_outputs({"--plot": plot}, data)
+    check_outputs({"--plot": Output("plot", plot)}, data, force=force)
     with console.progress("Starting"):
         from stopwise._app import planning, training
 
@@ -217,27 +224,3 @@ def inspect(model: o.Model, as_json: o.Json = False) -> None:
     from stopwise._app import models, summary
 
     console.show(summary.describe(models.load_model(model).summary), as_json=as_json)
-
-
-def _check_outputs(outputs: dict[str, Path | None], *inputs: Path) -> None:
-    """Before any work, raise if an output is an input, is another output, or cannot be written."""
-    taken = dict.fromkeys(inputs, "an input, which would be lost")
-    for option, path in outputs.items():
-        if path is None:
-            continue
-        for other, what in taken.items():
-            if _is_same(path, other):
-                raise ValueError(f"{option} {path} is {what}. Choose another name.")
-        if path.is_dir():
-            raise ValueError(f"{option} {path} is a folder. Give the name of a file.")
-        if not path.parent.is_dir():
-            raise ValueError(f"{option} {path} is in a folder that does not exist.")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise ValueError(f"{option} {path} cannot be written: permission is denied.")
-        taken[path] = f"the same file as {option}"
-
-
-def _is_same(path: Path, other: Path) -> bool:
-    if path.exists() and other.exists():
-        return path.samefile(other)
-    return os.path.realpath(path) == os.path.realpath(other)

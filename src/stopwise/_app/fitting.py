@@ -43,7 +43,7 @@ def fit(
     record |= json_keys(_diagnostics(fitted, record))
 
     console.stage("Saving")
-    save(model := _model(fitted, constant, record), out)
+    save(model := _model(fitted, constant, record), out, force=True)  # `outputs` has checked it
     if report:
         from stopwise._app.report import Scored, write_report  # matplotlib is slow to import
 

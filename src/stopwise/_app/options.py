@@ -27,6 +27,7 @@ OtherTarget = Annotated[
 ModelOut = Annotated[Path, _main("--out", "MODEL", "Where to save the model.")]
 TableOut = Annotated[Path | None, _main("--out", "FILE", "Write the CSV here, not to the screen.")]
 Report = Annotated[Path | None, _main("--report", "FILE.html", "Also write a one-page report.")]
+Force = Annotated[bool, _main("--force", " ", "Let an output replace a file of another kind.")]
 Version = Annotated[bool, _main("--version", " ", "Show the version.")]
 Json = Annotated[bool, _main("--json", " ", "Print one JSON object instead of text.")]
 Interval = Annotated[

@@ -11,7 +11,7 @@ from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.settings import parse_schedule
 from stopwise._app.training import Roles, prepare
 from stopwise._checks import as_count
-from stopwise._files import replacing
+from stopwise._files import PLOT_MAKER, replacing
 from stopwise._tables.reading import ReadOptions
 from stopwise.plots._risk import BiasVarianceDisplay, steps_to_show
 from stopwise.schedules import Chain, Schedule
@@ -147,4 +147,5 @@ def _save(draw: forecasting.Draw, path: Path) -> None:
     figure = Figure(layout="constrained")
     draw(figure.subplots())
     with replacing(path) as stream:
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)
+        kind = path.suffix[1:].lower()
+        figure.savefig(stream, format=kind, dpi=150, metadata={"Creator": PLOT_MAKER})

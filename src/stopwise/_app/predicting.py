@@ -14,6 +14,7 @@ from stopwise._app import console
 from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.models import load_model
 from stopwise._app.models.base import SavedModel
+from stopwise._app.outputs import check_predictions
 from stopwise._app.reasons import reasons
 from stopwise._app.rows import refuse_negative
 from stopwise._diagnostics import Diagnostic
@@ -72,7 +73,7 @@ class Wanted:
 
 
 def predict(
-    model: Path, data: Path, options: ReadOptions, wanted: Wanted, out: Path | None
+    model: Path, data: Path, options: ReadOptions, wanted: Wanted, out: Path | None, *, force: bool
 ) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """Return a row of predictions for each row of the table, and any diagnostics."""
     if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
@@ -87,6 +88,9 @@ def predict(
     )
     table = read_table(data, options)
     kept = {column.name: column.as_written() for column in table.select(keep)}
+    if out and not force:
+        used = {column.name for column in saved.inputs(table, others)}
+        check_predictions(out, kept.keys() | (set(table.names) - used))
     exposure = _exposure(table, name)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     X, from_features = saved.features(table, others)
@@ -103,9 +107,6 @@ def predict(
     diagnostics = [*table.diagnostics, *from_features, *from_library]
     if clashes := kept.keys() & columns.keys():
         raise ValueError(f"--keep {quote(min(clashes))} has the name of a column of the output.")
-    if n_empty := table.n_empty_rows:
-        fact = f"{counted(n_empty, 'empty row')} among the others got no row of output."
-        diagnostics.append(Diagnostic("empty_rows", fact))
     return pd.DataFrame(kept | columns), diagnostics
 
 

@@ -7,16 +7,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._estimators.tables.base import TableEstimator
+from stopwise._files import holds_other_than
 from stopwise._storage import container, ensembles, estimators, preprocessing
 from stopwise._tables.model import TableModel
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
     """Write a fitted model to one file, which every later release can load.
 
     The file holds the chosen model, the held-out curve and the residuals for `predict_interval`.
     For a kernel model or a table estimator it also holds training rows. Saving a table estimator
-    measures its importances, if nothing has yet. An existing file is replaced atomically.
+    measures its importances, if nothing has yet. An earlier model is replaced atomically.
 
     Parameters
     ----------
@@ -24,6 +25,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         A stopwise estimator, alone or after a `StandardScaler` in a `Pipeline`; or a loaded model.
         Its kernel must not be a function. A table estimator must be alone.
     path : str or path-like
+    force : bool, default=False
+        Whether to replace a file that is not a model.
+
+    Raises
+    ------
+    FileExistsError
+        If `path` holds something other than a model, and `force` is false.
 
     See Also
     --------
@@ -39,6 +47,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     stopwise.load(f"{folder}/line.stopwise").predict([[1]])
     array([3.])
     """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise ValueError(f"save takes a model, and then a path; got a {type(path).__name__}.")
+    if not force and holds_other_than("model", path):
+        raise FileExistsError(
+            f"{os.fsdecode(path)} is not a stopwise model, and would be lost. Choose another name, "
+            "or pass force=True."
+        )
     if isinstance(model, TableEstimator) and type(model) in ensembles.ESTIMATORS.values():
         container.write({"ensemble": ensembles.describe(model)}, os.fsdecode(path))
         return
