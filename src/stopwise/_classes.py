@@ -9,7 +9,12 @@ from scipy.special import log_softmax
 from sklearn.utils.multiclass import check_classification_targets
 
 from stopwise._checks import check_labels, check_number
+from stopwise._memory import Budget
 from stopwise._types import Array, Indices
+
+# Every engine holds at least this many values for each row and class. With few classes, that is
+# little beside X.
+_VALUES_PER_SCORE, _FEW_CLASSES = 6, 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,12 @@ class Classes:
         if unknown := [label for label in present.tolist() if label not in positions]:
             raise ValueError(f"The class {unknown[0]!r} has no row in the training data.")
         indices = np.array([positions[label] for label in present.tolist()])[inverse]
+        if len(self.labels) > _FEW_CLASSES:
+            Budget.of(None).require(
+                _VALUES_PER_SCORE * len(y) * len(self.labels),
+                f"Fitting {len(self.labels):,} classes on {len(y):,} rows",
+                "If y holds amounts, use a regressor. If not, take fewer rows or classes.",
+            )
         signs = np.where(indices[:, None] == np.arange(len(self.labels)), 1.0, -1.0)
         return signs[:, 1] if len(self.labels) == 2 else signs
 

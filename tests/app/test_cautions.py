@@ -103,8 +103,7 @@ def test_a_date_that_is_a_code(command, plain):
     assert command.fit("stored.parquet", *shlex.split(advice))["score"] == pytest.approx(expected)
 
 
-def test_a_wild_target_and_a_class_called_na(command, plain):
-    assert warned(command.fit(plain.assign(Price=["NA", "EU", "APAC"] * 80)), "'NA' in row 2")
+def test_a_wild_target(command, plain):
     plain.loc[100, "Price"] = 1e4
     assert warned(command.fit(plain), "row 102, which outweighs")
 

@@ -37,7 +37,7 @@ FIT = {
     "feature_outlier": lambda t: t.assign(a=t.a.mask(t.index == 3, 1234.5)),
     "target_outlier": lambda t: t.assign(Price=t.Price.mask(t.index == 3, 1e4)),
     "similar_labels": lambda t: t.assign(genotype=["AA", "Aa", "aa"] * 80),
-    "na_label": lambda t: t.assign(Price=["NA", "EU", "APAC"] * 80),
+    "na_label": lambda t: t.assign(Price=["NA", *["EU", "APAC"] * 119, "EU"], a=["NA", *t.a[1:]]),
     "no_pattern": lambda t: t.assign(Price=t.c, c=t.Price),
     "repeated_identifier": lambda t: t.assign(patient_id=t.index // 4),
     "duplicate_rows": with_copies,

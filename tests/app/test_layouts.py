@@ -102,7 +102,8 @@ def test_wide_rows_far_down_can_be_comments_or_skipped(command, table):
     path = as_text(inserted(1_100, ["# used", *"uvwxyz"], [], [1] * 6)(rows))
     assert "--skip-rows 1103" in command.fit_error(path)
     assert command.fit(path, "--skip-rows", 1_103)["rows"] == 1_200
-    assert read_table(Path(path), ReadOptions(skip_rows=(range(1_103, 1_104),))).n_empty_rows == 1
+    options = ReadOptions(skip_rows=(range(1_103, 1_104),))
+    assert "skipped 1 empty row" in read_table(Path(path), options).notes
 
 
 @pytest.mark.parametrize("save", [as_text, as_workbook])

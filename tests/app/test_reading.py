@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import stopwise
-from stopwise._tables import dates, delimited, header, reading
+from stopwise._tables import dates, delimited, header
 
 
 def text(edit=lambda content: content, encoding="utf-8", name="saved.csv", **style):
@@ -265,10 +265,9 @@ def test_guesses_are_not_silent(command, homes):
 
 def test_limits_are_refused_before_the_rows_are_read(command, homes, monkeypatch):
     monkeypatch.setattr(pd, "read_csv", None)
+    assert "of memory" in command.fit_error(homes, "--memory-limit", "5kB")
     monkeypatch.setattr(header, "MOST_COLUMNS", 7)
     assert "has 8 columns" in command.fit_error(homes)
-    monkeypatch.setattr(reading, "_MEMORY_FACTORS", {".csv": 1e15})
-    assert "of memory" in command.fit_error(homes)
 
 
 def test_lists_between_commas_do_not_make_points_thousands(command, plain):

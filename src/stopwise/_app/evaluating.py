@@ -1,6 +1,7 @@
 """``stopwise evaluate``."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 from stopwise._app import console, summary
@@ -11,7 +12,7 @@ from stopwise._app.models.base import SavedModel
 from stopwise._app.rows import check_range, usable_rows, weights_of
 from stopwise._app.scores import Outcomes, best_constant, scorecard
 from stopwise._diagnostics import Diagnostic, discreet
-from stopwise._tables.column import Column
+from stopwise._tables.column import MISSING_CODES, Column
 from stopwise._tables.model import fingerprint
 from stopwise._tables.reading import ReadOptions, read_table
 from stopwise._tables.text import counted, quote_list
@@ -37,10 +38,13 @@ def evaluate(
 
     console.stage("Reading")
     exposure = saved.exposure_column(exposure)
-    table = read_table(data, saved.read_options(options, target, *filter(None, [exposure])))
+    options = saved.read_options(options, target, *filter(None, [exposure]))
+    labels = [f"{target}=!{label}" for label in classes if label in MISSING_CODES]
+    cell_format = replace(options.cell_format, missing=(*options.cell_format.missing, *labels))
+    table = read_table(data, replace(options, cell_format=cell_format))
     if weight is None and origin and origin.weight and table.has(origin.weight):
         weight = origin.weight
-    table = usable_rows(table, [target], weight, exposure)
+    table = usable_rows(table, [target], weight, exposure, is_training=False)
     check_range(table.get(target), saved.loss)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     X, diagnostics = saved.features(table, others := [target, *filter(None, [weight, exposure])])

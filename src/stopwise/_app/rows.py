@@ -1,6 +1,7 @@
 """Which rows of a table can be fitted or scored."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,26 +9,34 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import Column
 from stopwise._tables.kinds import kind_of
 from stopwise._tables.table import Table
-from stopwise._tables.text import counted, quote
+from stopwise._tables.text import counted, listed_rows, quote
 from stopwise._types import Array, Mask
 from stopwise.losses import Loss
 
 # A row of totals is sought in this many last rows, by looking at this many first columns.
 _ROWS_OF_FOOTER, _COLUMNS_TRIED = 4, 200
+# These codes for a missing value are also words. One is taken as a code without asking only if the
+# file has it among numbers too, and it is in under this share of the rows.
+_POSSIBLE_LABELS, _FEW_GAPS = ("NA", "N/A", "n/a", "NULL", "null"), 0.1
 
 
 def usable_rows(
-    table: Table, needed: Sequence[str | None], weight: str | None, exposure: str | None
+    table: Table,
+    needed: Sequence[str | None],
+    weight: str | None,
+    exposure: str | None,
+    *,
+    is_training: bool,
 ) -> Table:
     """Drop totals, rows that lack a `needed` value, and rows of no weight or exposure.
 
     The first of `needed` is the target.
     """
-    is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], []
+    is_kept, notes, diagnostics = np.ones(len(table), dtype=bool), [], list[Diagnostic]()
 
     def set_aside(is_unusable: Mask, reason: str) -> None:
-        if count := int(np.count_nonzero(is_unusable & is_kept)):
-            notes.append(f"set aside {counted(count, 'row')} {reason}")
+        if len(own := table.rows[is_unusable & is_kept]):
+            notes.append(f"set aside {counted(len(own), 'row')} {reason} ({listed_rows(own)})")
             is_kept[is_unusable] = False
         if not is_kept.any():
             raise ValueError(f"{table.source} has only rows {reason}.")
@@ -39,13 +48,10 @@ def usable_rows(
         if _are_totals(table, row, slice(row)):
             set_aside(rows >= row, "from the totals down")
     for column in table.select([name for name in (*needed, weight, exposure) if name is not None]):
-        set_aside(is_missing := _are_missing(column), f"with no {quote(column.name)}")
-        is_na = is_missing & np.asarray(column.cells == "NA")
-        if is_na.any() and kind_of(column) == "text":
-            fact = f"{column.describe_rows(is_na)}, which means no value."
-            diagnostics.append(
-                Diagnostic("na_label", fact, "If it is a label, give --not-missing NA.")
-            )
+        is_missing = _are_missing(column)
+        if is_missing.any() and kind_of(column) == "text":
+            diagnostics += _codes_or_labels(column, table, may_guess=not is_training)
+        set_aside(is_missing, f"with no {quote(column.name)}")
     for name, noun in (weight, "weight"), (exposure, "exposure"):
         if name is not None:
             refuse_negative(column := table.get(name), noun)
@@ -53,6 +59,21 @@ def usable_rows(
                 diagnostics += _lost_counts(table.get(needed[0] or ""), column)
             set_aside(column.numbers() == 0, f"of {noun} 0")
     return table.take(is_kept).with_notes(*notes).with_diagnostics(*diagnostics)
+
+
+def _codes_or_labels(column: Column, table: Table, *, may_guess: bool) -> Iterator[Diagnostic]:
+    """Ask whether a word such as NA is a label, unless the file shows that it means no value."""
+    cells, cell_format = column.cells.str.strip(), column.cell_format
+    for code in _POSSIBLE_LABELS:
+        is_undecided = code in cell_format.usual_codes and code not in cell_format.missing
+        if is_undecided and (is_code := np.asarray(cells == code)).any():
+            option = shlex.quote(f"{column.name}={code}")
+            advice = f"If it is a label, give --not-missing {option}."
+            if not (may_guess or (code in table.gap_codes and is_code.mean() < _FEW_GAPS)):
+                advice += f" If not, give --missing {option} to set those rows aside."
+                column.raise_for_rows(is_code, "which could be a label or mean no value.", advice)
+            fact = f"{column.describe_rows(is_code)}, which was taken to mean no value."
+            yield Diagnostic("na_label", fact, advice)
 
 
 def _lost_counts(target: Column, exposure: Column) -> list[Diagnostic]:

@@ -135,9 +135,8 @@ def prepare(
     for name, _, _ in (code.rpartition("=") for code in table.missing):
         if name and not table.has(name):
             raise ValueError(f"--missing names a column, {quote(name)}, that {table.source} lacks.")
-    table = usable_rows(
-        table, [roles.target, roles.group, roles.time], roles.weight, roles.exposure
-    )
+    needed = [roles.target, roles.group, roles.time]
+    table = usable_rows(table, needed, roles.weight, roles.exposure, is_training=True)
     if len(table) < _FEWEST_ROWS:
         raise ValueError(
             f"{table.source} has {counted(len(table), 'row')} to learn from. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,9 +126,13 @@ class Ensemble(PickledWithoutRows):
         return np.vstack([stack(self.features(encoded[rows])) for rows in row_blocks])
 
     def _explainer(self, label: int) -> Explainer:
-        columns = self.features.columns
-        explainer = Explainer(self.stack, columns, self.reference, label, self._sensitivities)
-        return self._explainers.setdefault(label, explainer)
+        reference = self.reference, self._reference_outputs
+        own = Explainer(self.stack, self.features.columns, *reference, label, self._sensitivities)
+        return self._explainers.setdefault(label, own)
+
+    @cached_property
+    def _reference_outputs(self) -> Array:
+        return self.stack(self.reference.rows)
 
     def _sensitivities(self) -> Array:
         """Return how much the loss varies when each column is shuffled. It is 0 if unused."""

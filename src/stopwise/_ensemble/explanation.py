@@ -58,6 +58,7 @@ class Explainer:
     stack: Stack
     columns: Indices  # of each feature
     reference: Reference
+    reference_outputs: Array  # the stack's, which the explainers of all classes share
     label: int  # the position of the class; 0 for a regressor
     #: How much each column matters. It is called only if there are over _MOST_PLAYERS.
     sensitivities: Callable[[], Array]
@@ -65,7 +66,7 @@ class Explainer:
     @cached_property
     def baseline(self) -> float:
         """The output for an average training row."""
-        return float(self._mean_terms.sum() + self._rest(self.reference.rows).mean())
+        return float(self._mean_terms.sum() + self._mean_rest)
 
     def contributions(self, X: Array) -> Array:
         """Return (rows, columns) values. Each row's add up to its output, less the baseline."""
@@ -76,7 +77,7 @@ class Explainer:
         """Return the mean change in the output, if a column is set as it is in each row of X."""
         rows = self.reference.rows
         changed = np.where(self.columns == column, X[:, None], rows).reshape(-1, X.shape[1])
-        rest = self._rest(changed).reshape(len(X), -1).mean(axis=1) - self._rest(rows).mean()
+        rest = self._rest(changed).reshape(len(X), -1).mean(axis=1) - self._mean_rest
         return np.asarray(self._terms(X)[:, column] - self._mean_terms[column] + rest)
 
     @cached_property
@@ -115,8 +116,12 @@ class Explainer:
             terms += member.terms(self.reference.term_means[name][None], self.columns)[0]
         return terms
 
-    def _rest(self, X: Array) -> Array:
-        outputs = self.stack(X)
+    @cached_property
+    def _mean_rest(self) -> float:
+        return float(self._rest(self.reference.rows, self.reference_outputs).mean())
+
+    def _rest(self, X: Array, outputs: Array | None = None) -> Array:
+        outputs = self.stack(X) if outputs is None else outputs
         outputs = log_odds(outputs) if isinstance(self.stack.combiner, Softmax) else outputs
         return np.asarray(outputs[:, self.label] - self._terms(X).sum(axis=1))
 
@@ -157,6 +162,8 @@ class Explainer:
 
 def log_odds(log_probabilities: Array) -> Array:
     """Return log(p / (1 - p)) for each class, without rounding a probability to 1."""
-    classes = range(log_probabilities.shape[1])
-    others = [logsumexp(np.delete(log_probabilities, each, axis=1), axis=1) for each in classes]
-    return np.asarray(log_probabilities - np.transpose(others))
+    is_top = np.arange(log_probabilities.shape[1]) == log_probabilities.argmax(1, keepdims=True)
+    others = np.where(is_top, -np.inf, log_probabilities)
+    # Only the likeliest class can have a probability over a half, where 1 - p loses digits.
+    rest = np.where(is_top, logsumexp(others, axis=1, keepdims=True), np.log1p(-np.exp(others)))
+    return np.asarray(log_probabilities - rest)

@@ -48,11 +48,12 @@ def _rises(stack: Stack, columns: Indices, X: Array, others: Array, targets: Arr
     outputs, changed, combiner, losses = stack.outputs(X), X.copy(), stack.combiner, []
     for column in range(columns.max() + 1):
         is_changed, after = columns == column, outputs.copy()
-        changed[:, is_changed] = others[:, is_changed]
+        places = np.flatnonzero(is_changed)  # a mask would be read again for every row
+        changed[:, places] = others[:, places]
         for own, (name, member) in zip(after, stack.members.items(), strict=True):
             if name in stack.used:
                 own += member.change(own, X, changed, is_changed)
-        changed[:, is_changed] = X[:, is_changed]
+        changed[:, places] = X[:, places]
         losses.append(combiner.losses(combiner(after), targets))
     return np.asarray(losses - combiner.losses(combiner(outputs), targets))
 

@@ -12,16 +12,20 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables import numbers
 from stopwise._tables.column import CellFormat
 from stopwise._tables.header import Rows, check_width, find_header
+from stopwise._tables.quotes import check_quotes
 from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.rows import is_comment, table_under, unfilled_labels
+from stopwise._tables.sizes import check_text, is_gzipped
 from stopwise._tables.table import MOST_SAMPLED_CELLS, Table, infer_format
 from stopwise._tables.text import normalised, quote
+from stopwise._types import Mask
 
 # Only these encodings are detected. A table has too few words to tell code pages apart, and with
 # more candidates the detector misreads even UTF-8.
@@ -57,17 +61,13 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
 
 
 def _start_of(path: Path) -> bytes:
-    with (gzip.open if _is_gzipped(path) else open)(path, "rb") as stream:
+    with (gzip.open if is_gzipped(path) else open)(path, "rb") as stream:
         start: bytes = stream.read(_START_BYTES)
     if len(start) < _START_BYTES:
         return start
     # Cut at the end of a line and at an even offset, so that no UTF-8 or UTF-16 character is split.
     end = max(start.rfind(b"\n"), start.rfind(b"\r"))
     return start[: end + end % 2] if end > 0 else start
-
-
-def _is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
 
 
 def _detect_encoding(start: bytes, path: Path) -> str:
@@ -117,6 +117,7 @@ def _parse_delimited(
     names = header.names
     width = max(1, len(names), *map(len, below.values()))
     check_width(width, str(path))
+    check_text(path, width, options.budget)
     cells = itertools.chain.from_iterable(body)
     cell_format = infer_format(cells, options.cell_format, options.decimal, separator)
 
@@ -127,11 +128,13 @@ def _parse_delimited(
     is_plain = _plain_number(cell_format).fullmatch
     verbatim = set(map(normalised, options.verbatim))
     columns = itertools.zip_longest(names, *below.values(), fillvalue="")
-    as_text = [
-        index
-        for index, (name, *column) in enumerate(columns)
-        if normalised(name) in verbatim or not all(c in na_values or is_plain(c) for c in column)
-    ]
+
+    def is_text(name: str, *column: str) -> bool:
+        # If the first cells are all NA, that may be a label, and must not be lost.
+        known = [cell for cell in column if cell not in na_values] or filter(None, column)
+        return normalised(name) in verbatim or not all(map(is_plain, known))
+
+    as_text = [index for index, column in enumerate(columns) if is_text(*column)]
     arguments = {
         "sep": separator,
         "decimal": cell_format.decimal,
@@ -147,13 +150,25 @@ def _parse_delimited(
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = _read_frame(path, encoding, header.last, has_plain_header, options, arguments)
     frame.index += header.last + 1
-    table = table_under(header, frame, cell_format, options, str(path))
+
+    def are_full(numbers: pd.Index) -> Mask:
+        # pandas gives a blank line the same missing values as a line of separators.
+        with _text_after(path, encoding, separator, header.last) as stream:
+            records = itertools.islice(_records(stream, separator), numbers[-1] - header.last)
+            lengths = np.fromiter(map(len, records), np.intp)[numbers - header.last - 1]
+        # With one column, a blank line is a missing value, unless it only ends the file.
+        is_inside = np.asarray(numbers < (frame.last_valid_index() or 0)) if width == 1 else False
+        return np.asarray((lengths >= n_named) | is_inside)
+
+    n_named = max((place + 1 for place, name in enumerate(names) if name), default=width)
+    table = table_under(header, frame, rows, cell_format, options, str(path), are_full)
     if not (last := table.columns[-1]).name and any(table.names):
         row = last.cells.first_valid_index()
         raise _too_many_cells(table.source, row, str(last.cells[row]))
     line_end = "\r" if start.count("\r", 0, 10**5) > 2 * start.count("\n", 0, 10**5) else "\n"
-    _check_quotes(table, separator, line_end, max(1, len(names), *map(len, body)))
-    table = table.with_diagnostics(*unfilled_labels(table))
+    padded = [*names, *[""] * width][: max(1, len(names), *map(len, body))]
+    joined = check_quotes(table, padded, separator, line_end)
+    table = table.with_diagnostics(*joined, *unfilled_labels(table))
     return table.with_notes("decimal commas") if cell_format.decimal == "," else table
 
 
@@ -169,7 +184,7 @@ def _read_frame(
     separator, width = arguments["sep"], len(arguments["names"])
     try:
         if has_plain_header:  # pandas reads in parallel only if it opens the file itself
-            compression = "gzip" if _is_gzipped(path) else None
+            compression = "gzip" if is_gzipped(path) else None
             return pd.read_csv(
                 path.resolve(), compression=compression, encoding=encoding, header=0, **arguments
             )
@@ -193,37 +208,13 @@ def _text_after(path: Path, encoding: str, separator: str, n_rows: int) -> Itera
 
     The `skiprows` of pandas counts rows differently if they have quotes or end in a lone CR.
     """
-    opener: Any = gzip.open if _is_gzipped(path) else open
+    opener: Any = gzip.open if is_gzipped(path) else open
     with opener(path, "rt", encoding=encoding, newline="") as stream:
         if stream.read(1) != "\ufeff":
             stream.seek(0)
         for _ in itertools.islice(_records(iter(stream.readline, ""), separator), n_rows):
             pass
         yield stream
-
-
-def _check_quotes(table: Table, separator: str, line_end: str, width: int) -> None:
-    """Raise if a cell contains whole rows, which happens after a stray quotation mark."""
-
-    def holds_rows(cell: str) -> bool:
-        lines = cell.splitlines()
-        # Prose has separators too, so require a full row's worth on each of several lines.
-        is_enough = len(lines) > (4 if separator in ",;" else 1)
-        is_even = all(line.count(separator) >= width - 1 for line in lines[1:-1])
-        return is_enough and is_even and cell.count(separator) == (len(lines) - 1) * (width - 1) > 0
-
-    for column in (column for column in table.columns if not column.is_numeric):
-        long = column.cells[column.cells.str.contains(line_end, regex=False)]
-        starts = table.columns[0].cells[long.index].astype("str").fillna("")
-        if suspects := [
-            row
-            for row, cell, start in zip(long.index, long, starts, strict=True)
-            if holds_rows(cell) or (is_comment([start]) and column is not table.columns[0])
-        ]:
-            column.raise_for_rows(
-                table.rows.isin(suspects),
-                "which runs on over other rows. Look there for a stray quotation mark.",
-            )
 
 
 def _plain_number(cell_format: CellFormat) -> re.Pattern[str]:

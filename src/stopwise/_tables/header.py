@@ -41,7 +41,7 @@ def check_width(n_columns: int, source: str) -> None:
     if n_columns > MOST_COLUMNS:
         raise ValueError(
             f"{source} has {n_columns:,} columns, and the most that can be read is "
-            f"{MOST_COLUMNS:,}. For wider data, use the Python estimators."
+            f"{MOST_COLUMNS:,}. For more, use StopRegressor or StopClassifier in Python."
         )
 
 

@@ -196,6 +196,7 @@ def classes_of(target: Column) -> tuple[list[str], Indices]:
         raise ValueError(
             f"The target {name} has {len(labels):,} different labels in {len(target.cells):,} "
             f"rows. There can be {MOST_CLASSES:,} classes at most, with two rows each on average."
+            "\nIf they are amounts, use --task regression."
         )
     classes = natural_sort(labels.tolist())
     return classes, target.indices_in(classes)[0]

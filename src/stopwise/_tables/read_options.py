@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from stopwise._memory import Budget
 from stopwise._tables.column import CellFormat
 
 
@@ -16,7 +17,7 @@ class ReadOptions:
     cell_format: CellFormat = field(default_factory=CellFormat)
     wanted: tuple[str, ...] = ()  # column names, by which the header row is recognised
     verbatim: tuple[str, ...] = ()  # columns to keep as text, even if they look like numbers
-    keeps_every_row: bool = False  # whether to keep a row in which every cell is NA
+    keeps_every_row: bool = False  # whether to keep a row in which every cell is missing
     header_row: int | None = None  # counted from 1, or 0 if the file has no header
     skip_rows: tuple[range, ...] = ()
     memory_limit: float | None = None  # in bytes
@@ -31,6 +32,11 @@ class ReadOptions:
             raise ValueError(
                 f"--encoding takes a name such as utf-8, utf-16 or cp1252, not {self.encoding!r}."
             ) from None
+
+    @property
+    def budget(self) -> Budget:
+        """The memory that reading may take."""
+        return Budget.of(self.memory_limit)
 
     def skips(self, row: int) -> bool:
         """Say whether the user asked to skip the row of this number."""

@@ -1,15 +1,16 @@
 """Reading a table from a Parquet file, a workbook, or delimited text such as CSV."""
 
 import gzip
+import zipfile
 import zlib
 from pathlib import Path
+from xml.etree import ElementTree
 
 from pyarrow import ArrowException, ArrowMemoryError
 from python_calamine import CalamineError
 
-from stopwise._memory import Budget
 from stopwise._tables.delimited import read_delimited
-from stopwise._tables.parquet import bytes_once_read, read_parquet
+from stopwise._tables.parquet import read_parquet
 from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.table import Table
 from stopwise._tables.workbooks import read_workbook
@@ -17,9 +18,10 @@ from stopwise._tables.workbooks import read_workbook
 __all__ = ["PARQUET", "WORKBOOKS", "ReadOptions", "read_table"]
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
-# The memory that a file takes once read and encoded, as a rough multiple of its size on disk.
-_MEMORY_FACTORS = {".gz": 8} | dict.fromkeys(WORKBOOKS, 30)
-_CORRUPTION_ERRORS = ArrowException, CalamineError, EOFError, gzip.BadGzipFile, zlib.error
+_CORRUPTION_ERRORS = (
+    *(ArrowException, CalamineError, ElementTree.ParseError),
+    *(EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error),
+)
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:
@@ -36,10 +38,6 @@ def read_table(path: Path, options: ReadOptions) -> Table:
     if options.header_row is not None and suffix in PARQUET:
         raise ValueError(f"{path} names its own columns. Leave out --header-row and --no-header.")
     try:
-        factor = _MEMORY_FACTORS.get(suffix, 2)
-        needed = bytes_once_read(path) if suffix in PARQUET else size * factor
-        budget = Budget.of(options.memory_limit)
-        budget.require(needed / 8, f"Reading {path}", "Take some of its rows at a time.")
         if suffix in WORKBOOKS:
             return read_workbook(path, options)
         return (read_parquet if suffix in PARQUET else read_delimited)(path, options)

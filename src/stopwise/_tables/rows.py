@@ -1,7 +1,8 @@
 """Telling the rows of data in a text file or a sheet from comments, notes and skipped rows."""
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables.column import MISSING_CODES, CellFormat
-from stopwise._tables.header import Header, is_value
+from stopwise._tables.header import Header, Rows, is_value
 from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.table import Table
-from stopwise._tables.text import counted, quote
+from stopwise._tables.text import counted, listed_rows, quote
 from stopwise._types import Mask
 
 # A comment has a space or a second # in it. Labels such as #12, # 12 and #ff0000 are not comments.
@@ -45,26 +46,39 @@ def require_rows(table: Table) -> Table:
 
 
 def table_under(
-    header: Header, frame: pd.DataFrame, cell_format: CellFormat, options: ReadOptions, source: str
+    header: Header,
+    frame: pd.DataFrame,
+    start: Rows,
+    cell_format: CellFormat,
+    options: ReadOptions,
+    source: str,
+    are_full: Callable[[pd.Index], Mask] | None = None,
 ) -> Table:
-    """Make a table of the rows of data in `frame`, which has all the rows under the header."""
+    """Make a table of the rows of data in `frame`, which has the rows under the header.
+
+    `start` has the file's first rows as text. `are_full` says which rows of these numbers have a
+    cell for each column, as by default all do.
+    """
+    under = pd.RangeIndex(header.last + 1, max(frame.index[-1:], default=0) + 1)
     names = [*header.names, *[""] * frame.shape[1]][: frame.shape[1]]
     notes = []
     if header.first > 1:
         notes.append(f"skipped {counted(header.first - 1, 'row')} above the header")
     if header.first < header.last and header.first + 1 not in header.set_aside:
         notes.append("a header of two rows")
-    skipped = frame.index[are_skipped(frame.index, options)].tolist()
-    if skipped:
-        frame = frame.drop(index=skipped)
+    if skipped := under[are_skipped(under, options)].tolist():
+        frame = frame.drop(index=skipped, errors="ignore")
         notes.append(f"skipped {counted(len(skipped), 'row')} by --skip-rows")
     comments = _comments(frame)
     frame = frame.drop(index=comments) if comments else frame
     footer = sorted(_footer(frame, names if header.first else ["unnamed"] * len(names)))
     frame = frame.drop(index=footer) if footer else frame
 
+    above = (n for n in start if n < header.first and not options.skips(n))
+    data_above = [n for n in above if sum(map(is_value, start[n])) > len(names) / 2]
     diagnostics = []
     for rows, reason, advice in [
+        (data_above, "being above the header", "If it is data, move the header to the top."),
         (header.set_aside, "units or descriptions", f"If not, give --header-row {header.first}."),
         (comments, "comments", "A row of data cannot start with # and have no number."),
         (footer, "notes under the table", "A last row of data needs a number."),
@@ -76,15 +90,54 @@ def table_under(
             diagnostics.append(Diagnostic("skipped_rows", fact, advice))
 
     table = Table.from_frame(frame, names, cell_format, source).with_notes(*notes)
-    table = require_rows(table.without_blanks())
+    table = table.without_blanks()
     if not header.first:
         columns = [
             replace(column, name=str(n), cell_format=cell_format.for_column(str(n)))
             for n, column in enumerate(table.columns, 1)
         ]
         table = replace(table, columns=columns)
-    table = replace(table, skipped=(*skipped, *comments, *footer))
-    return table.with_diagnostics(*diagnostics)
+    empty = under[:0]
+    if len(table) + len(left_out := [*skipped, *comments, *footer]) < len(under):
+        empty = under.difference(table.rows).difference(left_out)
+    if options.keeps_every_row and len(empty := empty[empty < min(footer, default=np.inf)]):
+        is_full = are_full(empty) if are_full else np.ones(len(empty), dtype=bool)
+        table = _with_rows_of_gaps(table, empty, is_full, has_footer=bool(footer))
+    else:
+        table = with_note_of_empty_rows(table, empty)
+    table = replace(table, gap_codes=_gap_codes(row for n, row in start.items() if n > header.last))
+    return require_rows(table).with_diagnostics(*diagnostics)
+
+
+def with_note_of_empty_rows(table: Table, empty: pd.Index) -> Table:
+    """Note that the rows of these numbers were left out, if there are any."""
+    return table.with_notes(f"skipped {counted(len(empty), 'empty row')}") if len(empty) else table
+
+
+def _with_rows_of_gaps(table: Table, empty: pd.Index, is_full: Mask, *, has_footer: bool) -> Table:
+    """Put back the empty rows that have a cell for each column, so that no later row moves up."""
+    is_last = np.asarray(empty > max(table.rows[-1:], default=0))
+    # A spreadsheet leaves a run of such rows under a table, or one between it and its notes.
+    is_left_over = is_last & (has_footer or np.count_nonzero(is_full & is_last) > 1)
+    kept = empty[is_full & ~is_left_over]
+    lost = empty[np.where(is_last, is_full & is_left_over, ~is_full)]
+    if len(kept):
+        fact = f"Every cell is empty in {listed_rows(kept)}. Each such row gets a row of output."
+        advice = "If they are not data, give them to --skip-rows."
+        table = table.with_empty_rows(kept).with_diagnostics(Diagnostic("empty_rows", fact, advice))
+    if len(lost):
+        fact = f"{counted(len(lost), 'empty row')} got no row of output: {listed_rows(lost)}."
+        advice = "To predict for such a row, write NA in one of its cells."
+        table = table.with_diagnostics(Diagnostic("empty_rows", fact, advice))
+    return table
+
+
+def _gap_codes(rows: Iterable[list[str]]) -> frozenset[str]:
+    """Return the codes for a missing value that stand in columns of numbers or dates."""
+    columns = (set(cells) - {""} for cells in itertools.zip_longest(*rows, fillvalue=""))
+    split = ((cells & set(MISSING_CODES), cells - set(MISSING_CODES)) for cells in columns)
+    own = (codes for codes, rest in split if codes and rest and all(map(is_value, rest)))
+    return frozenset().union(*own)
 
 
 def unfilled_labels(table: Table) -> Iterator[Diagnostic]:

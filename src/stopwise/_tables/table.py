@@ -12,7 +12,7 @@ import pandas as pd
 from stopwise._diagnostics import Diagnostic
 from stopwise._tables import numbers
 from stopwise._tables.column import CellFormat, Column
-from stopwise._tables.text import counted, find_matches, normalised, quote, quote_list
+from stopwise._tables.text import find_matches, normalised, quote, quote_list
 from stopwise._types import Mask
 
 #: The decimal mark is inferred from at most this many cells.
@@ -31,7 +31,7 @@ class Table:
     missing: tuple[str, ...]  # the user's codes for a missing value
     notes: tuple[str, ...] = ()  # phrases that say how the table was read
     diagnostics: tuple[Diagnostic, ...] = ()  # warnings about guesses that were made in reading it
-    skipped: tuple[int, ...] = ()  # the numbers of comments, notes and rows that the user skipped
+    gap_codes: frozenset[str] = frozenset()  # such as NA, if the file has them among numbers
 
     @classmethod
     def from_frame(
@@ -64,12 +64,6 @@ class Table:
     def names(self) -> list[str]:
         """The columns' names."""
         return [column.name for column in self.columns]
-
-    @property
-    def n_empty_rows(self) -> int:
-        """The number of empty rows that were dropped from between the first row and the last."""
-        first, last = int(self.rows[0]), int(self.rows[-1])
-        return last - first + 1 - len(self) - sum(first < row < last for row in self.skipped)
 
     def has(self, name: str) -> bool:
         """Say whether there is a column of this name."""
@@ -110,8 +104,15 @@ class Table:
             return self
         index = self.rows[positions := np.flatnonzero(rows)]
         columns = [
-            replace(c, cells=pd.Series(c.cells.array.take(positions), index)) for c in self.columns
+            replace(c, cells=pd.Series(c.cells.array.take(positions), index, name=c.cells.name))
+            for c in self.columns
         ]
+        return replace(self, columns=columns, rows=index)
+
+    def with_empty_rows(self, numbers: pd.Index) -> Self:
+        """Return a table that also has rows of these numbers, in which every cell is missing."""
+        index = self.rows.union(numbers)
+        columns = [replace(column, cells=column.cells.reindex(index)) for column in self.columns]
         return replace(self, columns=columns, rows=index)
 
     def with_notes(self, *notes: str) -> Self:
@@ -125,8 +126,7 @@ class Table:
             if is_blank.any():
                 is_blank[is_blank] = _are_blank(column.cells[is_blank])
         columns = [c for c in self.columns if c.name or not _are_blank(c.cells).all()]
-        table, count = replace(self, columns=columns).take(~is_blank), np.count_nonzero(is_blank)
-        return table.with_notes(f"skipped {counted(int(count), 'empty row')}") if count else table
+        return replace(self, columns=columns).take(~is_blank)
 
     def _not_found_message(self, absent: list[str], taken: list[str]) -> str:
         unused = {normalised(name): name for name in self.names if name and name not in taken}

@@ -49,6 +49,12 @@ def quote_list(texts: Sequence[object]) -> str:
     return ", ".join(map(quote, texts[:_MOST_LISTED])) + rest
 
 
+def listed_rows(numbers: Sequence[int]) -> str:
+    """Return a phrase such as "row 4" or "rows 4, 7, 9 and 12 more"."""
+    rest = f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else ""
+    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{rest}"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Return a count with its noun, such as "1 row" or "2 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

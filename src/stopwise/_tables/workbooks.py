@@ -19,8 +19,9 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._tables.header import HEADER_ROWS, Rows, find_header, likeliest_header
 from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.rows import table_under, unfilled_labels
+from stopwise._tables.sizes import PER_KEPT_CELL, PER_SPANNED_CELL, check_workbook
 from stopwise._tables.table import Table, infer_format, text_cells
-from stopwise._tables.text import counted, find_matches, quote, quote_list
+from stopwise._tables.text import find_matches, quote, quote_list
 
 _STRAY_CELLS = "Delete any stray cells far from its table."
 
@@ -40,20 +41,21 @@ class _Sheet(NamedTuple):
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
     """Read the sheet that the user named, or else the one with most of the wanted columns."""
-    sheets, too_large = {}, []
+    sheets, too_large, budget = {}, [], options.budget
+    spans = check_workbook(path, budget)
     with CalamineWorkbook.from_path(str(path.resolve())) as book:
         is_visible = _candidates(book, options.sheet, path)
         for name in is_visible:
-            try:
-                sheets[name] = _read_sheet(book, name)
-            except CalamineError as error:
-                if "Cell limit" not in str(error):
-                    raise
+            fits = PER_SPANNED_CELL * spans.get(name, 0) <= budget.limit
+            if fits and (sheet := _read_sheet(book, name, budget.limit)) is not None:
+                sheets[name] = sheet
+            else:
                 too_large.append(name)
     found = {name: likeliest_header(s.start(options), options)[1] for name, s in sheets.items()}
     if too_large and not any(found.values()):
         raise ValueError(
-            f"Sheet {quote(too_large[0])} of {path} spans too many cells to read. {_STRAY_CELLS}"
+            f"Sheet {quote(too_large[0])} of {path} spans too many cells to read within the "
+            f"limits on cells and memory. {_STRAY_CELLS}"
         )
 
     def rank(name: str) -> tuple[int, bool, int]:
@@ -88,15 +90,26 @@ def _candidates(book: CalamineWorkbook, chosen: str | None, path: Path) -> dict[
     return {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets}
 
 
-def _read_sheet(book: CalamineWorkbook, name: str) -> _Sheet:
+def _read_sheet(book: CalamineWorkbook, name: str, limit: float) -> _Sheet | None:
+    """Return None if the sheet takes over `limit` bytes, or has more cells than calamine reads."""
     try:
         sheet, knows_merges = book.get_sheet_by_name(name, load_merged_cells=True), True
     except MergedCellsNotSupported:  # as in .ods
         sheet, knows_merges = book.get_sheet_by_name(name, load_merged_cells=False), False
+    except CalamineError as error:
+        if "Cell limit" not in str(error):
+            raise
+        return None
     if sheet.start is None:
         return _Sheet({}, [])
+    rows, room = {}, limit - PER_SPANNED_CELL * sheet.height * sheet.width
     # `iter_rows` starts at the sheet's first row, but at the first column that is in use.
-    rows = {n: row for n, row in enumerate(sheet.iter_rows(), 1) if row.count("") < len(row)}
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if n_filled := len(row) - row.count(""):
+            rows[number] = row
+            room -= PER_KEPT_CELL * n_filled + 8 * len(row)
+        if room < 0:
+            return None
     used = [i for i in range(sheet.width) if any(row[i] != "" for row in rows.values())]
     for number, row in rows.items():
         rows[number] = [_cell(row[index]) for index in used]
@@ -120,7 +133,7 @@ def _cell(cell: Any) -> Any:
 
 
 def _table(sheet: _Sheet, options: ReadOptions, source: str) -> Table:
-    header = find_header(sheet.start(options), options, source)
+    header = find_header(start := sheet.start(options), options, source)
     rows = {number: row for number, row in sheet.rows.items() if number > header.last}
     # Only the first cell of a merged range holds the value that the whole range shows.
     for first, last, column in sheet.merged or []:
@@ -129,7 +142,5 @@ def _table(sheet: _Sheet, options: ReadOptions, source: str) -> Table:
                 rows[number][column] = rows[first][column]
     frame = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), dtype=int), dtype=object)
     cell_format = infer_format(text_cells(frame), options.cell_format, options.decimal)
-    table = table_under(header, frame, cell_format, options, source)
-    if table.n_empty_rows:
-        table = table.with_notes(f"skipped {counted(table.n_empty_rows, 'empty row')}")
+    table = table_under(header, frame, start, cell_format, options, source)
     return table.with_diagnostics(*unfilled_labels(table)) if sheet.merged is None else table

@@ -9,11 +9,16 @@ from sklearn.utils.validation import column_or_1d
 
 from stopwise._checks import check_option
 from stopwise._ensemble.stack import RECIPES
+from stopwise._memory import Budget
 from stopwise._tables.column import CellFormat, Column
 from stopwise._tables.frames import in_pandas
+from stopwise._tables.header import MOST_COLUMNS
+from stopwise._tables.kinds import MOST_CLASSES
 from stopwise._tables.table import FRAME, Table
 from stopwise._tables.times import forward_folds, times_of
 from stopwise._types import Array, Indices
+
+_VALUES_PER_SCORE = 20  # that a stack's fit holds at least, for each row and class
 
 
 def member_names(models: Any) -> list[str]:
@@ -50,6 +55,28 @@ def checked_target(y: Any, n_rows: int, *, has_classes: bool) -> NDArray[Any]:
         raise ValueError(
             f"y must hold numbers ({error}). For classes, use TableClassifier."
         ) from None
+
+
+def check_width(n_columns: int) -> None:
+    """Refuse more columns than can be encoded one by one in reasonable time."""
+    if n_columns > MOST_COLUMNS:
+        raise ValueError(
+            f"X has {n_columns:,} columns, and a table estimator takes at most {MOST_COLUMNS:,}. "
+            "For more columns of numbers, use StopRegressor or StopClassifier."
+        )
+
+
+def check_classes(y: NDArray[Any]) -> None:
+    """Refuse more classes than a stack can fit, since every member has an output for each."""
+    instead = "If y holds amounts, use TableRegressor. For more classes, use StopClassifier."
+    if (count := len(pd.unique(y))) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {count:,} different labels in {len(y):,} rows, and TableClassifier takes at "
+            f"most {MOST_CLASSES:,} classes. {instead}"
+        )
+    if count > 2:
+        purpose = f"Fitting {count:,} classes on {len(y):,} rows"
+        Budget.of(None).require(_VALUES_PER_SCORE * count * len(y), purpose, instead)
 
 
 def refuse_name(argument: str, values: Any, holds: str) -> None:

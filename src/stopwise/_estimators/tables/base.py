@@ -100,6 +100,7 @@ class TableEstimator(BaseEstimator, ABC):
         """
         require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, times=times)
         progress, frame = self._progress(), as_frame(X)
+        arguments.check_width(frame.shape[1])
         if times is not None and (groups is not None or self.cv is not None):
             raise ValueError("times says how to hold rows out, so leave out groups and cv.")
         layout, n_rows = Layout.of(frame), len(frame)
@@ -193,6 +194,8 @@ class TableEstimator(BaseEstimator, ABC):
 
     def _data(self, y: NDArray[Any], sample_weight: Any, groups: Any) -> Data:
         """Check the targets, weights and groups. The data has no features."""
+        if is_classifier(self):
+            arguments.check_classes(y)
         data = check_data(
             np.zeros((len(y), 1)), y, sample_weight, schema=self._schema(), groups=groups
         )
