@@ -45,7 +45,7 @@ def navigation():
 
 def pages():
     """Yield each page's address and text. Linked scripts and the reference become pages too."""
-    for path in ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md"):
+    for path in *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"):
         text = path.read_text(encoding="utf-8")
         for link in SCRIPT_LINK.findall(text):
             script = (path.parent / link).resolve().relative_to(ROOT).as_posix()

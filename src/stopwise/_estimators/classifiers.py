@@ -152,8 +152,8 @@ class StopClassifier(_Classifier):
     """Linear classification regularised by stopping gradient descent early.
 
     It takes the place of `LogisticRegressionCV`, with no grid to choose. Descent minimises the
-    weighted mean loss, plus ``ridge * |coef|**2 / 2``. Put the features on comparable scales
-    first: as with any L2 penalty, scale changes the model, and here it changes the run time too.
+    weighted mean loss, plus ``ridge * |coef|**2 / 2``. As with any L2 penalty, the features'
+    scales change the model. Here they change the run time too, so comparable ones are quickest.
 
     Parameters
     ----------

@@ -40,7 +40,8 @@ feature_rates : None, "learn" or array-like of shape (n_groups,), default=None
     How fast each feature is learnt, compared with the others. Numbers act as multiplying each
     column by the square root of its rate, so zero drops it; in the additive kernel, they weigh the
     columns' terms. ``"learn"`` standardises the columns and finds their rates, judged on held-out
-    rows. Use it where you would use the lasso or banded ridge.
+    rows. Use it where you would use the lasso or banded ridge. By default the rates are equal. If a
+    linear model then runs out of steps, it tries rates of one over the columns' variances.
 feature_groups : array-like of shape (n_features,), optional
     A label for each column. Columns with the same label share a rate, and groups are ordered by
     first appearance. By default each column is a group.""",
@@ -133,8 +134,9 @@ held_out_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
     None after a fit to a Dask array, which keeps no individual rows.""",
     "attributes": """\
 feature_rates_ : ndarray of shape (n_groups,) or (n_targets, n_groups)
-    The rates that were given or learned; by default, ones. Learned rates are those of the
-    standardised columns, and their mean over the columns is 1.
+    The rates that were given or learned; by default, ones, unless the columns' scales needed
+    others. Learned rates are those of the standardised columns, and their mean over the columns
+    is 1.
 step_weights_ : ndarray of shape (n_steps,) or (n_steps, n_targets)
     The weight of each of ``path_.steps`` in the model.
 effective_dof_ : float or ndarray of shape (n_targets,)

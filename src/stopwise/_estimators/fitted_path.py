@@ -135,7 +135,7 @@ class FittedPath(Statistics):
                 f"Step {lost[0]:.0f} is not among the checkpoints that the descent engine kept, "
                 f"which are path_.steps. The nearest are {kept[after - 1]:.0f} and "
                 f"{kept[after]:.0f}. For this very step, refit with stop={lost[0]:.0f}, "
-                "schedule=model.schedule_ and momentum=model.momentum_."
+                "schedule=model.schedule_, momentum=model.momentum_ and the same feature rates."
             )
         return self._solution.path_to(steps.max()), Average.single(steps)
 

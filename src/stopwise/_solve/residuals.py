@@ -59,7 +59,7 @@ class Residuals:
         )
 
     def class_radii(self, coverage: float, n_classes: int) -> Array:
-        """Return each class's `radius` among its own rows (Vovk, 2012).
+        """Return each class's `radius` among its own rows, for class-conditional coverage.
 
         The classes with too few rows for that share one. If they are too few even together, it
         covers them all, and is no less than the radius of all rows.
