@@ -63,4 +63,4 @@ def test_the_iterates_are_those_of_plain_steps_on_the_unscaled_columns():
 def test_too_many_large_columns_are_reported(scale):
     X, y = mixed_scales(600, 110, [scale] * 105)
     with pytest.warns(ConvergenceWarning, match="ill-conditioned"):
-        StopRegressor(engine="krylov", feature_rates=np.ones(110)).fit(X, y)
+        StopRegressor(engine="krylov", feature_rates=np.ones(215)).fit(X, y)

@@ -78,11 +78,16 @@ def test_a_category_with_thousands_of_levels_contributes(name):
     y = effects[levels] + table["x"] + rng.normal(0, 0.5, 8_000)
     model = quick().fit(table[:6_000], y[:6_000])
     error = np.mean((model.predict(table[6_000:]) - y[6_000:]) ** 2)
-    # A level of under three rows is pooled. Any other's mean has an error of noise / count.
-    counts = np.bincount(levels[:6_000], minlength=1_500)[levels[6_000:]]
-    least = 0.25 + np.where(counts < 3, 1, 0.25 / (counts + 0.25)).mean()
-    assert error < 1.05 * least  # and 1.25 without the category
-    assert 0.95 * error < model.held_out_loss_ < 1.3 * error
+
+    def least_error(counts, is_pooled):
+        """The noise, and the error of a level's shrunk mean, or all its effect if it is pooled."""
+        return 0.25 + np.where(is_pooled, 1, 0.25 / (counts + 0.25)).mean()
+
+    counts = np.bincount(levels[:6_000], minlength=1_500)
+    new, seen = counts[levels[6_000:]], counts[levels[:6_000]]
+    assert error < 1.05 * least_error(new, new < 3)  # and 1.25 without the category
+    # Levels are pooled once, by their counts in all the training rows.
+    assert 0.95 < model.held_out_loss_ / least_error(seen - 1, seen < 3) < 1.3
 
 
 def test_free_text_contributes():
