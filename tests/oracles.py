@@ -169,10 +169,11 @@ def assert_same_fit(actual, expected, X, tolerance=1e-6):
     """Compare two exact fits: along the path, in their held-out curves, and in the final model."""
     for step in 0, 30, 3_000, np.max(expected.stop_):
         ours, theirs = (np.asarray(model.path_.predict(X, step)) for model in (actual, expected))
-        np.testing.assert_allclose(ours, theirs, rtol=1e-15, atol=tolerance)
+        # Targets near 1e9 have few digits after the point, and a sum may lose several of those.
+        np.testing.assert_allclose(ours, theirs, rtol=1e-14, atol=tolerance)
     assert_close(actual.path_.losses.min(axis=0), expected.path_.losses.min(axis=0), tolerance)
     np.testing.assert_allclose(actual.stop_, expected.stop_, rtol=1e-3)
-    np.testing.assert_allclose(actual.predict(X), expected.predict(X), 1e-15, 100 * tolerance)
+    np.testing.assert_allclose(actual.predict(X), expected.predict(X), 1e-14, 100 * tolerance)
 
 
 def peak_megabytes(task, *, warm_up=True):

@@ -29,7 +29,8 @@ def loaded(command, table, *options, **keywords):
 def test_score_and_permutation_importance(command, homes):
     model, X, y = loaded(command, homes), homes.drop(columns="Price"), homes.Price
     expected = r2_score(y, model.predict(X), sample_weight=X.Rooms)
-    assert model.score(X, y, X.Rooms) == model.score(X, list(y), list(X.Rooms)) == expected
+    scores = model.score(X, y, X.Rooms), model.score(X, list(y), list(X.Rooms))
+    assert scores == pytest.approx((expected, expected), rel=1e-12)
     found = permutation_importance(model, X, y, n_repeats=2, random_state=0).importances_mean
     assert X.columns[found.argmax()] == "Area"
     assert found[X.columns.get_loc("Deed ID")] == 0

@@ -164,7 +164,10 @@ def test_large_unscaled_data_keeps_its_digits(closeness):
         basis[:2, 0] = 2.0 ** -round(math.log2(closeness)) * np.array([1, -1])
     apart = X @ basis
     expected = basis @ np.linalg.lstsq(apart - apart.mean(axis=0), y - y.mean())[0]
-    assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-9)
+    # Rounding X * scales alone moves the solution by more than its condition number times ε.
+    tolerance = 1e-8 if closeness == 1e-5 else 1e-9
+    coef = StopRegressor(stop=math.inf).fit(X * scales, y).coef_
+    assert_close(coef * scales, expected, tolerance)
 
 
 @pytest.mark.parametrize("decades", [4, 5, 8])

@@ -33,10 +33,11 @@ def basis_and_matrix(spectrum, slack):
 @pytest.mark.parametrize("slack", [0, SLACK])
 def test_ritz_pairs_are_those_of_an_orthonormal_basis(name, slack):
     basis, ritz, matrix = basis_and_matrix(SPECTRA[name], slack)
-    assert np.abs(basis @ basis.T - np.eye(len(basis))).max() < 1e-14 + 10 * slack
+    rounding = 4 * SIZE * np.finfo(float).eps  # of a few inner products
+    assert np.abs(basis @ basis.T - np.eye(len(basis))).max() < rounding + 10 * slack
     orthonormal = np.linalg.qr(basis.T)[0]
     expected = np.linalg.eigvalsh(orthonormal.T @ matrix @ orthonormal)
-    np.testing.assert_allclose(ritz.values, expected, rtol=0, atol=1e-14 * expected.max())
+    np.testing.assert_allclose(ritz.values, expected, rtol=0, atol=rounding * expected.max())
 
 
 def test_slack_skips_nearly_half_of_the_reorthogonalisations(monkeypatch):

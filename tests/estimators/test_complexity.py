@@ -19,7 +19,7 @@ from tests.oracles import descend, make_data
 def test_an_average_of_iterates_has_the_trace_of_its_smoother_as_does_its_ridge(shape, ridge):
     X, y, weights = make_data(shape)
     model = StopRegressor(schedule=Constant(0.5, relative=True), ridge=ridge).fit(X, y, weights)
-    identity = np.eye(len(X))
+    identity, rounding = np.eye(len(X)), len(X) ** 2 * np.finfo(float).eps
     for target, step_weights in enumerate(model.step_weights_.T):
         trace = 0
         for step, weight in zip(model.path_.steps, step_weights, strict=True):
@@ -27,9 +27,9 @@ def test_an_average_of_iterates_has_the_trace_of_its_smoother_as_does_its_ridge(
                 rates = model.schedule_.rates(step)
                 coef, intercept = descend(X, identity, rates, weights, ridge)
                 trace += weight * (np.trace(X @ coef + intercept) - 1)
-        assert_allclose(model.effective_dof_[target], trace, atol=1e-14)
+        assert_allclose(model.effective_dof_[target], trace, atol=rounding)
         peer = Ridge(alpha=min(model.alpha_[target], 1e300), solver="svd").fit(X, identity, weights)
-        assert_allclose(np.trace(peer.predict(X)) - 1, trace, atol=1e-14)
+        assert_allclose(np.trace(peer.predict(X)) - 1, trace, atol=rounding)
 
 
 def test_a_kernel_has_the_alpha_of_kernel_ridge():

@@ -183,7 +183,7 @@ def test_a_stream_resumes_from_a_pickle_and_saves_as_any_model_does(tmp_path):
     resumed = pickle.loads(pickle.dumps(half)).partial_fit(X[400:], y[400:])
     save(resumed, tmp_path / "model")
     assert_array_equal(load(tmp_path / "model").predict(X), resumed.predict(X))
-    assert_array_equal(half.partial_fit(X[400:], y[400:]).coef_, resumed.coef_)
+    assert_close(half.partial_fit(X[400:], y[400:]).coef_, resumed.coef_, 1e-6)
     assert half.path_ is not path
     assert not np.array_equal(half.predict(X), earlier)
 

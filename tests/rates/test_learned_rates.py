@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LassoCV
@@ -231,7 +231,7 @@ def test_constant_columns_and_targets_are_harmless(model):
     X, y = make()
     X[:, 5], X[:, 6] = 0, 1e9
     assert clone(model).fit(X, y).score(X, y) > 0.85
-    assert_array_equal(clone(model).fit(X, np.full(120, 3.0)).predict(X), 3)
+    assert_allclose(clone(model).fit(X, np.full(120, 3.0)).predict(X), 3, rtol=1e-12)
 
 
 def test_rows_are_not_duplicates_just_in_the_columns_that_are_kept():

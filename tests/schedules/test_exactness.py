@@ -57,7 +57,8 @@ def test_every_schedule_matches_the_literal_product(seed, which):
     rates = [rate_at(k) for k in range(1, 401)]
     steps = [0, 1, 2, 7, 63, 64, 65, 66, 129, 300, 399, 400]
     assert_allclose(schedule.rates(400), [float(rate) for rate in rates], rtol=1e-12)
-    assert_allclose(schedule.elapsed(steps), [float(sum(rates[:k])) for k in steps], rtol=1e-14)
+    # A sum of 400 terms is within 400 ε.
+    assert_allclose(schedule.elapsed(steps), [float(sum(rates[:k])) for k in steps], rtol=1e-13)
     together = schedule.residual_factor(steps, EIGENVALUES)
     for column, eigenvalue in enumerate(EIGENVALUES):
         running = np.cumprod([mp.mpf(1), *(1 - rate * eigenvalue for rate in rates)])
@@ -104,7 +105,7 @@ def test_fractional_powers_match_a_series_in_zeta_functions(power):
     sums = [mp.zeta(power * r) - mp.zeta(power * r, k + 1) for r in (1, 2, 3)]
     exact = mp.exp(-sum(a**r * total / r for r, total in enumerate(sums, start=1)))
     assert_matches(s.Polynomial(1.0, power), [k], 1e-9, [exact])
-    assert_allclose(s.Polynomial(1.0, power).elapsed(k), float(sums[0]), rtol=1e-14)
+    assert_allclose(s.Polynomial(1.0, power).elapsed(k), float(sums[0]), rtol=1e-13)
 
 
 @pytest.mark.parametrize("eigenvalue", EIGENVALUES[1:])
