@@ -1,6 +1,7 @@
 """Refusing pandas arguments that would be matched differently by label and by position."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ def require_aligned(**arguments: Any) -> None:
 
     Matching their rows by position and by label would differ, and either may be meant.
     """
-    indexed = [(name, values.index) for name, values in arguments.items() if _is_pandas(values)]
-    for (first, labels), (name, own) in itertools.product(indexed[:1], indexed[1:]):
+    indexed = [(name, own) for name, values in arguments.items() for own in _indexes(values)]
+    for (first, labels), (name, own) in itertools.combinations(indexed, 2):
         if _is_reordered(own, labels):
+            by_label = f"pass {name}.loc[{first}.index]" if own.is_unique else "sort both indexes"
             raise ValueError(
                 f"The index of {name} has the labels of {first}'s index in another order, so it is "
-                f"unclear which rows go together. To match them by label, pass "
-                f"{name}.loc[{first}.index]. To match them by position, pass {name}.to_numpy()."
+                f"unclear which rows go together. To match them by label, {by_label}. To match "
+                f"them by position, pass {name}.to_numpy()."
             )
 
 
@@ -39,6 +41,13 @@ def _is_reordered(index: Any, other: Any) -> bool:
     both = index.to_flat_index().append(other.to_flat_index())
     own, others = both.factorize()[0].reshape(2, -1)
     return np.array_equal(np.sort(own), np.sort(others)) and not np.array_equal(own, others)
+
+
+def _indexes(values: Any) -> list[Any]:
+    """Return the index that the rows have, if any. That of a dict is the one that pandas gives."""
+    if isinstance(values, Mapping) and any(map(_is_pandas, values.values())):
+        values = pd.DataFrame(values)
+    return [values.index] if _is_pandas(values) else []
 
 
 def _is_pandas(values: Any) -> bool:

@@ -79,6 +79,34 @@ def test_real_line_breaks_are_not_taken_for_stray_quotes(command, plain, order):
     assert (record["rows"], record["warnings"]) == (240, [])
 
 
+@pytest.mark.parametrize(
+    ("order", "cell"),
+    [
+        (["text", "Price"], "It cost $1,200\nbut it is worth it"),
+        (["a", "text", "Price"], "Bought on March 3, 2020\nGood, cheap"),
+        (["Price", "text"], "Good value\n10, maybe 11 of them"),
+        (["text", "Price"], "one, two\nthree, four\nfive, six\nseven, eight\nnine, ten"),
+    ],
+)
+def test_prose_that_is_a_little_like_rows_is_read(command, plain, order, cell):
+    plain["text"] = [f"{'good' if a > 5 else 'poor'} buy {i}" for i, a in enumerate(plain.a)]
+    plain.loc[7, "text"] = cell
+    assert command.fit(plain[order], "--model", "linear")["rows"] == 240
+
+
+def test_swallowed_rows_may_have_labels_that_no_other_row_has(command):
+    rows = [f"c{i // 3},s{i // 30},{i % 7}.5,{i % 5}.25,n{i}" for i in range(300)]
+    rows[30], rows[60] = rows[30].replace("n", '"n'), rows[60] + '"'
+    Path("t.csv").write_text("\n".join(["customer,shop,x,Price,note", *rows]))
+    assert "stray quotation mark" in command.fit_error("t.csv")
+
+
+def test_a_last_row_of_errors_in_a_sheet_is_a_row(command, plain):
+    command.fit(plain[["a", "Price"]])
+    pd.DataFrame({"a": [5.0, 6.0, "#N/A"]}).to_excel("new.xlsx", index=False)
+    assert len(command.predict("new.xlsx")) == 3
+
+
 def test_joined_lines_that_may_be_rows_are_named(command, plain):
     notes = [f"{'good' if a > 5 else 'poor'} visit {i}" for i, a in enumerate(plain.a)]
     command.fit(plain[["Price"]].assign(note=notes), "--model", "linear")

@@ -188,7 +188,7 @@ def test_what_is_set_aside(command, plain):
     }
     assert (record["columns"]["year"], record["columns"]["zip"]) == ("number", "category")
     record = command.fit(table, "--numeric", "zip", "--categorical", "year")
-    assert record["set_aside"]["year"] == "without a label that 3 rows share"
+    assert record["set_aside"]["year"] == "made of labels that are each in under 3 rows"
     record = command.fit(
         table.assign(year=table.year // 10), "--numeric", "zip", "--categorical", "year"
     )

@@ -38,6 +38,12 @@ def test_text_is_sized_by_what_it_expands_to(command, name, content, monkeypatch
     assert "allowed by --memory-limit" in command.fit_error(name, *LIMIT)
 
 
+def test_parquet_is_sized_by_its_long_values(command, monkeypatch):
+    pd.DataFrame({"note": ["x" * 20_000] * 1_000, "Price": 1.0}).to_parquet("t.parquet")
+    monkeypatch.setattr(pd, "read_parquet", None)
+    assert "allowed by --memory-limit" in command.fit_error("t.parquet", *LIMIT)
+
+
 def test_a_sheet_is_sized_by_its_extent_before_it_is_read(command, plain, monkeypatch):
     with pd.ExcelWriter("book.xlsx") as writer:
         for name in "stray", "formatted":

@@ -56,8 +56,15 @@ def test_plots_in_other_formats_replace_themselves(command, name):
 def test_predictions_with_other_options_replace_each_other(command):
     for options in ["--keep", "a"], ["--keep=a", "--explain"], ["--keep=a", "--keep=name"]:
         command(*WRITERS["predictions"], "out.csv", *options)
-    command(*WRITERS["predictions"], "out.csv", "--keep=a", "--interval=0.8")
-    assert list(pd.read_csv("out.csv")) == ["a", "prediction", "lower", "upper"]
+    command(*WRITERS["predictions"], "out.csv", "--interval=0.8")
+    assert list(pd.read_csv("out.csv")) == ["prediction", "lower", "upper"]
+
+
+def test_every_column_that_a_classifier_writes_is_recognised(command, plain):
+    command.fit(plain.assign(Price=plain.Price > 5.5))
+    for _ in range(2):
+        command(*WRITERS["predictions"], "out.csv", "--explain")
+    assert "explained" in pd.read_csv("out.csv")
 
 
 @pytest.mark.parametrize("header", ["prediction,actual", "a,b,c,prediction", "salary,prediction"])

@@ -48,6 +48,8 @@ def test_fit_and_score_name_the_argument_and_both_remedies(model, name):
         lambda y: StopRegressor().fit(X, y.to_frame()),
         lambda y: StopRegressor().fit(X, Y, X_val=X, y_val=y),
         lambda y: StopRegressor().fit(X.to_numpy(), Y, y + 1),
+        lambda y: StopRegressor().fit(X.set_axis(range(100, 160)), Y, y + 1),
+        lambda y: TableRegressor().fit(dict(X.items()), y),
         lambda y: TableRegressor().fit(X, Y, times=y),
         lambda y: theory.trajectory(X, y, SCHEDULE),
         lambda y: theory.Risk.from_data(X, y),

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ _LATER = re.compile(
     r"(?s)(prediction|lower|upper)(_[0-9]+)?|probability_.*|explained|baseline|"
     r"reason_[0-9]+(_value|_contribution)?|other_contributions"
 )
+_ESCAPE = re.compile(r"^'(?=\s*[=+\-@])")  # which `predict` puts before a formula
 
 
 class Output(NamedTuple):
@@ -41,7 +42,10 @@ def check_outputs(outputs: Mapping[str, Output], *inputs: Path, force: bool) -> 
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise ValueError(f"{option} {path} cannot be written: permission is denied.")
         if not force and (holds_other_than(kind, path) if kind else _kept_columns(path) is None):
-            raise _refusal(option, path, f"a {kind}" if kind else "predictions")
+            raise ValueError(
+                f"{option} {path} exists, and is not {f'a {kind}' if kind else 'predictions'} "
+                "from stopwise, so it would be lost. Choose another name, or add --force."
+            )
         taken[path] = f"the same file as {option}"
 
 
@@ -54,24 +58,22 @@ def _kept_columns(path: Path) -> list[str] | None:
     for place, name in enumerate(names):
         if _FIRST.fullmatch(name):
             is_ours = all(map(_LATER.fullmatch, names[place + 1 :]))
-            return [name.removeprefix("'") for name in names[:place]] if is_ours else None
+            return [_ESCAPE.sub("", own) for own in names[:place]] if is_ours else None
     return None
 
 
-def check_predictions(path: Path, copied: Collection[str]) -> None:
-    """Raise unless the columns before the predictions are among those that --keep might copy.
+def check_predictions(path: Path, kept: set[str], names: set[str], used: set[str]) -> None:
+    """Raise if a file may be the user's own table, which ends in a column named "prediction".
 
-    A user's own table may end in a column named "prediction" too.
+    The columns before that must be `kept` again, or be among the input's `names`. A file that has
+    all the columns `used` by the model is such a table.
     """
-    if not set(_kept_columns(path) or []) <= {name.removeprefix("'") for name in copied}:
-        raise _refusal("--out", path, "predictions for this table")
-
-
-def _refusal(option: str, path: Path, what: str) -> ValueError:
-    return ValueError(
-        f"{option} {path} exists, and is not {what} from stopwise, so it would be lost. Choose "
-        "another name, or add --force."
-    )
+    earlier = set(_kept_columns(path) or [])
+    if not (earlier <= kept or (earlier <= names and not earlier >= used)):
+        raise ValueError(
+            f"--out {path} has columns before its predictions, such as "
+            f"{min(earlier - kept)!r}, that would be lost. Choose another name, or add --force."
+        )
 
 
 def _is_same(path: Path, other: Path) -> bool:

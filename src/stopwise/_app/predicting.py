@@ -90,7 +90,7 @@ def predict(
     kept = {column.name: column.as_written() for column in table.select(keep)}
     if out and not force:
         used = {column.name for column in saved.inputs(table, others)}
-        check_predictions(out, kept.keys() | (set(table.names) - used))
+        check_predictions(out, set(kept), set(table.names), used)
     exposure = _exposure(table, name)
     console.stage(f"Predicting for {counted(len(table), 'row')}")
     X, from_features = saved.features(table, others)

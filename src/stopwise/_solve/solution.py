@@ -186,20 +186,18 @@ class Solution(PickledWithoutRows):
         curve, fit = self.curve, self.fit
         if not isinstance(curve, Curve) or (self._has_all_rows and self.rule != "validation"):
             return self
-        whole, path = self.with_spectrum, curve.path.without_rows()
-        # With no more rows than columns, the eigenvectors are the rows, or are close to them.
-        is_wide = self.premises.n_rows <= fit.schema.attributes["n_features_in_"]
-        is_wide &= not fit.model.features.has_centres
-        if is_wide or self.deferred:
-            smoother = whole.saved_smoother
-        else:
-            smoother = self.smoother and replace(self.smoother, rows=None)
-        if has_rows := is_wide and self.eigenvalues is not None:
-            fit = replace(fit, model=fit.model.plain())
         scores = curve.steps, curve.losses, curve.horizon, curve.residuals
         saved = SavedCurve(*scores, curve.held_out_predictions, scaling=curve.scaling)
-        saved = saved if has_rows else saved._replace(path=path)
-        return replace(whole, fit=fit, curve=saved, smoother=smoother, deferred=None)
+        whole = replace(self.with_spectrum, curve=saved, deferred=None)
+        # With no more rows than columns, the eigenvectors are the rows, or are close to them.
+        is_wide = self.premises.n_rows <= fit.schema.attributes["n_features_in_"]
+        if is_wide and self.eigenvalues is not None and not fit.model.features.has_centres:
+            plain = replace(fit, model=fit.model.plain())
+            return replace(whole, fit=plain, smoother=whole.saved_smoother)
+        smoother = whole.saved_smoother if self.deferred else self.smoother
+        smoother = smoother and replace(smoother, rows=None)
+        saved = saved._replace(path=curve.path.without_rows())
+        return replace(whole, curve=saved, smoother=smoother)
 
     @property
     def saved_smoother(self) -> Smoother | None:

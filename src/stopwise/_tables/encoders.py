@@ -110,7 +110,8 @@ class Category:
         """Collect as many labels as a category may have, of those that enough rows share."""
         (codes, distinct), counts = column.labels, column.labels.counts
         common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-        levels = natural_sort(distinct.iloc[common[counts[common] >= FEWEST_SHARING]].tolist())
+        shared = distinct.iloc[common[counts[common] >= FEWEST_SHARING]]
+        levels = natural_sort(shared[shared != RARE].tolist())
         # A rare spelling of a level is matched to that level, so it does not count as rare.
         is_rare = len(levels) < len(distinct) and (column.indices_in(levels)[0] < 0) & (codes >= 0)
         return cls(column.name, levels, bool(np.any(codes < 0)), float(np.mean(is_rare)))

@@ -92,7 +92,7 @@ def _encoder(
         case "category" | "common categories":
             encoder = (Category.fit if usage.use == "category" else Category.of_commonest)(column)
             if (is_constant := len(encoder.values) == 1) and encoder.has_rare:
-                return f"without a label that {FEWEST_SHARING} rows share"
+                return f"made of labels that are each in under {FEWEST_SHARING} rows"
         case "text":
             encoder = Text.fit(column)
             return encoder if encoder.terms else "an identifier"

@@ -1,65 +1,43 @@
 """Finding the rows of a text file that a stray quotation mark has taken into one cell."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._tables.column import Column
+from stopwise._tables.column import MISSING_CODES, Column
 from stopwise._tables.header import is_value
-from stopwise._tables.kinds import kind_of
+from stopwise._tables.kinds import Kind, kind_of
 from stopwise._tables.rows import is_comment
 from stopwise._tables.table import Table
 from stopwise._tables.text import listed_rows, quote
 
-_ADVICE = "Look there for a stray quotation mark."
-
-#: Says whether a text is like a column's cells, or None if any text would be.
-Judge = Callable[[str], bool | None]
+_PROBLEM = "runs on over other rows. Look there for a stray quotation mark."
+_PROOF = 2  # one sign that a cell's lines are rows may be chance, as in "It cost $1,200"
+_FEW_LABELS = 20  # in a column with no more, a new label is a surprise
 
 
 def check_quotes(
     table: Table, names: Sequence[str], separator: str, line_end: str
 ) -> Iterator[Diagnostic]:
-    """Raise if a cell's lines are rows of the table. Warn if that cannot be told.
+    """Raise if a cell's lines are rows of the table, and warn if they may be.
 
-    Prose has line breaks and separators too. But rows have as many cells as the header, and those
-    are like the other cells of their columns. `names` has the header's cells.
+    `names` has the header's cells, including any over empty columns.
     """
-    # A column's cells are named by its position in the file, in which some may be empty.
-    columns, width = {column.cells.name: column for column in table.columns}, len(names)
-
-    @cache
-    def judge(place: int) -> Judge:
-        return _judge(columns[place]) if place in columns else lambda text: False
-
-    def share_alike(cell: str, place: int) -> float | None:
-        """Return the share of a cell's pieces that suit their columns, if it were whole rows."""
-        first, *lines = (line.split(separator) for line in cell.splitlines() or [""])
-        if not lines or len(first) < width - place or len(lines[-1]) <= place:
-            return 0.0
-        pieces = [*enumerate(first, place), *(pair for own in lines for pair in enumerate(own))]
-        # A quoted cell further on holds separators, and puts the pieces after it out of line.
-        verdicts = [judge(at)(text.strip()) for at, text in pieces if at < width and text.strip()]
-        known = [verdict for verdict in verdicts if verdict is not None]
-        return sum(known) / len(known) if known else None
-
-    for place, column in columns.items():
-        if place < width and (share_alike(name := names[place], place) or 0) > 0.5:
-            raise ValueError(f"The name {quote(name)} runs on over other rows. {_ADVICE}")
+    signs = _Signs(table, len(names), separator)
+    for place, column in signs.columns.items():
+        if place < len(names) and signs.of_rows(names[place], place) >= _PROOF:
+            raise ValueError(f"The name {quote(names[place])} {_PROBLEM}")
         if column.is_numeric:
             continue
         long = column.cells[column.cells.str.contains(line_end, regex=False)]
         starts = table.columns[0].cells[long.index].astype("str").fillna("")
-        shares = {
-            row: 1.0 if place and is_comment([start]) else share_alike(cell, place)
+        counts = {
+            row: _PROOF if place and is_comment([start]) else signs.of_rows(cell, place)
             for row, cell, start in zip(long.index, long, starts, strict=True)
         }
-        if suspects := [row for row, share in shares.items() if share and share > 0.5]:
-            column.raise_for_rows(
-                table.rows.isin(suspects), f"which runs on over other rows. {_ADVICE}"
-            )
-        if unclear := [row for row, share in shares.items() if share is None]:
+        if proven := [row for row, count in counts.items() if count >= _PROOF]:
+            column.raise_for_rows(table.rows.isin(proven), f"which {_PROBLEM}")
+        if unclear := [row for row, count in counts.items() if count >= 0]:
             fact = (
                 f"In column {quote(column.name)}, quotation marks join several lines into one "
                 f"cell in {listed_rows(unclear)}."
@@ -67,12 +45,37 @@ def check_quotes(
             yield Diagnostic("joined_lines", fact, "If those lines are rows, remove the marks.")
 
 
-def _judge(column: Column) -> Judge:
-    if (kind := kind_of(column)) in ("number", "date", "time of day"):
-        is_alike = is_value if kind == "number" else re.compile(".*[0-9]").match
-        gaps = {*column.cell_format.usual_codes, *column.cell_format.missing}
-        return lambda text: None if text in gaps else bool(is_alike(text))
-    labels, counts = column.labels.distinct, column.labels.counts
-    if counts.sum() < 2 * len(labels):
-        return lambda text: None
-    return set(labels).__contains__
+class _Signs:
+    """Weighs whether lines are rows. Prose has line breaks and separators too."""
+
+    def __init__(self, table: Table, width: int, separator: str) -> None:
+        # A column's cells are named by its position in the file.
+        self.columns: dict[int, Column] = {column.cells.name: column for column in table.columns}
+        self._width, self._separator = width, separator
+        self._known: dict[int, tuple[Kind, set[str]]] = {}
+
+    def of_rows(self, cell: str, place: int) -> int:
+        """Count the signs that a cell in this column holds rows, less the signs against."""
+        first, *lines = (line.split(self._separator) for line in cell.splitlines() or [""])
+        # The first line must complete its row, and the last must reach the cell's own column.
+        if not lines or len(first) < self._width - place or len(lines[-1]) <= place:
+            return -1
+        pieces = [*enumerate(first, place), *(pair for line in lines for pair in enumerate(line))]
+        n_full = sum(len(line) == self._width > 1 for line in lines[:-1])
+        return n_full + sum(self._suits(text.strip(), at) for at, text in pieces)
+
+    def _suits(self, text: str, place: int) -> int:
+        """Return 1 if a text is like a column's cells, -1 if it is not, and 0 if any would be."""
+        if not text or not (column := self.columns.get(place)):
+            return 0
+        if place not in self._known:
+            kind = kind_of(column)
+            self._known[place] = kind, set(column.labels.distinct if kind == "text" else [])
+        kind, labels = self._known[place]
+        if text in labels:
+            return 1
+        if kind == "empty" or text in (*MISSING_CODES, *column.cell_format.missing):
+            return 0
+        if kind == "text":
+            return -int(len(labels) <= min(_FEW_LABELS, len(column.cells) / 4))
+        return 1 if (is_value(text) if kind == "number" else re.search("[0-9]", text)) else -1

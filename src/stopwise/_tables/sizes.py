@@ -1,6 +1,7 @@
 """Refusing a file that would not fit in memory, before it is read. Its size on disk can mislead."""
 
 import gzip
+import itertools
 import re
 import zipfile
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from pyarrow import parquet
+from pyarrow.types import is_dictionary
 
 from stopwise._memory import Budget
 from stopwise._tables.header import check_width
@@ -19,7 +21,7 @@ from stopwise._tables.header import check_width
 _PER_BYTE, _PER_CELL = 2, 16
 _MOST_INFLATION = 1_032  # of the deflate format
 # A value in Parquet is held by Arrow, by pandas, and as a parsed number or label.
-_PARQUET_COPIES = 3
+_PARQUET_COPIES, _ROWS_MEASURED = 3, 100
 #: calamine's bytes for each cell between a sheet's corners, and Python's for each that is kept.
 PER_SPANNED_CELL, PER_KEPT_CELL = 32, 100
 _MOST_SPANNED = 100_000_000  # calamine itself refuses more
@@ -27,9 +29,8 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,7})"[^>
 _CHUNK = 2**22
 
 
-def require_room(path: Path, n_bytes: float, budget: Budget) -> None:
-    """Raise if reading the file takes more than the budget."""
-    budget.require(n_bytes / 8, f"Reading {path}", "Take some of its rows at a time.")
+def _require_room(what: object, n_bytes: float, budget: Budget) -> None:
+    budget.require(n_bytes / 8, f"Reading {what}", "Take some of its rows at a time.")
 
 
 def is_gzipped(path: Path) -> bool:
@@ -38,7 +39,7 @@ def is_gzipped(path: Path) -> bool:
 
 def check_text(path: Path, width: int, budget: Budget) -> None:
     """Count a text file's bytes and lines, and raise as soon as they are too many."""
-    require_room(path, _PER_BYTE * (size := path.stat().st_size), budget)
+    _require_room(path, _PER_BYTE * (size := path.stat().st_size), budget)
     if size * (_MOST_INFLATION if is_gzipped(path) else 1) * width * _PER_CELL < budget.limit:
         return
     n_bytes = n_lines = 0
@@ -47,17 +48,22 @@ def check_text(path: Path, width: int, budget: Budget) -> None:
             n_bytes += len(chunk)
             n_lines += chunk.count(b"\n") or chunk.count(b"\r")
             needed = max(_PER_BYTE * n_bytes, _PER_CELL * width * n_lines)
-            purpose = f"Reading even the first {n_lines:,} lines of {path}"
-            budget.require(needed / 8, purpose, "Take some of its rows at a time.")
+            _require_room(f"even the first {n_lines:,} lines of {path}", needed, budget)
 
 
 def check_parquet(path: Path, budget: Budget) -> None:
-    """Estimate a Parquet file's values from its metadata."""
+    """Estimate a Parquet file's values from its metadata and its first rows."""
     metadata = parquet.read_metadata(path.resolve())
     check_width(metadata.num_columns, str(path))
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-    require_room(path, _PARQUET_COPIES * sum(map(_decoded_bytes, chunks)), budget)
+    _require_room(path, _PARQUET_COPIES * sum(map(_decoded_bytes, chunks)), budget)
+    # The metadata does not give the length of long values, so a few rows are read too.
+    with parquet.ParquetFile(path.resolve()) as file:
+        for first in itertools.islice(file.iter_batches(_ROWS_MEASURED), 1):
+            plain = (c.dictionary_decode() if is_dictionary(c.type) else c for c in first.columns)
+            each = sum(column.nbytes for column in plain)
+            _require_room(path, _PARQUET_COPIES * each * metadata.num_rows / len(first), budget)
 
 
 def _decoded_bytes(chunk: Any) -> float:
@@ -71,10 +77,10 @@ def _decoded_bytes(chunk: Any) -> float:
 def check_workbook(path: Path, budget: Budget) -> dict[str, int]:
     """Check a workbook's expanded size. Return the cells that xlsx sheets span, if that matters."""
     if not zipfile.is_zipfile(path):  # as .xls is not
-        require_room(path, PER_KEPT_CELL / 10 * path.stat().st_size, budget)
+        _require_room(path, PER_KEPT_CELL / 10 * path.stat().st_size, budget)
         return {}
     with zipfile.ZipFile(path) as archive:
-        require_room(path, _PER_BYTE * sum(part.file_size for part in archive.infolist()), budget)
+        _require_room(path, _PER_BYTE * sum(part.file_size for part in archive.infolist()), budget)
         is_xlsx = "xl/workbook.xml" in archive.namelist()
         if not is_xlsx or budget.limit > PER_SPANNED_CELL * _MOST_SPANNED:
             return {}

@@ -102,7 +102,8 @@ def _read_sheet(book: CalamineWorkbook, name: str, limit: float) -> _Sheet | Non
         return None
     if sheet.start is None:
         return _Sheet({}, [])
-    rows, room = {}, limit - PER_SPANNED_CELL * sheet.height * sheet.width
+    rows: dict[int, list[Any]] = {}
+    room = limit - PER_SPANNED_CELL * sheet.height * sheet.width
     # `iter_rows` starts at the sheet's first row, but at the first column that is in use.
     for number, row in enumerate(sheet.iter_rows(), 1):
         if n_filled := len(row) - row.count(""):
@@ -110,9 +111,13 @@ def _read_sheet(book: CalamineWorkbook, name: str, limit: float) -> _Sheet | Non
             room -= PER_KEPT_CELL * n_filled + 8 * len(row)
         if room < 0:
             return None
+    if not rows:
+        return _Sheet({}, [])
     used = [i for i in range(sheet.width) if any(row[i] != "" for row in rows.values())]
     for number, row in rows.items():
         rows[number] = [_cell(row[index]) for index in used]
+    # A last row of errors, such as #N/A, reads as empty, but is within the sheet's extent.
+    rows.setdefault(sheet.start[0] + sheet.height, [None] * len(used))
     if not knows_merges:
         return _Sheet(rows, None)
     places = {index + sheet.start[1]: place for place, index in enumerate(used)}

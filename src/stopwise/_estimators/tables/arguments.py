@@ -12,7 +12,6 @@ from stopwise._ensemble.stack import RECIPES
 from stopwise._memory import Budget
 from stopwise._tables.column import CellFormat, Column
 from stopwise._tables.frames import in_pandas
-from stopwise._tables.header import MOST_COLUMNS
 from stopwise._tables.kinds import MOST_CLASSES
 from stopwise._tables.table import FRAME, Table
 from stopwise._tables.times import forward_folds, times_of
@@ -55,15 +54,6 @@ def checked_target(y: Any, n_rows: int, *, has_classes: bool) -> NDArray[Any]:
         raise ValueError(
             f"y must hold numbers ({error}). For classes, use TableClassifier."
         ) from None
-
-
-def check_width(n_columns: int) -> None:
-    """Refuse more columns than can be encoded one by one in reasonable time."""
-    if n_columns > MOST_COLUMNS:
-        raise ValueError(
-            f"X has {n_columns:,} columns, and a table estimator takes at most {MOST_COLUMNS:,}. "
-            "For more columns of numbers, use StopRegressor or StopClassifier."
-        )
 
 
 def check_classes(y: NDArray[Any]) -> None:

@@ -31,8 +31,9 @@ from stopwise._random import seed_from
 from stopwise._tables.encoders import Clock, Date, feature_matrix
 from stopwise._tables.encoding import Encoding
 from stopwise._tables.frames import as_frame, is_array
+from stopwise._tables.header import check_width
 from stopwise._tables.ranges import empty_column_diagnostics, range_diagnostics
-from stopwise._tables.table import Table
+from stopwise._tables.table import FRAME, Table
 from stopwise._tables.text import counted, quote
 from stopwise._types import Array, Matrix
 
@@ -100,7 +101,7 @@ class TableEstimator(BaseEstimator, ABC):
         """
         require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, times=times)
         progress, frame = self._progress(), as_frame(X)
-        arguments.check_width(frame.shape[1])
+        check_width(frame.shape[1], FRAME)
         if times is not None and (groups is not None or self.cv is not None):
             raise ValueError("times says how to hold rows out, so leave out groups and cv.")
         layout, n_rows = Layout.of(frame), len(frame)

@@ -43,7 +43,7 @@ def solve_in_any_units(
     if len(data.y) > _MANY_ROWS and _fails_on_a_sample(data, features, settings, groups):
         return solve_scaled(data, features, settings, groups, _rates(data, settings, groups))
     plain = solve_with_search(data, features, settings)
-    if not (_ran_out(plain) and _has_room(data, settings)):
+    if not (_may_be_unfinished(plain) and _has_room(data, settings)):
         return plain
     if (rates := _rates(data, settings, groups)).max() < _UNEQUAL * rates.min():
         return plain
@@ -63,11 +63,14 @@ def _may_rescale(data: Data, features: FeatureMap, settings: Settings) -> bool:
     return is_linear and settings.schedule is None and settings.max_steps is None
 
 
-def _ran_out(solution: Solution) -> bool:
+def _may_be_unfinished(solution: Solution) -> bool:
     """Say whether a rule that holds rows out wanted a longer path than the engine would give."""
     if solution.engine == "spectral" or not (curve := curve_of(solution)).has_held_out_rows:
         return False
-    return bool(curve.choice.warning or (solution.engine == "descent" and curve.choice.extension))
+    # Through a kernel, descent cannot see that a small column is still to be learnt.
+    is_blind = solution.fit.model.features.has_centres
+    is_cut_short = solution.engine == "descent" and (is_blind or bool(curve.choice.extension))
+    return is_cut_short or bool(curve.choice.warning)
 
 
 def _has_room(data: Data, settings: Settings) -> bool:
