@@ -36,7 +36,7 @@ def require_column_order(X: Any, **arguments: Any) -> None:
 
 def _is_reordered(index: Any, other: Any) -> bool:
     """Say whether two pandas indexes have the same labels as often, but in another order."""
-    if len(index) != len(other) or index.equals(other):
+    if len(index) != len(other) or index.equals(other) or index[0] not in other:
         return False
     both = index.to_flat_index().append(other.to_flat_index())
     own, others = both.factorize()[0].reshape(2, -1)

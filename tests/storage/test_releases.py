@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from stopwise import load, save
+from stopwise import StopRegressor, load, save
 from stopwise._app.cli import run
-from tests.storage.release import observed
+from tests.storage.release import NUMBERS, observed
 
 FILES = sorted(Path(__file__).parent.glob("release_*/*.stopwise"))
 
@@ -29,5 +29,15 @@ def test_a_released_file_opens_whole(path, tmp_path):
     assert run(["inspect", str(path)]) == 0
 
 
-def test_the_files_of_format_2_are_there():
-    assert sum(path.parent.name == "release_7a24910" for path in FILES) == 12
+@pytest.mark.parametrize("release", ["7a24910", "0.3.0"])
+def test_the_files_are_there(release):
+    assert sum(path.parent.name == f"release_{release}" for path in FILES) == 12
+
+
+def test_a_released_stream_goes_on():
+    folder = Path(__file__).parent / "release_0.3.0"
+    rows, whole = pd.read_csv(folder / "rows.csv"), StopRegressor()
+    resumed = load(folder / "stream.stopwise")
+    for model, own in (whole, rows), (resumed, rows[30:]):
+        model.partial_fit(own[NUMBERS], own.y, own.c, groups=own.day)
+    assert_allclose(resumed.path_.coef(1_000), whole.path_.coef(1_000), rtol=1e-7)
