@@ -26,8 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The held-out error was still fal
 shapes = pytest.mark.parametrize("shape", ["tall", "wide", "deficient"])
 
 
-def assert_matches(actual, expected, y):
-    assert_allclose(actual, expected, rtol=0, atol=1e-6 * y.std(axis=0).min())
+def assert_matches(actual, expected, y, tolerance=1e-6):
+    assert_allclose(actual, expected, rtol=0, atol=tolerance * y.std(axis=0).min())
 
 
 def one_out(X):
@@ -133,7 +133,8 @@ def test_kernel_leave_one_out_far_along_the_path(n_features, gamma):
     features = kernel_features(rbf_kernel(X, gamma=gamma))
     expected = leave_one_out_by_svd(features, y, model.schedule_.rate, steps, weights)
     for k, predictions in zip(steps, expected, strict=True):
-        assert_matches(model.path_.held_out(k), predictions, y)
+        # The kernel's own rounding grows in proportion to the step, in the reference too.
+        assert_matches(model.path_.held_out(k), predictions, y, max(1e-6, 2e-14 * k))
 
 
 @pytest.mark.filterwarnings("ignore:The model is a constant")

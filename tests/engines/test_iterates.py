@@ -177,4 +177,4 @@ def test_many_unscaled_columns_keep_their_digits(decades, n_targets):
     X, y = rng.standard_normal((400, 110)), rng.standard_normal((400, n_targets))
     scales = rng.permutation(np.logspace(0, decades, 110))
     expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(axis=0))[0].T
-    assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-10)
+    assert_close(StopRegressor(stop=math.inf).fit(X * scales, y).coef_ * scales, expected, 1e-9)

@@ -25,7 +25,7 @@ SIZES = (1, 2, 37, 20, 0, 1, 339, 200)
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as workers:
         yield workers
 

@@ -102,7 +102,9 @@ def test_ill_conditioned_columns_are_factorised_in_place(put):
 def test_every_kernel_matches_numpy(put, settings):
     X, y, _ = make_data("tall")
     X[1] = X[0] + 1e-7
-    assert_same_model(KernelStopRegressor(**settings), put, X, y)
+    # A search interpolates gamma between errors that it computes to only a few digits.
+    tolerance = 1e-4 if "gamma" in settings else 1e-6
+    assert_same_model(KernelStopRegressor(**settings), put, X, y, tolerance=tolerance)
 
 
 def test_precomputed_and_recomputed_kernels(put):

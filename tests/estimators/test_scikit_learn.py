@@ -28,7 +28,6 @@ estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegr
 @pytest.mark.filterwarnings("ignore:The model is a constant")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
-@pytest.mark.filterwarnings("ignore:partial_fit starts afresh")
 @parametrize_with_checks(
     [
         StopRegressor(),
@@ -36,7 +35,8 @@ estimators = pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegr
         KernelStopRegressor(),
         KernelStopRegressor(engine="krylov"),
         KernelStopRegressor(n_centers=500),
-        StopRegressor(loss=Huber(1.0)),
+        # Without a limit, descent fits those targets exactly, and rounding then decides the stop.
+        StopRegressor(loss=Huber(1.0), max_steps=100),
         StopClassifier(),
         StopClassifier(loss="squared"),
         KernelStopClassifier(),

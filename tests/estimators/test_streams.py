@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 from sklearn.model_selection import KFold, PredefinedSplit
+from threadpoolctl import threadpool_limits
 
 from stopwise import KernelStopRegressor, StopRegressor, load, save
 from stopwise._data.chunks.assigner import FoldAssigner, first_labels
@@ -289,7 +290,8 @@ def test_a_mapped_file_is_read_in_blocks(dtype, model, tmp_path):
     y = X[:, 0] + rng.standard_normal(len(X))
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert peak_megabytes(lambda: model.fit(mapped, y).predict(mapped)) < 8e-6 * X.size * 0.7
+    with threadpool_limits(1):  # each thread holds a block
+        assert peak_megabytes(lambda: model.fit(mapped, y).predict(mapped)) < 8e-6 * X.size * 0.7
     predictions = model.predict(mapped[:99])
     assert type(predictions) is np.ndarray
     assert_allclose(predictions, model.fit(X, y).predict(X[:99]), rtol=1e-6)

@@ -43,7 +43,8 @@ def test_a_released_file_opens_whole(path, tmp_path, capsys):
         seen = observed(load(file), path.parent, recorded)
         for name, value in recorded.items():
             if np.asarray(value).dtype.kind == "f":
-                assert_allclose(seen[name], value, rtol=1e-10, atol=1e-12, err_msg=name)
+                # A kernel's coefficients are large and cancel, in an order that BLAS chooses.
+                assert_allclose(seen[name], value, rtol=1e-8, atol=1e-10, err_msg=name)
             else:
                 assert seen[name] == value
     assert run(["inspect", str(path)]) == 0

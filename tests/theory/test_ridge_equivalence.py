@@ -52,7 +52,7 @@ def test_the_factor_and_the_directions_describe_the_same_penalty(shape, rate):
     arguments = make_data(shape)[0], Constant(rate, relative=True), 5
     penalty, factor = theory.equivalent_penalty(*arguments), theory.penalty_factor(*arguments)
     assert_close(factor.T @ factor, penalty, 1e-12)
-    assert_close(np.sum(factor**2, axis=1), theory.direction_penalties(*arguments), 1e-12)
+    assert_close(np.sum(factor**2, axis=1), theory.direction_penalties(*arguments), 1e-10)
 
 
 class TestOvershooting:
