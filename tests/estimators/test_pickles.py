@@ -90,6 +90,19 @@ def test_nothing_is_kept_from_which_rows_could_be_computed(name):
     assert max(values_for_each_row(model._solution.curve.path)) > 1
 
 
+@pytest.mark.parametrize("n_columns", [6, 300])
+@pytest.mark.parametrize("n_targets", [2, 40])
+@pytest.mark.parametrize("rates", [None, "learn"])
+def test_a_pickle_of_many_targets_has_no_rows(n_columns, n_targets, rates):
+    X, y = rows_for(None, n_columns)
+    y = y[:, None] + np.random.default_rng(1).normal(size=(N_ROWS, n_targets))
+    model = StopRegressor(feature_rates=rates, feature_groups=np.arange(n_columns) % 2).fit(X, y)
+    written = pickle.dumps(model)
+    assert not any(value.tobytes() in written for value in [*X[:20, 2], *y[:20, 1]])
+    assert max(values_for_each_row(model)) <= n_targets
+    assert_allclose(pickle.loads(written).predict(X), model.predict(X), atol=1e-10)
+
+
 def test_centres_are_the_only_rows_of_a_kernel():
     X, y = rows_for(None)
     model = KernelStopRegressor(n_centers=20).fit(X, y)

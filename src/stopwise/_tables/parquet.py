@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from stopwise._tables.empty_rows import with_note_of_empty_rows
 from stopwise._tables.read_options import ReadOptions
-from stopwise._tables.rows import are_skipped, require_rows, with_note_of_empty_rows
+from stopwise._tables.rows import are_skipped, require_rows
 from stopwise._tables.sizes import check_parquet
 from stopwise._tables.table import Table, infer_format, text_cells
 from stopwise._tables.text import counted
