@@ -21,6 +21,7 @@ from stopwise._estimators.regressors import StopRegressor
 from stopwise._estimators.tables import TableClassifier, TableRegressor
 from stopwise._estimators.tables.layout import Layout
 from stopwise._solve.calibration import Forecasts
+from stopwise._solve.search import curve_of
 from stopwise._solve.solution import Curve
 from stopwise._tables.encoders import source_columns
 from stopwise._tables.encoding import Encoding
@@ -71,7 +72,7 @@ def fit_single(data: Path, options: ReadOptions, roles: Roles, choices: ModelOpt
     console.stage("Scoring")
     diagnostics = [*cautions.check_values(training), *_shown(caught)]
     diagnostics += cautions.check_time_feature(training) if has_kernel else []
-    curve, outcomes, leakage = _curve(estimator), None, []
+    curve, outcomes, leakage = curve_of(solution_of(estimator)), None, []
     if (scored := curve.path.scored) is not None and scored.rows is not None:
         outputs = curve.fit.as_predictions(curve.cross_fitted)
         outcomes = training.outcomes(scored.rows, outputs, scored.weights)
@@ -137,13 +138,7 @@ def _line(training: Training) -> Curve:
     """Return the curve of a linear least-squares fit, whose errors show how rows are related."""
     estimator = StopClassifier(loss=Squared()) if training.classes else StopRegressor()
     with caught_diagnostics():
-        return _curve(estimator.fit(training.X, training.y, training.weights))
-
-
-def _curve(estimator: Any) -> Curve:
-    curve = solution_of(estimator).curve
-    assert isinstance(curve, Curve)
-    return curve
+        return curve_of(solution_of(estimator.fit(training.X, training.y, training.weights)))
 
 
 def _shown(diagnostics: list[Diagnostic]) -> list[Diagnostic]:

@@ -1,5 +1,6 @@
 """What operators do to a matrix, whether it is dense, sparse or on a device."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,11 @@ from stopwise._types import Array, Indices, Matrix
 def float_type(X: Matrix) -> np.dtype[Any]:
     """Return the dtype of results for X: float32 if X is, and otherwise float64."""
     return np.dtype(np.float32 if X.dtype == namespace(X).float32 else np.float64)
+
+
+def n_stored(X: Matrix) -> int:
+    """Return how many values a copy of X holds."""
+    return int(X.nnz if sparse.issparse(X) else math.prod(X.shape))
 
 
 def as_dense(X: Matrix) -> Matrix:

@@ -116,6 +116,8 @@ class Fit:
 
 def _outwards(bounds: Array, dtype: np.dtype[Any]) -> NDArray[np.floating]:
     """Convert (2, ...) lower and upper bounds, rounding each away from the other."""
+    if bounds.dtype == dtype:
+        return bounds
     rounded, away = bounds.astype(dtype), np.array([-np.inf, np.inf], dtype)[:, None, None]
     is_inside = np.array([rounded[0] > bounds[0], rounded[1] < bounds[1]])
     return np.where(is_inside, np.nextafter(rounded, away), rounded)

@@ -83,13 +83,11 @@ class Residuals:
     def _take(self, rows: Indices | slice) -> "Residuals":
         """Return some rows' residuals. They repeat as often as all the rows do, on average."""
         sizes, weights = self.sizes[:, rows], None if self.weights is None else self.weights[rows]
-        count = sizes.shape[1] if weights is None else effective_rows(weights)
-        return Residuals(sizes, weights, round(count * self._distinct_share))
+        return Residuals(sizes, weights, round(_effective(sizes, weights) * self._distinct_share))
 
     @cached_property
     def _distinct_share(self) -> float:
-        count = self.sizes.shape[1] if self.weights is None else effective_rows(self.weights)
-        return self.n_rows / count
+        return self.n_rows / _effective(self.sizes, self.weights)
 
     def too_few(self, coverage: float, needed: int) -> ValueError:
         """Return the error for a coverage that needs more rows than these."""
@@ -98,6 +96,10 @@ class Residuals:
             f"has {self.n_rows:,}{'' if self.weights is None else ', allowing for weights'}. "
             "Ask for less, or fit on more rows."
         )
+
+
+def _effective(sizes: Array, weights: Array | None) -> float:
+    return sizes.shape[1] if weights is None else effective_rows(weights)
 
 
 def _rank(n_rows: int, coverage: float) -> int:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from stopwise._engines.eigenbasis import Decomposition, Eigenbasis
 from stopwise._engines.engine import Plan
@@ -18,7 +17,7 @@ from stopwise._engines.filters import Descent
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral import SpectralEngine
 from stopwise._memory import Budget, blocks
-from stopwise._operators.arrays import fetched_rows
+from stopwise._operators.arrays import fetched_rows, n_stored
 from stopwise._operators.devices import HOST
 from stopwise._operators.kernel_matrix import KernelFeatures, exact_kernel
 from stopwise._operators.scaling import Scaling
@@ -55,8 +54,7 @@ class Smoother:
         """Keep a copy of the training rows, if leverages need them and they are few."""
         is_needed = isinstance(self.source, Decomposition) and not self.source.is_dual
         is_needed |= will_decompose
-        n_values = X.nnz if sparse.issparse(X) else math.prod(X.shape)
-        if not is_needed or self.weights is None or n_values > _MOST_VALUES_KEPT:
+        if not is_needed or self.weights is None or n_stored(X) > _MOST_VALUES_KEPT:
             return self
         return replace(self, rows=fetched_rows(X, slice(None)).copy())
 

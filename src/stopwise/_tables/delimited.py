@@ -1,7 +1,6 @@
 """Reading a table from delimited text, such as CSV."""
 
 import csv
-import gzip
 import itertools
 import re
 import warnings
@@ -22,7 +21,7 @@ from stopwise._tables.header import Rows, check_width, find_header
 from stopwise._tables.quotes import check_quotes
 from stopwise._tables.read_options import ReadOptions
 from stopwise._tables.rows import is_comment, table_under, unfilled_labels
-from stopwise._tables.sizes import check_text, is_gzipped
+from stopwise._tables.sizes import check_text, is_gzipped, open_expanded
 from stopwise._tables.table import MOST_SAMPLED_CELLS, Table, infer_format
 from stopwise._tables.text import normalised, quote
 from stopwise._types import Mask
@@ -61,7 +60,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
 
 
 def _start_of(path: Path) -> bytes:
-    with (gzip.open if is_gzipped(path) else open)(path, "rb") as stream:
+    with open_expanded(path, "rb") as stream:
         start: bytes = stream.read(_START_BYTES)
     if len(start) < _START_BYTES:
         return start
@@ -208,8 +207,7 @@ def _text_after(path: Path, encoding: str, separator: str, n_rows: int) -> Itera
 
     The `skiprows` of pandas counts rows differently if they have quotes or end in a lone CR.
     """
-    opener: Any = gzip.open if is_gzipped(path) else open
-    with opener(path, "rt", encoding=encoding, newline="") as stream:
+    with open_expanded(path, "rt", encoding=encoding, newline="") as stream:
         if stream.read(1) != "\ufeff":
             stream.seek(0)
         for _ in itertools.islice(_records(iter(stream.readline, ""), separator), n_rows):

@@ -37,13 +37,19 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
+def open_expanded(path: Path, mode: str, **options: Any) -> Any:
+    """Open a text file, through gzip if its name says so."""
+    opener: Any = gzip.open if is_gzipped(path) else open
+    return opener(path, mode, **options)
+
+
 def check_text(path: Path, width: int, budget: Budget) -> None:
     """Count a text file's bytes and lines, and raise as soon as they are too many."""
     _require_room(path, _PER_BYTE * (size := path.stat().st_size), budget)
     if size * (_MOST_INFLATION if is_gzipped(path) else 1) * width * _PER_CELL < budget.limit:
         return
     n_bytes = n_lines = 0
-    with (gzip.open if is_gzipped(path) else open)(path, "rb") as stream:
+    with open_expanded(path, "rb") as stream:
         for chunk in _chunks(stream):
             n_bytes += len(chunk)
             n_lines += chunk.count(b"\n") or chunk.count(b"\r")
@@ -53,13 +59,13 @@ def check_text(path: Path, width: int, budget: Budget) -> None:
 
 def check_parquet(path: Path, budget: Budget) -> None:
     """Estimate a Parquet file's values from its metadata and its first rows."""
-    metadata = parquet.read_metadata(path.resolve())
-    check_width(metadata.num_columns, str(path))
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-    _require_room(path, _PARQUET_COPIES * sum(map(_decoded_bytes, chunks)), budget)
-    # The metadata does not give the length of long values, so a few rows are read too.
     with parquet.ParquetFile(path.resolve()) as file:
+        metadata = file.metadata
+        check_width(metadata.num_columns, str(path))
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+        _require_room(path, _PARQUET_COPIES * sum(map(_decoded_bytes, chunks)), budget)
+        # The metadata does not give the length of long values, so a few rows are read too.
         for first in itertools.islice(file.iter_batches(_ROWS_MEASURED), 1):
             plain = (c.dictionary_decode() if is_dictionary(c.type) else c for c in first.columns)
             each = sum(column.nbytes for column in plain)

@@ -5,17 +5,15 @@ any affordable number of steps. With rates of one over the variances, descent is
 standardised columns. It is only a second choice, since scales may say which columns matter.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from stopwise._data.data import Data
 from stopwise._features.base import Columns, FeatureMap
 from stopwise._features.kernel import Kernel
 from stopwise._memory import Budget
-from stopwise._operators.arrays import rows_of
+from stopwise._operators.arrays import n_stored, rows_of
 from stopwise._operators.matrix_free import Products
 from stopwise._random import spread_sample
 from stopwise._solve.method import method_for
@@ -75,8 +73,7 @@ def _may_be_unfinished(solution: Solution) -> bool:
 
 def _has_room(data: Data, settings: Settings) -> bool:
     """Say whether a scaled copy of the rows fits in memory, as it may not if they are mapped."""
-    n_values = data.X.nnz if sparse.issparse(data.X) else math.prod(data.X.shape)
-    return Budget.of(settings.memory_limit).allows(n_values)
+    return Budget.of(settings.memory_limit).allows(n_stored(data.X))
 
 
 def _fails_on_a_sample(
