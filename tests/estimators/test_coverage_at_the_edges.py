@@ -9,6 +9,7 @@ import pytest
 from stopwise import StopClassifier, StopRegressor, TableClassifier, TableRegressor, load, save
 from stopwise._solve.calibration import Forecasts
 from stopwise._solve.residuals import Residuals
+from stopwise._storage import container
 
 
 def claims(n_rows, seed, limit, sign):
@@ -40,12 +41,23 @@ def test_rows_at_the_limit_are_covered(model, dtype, seed, limit, sign):
     assert np.mean((lower <= truth) & (truth <= upper)) > 0.85
 
 
-def test_a_file_of_format_2_gets_its_limit_back(tmp_path):
+def test_a_file_of_format_2_gets_its_limit_back(tmp_path, monkeypatch):
     model = TableRegressor(models=["linear"]).fit(*claims(400, 0, 0, 1))
     ensemble = model._ensemble
     ensemble.calibrated = replace(ensemble.calibrated, lowest=np.array([[7.105427357601002e-15]]))
-    save(model, tmp_path / "model")
+    with monkeypatch.context() as patch:
+        patch.setattr(container, "FORMAT_VERSION", 2)
+        save(model, tmp_path / "model")
     assert load(tmp_path / "model")._ensemble.intervals.lowest == 0
+
+
+def test_a_limit_beside_a_round_number_is_loaded_as_it_was_saved(tmp_path):
+    X, y = claims(400, 0, 0.1 + 0.2, -1)
+    model = TableRegressor(models=["linear"]).fit(X, y)
+    save(model, tmp_path / "model")
+    lower, upper = load(tmp_path / "model").predict_interval(X)
+    assert 0.1 + 0.2 in upper
+    assert np.array_equal((lower, upper), model.predict_interval(X))
 
 
 def test_counts_come_back_exactly_from_rates():

@@ -92,9 +92,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     return container.read(os.fsdecode(path), _restore)
 
 
-def _restore(content: dict[str, Any]) -> Any:
+def _restore(content: dict[str, Any], version: int) -> Any:
     if "ensemble" in content:
-        return ensembles.restore(content["ensemble"])
+        return ensembles.restore(content["ensemble"], version)
     estimator = estimators.restore(content["estimator"])
     if "table" in content:
         return preprocessing.restore_table(content["table"], estimator)

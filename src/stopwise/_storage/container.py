@@ -41,8 +41,8 @@ def write(content: dict[str, Any], path: str) -> None:
         stream.write(data)
 
 
-def read(path: str, restore: Callable[[Any], Any]) -> Any:
-    """Verify the file, decode its content, and return `restore(content)`."""
+def read(path: str, restore: Callable[[Any, int], Any]) -> Any:
+    """Verify the file, decode its content, and return `restore(content, format_version)`."""
     open(path, "rb").close()  # for Python's own errors, which name the file
     try:
         with safe_open(path, "numpy") as file:
@@ -62,7 +62,7 @@ def read(path: str, restore: Callable[[Any], Any]) -> Any:
             f"up to format {FORMAT_VERSION}. Upgrade stopwise."
         )
     try:
-        return restore(decode(header["content"], tensors))
+        return restore(decode(header["content"], tensors), version)
     except _DECODING_ERRORS as error:
         raise ValueError(
             f"{path}, from {saver}, holds something that this release does not know: {error}. "

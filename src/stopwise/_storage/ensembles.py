@@ -29,11 +29,13 @@ def describe(estimator: TableEstimator) -> dict[str, Any]:
     }
 
 
-def restore(saved: dict[str, Any]) -> TableEstimator:
+def restore(saved: dict[str, Any], version: int) -> TableEstimator:
     """Return the estimator that `describe` was given, without its held-out predictions."""
     estimator: TableEstimator = ESTIMATORS[saved["class"]](**saved["params"])
     attributes = {n: built(value) for n, value in saved["attributes"].items() if n in _ATTRIBUTES}
-    ensemble = _with_exact_limits(built(saved["ensemble"]))
+    ensemble = built(saved["ensemble"])
+    if version < 3:
+        ensemble = _with_exact_limits(ensemble)
     estimator._set_fitted(ensemble, built(saved["layout"]), None, attributes)
     if command := saved.get("command"):
         estimator._command = CommandRecord(Origin(**command["origin"]), command["summary"])
