@@ -26,8 +26,8 @@ if _TYPE_CHECKING:
     from stopwise._diagnostics import Diagnostic
     from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
-    from stopwise._estimators.tables import TableClassifier, TableRegressor
     from stopwise._storage import load, save
+    from stopwise._table.estimators import TableClassifier, TableRegressor
 else:
     # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
     _MODULES = {
@@ -36,8 +36,8 @@ else:
         "KernelStopRegressor": "_estimators.regressors",
         "StopClassifier": "_estimators.classifiers",
         "StopRegressor": "_estimators.regressors",
-        "TableClassifier": "_estimators.tables",
-        "TableRegressor": "_estimators.tables",
+        "TableClassifier": "_table.estimators",
+        "TableRegressor": "_table.estimators",
         "load": "_storage",
         "save": "_storage",
     }

@@ -147,7 +147,11 @@ def test_a_table_model_warns_at_the_caller_s_line(command, homes, monkeypatch, h
 
 
 def test_the_docs_list_every_code():
-    sources = [*ROOT.glob("src/stopwise/_app/**/*.py"), *ROOT.glob("src/stopwise/_tables/*.py")]
+    sources = [
+        *ROOT.glob("src/stopwise/_app/**/*.py"),
+        *ROOT.glob("src/stopwise/_columns/*.py"),
+        *ROOT.glob("src/stopwise/_files/*.py"),
+    ]
     text = "".join(path.read_text(encoding="utf-8") for path in sources)
     page = (ROOT / "docs/command.md").read_text(encoding="utf-8").split("## Warnings")[1]
     listed = re.findall(r"(?m)^\| `(\w+)` \|", page.split("\n## ")[0])

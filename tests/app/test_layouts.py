@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pyarrow import parquet
 
-from stopwise._tables.reading import ReadOptions, read_table
+from stopwise._files.reading import ReadOptions, read_table
 
 
 @pytest.fixture

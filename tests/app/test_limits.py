@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax, logsumexp
 
 from stopwise import StopClassifier, TableClassifier, TableRegressor
-from stopwise._ensemble.explanation import log_odds
+from stopwise._files import workbooks
 from stopwise._memory import Budget
-from stopwise._tables import workbooks
+from stopwise._table.explanation import log_odds
 
 LIMIT = "--memory-limit", "20MB"
 

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import stopwise
-from stopwise._tables import dates, delimited, header
+from stopwise._columns import dates
+from stopwise._files import delimited
 
 
 def text(edit=lambda content: content, encoding="utf-8", name="saved.csv", **style):
@@ -266,7 +267,7 @@ def test_guesses_are_not_silent(command, homes):
 def test_limits_are_refused_before_the_rows_are_read(command, homes, monkeypatch):
     monkeypatch.setattr(pd, "read_csv", None)
     assert "of memory" in command.fit_error(homes, "--memory-limit", "5kB")
-    monkeypatch.setattr(header, "MOST_COLUMNS", 7)
+    monkeypatch.setattr("stopwise._columns.table.MOST_COLUMNS", 7)
     assert "has 8 columns" in command.fit_error(homes)
 
 

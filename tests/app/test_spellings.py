@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from stopwise._tables import dates, numbers
+from stopwise._columns import dates, numbers
 
 
 @pytest.mark.parametrize(

@@ -240,7 +240,7 @@ def test_a_failed_write_leaves_the_earlier_file(path, monkeypatch):
 def test_a_killed_write_leaves_the_earlier_file(path):
     path.write_text("earlier")
     program = (
-        "import os, sys; from stopwise._files import replacing\n"
+        "import os, sys; from stopwise._writing import replacing\n"
         "with replacing(sys.argv[1]) as stream:\n"
         "    stream.write(b'half'); stream.flush(); os.kill(os.getpid(), 9)"
     )

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from stopwise._ensemble.metric import Objective
-from stopwise._ensemble.ramps import Ramps
+from stopwise._table.members.metric import Objective
+from stopwise._table.members.ramps import Ramps
 
 
 def literal_objective(objective, at, X, targets):

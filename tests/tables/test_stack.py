@@ -13,8 +13,9 @@ from sklearn.metrics import log_loss, mean_squared_error, r2_score
 from sklearn.model_selection import RepeatedKFold
 
 from stopwise import TableClassifier, TableRegressor
-from stopwise._ensemble import additive, ensemble, kernels, progress, stack, time_limit
-from stopwise._estimators.tables import base
+from stopwise._table import ensemble, progress, stack, time_limit
+from stopwise._table.estimators import base
+from stopwise._table.members import additive, kernels
 from tests.tables.houses import NOISE, QUICK, houses, in_classes
 
 NEW, TRUTH = houses(4_000, seed=1)

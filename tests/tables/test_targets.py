@@ -9,7 +9,7 @@ from sklearn.metrics import mean_squared_error, mean_tweedie_deviance
 import stopwise
 from benchmarks.intervals import interval_score
 from stopwise import StopRegressor, TableClassifier, TableRegressor
-from stopwise._ensemble import ensemble
+from stopwise._table import ensemble
 from stopwise.losses import Huber, Tweedie
 from tests.tables.houses import QUICK, houses, in_classes
 

@@ -9,10 +9,10 @@ from sklearn.base import clone
 
 from stopwise._app.diagnostics import caught_diagnostics, with_command_advice
 from stopwise._app.training import Training
+from stopwise._columns.times import forward_folds
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
 from stopwise._solve.calibration import Forecasts, calibrate, drift_diagnostics
-from stopwise._tables.times import forward_folds
 
 _FEWEST_ROWS = 5
 

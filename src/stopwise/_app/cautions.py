@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from stopwise._app.training import Training
+from stopwise._columns.encoders import Category, Date, Number
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import COPY_GAP, DUPLICATE_SHARE, REPLICATE_GAP, duplicate_shares
 from stopwise._solve.serial import serial_dependence
 from stopwise._solve.solution import Curve
-from stopwise._tables.encoders import Category, Date, Number
-from stopwise._tables.text import counted, normalised, quote, quote_list
+from stopwise._text import counted, normalised, quote, quote_list
 from stopwise._types import Array, Mask
 
 # On a large table, the checks for missing-value codes and for duplicates sample this many rows.

@@ -11,11 +11,11 @@ from stopwise._app.models import load_model
 from stopwise._app.models.base import SavedModel
 from stopwise._app.rows import check_range, usable_rows, weights_of
 from stopwise._app.scores import Outcomes, best_constant, scorecard
+from stopwise._columns.column import MISSING_CODES, Column
+from stopwise._columns.model import fingerprint
 from stopwise._diagnostics import Diagnostic, discreet
-from stopwise._tables.column import MISSING_CODES, Column
-from stopwise._tables.model import fingerprint
-from stopwise._tables.reading import ReadOptions, read_table
-from stopwise._tables.text import counted, quote_list
+from stopwise._files.reading import ReadOptions, read_table
+from stopwise._text import counted, quote_list
 from stopwise._types import Array, Matrix
 
 

@@ -13,21 +13,21 @@ from stopwise._app.rows import check_range
 from stopwise._app.scores import Outcomes, loss_of_stack
 from stopwise._app.settings import ModelOptions, StackOptions
 from stopwise._app.training import Roles, Training, prepare
+from stopwise._columns.encoders import source_columns
+from stopwise._columns.encoding import Encoding
+from stopwise._columns.model import class_positions, typed_labels
 from stopwise._data.folds import RareClassesError
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
 from stopwise._estimators.classifiers import StopClassifier
 from stopwise._estimators.regressors import StopRegressor
-from stopwise._estimators.tables import TableClassifier, TableRegressor
-from stopwise._estimators.tables.layout import Layout
+from stopwise._files.reading import ReadOptions
 from stopwise._solve.calibration import Forecasts
 from stopwise._solve.search import curve_of
 from stopwise._solve.solution import Curve
-from stopwise._tables.encoders import source_columns
-from stopwise._tables.encoding import Encoding
-from stopwise._tables.model import class_positions, typed_labels
-from stopwise._tables.reading import ReadOptions
-from stopwise._tables.text import counted
+from stopwise._table.estimators import TableClassifier, TableRegressor
+from stopwise._table.estimators.layout import Layout
+from stopwise._text import counted
 from stopwise.losses import Loss, Squared
 
 # `cautions` looks for the first two itself, as it knows what the columns mean. The other two number

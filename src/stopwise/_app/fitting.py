@@ -12,11 +12,11 @@ from stopwise._app.models import as_saved
 from stopwise._app.scores import best_constant, scorecard
 from stopwise._app.settings import ModelOptions, StackOptions
 from stopwise._app.training import Roles
+from stopwise._columns.model import CommandRecord, Origin, TableModel, fingerprint, mean_row
 from stopwise._diagnostics import Diagnostic
-from stopwise._estimators.tables.base import TableEstimator
+from stopwise._files.reading import ReadOptions
 from stopwise._storage import save
-from stopwise._tables.model import CommandRecord, Origin, TableModel, fingerprint, mean_row
-from stopwise._tables.reading import ReadOptions
+from stopwise._table.estimators.base import TableEstimator
 
 _NEXT = "Next", "--model auto also fits curves and interactions, and is often more accurate"
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from stopwise._app.training import Training
+from stopwise._columns.column import Column
+from stopwise._columns.encoders import Category, Date, Encoder, Number
+from stopwise._columns.free_text import Text
 from stopwise._diagnostics import Diagnostic
-from stopwise._tables.column import Column
-from stopwise._tables.encoders import Category, Date, Encoder, Number
-from stopwise._tables.free_text import Text
-from stopwise._tables.text import quote, quote_list
+from stopwise._text import quote, quote_list
 from stopwise._types import Array, Indices
 
 # The sample has about this many cells, within these limits on its rows.

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from stopwise._files import holds_other_than, start_of
+from stopwise._writing import holds_other_than, start_of
 
 # The columns that `predict` writes after those of --keep.
 _FIRST = re.compile(r"prediction(_1)?")

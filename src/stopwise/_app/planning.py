@@ -11,8 +11,8 @@ from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.settings import parse_schedule
 from stopwise._app.training import Roles, prepare
 from stopwise._checks import as_count
-from stopwise._files import PLOT_MAKER, replacing
-from stopwise._tables.reading import ReadOptions
+from stopwise._files.reading import ReadOptions
+from stopwise._writing import PLOT_MAKER, replacing
 from stopwise.plots._risk import BiasVarianceDisplay, steps_to_show
 from stopwise.schedules import Chain, Schedule
 from stopwise.theory import Risk

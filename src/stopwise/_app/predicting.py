@@ -17,12 +17,12 @@ from stopwise._app.models.base import SavedModel
 from stopwise._app.outputs import check_predictions
 from stopwise._app.reasons import reasons
 from stopwise._app.rows import refuse_negative
+from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
-from stopwise._files import replacing
-from stopwise._tables.reading import PARQUET, WORKBOOKS, ReadOptions, read_table
-from stopwise._tables.table import Table
-from stopwise._tables.text import counted, quote
+from stopwise._files.reading import PARQUET, WORKBOOKS, ReadOptions, read_table
+from stopwise._text import counted, quote
 from stopwise._types import Array, Matrix
+from stopwise._writing import replacing
 
 USUAL_REASONS = 3
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a signed number.

@@ -7,8 +7,8 @@ import pandas as pd
 
 from stopwise._app import console
 from stopwise._app.models.base import SavedModel
-from stopwise._tables.column import Column
-from stopwise._tables.text import counted
+from stopwise._columns.column import Column
+from stopwise._text import counted
 from stopwise._types import Array, Indices, Matrix
 
 # Rows are explained in about a hundred blocks, within these limits on a block's size.

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from stopwise._columns.column import Column
+from stopwise._columns.kinds import kind_of
+from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
-from stopwise._tables.column import Column
-from stopwise._tables.kinds import kind_of
-from stopwise._tables.table import Table
-from stopwise._tables.text import counted, listed_rows, quote
+from stopwise._text import counted, listed_rows, quote
 from stopwise._types import Array, Mask
 from stopwise.losses import Loss
 

@@ -14,7 +14,7 @@ from sklearn.metrics import (
 )
 
 from stopwise._classes import for_each_class
-from stopwise._ensemble.ensemble import Ensemble
+from stopwise._table.ensemble import Ensemble
 from stopwise._types import Array, Indices
 from stopwise.losses import (
     Gamma,

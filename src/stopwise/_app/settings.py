@@ -10,12 +10,12 @@ from typing import Any, Self
 from stopwise import losses, schedules
 from stopwise._component import classes_in
 from stopwise._engines.descent import DescentEngine
-from stopwise._ensemble.stack import RECIPES
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._solve.settings import RULE_NAMES, Settings
-from stopwise._tables.text import quote
+from stopwise._table.stack import RECIPES
+from stopwise._text import quote
 
 _HOLD_OUT = "auto", "loo", "cv"
 

@@ -11,10 +11,10 @@ from stopwise._app.console import Result
 from stopwise._app.scores import TITLES, formatted, loss_of_stack
 from stopwise._app.settings import loss_as_option
 from stopwise._checks import as_count
+from stopwise._columns.encoders import Number
 from stopwise._estimators.base import BaseStopEstimator, solution_of
-from stopwise._estimators.tables.base import TableEstimator, ensemble_of
-from stopwise._tables.encoders import Number
-from stopwise._tables.text import counted, quote, quote_list
+from stopwise._table.estimators.base import TableEstimator, ensemble_of
+from stopwise._text import counted, quote, quote_list
 from stopwise.losses import Squared
 
 if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be imported

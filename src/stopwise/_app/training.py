@@ -9,14 +9,14 @@ import numpy as np
 from stopwise._app import console
 from stopwise._app.rows import usable_rows, weights_of
 from stopwise._app.scores import Outcomes
-from stopwise._tables.column import Column
-from stopwise._tables.encoders import Encoder, feature_matrix
-from stopwise._tables.encoding import ONLY_ORDERS, Encoding
-from stopwise._tables.kinds import classes_of, infer_task
-from stopwise._tables.reading import ReadOptions, read_table
-from stopwise._tables.table import Table
-from stopwise._tables.text import counted, quote
-from stopwise._tables.times import forward_folds, times_of
+from stopwise._columns.column import Column
+from stopwise._columns.encoders import Encoder, feature_matrix
+from stopwise._columns.encoding import ONLY_ORDERS, Encoding
+from stopwise._columns.kinds import classes_of, infer_task
+from stopwise._columns.table import Table
+from stopwise._columns.times import forward_folds, times_of
+from stopwise._files.reading import ReadOptions, read_table
+from stopwise._text import counted, quote
 from stopwise._types import Array, Indices, Matrix
 
 _FEWEST_ROWS = 5

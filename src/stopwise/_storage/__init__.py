@@ -6,10 +6,10 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._estimators.tables.base import TableEstimator
-from stopwise._files import holds_other_than
+from stopwise._columns.model import TableModel
 from stopwise._storage import container, ensembles, estimators, preprocessing
-from stopwise._tables.model import TableModel
+from stopwise._table.estimators.base import TableEstimator
+from stopwise._writing import holds_other_than
 
 
 def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:

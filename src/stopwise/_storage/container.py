@@ -9,8 +9,8 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 import stopwise
-from stopwise._files import replacing
 from stopwise._storage.values import Tensors, decode, encode
+from stopwise._writing import replacing
 
 FORMAT_VERSION = 3
 # All metadata is under one key. safetensors orders keys at random, and files should be repeatable.

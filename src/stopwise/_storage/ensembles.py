@@ -3,13 +3,13 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from stopwise._ensemble.ensemble import Ensemble
-from stopwise._estimators.tables import TableClassifier, TableRegressor
-from stopwise._estimators.tables.base import TableEstimator, ensemble_of
+from stopwise._columns.model import CommandRecord, Origin
 from stopwise._solve.intervals import rounded_back
 from stopwise._storage.estimators import describe_params
 from stopwise._storage.records import as_data, built
-from stopwise._tables.model import CommandRecord, Origin
+from stopwise._table.ensemble import Ensemble
+from stopwise._table.estimators import TableClassifier, TableRegressor
+from stopwise._table.estimators.base import TableEstimator, ensemble_of
 
 ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (TableRegressor, TableClassifier)}
 _ATTRIBUTES = "classes_", "target_transform_", "set_aside_", "diagnostics_"

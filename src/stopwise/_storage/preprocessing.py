@@ -6,9 +6,9 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from stopwise._columns.encoders import Category, Clock, Date, Encoder, Number
+from stopwise._columns.model import Origin, TableModel
 from stopwise._estimators.base import BaseStopEstimator
-from stopwise._tables.encoders import Category, Clock, Date, Encoder, Number
-from stopwise._tables.model import Origin, TableModel
 
 _ATTRIBUTES = "mean_", "var_", "scale_", "n_samples_seen_", "n_features_in_", "feature_names_in_"
 _ENCODERS: dict[str, type[Encoder]] = {kind.kind: kind for kind in (Number, Category, Date, Clock)}

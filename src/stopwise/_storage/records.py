@@ -4,24 +4,24 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from stopwise._columns.encoders import Category, Clock, Date, Number
+from stopwise._columns.free_text import Text
 from stopwise._diagnostics import Diagnostic
-from stopwise._ensemble.additive import Additive
-from stopwise._ensemble.combiners import LogLinear, Mean, Softmax
-from stopwise._ensemble.ensemble import Ensemble
-from stopwise._ensemble.explanation import Reference
-from stopwise._ensemble.features import Features, Warp
-from stopwise._ensemble.grids import Grid
-from stopwise._ensemble.importance import Importances
-from stopwise._ensemble.kernels import KernelAverage, Leaf, LocalKernel
-from stopwise._ensemble.metric import Embedding
-from stopwise._ensemble.partition import Branch
-from stopwise._ensemble.ramps import Ramps
-from stopwise._ensemble.stack import Scores, Stack
-from stopwise._estimators.tables.layout import Layout
 from stopwise._solve.intervals import Adaptive, Intervals
 from stopwise._solve.residuals import Residuals
-from stopwise._tables.encoders import Category, Clock, Date, Number
-from stopwise._tables.free_text import Text
+from stopwise._table.combiners import LogLinear, Mean, Softmax
+from stopwise._table.ensemble import Ensemble
+from stopwise._table.estimators.layout import Layout
+from stopwise._table.explanation import Reference
+from stopwise._table.features import Features, Warp
+from stopwise._table.grids import Grid
+from stopwise._table.importance import Importances
+from stopwise._table.members.additive import Additive
+from stopwise._table.members.kernels import KernelAverage, Leaf, LocalKernel
+from stopwise._table.members.metric import Embedding
+from stopwise._table.members.partition import Branch
+from stopwise._table.members.ramps import Ramps
+from stopwise._table.stack import Scores, Stack
 
 # The only classes that a file can have built.
 _RECORDS: dict[str, Any] = {

@@ -6,8 +6,8 @@ from typing import Any
 from stopwise._app.models.base import SavedModel
 from stopwise._app.models.single import SingleModel
 from stopwise._app.models.stack import StackModel
-from stopwise._estimators.tables.base import TableEstimator
 from stopwise._storage import load
+from stopwise._table.estimators.base import TableEstimator
 
 
 def load_model(path: Path) -> SavedModel:

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stopwise._app.diagnostics import library_json_keys
+from stopwise._columns.column import Column
+from stopwise._columns.encoders import Encoder
+from stopwise._columns.model import Origin
+from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
 from stopwise._solve.intervals import Intervals
-from stopwise._tables.column import Column
-from stopwise._tables.encoders import Encoder
-from stopwise._tables.model import Origin
-from stopwise._tables.table import Table
-from stopwise._tables.text import counted
+from stopwise._text import counted
 from stopwise._types import Array, Matrix
 from stopwise.losses import Loss
 
 if TYPE_CHECKING:  # `inspect` should not wait for the file readers to be imported
-    from stopwise._tables.reading import ReadOptions
+    from stopwise._files.reading import ReadOptions
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from stopwise._app import summary
 from stopwise._app.diagnostics import caught_diagnostics, json_keys
 from stopwise._app.models.base import SavedModel, columns_in_order, python_record
 from stopwise._classes import for_each_class
+from stopwise._columns.column import Column
+from stopwise._columns.model import TableModel
+from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
 from stopwise._operators.arrays import as_dense
 from stopwise._solve.intervals import Intervals
-from stopwise._tables.column import Column
-from stopwise._tables.model import TableModel
-from stopwise._tables.table import Table
 from stopwise._types import Array, Indices, Matrix
 
 

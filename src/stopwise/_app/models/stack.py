@@ -8,14 +8,14 @@ import numpy as np
 from stopwise._app import summary
 from stopwise._app.models.base import SavedModel, columns_in_order, python_record
 from stopwise._app.scores import loss_of_stack
+from stopwise._columns.column import Column
+from stopwise._columns.model import class_positions
+from stopwise._columns.ranges import empty_column_diagnostics
+from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
-from stopwise._estimators.tables.base import ensemble_of
+from stopwise._files.read_options import ReadOptions
 from stopwise._solve.intervals import Intervals
-from stopwise._tables.column import Column
-from stopwise._tables.model import class_positions
-from stopwise._tables.ranges import empty_column_diagnostics
-from stopwise._tables.read_options import ReadOptions
-from stopwise._tables.table import Table
+from stopwise._table.estimators.base import ensemble_of
 from stopwise._types import Array, Indices, Matrix
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from stopwise._app.models.base import SavedModel
 from stopwise._app.report import pictures
 from stopwise._app.report.influence import Effect, Importance, Influence
-from stopwise._tables.encoders import Clock, Date, Encoder, Number
-from stopwise._tables.free_text import Text
-from stopwise._tables.text import counted
+from stopwise._columns.encoders import Clock, Date, Encoder, Number
+from stopwise._columns.free_text import Text
+from stopwise._text import counted
 
 _MOST_RANKED, _MOST_PANELS, _MOST_LEVELS, _FEWEST_FOR_A_LINE = 12, 6, 10, 4
 _FEWEST_TO_TRIM = 10

@@ -14,8 +14,8 @@ from stopwise._app.models.base import SavedModel
 from stopwise._app.models.single import SingleModel
 from stopwise._app.models.stack import StackModel
 from stopwise._app.report.scored import Scored
-from stopwise._ensemble.grids import typical_values
-from stopwise._estimators.tables.base import ensemble_of
+from stopwise._table.estimators.base import ensemble_of
+from stopwise._table.grids import typical_values
 from stopwise._types import Array, Indices, Matrix
 
 # A kernel predicts about _PREDICTIONS rows to rank at most _MOST_COLUMNS columns, and averages each

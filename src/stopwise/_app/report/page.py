@@ -15,7 +15,7 @@ from stopwise._app.report import classes, columns, pictures
 from stopwise._app.report.influence import influence_of
 from stopwise._app.report.scored import Scored
 from stopwise._app.scores import TITLES, formatted
-from stopwise._files import replacing
+from stopwise._writing import replacing
 
 
 def write_report(path: Path, saved: SavedModel, scored: Scored, *, is_training: bool) -> None:

@@ -14,7 +14,7 @@ from sklearn.base import is_regressor
 
 from stopwise._app.report.classes import Calibration
 from stopwise._app.scores import Outcomes
-from stopwise._tables.encoders import Clock, Date, Encoder
+from stopwise._columns.encoders import Clock, Date, Encoder
 from stopwise._types import Array
 from stopwise.losses import Squared
 from stopwise.plots import HeldOutCurveDisplay

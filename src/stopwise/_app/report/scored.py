@@ -6,7 +6,7 @@ from typing import Any
 
 from stopwise._app.coverage import Coverage
 from stopwise._app.scores import Outcomes
-from stopwise._tables.column import Column
+from stopwise._columns.column import Column
 from stopwise._types import Array, Matrix
 
 

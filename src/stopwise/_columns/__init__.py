@@ -1,0 +1,1 @@
+"""The columns of a table: reading their cells, and encoding them as features."""

@@ -1,0 +1,65 @@
+"""Turning what a program gives as a table into a pandas frame."""
+
+from collections.abc import Container, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from stopwise._data.arrays import refuse_lazy_frame
+from stopwise._text import quote
+
+
+def in_pandas(data: Any) -> Any:
+    """Convert a polars or pyarrow frame or column, whose names pandas's constructor would lose."""
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
+        raise ValueError("X is a lazy frame. Call its collect() first.")
+    if _is_arrow(data):
+        # Floats would round the long integers of a column that has gaps.
+        frame = data.to_pandas(integer_object_nulls=True)
+        return _with_index_columns(frame, getattr(data, "column_names", ()))
+    return data
+
+
+def _with_index_columns(frame: Any, stored: Container[str]) -> Any:
+    """Move back the `stored` columns that Arrow has made the index, as they once were in pandas."""
+    names = enumerate(frame.index.names)
+    levels = [level for level, name in names if name is not None and str(name) in stored]
+    return frame.reset_index(levels, allow_duplicates=True) if levels else frame
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """Return a data frame, a dict of columns or an array as a pandas frame that is not empty."""
+    refuse_lazy_frame("X", X := in_pandas(X))
+    if is_array(X):
+        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    elif isinstance(X, Mapping) and X and all(map(pd.api.types.is_scalar, X.values())):
+        X = [X]  # one row
+    if (frame := pd.DataFrame(X)).empty:
+        raise ValueError(f"X has no {'columns' if len(frame) else 'rows'}.")
+    if complex_names := list(frame.select_dtypes("complex")):
+        raise ValueError(f"Column {quote(complex_names[0])} holds complex numbers.")
+    return frame
+
+
+def is_array(X: Any) -> bool:
+    """Say whether X is of a kind that has no labels for its columns."""
+    is_table = isinstance(X, pd.DataFrame | Mapping) or _is_records(X) or _is_arrow(X)
+    return bool(sparse.issparse(X) or not is_table)
+
+
+def has_names(frame: pd.DataFrame) -> bool:
+    """Say whether the columns have names, and not just the positions that an array gives them."""
+    return list(frame.columns) != list(range(frame.shape[1]))
+
+
+def _is_arrow(data: Any) -> bool:
+    return type(data).__module__.partition(".")[0] in ("polars", "pyarrow")
+
+
+def _is_records(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.dtype.names is not None
+    return isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)

@@ -1,0 +1,36 @@
+"""Holding rows out in the order of time."""
+
+import numpy as np
+
+from stopwise._columns.column import Column
+from stopwise._columns.kinds import kind_of
+from stopwise._text import quote
+from stopwise._types import Array, Indices
+
+_FORWARD_FOLDS = 5
+
+
+def times_of(column: Column) -> Array:
+    """Return a column of numbers, dates or times of day as numbers in the same order."""
+    kind = kind_of(column)
+    if kind != "time of day":
+        return column.numbers() if kind == "number" else column.days().values
+    if np.any(np.diff(times := column.clock()) < 0):
+        advice = column.cell_format.advice or "Give --time the column of dates."
+        raise ValueError(
+            f"{quote(column.name)} holds times of day, which do not put several days in order. "
+            f"{advice}"
+        )
+    return times
+
+
+def forward_folds(times: Array) -> list[tuple[Indices, Indices]]:
+    """Return folds that each train on all earlier rows. The times must not all be equal."""
+    shares = np.arange(1, _FORWARD_FOLDS + 1) / (_FORWARD_FOLDS + 1)
+    second = times[times > times.min()].min()
+    starts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), second))
+    periods = np.searchsorted(starts, times, side="right")
+    return [
+        (np.flatnonzero(periods < period), np.flatnonzero(periods == period))
+        for period in range(1, len(starts) + 1)
+    ]

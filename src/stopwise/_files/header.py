@@ -1,0 +1,176 @@
+"""Finding a table's column names among the first rows of a text file or a sheet."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from stopwise._columns.column import MISSING_CODES
+from stopwise._files.read_options import ReadOptions
+from stopwise._text import normalised, quote_list
+
+#: Rows of cells as text, by row number.
+Rows: TypeAlias = dict[int, list[str]]
+
+HEADER_ROWS = 50
+# A row is compared with this many rows below it, in this many first columns.
+_ROWS_COMPARED, _COLUMNS_COMPARED = 50, 200
+# Survey tools write up to two rows under the names, and a row of units may follow.
+_MOST_SUBHEADERS = 3
+_WORD = re.compile(r"[^\W\de]|^e")  # matches any letter except the e in a number such as 1e5
+_VALUE = re.compile(r"[-+−($€£¥₹\s]*[.,]?[0-9][-+0-9.,:/'’\sTZeE]*[%$€£¥₹)\s]*")
+
+
+class Header(NamedTuple):
+    """The column names, and the rows that they came from."""
+
+    names: list[str]
+    first: int  # the number of the header's first row, or 0 if there is no header
+    last: int  # the data start after this row
+    set_aside: tuple[int, ...] = ()  # rows of units or descriptions under the names
+
+
+def is_value(cell: str) -> bool:
+    """Say whether a cell is a number, or a date or time in digits."""
+    return bool(_VALUE.fullmatch(cell))
+
+
+def likeliest_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
+    """Return the number of the row that has most of the wanted names, and how many it has.
+
+    A tie goes to the first row with the most cells that contain letters, because a title has few
+    cells and a row of data has numbers. But a label can be a wanted name too, as "spam" is in a
+    column of that name, so a full row above that has the name in the same column goes first.
+    """
+    keys = set(map(normalised, options.wanted))
+
+    def score(row: int) -> tuple[int, int]:
+        names = set(map(normalised, rows.get(row, [])))
+        return len(keys & names), sum(bool(_WORD.search(name)) for name in names)
+
+    if options.header_row is not None:
+        return options.header_row, score(options.header_row)[0]
+    candidates = [row for row in itertools.islice(rows, HEADER_ROWS) if not options.skips(row)]
+    best = max(candidates, key=score, default=1)
+    best = next((n for n in candidates if n < best and _heads(rows[n], rows[best], keys)), best)
+    return best, score(best)[0]
+
+
+def _heads(upper: list[str], lower: list[str], keys: set[str]) -> bool:
+    """Say whether a row spans a lower one, and has its wanted names in the same columns."""
+    places = [
+        index for index, cell in enumerate(lower) if cell.strip() and normalised(cell) in keys
+    ]
+    above, below = ([i for i, cell in enumerate(row) if cell.strip()] for row in (upper, lower))
+    if not places or len(above) <= len(below) / 2 or above[-1] < below[-1]:
+        return False
+    return all(normalised(upper[index]) == normalised(lower[index]) for index in places)
+
+
+def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
+    """Return the header. Raise if the row that seems to be the header looks like data."""
+    row, _ = likeliest_header(rows, options)
+    names = rows.get(row, [])
+    if options.header_row is not None:
+        if row and not any(map(str.strip, names)):
+            raise ValueError(f"--header-row is {row}, but that row of {source} is empty.")
+        return Header(names, row, row)
+
+    below = [n for n in rows if n > row and not options.skips(n) and any(map(str.strip, rows[n]))]
+    body = [rows[n] for n in below[:_ROWS_COMPARED]]
+    missing = {"", *MISSING_CODES, *(c.rpartition("=")[2] for c in options.cell_format.missing)}
+    if _looks_like_data(names, _columns(body, missing)):
+        raise ValueError(
+            f"Row {row} of {source} looks like data, not names: {quote_list(names[:4])}.\n"
+            "Give --no-header, which names the columns 1, 2 and so on, or give the row of names, "
+            f"such as --header-row {row}."
+        )
+    header = Header(names, row, row)
+    above = [] if options.skips(row - 1) else rows.get(row - 1, [])
+    is_upper_row = sum(map(bool, above)) > 1 and not any(map(is_value, above))
+    if is_upper_row and (joined := _joined(above, names, body)) != _joined([], names, body):
+        header = Header(joined, row - 1, row)
+    for index, number in enumerate(below[:_MOST_SUBHEADERS]):
+        cells = body[index]
+        if not _is_subheader(cells, _columns(body[index + 1 :], missing), missing):
+            break
+        pairs = itertools.zip_longest(names, cells, fillvalue="")
+        has_groups = any(cell.strip() and not name.strip() for name, cell in pairs)
+        if has_groups and number == row + 1 and len(cells) <= len(names):
+            header = Header(_joined(names, cells, body), row, number)
+        else:
+            header = header._replace(last=number, set_aside=(*header.set_aside, number))
+    return header
+
+
+def _columns(body: Sequence[list[str]], missing: set[str]) -> list[list[str]]:
+    """Return the cells that are not missing, for each of the first columns."""
+    columns = itertools.islice(itertools.zip_longest(*body, fillvalue=""), _COLUMNS_COMPARED)
+    return [[cell for cell in map(str.strip, cells) if cell not in missing] for cells in columns]
+
+
+def _holds_values(column: list[str]) -> bool:
+    return sum(map(is_value, column)) > len(column) / 2
+
+
+def _looks_like_data(row: list[str], columns: list[list[str]]) -> bool:
+    """Say whether a row has values, and no cell that is unlike the cells below it."""
+    values = []
+    for cell, column in zip(map(str.strip, row), columns, strict=False):
+        if not cell or cell in MISSING_CODES or not column:
+            continue
+        if _holds_values(column):
+            if not is_value(cell):
+                return False
+            values.append((cell, column))
+        elif cell not in column and len(set(column)) <= len(column) / 5:
+            return False
+    # Rising years, and evenly rising whole numbers such as 0, 1, 2, are usually names.
+    if len(values) > 1 and all(cell.isdecimal() for cell, _ in values):
+        steps = {float(b) - float(a) for (a, _), (b, _) in itertools.pairwise(values)}
+        are_years = all(1900 <= float(cell) <= 2100 for cell, _ in values)
+        is_even = len(steps) == 1 and (min(steps) == 1 or len(values) > 2)
+        if min(steps) > 0 and (are_years or is_even):
+            return all(cell in column for cell, column in values)
+    return bool(values)
+
+
+def _is_subheader(row: list[str], columns: list[list[str]], missing: set[str]) -> bool:
+    """Say whether a row has words above columns of values, and no cell like those below it."""
+    cells = [cell.strip() for cell in row]
+    if any(map(is_value, cells)) or cells[0].startswith("# "):
+        return False
+    words = []
+    for cell, column in zip(cells, columns, strict=False):
+        if cell in missing:
+            continue
+        if cell in column:
+            return False
+        if not _holds_values(column):
+            if re.search("[0-9]", cell) and all(re.search("[0-9]", other) for other in column):
+                return False
+        elif re.search(r"[^\W\d]|[%°$€£¥₹]", cell):
+            words.append(cell)
+    # One word among other text is more likely a faulty cell in a row of data.
+    # A dash stands for no unit.
+    is_alone = sum(cell not in missing and cell not in "-–—" for cell in cells) == 1 < len(cells)
+    return len(words) > 1 or (len(words) == 1 and (is_alone or words[0][0] in "(["))
+
+
+def _joined(upper: list[str], lower: list[str], body: Sequence[list[str]]) -> list[str]:
+    """Return the names in a header of two rows, whose upper cells may span several columns.
+
+    The lower cell is the name. The upper one stands in for an empty name, and goes before a name
+    that several columns share.
+    """
+    counts, names, group = Counter(map(str.strip, lower)), [], ""
+    for index, pair in enumerate(itertools.zip_longest(upper[: len(lower)], lower, fillvalue="")):
+        top, name = map(str.strip, pair)
+        group = top or group
+        if name:
+            names.append(f"{group} {name}".strip() if counts[name] > 1 else name)
+        else:
+            has_cells = any(any(row[index : index + 1]) for row in body)
+            names.append(top if has_cells and top not in counts else "")
+    return names + upper[len(lower) :] * any(len(row) > len(lower) for row in body)

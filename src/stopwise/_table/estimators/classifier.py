@@ -1,0 +1,203 @@
+"""Classification on a raw table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+
+from stopwise._alignment import require_aligned
+from stopwise._data.data import Data
+from stopwise._data.schema import LabelSchema, Schema
+from stopwise._estimators.docstrings import with_sections
+from stopwise._solve.residuals import class_sets
+from stopwise._table.estimators.base import TableEstimator, ensemble_of
+from stopwise._table.estimators.docstrings import SECTIONS
+from stopwise._table.explanation import log_odds
+from stopwise._table.responses import Target
+from stopwise._text import quote_list
+from stopwise._types import Array
+
+
+@with_sections(SECTIONS)
+class TableClassifier(ClassifierMixin, TableEstimator):
+    """Classification on a raw table, by a stack of early-stopped models that explains itself.
+
+    The members are those of `TableRegressor`, fitted to indicators of the classes. A softmax of
+    their held-out predictions gives calibrated probabilities.
+
+    Parameters
+    ----------
+    {parameters}
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows. The probabilities are then calibrated for the
+        weighted rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    held_out_predictions_ : ndarray of shape (n_samples, n_classes)
+        Each training row's probabilities, by members and weights that were fitted without it.
+        They are NaN for a row that `cv` or `times` never held out, or that `time_limit` left out.
+    baseline_ : float or Series
+        The mean log odds of the training rows, from which explanations start. With two classes it
+        is that of the second. With more, there is one for each label.
+    {attributes}
+
+    See Also
+    --------
+    TableRegressor : The same for numbers.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from stopwise import TableClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = TableClassifier(models=["linear"]).fit(X, y)
+    >>> model.explain(X.head(2), label=0).shape
+    (2, 13)
+    """
+
+    classes_: NDArray[Any]
+
+    def __init__(
+        self,
+        *,
+        models: str | Sequence[str] = "auto",
+        categorical: Sequence[str | int] | None = None,
+        numeric: Sequence[str | int] | None = None,
+        ignore: Sequence[str | int] | None = None,
+        cv: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        time_limit: float | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.models = models
+        self.categorical = categorical
+        self.numeric = numeric
+        self.ignore = ignore
+        self.cv = cv
+        self.class_weight = class_weight
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row's most probable class.
+
+        Parameters
+        ----------
+        X : data frame or array-like
+            Columns are found by name, in any order. New categories and gaps are allowed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        positions = self._outputs(X).argmax(axis=1)
+        return np.asarray(self.classes_[positions])
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each of `classes_`, with shape (n_samples, n_classes)."""
+        return self._predictions(self._outputs(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return self._outputs(X)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
+        """Return sets of classes that contain the true one for about `coverage` of each class.
+
+        They are made as in `StopClassifier.predict_set`, and none is empty.
+
+        Parameters
+        ----------
+        X : data frame or array-like
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            Whether each of `classes_` is in the row's set.
+        """
+        if (residuals := ensemble_of(self).residuals) is None:
+            raise ValueError("Sets of classes need held-out rows that an older file lacks. Refit.")
+        return class_sets(residuals.class_radii(coverage, len(self.classes_)), self._outputs(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second."""
+        values = log_odds(self._outputs(X))
+        return values[:, 1] if len(self.classes_) == 2 else values
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of the predictions for X. The arguments are as for `fit`."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))  # type: ignore[no-untyped-call]
+
+    def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
+        """Return what each column adds to each row's log odds of a class.
+
+        These are Shapley values, against the training rows. With two classes, they are exact for
+        the linear and additive members. The rest is sampled, but still adds up exactly.
+
+        Parameters
+        ----------
+        X : data frame or array-like
+        label : one of `classes_`
+            With two classes, it is the second by default.
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_features_in_)
+            Each row adds up to its log odds minus the class's `baseline_`.
+        """
+        return self._explanation(X, self._position(label))
+
+    def effect(self, column: str | int, label: Any = None) -> pd.DataFrame:
+        """Return how the log odds of a class depend on one column, on average over the others.
+
+        Parameters
+        ----------
+        column : str or int
+            The column's name or position.
+        label : one of `classes_`
+            With two classes, it is the second by default.
+
+        Returns
+        -------
+        DataFrame
+            As for `TableRegressor.effect`.
+        """
+        return self._effect(column, self._position(label))
+
+    @property
+    def baseline_(self) -> Any:
+        """The mean log odds of the training rows."""
+        baseline = ensemble_of(self).baseline
+        if len(self.classes_) == 2:
+            return baseline(1)
+        return pd.Series(map(baseline, range(len(self.classes_))), self.classes_, name="baseline")
+
+    def _schema(self) -> Schema:
+        return LabelSchema(class_weight=self.class_weight)
+
+    def _target(self, data: Data) -> Target:
+        return Target(has_classes=True)
+
+    def _predictions(self, outputs: Array) -> Array:
+        return np.exp(outputs)
+
+    def _position(self, label: Any) -> int:
+        ensemble_of(self)
+        labels = self.classes_.tolist()
+        if label is None and len(labels) == 2:
+            return 1
+        if label not in labels:
+            raise ValueError(
+                f"label must be one of the classes, {quote_list(labels)}; got {label!r}."
+            )
+        return int(labels.index(label))

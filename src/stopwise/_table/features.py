@@ -1,0 +1,162 @@
+"""From a table's encoded columns to the few dense features that the members of a stack read.
+
+Text, and a category with many levels, are replaced by what they predict. Each number appears twice:
+as it is, for the linear member, and warped to an even spread, for the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._columns.encoders import Category, Date, Encoder, Number
+from stopwise._columns.free_text import Text
+from stopwise._features.base import Columns
+from stopwise._operators.arrays import as_dense
+from stopwise._table.training import Training
+from stopwise._types import Array, Indices, Mask, Matrix
+
+# A category with more levels than _MOST_LEVELS keeps indicators only for its _COMMON_LEVELS.
+_MOST_LEVELS, _COMMON_LEVELS = 32, 12
+_MOST_SCORES = 8  # of one column: there is one for each of the commonest classes
+_SCORE_DECIMALS = 6
+_QUANTILES, _ROWS_RANKED = 128, 50_000
+_SOFT_LIMIT = 3.0  # in standard deviations
+
+
+@dataclass(frozen=True)
+class Warp:
+    """An increasing, piecewise linear function of one feature. It is constant outside the range."""
+
+    feature: int
+    inputs: Array
+    outputs: Array
+
+    @classmethod
+    def fit(cls, feature: int, values: Array) -> "Warp":
+        """Take the mean of a value's rank and its softly clipped z-score, each standardised."""
+        ordered = np.sort(values[:: 1 + len(values) // _ROWS_RANKED])
+        quantiles = np.quantile(ordered, np.linspace(0, 1, _QUANTILES), method="nearest")
+        if len(inputs := np.unique(ordered)) > _QUANTILES:
+            inputs = np.union1d(quantiles, inputs[:: 1 + len(inputs) // _QUANTILES])
+
+        def standardised(outputs: Array) -> Array:
+            by_row = np.interp(ordered, inputs, outputs)
+            return np.asarray((outputs - by_row.mean()) / (by_row.std() or 1))
+
+        ranks = ordered.searchsorted(inputs, "left") + ordered.searchsorted(inputs, "right")
+        z = standardised(inputs)
+        clipped = z / np.hypot(1, z / _SOFT_LIMIT)
+        return cls(feature, inputs, standardised(standardised(1.0 * ranks) + clipped))
+
+    def __call__(self, X: Array) -> Array:
+        return np.interp(X[:, self.feature], self.inputs, self.outputs)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A linear map of the encoded columns, followed by a warped copy of each number in it."""
+
+    projection: sparse.csr_array  # (encoded features, unwarped features)
+    warps: Sequence[Warp]
+    columns: Indices  # for each feature, the position of its column among the encoders
+
+    @classmethod
+    def fit(cls, encoders: Sequence[Encoder], training: Training) -> tuple["Features", Array]:
+        """Return the map, and the features of the training rows, none of which saw its target."""
+        ends = np.cumsum([len(encoder.names) for encoder in encoders])
+        spans = list(map(slice, [0, *ends[:-1]], ends))
+        pairs = zip(encoders, spans, strict=True)
+        blocks = [_block(encoder, training.X, span) for encoder, span in pairs]
+        values = [
+            as_dense(training.X[:, s] @ b.projection) for b, s in zip(blocks, spans, strict=True)
+        ]
+        if wide := [index for index, encoder in enumerate(encoders) if _is_wide(encoder)]:
+            rest = replace(training, folds=training.folds or training.parts)
+            if (narrow := np.hstack(values)).size:
+                fitted = rest.with_features(narrow).solve(Columns()).model.predict(narrow).T
+                rest = replace(rest, targets=rest.targets - fitted)
+            for index in wide:
+                coef, scores = _scores(rest.with_features(training.X[:, spans[index]]), training)
+                blocks[index] = blocks[index].with_numbers(coef)
+                values[index] = np.hstack([values[index], scores])
+        X, is_number = np.hstack(values), np.concatenate([block.is_number for block in blocks])
+        columns = np.repeat(np.arange(len(blocks)), [len(block.is_number) for block in blocks])
+        features = cls(
+            sparse.block_diag([block.projection for block in blocks], "csr"),
+            [Warp.fit(feature, X[:, feature]) for feature in np.flatnonzero(is_number).tolist()],
+            np.concatenate([columns, columns[is_number]]),
+        )
+        return features, features._with_warped(X)
+
+    def __call__(self, encoded: Matrix) -> Array:
+        return self._with_warped(as_dense(encoded @ self.projection))
+
+    @property
+    def unwarped(self) -> Indices:
+        """The features of a linear model."""
+        return np.arange(self.projection.shape[1])
+
+    @property
+    def warped(self) -> Indices:
+        """The features of the other models: indicators, and warped numbers."""
+        return np.delete(np.arange(len(self.columns)), [warp.feature for warp in self.warps])
+
+    def _with_warped(self, X: Array) -> Array:
+        return np.column_stack([X, *(warp(X) for warp in self.warps)])
+
+
+class _Block(NamedTuple):
+    """The part of the linear map for one column."""
+
+    projection: sparse.csr_array
+    is_number: Mask
+
+    def with_numbers(self, coef: Array) -> "_Block":
+        projection = sparse.hstack([self.projection, sparse.csr_array(coef)], "csr")
+        return _Block(projection, np.append(self.is_number, np.ones(coef.shape[1], dtype=bool)))
+
+
+def _is_wide(encoder: Encoder) -> bool:
+    return isinstance(encoder, Text) or len(encoder.names) > _MOST_LEVELS
+
+
+def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:
+    """Scale indicators so that two levels are 2 apart, like the values -1 and +1 of a number."""
+    width = span.stop - span.start
+    if isinstance(encoder, Text):
+        return _Block(sparse.csr_array((width, 0)), np.zeros(0, dtype=bool))
+    if not isinstance(encoder, Category):
+        number = encoder.trend if isinstance(encoder, Date) else encoder
+        is_gap = np.arange(width) == (1 if isinstance(number, Number) and number.has_gaps else -1)
+        return _Block(sparse.diags_array(np.where(is_gap, 2.0, 1.0), format="csr"), ~is_gap)
+    if width == 2:
+        return _Block(sparse.csr_array([[-1.0], [1.0]]), np.zeros(1, dtype=bool))
+    indicators = np.sqrt(2) * sparse.eye_array(width, format="csr")
+    if not _is_wide(encoder):
+        return _Block(indicators, np.zeros(width, dtype=bool))
+    counts = np.asarray(X[:, span].sum(axis=0))
+    common = np.argsort(-counts, kind="stable")[:_COMMON_LEVELS]
+    block = _Block(indicators[:, common], np.zeros(len(common), dtype=bool))
+    # How common a level is may matter too. The rare levels have many rows only together.
+    frequency = np.log(np.maximum(counts, 1))
+    frequency[width - encoder.has_rare :] = 0
+    return block.with_numbers(frequency[:, None] / (frequency.max() or 1))
+
+
+def _scores(residuals: Training, training: Training) -> tuple[Array, Array]:
+    """Return the coefficients of a column's linear fit, and its held-out predictions, scaled.
+
+    This is target encoding, shrunk by early stopping. It holds out folds, because leaving out one
+    row at a time would rank the rows of a level by their own targets.
+    """
+    common = np.argsort(-training.mean, kind="stable")[:_MOST_SCORES]
+    residuals = replace(residuals, targets=residuals.targets[:, common])
+    model, held_out, _ = residuals.solve(Columns())
+    # A constant model's held-out predictions differ only by fold, and new rows all score 0.
+    scores = np.nan_to_num(held_out - model.intercept) * model.coef.any()
+    units = np.maximum(scores.std(axis=0), 0.1 * training.targets[:, common].std(axis=0)) + 1e-12
+    # Scores that are equal but for rounding must be equal, or a warp's ranks would part them.
+    return model.coef.T / units, np.round(scores / units, _SCORE_DECIMALS)

@@ -1,1 +1,0 @@
-"""Reading tables from files, parsing their cells, and encoding their columns as features."""
