@@ -10,11 +10,15 @@ __all__ = [
     "KernelStopRegressor",
     "StopClassifier",
     "StopRegressor",
+    "Summary",
     "TableClassifier",
     "TableRegressor",
+    "describe",
+    "evaluate",
     "load",
     "losses",
     "plots",
+    "predict_frame",
     "save",
     "schedules",
     "stopping",
@@ -27,6 +31,7 @@ if _TYPE_CHECKING:
     from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
     from stopwise._storage import load, save
+    from stopwise._summaries import Summary, describe, evaluate, predict_frame
     from stopwise._table.estimators import TableClassifier, TableRegressor
 else:
     # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
@@ -38,6 +43,7 @@ else:
         "StopRegressor": "_estimators.regressors",
         "TableClassifier": "_table.estimators",
         "TableRegressor": "_table.estimators",
+        **dict.fromkeys(["Summary", "describe", "evaluate", "predict_frame"], "_summaries"),
         "load": "_storage",
         "save": "_storage",
     }

@@ -5,10 +5,13 @@ import sys
 import warnings
 from dataclasses import dataclass, field, replace
 
+from stopwise._records import record
+
 # Warnings skip these packages' frames, so that they point at the user's line even via a Pipeline.
 _LIBRARIES = {"stopwise", "sklearn", "joblib", *sys.stdlib_module_names}
 
 
+@record
 @dataclass(frozen=True)
 class Diagnostic:
     """Something that the user should know about a result. Its text is `fact`, then `advice`.
@@ -21,11 +24,17 @@ class Diagnostic:
         What happened.
     advice : str
         What to do about it. It may be empty.
+    columns : tuple of str
+        The columns of a table that the advice is about, if any.
+    value : str
+        The cell that the advice is about, if any, such as a code for a missing value.
     """
 
     code: str
     fact: str
     advice: str = ""
+    columns: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    value: str = field(default="", kw_only=True, repr=False)
     _category: type[Warning] = field(default=UserWarning, repr=False, compare=False)
     #: If the fact quotes a user's text, the same without it, for a file that may be passed on.
     _discreet: str = field(default="", repr=False, compare=False)

@@ -55,6 +55,13 @@ def listed_rows(numbers: Sequence[int]) -> str:
     return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{rest}"
 
 
+def step_in_words(step: float) -> str:
+    """Return a step as text, such as "step 1,200", or "the limit" for infinity."""
+    if math.isinf(step):
+        return "the limit"
+    return f"step {step:,.0f}" if step < 1e15 else f"step {step:.3g}"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Return a count with its noun, such as "1 row" or "2 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -33,6 +33,15 @@ def holds_other_than(kind: str, path: str | os.PathLike[str]) -> bool:
     return bool(start := start_of(path)) and not re.search(_MARKS[kind], start)
 
 
+def require_replaceable(kind: str, path: str | os.PathLike[str]) -> None:
+    """Raise if writing an output of this kind would lose a file of another."""
+    if holds_other_than(kind, path):
+        raise FileExistsError(
+            f"{os.fsdecode(path)} is not a stopwise {kind}, and would be lost. Choose another "
+            "name, or pass force=True."
+        )
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a stream whose contents take the place of `path` only if the block completes."""

@@ -36,13 +36,19 @@ class Command:
         return json.loads(self(*arguments, "--json"), parse_constant=pytest.fail)
 
     def fit(self, data, *options, target="Price"):
-        return self.json("fit", saved(data), "--target", target, "--out", "model", *options)
+        return self.json(*fit_arguments(data, target, options))
 
     def fit_error(self, data, *options, target="Price"):
-        return self.error("fit", saved(data), "--target", target, "--out", "model", *options)
+        return self.error(*fit_arguments(data, target, options))
 
     def predict(self, data, *options):
         return pd.read_csv(io.StringIO(self("predict", "model", saved(data), *options)))
+
+
+def fit_arguments(data, target, options):
+    """Fit a single linear model, which is quick and exact, unless the options name another."""
+    model = [] if {"--model", "--kernel"} & set(options) else ["--kernel", "linear"]
+    return "fit", saved(data), "--target", target, "--out", "model", *options, *model
 
 
 def saved(data):

@@ -43,7 +43,7 @@ def test_an_exposure_gives_counts(command, options):
 
     found = command.predict(new, "--interval", 0.9)
     assert np.mean(np.abs(found["prediction"] / means - 1)) < 0.08
-    assert_allclose(found["prediction"], stopwise.load("model").predict(new) * new["years"])
+    assert_allclose(found["prediction"], stopwise.load("model").predict(new))
     is_inside = new["claims"].between(found["lower"], found["upper"])
     assert is_inside.groupby(pd.qcut(new["years"], 3)).mean().between(0.84, 0.96).all()
     scored = command.json("evaluate", "model", "table.csv")
@@ -108,9 +108,9 @@ def test_mistakes_with_counts(command):
         "--loss", "poisson", claims=-1
     )
     assert "needs targets above 0" in error(*QUICK, "--target-transform", "log", claims=0)
-    assert "--exposure needs --loss poisson" in error("--exposure", "years", "--loss", "squared")
+    assert "--exposure needs the Poisson" in error("--exposure", "years", "--loss", "squared")
     assert "is for regression" in error("--intervals", "adaptive", "--task", "classification")
-    assert "Add --model auto" in error("--target-transform", "log")
+    assert "--target-transform cannot be" in error("--target-transform", "log")
     assert "need held-out rows" in error("--intervals", "adaptive", "--rule", 10)
     command.fit(table, "--exposure", "years", target="claims")
     table.drop(columns="years").to_csv("new.csv", index=False)

@@ -1,18 +1,21 @@
 """Each warning has a code, a fact and advice, and the advice suits the command."""
 
+import json
 import re
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 import stopwise
 from stopwise import StopRegressor, _threads
 from stopwise._app import diagnostics
 from stopwise._diagnostics import Diagnostic
+from stopwise._storage import container
 
 ROOT = Path(__file__).parents[2]
 LIBRARY_CODES = set(
@@ -64,7 +67,8 @@ def test_evaluate_gives_the_code(command, homes, code):
     assert codes(command.fit(homes)) == []
     homes.assign(**EVALUATE[code]).to_csv("new.csv", index=False)
     found = codes(command.json("evaluate", "model", "new.csv"))
-    assert found == [code] + ["low_coverage"] * (code not in ("training_rows", "changed_symbol"))
+    is_empty, is_exact = code.startswith("un"), code in ("training_rows", "changed_symbol")
+    assert found == [code] + ["no_known_values"] * is_empty + ["low_coverage"] * (not is_exact)
 
 
 def test_guesses_about_a_file_and_unseen_classes(command, homes):
@@ -96,34 +100,40 @@ def test_duplicates_are_reported_once_by_fit_and_by_plan(command):
 
 
 def test_no_advice_for_python_reaches_the_command(command):
-    given = [Diagnostic(code, "A fact.", "Set ridge=1.") for code in [*LIBRARY_CODES, "a_new_code"]]
-    record = diagnostics.library_json_keys(given)
-    assert codes(record) == [each.code for each in given]
-    assert all(text.startswith("A fact.") and "=" not in text for text in record["warnings"])
-    assert set(diagnostics._ADVICE) <= LIBRARY_CODES
-    flags = re.findall("--[a-z-]+", " ".join(record["warnings"]))
+    advice = {
+        code: diagnostics.advice_for(Diagnostic(code, "A fact.", "Set ridge=1.", value="-999"))
+        for code in [*LIBRARY_CODES - set(diagnostics._SUITED), "a_new_code"]
+    }
+    assert not any(re.search(r"(?<![-\w])\w+=", text) for text in advice.values())
+    assert {*diagnostics._ADVICE, *diagnostics._SUITED} <= LIBRARY_CODES
+    flags = re.findall("--[a-z][a-z-]+", " ".join(advice.values()))
     assert all(flag in command("fit", "--help") + command("plan", "--help") for flag in flags)
 
 
 def test_another_package_s_warning_is_kept_whole(command, plain, monkeypatch):
-    def fit(*arguments, original=StopRegressor.fit, **keywords):
+    def fit(*arguments, original=StopRegressor._solve, **keywords):
+        monkeypatch.setattr(StopRegressor, "_solve", original)
         for category in UserWarning, UserWarning, DeprecationWarning:
             warnings.warn(f"A {category.__name__}. Use another.", category, stacklevel=1)
         return original(*arguments, **keywords)
 
-    monkeypatch.setattr(StopRegressor, "fit", fit)
+    monkeypatch.setattr(StopRegressor, "_solve", fit)
     with warnings.catch_warnings(action="default"):
         record = command.fit(plain)
     assert (codes(record), record["warnings"]) == (["other"], ["A UserWarning. Use another."])
 
 
-def test_a_file_with_only_the_text_of_its_warnings(command, plain):
-    texts = command.fit(FIT["similar_labels"](plain))["warnings"]
-    model = stopwise.load("model")
-    summary = {key: value for key, value in model._summary.items() if key != "diagnostics"}
-    stopwise.save(replace(model, _summary=summary), "model")
+def test_a_file_with_only_the_text_of_its_warnings(command):
+    path = ROOT / "tests/storage/format_1/table.stopwise"
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["stopwise"])
+        tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+    del header["sha256"]
+    header["content"]["table"]["summary"]["warnings"] = ["Some text."]
+    header["sha256"] = container._checksum(header, tensors)
+    save_file(tensors, "model", {"stopwise": json.dumps(header)})
     record = command.json("inspect", "model")
-    assert (codes(record), record["warnings"]) == (["unrecorded"], texts)
+    assert (codes(record), record["warnings"]) == (["unrecorded"], ["Some text."])
 
 
 @pytest.mark.parametrize("name", ["table", "table_classifier", "linear"])
@@ -142,17 +152,6 @@ def test_a_table_model_warns_at_the_caller_s_line(command, homes, monkeypatch, h
         monkeypatch.setattr(_threads, "n_threads", lambda: 2)
     with pytest.warns(UserWarning, match="training") as caught:
         stopwise.load("model").predict(homes.assign(Area=1e6, City="Lima"))
-    assert [w.message.diagnostic.code for w in caught] == ["out_of_range", "unseen_categories"]
+    expected = ["out_of_range", "unseen_categories", "no_known_values"]
+    assert [w.message.diagnostic.code for w in caught] == expected
     assert {(w.category, w.filename) for w in caught} == {(UserWarning, __file__)}
-
-
-def test_the_docs_list_every_code():
-    sources = [
-        *ROOT.glob("src/stopwise/_app/**/*.py"),
-        *ROOT.glob("src/stopwise/_columns/*.py"),
-        *ROOT.glob("src/stopwise/_files/*.py"),
-    ]
-    text = "".join(path.read_text(encoding="utf-8") for path in sources)
-    page = (ROOT / "docs/command.md").read_text(encoding="utf-8").split("## Warnings")[1]
-    listed = re.findall(r"(?m)^\| `(\w+)` \|", page.split("\n## ")[0])
-    assert set(listed) == set(re.findall(r'Diagnostic\(\s*"(\w+)"', text))

@@ -115,7 +115,7 @@ def test_columns_numbered_from_0_are_not_taken_for_those_numbered_from_1(command
     command("fit", "bare.csv", "--no-header", "--target", "3", "--out", "model")
     model, frame = stopwise.load("model"), pd.read_csv("bare.csv", header=None)
     for rows in frame, frame.to_numpy():
-        with pytest.raises(ValueError, match="numbered from 0"):
+        with pytest.raises(ValueError, match="taken in order"):
             model.predict(rows)
     assert model.score(frame.set_axis([1, 2, 3], axis=1), table[0]) > 0.95
 
@@ -179,7 +179,6 @@ def test_what_is_set_aside(command, plain):
     record = command.fit(table, "--ignore", "secret")
     assert record["rows"] == 237
     assert set(record["set_aside"]) == {
-        "instant",
         "customerID",
         "remark",
         "site",
@@ -187,6 +186,8 @@ def test_what_is_set_aside(command, plain):
         "secret",
     }
     assert (record["columns"]["year"], record["columns"]["zip"]) == ("number", "category")
+    ordered = table.dropna(subset="Price").sort_values("Price").assign(instant=np.arange(237))
+    assert command.fit(ordered)["set_aside"]["instant"] == "an identifier"
     record = command.fit(table, "--numeric", "zip", "--categorical", "year")
     assert record["set_aside"]["year"] == "made of labels that are each in under 3 rows"
     record = command.fit(
@@ -242,7 +243,7 @@ def test_tables_with_nothing_to_learn(command, homes):
     assert "4 rows" in command.fit_error(homes[:4])
     assert "same in every row" in command.fit_error(homes.assign(Price=1))
     assert "only rows with no 'Price'" in command.fit_error(homes.assign(Price=np.nan))
-    assert "'Deed ID' (an identifier" in command.fit_error(homes[["Deed ID", "Price"]])
+    assert "'Deed ID' is an identifier" in command.fit_error(homes[["Deed ID", "Price"]])
 
 
 def test_the_features_of_a_column_share_a_learned_rate(command, homes):
@@ -253,6 +254,9 @@ def test_the_features_of_a_column_share_a_learned_rate(command, homes):
     model = stopwise.load("model")
     assert len(model.estimator_.feature_rates_) == len(rates) == 6
     fewer_cities = homes[homes.City != "São Paulo"]
-    assert model.fit(fewer_cities, fewer_cities.Price).estimator_.feature_groups.count("City") == 2
+    assert (
+        model.fit(fewer_cities, fewer_cities.pop("Price")).estimator_.feature_groups.count("City")
+        == 2
+    )
     assert "--rule must be" in command.fit_error(homes, "--learn-rates", "--rule", "loo")
     assert command.fit(homes)["rates"] is None

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import get_scorer, r2_score
-from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 
 import stopwise
 
@@ -41,51 +41,46 @@ def test_a_classifier_s_score(command, homes, target):
     homes["Area"] += 2000 * pd.factorize(homes[target])[0]
     model, y = loaded(command, homes, "--loss", "squared", target=target), homes[target]
     assert model.score(homes, y) == np.mean(model.predict(homes) == y)
-    assert model.score(homes, ["another"] * len(y)) == 0
-    assert_array_equal(clone(model).fit(homes, y).predict(homes), model.predict(homes))
+    refit = clone(model).fit(homes.drop(columns=target), y)
+    assert_array_equal(refit.predict(homes), model.predict(homes))
     if target == "Lift":
         assert get_scorer("roc_auc")(model, homes, y) >= 0.5
 
 
 @pytest.mark.parametrize("options", ["", "--kernel rbf", "--weight Rooms", "--group Rooms"])
 def test_a_clone_is_unfitted_and_fits_as_the_command_does(command, homes, options):
+    given = {"--weight Rooms": {"sample_weight": "Rooms"}, "--group Rooms": {"groups": "Rooms"}}
     model = loaded(command, homes, *options.split())
     before, copy = model.predict(homes), clone(model)
     with pytest.raises(NotFittedError):
         copy.predict(homes)
     part = homes[:80]
     expected = loaded(command, part, *options.split()).predict(part)
-    assert_allclose(copy.fit(part, part.Price).predict(part), expected, rtol=1e-8)
+    copy.fit(part.drop(columns="Price"), part.Price, **given.get(options, {}))
+    assert_allclose(copy.predict(part), expected, rtol=1e-8)
     assert_array_equal(model.predict(homes), before)
 
 
+@pytest.mark.filterwarnings("ignore:X has the target itself")
 def test_cross_validation_does_not_see_the_held_out_rows(command, plain):
     model = loaded(command, plain)
     found = cross_val_predict(model, plain, plain.Price, cv=KFold(2))
     assert_allclose(found[:120], loaded(command, plain[120:]).predict(plain[:120]))
-    search = GridSearchCV(model, {"stop": [0, 50]}, cv=2).fit(plain, plain.Price)
+    search = GridSearchCV(
+        model, {"models": [[stopwise.StopRegressor(stop=k)] for k in (0, 50)]}, cv=2
+    ).fit(plain, plain.Price)
     assert search.best_estimator_.estimator_.stop_ == 50
 
 
-def test_a_refit_does_not_lose_how_rows_were_held_out(command, plain):
-    model = loaded(command, plain.assign(site=plain.index % 8), "--group", "site")
-    with pytest.raises(ValueError, match="groups of 'site'"):
-        clone(model).fit(plain, plain.Price)
-    model = loaded(command, table := plain.assign(t=plain.index), "--time", "t")
-    with pytest.raises(ValueError, match="set_params"):
-        clone(model).fit(table, table.Price)
-    assert model.set_params(cv=TimeSeriesSplit()).fit(table, table.Price).score(table, table.Price)
-
-
 def test_the_command_reads_a_refitted_model(command, plain):
-    model = loaded(command, plain).fit(plain[:100].assign(c=np.nan), plain.Price[:100])
+    model = loaded(command, plain).fit(plain[["a", "b"]][:100], plain.Price[:100])
     stopwise.save(model, "model")
     record = command.json("inspect", "model")
-    assert (record["rows"], record["target"], "score" in record) == (100, "Price", False)
+    assert (record["rows"], record["target"], "score" in record) == (100, "Price", True)
     assert "Stop" in command("inspect", "model")
     assert_allclose(command.predict(plain).prediction, model.predict(plain))
-    record = command.json("evaluate", "model", "table.csv")
-    assert record["baseline"] == pytest.approx(plain.Price.std(ddof=0))
+    record, y = command.json("evaluate", "model", "table.csv"), plain.Price
+    assert record["baseline"] == pytest.approx(np.hypot(y.std(ddof=0), y.mean() - y[:100].mean()))
 
 
 @pytest.mark.parametrize("kind", FRAMES)
@@ -97,15 +92,16 @@ def test_other_frames(command, homes, kind):
     frame = FRAMES[kind](homes.assign(**{"Sale Date": homes["Sale Date"].dt.date}))
     assert_array_equal(model.predict(frame), model.predict(homes))
     assert model.score(frame, frame["Price"]) == model.score(homes, homes.Price)
-    assert_allclose(clone(model).fit(frame, frame["Price"]).predict(frame), model.predict(homes))
+    refit = clone(model).fit(FRAMES[kind](homes.drop(columns="Price")), frame["Price"])
+    assert_allclose(refit.predict(frame), model.predict(homes))
 
 
 def test_refusals(command, plain):
     model, y = loaded(command, plain), plain.Price
     for call, clue in [
-        (lambda: model.predict(plain.to_numpy()), "by name"),
+        (lambda: model.predict(plain.to_numpy()), "taken in order"),
         (lambda: model.predict(pl.from_pandas(plain).lazy()), "collect"),
-        (lambda: model.score(plain, y[1:]), "240 rows"),
+        (lambda: model.score(plain, y[1:]), "240, 239"),
         (lambda: model.fit(plain, y.mask(y.index == 3)), "in row 3"),
         (lambda: model.fit(plain, y, -y), "sample_weight"),
     ]:

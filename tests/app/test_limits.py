@@ -14,7 +14,7 @@ from scipy.special import log_softmax, logsumexp
 from stopwise import StopClassifier, TableClassifier, TableRegressor
 from stopwise._files import workbooks
 from stopwise._memory import Budget
-from stopwise._table.explanation import log_odds
+from stopwise._table.combiners import log_odds
 
 LIMIT = "--memory-limit", "20MB"
 

@@ -35,6 +35,7 @@ def test_a_terminal_shows_progress_even_in_ascii(homes, tmp_path):
     pty = pytest.importorskip("pty")
     homes.to_csv(tmp_path / "homes.csv", index=False)
     ours, theirs = pty.openpty()
+    pytest.importorskip("termios").tcsetwinsize(theirs, (24, 80))
     settings = os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "ascii"}
     arguments = [*COMMAND, "fit", "homes.csv", "--target", "City", "--out", "model"]
     with subprocess.Popen(

@@ -274,7 +274,7 @@ def test_limits_are_refused_before_the_rows_are_read(command, homes, monkeypatch
 def test_lists_between_commas_do_not_make_points_thousands(command, plain):
     table = plain.round(3).assign(Price=plain.Price.round(), b="1,2", c=["1,2", "2,3"] * 120)
     command.fit(text(float_format="%.3f")(table.astype({"Price": int})))
-    assert stopwise.load("model")._encoders[0].mean == pytest.approx(table.a.mean())
+    assert stopwise.load("model")._ensemble.encoders[0].mean == pytest.approx(table.a.mean())
 
 
 @pytest.mark.parametrize("year", [1969, 1970, 1999, 2000, 2031])

@@ -77,7 +77,10 @@ def test_a_released_linear_file_is_explained(command):
 def test_what_cannot_be_asked(command, plain):
     predict = "predict", "model", "table.csv"
     command.fit(plain, "--kernel", "rbf")
-    assert "--model auto" in command.error(*predict, "--explain")
+    output = command.predict(plain[:5], "--explain")
+    assert_allclose(total(output), output.prediction)
+    stopwise.save(stopwise.StopRegressor().fit(plain[["a"]], plain.Price), "alone")
+    assert "no explanations" in command.error("predict", "alone", "table.csv", "--explain")
     assert "predicts numbers" in command.error(*predict, "--threshold", 0.5)
     command.fit(plain.assign(Price=plain.Price > 6, baseline=1), "--loss", "smooth_hinge")
     assert "needs probabilities" in command.error(*predict, "--threshold", 0.5)

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, precision_score, recall_score
 
-from stopwise._app.report import classes
-from stopwise._app.scores import Outcomes
+from stopwise._summaries.report import classes
+from stopwise._table.outcomes import Outcomes
 from tests.app.pages import Page
 
 REPORT = "--report", "page.html"
@@ -28,8 +28,8 @@ def test_columns_are_ranked_whole_and_before_the_method(command, plain, kind):
         assert sorted(headings, key=page.text.index) == list(headings)
         words = page.section("share their importance.", "What the leading")
         assert (words[0], words[-2], len(words)) == ("lift", "c", 8)
-        if kind != "stack":  # the standard deviation of 4 * is_lifted
-            assert float(words[1]) == pytest.approx(2, rel=0.15)
+        # Shuffling 4 * is_lifted adds twice its variance of 4 to the squared error.
+        assert float(words[1][:-1]) / 100 == pytest.approx(8 / table.Price.var(), rel=0.25)
         words = page.section("not causes.", "Predicted against")
         effects = {
             word: float(words[words.index(word) + 1].replace("−", "-")) for word in ("yes", "no")
@@ -85,7 +85,7 @@ def test_thresholds_and_calibration_follow_their_definitions():
     rng = np.random.default_rng(0)
     scores, weights = 2 * rng.normal(size=5_000), rng.random(5_000)
     y = (rng.random(5_000) < (chances := 1 / (1 + np.exp(-scores)))).astype(int)
-    outcomes = Outcomes.of_classes(y, scores, weights)
+    outcomes = Outcomes(y, np.column_stack([0 * scores, scores]), weights)
     metrics = {"precision": precision_score, "recall": recall_score, "accuracy": accuracy_score}
     for row in classes.thresholds(outcomes):
         for name, metric in metrics.items():

@@ -1,4 +1,4 @@
-"""fit --model, and the other subcommands on table estimators."""
+"""The default fit, --model, and the other subcommands on table estimators."""
 
 import re
 
@@ -37,11 +37,22 @@ def test_auto_is_the_table_regressor(command, plain):
     assert "no_known_values" in codes(command.json("evaluate", "model", "new.csv"))
 
 
-def test_only_a_single_model_points_to_the_stack(command, plain):
+def test_a_plain_fit_is_the_default_table_estimator(command, plain):
     plain.to_csv("table.csv", index=False)
-    fit = "fit", "table.csv", "--target", "Price", "--out", "model"
-    assert "--model auto" in command(*fit).splitlines()[-1]
-    assert "--model auto" not in command(*fit, *QUICK)
+    command("fit", "table.csv", "--target", "Price", "--out", "model")
+    model, X = stopwise.load("model"), plain[["a", "b", "c"]]
+    assert repr(model) == "TableRegressor()"
+    assert_allclose(model.predict(X), TableRegressor().fit(X, plain.Price).predict(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["huber:1", "quantile:0.8", "smooth_hinge"])
+def test_a_loss_that_needs_descent_gives_a_single_linear_model(command, plain, loss):
+    table = plain.assign(Price=plain.Price > 5.5) if loss == "smooth_hinge" else plain
+    expected = command.fit(table, "--loss", loss)
+    record = command.json("fit", "table.csv", "--target", "Price", "--out", "m", "--loss", loss)
+    assert (record["kernel"], record["loss"]) == ("linear", loss)
+    assert (record["stop"], record["scores"]) == (expected["stop"], expected["scores"])
+    assert len(command.fit(table, "--loss", loss, *QUICK)["members"]) == 2
 
 
 def test_weights_groups_and_times_reach_the_estimator(command, plain):
@@ -75,7 +86,10 @@ def test_the_file_is_a_table_estimator_in_python(command, homes):
 
     assert (clone(model).categorical, clone(model).ignore) == (["Rooms"], ["Lift", "w"])
     stopwise.save(model.fit(homes.assign(w=1).drop(columns="Price"), homes.Price), "again")
-    assert "score" not in command.json("inspect", "again")
+    refitted = command.json("inspect", "again")
+    assert (refitted["target"], "file" in refitted) == ("Price", False)
+    assert refitted["score"] == pytest.approx(np.sqrt(model.held_out_loss_))
+    stopwise.save(model.fit(homes.assign(w=1).drop(columns="Price"), list(homes.Price)), "again")
     assert "--target" in command.error("evaluate", "again", "table.csv")
 
 
@@ -100,6 +114,7 @@ def test_classes_keep_the_command_s_order(command, plain, labels):
     assert scores["auc"] == pytest.approx(roc_auc_score(y, ranked, multi_class="ovr"))
 
 
+@pytest.mark.filterwarnings("ignore:.Area. gives away")
 def test_estimators_from_python(command, homes, plain):
     X, y = homes.drop(columns="Price"), homes.Price > 4_000
     stopwise.save(model := TableClassifier(models=MEMBERS).fit(X, y), "model")
@@ -154,7 +169,6 @@ def test_the_time_limit_leaves_members_out(command, plain):
     [
         "--kernel linear",
         "--gamma 1",
-        "--loss huber:1",
         "--rule cv",
         "--schedule 1",
         "--learn-rates",
@@ -168,8 +182,7 @@ def test_options_of_a_single_model_are_refused(command, plain, option):
 
 
 def test_mistakes(command, plain):
-    assert "linear, additive, matern" in command.fit_error(plain, "--model", "forest")
-    assert "--model takes" in command.fit_error(plain, "--model", "auto,linear")
+    assert "'linear', 'additive', 'matern'" in command.fit_error(plain, "--model", "forest")
+    assert "--model must be" in command.fit_error(plain, "--model", "auto,linear")
     assert "above 0" in command.fit_error(plain, *QUICK, "--time-limit", 0)
-    assert "Add --model auto" in command.fit_error(plain, "--time-limit", 5)
     assert "two groups" in command.fit_error(plain.assign(g=1), *QUICK, "--group", "g")

@@ -18,9 +18,9 @@ import stopwise as sw
 
 NUMBERS = ["a", "b", "c"]
 COMMANDS = {
-    "command": "--target y --ignore grade --ignore count",
+    "command": "--target y --ignore grade --ignore count --kernel linear",
     "command_classes": "--target grade --ignore y --ignore count --kernel rbf",
-    "command_counts": "--target count --exposure c --ignore y --ignore grade",
+    "command_counts": "--target count --exposure c --ignore y --ignore grade --kernel linear",
     "command_stack": "--target y --ignore grade --ignore count --model linear,additive",
 }
 
@@ -50,6 +50,12 @@ def models(rows):
         "kernel": sw.KernelStopRegressor(n_centers=10).fit(X, y),
         "kernel_classifier": sw.KernelStopClassifier().fit(X, grade == "top"),
         "table_regressor": sw.TableRegressor(models=["linear", "matern"]).fit(raw, y),
+        "table_mixed": sw.TableRegressor(models=["additive", sw.KernelStopRegressor()]).fit(
+            raw, rows["count"], exposure="c"
+        ),
+        "table_quantile": sw.TableRegressor(
+            models=["linear", "laplacian"], loss=sw.losses.Quantile(0.8)
+        ).fit(raw, y),
         "table_classifier": sw.TableClassifier(models=["linear", "additive"]).fit(raw, grade),
     }
 
@@ -61,10 +67,10 @@ def observed(model, rows):
     for name in "predict", "predict_interval", "predict_proba", "predict_set":
         with suppress(AttributeError, ValueError):  # a stream has no intervals
             seen[name] = getattr(model, name)(rows)
-    if hasattr(model, "explain"):
+    if hasattr(model, "importances_"):
         label = getattr(model, "classes_", [])[:1]
         seen["explain"] = model.explain(rows[:1], *label)
-        for column in "town", "note":
+        for column in {"town", "note"} - set(model.set_aside_):
             seen[f"effect of {column}"] = model.effect(column, *label)["effect"]
     estimator = model[-1] if hasattr(model, "steps") else getattr(model, "estimator_", model)
     for name in "coef_", "dual_coef_", "stop_", "feature_rates_", "importances_", "model_weights_":

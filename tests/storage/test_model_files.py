@@ -221,7 +221,7 @@ def test_a_file_cannot_name_other_code(path):
 def test_the_file_is_safetensors_with_json(path):
     save(model := StopRegressor().fit(X, y), path)
     with safe_open(path, "numpy") as file:
-        assert json.loads(file.metadata()["stopwise"])["format_version"] == 3
+        assert json.loads(file.metadata()["stopwise"])["format_version"] == 4
         assert any(np.array_equal(file.get_tensor(k), [model.coef_]) for k in file.offset_keys())
 
 

@@ -37,6 +37,7 @@ def test_a_dict_of_cells_is_one_row():
     ("labels", "dtype"),
     [(CODES > 0, "boolean"), (CODES, "Int64"), (CODES + 2**60, "int64[pyarrow]")],
 )
+@pytest.mark.filterwarnings("ignore:The model is hardly better")
 def test_nullable_labels_keep_their_type(labels, dtype):
     model = TableClassifier(models=["linear"]).fit(X, pd.Series(labels, dtype=dtype))
     assert_array_equal(model.classes_, np.unique(labels), strict=True)
@@ -47,6 +48,7 @@ def test_booleans_serve_where_training_had_zeros_and_ones():
     assert_array_equal(model.predict(X.assign(flag=CODES > 0)), model.predict(numbers))
 
 
+@pytest.mark.filterwarnings("ignore:.* the score is too good")
 def test_na_is_a_label_in_a_column_that_has_real_gaps(tmp_path):
     frame = X.assign(region=np.array(["EU", "NA", None])[CODES])
     save(line().fit(frame, Y), tmp_path / "model")
@@ -59,6 +61,7 @@ def test_na_is_a_label_in_a_column_that_has_real_gaps(tmp_path):
     assert_allclose(pd.read_csv(out)["prediction"], model.predict(frame))
 
 
+@pytest.mark.filterwarnings("ignore:.* the score is too good")
 def test_an_ordered_category_shows_its_effect_in_order(tmp_path):
     levels = ["low", "medium", "high"]
     frame = X.assign(grade=pd.Categorical.from_codes(CODES, levels, ordered=True))
@@ -98,7 +101,7 @@ def test_periods_are_made_of_the_rows_that_have_weight():
         (line(), {"y": DAYS}, "y holds dates or durations"),
         (line(), {"y": pd.to_timedelta(Y, "D")}, "y holds dates or durations"),
         (line(), {"y": np.where(Y > 0, "yes", "no")}, "use TableClassifier"),
-        (line(), {"sample_weight": "b"}, r"Pass X.pop\('b'\)"),
+        (line(), {"y": "b"}, r"Pass X.pop\('b'\)"),
         (line(), {"X": X.assign(a=np.inf)}, "replace it with NaN"),
         (line(), {"times": ["10:00", "09:00"] * 45}, "Convert times to numbers or dates"),
         (TableClassifier(), {"y": pd.cut(Y, 3)}, "y holds intervals"),

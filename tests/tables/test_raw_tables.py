@@ -18,7 +18,7 @@ def quick(**params):
     return TableRegressor(**{"models": QUICK} | params)
 
 
-@pytest.mark.filterwarnings("ignore:Most rows have a near-duplicate")
+@pytest.mark.filterwarnings("ignore::UserWarning")  # their tables are noise, or are exact
 @parametrize_with_checks(
     [TableRegressor(models=QUICK), TableClassifier(models=["linear", "laplacian"])],
     expected_failed_checks=lambda _: {
@@ -70,6 +70,7 @@ def test_new_categories_and_gaps_are_predicted(regressor):
 
 
 @pytest.mark.parametrize("name", ["shop", "customer_id"])
+@pytest.mark.filterwarnings("ignore:.* looks like an identifier")
 def test_a_category_with_thousands_of_levels_contributes(name):
     rng = np.random.default_rng(0)
     levels, effects = rng.integers(0, 1_500, 8_000), rng.normal(size=1_500)

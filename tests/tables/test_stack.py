@@ -13,8 +13,8 @@ from sklearn.metrics import log_loss, mean_squared_error, r2_score
 from sklearn.model_selection import RepeatedKFold
 
 from stopwise import TableClassifier, TableRegressor
-from stopwise._table import ensemble, progress, stack, time_limit
-from stopwise._table.estimators import base
+from stopwise import _progress as progress
+from stopwise._table import fitting, stack, time_limit, training
 from stopwise._table.members import additive, kernels
 from tests.tables.houses import NOISE, QUICK, houses, in_classes
 
@@ -131,7 +131,8 @@ def test_the_units_of_the_target_do_not_matter():
 
 
 def test_many_rows_are_fitted_in_leaves_and_on_samples(monkeypatch):
-    monkeypatch.setattr(kernels, "MANY_ROWS", 1_400)
+    for module in kernels, training:
+        monkeypatch.setattr(module, "MANY_ROWS", 1_400)
     monkeypatch.setattr(additive, "_MOST_VALUES", 60_000)
     model = TableRegressor(models=["additive", "laplacian"]).fit(*houses(1_500))
     error = mean_squared_error(TRUTH, model.predict(NEW))
@@ -153,7 +154,7 @@ def test_many_equal_rows_share_a_leaf():
     [("auto", 0, ["linear"]), ("auto", 30, QUICK), (["matern"], 0, ["linear"])],
 )
 def test_the_time_limit_keeps_the_members_that_are_done(monkeypatch, models, checks, expected):
-    clock = itertools.chain(itertools.repeat(-np.inf, checks), itertools.repeat(np.inf))
+    clock = itertools.chain([0], itertools.repeat(0, checks), itertools.repeat(np.inf))
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock.__next__))
     with pytest.warns(UserWarning, match="time ran out, so the stack lacks .*'matern'"):
         model = TableRegressor(models=models, time_limit=60).fit(*houses(200))
@@ -165,14 +166,14 @@ def test_the_time_limit_keeps_the_members_that_are_done(monkeypatch, models, che
 def test_a_time_limit_sets_how_many_rows_are_fitted(monkeypatch, seconds, n_fitted):
     """On this clock, every fit takes one second."""
     now = [0.0]
-    for module in base, progress, time_limit:
+    for module in progress, time_limit:
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
 
     def fit_stack(*arguments):
         now[0] += 1
         return stack.fit_stack(*arguments)
 
-    monkeypatch.setattr(ensemble, "fit_stack", fit_stack)
+    monkeypatch.setattr(fitting, "fit_stack", fit_stack)
     with warnings.catch_warnings(action="ignore"):
         model = TableRegressor(models=["linear"], time_limit=seconds).fit(*houses(5_000))
     fact = f"The time ran out, so the stack was fitted on {n_fitted:,} of the 5,000 rows."

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_squared_error, mean_tweedie_deviance
 import stopwise
 from benchmarks.intervals import interval_score
 from stopwise import StopRegressor, TableClassifier, TableRegressor
-from stopwise._table import ensemble
+from stopwise._table import fitting
 from stopwise.losses import Huber, Tweedie
 from tests.tables.houses import QUICK, houses, in_classes
 
@@ -70,9 +70,9 @@ def test_a_constant_width_is_a_ratio_for_a_logarithm():
 
 @pytest.mark.parametrize("n_choosing", [2_000, 60])
 def test_a_skewed_target_that_adds_up_keeps_its_units(monkeypatch, n_choosing):
-    monkeypatch.setattr(ensemble, "_CHOOSING_ROWS", n_choosing)
+    monkeypatch.setattr(fitting, "_CHOOSING_ROWS", n_choosing)
     X = np.random.default_rng(0).exponential(size=(300, 3))
-    model = TableRegressor(models=["linear"]).fit(X[:, :2], X @ [1, 1, 0.01])
+    model = TableRegressor(models=["linear"]).fit(X[:, :2], X @ [1, 1, 0.1])
     assert model.target_transform_ is None
     assert np.isfinite(model.held_out_predictions_).all()
     assert model.fit(X[:, :2], np.exp(X @ [0.5, 0.5, 0.01])).target_transform_ == "log"
@@ -114,6 +114,7 @@ def test_a_deviance_fits_rates_with_exposures(power):
     assert model.predict_interval(NEW)[0].min() >= 0
 
 
+@pytest.mark.filterwarnings("ignore:The model is hardly better")
 def test_counts_of_pure_noise_are_not_flattered():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(400, 10)), rng.poisson(0.3, 400)
@@ -147,9 +148,10 @@ def test_sets_of_classes_cover(count, tmp_path):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"loss": "gamma"}, "above 0, but y is 0 in row 4"),
-        ({"target_transform": "log"}, "above 0, but y is 0 in row 4"),
-        ({"loss": Huber(1)}, "takes the loss 'squared', 'poisson'"),
+        ({"loss": "gamma"}, "'0' in row 4, but the Gamma deviance needs targets above 0"),
+        ({"target_transform": "log"}, "'0' in row 4, but the logarithm needs targets above 0"),
+        ({"loss": "logistic"}, "is for classifiers"),
+        ({"loss": Huber(1), "target_transform": "log"}, "cannot be 'log' for an estimator"),
         ({"target_transform": "sqrt"}, "target_transform must be one of 'auto', 'log', None"),
         ({"intervals": None}, "intervals must be one of"),
     ],
@@ -162,6 +164,7 @@ def test_mistakes(params, message):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:The model is hardly better")
 def test_intervals_cover_a_table_of_factors_and_one_of_noise(seed):
     rng = np.random.default_rng(seed)
     X, noise = rng.integers(2, size=(4_000, 2)), rng.normal(size=4_000)

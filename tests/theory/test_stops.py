@@ -99,7 +99,7 @@ def test_the_optimum_is_the_least_of_all_steps(schedule, seed):
         test_cov=roots @ roots.T,
         ridge=0.01 * (seed % 2),
     )
-    last = min(schedule._n_steps, 3000)
+    last = min(schedule.n_steps, 3000)
     curve = risk.at(schedule, np.arange(last + 1)).total
     assert_allclose(curve[risk.optimal_stop(schedule, max_steps=last)], curve.min(), rtol=1e-12)
 

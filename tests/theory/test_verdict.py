@@ -36,7 +36,7 @@ def test_verdicts_agree_with_the_curves():
     for seed in range(240):
         risk, schedule = random_case(seed)
         verdict = risk.verdict(schedule)
-        curve = risk.at(schedule, np.arange(min(schedule._n_steps, 4000) + 1)).total
+        curve = risk.at(schedule, np.arange(min(schedule.n_steps, 4000) + 1)).total
         rounding = 1e-12 * curve.max()
         assert curve.min() >= risk.lower_bound() - rounding
         assert verdict.assumption == (4 if seed % 2 else 3)

@@ -1,5 +1,7 @@
 """The subcommands. Each imports its implementation only when it runs, so that --help is quick."""
 
+import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import typer
@@ -7,8 +9,12 @@ import typer
 import stopwise
 from stopwise._app import console
 from stopwise._app import options as o
+from stopwise._app.diagnostics import message_of
 from stopwise._app.file_options import read_options
 from stopwise._app.outputs import Output, check_outputs
+from stopwise._progress import Listener, bar
+
+_USUAL_REASONS = 3
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 
@@ -23,9 +29,14 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         console.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, MemoryError) as error:
-        message = str(error).replace("allowed by memory_limit", "allowed by --memory-limit")
-        console.error(message or "There is not enough memory. Take fewer rows or columns.")
+        console.error(
+            message_of(error) or "There is not enough memory. Take fewer rows or columns."
+        )
     return 1
+
+
+def _progress() -> AbstractContextManager[Listener]:
+    return bar(is_shown=sys.stderr.isatty(), stays=False)
 
 
 @app.callback(invoke_without_command=True)
@@ -79,24 +90,12 @@ def fit(
     """Fit a model to a table, score it on held-out rows, and save it."""
     outputs = {"--out": Output("model", out), "--report": Output("report", report)}
     check_outputs(outputs, data, force=force)
-    with console.progress("Starting"):
-        from stopwise._app import fitting, settings, training
+    with _progress() as show:
+        from stopwise._app import fitting, settings
 
-        roles = training.Roles(target, weight, group, time, ignore, categorical, numeric, exposure)
-        wanted = settings.TargetOptions.parse(task, loss, intervals, target_transform, exposure)
-        choices: settings.ModelOptions | settings.StackOptions
-        if model is not None:
-            others = {"--kernel": kernel, "--gamma": gamma, "--rule": rule}
-            others |= {"--schedule": schedule, "--learn-rates": "given" if learn_rates else None}
-            choices = settings.StackOptions.parse(wanted, model, time_limit, others)
-        elif time_limit is not None or target_transform is not None:
-            option = "--target-transform" if time_limit is None else "--time-limit"
-            raise ValueError(f"{option} is for a stack. Add --model auto, or leave it out.")
-        else:
-            choices = settings.ModelOptions.parse(wanted, kernel, gamma, rule, schedule)
-            choices = choices.with_learned_rates() if learn_rates else choices
-        options = read_options(context.params)
-        result = fitting.fit(data, options, roles, choices, out, report)
+        roles = fitting.Roles(target, ignore, categorical, numeric, weight, exposure, group, time)
+        choices, options = settings.Choices.parse(context.params), read_options(context.params)
+        result = fitting.fit(data, options, roles, choices, out, report, show)
     console.show(result, as_json=as_json)
 
 
@@ -129,14 +128,14 @@ def predict(
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
     check_outputs({"--out": Output(None, out)}, data, model, force=force)
-    with console.progress("Starting"):
+    with _progress() as show:
         from stopwise._app import predicting
 
         options = read_options(context.params)
-        n_reasons = predicting.USUAL_REASONS if explain and reasons is None else reasons
-        wanted = predicting.Wanted(interval, threshold, n_reasons, keep or [], exposure)
+        wanted = {"coverage": interval, "threshold": threshold, "exposure": exposure}
+        wanted["reasons"] = _USUAL_REASONS if explain and reasons is None else reasons
         predictions, diagnostics = predicting.predict(
-            model, data, options, wanted, out, force=force
+            model, data, options, keep or [], wanted, out, show, force=force
         )
     predicting.write_csv(predictions, out)
     console.warn(diagnostics)
@@ -168,11 +167,11 @@ def evaluate(
 ) -> None:
     """Score a model on labelled rows that it has not seen."""
     check_outputs({"--report": Output("report", report)}, data, model, force=force)
-    with console.progress("Starting"):
+    with _progress() as show:
         from stopwise._app import evaluating
 
         options = read_options(context.params)
-        result = evaluating.evaluate(model, data, options, target, weight, exposure, report)
+        result = evaluating.evaluate(model, data, options, target, weight, exposure, report, show)
     console.show(result, as_json=as_json)
 
 
@@ -207,20 +206,21 @@ def plan(
 ) -> None:
     """Say whether and when to stop a planned run of gradient descent on squared loss."""
     check_outputs({"--plot": Output("plot", plot)}, data, force=force)
-    with console.progress("Starting"):
-        from stopwise._app import planning, training
+    with _progress() as show:
+        from stopwise._app import fitting, planning
 
-        roles = training.Roles(target, None, None, None, ignore, categorical, numeric)
+        roles = fitting.Roles(target, ignore, categorical, numeric)
         options = read_options(context.params)
         sgd = {"momentum": momentum, "batch_size": batch_size, "reshuffle": reshuffle or None}
         given = {name: value for name, value in sgd.items() if value is not None}
-        result = planning.plan(data, options, roles, schedule, steps, plot, given)
+        result = planning.plan(data, options, roles, schedule, steps, plot, given, show)
     console.show(result, as_json=as_json)
 
 
 @app.command()
 def inspect(model: o.Model, as_json: o.Json = False) -> None:
     """Describe a saved model."""
-    from stopwise._app import models, summary
-
-    console.show(summary.describe(models.load_model(model).summary), as_json=as_json)
+    summary = stopwise.describe(stopwise.load(model))
+    console.show(
+        console.Result(summary.record, summary.lines, summary.diagnostics), as_json=as_json
+    )

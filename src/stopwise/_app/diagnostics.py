@@ -1,15 +1,15 @@
-"""Showing the library's diagnostics in the command's terms, and writing diagnostics as JSON."""
+"""Putting the library's warnings and errors in the command's terms."""
 
+import re
+import shlex
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
 
-from stopwise._diagnostics import Diagnostic
+from stopwise import Diagnostic
+from stopwise._text import quote
 
 # The library's advice names Python arguments, so the command gives this advice instead.
-# A code that is not listed here gets no advice.
 _ADVICE = {
     "schedule_ended": "Give --schedule more steps or larger rates, or leave it out.",
     "schedule_decayed": "Give --schedule larger rates or a slower decay, or leave it out.",
@@ -24,20 +24,61 @@ _ADVICE = {
     "long_rows": "Lower the rates, raise --batch-size, or correct outlying values.",
     "drift": "Refit often, and check the intervals on new rows with stopwise evaluate.",
     "out_of_time": "Give a larger --time-limit.",
+    "missing_value_code": "If it is a code, add --missing{code}.",
+    "feature_outlier": "If it is a slip, correct it or give its row to --skip-rows; if not, "
+    "transform the column, such as to its logarithm.",
+    "target_outlier": "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD.",
+    "target_leak": "If {it} is not known before the target is, the score is too good: add "
+    "--ignore {only}.",
+    "no_pattern": "--model auto may find a curved one.",
+    "time_only": "Leave out --kernel to fit a trend, or --time to fit a curve within these times.",
+    "repeated_identifier": "Add --group {only} to hold each one's rows out together.",
+    "duplicate_rows": "Remove the repeats, or give --group a column that says which belong "
+    "together.",
+    "serial_correlation": "If the rows are in time order, add --time {only}; if they come in "
+    "batches, add --group COLUMN.",
+    "low_coverage": "Refit with recent rows. If rows are in time or in groups, give --time or "
+    "--group.",
+}
+# The advice of these codes suits the command too. That of any other is left out.
+_SUITED = (
+    *("similar_labels", "zero_exposure", "out_of_range", "changed_symbol", "no_known_values"),
+    *("joined_lines", "skipped_rows", "unfilled_labels", "empty_rows", "unread_sheets"),
+)
+# The options that the library's errors name as arguments.
+_OPTIONS = {
+    "groups": "--group",
+    "times": "--time",
+    "coverage": "--interval",
+    "stop": "--rule",
+    "target_transform": "--target-transform",
+    "memory_limit": "--memory-limit",
+    **{name: f"--{name}" for name in ("exposure", "numeric", "categorical", "threshold")},
+    **{name: f"--{name}" for name in ("reasons", "kernel", "loss", "gamma", "schedule")},
 }
 
 
-def json_keys(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
-    """Return the JSON keys "warnings" and "diagnostics", with the advice unchanged."""
-    return {
-        "warnings": list(map(str, diagnostics)),
-        "diagnostics": [{"code": d.code, "fact": d.fact, "advice": d.advice} for d in diagnostics],
-    }
+def advice_for(diagnostic: Diagnostic) -> str:
+    """Return a diagnostic's advice in terms of the command's options."""
+    advice, names, value = diagnostic.advice, diagnostic.columns, diagnostic.value
+    if not advice or diagnostic.code in _SUITED or re.search(r"(^| )--\w", advice):
+        return advice
+    # A short code such as -1 may be a real value in other columns, so it is given for one.
+    code = (
+        f" {quote(f'{names[0]}={value}')}" if names and len(value) < 3 else f"={shlex.quote(value)}"
+    )
+    it, only = ("it", quote(names[0])) if len(names) == 1 else ("one", "COLUMN")
+    return _ADVICE.get(diagnostic.code, "").format(code=code, it=it, only=only)
 
 
-def library_json_keys(diagnostics: Iterable[Diagnostic]) -> dict[str, Any]:
-    """Return `json_keys` for diagnostics from the library, with the command's advice."""
-    return json_keys(list(map(with_command_advice, diagnostics)))
+def message_of(error: Exception) -> str:
+    """Return an error's cause. A second argument is advice that applies only in Python."""
+    text = str(error.args[0] if len(error.args) == 2 and isinstance(error, ValueError) else error)
+    text = text.replace("by memory_limit", "by memory_limit=").replace(
+        "models must", "--model must"
+    )
+    names = rf"(?<![\w'=(-])({'|'.join(_OPTIONS)})=(?=(\s|[.,]|$)|.)"
+    return re.sub(names, lambda found: _OPTIONS[found[1]] + " " * (found[2] is None), text)
 
 
 @contextmanager
@@ -47,13 +88,8 @@ def caught_diagnostics() -> Iterator[list[Diagnostic]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield diagnostics
-    distinct = {
+    diagnostics += dict.fromkeys(
         getattr(warning.message, "diagnostic", Diagnostic("other", str(warning.message)))
         for warning in caught
         if issubclass(warning.category, UserWarning)
-    }
-    diagnostics += sorted(map(with_command_advice, distinct), key=str)
-
-
-def with_command_advice(diagnostic: Diagnostic) -> Diagnostic:
-    return replace(diagnostic, advice=_ADVICE.get(diagnostic.code, ""))
+    )

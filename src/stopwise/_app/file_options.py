@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # so that --help does not import pandas
-    from stopwise._files.read_options import ReadOptions
+    from stopwise._files import ReadOptions
 
 
 def read_options(given: Mapping[str, Any]) -> "ReadOptions":
     """Return the options for reading, from a subcommand's parameters by name."""
-    from stopwise._columns.column import CellFormat
-    from stopwise._columns.dates import check_format
-    from stopwise._files.read_options import ReadOptions
+    from stopwise._files import CellFormat, ReadOptions, check_format
 
     codes = tuple(code.strip() for code in given["missing"] or [])
     codes += tuple(map(_exception, given["not_missing"] or []))
@@ -34,7 +32,7 @@ def read_options(given: Mapping[str, Any]) -> "ReadOptions":
 
 def _exception(text: str) -> str:
     """Return NA or COLUMN=NA as !NA or COLUMN=!NA, which a model stores with the other codes."""
-    from stopwise._columns.column import MISSING_CODES
+    from stopwise._files import MISSING_CODES
 
     column, equals, code = text.strip().rpartition("=")
     if code not in MISSING_CODES:

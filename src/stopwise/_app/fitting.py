@@ -1,81 +1,119 @@
 """``stopwise fit``."""
 
-from contextlib import suppress
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from stopwise._app import cautions, console, leaks, summary
-from stopwise._app.coverage import Coverage
-from stopwise._app.diagnostics import json_keys
-from stopwise._app.fits import Fitted, fit_single, fit_stack
-from stopwise._app.models import as_saved
-from stopwise._app.scores import best_constant, scorecard
-from stopwise._app.settings import ModelOptions, StackOptions
-from stopwise._app.training import Roles
-from stopwise._columns.model import CommandRecord, Origin, TableModel, fingerprint, mean_row
-from stopwise._diagnostics import Diagnostic
-from stopwise._files.reading import ReadOptions
-from stopwise._storage import save
-from stopwise._table.estimators.base import TableEstimator
+import stopwise
+from stopwise._app import console
+from stopwise._app.diagnostics import advice_for, caught_diagnostics
+from stopwise._app.settings import Choices
+from stopwise._files import ReadOptions, Table, infer_task, read_table, usable_rows
+from stopwise._progress import Listener
+from stopwise._text import counted, quote
 
-_NEXT = "Next", "--model auto also fits curves and interactions, and is often more accurate"
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The column names that the user gave to --target, --weight and the other column options."""
+
+    target: str
+    ignore: list[str] | None
+    categorical: list[str] | None
+    numeric: list[str] | None
+    weight: str | None = None
+    exposure: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.group and self.time:
+            raise ValueError("--group and --time are two ways of holding rows out. Choose one.")
+
+    @property
+    def by_option(self) -> dict[str, list[str]]:
+        given = vars(self).items()
+        return {key: [names] if isinstance(names, str) else names or [] for key, names in given}
+
+    def in_table(self, table: Table) -> dict[str, list[str]]:
+        """Return each option's columns under their own names. Raise if two options share one."""
+        roles: dict[str, str] = {}
+        for option, names in self.by_option.items():
+            # `select` rejects a name that several columns share, but --ignore accepts such a name.
+            shared = [n for n in names if option == "ignore" and table.names.count(n) > 1]
+            roles |= dict.fromkeys(shared, option)
+            for column in table.select([name for name in names if name not in shared]):
+                if roles.setdefault(column.name, option) != option:
+                    raise ValueError(
+                        f"Column {quote(column.name)} is given to both --{roles[column.name]} "
+                        f"and --{option}. Choose one."
+                    )
+        return {key: [name for name in roles if roles[name] == key] for key in self.by_option}
 
 
 def fit(
     data: Path,
     options: ReadOptions,
     roles: Roles,
-    choices: ModelOptions | StackOptions,
+    choices: Choices,
     out: Path,
     report: Path | None,
+    show: Listener,
 ) -> console.Result:
     """Fit, save and report a model."""
-    if isinstance(choices, StackOptions):
-        fitted, last_lines = fit_stack(data, options, roles, choices), []
-    else:
-        fitted, last_lines = fit_single(data, options, roles, choices), [_NEXT]
-    training = fitted.training
-    constant = best_constant(training.y, training.weights, fitted.loss, training.n_classes)
-    record = summary.of_table(training) | fitted.record
-    record["date_format"] = options.cell_format.date_format
-    record["has_header"] = options.header_row != 0
-    record |= scorecard(fitted.outcomes, constant, fitted.loss)
-    record |= json_keys(_diagnostics(fitted, record))
-
-    console.stage("Saving")
-    save(model := _model(fitted, constant, record), out, force=True)  # `outputs` has checked it
+    model, _, others = fitted(data, options, roles, choices, show)
+    show("Measuring the columns' importances", 1)
+    summary = stopwise.describe(model)
+    stopwise.save(model, out, force=True)  # `outputs` has checked both files
     if report:
-        from stopwise._app.report import Scored, write_report  # matplotlib is slow to import
-
-        columns = training.table.select([encoder.column for encoder in training.encoders])
-        wrapped, outcomes, coverage = as_saved(model), fitted.outcomes, None
-        if outcomes and not training.classes:
-            with suppress(ValueError):  # too few rows were held out for intervals
-                coverage = Coverage.in_training(wrapped.intervals, outcomes)
-        scored = Scored(record, outcomes, coverage, constant, columns, training.X, training.weights)
-        write_report(report, wrapped, scored, is_training=True)
-    saved = "Saved", " and ".join(str(path) for path in (out, report) if path)
-    return console.Result(record, [*summary.describe(record).lines, saved, *last_lines])
+        show("Drawing the report", 1)
+        summary.write_report(report, advice=advice_for, force=True)
+    lines = [*summary.lines, ("Saved", " and ".join(str(path) for path in (out, report) if path))]
+    return console.Result(summary.record, lines, [*summary.diagnostics, *others])
 
 
-def _diagnostics(fitted: Fitted, record: summary.Record) -> list[Diagnostic]:
-    training, diagnostics = fitted.training, list(fitted.diagnostics)
-    single_columns = list(leaks.check_columns(training))
-    diagnostics += single_columns or leaks.check_exact_fit(training, fitted.estimator, record)
-    if no_pattern := list(cautions.check_against_baseline(record)):  # which says the same, and more
-        diagnostics = [each for each in diagnostics if each.code != "constant_model"] + no_pattern
-    return diagnostics + fitted.leakage
+def fitted(
+    data: Path, options: ReadOptions, roles: Roles, choices: Choices, show: Listener
+) -> tuple[Any, Table, list[stopwise.Diagnostic]]:
+    """Return a fitted table estimator, the rows that it used, and other packages' warnings."""
+    start, (table, named) = time.monotonic(), _training_rows(data, options, roles, show)
+    target = table.get(roles.target)
+    task, note = (choices.task, "") if choices.task else infer_task(target)
+    if target.is_constant:
+        raise ValueError(f"The target {quote(target.name)} is the same in every row.")
+    read = {"task_note": note, "has_header": options.header_row != 0}
+    X = replace(table.without([target.name]), choices=read)
+
+    # The other options' columns are listed too, so that a refit in Python does not learn from them.
+    unused = [name for key in ("ignore", "weight", "exposure", "group") for name in named[key]]
+    model = choices.estimator(has_classes=task == "classification")
+    model.set_params(**{key: named[key] or None for key in ("categorical", "numeric")})
+    params = {"ignore": unused or None, "time_limit": model.time_limit, "verbose": False}
+    left = model.time_limit and max(model.time_limit - (time.monotonic() - start), 1e-9)
+    model.set_params(**params | {"time_limit": left, "verbose": show})
+    keys = {"weight": "sample_weight", "exposure": "exposure", "group": "groups", "time": "times"}
+    with caught_diagnostics() as caught:
+        model.fit(X, target, **{key: name for role, key in keys.items() for name in named[role]})
+    return model.set_params(**params), table, [each for each in caught if each.code == "other"]
 
 
-def _model(fitted: Fitted, constant: Any, record: summary.Record) -> TableModel | TableEstimator:
-    """Return the estimator together with what the command knows of its table."""
-    training, estimator = fitted.training, fitted.estimator
-    y = training.y if training.classes else training.target.numbers()
-    cell_format, digest = training.target.cell_format, fingerprint(training.X, y)
-    roles_and_codes = record["target"], training.classes, record["weight"], record["missing"]
-    origin = Origin(*roles_and_codes, cell_format.decimal, constant, digest, record["exposure"])
-    if isinstance(estimator, TableEstimator):
-        estimator._command = CommandRecord(origin, record)
-        return estimator
-    means = mean_row(training.X, training.weights)
-    return TableModel(estimator, training.encoders, origin, record, means)
+def _training_rows(
+    data: Path, options: ReadOptions, roles: Roles, show: Listener
+) -> tuple[Table, dict[str, list[str]]]:
+    show("Reading", 0)
+    wanted = tuple(name for names in roles.by_option.values() for name in names)
+    named = roles.in_table(table := read_table(data, replace(options, wanted=wanted)))
+    for name, _, _ in (code.rpartition("=") for code in table.missing):
+        if name and not table.has(name):
+            raise ValueError(f"--missing names a column, {quote(name)}, that {table.source} lacks.")
+    needed = [roles.target, roles.group, roles.time]
+    table = usable_rows(table, needed, roles.weight, roles.exposure, is_training=True)
+    if len(table) < _FEWEST_ROWS:
+        raise ValueError(
+            f"{table.source} has {counted(len(table), 'row')} to learn from. "
+            f"A model needs {_FEWEST_ROWS} or more."
+        )
+    return table, named

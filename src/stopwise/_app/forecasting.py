@@ -5,16 +5,15 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
-from stopwise._app import console, summary
-from stopwise._app.training import Training
+from stopwise import theory
+from stopwise._app.console import Lines, Record
 from stopwise._memory import Budget
-from stopwise._operators.arrays import as_dense
-from stopwise.schedules import Explicit, Schedule
+from stopwise._progress import Listener
+from stopwise._text import step_in_words
+from stopwise.schedules import Schedule
 from stopwise.theory import Forecast
-from stopwise.theory._forecast import forecast_of
-from stopwise.theory._sgd.experiment import Experiment
-from stopwise.theory._sgd.search import best_rates
 
 Draw: TypeAlias = Callable[[Any], None]
 
@@ -27,7 +26,7 @@ _MOST_STEPS, _POINTS_LISTED = 1_000_000, 8
 
 def check(run: Schedule, sgd: dict[str, Any]) -> None:
     """Raise, before any work, if the options describe no run."""
-    if run._n_steps > _MOST_STEPS:
+    if run.n_steps > _MOST_STEPS:
         raise ValueError(f"A forecast needs a run of at most {_MOST_STEPS:,} steps. Give --steps.")
     if not 0 <= sgd.get("momentum", 0) < 1:
         raise ValueError(f"--momentum must be at least 0 and below 1, not {sgd['momentum']:g}.")
@@ -35,21 +34,23 @@ def check(run: Schedule, sgd: dict[str, Any]) -> None:
         raise ValueError("--reshuffle says how batches are drawn. Give --batch-size too.")
 
 
-def forecast(training: Training, run: Schedule, sgd: dict[str, Any]) -> tuple[summary.Record, Draw]:
+def forecast(
+    X: Any, y: Any, run: Schedule, sgd: dict[str, Any], show: Listener
+) -> tuple[Record, Draw]:
     """Forecast the run, and that of the suggested schedule. Return JSON keys, and how to draw."""
-    (n_rows, n_columns), n_steps = training.X.shape, np.array(int(run._n_steps))
+    (n_rows, n_columns), n_steps = X.shape, int(run.n_steps)
     sgd = {"momentum": 0.0, "batch_size": None, "reshuffle": False} | sgd
     if sgd["batch_size"] is not None and not 1 <= sgd["batch_size"] <= n_rows:
         raise ValueError(
             f"--batch-size must be from 1 to the {n_rows:,} rows, not {sgd['batch_size']:,}."
         )
     Budget.of(None).require(7 * n_rows * n_columns, "A forecast in five folds", "Take fewer rows.")
-    X, y = as_dense(training.X), training.y
-    experiment = Experiment.of(X - X.mean(axis=0), y - y.mean(), **sgd)
-    own = forecast_of(experiment, run, n_steps)
-    console.stage("Searching for a schedule")
-    rates = best_rates(experiment, int(n_steps))
-    suggested = forecast_of(experiment, Explicit(rates), n_steps)
+    X = X.toarray() if sparse.issparse(X) else X
+    X, y = X - X.mean(axis=0), y - y.mean()
+    own = theory.forecast(X, y, run, n_steps, **sgd)
+    show("Searching for a schedule", 0)
+    rates = (best := theory.best_schedule(X, y, n_steps, **sgd)).rates(n_steps)
+    suggested = theory.forecast(X, y, best, n_steps, **sgd)
     curves = {"steps": own.steps.tolist(), "train": own.train.tolist(), "test": own.test.tolist()}
     outcome = {"best_test": own.best_test, "stable_rate": own.stable_rate, "diverges": own.diverges}
     better = {"suggested_rates": rates.tolist(), "suggested_test": suggested.test.tolist()}
@@ -57,7 +58,7 @@ def forecast(training: Training, run: Schedule, sgd: dict[str, Any]) -> tuple[su
     return keys, partial(_draw, own, suggested)
 
 
-def lines(record: summary.Record) -> summary.Lines:
+def lines(record: Record) -> Lines:
     """Yield the lines that describe a forecast."""
     own = record["forecast"]
     steps, rates = np.array(own["steps"]), np.array(own["suggested_rates"])
@@ -71,7 +72,7 @@ def lines(record: summary.Record) -> summary.Lines:
     error = f"mean squared error {own['best_test']:.4g} on new rows"
     is_last = record["stop"] == steps[-1]
     end = "and still falling" if is_last else f"against {own['test'][-1]:.4g} at the end"
-    yield "Stop", f"{summary.step_in_words(record['stop'])}: {error}, {end}"
+    yield "Stop", f"{step_in_words(record['stop'])}: {error}, {end}"
     held = f" for {count:,} steps" if (count := np.count_nonzero(rates == rates[0])) > 1 else ""
     half = rates[len(rates) // 2]
     shape = f"a rate of {rates[0]:.3g}{held}, falling to 0"

@@ -16,7 +16,18 @@ def _in_panel(panel: str) -> Any:
 
 
 _main, _column, _model, _file = map(_in_panel, ["Options", "Columns", "Model", "Reading the file"])
-_single = _in_panel("A single model, without --model")
+_single = _in_panel("A single model, in place of the stack")
+RULES = (
+    "auto",
+    "loo",
+    "cv",
+    "plugin",
+    "gcv",
+    "discrepancy",
+    "mean_eigenvalue",
+    "rademacher",
+    "stability",
+)
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, gzip, xlsx or Parquet file.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
@@ -82,20 +93,20 @@ Members = Annotated[
     _model(
         "--model",
         "NAMES",
-        "auto fits a stack of linear, additive, matern and laplacian models, which is usually the "
-        "most accurate. Or list some of those, such as linear,additive.",
+        "auto (the default) fits a stack of linear, additive, matern and laplacian models. Or list "
+        "some of those, such as linear,additive.",
     ),
 ]
 TimeLimit = Annotated[
-    float | None, _model("--time-limit", "SECONDS", "With --model, keep the members done by then.")
+    float | None, _model("--time-limit", "SECONDS", "Keep the members that are done by then.")
 ]
 Loss = Annotated[
     str | None,
     _model(
         "--loss",
         "LOSS",
-        "squared (the default), poisson, gamma or tweedie:POWER. A single model also takes "
-        "huber:THRESHOLD or quantile:LEVEL, and for classes, logistic (the default), smooth_hinge "
+        "squared (the default), poisson, gamma or tweedie:POWER; for classes, logistic. "
+        "These fit a single model: huber:THRESHOLD, quantile:LEVEL, and for classes, smooth_hinge "
         "or squared.",
     ),
 ]
@@ -104,8 +115,8 @@ Intervals = Annotated[
     _model(
         "--intervals",
         "KIND",
-        "constant, or adaptive for a width that suits each row. The default is adaptive with "
-        "--model or --exposure.",
+        "constant, or adaptive for a width that suits each row. The default is adaptive, but "
+        "constant for a single model with no --exposure.",
     ),
 ]
 TargetTransform = Annotated[
@@ -113,7 +124,7 @@ TargetTransform = Annotated[
     _model(
         "--target-transform",
         "NAME",
-        "With --model, whether to fit the target's logarithm: auto (the default), log or none.",
+        "Whether a stack fits the target's logarithm: auto (the default), log or none.",
     ),
 ]
 Kernel = Annotated[
@@ -121,7 +132,7 @@ Kernel = Annotated[
     _single(
         "--kernel",
         "NAME",
-        "linear (the default), rbf, laplacian, matern, polynomial, ntk or additive.",
+        "linear, rbf, laplacian, matern, polynomial, ntk or additive.",
     ),
 ]
 LearnRates = Annotated[
@@ -136,8 +147,8 @@ Rule = Annotated[
     _single(
         "--rule --stop",
         "RULE",
-        "auto (the default), loo or cv. Or, with no held-out score: plugin, gcv, discrepancy, "
-        "mean_eigenvalue, rademacher, stability, or a number of steps.",
+        "auto (the default), loo or cv. Or, with no held-out score: "
+        f"{', '.join(RULES[3:])}, or a number of steps.",
     ),
 ]
 Schedule = Annotated[str | None, _single("--schedule", "SCHEDULE", f"Step sizes. {_SCHEDULES}")]

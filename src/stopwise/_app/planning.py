@@ -1,22 +1,39 @@
 """``stopwise plan``."""
 
+import itertools
 import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stopwise._app import cautions, console, forecasting, leaks, summary
-from stopwise._app.diagnostics import caught_diagnostics, json_keys
-from stopwise._app.settings import parse_schedule
-from stopwise._app.training import Roles, prepare
-from stopwise._checks import as_count
-from stopwise._files.reading import ReadOptions
+import stopwise
+from stopwise._app import console, forecasting
+from stopwise._app.console import Lines, Record
+from stopwise._app.diagnostics import caught_diagnostics
+from stopwise._app.fitting import Roles, fitted
+from stopwise._app.settings import Choices, parse_schedule
+from stopwise._files import ReadOptions
+from stopwise._progress import Listener
+from stopwise._text import step_in_words
 from stopwise._writing import PLOT_MAKER, replacing
-from stopwise.plots._risk import BiasVarianceDisplay, steps_to_show
+from stopwise.plots import BiasVarianceDisplay
 from stopwise.schedules import Chain, Schedule
 from stopwise.theory import Risk
 
+# A linear model that takes no step encodes and checks the table, as `fit` would.
+_NO_STEPS = Choices("regression", {"intervals": "constant"}, {"stop": 0, "engine": "descent"})
+_OF_THE_TABLE = ["file", "reading", "rows", "features", "target", "task", "task_note", "classes"]
+_OF_THE_TABLE += [
+    "columns",
+    "imputed",
+    "set_aside",
+    "missing",
+    "weight",
+    "exposure",
+    "group",
+    "time",
+]
 _SCOPE = (
     "full-batch gradient descent on squared loss (half the mean squared error), from zero, on "
     "these features, centred. For SGD and the error on new rows, add --momentum or --batch-size"
@@ -38,6 +55,7 @@ def plan(
     steps: int | None,
     plot: Path | None,
     sgd: dict[str, Any],
+    show: Listener,
 ) -> console.Result:
     """Predict a run's errors. `sgd` has the options of a forecast, if any were given."""
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -45,37 +63,32 @@ def plan(
     run = _truncated(given := parse_schedule(schedule), steps)
     if sgd:
         forecasting.check(run, sgd)
-    training = prepare(data, options, roles, "regression")
-    record = summary.of_table(training) | {
-        "schedule": " ".join(repr(given).split()),
-        "steps": as_count(run._n_steps),
-    }
-    console.stage("Computing the risk")
+    model, table, _ = fitted(data, options, roles, _NO_STEPS, show)
+    summary, y = stopwise.describe(model), table.get(roles.target).numbers()
+    record = {key: summary.record[key] for key in _OF_THE_TABLE}
+    record |= {"schedule": " ".join(repr(given).split()), "steps": run.n_steps}
+    show("Computing the risk", 0)
     with caught_diagnostics() as diagnostics:
-        risk = Risk.from_data(training.X, training.y)
+        risk = Risk.from_data(X := model.transform(table), y)
         record |= {"curvature": float(risk.eigenvalues.max())}
         record |= {"noise_var": risk.noise_var, "signal_var": risk.signal_var}
         if sgd:
-            keys, draw = forecasting.forecast(training, run, sgd)
+            keys, draw = forecasting.forecast(X, y, run, sgd, show)
             record |= dict.fromkeys(_OF_THE_THEORY) | keys
         else:
             keys, draw = _by_theory(risk, run)
             record |= keys
-    found = *cautions.check_values(training), *leaks.check_columns(training), *diagnostics
     if plot:
         _save(draw, plot)
-    lines = [
-        *summary.table_lines(record),
-        ("Applies to", str(record["scope"])),
-        _schedule_line(record),
-    ]
+    lines = list(itertools.takewhile(lambda line: line[0] != "Model", summary.lines))
+    lines += [("Applies to", str(record["scope"])), _schedule_line(record)]
     lines += forecasting.lines(record) if sgd else [*_lines(record), *_curve_lines(record)]
-    return console.Result(record | json_keys(found), lines)
+    return console.Result(record, lines, [*summary.diagnostics, *diagnostics])
 
 
-def _by_theory(risk: Risk, run: Schedule) -> tuple[summary.Record, forecasting.Draw]:
+def _by_theory(risk: Risk, run: Schedule) -> tuple[Record, forecasting.Draw]:
     """Apply the theory of Sonthalia, Lok and Rebrova, which is for full batches."""
-    shown, _, stop = steps_to_show(risk, run, None)
+    shown, stop = risk.steps_to_plot(run), risk.optimal_stop(run)
     verdict, curve = risk.verdict(run), risk.at(run, shown)
 
     def draw(ax: Any) -> None:
@@ -91,7 +104,7 @@ def _by_theory(risk: Risk, run: Schedule) -> tuple[summary.Record, forecasting.D
         "stop": stop,
         "estimated_stop": risk.estimated_stop(run) if verdict.assumption else None,
         "risk": float(risk.at(run, stop).total),
-        "risk_at_end": float(risk.at(run, run._n_steps).total),
+        "risk_at_end": float(risk.at(run, run.n_steps).total),
         "curve": {"steps": shown.tolist(), "risk": curve.total.tolist()}
         | {"bias": curve.bias.tolist(), "variance": curve.variance.tolist()},
         "forecast": None,
@@ -101,18 +114,18 @@ def _by_theory(risk: Risk, run: Schedule) -> tuple[summary.Record, forecasting.D
 def _truncated(schedule: Schedule, steps: int | None) -> Schedule:
     if steps is None:
         return schedule
-    if not 1 <= steps <= schedule._n_steps:
+    if not 1 <= steps <= schedule.n_steps:
         raise ValueError(f"--steps must be 1 or more, and within the schedule; got {steps:,}.")
     return Chain([(schedule, steps)])
 
 
-def _schedule_line(record: summary.Record) -> tuple[str, str]:
+def _schedule_line(record: Record) -> tuple[str, str]:
     length = "with no end" if math.isinf(record["steps"]) else f"for {record['steps']:,} steps"
     scale = f"1 / curvature is {1 / record['curvature']:.4g}"
     return "Schedule", f"{record['schedule']}, {length}; {scale}"
 
 
-def _lines(record: summary.Record) -> summary.Lines:
+def _lines(record: Record) -> Lines:
     yield "Risk", _IN_SAMPLE
     variances = f"{record['noise_var']:.4g}, and of each coefficient {record['signal_var']:.4g}"
     yield "Estimated", f"variance of the noise {variances}"
@@ -120,14 +133,14 @@ def _lines(record: summary.Record) -> summary.Lines:
     reason = record["reason"].replace("see optimal_stop", "see the stop below")
     yield "Verdict", f"{record['verdict']}{theorem}. {reason}"
     risks = f"excess risk {record['risk']:.4g}, against {record['risk_at_end']:.4g} at the end"
-    yield "Stop", f"{summary.step_in_words(record['stop'])}: in-sample {risks}"
+    yield "Stop", f"{step_in_words(record['stop'])}: in-sample {risks}"
     if (estimate := record["estimated_stop"]) is not None:
         is_past_end = math.isinf(estimate)
-        words = "past the end of the run" if is_past_end else summary.step_in_words(estimate)
+        words = "past the end of the run" if is_past_end else step_in_words(estimate)
         yield "", f"the paper's rule of thumb (Eq. 11) says {words}"
 
 
-def _curve_lines(record: summary.Record) -> summary.Lines:
+def _curve_lines(record: Record) -> Lines:
     """List the risk at a few steps, with bars on a logarithmic scale."""
     steps, risks = (np.array(record["curve"][key]) for key in ("steps", "risk"))
     best = min(np.searchsorted(steps, float(record["stop"])), len(steps) - 1)

@@ -1,152 +1,118 @@
 """Turning the command's options into an estimator."""
 
 import ast
+import inspect
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Self
 
+import stopwise
 from stopwise import losses, schedules
-from stopwise._component import classes_in
-from stopwise._engines.descent import DescentEngine
-from stopwise._estimators.base import BaseStopEstimator
-from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
-from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
-from stopwise._solve.settings import RULE_NAMES, Settings
-from stopwise._table.stack import RECIPES
+from stopwise._app.options import RULES
 from stopwise._text import quote
 
 _HOLD_OUT = "auto", "loo", "cv"
+_FOR_ANY_LOSS = "auto", "cv", "stability"
+_OF_SINGLE_MODELS = "kernel", "gamma", "learn_rates", "rule", "schedule"
+_OF_REGRESSION = "intervals", "target_transform", "exposure"
+_FOR_CLASSES = losses.Logistic, losses.Multinomial, losses.SmoothHinge
 
 
 @dataclass(frozen=True)
-class TargetOptions:
-    """The parameters that concern the target, and the task if an option gives or implies it."""
+class Choices:
+    """A table estimator's parameters, and the task if an option gives or implies it."""
 
     task: str | None
     params: dict[str, Any]
-    has_exposure: bool
+    single: dict[str, Any] | None  # the parameters of its only member, if that is an estimator
 
     @classmethod
-    def parse(
-        cls,
-        task: str | None,
-        loss: str | None,
-        intervals: str | None,
-        transform: str | None,
-        exposure: str | None,
-    ) -> Self:
-        """Parse and check the text of the options."""
-        given = {"--intervals": intervals, "--target-transform": transform, "--exposure": exposure}
-        implied = {option: "regression" for option, value in given.items() if value}
-        params: dict[str, Any] = {}
-        if loss is not None or exposure:
-            text = "poisson" if loss is None else loss
-            params["loss"] = _parse_component("--loss", text, losses, "huber:1.5 or tweedie:1.5")
-            if exposure and not params["loss"]._power:
-                raise ValueError(f"--exposure needs --loss poisson, gamma or tweedie, not {loss}.")
-            if len(tasks := params["loss"]._tasks) == 1 and loss:
-                implied[f"--loss {loss}"] = tasks[0]
-        if intervals:
-            params["intervals"] = intervals
-        if transform:
+    def parse(cls, given: dict[str, Any]) -> Self:
+        """Parse and check the options of `fit`, by name."""
+        given = {
+            name: value for name, value in given.items() if value is not None and value is not False
+        }
+        params: dict[str, Any] = {"intervals": given["intervals"]} if "intervals" in given else {}
+        if "loss" in given:
+            example = "huber:1.5 or tweedie:1.5"
+            params["loss"] = _parse_component("--loss", given["loss"], losses, example)
+        if transform := given.get("target_transform"):
             params["target_transform"] = None if transform == "none" else transform
-        source = "--task is"
-        for option, own in implied.items():
-            if task not in (None, own):
-                raise ValueError(f"{option} is for {own}, but {source} {task}.")
-            task, source = own, f"{option} is for"
-        return cls(task, params, bool(exposure))
+        task, loss = _task(given, params.get("loss")), params.get("loss")
+        if of_single := [name for name in _OF_SINGLE_MODELS if name in given]:
+            if "model" in given:
+                raise ValueError(
+                    f"{_option(of_single[0])} is for a single model, and --model fits a stack that "
+                    "tunes its own members. Leave out one of them."
+                )
+        elif "model" in given:
+            names = [name.strip() for name in given["model"].lower().split(",")]
+            params["models"] = "auto" if names == ["auto"] else names
+        is_robust = isinstance(loss, losses.Huber | losses.Quantile)
+        is_single = of_single or (is_robust and "model" not in given)
+        if is_single and "exposure" not in given:
+            params = {"intervals": "constant"} | params
+        if (seconds := given.get("time_limit")) is not None and not seconds > 0:
+            raise ValueError(f"--time-limit takes a number of seconds above 0, not {seconds:g}.")
+        return cls(task, params | {"time_limit": seconds}, _single(given) if is_single else None)
+
+    def estimator(self, *, has_classes: bool) -> Any:
+        """Return the table estimator, unfitted."""
+        kind, params = "Classifier" if has_classes else "Regressor", dict(self.params)
+        if has_classes:
+            params.pop("intervals", None)
+        if self.single is not None:
+            loss, rule = params.get("loss"), self.single["stop"]
+            is_squared = isinstance(loss, losses.Squared) if loss else not has_classes
+            if not is_squared and rule in RULES and rule not in _FOR_ANY_LOSS:
+                raise ValueError(f"--rule {rule} needs --loss squared. With another loss, use cv.")
+            member = getattr(stopwise, "Kernel" * ("kernel" in self.single) + f"Stop{kind}")
+            params["models"] = [member(**self.single)]
+        return getattr(stopwise, f"Table{kind}")(**params)
 
 
-@dataclass(frozen=True)
-class ModelOptions:
-    """The estimator's parameters, and the task if it is known."""
-
-    task: str | None
-    params: dict[str, Any]
-
-    @classmethod
-    def parse(
-        cls,
-        target: TargetOptions,
-        kernel: str | None,
-        gamma: str | None,
-        rule: str | None,
-        schedule: str | None,
-    ) -> Self:
-        """Parse and check the text of the options."""
-        params: dict[str, Any] = {"stop": _parse_rule("auto" if rule is None else rule)}
-        if kernel not in (None, "linear"):
-            params |= {"kernel": kernel, "gamma": _parse_gamma(gamma or "scale", params["stop"])}
-        elif gamma is not None:
-            raise ValueError("--gamma is for a kernel. Add --kernel rbf, or leave it out.")
-        if schedule is not None:
-            params["schedule"] = parse_schedule(schedule)
-        if target.params.get("intervals") == "adaptive" and params["stop"] not in _HOLD_OUT:
-            raise ValueError(
-                "Adaptive intervals need held-out rows. Use --rule auto, or --intervals constant."
-            )
-        if target.has_exposure and params["stop"] in _HOLD_OUT:
-            params["intervals"] = "adaptive"
-        return cls(target.task, params | target.params)
-
-    def with_learned_rates(self) -> Self:
-        """Add --learn-rates."""
-        if isinstance(rule := self.params["stop"], str) and rule not in ("auto", "cv"):
-            raise ValueError(
-                "--learn-rates judges the rates on folds, so --rule must be auto, cv or a number."
-            )
-        return replace(self, params=self.params | {"feature_rates": "learn"})
-
-    @property
-    def has_kernel(self) -> bool:
-        """Whether the model is nonlinear."""
-        return "kernel" in self.params
-
-    def estimator(self, *, has_classes: bool, cv: Any) -> BaseStopEstimator:
-        """Return the estimator, unfitted."""
-        loss, rule = self.params.get("loss"), self.params["stop"]
-        is_squared = isinstance(loss, losses.Squared) if loss else not has_classes
-        if not is_squared and Settings(stop=rule).rule(None)._needs not in DescentEngine.provides:
-            raise ValueError(f"--rule {rule} needs --loss squared. With another loss, use cv.")
-        kinds = (StopRegressor, KernelStopRegressor), (StopClassifier, KernelStopClassifier)
-        estimator: BaseStopEstimator = kinds[has_classes][self.has_kernel](**self.params, cv=cv)
-        return estimator
+def _task(given: dict[str, Any], loss: losses.Loss | None) -> str | None:
+    """Return the task that the options give or imply. Raise if they contradict each other."""
+    implied = {_option(name): "regression" for name in _OF_REGRESSION if name in given}
+    if loss and not isinstance(loss, losses.Squared):
+        own = "classification" if isinstance(loss, _FOR_CLASSES) else "regression"
+        implied[f"--loss {given['loss']}"] = own
+    task, source = given.get("task"), "--task is"
+    for option, own in implied.items():
+        if task not in (None, own):
+            raise ValueError(f"{option} is for {own}, but {source} {task}.")
+        task, source = own, f"{option} is for"
+    return task
 
 
-@dataclass(frozen=True)
-class StackOptions:
-    """The parameters of a table estimator, and the task if it is known."""
+def _single(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the parameters of a single model, after checking that the options suit its rule."""
+    params: dict[str, Any] = {"stop": (rule := _parse_rule(given.get("rule", "auto")))}
+    if given.get("kernel", "linear") != "linear":
+        params |= {"kernel": given["kernel"], "gamma": _parse_gamma(given.get("gamma", "scale"))}
+    elif "gamma" in given:
+        raise ValueError("--gamma is for a kernel. Add --kernel rbf, or leave it out.")
+    if "schedule" in given:
+        params["schedule"] = parse_schedule(given["schedule"])
+    if "learn_rates" in given:
+        params["feature_rates"] = "learn"
+    by_folds = "auto", "cv"
+    for is_given, reason, rules in [
+        ("group" in given, "--group says how to cross-validate", by_folds),
+        ("time" in given, "--time says how to cross-validate", by_folds),
+        ("learn_rates" in given and isinstance(rule, str), "--learn-rates needs folds", by_folds),
+        (params.get("gamma") == "search", "--gamma search compares held-out rows", _HOLD_OUT),
+        (given.get("intervals") == "adaptive", "Adaptive intervals need held-out rows", _HOLD_OUT),
+    ]:
+        if is_given and rule not in rules:
+            raise ValueError(f"{reason}, so --rule must be {' or '.join(rules)}.")
+    return params
 
-    task: str | None
-    params: dict[str, Any]
 
-    @classmethod
-    def parse(
-        cls, target: TargetOptions, model: str, time_limit: float | None, others: dict[str, Any]
-    ) -> Self:
-        """Parse and check --model. `others` has the value of each option of a single model."""
-        loss, task = target.params.get("loss"), target.task
-        is_squared = isinstance(loss, losses.Squared) and task != "classification"
-        if loss and not (is_squared or loss._power):
-            others = others | {f"--loss {loss_as_option(loss)}": loss}
-        if given := [option for option, value in others.items() if value is not None]:
-            raise ValueError(
-                f"{given[0]} is for a single model, and --model fits a stack that tunes its own "
-                "members. Leave out one of them."
-            )
-        if time_limit is not None and not time_limit > 0:
-            raise ValueError(f"--time-limit takes a number of seconds above 0, not {time_limit:g}.")
-        names = list(dict.fromkeys(name.strip() for name in model.lower().split(",")))
-        if names != ["auto"] and not RECIPES.keys() >= set(names):
-            raise ValueError(
-                f"--model takes auto, or some of {', '.join(RECIPES)} with commas between them, "
-                f"not {quote(model)}."
-            )
-        params = {"models": "auto" if names == ["auto"] else names, "time_limit": time_limit}
-        return cls("regression" if loss else task, params | target.params)
+def _option(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def parse_schedule(text: str) -> schedules.Schedule:
@@ -157,26 +123,11 @@ def parse_schedule(text: str) -> schedules.Schedule:
     return schedule
 
 
-def loss_as_option(loss: losses.Loss) -> str:
-    """Return the text that --loss takes for a loss."""
-    if isinstance(loss, losses.Huber):
-        return f"huber:{loss.threshold:g}"
-    if isinstance(loss, losses.Quantile):
-        return f"quantile:{loss.level:g}"
-    if isinstance(loss, losses.Tweedie):
-        return f"tweedie:{loss.power:g}"
-    return "logistic" if loss._gives_probabilities else _snake_case(type(loss).__name__)
-
-
 def _snake_case(name: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-def _parse_gamma(text: str, rule: str | float) -> str | float:
-    if text == "search" and rule not in _HOLD_OUT:
-        raise ValueError(
-            "--gamma search compares held-out rows, so --rule must be auto, loo or cv."
-        )
+def _parse_gamma(text: str) -> str | float:
     try:
         return text if text in ("scale", "search") else float(text)
     except ValueError:
@@ -184,20 +135,20 @@ def _parse_gamma(text: str, rule: str | float) -> str | float:
 
 
 def _parse_rule(text: str) -> str | float:
-    names = [name for name in RULE_NAMES if name != "validation"]
-    if (name := text.lower().replace("-", "_")) in names:
+    if (name := text.lower().replace("-", "_")) in RULES:
         return name
     try:
         if (steps := float(text)) >= 0 and (steps == math.inf or steps.is_integer()):
             return steps
     except ValueError:
         pass
-    raise ValueError(f"--rule takes {', '.join(names)} or a number of steps, not {quote(text)}.")
+    raise ValueError(f"--rule takes {', '.join(RULES)} or a number of steps, not {quote(text)}.")
 
 
 def _parse_component(option: str, text: str, module: ModuleType, example: str) -> Any:
     """Parse a call such as Cosine(0.5, 100), or cosine:0.5,100, without running it as Python."""
-    kinds = {_snake_case(name): kind for name, kind in classes_in(module).items()}
+    classes = (getattr(module, name) for name in module.__all__ if name[0].isupper())
+    kinds = {_snake_case(kind.__name__): kind for kind in classes if not inspect.isabstract(kind)}
 
     def value(node: ast.expr) -> Any:
         match node:

@@ -113,6 +113,13 @@ class Column:
         """Whether the cells are stored as datetimes."""
         return bool(self.cells.dtype.kind == "M")
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether all the cells that have a value have the same one."""
+        return bool(
+            np.ptp(self.numbers()) == 0 if self.is_numeric else len(self.labels.distinct) < 2
+        )
+
     @cached_property
     def labels(self) -> Labels:
         """The cells as text, with white space and Unicode accents normalised."""
@@ -130,6 +137,10 @@ class Column:
     def label_numbers(self) -> Array:
         """Each distinct label parsed as a number, or NaN if it is not one."""
         return self._read_numbers(self.labels.distinct)
+
+    def take(self, rows: Mask) -> "Column":
+        """Return the cells where the mask is true."""
+        return self if rows.all() else replace(self, cells=self.cells[rows])
 
     def indices_in(self, levels: Sequence[str]) -> tuple[Indices, list[str]]:
         """Return each row's index in `levels`, or -1, and the labels that are not in `levels`."""

@@ -1,4 +1,4 @@
-"""Encoding columns as features. The fields and arithmetic are part of the model file format."""
+"""Encoding columns as features. The arithmetic is part of the model file format."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.free_text import Text
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks
+from stopwise._records import record
 from stopwise._text import counted, natural_sort, quote, quote_list
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
@@ -24,6 +25,7 @@ CHECK_UNITS = "Check its units before you trust those predictions."
 _BLOCK = 2**15  # long columns are processed in blocks of this length, which fit in the cache
 
 
+@record
 @dataclass(frozen=True)
 class Number:
     """Standardises a number. A missing one becomes the mean, and sets an indicator feature."""
@@ -82,6 +84,7 @@ class Number:
         return diagnostics
 
 
+@record
 @dataclass(frozen=True)
 class Category:
     """One-hot encodes labels. Rare labels share one feature, which unseen labels get too.
@@ -161,6 +164,7 @@ class Category:
         return [Diagnostic("unseen_categories", quoting, _discreet=discreet)]
 
 
+@record
 @dataclass(frozen=True)
 class Date:
     """Encodes dates as elapsed time, and as their phase in the yearly, weekly and daily cycles."""
@@ -199,6 +203,7 @@ class Date:
         return self.trend.standardise(features[:start], days) if self.trend else []
 
 
+@record
 @dataclass(frozen=True)
 class Clock:
     """Encodes times of day as their phase in the daily cycle."""

@@ -1,4 +1,4 @@
-"""Encoding short free text. The fields and arithmetic are part of the model file format."""
+"""Encoding short free text. The arithmetic is part of the model file format."""
 
 import re
 from collections import Counter
@@ -13,6 +13,7 @@ from sklearn.preprocessing import normalize
 
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._diagnostics import Diagnostic
+from stopwise._records import record
 from stopwise._types import Array, Indices
 
 # These bound the cost: the characters read of a cell, the texts that choose the terms, the terms,
@@ -22,6 +23,7 @@ _WORDS = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2)).build_analyze
 _RUNS = CountVectorizer(analyzer="char_wb", ngram_range=(3, 4)).build_analyzer()
 
 
+@record
 @dataclass(frozen=True)
 class Text:
     """Encodes text by TF-IDF. The terms are words, pairs of words, and runs of 3 or 4 letters."""

@@ -2,8 +2,9 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ class Table:
     notes: tuple[str, ...] = ()  # phrases that say how the table was read
     diagnostics: tuple[Diagnostic, ...] = ()  # warnings about guesses that were made in reading it
     gap_codes: frozenset[str] = frozenset()  # such as NA, if the file has them among numbers
+    choices: Mapping[str, Any] = field(default_factory=dict)  # made in reading it, for a summary
 
     @classmethod
     def from_frame(
@@ -65,6 +67,21 @@ class Table:
     def names(self) -> list[str]:
         """The columns' names."""
         return [column.name for column in self.columns]
+
+    @property
+    def is_file(self) -> bool:
+        return self.source != FRAME
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The keys of a summary that say which file this is, and how it was read."""
+        read = {"file": Path(self.source).name, "reading": list(self.notes), **self.choices}
+        return read if self.is_file else {}
+
+    def without(self, names: Sequence[str]) -> Self:
+        """Return a copy that lacks the columns of these names."""
+        taken = [column.name for column in self.select(names)]
+        return replace(self, columns=[each for each in self.columns if each.name not in taken])
 
     def has(self, name: str) -> bool:
         """Say whether there is a column of this name."""
@@ -131,8 +148,11 @@ class Table:
 
     def _not_found_message(self, absent: list[str], taken: list[str]) -> str:
         unused = {normalised(name): name for name in self.names if name and name not in taken}
-        is_file = self.source != FRAME
-        if is_file and len(self.columns) == 1 and any(mark in self.names[0] for mark in ",;|: "):
+        if (
+            (is_file := self.is_file)
+            and len(self.columns) == 1
+            and any(mark in self.names[0] for mark in ",;|: ")
+        ):
             advice = "It has a single column; if that is wrong, give --separator."
         elif near := difflib.get_close_matches(normalised(absent[0]), unused, n=1, cutoff=0.7):
             advice = f"The nearest name is {quote(unused[near[0]])}."

@@ -25,7 +25,10 @@ def times_of(column: Column) -> Array:
 
 
 def forward_folds(times: Array) -> list[tuple[Indices, Indices]]:
-    """Return folds that each train on all earlier rows. The times must not all be equal."""
+    """Return folds that each train on all earlier rows. The times must not all be equal.
+
+    scikit-learn's `TimeSeriesSplit` needs sorted rows, and would part rows of the same time.
+    """
     shares = np.arange(1, _FORWARD_FOLDS + 1) / (_FORWARD_FOLDS + 1)
     second = times[times > times.min()].min()
     starts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), second))

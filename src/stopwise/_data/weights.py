@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._records import record
 from stopwise._types import Array, Indices, Mask
 
 # Weights are very uneven if the effective number of rows is below both _FEW_ROWS and _SMALL_SHARE
@@ -34,6 +35,7 @@ class UnevenWeights(NamedTuple):
         )
 
 
+@record
 @dataclass(frozen=True)
 class WeightTotals:
     """What is kept of weights that come in chunks. `+` merges them."""

@@ -72,7 +72,7 @@ class Dynamics:
     @property
     def end(self) -> float:
         """The schedule's last step."""
-        return self.schedule._n_steps
+        return self.schedule.n_steps
 
     @property
     def last_step(self) -> float:

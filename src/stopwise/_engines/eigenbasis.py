@@ -10,12 +10,14 @@ from stopwise._engines.precision import NOISE
 from stopwise._operators.arrays import as_dense, fetched_rows
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.scaling import Scaling
+from stopwise._records import record
 from stopwise._types import Array, Matrix
 
 # A row is in the eigenvectors' span if less than this share of its squared length is outside it.
 _IN_SPAN = 1e-12
 
 
+@record
 @dataclass(frozen=True)
 class Eigenbasis:
     """Unit eigenvectors of the features' covariance, as a model of the user's rows."""

@@ -10,9 +10,11 @@ from stopwise._engines.problem import Problem
 from stopwise._memory import blocks
 from stopwise._operators.base import Features
 from stopwise._operators.scaling import Scaling
+from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
 
+@record
 @dataclass(frozen=True)
 class Average:
     """For each target, a weighted average of iterates. One iterate is an average with weight 1."""
@@ -67,6 +69,7 @@ class CoefPath:
         return np.asarray(totals / X.shape[0])
 
 
+@record
 class Model:
     """A linear predictor of several targets, on some features of the rows."""
 

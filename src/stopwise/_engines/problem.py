@@ -25,6 +25,23 @@ class Fold:
     #: False for test rows of a class that the refit never saw, whose loss is arbitrarily large.
     is_scored: Mask | bool = True
 
+    @classmethod
+    def of(cls, weights: Array, is_test: Mask) -> "Fold":
+        """Normalise the weights. A fold of a few rows may have none to train on."""
+        return cls(weights / (weights.sum() or 1), np.flatnonzero(is_test))
+
+    @cached_property
+    def train(self) -> Mask:
+        return self.weights > 0
+
+    @cached_property
+    def is_test(self) -> Mask:
+        return np.bincount(self.test, minlength=len(self.weights)) > 0
+
+    def take(self, rows: Indices) -> "Fold":
+        """Return the fold among some of the rows."""
+        return Fold.of(self.weights[rows], self.is_test[rows])
+
 
 @dataclass(frozen=True)
 class Validation:

@@ -107,15 +107,8 @@ class BaseStopEstimator(BaseEstimator, ABC):
         -------
         self
         """
-        settings, features = self._settings(), self._features()
-        require_column_order(X, coef_init=coef_init, **settings.by_column)
-        others: dict[str, Any] = {"X_val": X_val, "y_val": y_val, "X_target": X_target}
-        others |= {"groups": groups, "coef_init": coef_init, "schema": self._schema()}
-        if compat.is_dask_array(X):
-            data, features = summarise_dask(X, y, sample_weight, features, settings, **others)
-        else:
-            data = check_data(X, y, sample_weight, **others)
-        solution = solve_with_intervals(data, features, settings).with_rows(data.X)
+        others = {"X_val": X_val, "y_val": y_val, "X_target": X_target, "coef_init": coef_init}
+        solution = self._solve(X, y, sample_weight, groups=groups, **others)
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*solution.diagnostics)
         self._forget()
@@ -248,6 +241,17 @@ class BaseStopEstimator(BaseEstimator, ABC):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
         return tags
+
+    def _solve(self, X: Any, y: Any, sample_weight: Any, **others: Any) -> Solution:
+        """Return the solution for the arguments of `fit`, without keeping it or warning."""
+        settings, features, schema = self._settings(), self._features(), self._schema()
+        require_column_order(X, coef_init=others.get("coef_init"), **settings.by_column)
+        if compat.is_dask_array(X):
+            arguments = X, y, sample_weight, features, settings
+            data, features = summarise_dask(*arguments, schema=schema, **others)
+        else:
+            data = check_data(X, y, sample_weight, schema=schema, **others)
+        return solve_with_intervals(data, features, settings).with_rows(data.X)
 
     def _settings(self, **instead: Any) -> Settings:
         """Return the checked parameters, with any of these in place of the estimator's own."""

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-Class = TypeVar("Class", bound=type)
+Class = TypeVar("Class")
 
 _SECTIONS = {
     "kernel_parameters": """\
@@ -177,7 +177,7 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
 
 
 def with_sections(sections: Mapping[str, str]) -> Callable[[Class], Class]:
-    """Return a decorator that fills lines such as ``{parameters}`` in a class's docstring."""
+    """Return a decorator that fills lines such as ``{parameters}`` in a docstring."""
 
     def filled(estimator: Class) -> Class:
         estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").format(**sections)

@@ -143,7 +143,7 @@ class Statistics:
         if solution.engine == "spectral" or solution.eigenvalues is not None:
             raise ValueError(
                 f"{wanted} needs eigenvectors that the model's file does not hold, as they are "
-                "larger than the rest of it. An older file and a compact model lack them too, and "
+                "larger than the rest of it. A compact model lacks them too, and "
                 "so does a pickle of a model with no more rows than columns."
             )
         raise ValueError(

@@ -39,7 +39,7 @@ def _takes_chunks(model: Any) -> bool:
     if "_solution" in vars(model) and "_stream" not in vars(model):
         raise _NoStreamError(
             "partial_fit would lose what this model has learned, because it has no summary of its "
-            "rows: it came from fit, from compact, or from a file older than stopwise 0.3. Give "
+            "rows: only partial_fit makes one, and compact drops it. Give "
             "all the rows to the partial_fit of sklearn.base.clone(model)."
         )
     return True

@@ -15,8 +15,6 @@ from stopwise._files.parquet import read_parquet
 from stopwise._files.read_options import ReadOptions
 from stopwise._files.workbooks import read_workbook
 
-__all__ = ["PARQUET", "WORKBOOKS", "ReadOptions", "read_table"]
-
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
 _CORRUPTION_ERRORS = (
     *(ArrowException, CalamineError, ElementTree.ParseError),

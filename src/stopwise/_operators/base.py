@@ -26,17 +26,8 @@ class Features(ABC):
     A model file holds `kind` and the fields of the dataclass, so their names must not change.
     """
 
-    #: Each subclass, by its `kind`.
-    KINDS: ClassVar[dict[str, type["Features"]]] = {}
-    kind: ClassVar[str]
     #: Whether users get a coefficient for each centre of a kernel, rather than for each column.
     has_centres: ClassVar[bool] = False
-    #: The fitted attributes of an estimator that describe these features, and are saved with them.
-    attribute_names: ClassVar[tuple[str, ...]] = ()
-
-    def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            cls.KINDS[cls.kind] = cls
 
     @abstractmethod
     def apply(self, coefs: Array, X: Matrix) -> Array:

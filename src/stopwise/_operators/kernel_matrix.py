@@ -28,6 +28,7 @@ from stopwise._operators.kernels import TRANSLATION_INVARIANT, kernel_function
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.multiply import has_compiled_loops, is_large, multiplier
 from stopwise._operators.scaling import Scaling
+from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
 # The operations that one value of a kernel takes, with its exponential.
@@ -48,6 +49,7 @@ _USAGE_ROWS = 500
 _DIAGONAL_ROWS = 64
 
 
+@record
 @dataclass
 class KernelFeatures(Features):
     """Kernel values between rows and `centres`, a copy of some rows.
@@ -62,8 +64,7 @@ class KernelFeatures(Features):
     centres: Matrix
     factors: Array | None = None
     rates: Array | None = None  # of an additive kernel's terms
-    kind, has_centres = "kernel", True
-    attribute_names = "gamma_", "n_centers_", "center_indices_"
+    has_centres = True
 
     def __post_init__(self) -> None:
         self.kernel = kernel_function(self.name, self.gamma, self.params)
@@ -151,12 +152,12 @@ class KernelFeatures(Features):
         return [_COLUMN_SCALES] if np.any((squares > 0) & (squares < 1e-11 * squares.max())) else []
 
 
+@record
 @dataclass(frozen=True)
 class PrecomputedFeatures(Features):
     """Rows that already hold kernel values against the training rows."""
 
-    kind, has_centres = "precomputed", True
-    attribute_names = KernelFeatures.attribute_names
+    has_centres = True
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         return LinearFeatures(np.zeros(X.shape[1])).apply(coefs, X)

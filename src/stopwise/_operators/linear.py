@@ -27,6 +27,7 @@ from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures, Feat
 from stopwise._operators.matrix_free import Products
 from stopwise._operators.multiply import is_large
 from stopwise._operators.scaling import Scaling
+from stopwise._records import record
 from stopwise._threads import shares, thread_map
 from stopwise._types import Array, Indices, Matrix
 
@@ -34,12 +35,12 @@ from stopwise._types import Array, Indices, Matrix
 _SAMPLE_SIZE = 31
 
 
+@record
 @dataclass(frozen=True)
 class LinearFeatures(ExplicitFeatures):
     """The columns of X, less `shift`."""
 
     shift: Array
-    kind = "columns"
 
     @classmethod
     def of(cls, X: Matrix, weights: Array, *, may_shift: bool) -> "LinearFeatures":

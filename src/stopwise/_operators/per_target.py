@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from stopwise._operators.base import Features
-from stopwise._operators.kernel_matrix import KernelFeatures
+from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
 
+@record
 @dataclass(frozen=True)
 class PerTargetKernels(Features):
     """Kernels with the same training rows as centres. Target t uses ``kernels[owners[t]]``."""
 
     kernels: Sequence[Features]
     owners: Indices
-    kind, has_centres = "per_target", True
-    attribute_names = KernelFeatures.attribute_names
+    has_centres = True
 
     def apply(self, coefs: Array, X: Matrix) -> Array:
         predictions = np.empty((len(coefs), X.shape[0]))

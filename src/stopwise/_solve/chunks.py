@@ -17,6 +17,7 @@ from stopwise._features.base import Columns, FeatureMap, Options
 from stopwise._memory import Budget
 from stopwise._pickling import PickledWithoutRows
 from stopwise._random import seed_from
+from stopwise._records import record
 from stopwise._solve.engines import CONFLICTS
 from stopwise._solve.method import engines_for
 from stopwise._solve.rates import solve_with_rates
@@ -79,6 +80,7 @@ def summarise_dask(
     return replace(data, coef_init=coef_init), feature_map
 
 
+@record
 @dataclass(frozen=True)
 class Stream(PickledWithoutRows):
     """All that `partial_fit` keeps between chunks."""

@@ -16,10 +16,12 @@ from stopwise._data.schema import Schema
 from stopwise._engines.model import Model
 from stopwise._operators.arrays import float_type
 from stopwise._operators.devices import HOST, Device, device_of
+from stopwise._records import record
 from stopwise._types import Array, Indices
 from stopwise.losses import Loss
 
 
+@record
 @dataclass(frozen=True)
 class Fit:
     """Turns the engines' float64 arrays, which have targets first, into what users expect."""

@@ -1,7 +1,4 @@
-"""Prediction intervals, of one width or of a width that suits each row.
-
-The dataclasses' fields are part of the model file format.
-"""
+"""Prediction intervals, of one width or of a width that suits each row."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stopwise._engines.path import ScoredRows
+from stopwise._records import record
 from stopwise._solve.residuals import Residuals, checked_coverage
 from stopwise._types import Array, Mask
 
@@ -21,6 +19,7 @@ LEAST_ROOT = 0.2  # so no row's spread is below 4% of the mean absolute residual
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)  # the relative error of a few operations
 
 
+@record
 @dataclass(frozen=True)
 class Adaptive:
     """One target's residuals, each divided by a spread that was learned without its row.
@@ -71,6 +70,7 @@ class Adaptive:
         return Residuals.of(ScoredRows(None, weights, scores[None]), np.array([-scores, scores]))
 
 
+@record
 @dataclass(frozen=True)
 class Intervals:
     """How to bound each target around its prediction."""

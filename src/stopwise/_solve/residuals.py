@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stopwise._classes import Classes
 from stopwise._data.weights import effective_rows
 from stopwise._engines.path import ScoredRows
+from stopwise._records import record
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
 
@@ -18,6 +19,7 @@ from stopwise.losses import Loss
 _SLACK = 1e-4
 
 
+@record
 @dataclass(frozen=True)
 class Residuals:
     """How far off each held-out row was. For a class, that is minus its log probability."""
@@ -25,7 +27,7 @@ class Residuals:
     sizes: Array  # (targets, scored rows)
     weights: Array | None  # None if they are all equal
     n_rows: int  # the effective sample size
-    classes: Indices | None = None  # of each row, for a classifier. Format 2 lacks them.
+    classes: Indices | None = None  # of each row, if each class has a radius of its own
 
     @classmethod
     def of(

@@ -14,14 +14,12 @@ from scipy import sparse
 from stopwise._data.data import Data
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.model import Average
-from stopwise._engines.path import Path
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense, fetched_rows
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import Products
 from stopwise._solve.engines import Outcome
 from stopwise._types import Array, Indices, Mask, Matrix
-from stopwise.losses import Loss
 
 # The sample is this many runs of adjacent rows, of this length, and at most this many targets.
 _RUNS, _RUN_LENGTH, _MOST_TARGETS = 16, 64, 8
@@ -49,41 +47,40 @@ def serial_diagnostics(data: Data, outcome: Outcome, average: Average) -> list[D
     has_rows = not (data.summarised or isinstance(data.X, Products))
     if not (has_rows and rule._holds_out and rule._assumes_independent_rows):
         return []
+    path, rows = outcome.path, rows_examined(data.weights)
+    # Descent's outputs may be coupled by the loss, as a softmax's are.
+    some = slice(None if path.checkpoints.size else _MOST_TARGETS)
+    # The loss's slope is the residual for least squares, and is bounded for classes and outliers.
+    predictions = path.sampled_predictions(average, rows, some)
+    errors = problem.loss._gradient(path.targets[some, rows], predictions)
     is_kernel = problem.operator.is_kernel
-    fact = serial_dependence(
-        data.X, data.weights, outcome.path, average, problem.loss, is_kernel=is_kernel
-    )
+    fact = serial_dependence(data.X, data.weights, path.targets, errors, is_kernel=is_kernel)
     return [Diagnostic("serial_correlation", fact, _ADVICE)] if fact else []
 
 
 def serial_dependence(
     X: Matrix,
     weights: Array,
-    path: Path,
-    average: Average,
-    loss: Loss,
+    all_targets: Array,
+    errors: Array,
     *,
     is_kernel: bool,
     has_dates: bool = False,
 ) -> str | None:
     """Describe the evidence that rows depend on their neighbours, if there is any.
 
-    `has_dates` says that a sorted column of X is the time, even if it is unevenly spaced.
+    `errors` has those of the first targets, on the `rows_examined`. `has_dates` says that a sorted
+    column of X is the time, even if it is unevenly spaced.
     """
-    used = np.flatnonzero(weights)
-    rows = _runs(used)
-    # Descent's outputs may be coupled by the loss, as a softmax's are.
-    some = slice(None if path.checkpoints.size else _MOST_TARGETS)
-    targets = path.targets[some, rows]
-    # The loss's slope is the residual for least squares, and is bounded for classes and outliers.
-    errors = loss._gradient(targets, path.sampled_predictions(average, rows, some))
+    used, rows, some = np.flatnonzero(weights), rows_examined(weights), slice(len(errors))
+    targets = all_targets[some, rows]
     errors[np.isnan(errors)] = 0  # rows that no fold holds out
     errors[errors.var(axis=1) < _EXACT_FIT * targets.var(axis=1)] = 0
 
     if correlation := _autocorrelation(errors):
         evidence = f"Errors on neighbouring rows are alike (correlation {correlation:.2f})"
     elif (target_correlation := _autocorrelation(targets)) and (
-        is_kernel or _linear_model_can_interpolate(X.shape[1], path.targets[some, used])
+        is_kernel or _linear_model_can_interpolate(X.shape[1], all_targets[some, used])
     ):
         evidence = (
             "The model interpolates between neighbouring rows, which have similar features and "
@@ -91,7 +88,7 @@ def serial_dependence(
         )
     else:
         return None
-    if _is_sorted_by_target(path.targets[:, rows]):
+    if is_sorted_by_target(all_targets[:, rows]):
         return None
     if not has_dates and _sorting_explains(
         fetched_rows(X, rows), errors if correlation else targets
@@ -105,9 +102,9 @@ def serial_dependence(
     )
 
 
-def _runs(rows: Indices) -> Indices:
-    """Return all the rows if they are few, or else evenly spread runs of them."""
-    if len(rows) <= _RUNS * _RUN_LENGTH:
+def rows_examined(weights: Array) -> Indices:
+    """Return all the rows that have weight if they are few, or else evenly spread runs of them."""
+    if len(rows := np.flatnonzero(weights)) <= _RUNS * _RUN_LENGTH:
         return rows
     starts = np.linspace(0, len(rows) - _RUN_LENGTH, _RUNS).astype(np.intp)
     return rows[np.add.outer(starts, np.arange(_RUN_LENGTH)).ravel()]
@@ -138,7 +135,7 @@ def _changes(targets: Array) -> Mask:
     return np.asarray(np.any(targets[:, 1:] != targets[:, :-1], axis=0))
 
 
-def _is_sorted_by_target(targets: Array) -> bool:
+def is_sorted_by_target(targets: Array) -> bool:
     """Say whether the rows are in the order of a target, or each class is in one stretch."""
     # Classes in any order: no stretch of equal rows repeats an earlier one's class.
     firsts = targets[:, np.append(True, _changes(targets))]

@@ -21,6 +21,7 @@ from stopwise._operators.arrays import fetched_rows, n_stored
 from stopwise._operators.devices import HOST
 from stopwise._operators.kernel_matrix import KernelFeatures, exact_kernel
 from stopwise._operators.scaling import Scaling
+from stopwise._records import record
 from stopwise._solve.engines import Outcome
 from stopwise._types import Array, Matrix
 from stopwise.schedules._base import MAX_STEP
@@ -28,6 +29,7 @@ from stopwise.schedules._base import MAX_STEP
 _MOST_VALUES_KEPT = 2_000_000  # of the training rows, for their leverages
 
 
+@record
 @dataclass(frozen=True)
 class Smoother:
     """What the statistics of a fit need. Their arguments are filters, with one for each stop."""

@@ -16,6 +16,7 @@ from stopwise._engines.path import Path
 from stopwise._operators.kernel_matrix import KernelFeatures
 from stopwise._operators.scaling import Scaling
 from stopwise._pickling import PickledWithoutRows
+from stopwise._records import record
 from stopwise._solve.deferred import Deferred
 from stopwise._solve.fit import Fit
 from stopwise._solve.intervals import Intervals
@@ -98,6 +99,7 @@ class Curve:
         return residuals_of(loss, classes, scored, self.cross_fitted, self.uncapped_weights)
 
 
+@record
 class SavedCurve(NamedTuple):
     """What is left of a `Curve` in a file or a pickle, or if each target has a path of its own."""
 
@@ -111,6 +113,7 @@ class SavedCurve(NamedTuple):
     scaling: Scaling | None = None
 
 
+@record
 @dataclass(frozen=True, kw_only=True)
 class Solution(PickledWithoutRows):
     """All that is known about a fit. A model file holds all of it except the other iterates."""
@@ -136,7 +139,7 @@ class Solution(PickledWithoutRows):
     feature_groups: Indices | None = None  # each column's group; by default, its own
     positive: bool = False
     group_names: Sequence[str] = ()
-    smoother: Smoother | None = None  # if the model is linear in y; an older file lacks it
+    smoother: Smoother | None = None  # if the model is linear in y
     #: Intervals that replace those of the curve's residuals, and what X adds to their spread.
     calibrated: Intervals | None = None
     spread: Model | None = None
@@ -180,6 +183,25 @@ class Solution(PickledWithoutRows):
         return replace(
             self, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None, deferred=None
         )
+
+    def for_file(self) -> "Solution":
+        """Return the chosen model, its curve and its statistics, without the other iterates."""
+        whole = self.with_spectrum
+        curve, model, smoother = whole.curve, whole.fit.model.plain(), whole.saved_smoother
+        if smoother and isinstance(source := smoother.source, Eigenbasis):
+            vectors = Model(model.features, source.model.coef, source.model.offset)
+            smoother = replace(smoother, source=replace(source, model=vectors))
+        elif smoother and source and isinstance(model.features, KernelFeatures):
+            smoother = replace(smoother, source=model.features)
+        # Without the eigenvectors, nothing reads the weights.
+        if smoother and smoother.weights is not None and not (source and np.ptp(smoother.weights)):
+            equal = np.broadcast_to(1 / smoother.n_rows, smoother.n_rows)
+            smoother = replace(smoother, weights=equal)
+        saved = SavedCurve(
+            curve.steps, curve.losses, curve.horizon, curve.residuals, is_loaded=True
+        )
+        fit = replace(whole.fit, model=model)
+        return replace(whole, fit=fit, curve=saved, smoother=smoother, deferred=None)
 
     def without_rows(self) -> "Solution":
         """Return what a model file holds, with the held-out predictions and any safe iterates."""
@@ -260,7 +282,7 @@ class Solution(PickledWithoutRows):
         curve = self.curve
         if isinstance(curve, SavedCurve) and (self.fit.schema.classes or not curve.steps.size):
             raise ValueError(
-                f"{wanted} come from held-out rows, which a compact model or an older file lacks."
+                f"{wanted} come from held-out rows, of which this model keeps nothing. Refit."
             )
         raise ValueError(
             f"{wanted} come from held-out rows, but a fit to a stream or a Dask array "

@@ -8,6 +8,7 @@ import numpy as np
 from stopwise._checks import check_number
 from stopwise._data.data import Data
 from stopwise._features.base import FeatureMap
+from stopwise._records import record
 from stopwise._solve.engines import Outcome
 from stopwise._solve.settings import Settings
 from stopwise.losses import Loss, Quantile
@@ -20,6 +21,7 @@ from stopwise.theory._conditions import rate_within
 _LENGTH_ROUNDING = 1 + 1e-6
 
 
+@record
 @dataclass(frozen=True)
 class Premises:
     """What the theorem needs to know about a fit."""

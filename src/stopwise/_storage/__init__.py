@@ -3,13 +3,12 @@
 import os
 from typing import Any
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from stopwise._columns.model import TableModel
-from stopwise._storage import container, ensembles, estimators, preprocessing
+from stopwise._storage import container
 from stopwise._table.estimators.base import TableEstimator
-from stopwise._writing import holds_other_than
+from stopwise._table.estimators.single import unpacked
+from stopwise._writing import require_replaceable
 
 
 def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -49,26 +48,10 @@ def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> No
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise ValueError(f"save takes a model, and then a path; got a {type(path).__name__}.")
-    if not force and holds_other_than("model", path):
-        raise FileExistsError(
-            f"{os.fsdecode(path)} is not a stopwise model, and would be lost. Choose another name, "
-            "or pass force=True."
-        )
-    if isinstance(model, TableEstimator) and type(model) in ensembles.ESTIMATORS.values():
-        container.write({"ensemble": ensembles.describe(model)}, os.fsdecode(path))
-        return
-    content, estimator = {}, model
-    if isinstance(model, TableModel):
-        content["table"], estimator = preprocessing.describe_table(model), model.estimator_
-    elif isinstance(model, Pipeline):
-        content["pipeline"], estimator = preprocessing.describe_pipeline(model), model[-1]
-    if type(estimator) not in estimators.ESTIMATORS.values():
-        raise ValueError(
-            "save takes one of stopwise's estimators, and then a path; got a "
-            f"{type(estimator).__name__}. Of a search, save its best_estimator_."
-        )
-    check_is_fitted(estimator)
-    container.write(content | {"estimator": estimators.describe(estimator)}, os.fsdecode(path))
+    if not force:
+        require_replaceable("model", path)
+    check_is_fitted(model if isinstance(model, TableEstimator) else unpacked(model)[-1])
+    container.write(model, os.fsdecode(path))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -82,22 +65,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     -------
     model
         What was saved, but without ``held_out_predictions_`` or the other iterates of ``path_``.
-        The command's models take data frames with their table's columns.
+        The command's models are a `TableRegressor` or a `TableClassifier`.
 
     Raises
     ------
     ValueError
         If the file is damaged, is not a model, or comes from a release with a newer format.
     """
-    return container.read(os.fsdecode(path), _restore)
-
-
-def _restore(content: dict[str, Any], version: int) -> Any:
-    if "ensemble" in content:
-        return ensembles.restore(content["ensemble"], version)
-    estimator = estimators.restore(content["estimator"])
-    if "table" in content:
-        return preprocessing.restore_table(content["table"], estimator)
-    if "pipeline" in content:
-        return preprocessing.restore_pipeline(content["pipeline"], estimator)
-    return estimator
+    return container.read(os.fsdecode(path))

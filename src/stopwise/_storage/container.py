@@ -2,26 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from typing import Any
 
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 import stopwise
-from stopwise._storage.values import Tensors, decode, encode
+from stopwise._storage.codec import Decoder, Encoder, Tensors
+from stopwise._storage.migrations import migrated
 from stopwise._writing import replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # All metadata is under one key. safetensors orders keys at random, and files should be repeatable.
 _KEY = "stopwise"
 _DECODING_ERRORS = ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
-def write(content: dict[str, Any], path: str) -> None:
-    """Write `content`, which may hold whatever `encode` takes."""
-    tensors: Tensors = {}
-    encoded = encode(content, tensors)
+def write(content: Any, path: str) -> None:
+    """Write `content`, which may hold whatever an `Encoder` takes."""
+    encoded, tensors = (encoder := Encoder())(content), encoder.tensors
     header = {
         "format_version": FORMAT_VERSION,
         "stopwise_version": stopwise.__version__,
@@ -41,8 +40,8 @@ def write(content: dict[str, Any], path: str) -> None:
         stream.write(data)
 
 
-def read(path: str, restore: Callable[[Any, int], Any]) -> Any:
-    """Verify the file, decode its content, and return `restore(content, format_version)`."""
+def read(path: str) -> Any:
+    """Verify the file, and return its content as this release would have written it."""
     open(path, "rb").close()  # for Python's own errors, which name the file
     try:
         with safe_open(path, "numpy") as file:
@@ -62,7 +61,7 @@ def read(path: str, restore: Callable[[Any, int], Any]) -> Any:
             f"up to format {FORMAT_VERSION}. Upgrade stopwise."
         )
     try:
-        return restore(decode(header["content"], tensors), version)
+        return migrated(Decoder(tensors)(header["content"]), version)
     except _DECODING_ERRORS as error:
         raise ValueError(
             f"{path}, from {saver}, holds something that this release does not know: {error}. "

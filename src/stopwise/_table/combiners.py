@@ -3,16 +3,18 @@
 Outputs have the shape (members, rows, targets).
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.optimize import LinearConstraint, minimize
+from scipy.special import log_softmax, logsumexp
 
+from stopwise._records import record
 from stopwise._types import Array, Mask
-from stopwise.losses import Tweedie
+from stopwise.losses import Loss, Tweedie
 from stopwise.stopping._stacking import ResidualGram, stack
 
 # A least-squares estimate of a probability may be negative, so its logarithm is taken after a
@@ -26,10 +28,51 @@ _STEEPEST, _HEADROOM, _LOWEST_LOG = 1.5, 2.0, -300.0
 
 
 @dataclass(frozen=True)
-class Mean:
-    """A weighted mean of the members, for the squared loss."""
+class Combiner(ABC):
+    """Turns the members' outputs into a column of predictions, or a score for each class."""
 
-    slopes: Array  # non-negative, and summing to one
+    slopes: Array  # of each member's outputs; non-negative
+
+    @abstractmethod
+    def __call__(self, outputs: Array) -> Array:
+        """Return the predictions, or scores whose softmax is the probabilities."""
+
+    @abstractmethod
+    def losses(self, predictions: Array, targets: Array) -> Array:
+        """Return each row's loss."""
+
+    @property
+    def is_used(self) -> Mask:
+        """Whether each member has any weight."""
+        return self.slopes > 0
+
+    def shares(self, outputs: Array) -> Array:
+        """Return the members' weights, as users see them. They are equal if all are zero."""
+        slopes = self.slopes + (not self.slopes.any())
+        return np.asarray(slopes / slopes.sum())
+
+    def explained(self, predictions: Array) -> Array:
+        """Return what explanations add up to."""
+        return predictions
+
+    def mix(self, label: int, n_targets: int) -> Array | None:
+        """Return the weights of a member's outputs in what is explained, if they add to it."""
+        return np.ones(1)
+
+    def is_linear(self, n_targets: int) -> bool:
+        """Say whether `mix` gives all of what is explained, but for a constant."""
+        return True
+
+    @property
+    def explains_logarithm(self) -> bool:
+        """Whether `explained` is the logarithm of the prediction."""
+        return False
+
+
+@record
+@dataclass(frozen=True)
+class Mean(Combiner):
+    """A weighted mean of the members, for the squared loss."""
 
     @classmethod
     def fit(cls, outputs: Array, targets: Array, weights: Array, is_additive: Mask) -> Self:
@@ -41,23 +84,79 @@ class Mean:
         """Return the (rows, 1) predictions."""
         return np.asarray(np.tensordot(self.slopes, outputs, axes=1))
 
-    @staticmethod
-    def losses(predictions: Array, targets: Array) -> Array:
+    def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray((predictions - targets)[:, 0] ** 2)
 
-    def shares(self, outputs: Array) -> Array:
-        return self.slopes
 
-
+@record
 @dataclass(frozen=True)
-class Softmax:
+class Blend(Combiner):
+    """A weighted mean of estimators' own scores, for any loss. It leaves a single one as it is."""
+
+    loss: Loss
+    has_classes: bool
+
+    @classmethod
+    def fit(
+        cls,
+        outputs: Array,
+        targets: Array,
+        weights: Array,
+        is_additive: Mask,
+        *,
+        loss: Loss,
+        has_classes: bool,
+    ) -> Self:
+        slopes = np.full(len(outputs), 1 / len(outputs))
+        if len(outputs) == 1:
+            return cls(slopes, loss, has_classes)
+        y, scores = (2 * targets - 1 if has_classes else targets).T, outputs.swapaxes(1, 2)
+        # The optimiser's tolerance is absolute, so the loss is scaled to start at 1.
+        weights = weights / (np.sum(loss._value(y, scores.mean(axis=0)) @ weights) or 1)
+
+        def objective(slopes: Array) -> tuple[float, Array]:
+            value = np.sum(loss._value(y, at := np.tensordot(slopes, scores, axes=1)) @ weights)
+            return value, np.tensordot(scores, loss._gradient(y, at) * weights, axes=2)
+
+        total, bounds = LinearConstraint(np.ones_like(slopes), 1, 1), [(0, 1)] * len(slopes)
+        best = minimize(objective, slopes, jac=True, bounds=bounds, constraints=total, tol=1e-10)
+        return cls(best.x.clip(0) / best.x.clip(0).sum(), loss, has_classes)
+
+    def __call__(self, outputs: Array) -> Array:
+        scores = np.tensordot(self.slopes, outputs, axes=1)
+        if self.has_classes and scores.shape[1] == 1:
+            return np.hstack([np.zeros_like(scores), scores])
+        return np.asarray(self.loss._mean(scores))
+
+    def losses(self, predictions: Array, targets: Array) -> Array:
+        scores = self.explained(predictions)[:, -targets.shape[1] :]
+        y = 2 * targets - 1 if self.has_classes else targets
+        return np.asarray(self.loss._score(y.T, scores.T).mean(axis=0))
+
+    def explained(self, predictions: Array) -> Array:
+        if self.has_classes and predictions.shape[1] == 2:
+            return predictions - predictions[:, ::-1]
+        return np.log(predictions.clip(1e-300)) if self.explains_logarithm else predictions
+
+    def mix(self, label: int, n_targets: int) -> Array:
+        if self.has_classes and n_targets == 1:
+            return np.array([1.0 if label else -1.0])
+        return np.where(np.arange(n_targets) == label, 1.0, 0.0)
+
+    @property
+    def explains_logarithm(self) -> bool:
+        return bool(self.loss._power)
+
+
+@record
+@dataclass(frozen=True)
+class Softmax(Combiner):
     """A calibration of the members' least-squares estimates of the classes' probabilities.
 
     A class's score rises with each estimate for it, and with the logarithm of each kernel's. The
     other members enter linearly, so that the scores stay sums over the columns.
     """
 
-    slopes: Array  # of each member's estimates
     log_slopes: Array
     intercepts: Array  # of each class
 
@@ -92,9 +191,24 @@ class Softmax:
         """Return the (rows, classes) log probabilities."""
         return np.asarray(log_softmax(self._scores(outputs).sum(axis=0) + self.intercepts, axis=1))
 
-    @staticmethod
-    def losses(predictions: Array, targets: Array) -> Array:
+    def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray(-np.sum(_by_class(targets) * predictions, axis=1))
+
+    @property
+    def is_used(self) -> Mask:
+        return self.slopes + self.log_slopes > 0
+
+    def explained(self, predictions: Array) -> Array:
+        return log_odds(predictions)
+
+    def mix(self, label: int, n_targets: int) -> Array:
+        """Take the class's score less the mean of the others', which for two is the log odds."""
+        if n_targets == 1:
+            return np.array([2.0 if label else -2.0])
+        return np.where(np.arange(n_targets) == label, 1, -1 / (n_targets - 1))
+
+    def is_linear(self, n_targets: int) -> bool:
+        return n_targets == 1
 
     def shares(self, outputs: Array) -> Array:
         """Return each member's share of the scores' spread. They are equal if there is none."""
@@ -107,15 +221,15 @@ class Softmax:
         return terms[: len(outputs)] + terms[len(outputs) :]
 
 
+@record
 @dataclass(frozen=True)
-class LogLinear:
+class LogLinear(Combiner):
     """The exponential of a weighted sum of members that estimate a logarithm.
 
     The intercept is fitted to the targets themselves, so the result estimates their mean. For the
     Poisson deviance, the held-out predictions then add up to the targets' total.
     """
 
-    slopes: Array  # non-negative
     intercept: float
     ceiling: float  # on the sum, since its exponential would magnify any extrapolation
     power: float  # of the Tweedie deviance that scores it; 0 is the squared error
@@ -152,17 +266,27 @@ class LogLinear:
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         if not self.power:
-            return Mean.losses(predictions, targets)
+            return np.asarray((predictions - targets)[:, 0] ** 2)
         return Tweedie(self.power)._score(targets[:, 0], np.log(predictions[:, 0]))
 
-    def shares(self, outputs: Array) -> Array:
-        slopes = self.slopes + (not self.slopes.any())
-        return np.asarray(slopes / slopes.sum())
+    def mix(self, label: int, n_targets: int) -> None:
+        """Return None, since the members multiply."""
+
+    def is_linear(self, n_targets: int) -> bool:
+        return False
 
 
-Combiner: TypeAlias = Mean | Softmax | LogLinear
 #: Fits one to outputs, targets, weights, and whether each member is a sum over the columns.
 CombinerFit: TypeAlias = Callable[[Array, Array, Array, Mask], Combiner]
+
+
+def log_odds(log_probabilities: Array) -> Array:
+    """Return log(p / (1 - p)) for each class, without rounding a probability to 1."""
+    is_top = np.arange(log_probabilities.shape[1]) == log_probabilities.argmax(1, keepdims=True)
+    others = np.where(is_top, -np.inf, log_probabilities)
+    # Only the likeliest class can have a probability over a half, where 1 - p loses digits.
+    rest = np.where(is_top, logsumexp(others, axis=1, keepdims=True), np.log1p(-np.exp(others)))
+    return np.asarray(log_probabilities - rest)
 
 
 def _by_class(values: Array) -> Array:

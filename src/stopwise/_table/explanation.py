@@ -1,22 +1,26 @@
 """What each column adds to a prediction, or to a class's log odds.
 
-The linear and additive members are sums over the columns, so their terms are read off. The rest is
+Some members are sums over the columns, so their terms are read off. The rest is
 split by Shapley values, sampled along orders of the columns (Štrumbelj and Kononenko, 2014).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy import sparse
+from scipy.special import exprel
 
 from stopwise._memory import blocks
-from stopwise._table.combiners import LogLinear, Softmax
-from stopwise._table.members.additive import Additive
+from stopwise._operators.arrays import as_dense
+from stopwise._records import record
+from stopwise._table.features import mixed
+from stopwise._table.members.ramps import Sum
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Matrix
 
 _REFERENCE_ROWS = 128
 # A row is explained by at most _MOST_ORDERS orders, and by fewer if they would take over
@@ -26,29 +30,24 @@ _MOST_ORDERS, _PREDICTIONS = 16, 256
 _MOST_PLAYERS = 48
 
 
+@record
 @dataclass(frozen=True)
 class Reference:
     """The training rows that a prediction is compared with."""
 
-    rows: Array  # a sample, in order of their predictions
-    term_means: dict[str, Array]  # the weighted mean of each ramp of each additive member
+    rows: Matrix  # a sample, in order of their predictions
+    term_means: dict[str, Array]  # the weighted mean of each ramp of each member that is a sum
 
     @classmethod
     def of(cls, stack: Stack, training: Training, held_out: Array) -> "Reference":
         """Sample at even steps of the predictions, so that the sample has their distribution."""
+        shares, sums = training.weights / training.weights.sum(), _sums(stack)
+        means = {name: own.ramps.means(training.X, shares) for name, own in sums.items()}
+        if _is_additive(stack):  # any row then gives the constant, so keep none of the user's
+            return cls(np.zeros((1, training.X.shape[1])), means)
         order = np.argsort(held_out @ np.arange(1, held_out.shape[1] + 1), kind="stable")
-        shares = training.weights / training.weights.sum()
         levels = (np.arange(_REFERENCE_ROWS) + 0.5) / _REFERENCE_ROWS
-        chosen = order[np.cumsum(shares[order]).searchsorted(levels)]
-        means = {
-            name: sum(
-                shares[rows] @ member.ramps(training.X[rows])
-                for rows in blocks(len(shares), len(member.coef))
-            )
-            for name, member in stack.members.items()
-            if isinstance(member, Additive)
-        }
-        return cls(training.X[chosen], {name: np.asarray(own) for name, own in means.items()})
+        return cls(training.X[order[np.cumsum(shares[order]).searchsorted(levels)]], means)
 
 
 @dataclass(frozen=True)
@@ -66,46 +65,50 @@ class Explainer:
     @cached_property
     def baseline(self) -> float:
         """The output for an average training row."""
-        return float(self._mean_terms.sum() + self._mean_rest)
+        total = float(self._mean_terms.sum() + self._mean_rest)
+        return math.exp(total) if self.stack.combiner.explains_logarithm else total
 
-    def contributions(self, X: Array) -> Array:
+    def contributions(self, X: Matrix) -> Array:
         """Return (rows, columns) values. Each row's add up to its output, less the baseline."""
-        exact = self._terms(X) - self._mean_terms
-        return exact if self._is_additive else exact + self._shapley(X) - self._mean_shapley
+        values = self._terms(X) - self._mean_terms
+        if not self._is_additive:
+            values += self._shapley(X) - self._mean_shapley
+        return self._unlogged(values, values.sum(axis=1, keepdims=True))
 
     def effects(self, column: int, X: Array) -> Array:
         """Return the mean change in the output, if a column is set as it is in each row of X."""
-        rows = self.reference.rows
-        changed = np.where(self.columns == column, X[:, None], rows).reshape(-1, X.shape[1])
-        rest = self._rest(changed).reshape(len(X), -1).mean(axis=1) - self._mean_rest
-        return np.asarray(self._terms(X)[:, column] - self._mean_terms[column] + rest)
+        values, rows = self._terms(X)[:, column] - self._mean_terms[column], self.reference.rows
+        if not self._is_additive:
+            sources, own = np.indices((len(X), rows.shape[0])).reshape(2, -1)
+            others = sparse.csr_array(X) if sparse.issparse(rows) else X
+            changed = mixed(rows[own], others[sources], self.columns == column)
+            values += self._rest(changed).reshape(len(X), -1).mean(axis=1) - self._mean_rest
+        return self._unlogged(values, values)
+
+    def _unlogged(self, parts: Array, totals: Array) -> Array:
+        """Share a change in a prediction as the change in its logarithm is shared."""
+        is_logged = self.stack.combiner.explains_logarithm
+        return parts * self.baseline * exprel(totals) if is_logged else parts
 
     @cached_property
-    def _additive(self) -> dict[str, Additive]:
+    def _additive(self) -> dict[str, Sum]:
         """The members that are sums over the columns, each with one output: its part of ours."""
-        mix, n_targets = np.ones(1), self.stack.n_targets
-        if isinstance(self.stack.combiner, LogLinear):  # whose members multiply
+        if (mix := self.stack.combiner.mix(self.label, self.stack.n_targets)) is None:
             return {}
-        if isinstance(self.stack.combiner, Softmax):
-            # The class's score less the mean of the others', which for two is the log odds.
-            is_label = np.arange(n_targets) == self.label
-            mix = np.where(is_label, 1, -1 / max(n_targets - 1, 1))
-            mix = mix if n_targets > 1 else np.array([2.0 if self.label else -2.0])
-        members = zip(self.stack.members.items(), self.stack.combiner.slopes, strict=True)
+        slopes = dict(zip(self.stack.members, self.stack.combiner.slopes, strict=True))
         return {
-            name: replace(member, coef=slope * member.coef @ mix[:, None])
-            for (name, member), slope in members
-            if isinstance(member, Additive)
+            name: replace(own, coef=slopes[name] * own.coef @ mix[:, None])
+            for name, own in _sums(self.stack).items()
         }
 
-    @property
+    @cached_property
     def _is_additive(self) -> bool:
-        return self.stack.n_targets == 1 and self._additive.keys() >= set(self.stack.used)
+        return _is_additive(self.stack)
 
-    def _terms(self, X: Array) -> Array:
-        terms = np.zeros((len(X), self.columns.max() + 1))
+    def _terms(self, X: Matrix) -> Array:
+        terms = np.zeros((X.shape[0], self.columns.max() + 1))
         for member in self._additive.values():
-            for rows in blocks(len(X), len(member.coef)):
+            for rows in member.ramps.blocks(X):
                 terms[rows] += member.terms(member.ramps(X[rows]), self.columns)
         return terms
 
@@ -120,9 +123,8 @@ class Explainer:
     def _mean_rest(self) -> float:
         return float(self._rest(self.reference.rows, self.reference_outputs).mean())
 
-    def _rest(self, X: Array, outputs: Array | None = None) -> Array:
-        outputs = self.stack(X) if outputs is None else outputs
-        outputs = log_odds(outputs) if isinstance(self.stack.combiner, Softmax) else outputs
+    def _rest(self, X: Matrix, outputs: Array | None = None) -> Array:
+        outputs = self.stack.combiner.explained(self.stack(X) if outputs is None else outputs)
         return np.asarray(outputs[:, self.label] - self._terms(X).sum(axis=1))
 
     @cached_property
@@ -134,9 +136,9 @@ class Explainer:
         players = np.minimum(np.argsort(-sizes, kind="stable").argsort(), _MOST_PLAYERS - 1)
         return players, sizes / np.bincount(players, sizes)[players]
 
-    def _shapley(self, X: Array) -> Array:
+    def _shapley(self, X: Matrix) -> Array:
         """Change a few reference rows into each row of X, one player at a time."""
-        (players, shares), rows = self._players, self.reference.rows
+        (players, shares), rows = self._players, as_dense(self.reference.rows)
         n_players = players.max() + 1
         n_pairs = min(_PREDICTIONS // n_players, _MOST_ORDERS) // 2
         # Each order is followed forwards and backwards, which is exact for pairs of columns.
@@ -144,13 +146,13 @@ class Explainer:
         ranks = np.vstack([ranks, n_players - 1 - ranks])
         starts = np.tile(rows[(2 * np.arange(n_pairs) + 1) * len(rows) // (2 * n_pairs)], (2, 1))
         is_changed = ranks[:, None, players[self.columns]] < np.arange(1, n_players)[:, None]
-        first, values = self._rest(starts), np.empty((len(X), n_players))
-        for block in blocks(len(X), is_changed.size, 2**22):
-            mixed = np.where(is_changed, X[block, None, None], starts[:, None])
-            path = np.empty((*mixed.shape[:2], n_players + 1))
+        first, values = self._rest(starts), np.empty((X.shape[0], n_players))
+        for block in blocks(X.shape[0], is_changed.size, 2**22):
+            steps = np.where(is_changed, as_dense(X[block])[:, None, None], starts[:, None])
+            path = np.empty((*steps.shape[:2], n_players + 1))
             path[..., 0], path[..., -1] = first, self._rest(X[block])[:, None]
             if n_players > 1:
-                path[..., 1:-1] = self._rest(mixed.reshape(-1, X.shape[1])).reshape(mixed.shape[:3])
+                path[..., 1:-1] = self._rest(steps.reshape(-1, X.shape[1])).reshape(steps.shape[:3])
             values[block] = np.take_along_axis(np.diff(path), ranks[None], axis=2).mean(axis=1)
         return np.asarray(values[:, players] * shares)
 
@@ -160,10 +162,11 @@ class Explainer:
         return np.asarray(self._shapley(self.reference.rows).mean(axis=0))
 
 
-def log_odds(log_probabilities: Array) -> Array:
-    """Return log(p / (1 - p)) for each class, without rounding a probability to 1."""
-    is_top = np.arange(log_probabilities.shape[1]) == log_probabilities.argmax(1, keepdims=True)
-    others = np.where(is_top, -np.inf, log_probabilities)
-    # Only the likeliest class can have a probability over a half, where 1 - p loses digits.
-    rest = np.where(is_top, logsumexp(others, axis=1, keepdims=True), np.log1p(-np.exp(others)))
-    return np.asarray(log_probabilities - rest)
+def _sums(stack: Stack) -> dict[str, Sum]:
+    return {name: own for name, member in stack.members.items() if (own := member.as_sum)}
+
+
+def _is_additive(stack: Stack) -> bool:
+    """Say whether all that is explained is a sum over the columns."""
+    is_linear = stack.combiner.is_linear(stack.n_targets)
+    return is_linear and all(member.as_sum for _, member in stack.used)

@@ -15,6 +15,7 @@ from stopwise._columns.encoders import Category, Date, Encoder, Number
 from stopwise._columns.free_text import Text
 from stopwise._features.base import Columns
 from stopwise._operators.arrays import as_dense
+from stopwise._records import record
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Mask, Matrix
 
@@ -26,6 +27,7 @@ _QUANTILES, _ROWS_RANKED = 128, 50_000
 _SOFT_LIMIT = 3.0  # in standard deviations
 
 
+@record
 @dataclass(frozen=True)
 class Warp:
     """An increasing, piecewise linear function of one feature. It is constant outside the range."""
@@ -55,13 +57,20 @@ class Warp:
         return np.interp(X[:, self.feature], self.inputs, self.outputs)
 
 
+@record
 @dataclass(frozen=True)
 class Features:
     """A linear map of the encoded columns, followed by a warped copy of each number in it."""
 
-    projection: sparse.csr_array  # (encoded features, unwarped features)
+    projection: sparse.csr_array | None  # (encoded, unwarped) features; None changes nothing
     warps: Sequence[Warp]
     columns: Indices  # for each feature, the position of its column among the encoders
+
+    @classmethod
+    def unchanged(cls, encoders: Sequence[Encoder]) -> "Features":
+        """Return the encoded columns themselves, which may be sparse."""
+        widths = [len(encoder.names) for encoder in encoders]
+        return cls(None, [], np.repeat(np.arange(len(widths)), widths))
 
     @classmethod
     def fit(cls, encoders: Sequence[Encoder], training: Training) -> tuple["Features", Array]:
@@ -76,7 +85,7 @@ class Features:
         if wide := [index for index, encoder in enumerate(encoders) if _is_wide(encoder)]:
             rest = replace(training, folds=training.folds or training.parts)
             if (narrow := np.hstack(values)).size:
-                fitted = rest.with_features(narrow).solve(Columns()).model.predict(narrow).T
+                fitted = rest.with_features(narrow).solve(Columns())[0].predict(narrow).T
                 rest = replace(rest, targets=rest.targets - fitted)
             for index in wide:
                 coef, scores = _scores(rest.with_features(training.X[:, spans[index]]), training)
@@ -91,21 +100,51 @@ class Features:
         )
         return features, features._with_warped(X)
 
-    def __call__(self, encoded: Matrix) -> Array:
+    def __call__(self, encoded: Matrix) -> Matrix:
+        if self.are_unchanged:
+            return encoded
         return self._with_warped(as_dense(encoded @ self.projection))
+
+    @property
+    def are_unchanged(self) -> bool:
+        """Whether these are the encoded columns, as a stack has if its members are estimators."""
+        return self.projection is None
 
     @property
     def unwarped(self) -> Indices:
         """The features of a linear model."""
-        return np.arange(self.projection.shape[1])
+        return np.arange(len(self.columns) - len(self.warps))
 
     @property
     def warped(self) -> Indices:
         """The features of the other models: indicators, and warped numbers."""
         return np.delete(np.arange(len(self.columns)), [warp.feature for warp in self.warps])
 
+    def without_warps(self, X: Matrix) -> Matrix:
+        """Return the `unwarped` features of some rows."""
+        return X[:, : -len(self.warps)] if self.warps else X
+
+    def names(self, encoders: Sequence[Encoder]) -> list[str]:
+        """Return a name for each of the `unwarped` features."""
+        encoded = [name for encoder in encoders for name in encoder.names]
+        if self.projection is None:
+            return encoded
+        sources = np.split((own := self.projection.tocsc()).indices, own.indptr[1:-1])
+        # A category of two levels is one feature, which is positive for the second.
+        return [
+            encoded[rows.max()] if 0 < len(rows) <= 2 else f"{encoders[column].column}: score {j}"
+            for j, (rows, column) in enumerate(zip(sources, self.columns, strict=False))
+        ]
+
     def _with_warped(self, X: Array) -> Array:
         return np.column_stack([X, *(warp(X) for warp in self.warps)])
+
+
+def mixed(X: Matrix, others: Matrix, is_changed: Mask) -> Matrix:
+    """Return the rows of X, with some features taken from as many other rows."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X * ~is_changed + others * is_changed)
+    return np.where(is_changed, others, X)
 
 
 class _Block(NamedTuple):
@@ -154,7 +193,7 @@ def _scores(residuals: Training, training: Training) -> tuple[Array, Array]:
     """
     common = np.argsort(-training.mean, kind="stable")[:_MOST_SCORES]
     residuals = replace(residuals, targets=residuals.targets[:, common])
-    model, held_out, _ = residuals.solve(Columns())
+    model, held_out = residuals.solve(Columns())
     # A constant model's held-out predictions differ only by fold, and new rows all score 0.
     scores = np.nan_to_num(held_out - model.intercept) * model.coef.any()
     units = np.maximum(scores.std(axis=0), 0.1 * training.targets[:, common].std(axis=0)) + 1e-12

@@ -11,26 +11,36 @@ from scipy import sparse
 from stopwise._columns.column import Column
 from stopwise._columns.encoders import Category, Clock, Date, Encoder, Number
 from stopwise._columns.free_text import Text
+from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
-_QUANTILES, _MOST_LABELS = 41, 100
+_QUANTILES, _MOST_LABELS, _MOST_ROWS = 41, 100, 20_000
 
 
+@record
 @dataclass(frozen=True)
 class Grid:
     """Some of a column's values in training, and their features. A missing value comes last."""
 
     values: NDArray[Any]  # numbers, days since 1970, fractions of a day, labels or words
-    features: Array  # (values, the column's features): the mean of the rows that have each
-
-    @classmethod
-    def of(cls, encoder: Encoder, column: Column, rows: Indices, features: Array) -> "Grid":
-        """Choose among these rows, which have these features."""
-        values, rows_with = typical_values(encoder, column, rows)
-        return cls(values, rows_with @ features / rows_with.sum(axis=1)[:, None])
+    features: Matrix  # (values, the column's features): the mean of the rows that have each
 
 
-def typical_values(encoder: Encoder, column: Column, rows: Indices) -> tuple[NDArray[Any], Matrix]:
+def grids_of(
+    encoders: Sequence[Encoder], columns: Sequence[Column], owners: Indices, X: Matrix
+) -> list[Grid]:
+    """Return each column's grid. X has the rows' features, and `owners` the column of each."""
+    rows, grids = np.arange(0, X.shape[0], 1 + X.shape[0] // _MOST_ROWS), []
+    sample = X[rows].tocsc() if sparse.issparse(X) else X[rows]
+    features = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
+    for encoder, column, own in zip(encoders, columns, features, strict=True):
+        values, rows_with = _typical_values(encoder, column, rows)
+        means = rows_with @ sample[:, own] / rows_with.sum(axis=1)[:, None]
+        grids.append(Grid(values, sparse.csr_array(means) if sparse.issparse(means) else means))
+    return grids
+
+
+def _typical_values(encoder: Encoder, column: Column, rows: Indices) -> tuple[NDArray[Any], Matrix]:
     """Return a grid's values, and a sparse (values, rows) matrix that marks rows with each.
 
     Labels and words are those that the encoder keeps, so they hold no text that few rows share.

@@ -1,19 +1,24 @@
-"""Permutation importance (Breiman, 2001), on rows that the members were refitted without."""
+"""Permutation importance (Breiman, 2001), on rows that the members were refitted without.
+
+scikit-learn's `permutation_importance` predicts afresh for each column, and has no standard error
+over the rows. Here a member that is a sum, or that does not read the column, predicts only once.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._table.features import Features
-from stopwise._table.refits import refitted
+from stopwise._records import record
+from stopwise._table.features import Features, mixed
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Matrix
 
 # About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
 _PREDICTIONS, _MOST_IN_ALL = 4_000, 100_000
 
 
+@record
 @dataclass(frozen=True)
 class Importances:
     """The rise in held-out loss when each column is shuffled, and its standard error."""
@@ -23,37 +28,43 @@ class Importances:
 
 
 def importances(stack: Stack, features: Features, training: Training) -> Importances:
-    """Shuffle each column among the held-out rows of each part."""
+    """Shuffle each column among the held-out rows of each part.
+
+    If the rows have no parts, the stack has not seen any of them, and is not refitted.
+    """
     generator, n_columns = np.random.default_rng(training.seed), features.columns.max() + 1
-    count = max(min(_PREDICTIONS, _MOST_IN_ALL // n_columns), 300) // len(training.parts)
-    rises, weights, observed = [], [], training.as_observed()
-    for number, part in enumerate(training.parts):
-        if not (part.train.any() and part.test.any()):
+    count = max(min(_PREDICTIONS, _MOST_IN_ALL // n_columns), 300) // (len(training.parts) or 1)
+    rises, weights, observed = [np.zeros((n_columns, 0))], [np.zeros(0)], training.as_observed()
+    tests = (
+        (stack.refitted(training, features, number), part.is_test)
+        for number, part in enumerate(training.parts)
+        if part.test.size
+    )
+    for refit, is_test in tests if training.parts else [(stack, None)]:
+        if refit is None:
             continue
-        refit = refitted(stack, number, training, features)
-        test = observed.sample(count, part.test)
-        n_repeats = min(count // len(test), 10)
-        X, targets = np.tile(test.X, (n_repeats, 1)), np.tile(test.targets, (n_repeats, 1))
-        others = training.X[generator.choice(len(training), len(X), p=_shares(observed.weights))]
-        rise = _rises(refit, features.columns, X, others, targets)
-        rises.append(rise.reshape(n_columns, n_repeats, -1).mean(axis=1))
+        test = observed.sample(count, is_test)
+        rows = np.tile(np.arange(len(test)), min(count // len(test), 10))
+        others = generator.choice(len(training), len(rows), p=_shares(observed.weights))
+        rise = _rises(refit, features.columns, test.X[rows], training.X[others], test.targets[rows])
+        rises.append(rise.reshape(n_columns, -1, len(test)).mean(axis=1))
         weights.append(test.weights)
     rise, shares = np.hstack(rises), _shares(np.concatenate(weights))
     means = rise @ shares
     return Importances(means, np.sqrt((rise - means[:, None]) ** 2 @ shares**2))
 
 
-def _rises(stack: Stack, columns: Indices, X: Array, others: Array, targets: Array) -> Array:
+def _rises(stack: Stack, columns: Indices, X: Matrix, others: Matrix, targets: Array) -> Array:
     """Return the rise in each row's loss when each column in turn is taken from other rows."""
-    outputs, changed, combiner, losses = stack.outputs(X), X.copy(), stack.combiner, []
+    outputs, combiner, losses = stack.outputs(X), stack.combiner, []
+    members = [(index, member, member.as_sum) for index, member in stack.used]
     for column in range(columns.max() + 1):
         is_changed, after = columns == column, outputs.copy()
-        places = np.flatnonzero(is_changed)  # a mask would be read again for every row
-        changed[:, places] = others[:, places]
-        for own, (name, member) in zip(after, stack.members.items(), strict=True):
-            if name in stack.used:
-                own += member.change(own, X, changed, is_changed)
-        changed[:, places] = X[:, places]
+        for index, member, as_sum in members:
+            if as_sum:
+                after[index] += as_sum.change(X, others, is_changed)
+            elif member.reads(is_changed):
+                after[index] = member(mixed(X, others, is_changed))
         losses.append(combiner.losses(combiner(after), targets))
     return np.asarray(losses - combiner.losses(combiner(outputs), targets))
 

@@ -14,69 +14,89 @@ import numpy as np
 from stopwise._columns.encoders import Encoder
 from stopwise._features.base import Columns
 from stopwise._memory import blocks
-from stopwise._table.combiners import CombinerFit, LogLinear, Mean, Softmax
+from stopwise._table.combiners import Blend, CombinerFit, LogLinear, Mean, Softmax
 from stopwise._table.features import Features
+from stopwise._table.links import LEAST_MEAN, Link
 from stopwise._table.members.ramps import Ramps
 from stopwise._table.training import Training
 from stopwise._types import Array
-from stopwise.losses import Tweedie
+from stopwise.losses import Loss, Tweedie
 
 # For the squared error, the logarithm is tried only on a target with at least this skewness.
 _SKEWED = 0.75
 _PILOT_ROWS, _PILOT_STEPS = 20_000, 300
-_LEAST_PILOT = 0.01  # of the mean. A lower estimate would give a row a huge working response.
 
 
 @dataclass(frozen=True)
 class Target:
-    """What the user has said about the target."""
+    """What the user has said about the target, and what the members can do with it."""
 
-    has_classes: bool = False
-    power: float = 0.0  # of the Tweedie deviance; 0 is the squared error
-    transform: str | None = None  # or "log", or "auto"
-    intervals: str = "constant"
-    is_in_time: bool = False  # whether each fold predicts rows later than those it has seen
-    exposure: Array | None = None  # if given, the targets are rates, and intervals are for counts
+    loss: Loss
+    has_classes: bool
+    transform: str | None  # or "log", or "auto"
+    intervals: str
+    is_in_time: bool  # whether each fold predicts rows later than those it has seen
+    is_encoded_only: bool  # whether the members are all estimators, which take the encoded columns
+    is_blended: bool  # whether the members are estimators whose own scores are averaged
 
     def transforms(self, training: Training) -> list[str | None]:
         """Return the transforms to choose between."""
         y, weights = training.targets[:, 0], training.weights
         if self.transform != "auto":
             return [self.transform]
-        return [None, "log"] if y.min() > 0 and (self.power or _is_skewed(y, weights)) else [None]
+        may_help = y.min() > 0 and (self.loss._power or _is_skewed(y, weights))
+        return [None, "log"] if may_help else [None]
 
 
 class Response(NamedTuple):
-    """Rows that are ready for the members. A prediction is `centre` + `unit` × the stack's."""
+    """Rows that are ready for the members, and how to combine what those make of them."""
 
     transform: str | None
     features: Features
     training: Training
     fit_combiner: CombinerFit
-    centre: float
-    unit: float
-    exact: Array  # the targets as given. Undoing the scaling would round them.
+    constant: Array  # the output of a member that ignores the features
 
     @classmethod
     def of(
         cls, target: Target, transform: str | None, encoders: Sequence[Encoder], training: Training
     ) -> "Response":
-        fit_combiner: CombinerFit
-        centre, unit, fit_combiner, exact = 0.0, 1.0, Softmax.fit, training.targets
-        if transform or target.power:
-            unit, fit_combiner = float(training.mean[0]), partial(LogLinear.fit, power=target.power)
-        elif not target.has_classes:
-            centre, fit_combiner = float(training.mean[0]), Mean.fit
-            unit = float(np.abs(training.targets - centre).max()) or 1.0
-        training = replace(training, targets=(training.targets - centre) / unit)
+        link, fit_combiner = _combination(target, transform, training)
+        training = replace(training, targets=(training.targets - link.centre) / link.unit)
+        training, constant = replace(training, link=link), training.mean
+        if target.is_blended:
+            y = 2 * training.targets - 1 if target.has_classes else training.targets
+            constant = target.loss._best_constant(
+                y.T, training.weights / training.weights.sum(), None
+            )
+        if target.is_encoded_only:
+            return cls(transform, Features.unchanged(encoders), training, fit_combiner, constant)
         observed = training.targets, training.weights
         if transform:
             training = replace(training, targets=np.log(training.targets), observed=observed)
         features, X = Features.fit(encoders, training)
         training = training.with_features(X)
-        if target.power and not transform:
-            training = replace(_working(training, features, target.power), observed=observed)
-        return cls(transform, features, training, fit_combiner, centre, unit, exact)
+        if (power := target.loss._power) and not transform:
+            training = replace(_working(training, features, power), observed=observed)
+        return cls(transform, features, training, fit_combiner, constant)
+
+    def in_units(self, outputs: Array) -> Array:
+        """Return the stack's outputs in the target's own units."""
+        return self.training.link.centre + self.training.link.unit * outputs
+
+
+def _combination(
+    target: Target, transform: str | None, training: Training
+) -> tuple[Link, CombinerFit]:
+    loss, has_classes, mean = target.loss, target.has_classes, float(training.mean[0])
+    if target.is_blended:
+        link = Link("score" if has_classes or loss._power else "mean")
+        return link, partial(Blend.fit, loss=loss, has_classes=has_classes)
+    if has_classes:
+        return Link("probability"), Softmax.fit
+    if transform or loss._power:
+        return Link("log", 0.0, mean), partial(LogLinear.fit, power=loss._power)
+    return Link("mean", mean, float(np.abs(training.targets - mean).max()) or 1.0), Mean.fit
 
 
 def _working(training: Training, features: Features, power: float) -> Training:
@@ -86,11 +106,11 @@ def _working(training: Training, features: Features, power: float) -> Training:
     logs = np.zeros_like(training.targets)
     if sample.targets.any():
         options = {"loss": Tweedie(power), "max_steps": _PILOT_STEPS}
-        model, held_out, _ = sample.with_features(ramps(sample.X)).solve(Columns(), **options)
+        model, held_out = sample.with_features(ramps(sample.X)).solve(Columns(), **options)
         for block in blocks(len(training), len(ramps.low)):
             logs[block] = model.predict(ramps(training.X[block])).T
         logs[rows] = np.where(np.isnan(held_out), logs[rows], held_out)
-    means = np.exp(np.clip(logs, np.log(_LEAST_PILOT), np.log(training.targets.max())))
+    means = np.exp(np.clip(logs, np.log(LEAST_MEAN), np.log(training.targets.max())))
     weights = training.weights * means[:, 0] ** (2 - power)
     return replace(training, targets=np.log(means) + training.targets / means - 1, weights=weights)
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
-from stopwise._table.progress import Progress
+from stopwise._progress import Progress
 from stopwise._table.stack import Stacked
 from stopwise._table.training import Training
 from stopwise._text import quote_list
@@ -47,9 +47,9 @@ def _largest_fit(fit: Fitter, training: Training, progress: Progress) -> tuple[S
         stacked = fit(training.take(rows), progress.portion(count / len(training)))
         if best and len(stacked.stack.members) < len(best[0].stack.members):
             return best
-        held_out = np.full((len(training), stacked.held_out.shape[1]), np.nan)
-        held_out[rows] = stacked.held_out
-        best, now = (stacked._replace(held_out=held_out), count), time.monotonic()
+        both = np.full((2, len(training), stacked.held_out.shape[1]), np.nan)
+        both[:, rows] = stacked.held_out, stacked.simplest
+        best, now = (stacked._replace(held_out=both[0], simplest=both[1]), count), time.monotonic()
         # The time grows at most in proportion to the rows.
         affordable = count * _MARGIN * (progress.deadline - now) / max(now - start, 1e-3)
         if count == len(training) or affordable < min(1.5 * count, len(training)):

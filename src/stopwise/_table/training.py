@@ -1,40 +1,40 @@
 """The rows that every member of a stack is fitted to, and the one way in which they are fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stopwise._data.data import check_data
-from stopwise._diagnostics import Diagnostic
+from stopwise._data.data import Data, check_data
+from stopwise._data.folds import make_folds
 from stopwise._engines.model import Model
 from stopwise._engines.problem import Fold
 from stopwise._features.base import FeatureMap
+from stopwise._memory import Budget
 from stopwise._solve.rates import solve_with_rates
 from stopwise._solve.settings import Settings
+from stopwise._table.links import Link
 from stopwise._types import Array, Indices, Mask, Matrix
 
+#: Past this many rows, what is slow to learn is learned for only one part.
+MANY_ROWS = 100_000
+_PARTS, _FOLDS = 3, 5
 # Folds are merged into one part for as long as this share of each one's training rows is left.
 _SHARE_LEFT = 0.65
 
 
-class Split(NamedTuple):
-    """Rows to learn from, and rows to hold out."""
+class Arguments(NamedTuple):
+    """What the user gave for each row. With an exposure, y is a rate and the weights include it."""
 
-    train: Mask
-    test: Mask
+    y: NDArray[Any]
+    weights: Array
+    groups: Indices | None  # None unless they alone say how to hold rows out
+    exposure: Array | None
 
-    def take(self, rows: Indices) -> "Split":
-        return Split(self.train[rows], self.test[rows])
-
-
-class Stopped(NamedTuple):
-    """An early-stopped least-squares fit."""
-
-    model: Model
-    held_out: Array  # (rows, targets); NaN for a row that was not held out
-    diagnostics: Sequence[Diagnostic]
+    def take(self, rows: Indices | Mask) -> "Arguments":
+        return Arguments._make(None if own is None else own[rows] for own in self)
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,23 @@ class Training:
     targets: Array  # (rows, targets): a standardised number, or indicators of the classes
     weights: Array  # all positive
     #: What cannot be refitted for each row, such as a metric, is learned once for each of these.
-    parts: Sequence[Split]
-    folds: Sequence[Split] | None  # None if rows are independent, so that any may be left out
+    parts: Sequence[Fold]
+    folds: Sequence[Fold] | None  # None if rows are independent, so that any may be left out
     seed: int
-    #: The user's targets and weights, if the members fit others, such as logarithms.
+    given: Arguments
+    link: Link = field(default_factory=Link)
+    #: The targets and weights that score the stack, if the members fit others, such as logarithms.
     observed: tuple[Array, Array] | None = None
+
+    @classmethod
+    def of(cls, X: Matrix, data: Data, given: Arguments, cv: Any, seed: int) -> Self:
+        """Take the rows that have any weight, which are those of X, and split them as `cv` says."""
+        are_independent, rows = cv is None and data.groups is None, np.flatnonzero(data.weights)
+        folds = make_folds(data, cv, _PARTS if are_independent else _FOLDS, seed, Budget.of(None))
+        folds = [fold.take(rows) for fold in folds]
+        parts, own = (folds, None) if are_independent else (_merged(folds), folds)
+        targets = np.maximum(data.targets, 0) if data.schema.classes else data.targets
+        return cls(X, targets.T[rows], data.weights[rows], parts, own, seed, given.take(rows))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -59,15 +71,37 @@ class Training:
         """The best constant prediction of the targets."""
         return np.asarray(np.average(self.targets, axis=0, weights=self.weights))
 
+    @property
+    def labels(self) -> Indices:
+        """The position of each row's class."""
+        is_binary = self.targets.shape[1] == 1
+        return self.targets[:, 0].astype(np.intp) if is_binary else self.targets.argmax(axis=1)
+
+    @property
+    def fewer_parts(self) -> Sequence[Fold]:
+        """The parts for which it is worth learning something slow."""
+        return self.parts[:1] if len(self) > MANY_ROWS else self.parts
+
+    @property
+    def usable_folds(self) -> list[Fold]:
+        """The folds that have rows on both sides, under the present weights."""
+        usable = (fold for fold in self.folds or () if fold.train.any() and fold.test.size)
+        return [Fold.of(self.weights * fold.train, fold.is_test) for fold in usable]
+
     def take(self, rows: Indices) -> Self:
-        parts = [part.take(rows) for part in self.parts]
-        folds = None if self.folds is None else [fold.take(rows) for fold in self.folds]
-        arrays = self.X[rows], self.targets[rows], self.weights[rows]
-        observed = self.observed and (self.observed[0][rows], self.observed[1][rows])
-        return type(self)(*arrays, parts, folds, self.seed, observed)
+        return replace(
+            self,
+            X=self.X[rows],
+            targets=self.targets[rows],
+            weights=self.weights[rows],
+            parts=[part.take(rows) for part in self.parts],
+            folds=self.folds and [fold.take(rows) for fold in self.folds],
+            given=self.given.take(rows),
+            observed=self.observed and (self.observed[0][rows], self.observed[1][rows]),
+        )
 
     def as_observed(self) -> Self:
-        """Return the rows with the user's targets and weights."""
+        """Return the rows with the targets and weights that score the stack."""
         targets, weights = self.observed or (self.targets, self.weights)
         return replace(self, targets=targets, weights=weights, observed=None)
 
@@ -84,40 +118,39 @@ class Training:
     def with_features(self, X: Matrix) -> Self:
         return replace(self, X=X)
 
-    def solve(self, features: FeatureMap, **options: Any) -> Stopped:
-        """Fit the targets with one stop. The options are those of `Settings`."""
+    def solve(self, features: FeatureMap, **options: Any) -> tuple[Model, Array]:
+        """Fit the targets with one stop, under these `Settings`. Also return held-out predictions.
+
+        Those are (rows, targets), with NaN for a row that was not held out.
+        """
         data, settings = check_data(self.X, self.targets, self.weights), Settings(**options)
         settings = replace(settings, per_target=False, random_state=self.seed)
-        folds = [
-            Fold(self.weights * train / self.weights[train].sum(), np.flatnonzero(test))
-            for train, test in self.folds or ()
-            if train.any() and test.any()
-        ]
+        folds = self.usable_folds
         if len(self) < 2:
             settings = replace(settings, stop=0, feature_rates=None)
         elif folds:
-            data, settings = replace(data, folds=folds), replace(settings, cv=self.folds)
+            data, settings = replace(data, folds=folds), replace(settings, cv=folds)
         solution = solve_with_rates(data, features, settings)
         held_out = solution.curve.held_out_predictions
         # Without a usable fold, single rows chose the stop, and their predictions may flatter it.
         if held_out is None or (self.folds and not folds):
             held_out = np.full(self.targets.T.shape, np.nan)
-        return Stopped(solution.fit.model.plain(), held_out.T, solution.diagnostics)
+        return solution.fit.model.plain(), held_out.T
 
 
-def merged(folds: Sequence[Split]) -> list[Split]:
+def _merged(folds: Sequence[Fold]) -> list[Fold]:
     """Merge neighbouring folds into fewer, and put those with the most training rows first."""
     parts = [folds[0]]
     for fold in folds[1:]:
-        train = parts[-1].train & fold.train
-        if train.sum() >= _SHARE_LEFT * fold.train.sum():
-            parts[-1] = Split(train, parts[-1].test | fold.test)
+        weights = parts[-1].weights * fold.train
+        if np.count_nonzero(weights) >= _SHARE_LEFT * fold.train.sum():
+            parts[-1] = Fold.of(weights, parts[-1].is_test | fold.is_test)
         else:
             parts.append(fold)
     return sorted(parts, key=lambda part: -part.train.sum())
 
 
-def pooled(predictions: Sequence[Array], parts: Sequence[Split]) -> Array:
+def pooled(predictions: Sequence[Array], parts: Sequence[Fold]) -> Array:
     """Return each row's mean prediction over the parts that hold it out, or NaN if none does."""
     total, count = np.zeros_like(predictions[0]), np.zeros((len(predictions[0]), 1))
     for values, part in zip(predictions, parts, strict=True):

@@ -11,7 +11,6 @@ from stopwise._checks import check_option
 from stopwise._types import Array
 from stopwise.plots._display import Display, checked_target, mark_stop, name_line, use_step_axis
 from stopwise.schedules import Schedule
-from stopwise.schedules._base import MAX_STEP
 from stopwise.theory import Risk, RiskCurve
 
 if TYPE_CHECKING:
@@ -61,7 +60,8 @@ class BiasVarianceDisplay(Display):
         BiasVarianceDisplay
         """
         risk = _of_target(risk, target)
-        steps, _, stop = steps_to_show(risk, schedule, max_steps)
+        steps = risk.steps_to_plot(schedule, max_steps=max_steps)
+        stop = risk.optimal_stop(schedule, max_steps=max_steps)
         return cls(steps=steps, curve=risk.at(schedule, steps), stop=stop).plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":
@@ -129,7 +129,8 @@ class ScheduleComparisonDisplay(Display):
             schedules = {f"{i}. {each._short_name}": each for i, each in enumerate(schedules, 1)}
         risk, curves = _of_target(risk, target), {}
         for name, schedule in schedules.items():
-            steps, times, _ = steps_to_show(risk, schedule, max_steps)
+            steps = risk.steps_to_plot(schedule, max_steps=max_steps)
+            times = risk._setting.dynamics(schedule, max_steps).times(steps)
             curves[name] = times if against == "time" else steps, risk.at(schedule, steps).total
         return cls(curves=curves, against=against).plot(ax)
 
@@ -154,23 +155,6 @@ def _of_target(risk: Risk, target: int | None) -> Risk:
         raise ValueError(f"risk must be a stopwise.theory.Risk; got {risk!r}.")
     each = risk._targets or [risk]
     return each[checked_target(target, len(each))]
-
-
-def steps_to_show(
-    risk: Risk, schedule: Schedule, max_steps: float | None
-) -> tuple[Array, Array, float]:
-    """Return steps up to where the curve settles, their times, and the best stop."""
-    setting, stop = risk._setting, risk.optimal_stop(schedule, max_steps=max_steps)
-    dynamics = setting.dynamics(schedule, max_steps)
-    smallest = setting.eigenvalues[setting.affects_risk].min(initial=math.inf)
-    settled = dynamics.settling_step(smallest)
-    if math.isinf(dynamics.last_step):
-        settled = min(settled, dynamics.step_at(0.999 * dynamics.time(math.inf)))
-    # A decaying schedule can take 1e100 steps to settle, so end at most six decades past the stop.
-    wanted = max(settled, stop if stop < math.inf else 0, 1)
-    last = min(wanted, dynamics.last_step, 1e6 * (float(stop) + 1), MAX_STEP)
-    steps = np.union1d(np.append(0, np.geomspace(1, last, 400).round()), min(float(stop), last))
-    return steps, dynamics.times(steps), stop
 
 
 def _use_risk_axis(ax: "Axes", risks: Array, also_shown: float, *, room_below: float) -> None:

@@ -126,7 +126,7 @@ class Schedule(Component, ABC):
         return repr(self) if len(repr(self)) <= 50 else f"{type(self).__name__}(...)"
 
     @property
-    def _n_steps(self) -> float:
+    def n_steps(self) -> float:
         """The number of steps, which is infinite if the schedule has no end."""
         return math.inf
 
@@ -170,7 +170,7 @@ class Schedule(Component, ABC):
 
     def _step_at(self, times: Array) -> Array:
         """Return the first step whose elapsed time reaches each time, or else the last step."""
-        last = np.full(times.shape, float(min(self._n_steps, MAX_STEP)))
+        last = np.full(times.shape, float(min(self.n_steps, MAX_STEP)))
         return first_step(lambda steps: self._elapsed(steps) >= times, last)
 
     def _checked_steps(self, k: ArrayLike) -> Array:
@@ -184,10 +184,10 @@ class Schedule(Component, ABC):
         return steps
 
     def _check_reaches(self, step: float) -> None:
-        if step > self._n_steps:
+        if step > self.n_steps:
             raise ValueError(
                 f"Step {step:.15g} is past the end of {self!r}, whose last step is "
-                f"{self._n_steps:.15g}. Stop earlier, or continue it with Chain or Cyclic."
+                f"{self.n_steps:.15g}. Stop earlier, or continue it with Chain or Cyclic."
             )
 
 

@@ -110,7 +110,7 @@ class Chain(Schedule):
             _check_part(schedule, length)
 
     @property
-    def _n_steps(self) -> float:
+    def n_steps(self) -> float:
         return float(sum(length for _, length in self.stages))
 
     @property

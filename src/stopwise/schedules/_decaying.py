@@ -60,7 +60,7 @@ class Cosine(DecayingSchedule):
         check_number("floor", self.floor, at_most=self.rate)
 
     @property
-    def _n_steps(self) -> float:
+    def n_steps(self) -> float:
         return float(self.period)
 
     def _absolute_params(self, curvature: float) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Cosine(DecayingSchedule):
 
     def _rates(self, steps: Array) -> Array:
         # Use a squared sine, because 1 + cos() would lose the small last rates to cancellation.
-        remaining = (self._n_steps - steps + 1) / self._n_steps
+        remaining = (self.n_steps - steps + 1) / self.n_steps
         swing: Array = np.sin(np.pi / 2 * remaining) ** 2
         return self.floor + (self.rate - self.floor) * swing
 
@@ -92,7 +92,7 @@ class Cosine(DecayingSchedule):
 
     def _cosine_sums(self, steps: Array, harmonics: Array) -> Array:
         """Return the sums of cos(pi * harmonic * i / period) over 0 <= i < step."""
-        turns = harmonics / (2 * self._n_steps)
+        turns = harmonics / (2 * self.n_steps)
         turns -= np.round(turns)
         k = steps[:, None]
         return np.asarray(k * np.sinc(k * turns) / np.sinc(turns) * np.cos(np.pi * (k - 1) * turns))
@@ -176,7 +176,7 @@ class Linear(DecayingSchedule):
         check_number("decay", self.decay)
 
     @property
-    def _n_steps(self) -> float:
+    def n_steps(self) -> float:
         if self.decay == 0:
             return math.inf
         # Do not count a last step that is positive only through rounding, as in Linear(0.9, 0.3).

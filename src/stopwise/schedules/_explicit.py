@@ -45,7 +45,7 @@ class Explicit(VaryingSchedule):
         self._largest = float(values.max())
 
     @property
-    def _n_steps(self) -> float:
+    def n_steps(self) -> float:
         return float(len(self._values))
 
     @property

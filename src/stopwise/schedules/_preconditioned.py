@@ -52,8 +52,8 @@ class Preconditioned(Schedule):
         return self.base
 
     @property
-    def _n_steps(self) -> float:
-        return super()._n_steps if self.base is None else self.base._n_steps
+    def n_steps(self) -> float:
+        return super().n_steps if self.base is None else self.base.n_steps
 
     @property
     def _is_relative(self) -> bool:

@@ -18,7 +18,7 @@ class Scheduler(LRScheduler):  # type: ignore[misc]
 
     def get_lr(self) -> list[Any]:
         step, schedule = self.last_epoch + 1.0, self._schedule
-        rate = float(schedule._rates(np.array([step]))[0]) if step <= schedule._n_steps else 0.0
+        rate = float(schedule._rates(np.array([step]))[0]) if step <= schedule.n_steps else 0.0
         return [rate / self._loss_factor] * len(self.optimizer.param_groups)
 
     def state_dict(self) -> dict[str, Any]:

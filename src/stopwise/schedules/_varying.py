@@ -83,7 +83,7 @@ class DecayingSchedule(RateSchedule, VaryingSchedule):
         return applies, Product.positive(self._log_tail(done, steps, eigenvalues[applies]))
 
     def _product(self, steps: Array, eigenvalues: Array) -> Product:
-        last_rate = self._rates(np.array([min(self._n_steps, MAX_STEP)], dtype=np.float64))[0]
+        last_rate = self._rates(np.array([min(self.n_steps, MAX_STEP)], dtype=np.float64))[0]
         if last_rate == self.rate:
             return Product.one_minus(self.rate * eigenvalues).repeated(steps)
         return super()._product(steps, eigenvalues)

@@ -12,6 +12,7 @@ from stopwise._alignment import require_aligned
 from stopwise._checks import as_count, check_count, check_option
 from stopwise._types import Array
 from stopwise.schedules import Schedule
+from stopwise.schedules._base import MAX_STEP
 from stopwise.theory import _stops
 from stopwise.theory._assumptions import Assumptions, with_estimates
 from stopwise.theory._conditions import require
@@ -305,6 +306,33 @@ class Risk:
         return as_count(_stops.best_steps(risks, dynamics, eigenvalues)[0])
 
     @_for_each_target
+    def steps_to_plot(self, schedule: Schedule, *, max_steps: float | None = None) -> Array:
+        """Return a few hundred steps that show the curve of a risk with one target.
+
+        They are spaced geometrically up to where the curve settles, and include the best stop.
+
+        Parameters
+        ----------
+        schedule : Schedule
+        max_steps : float, optional
+
+        Returns
+        -------
+        ndarray
+        """
+        if self._targets:
+            raise ValueError("steps_to_plot is for a risk with one target.")
+        setting, stop = self._setting, self.optimal_stop(schedule, max_steps=max_steps)
+        dynamics = setting.dynamics(schedule, max_steps)
+        smallest = setting.eigenvalues[setting.affects_risk].min(initial=math.inf)
+        settled = dynamics.settling_step(smallest)
+        if math.isinf(dynamics.last_step):
+            settled = min(settled, dynamics.step_at(0.999 * dynamics.time(math.inf)))
+        # A decaying schedule can take 1e100 steps to settle, so end six decades past the stop.
+        wanted = max(settled, stop if stop < math.inf else 0, 1)
+        last = min(wanted, dynamics.last_step, 1e6 * (float(stop) + 1), MAX_STEP)
+        return np.union1d(np.append(0, np.geomspace(1, last, 400).round()), min(float(stop), last))
+
     def optimal_direction_stops(
         self, schedule: Schedule, *, max_steps: float | None = None
     ) -> Array:

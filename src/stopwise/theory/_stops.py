@@ -24,7 +24,7 @@ def plan(schedule: Schedule, eigenvalues: Array, ridge: float, max_steps: float)
     top = float(eigenvalues.max())
     absolute = as_absolute(schedule, top + ridge)
     # A short run is searched at every step, so it need not be stable.
-    if min(max_steps, absolute._n_steps) <= OSCILLATING_STEPS:
+    if min(max_steps, absolute.n_steps) <= OSCILLATING_STEPS:
         return Dynamics(absolute, ridge, top, max_steps)
     return Dynamics.plan(
         absolute, ridge=ridge, max_steps=max_steps, top=top, inflation=1.0, exact_top=lambda: top
@@ -89,5 +89,5 @@ def estimated_time(eigenvalues: Array | float, ratio: Array) -> Array:
 
 def steps_reaching(schedule: Schedule, times: Array) -> Array:
     """Return the first step by which each time has elapsed, or infinity if none has."""
-    latest = schedule.elapsed(min(schedule._n_steps, MAX_STEP))
+    latest = schedule.elapsed(min(schedule.n_steps, MAX_STEP))
     return np.where(times <= latest, schedule._step_at(np.minimum(times, latest)), math.inf)

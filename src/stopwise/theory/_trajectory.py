@@ -139,7 +139,7 @@ class Trajectory:
         If the steps are stable and their sum is infinite, that is the minimum-norm solution,
         plus, without a ridge, the start's component in the null space of X.
         """
-        return self.coef(self._schedule._n_steps)
+        return self.coef(self._schedule.n_steps)
 
 
 def _require_uniform(settings: Array) -> None:

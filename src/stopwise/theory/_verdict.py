@@ -70,7 +70,7 @@ class Verdict:
 def decide(setting: Setting, schedule: Schedule) -> Verdict:
     """Return the verdict on a schedule in absolute rates."""
     curvatures, relevant = setting.eigenvalues + setting.ridge, setting.affects_risk
-    end = schedule._n_steps
+    end = schedule.n_steps
     broken = setting.why_not_separable() or no_overshoot(schedule, curvatures.max())
     # Compare logarithms, which differ even where Φ and its threshold both round to 0 or to 1.
     log_thresholds = -np.log1p(np.full_like(curvatures, np.nan) if broken else setting.snr)
@@ -122,12 +122,12 @@ def _crossings(
         for_first, for_last = schedule._product(steps, eigenvalues).log <= log_thresholds
         return np.array([for_first.any(), for_last.all()])
 
-    steps = first_step(have_crossed, np.full(2, float(min(schedule._n_steps, MAX_STEP))))
+    steps = first_step(have_crossed, np.full(2, float(min(schedule.n_steps, MAX_STEP))))
     return float(steps[0]), float(steps[1]) if have_crossed(steps)[1] else math.inf
 
 
 def _moves_after(schedule: Schedule, step: float, eigenvalues: Array) -> bool:
-    steps = np.array([min(step, MAX_STEP), schedule._n_steps])
+    steps = np.array([min(step, MAX_STEP), schedule.n_steps])
     then, at_end = schedule._product(steps, eigenvalues).log
     # A rate of 1 / s takes Φ to zero up to rounding. Later changes in Φ are not real movement.
     is_solved = (schedule._peak * eigenvalues > 1 - 1e-9) & (then < math.log(1e-15))

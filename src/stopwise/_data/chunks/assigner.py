@@ -14,6 +14,7 @@ from stopwise._checks import check_count
 from stopwise._data.folds import as_positions, is_shuffled
 from stopwise._engines.problem import Fold
 from stopwise._random import uniform_by_name, uniform_by_position
+from stopwise._records import record
 from stopwise._types import Array, Indices, Mask
 
 _FOLDS = 5
@@ -28,6 +29,7 @@ _ROWS_ASSIGNED_SINGLY, _RUN = 50_000, 32
 _WHAT_WORKS = "Use a number as cv, with groups if need be, or PredefinedSplit."
 
 
+@record
 @dataclass(frozen=True)
 class FoldAssigner:
     """Gives each row a part, by position or group. Each fold trains and tests on whole parts."""

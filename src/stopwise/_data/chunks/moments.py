@@ -12,6 +12,7 @@ from scipy.linalg import solve_triangular
 
 from stopwise._operators.arrays import pivoted_cholesky, squared_norms, triangularise
 from stopwise._operators.feature_matrix import FeatureMatrix
+from stopwise._records import record
 from stopwise._types import Array, Indices
 
 # Cholesky of X'X gives R to ten digits if the other columns leave at least this fraction of each
@@ -21,6 +22,7 @@ _INDEPENDENT = 1e-6
 _KERNEL_ROUNDING = 1e-14
 
 
+@record
 @dataclass(frozen=True)
 class Moments:
     """`root` is R and `rotated` is Q'(y - level), where the weighted rows [1, X - shift] = QR."""

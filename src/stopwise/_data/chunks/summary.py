@@ -23,6 +23,7 @@ from stopwise._operators.devices import HOST, Device, device_of
 from stopwise._operators.feature_matrix import Blockwise, ExplicitFeatures, FeatureMatrix
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.scaling import Scaling
+from stopwise._records import record
 from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
 
@@ -32,6 +33,7 @@ _ROWS_CAPPED = 20_000
 Parts: TypeAlias = dict[int, Moments]
 
 
+@record
 @dataclass(frozen=True)
 class FoldMoments:
     """The moments of each of a `FoldAssigner`'s parts. `+` merges successive chunks."""

@@ -75,7 +75,7 @@ class _Scheduled:
     """The steps of a schedule in absolute rates."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self.end = schedule, schedule._n_steps
+        self._schedule, self.end = schedule, schedule.n_steps
         duration = schedule._elapsed(np.array([min(self.end, MAX_STEP)]))
         self.last_useful = float(schedule._step_at(duration * (1 - EPSILON))[0])
         self._ahead: list[tuple[float, bool]] = []

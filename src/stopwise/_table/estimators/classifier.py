@@ -1,24 +1,37 @@
 """Classification on a raw table."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
 from stopwise._alignment import require_aligned
-from stopwise._data.data import Data
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._estimators.docstrings import with_sections
-from stopwise._solve.residuals import class_sets
+from stopwise._progress import Listener
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.docstrings import SECTIONS
-from stopwise._table.explanation import log_odds
-from stopwise._table.responses import Target
+from stopwise._table.plan import Plan
 from stopwise._text import quote_list
 from stopwise._types import Array
+from stopwise.losses import Loss
+
+
+def _has_probabilities(model: Any) -> bool:
+    fitted = getattr(model, "_ensemble", None) or Plan.of(
+        model.models, model.loss, has_classes=True
+    )
+    if not fitted.loss._gives_probabilities:
+        raise AttributeError("Only the logistic loss gives probabilities. Use decision_function.")
+    return True
+
+
+_if_probabilistic: Callable[[Any], Any] = available_if(_has_probabilities)
 
 
 @with_sections(SECTIONS)
@@ -31,6 +44,11 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     Parameters
     ----------
     {parameters}
+    loss : {{"auto", "logistic", "smooth_hinge", "squared"}} or Loss, default="auto"
+        "auto" is the logistic loss, or a loss that all of `models` have. An estimator whose loss is
+        the default takes this one. The other losses give scores and no probabilities. With them,
+        each name in `models` stands for the estimator with that kernel, and "auto" for the linear
+        one.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows. The probabilities are then calibrated for the
         weighted rows.
@@ -42,6 +60,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     held_out_predictions_ : ndarray of shape (n_samples, n_classes)
         Each training row's probabilities, by members and weights that were fitted without it.
         They are NaN for a row that `cv` or `times` never held out, or that `time_limit` left out.
+        If the loss gives no probabilities, they are scores as `decision_function` gives them.
     baseline_ : float or Series
         The mean log odds of the training rows, from which explanations start. With two classes it
         is that of the second. With more, there is one for each label.
@@ -66,25 +85,54 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def __init__(
         self,
         *,
-        models: str | Sequence[str] = "auto",
+        models: str | Sequence[Any] = "auto",
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
+        loss: str | Loss = "auto",
         cv: Any = None,
         class_weight: Mapping[Any, float] | str | None = None,
         time_limit: float | None = None,
         random_state: Any = 0,
-        verbose: bool = False,
+        verbose: bool | Listener = False,
     ) -> None:
         self.models = models
         self.categorical = categorical
         self.numeric = numeric
         self.ignore = ignore
+        self.loss = loss
         self.cv = cv
         self.class_weight = class_weight
         self.time_limit = time_limit
         self.random_state = random_state
         self.verbose = verbose
+
+    @with_sections(SECTIONS)
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | str | None = None,
+        *,
+        groups: ArrayLike | str | None = None,
+        times: ArrayLike | str | None = None,
+    ) -> Self:
+        """Encode and check the table, fit each member, and weigh them on held-out rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_columns)
+            A pandas, polars or pyarrow table, with its text, dates and gaps as they are.
+        y : array-like of shape (n_samples,)
+            Labels.
+        {arguments}
+
+        Returns
+        -------
+        self
+        """
+        given = {"sample_weight": sample_weight, "groups": groups, "times": times, "exposure": None}
+        return self._fit(X, y, given, None, "constant")
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's most probable class.
@@ -101,13 +149,15 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         positions = self._outputs(X).argmax(axis=1)
         return np.asarray(self.classes_[positions])
 
+    @_if_probabilistic
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each of `classes_`, with shape (n_samples, n_classes)."""
         return self._predictions(self._outputs(X))
 
+    @_if_probabilistic
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
-        return self._outputs(X)
+        return np.asarray(log_softmax(self._outputs(X), axis=1))
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
         """Return sets of classes that contain the true one for about `coverage` of each class.
@@ -124,14 +174,14 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         ndarray of bool, of shape (n_samples, n_classes)
             Whether each of `classes_` is in the row's set.
         """
-        if (residuals := ensemble_of(self).residuals) is None:
-            raise ValueError("Sets of classes need held-out rows that an older file lacks. Refit.")
-        return class_sets(residuals.class_radii(coverage, len(self.classes_)), self._outputs(X))
+        return ensemble_of(self).sets(self._outputs(X), coverage)
 
     def decision_function(self, X: Any) -> Array:
-        """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second."""
-        values = log_odds(self._outputs(X))
-        return values[:, 1] if len(self.classes_) == 2 else values
+        """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second.
+
+        A single estimator, and a loss that gives no probabilities, give their own scores instead.
+        """
+        return self._scores(self._outputs(X))
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of the predictions for X. The arguments are as for `fit`."""
@@ -155,7 +205,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         DataFrame of shape (n_samples, n_features_in_)
             Each row adds up to its log odds minus the class's `baseline_`.
         """
-        return self._explanation(X, self._position(label))
+        return self._explanation(self._checked_rows(X), self._position(label))
 
     def effect(self, column: str | int, label: Any = None) -> pd.DataFrame:
         """Return how the log odds of a class depend on one column, on average over the others.
@@ -185,11 +235,16 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def _schema(self) -> Schema:
         return LabelSchema(class_weight=self.class_weight)
 
-    def _target(self, data: Data) -> Target:
-        return Target(has_classes=True)
+    def _outputs(self, X: Any) -> Array:
+        return ensemble_of(self).outputs(self._checked_rows(X).X)
+
+    def _scores(self, outputs: Array) -> Array:
+        values = self._ensemble.stack.combiner.explained(outputs)
+        return values[:, 1] if len(self.classes_) == 2 else values
 
     def _predictions(self, outputs: Array) -> Array:
-        return np.exp(outputs)
+        is_logistic = self._ensemble.loss._gives_probabilities
+        return np.asarray(softmax(outputs, axis=1)) if is_logistic else self._scores(outputs)
 
     def _position(self, label: Any) -> int:
         ensemble_of(self)

@@ -2,8 +2,10 @@
 
 SECTIONS = {
     "parameters": """\
-models : "auto" or list of str, default="auto"
-    The members of the stack, from "linear", "additive", "matern" and "laplacian". "auto" is all.
+models : "auto" or list, default="auto"
+    The members of the stack: any of "linear", "additive", "matern" and "laplacian", and any of
+    stopwise's single estimators. "auto" is those four names. One estimator alone is fitted to the
+    encoded columns, and its predictions are the model's.
 categorical, numeric, ignore : list of column names or positions, optional
     Columns to treat as categories, to treat as numbers, and to leave out. The kind of each other
     column is inferred from its cells and its name.
@@ -12,12 +14,28 @@ cv : int, splitter or iterable of splits, optional
     five folds if `fit` is given `groups` or `times`.
 time_limit : float, optional
     Seconds. A large table is fitted on as many random rows as the time allows. Members that do not
-    finish are left out. Encoding, the linear member and the intervals are never cut short.
+    finish are left out. Encoding, the linear member, estimators and the intervals are never cut
+    short.
 random_state : int, RandomState or None, default=0
     Seeds the folds, and the batches on which the kernels learn their rates.
-verbose : bool, default=False
-    Whether to show a progress bar.""",
+verbose : bool or callable, default=False
+    Whether to show a progress bar. A function is called with what is being done, and the share of
+    the fit that is finished.""",
+    "arguments": """\
+sample_weight : array-like of shape (n_samples,) or str, optional
+    Non-negative weights of the rows, in the fit and in the held-out loss, or the name of a column
+    of them. That column is then not used to predict.
+groups : array-like of shape (n_samples,) or str, optional
+    Labels of rows that must be held out together, or the name of a column of them. That column is
+    then not used to predict.
+times : array-like of shape (n_samples,) or str, optional
+    Dates or numbers, or the name of a column of them. Rows are then held out in five periods, each
+    predicted from the rows before it.""",
     "attributes": """\
+members_ : dict
+    The fitted members, by name. An estimator is named by its class, and is a fitted clone.
+estimator_ : estimator
+    The only member, if `models` is one estimator. It has ``stop_``, ``rule_`` and ``coef_``.
 leaderboard_ : DataFrame
     Each member's ``held_out_loss``, ``weight`` and ``seconds``, with the best first.
 model_weights_ : Series
@@ -32,7 +50,7 @@ importances_std_ : Series
 set_aside_ : dict
     Each column that is not used, with the reason.
 diagnostics_ : list of Diagnostic
-    The warnings of the fit.
+    The warnings of the fit, such as a column that gives the target away.
 n_features_in_ : int
     The number of columns.
 feature_names_in_ : ndarray of str

@@ -1,27 +1,23 @@
 """Regression on a raw table."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from stopwise._alignment import require_aligned
 from stopwise._checks import check_option
-from stopwise._data.data import Data
 from stopwise._data.schema import Schema
 from stopwise._estimators.docstrings import with_sections
+from stopwise._progress import Listener
 from stopwise._solve.intervals import KINDS
-from stopwise._solve.settings import Settings
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.docstrings import SECTIONS
-from stopwise._table.responses import Target
+from stopwise._table.new_rows import NewRows
 from stopwise._types import Array
-from stopwise.losses import Loss, Squared
-from stopwise.losses._deviances import Deviance
-from stopwise.losses._names import as_loss
+from stopwise.losses import Loss
 
 
 @with_sections(SECTIONS)
@@ -34,13 +30,15 @@ class TableRegressor(RegressorMixin, TableEstimator):
     Parameters
     ----------
     {parameters}
-    loss : {{"squared", "poisson", "gamma"}} or Loss, default="squared"
-        Or ``losses.Tweedie(power)``. All but the first model the logarithm of the mean. For counts
-        over unequal exposures, fit the rate, with the exposure as `sample_weight`.
+    loss : {{"auto", "squared", "poisson", "gamma"}} or Loss, default="auto"
+        Any loss of `StopRegressor`. "auto" is the squared loss, or the Poisson loss if `fit` is
+        given an exposure, or a loss that all of `models` have. An estimator whose loss is the
+        default takes this one. With the Huber or quantile loss, each name in `models` stands for
+        the estimator with that kernel, and "auto" for the linear one.
     target_transform : {{"auto", "log", None}}, default="auto"
         Whether the members fit the target's logarithm. Predictions are still of the mean, in the
         target's units. "auto" tries both on a positive, skewed target, and keeps the one with the
-        lower held-out loss in those units.
+        lower held-out loss in those units. It tries none if a member is an estimator.
     intervals : {{"adaptive", "constant"}}, default="adaptive"
         Whether `predict_interval` learns how far above and below its prediction each row may be,
         or gives all rows one width. If logarithms were fitted, that width is a ratio.
@@ -73,17 +71,17 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def __init__(
         self,
         *,
-        models: str | Sequence[str] = "auto",
+        models: str | Sequence[Any] = "auto",
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
-        loss: str | Loss = "squared",
+        loss: str | Loss = "auto",
         target_transform: str | None = "auto",
         intervals: str = "adaptive",
         cv: Any = None,
         time_limit: float | None = None,
         random_state: Any = 0,
-        verbose: bool = False,
+        verbose: bool | Listener = False,
     ) -> None:
         self.models = models
         self.categorical = categorical
@@ -97,21 +95,61 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def predict(self, X: Any) -> Array:
+    @with_sections(SECTIONS)
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | str | None = None,
+        *,
+        groups: ArrayLike | str | None = None,
+        times: ArrayLike | str | None = None,
+        exposure: ArrayLike | str | None = None,
+    ) -> Self:
+        """Encode and check the table, fit each member, and weigh them on held-out rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_columns)
+            A pandas, polars or pyarrow table, with its text, dates and gaps as they are.
+        y : array-like of shape (n_samples,)
+            Numbers.
+        {arguments}
+        exposure : array-like of shape (n_samples,) or str, optional
+            The time or size that each y is a count or a total over. The model is then for the
+            rate. Given a column's name, `predict` reads that column too, and returns totals.
+
+        Returns
+        -------
+        self
+        """
+        check_option("intervals", self.intervals, KINDS)
+        check_option("target_transform", self.target_transform, ["auto", "log", None])
+        given = {"sample_weight": sample_weight, "groups": groups, "times": times}
+        given |= {"exposure": exposure}
+        return self._fit(X, y, given, self.target_transform, self.intervals)
+
+    def predict(self, X: Any, *, exposure: ArrayLike | str | None = None) -> Array:
         """Predict each row's target.
 
         Parameters
         ----------
         X : data frame or array-like
             Columns are found by name, in any order. New categories and gaps are allowed.
+        exposure : array-like of shape (n_samples,) or str, optional
+            What to multiply rates by, or the name of a column of that. By default it is the
+            column that was named to `fit`, or else 1.
 
         Returns
         -------
         ndarray of shape (n_samples,)
         """
-        return self._predictions(self._outputs(X))
+        rows = self._checked_rows(X)
+        return self._ensemble.outputs(rows.X)[:, 0] * self._exposure(rows, exposure)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, exposure: ArrayLike | str | None = None
+    ) -> tuple[Array, Array]:
         """Return intervals that contain about `coverage` of new rows' targets.
 
         They come from the held-out residuals, or with `times`, from forecasts of all later rows.
@@ -121,14 +159,17 @@ class TableRegressor(RegressorMixin, TableEstimator):
         ----------
         X : data frame or array-like
         coverage : float, default=0.9
+        exposure : array-like of shape (n_samples,) or str, optional
+            As for `predict`. The intervals are for the totals.
 
         Returns
         -------
         lower, upper : ndarray of shape (n_samples,)
         """
-        ensemble, (encoded, _) = ensemble_of(self), self._encoded(X)
-        predictions, corrections = ensemble.outputs(encoded).T, ensemble.corrections(encoded)
-        (lower,), (upper,) = ensemble.intervals.bounds(predictions, coverage, corrections)
+        rows = self._checked_rows(X)
+        sizes = self._exposure(rows, exposure)
+        totals = sizes[:, None] * self._ensemble.outputs(rows.X)
+        lower, upper = self._bounds(rows, totals, coverage, sizes)[:, :, 0]
         return lower, upper
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -139,9 +180,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def explain(self, X: Any) -> pd.DataFrame:
         """Return what each column adds to each row's prediction.
 
-        These are Shapley values, against the training rows. They are exact for the linear and
-        additive members. For the kernels, and for any model of a logarithm, they are sampled, but
-        still add up exactly.
+        These are Shapley values, against the training rows. They are exact for linear and additive
+        members. For kernels, and for a stack on a log scale, they are sampled, but still add up
+        exactly.
 
         Parameters
         ----------
@@ -150,9 +191,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
         Returns
         -------
         DataFrame of shape (n_samples, n_features_in_)
-            Each row adds up to its prediction minus `baseline_`.
+            Each row adds up to its prediction minus `baseline_`. If the model reads a column of
+            exposures, that is `baseline_` times the row's exposure.
         """
-        return self._explanation(X, 0)
+        rows = self._checked_rows(X)
+        return self._explanation(rows, 0) * self._exposure(rows, None)[:, None]
 
     def effect(self, column: str | int) -> pd.DataFrame:
         """Return how the prediction depends on one column, on average over the others.
@@ -181,20 +224,10 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def _schema(self) -> Schema:
         return Schema()
 
-    def _target(self, data: Data) -> Target:
-        check_option("intervals", self.intervals, KINDS)
-        check_option("target_transform", self.target_transform, ["auto", "log", None])
-        if not isinstance(loss := as_loss(self.loss), Squared | Deviance):
+    def _bounds(self, rows: NewRows, totals: Array, coverage: float, exposure: Array) -> Array:
+        if not self._origin.has_exposure and (exposure != 1).any():
             raise ValueError(
-                "TableRegressor takes the loss 'squared', 'poisson', 'gamma' or "
-                f"losses.Tweedie(power); got {self.loss!r}."
+                "This model's intervals are for rates at a typical exposure. For intervals on "
+                "counts, fit it with exposure=."
             )
-        Settings(loss=loss).loss_for(data)  # which checks the range
-        y = data.targets[0]
-        if self.target_transform == "log" and (is_outside := (y <= 0) & (data.weights > 0)).any():
-            row = int(np.argmax(is_outside))
-            raise ValueError(
-                f"target_transform='log' needs targets above 0, but y is {y[row]:g} in row {row}. "
-                "For targets that can be 0, use loss='poisson' or losses.Tweedie(1.5)."
-            )
-        return Target(power=loss._power, transform=self.target_transform, intervals=self.intervals)
+        return self._ensemble.bounds(rows.X, totals, coverage, exposure)

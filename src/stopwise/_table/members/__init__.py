@@ -1,1 +1,13 @@
-"""The members of a stack."""
+"""The members of a stack. A new one is a file with a `Member`, and a line in `RECIPES`."""
+
+from stopwise._table.members.additive import Additive, Linear
+from stopwise._table.members.base import Recipe
+from stopwise._table.members.kernels import Laplacian, Matern
+
+#: In the order of fitting, which puts the quick ones first.
+RECIPES: dict[str, Recipe] = {
+    "linear": Linear,
+    "additive": Additive,
+    "matern": Matern,
+    "laplacian": Laplacian,
+}

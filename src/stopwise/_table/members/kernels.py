@@ -6,29 +6,31 @@ Beaglehole and others (2025). The cost is then linear in the rows.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
+from stopwise._engines.problem import Fold
 from stopwise._features.kernel import Kernel
 from stopwise._memory import blocks
 from stopwise._operators.kernels import KERNELS
+from stopwise._progress import Progress
+from stopwise._records import record
 from stopwise._table.features import Features
-from stopwise._table.members.additive import Fitted
+from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.metric import Embedding, learn_embedding
 from stopwise._table.members.partition import Branch, partition, routed
-from stopwise._table.progress import Progress
-from stopwise._table.training import Split, Training, pooled
+from stopwise._table.training import MANY_ROWS, Training, pooled
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask
 
 # With these, the kernels are (1 + r) exp(-r) of the distance r, and exp(-r) of the L1 distance.
 _GAMMA = {"matern": 1 / 6, "laplacian": 1.0}
-#: Past this many rows, one embedding serves them all, and leaves are smaller.
-MANY_ROWS = 100_000
-_LEAF_ROWS, _SMALL_LEAF_ROWS = 700, 500
+_LEAF_ROWS, _SMALL_LEAF_ROWS = 700, 500  # the second is for over MANY_ROWS
 _LEARNING_ROWS = 50_000
 
 
+@record
 @dataclass(frozen=True)
 class Leaf:
     """A kernel fit."""
@@ -38,6 +40,7 @@ class Leaf:
     intercept: Array
 
 
+@record
 @dataclass(frozen=True)
 class LocalKernel:
     """A kernel fit for each region of an embedding."""
@@ -65,46 +68,67 @@ class LocalKernel:
 
 
 @dataclass(frozen=True)
-class KernelAverage:
+class KernelAverage(Member):
     """The mean of fits to all rows, each in coordinates that were learned without one part."""
 
+    kernel: ClassVar[str]
+    cost: ClassVar[float] = 25
     fits: Sequence[LocalKernel]
     weights: Array
+
+    @classmethod
+    def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
+        """Learn an embedding for each part, and keep its fit's predictions for that part."""
+        parts, learning_share = training.fewer_parts, 1 / (1 + len(training) / 2_000)
+        learning = progress.portion(learning_share / len(parts))
+
+        def learn(number: int) -> Embedding:
+            rows = replace(training, seed=training.seed + number)
+            rows = rows.sample(_LEARNING_ROWS, parts[number].train)
+            return learn_embedding(cls.kernel, rows, features, learning)
+
+        embeddings = thread_map(learn, range(len(parts)), np.inf)
+        rest = progress.portion(1 - learning_share)
+        fits, held_out = _fit_leaves(cls.kernel, embeddings, training, rest)
+        sizes = np.array([part.train.sum() for part in parts])
+        if len(training) > MANY_ROWS:
+            # Among so many, the few hundred parameters of an embedding flatter no row measurably.
+            parts = [Fold(parts[0].weights, np.arange(len(training)))]
+        return Fitted(cls(fits, sizes / sizes.sum()), pooled(held_out, parts))
 
     def __call__(self, X: Array) -> Array:
         return np.asarray(np.tensordot(self.weights, [fit(X) for fit in self.fits], axes=1))
 
-    def change(self, outputs: Array, X: Array, changed: Array, is_changed: Mask) -> Array:
-        """Return how the `outputs` for X differ for rows in which some features are changed."""
-        is_used = any(is_changed[fit.embedding.ramps.features].any() for fit in self.fits)
-        return self(changed) - outputs if is_used else np.zeros_like(outputs)
+    def refit(self, training: Training, features: Features, part: int) -> Member:
+        return self._in_embedding(min(part, len(self.fits) - 1), training).member
+
+    def reads(self, features: Mask) -> bool:
+        return any(features[fit.embedding.ramps.features].any() for fit in self.fits)
+
+    def fit_spread(self, training: Training) -> Fitted:
+        return self._in_embedding(0, training)
+
+    def _in_embedding(self, number: int, training: Training) -> Fitted:
+        embeddings = [self.fits[number].embedding]
+        fits, (held_out,) = _fit_leaves(self.kernel, embeddings, training, Progress())
+        return Fitted(type(self)(fits, np.ones(1)), held_out)
 
 
-def embedded_parts(training: Training) -> Sequence[Split]:
-    """Return the parts for which a kernel member learns an embedding."""
-    return training.parts[:1] if len(training) > MANY_ROWS else training.parts
+@record
+class Matern(KernelAverage):
+    """Smooth functions of several columns."""
+
+    kernel = "matern"
 
 
-def fit_kernel(kernel: str, training: Training, features: Features, progress: Progress) -> Fitted:
-    """Learn an embedding for each part, and keep its fit's held-out predictions for that part."""
-    parts = embedded_parts(training)
-    learning_share = 1 / (1 + len(training) / 2_000)
-    learning = progress.portion(learning_share / len(parts))
+@record
+class Laplacian(KernelAverage):
+    """Rougher functions, such as steps."""
 
-    def learn(number: int) -> Embedding:
-        rows = replace(training, seed=training.seed + number)
-        rows = rows.sample(_LEARNING_ROWS, parts[number].train)
-        return learn_embedding(kernel, rows, features, learning)
-
-    embeddings = thread_map(learn, range(len(parts)), np.inf)
-    fits, held_out = fit_leaves(kernel, embeddings, training, progress.portion(1 - learning_share))
-    sizes = np.array([part.train.sum() for part in parts])
-    # Among so many rows, the few hundred parameters of an embedding flatter no row measurably.
-    parts = [Split(parts[0].train, training.weights > 0)] if len(training) > MANY_ROWS else parts
-    return Fitted(KernelAverage(fits, sizes / sizes.sum()), pooled(held_out, parts))
+    kernel = "laplacian"
 
 
-def fit_leaves(
+def _fit_leaves(
     kernel: str, embeddings: Sequence[Embedding], training: Training, progress: Progress
 ) -> tuple[list[LocalKernel], list[Array]]:
     """Return a fit in each embedding, and its held-out predictions."""
@@ -120,7 +144,7 @@ def fit_leaves(
         # A larger leaf is one whose rows all coincide, so a sample of them is enough.
         used = np.sort(np.random.default_rng(training.seed).permutation(rows)[:size])
         own = embedded[index].take(used)
-        model, predictions, _ = own.solve(Kernel(kernel, _GAMMA[kernel]))
+        model, predictions = own.solve(Kernel(kernel, _GAMMA[kernel]))
         held_out[index][rows] = own.mean
         held_out[index][used] = np.where(np.isnan(predictions), mean, predictions)
         progress.advance(len(rows) / (n_rows * len(embeddings)))

@@ -15,9 +15,10 @@ from scipy.linalg import lapack
 from scipy.spatial.distance import pdist, squareform
 
 from stopwise._memory import blocks
+from stopwise._progress import Progress
+from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.ramps import Ramps
-from stopwise._table.progress import Progress
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
 
@@ -30,6 +31,7 @@ _MOST_FEATURES = 128
 _LEAST_NOISE, _FIRST_NOISE = 1e-6, math.exp(-2)
 
 
+@record
 @dataclass(frozen=True)
 class Embedding:
     """A map from features to coordinates."""

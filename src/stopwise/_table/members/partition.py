@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stopwise._records import record
 from stopwise._types import Array, Indices
 
 # Few power iterations leave the direction partly random, so that two trees have different borders.
@@ -12,6 +13,7 @@ _POWER_ITERATIONS = 2
 _TIE = 1e-9  # rows that are closer than this are kept together, so that rounding cannot part them
 
 
+@record
 @dataclass(frozen=True)
 class Branch:
     """Sends a row left if its position along `direction` is below `threshold`."""

@@ -1,16 +1,22 @@
 """A basis of piecewise linear functions of single features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from stopwise._types import Array, Indices, Mask
+from stopwise._memory import blocks
+from stopwise._operators.arrays import as_dense
+from stopwise._records import record
+from stopwise._types import Array, Indices, Mask, Matrix
 
 # A feature has up to _MOST_BINS bins, and fewer if all features would then have over _MOST_IN_ALL.
 _MOST_BINS, _MOST_IN_ALL = 12, 600
 _ROWS_RANKED = 20_000
 
 
+@record
 @dataclass(frozen=True)
 class Ramps:
     """Functions that each rise with one feature from `low` to `high`, and are constant outside."""
@@ -18,6 +24,11 @@ class Ramps:
     features: Indices  # in order
     low: Array
     high: Array
+
+    @classmethod
+    def unbounded(cls, n_features: int) -> "Ramps":
+        """Return the features themselves. Only these ramps take sparse rows."""
+        return cls(np.arange(n_features), *np.outer([-np.inf, np.inf], np.ones(n_features)))
 
     @classmethod
     def linear(cls, X: Array, features: Indices) -> "Ramps":
@@ -36,10 +47,20 @@ class Ramps:
         low, high = np.concatenate([k[:-1] for k in knots]), np.concatenate([k[1:] for k in knots])
         return cls(np.repeat(features, [len(own) - 1 for own in knots]), low, high)
 
-    def __call__(self, X: Array) -> Array:
+    def __call__(self, X: Matrix) -> Matrix:
         """Return each ramp's values. They are zero where the feature is."""
+        if sparse.issparse(X):
+            return X[:, self.features]
         values = np.clip(X[:, self.features], self.low, self.high)
         return np.asarray(values - np.clip(0, self.low, self.high))
+
+    def blocks(self, X: Matrix) -> Iterable[slice]:
+        """Cut the rows into blocks whose values fit in the cache."""
+        return blocks(X.shape[0], 1 if sparse.issparse(X) else len(self.low))
+
+    def means(self, X: Matrix, shares: Array) -> Array:
+        """Return each ramp's weighted mean."""
+        return np.asarray(sum(shares[rows] @ self(X[rows]) for rows in self.blocks(X)))
 
     @property
     def starts(self) -> Indices:
@@ -52,6 +73,33 @@ class Ramps:
     def sums(self, values: Array) -> Array:
         """Add up the (rows, ramps) values of each feature."""
         return np.asarray(np.add.reduceat(values, self.starts, axis=1))
+
+
+@record
+@dataclass(frozen=True)
+class Sum:
+    """A linear function of ramps."""
+
+    ramps: Ramps
+    coef: Array  # (ramps, targets)
+    intercept: Array
+
+    def __call__(self, X: Matrix) -> Array:
+        row_blocks = self.ramps.blocks(X)
+        return np.vstack([self.ramps(X[rows]) @ self.coef + self.intercept for rows in row_blocks])
+
+    def terms(self, values: Matrix, columns: Indices) -> Array:
+        """Return what each column adds to the first output, given the values of the ramps."""
+        owners = columns[self.ramps.features]
+        coef = self.coef[:, 0], (np.arange(len(owners)), owners)
+        return np.asarray(
+            as_dense(values @ sparse.csr_array(coef, (len(owners), columns.max() + 1)))
+        )
+
+    def change(self, X: Matrix, others: Matrix, is_changed: Mask) -> Array:
+        """Return how the outputs for X change if some features are taken from other rows."""
+        ramps = self.ramps.take(own := is_changed[self.ramps.features])
+        return np.asarray((ramps(others) - ramps(X)) @ self.coef[own])
 
 
 def _knots(values: Array, distinct: Array, n_bins: int) -> Array:

@@ -1,0 +1,116 @@
+"""Models of tables, from formats 1 to 3: stacks, and the command's single models."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stopwise._columns.encoders import Category, Clock, Date, Number
+from stopwise._columns.layout import Layout
+from stopwise._diagnostics import Diagnostic
+from stopwise._records import RECORDS
+from stopwise._solve.intervals import Intervals, rounded_back
+from stopwise._storage.migrations.estimators import built
+from stopwise._storage.states import ESTIMATORS
+from stopwise._table.arguments import typed_labels
+from stopwise._table.combiners import Softmax
+from stopwise._table.ensemble import Ensemble
+from stopwise._table.estimators.single import stack_of_one
+from stopwise._table.explanation import Reference
+from stopwise._table.members.additive import Linear
+from stopwise._table.members.kernels import Laplacian, Matern
+from stopwise._table.origin import Origin, held_out_how
+from stopwise._table.stack import Stack
+from stopwise.losses import Gamma, Logistic, Poisson, Squared, Tweedie
+
+_ENCODERS: dict[str, Any] = {kind.kind: kind for kind in (Number, Category, Date, Clock)}
+# The keys of the command's summary that the model itself does not give.
+_FACTS = (
+    *("file", "reading", "has_header", "rows", "target", "task_note", "imputed", "set_aside"),
+    *("weight", "exposure", "group", "time", "metric", "score", "baseline", "scores", "baselines"),
+)
+
+
+def of_stack(saved: dict[str, Any], version: int) -> Any:
+    kinds = RECORDS | {"KernelAverage": _kernel, "Stack": _stack, "Ensemble": _ensemble}
+    ensemble, layout = built(saved["ensemble"], kinds), built(saved["layout"])
+    if version < 3 and (intervals := ensemble.intervals):
+        # The limits of intervals were taken from the scaled target, which rounded them.
+        size = abs(ensemble.centre) + ensemble.unit
+        lowest, highest = (rounded_back(own, size) for own in (intervals.lowest, intervals.highest))
+        ensemble.intervals = replace(intervals, lowest=lowest, highest=highest)
+    attributes = {name: built(value) for name, value in saved["attributes"].items()}
+    classes = list(map(str, attributes.get("classes_", [])))
+    order = np.arange(len(classes)) if classes else None
+    origin = Origin({"rows": None, "target": None}, classes, order)
+    if command := saved.get("command"):
+        origin, attributes["diagnostics_"] = _origin(command["origin"], command["summary"])
+        if origin.classes:
+            order = np.unique(typed_labels(origin.classes), return_inverse=True)[1]
+            origin = replace(origin, order=order)
+    estimator = ESTIMATORS[saved["class"]](**saved["params"])
+    return estimator._set_fitted(ensemble, layout, origin, **attributes)
+
+
+def of_single(saved: dict[str, Any], estimator: Any) -> Any:
+    """Return a stack of one. As it always did, it predicts rates if it had an exposure."""
+    encoders, summary = list(map(_encoder, saved["encoders"])), saved["summary"]
+    origin, diagnostics = _origin(saved["origin"], summary)
+    origin.facts.setdefault("rows", estimator._solution.premises.n_rows)
+    names = list(summary.get("columns") or [encoder.column for encoder in encoders])
+    cells = saved["origin"]["decimal"], saved["origin"]["missing"], summary.get("date_format")
+    labels = typed_labels(origin.classes) if origin.classes else None
+    model: Any = stack_of_one(estimator, encoders, Layout(names, *cells), origin, labels)
+    model.set_aside_, model.diagnostics_ = summary.get("set_aside", {}), diagnostics
+    ((name, member),) = model._ensemble.stack.members.items()
+    if member.as_sum:  # Without the means, the baseline is for mean numbers and no category.
+        zeros = np.zeros((1, estimator.n_features_in_))
+        means = zeros[0] if saved.get("means") is None else saved["means"]
+        model._ensemble.reference = Reference(zeros, {name: means})
+
+    # A refit keeps each column's kind, and learns nothing from the columns that were left out.
+    ignored = [name for name, why in model.set_aside_.items() if why == "ignored"]
+    ignored += filter(None, map(origin.facts.get, ("weight", "exposure", "group")))
+    categorical, numeric = (
+        [own.column for own in encoders if isinstance(own, kind)] for kind in (Category, Number)
+    )
+    model.set_params(categorical=categorical, numeric=numeric, ignore=ignored, cv=estimator.cv)
+    model.models[0].set_params(cv=None, feature_groups=None)
+    return model
+
+
+def _origin(saved: dict[str, Any], summary: dict[str, Any]) -> tuple[Origin, list[Diagnostic]]:
+    facts = {key: saved.get(key) for key in ("target", "weight", "exposure")}
+    facts |= {key: summary[key] for key in _FACTS if key in summary}
+    given = {role: name for role in ("group", "time") if (name := summary.get(role))}
+    facts["held_out"] = held_out_how(given, summary.get("rule"), are_shuffled=True)
+    classes = saved["classes"] or []
+    parts = np.arange(len(classes)) if classes else None, bool(facts["exposure"]), saved["constant"]
+    # The first release kept only the text of its warnings.
+    unrecorded = [{"code": "unrecorded", "fact": text} for text in summary.get("warnings", [])]
+    diagnostics = [Diagnostic(**each) for each in summary.get("diagnostics", unrecorded)]
+    return Origin(facts, classes, *parts, saved["fingerprint"]), diagnostics
+
+
+def _encoder(fields: dict[str, Any]) -> Any:
+    if (kind := _ENCODERS[fields.pop("kind")]) is Date and fields["trend"]:
+        fields["trend"] = Number(**fields["trend"])
+    return kind(**fields)
+
+
+def _kernel(fits: list[Any], weights: Any) -> Any:
+    return (Matern if fits[0].kernel == "matern" else Laplacian)(fits, weights)
+
+
+def _stack(members: dict[str, Any], **rest: Any) -> Stack:
+    linear = {"linear": Linear(**vars(members["linear"]))} if "linear" in members else {}
+    return Stack(members | linear, **rest)
+
+
+def _ensemble(stack: Stack, residuals: Any, calibrated: Any = None, **rest: Any) -> Ensemble:
+    if isinstance(stack.combiner, Softmax):
+        return Ensemble(stack=stack, loss=Logistic(), has_classes=True, residuals=residuals, **rest)
+    power = getattr(stack.combiner, "power", 0)
+    loss = {0: Squared(), 1: Poisson(), 2: Gamma()}.get(power) or Tweedie(power)
+    intervals = calibrated or Intervals(residuals)
+    return Ensemble(stack=stack, loss=loss, has_classes=False, intervals=intervals, **rest)

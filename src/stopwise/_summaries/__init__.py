@@ -1,0 +1,8 @@
+"""What people read of a model: its summary, its scores on new rows, and a table of predictions."""
+
+from stopwise._summaries.describing import describe
+from stopwise._summaries.evaluating import evaluate
+from stopwise._summaries.predicting import predict_frame
+from stopwise._summaries.summary import Summary
+
+__all__ = ["Summary", "describe", "evaluate", "predict_frame"]

@@ -1,0 +1,163 @@
+"""A table of predictions, with their intervals, probabilities and reasons."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from stopwise._checks import check_count
+from stopwise._diagnostics import warn
+from stopwise._progress import Listener, progress_for
+from stopwise._summaries.reasons import largest_reasons
+from stopwise._table.arguments import name_of
+from stopwise._table.estimators.base import TableEstimator, ensemble_of
+from stopwise._table.estimators.regressor import TableRegressor
+from stopwise._table.estimators.single import as_table_estimator
+from stopwise._table.new_rows import NewRows
+from stopwise._text import counted
+from stopwise._types import Array
+
+
+def predict_frame(
+    model: Any,
+    X: Any,
+    *,
+    coverage: float | None = None,
+    threshold: float | None = None,
+    reasons: int | None = None,
+    exposure: Any = None,
+    verbose: bool | Listener = False,
+) -> pd.DataFrame:
+    """Return the table that ``stopwise predict`` writes, and warn of all cells unlike training's.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Anything that `save` takes.
+    X : data frame or array-like
+    coverage : float, optional
+        Adds the ``lower`` and ``upper`` bounds of a regressor's intervals.
+    threshold : float, optional
+        Of two classes, predict the second from this probability up.
+    reasons : int, optional
+        Adds this many of each row's largest reasons. It needs a table estimator.
+    exposure : array-like of shape (n_samples,) or str, optional
+        What to multiply rates by, or the name of a column of that. By default it is the column
+        that has the name of the exposure in training, if there was one.
+    verbose : bool or callable, default=False
+        As for `TableRegressor`.
+
+    Returns
+    -------
+    DataFrame
+        With X's index. It has ``prediction``, and for each class ``probability_LABEL``.
+
+    Examples
+    --------
+    >>> import stopwise
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = stopwise.TableRegressor(models=["linear"]).fit(X, y)
+    >>> list(stopwise.predict_frame(model, X, coverage=0.9))
+    ['prediction', 'lower', 'upper']
+    """
+    _check(as_table_estimator(model), coverage, threshold, reasons)
+    with progress_for(verbose) as progress:
+        progress.begin("Predicting")
+        predicted = Predicted.of(model, X, exposure)
+        table, rows, outputs = predicted.model, predicted.rows, predicted.outputs
+        is_classifier = table._ensemble.has_classes
+        columns = _classes(predicted, threshold) if is_classifier else _numbers(predicted, coverage)
+        if reasons:
+            order, labels = table._origin.order, outputs.argmax(axis=1)
+            if is_classifier:
+                labels = np.ones_like(labels) if outputs.shape[1] == 2 else labels
+                columns["explained"] = predicted.labels[labels]
+            progress = progress.begin(f"Explaining {counted(len(outputs), 'row')}")
+            own = labels if order is None else order[labels]
+            columns |= largest_reasons(
+                table._ensemble, rows, own, predicted.sizes, reasons, progress
+            )
+        else:
+            progress.advance()
+    warn(*rows.table.diagnostics, *rows.diagnostics)
+    return pd.DataFrame(columns).set_axis(rows.index)
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """A model's outputs for new rows."""
+
+    model: TableEstimator
+    rows: NewRows
+    exposure: str | None  # its name
+    sizes: Array  # each row's exposure, or 1
+    outputs: Array  # totals, or a score for each class in the order shown
+
+    @classmethod
+    def of(cls, model: Any, X: Any, exposure: Any) -> Self:
+        table = as_table_estimator(model)
+        rows, origin = table._rows(X), table._origin
+        if table is not model:
+            for column in rows.columns:
+                if (is_nan := np.isnan(column.numbers())).any():
+                    column.raise_for_rows(is_nan, "and only a table estimator can fill a gap.")
+        exposure = origin.facts.get("exposure") if exposure is None else exposure
+        sizes, outputs = table._exposure(rows, exposure), table._ensemble.outputs(rows.X)
+        outputs = outputs * sizes[:, None] if origin.order is None else outputs[:, origin.order]
+        name = exposure if isinstance(exposure, str) else name_of(exposure)
+        return cls(table, rows, name, sizes, outputs)
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The classes in the order shown. For a file, they are as the training file wrote them."""
+        origin = self.model._origin
+        if self.rows.table.is_file:
+            return np.array(origin.classes, dtype=object)
+        return np.asarray(vars(self.model)["classes_"][origin.order])
+
+    def bounds(self, coverage: float) -> Array:
+        assert isinstance(self.model, TableRegressor)
+        return self.model._bounds(self.rows, self.outputs, coverage, self.sizes)
+
+
+def _check(
+    model: TableEstimator, coverage: float | None, threshold: float | None, reasons: int | None
+) -> None:
+    ensemble, count = ensemble_of(model), len(model._origin.classes)
+    if coverage is not None and count:
+        raise ValueError("coverage= is for numbers, and this model predicts classes.")
+    if threshold is not None:
+        if count != 2:
+            what = f"{count:,} classes" if count else "numbers"
+            raise ValueError(f"threshold= is for two classes, and this model predicts {what}.")
+        if not ensemble.loss._gives_probabilities:
+            raise ValueError("threshold= needs probabilities, which only the logistic loss gives.")
+        if not 0 <= threshold <= 1:
+            raise ValueError(f"threshold= takes a probability, such as 0.3, not {threshold:g}.")
+    if reasons is not None:
+        check_count("reasons=", reasons)
+        ensemble.baseline(0)  # which raises if the model cannot explain itself
+
+
+def _classes(predicted: Predicted, threshold: float | None) -> dict[str, Any]:
+    places, chances = predicted.outputs.argmax(axis=1), softmax(predicted.outputs, axis=1)
+    if threshold is not None:
+        places = (chances[:, 1] >= threshold).astype(np.intp)
+    columns = {"prediction": pd.Series(predicted.labels).array.take(places)}
+    if predicted.model._ensemble.loss._gives_probabilities:
+        names = (f"probability_{label}" for label in predicted.model._origin.classes)
+        columns |= dict(zip(names, chances.T, strict=True))
+    return columns
+
+
+def _numbers(predicted: Predicted, coverage: float | None) -> dict[str, Any]:
+    columns = {"prediction": predicted.outputs}
+    if coverage is not None:
+        columns["lower"], columns["upper"] = predicted.bounds(coverage)
+    count = predicted.outputs.shape[1]
+    endings = [f"_{number}" for number in range(1, count + 1)] if count > 1 else [""]
+    return {name + end: columns[name][:, j] for name in columns for j, end in enumerate(endings)}

@@ -1,0 +1,47 @@
+"""Looking for mistakes in a table, and for reasons why its held-out score is too good."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stopwise._diagnostics import Diagnostic
+from stopwise._table.checks import leaks, rows, values
+from stopwise._table.ensemble import Ensemble
+from stopwise._table.preparing import Prepared
+from stopwise._types import Array
+
+
+def after_fit(
+    prepared: Prepared,
+    ensemble: Ensemble,
+    scorecard: Mapping[str, Any],
+    simplest: Array,
+    of_members: list[Diagnostic],
+) -> list[Diagnostic]:
+    """Return all of a fit's diagnostics. `simplest` is the first member's held-out outputs."""
+    is_curved = not all(member.as_sum for member in ensemble.stack.members.values())
+    # The named members also read each number's rank, which outliers do not compress.
+    has_ranks = not ensemble.features.are_unchanged
+    found = [
+        *prepared.diagnostics,
+        *values.check_values(prepared, has_ranks=has_ranks),
+        *of_members,
+    ]
+    found += values.check_time_feature(prepared) if is_curved and not has_ranks else []
+    found += list(leaks.check_columns(prepared)) or leaks.check_exact_fit(ensemble, scorecard)
+    if _has_no_pattern(scorecard):  # which says the same as constant_model, and more
+        fact = "The model is hardly better than a constant: it has found no pattern."
+        advice = "" if is_curved or has_ranks else "models='auto' may find a curved one."
+        found = [each for each in found if each.code != "constant_model"]
+        found.append(Diagnostic("no_pattern", fact, advice))
+    if ensemble.outcomes and prepared.data.uneven:
+        found.append(prepared.data.uneven.diagnostic)
+    if ensemble.outcomes and prepared.are_shuffled:
+        found += rows.check_rows(prepared, ensemble.loss, simplest, is_curved=is_curved)
+    return found
+
+
+def _has_no_pattern(scorecard: Mapping[str, Any]) -> bool:
+    if not (metric := "log_loss" if "log_loss" in scorecard["scores"] else scorecard["metric"]):
+        return False
+    ours, constant = scorecard["scores"][metric], scorecard["baselines"][metric]
+    return bool(ours <= constant if metric == "accuracy" else ours >= 0.99 * constant > 0)

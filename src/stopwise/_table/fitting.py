@@ -1,0 +1,127 @@
+"""Fitting a stack to a prepared table, and scoring and checking the result."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise._columns.encoders import Number
+from stopwise._diagnostics import Diagnostic
+from stopwise._progress import Progress
+from stopwise._table import checks
+from stopwise._table.ensemble import Ensemble
+from stopwise._table.origin import Origin, fingerprint, held_out_how
+from stopwise._table.outcomes import Outcomes, best_constant, scorecard
+from stopwise._table.plan import Plan
+from stopwise._table.preparing import ROLES, Prepared
+from stopwise._table.responses import Response, Target
+from stopwise._table.stack import Stacked, fit_stack
+from stopwise._table.time_limit import fit_within_limit
+from stopwise._table.training import Training
+from stopwise._table.uncertainty import class_residuals, fit_intervals
+from stopwise._threads import blas_held
+from stopwise._types import Array
+
+_CHOOSING_ROWS = 2_000
+
+
+class Result(NamedTuple):
+    """An ensemble, and what only its fit knows."""
+
+    ensemble: Ensemble
+    origin: Origin
+    held_out: Array  # as its outputs
+    transform: str | None
+    diagnostics: list[Diagnostic]
+
+
+def fit_table(prepared: Prepared, plan: Plan, target: Target, progress: Progress) -> Result:
+    """Fit the members that the plan has, and all that follows from their held-out predictions."""
+    encoders, training = prepared.encoding.encoders, prepared.training
+    is_plain = not (target.is_in_time or "exposure" in prepared.names)
+    names = [encoder.column for encoder in encoders]
+    recipes = plan.recipes(names, target.intervals if is_plain else "constant")
+    # The named members' matrices are small, so the threads take one each.
+    threads = blas_held if plan.names else nullcontext
+
+    def fit(transform: str | None, rows: Training, progress: Progress) -> tuple[Response, Stacked]:
+        response = Response.of(target, transform, encoders, rows)
+        with threads():
+            own = partial(fit_stack, recipes, response)
+            return response, fit_within_limit(own, list(recipes), response.training, progress)
+
+    response, stacked = _best_fit(fit, target, training, progress)
+    stack, link, found = stacked.stack, response.training.link, list(stacked.diagnostics)
+    # Times are for comparing members. Without one, a single model's file is repeatable.
+    scores = (
+        replace(stacked.scores, seconds=np.full(1, np.nan)) if stack.estimator else stacked.scores
+    )
+    parts = encoders, response.features, stack, target.loss, target.has_classes, scores
+    ensemble = Ensemble(*parts, link.centre, link.unit)
+    ensemble = ensemble.with_rows(prepared.columns, response.training, stacked.held_out)
+    if target.has_classes:
+        ensemble.residuals = class_residuals(training, stacked.held_out)
+    else:
+        with threads():
+            calibrated = fit_intervals(target, response, stack, stacked.held_out)
+        ensemble.intervals, ensemble.spread = calibrated.intervals, calibrated.spread
+        found += calibrated.diagnostics
+    held_out = response.in_units(stacked.held_out)
+    ensemble.outcomes = _outcomes(prepared, held_out)
+    origin = _origin(prepared, ensemble)
+    simplest = response.in_units(stacked.simplest)
+    found = checks.after_fit(prepared, ensemble, origin.facts, simplest, found)
+    return Result(ensemble, origin, held_out, response.transform, found)
+
+
+def _best_fit(
+    fit: Callable[[str | None, Training, Progress], tuple[Response, Stacked]],
+    target: Target,
+    training: Training,
+    progress: Progress,
+) -> tuple[Response, Stacked]:
+    """Fit the transform with the least held-out loss. Of many rows, a sample chooses it."""
+    if len(transforms := target.transforms(training)) == 1:
+        return fit(transforms[0], training, progress)
+    is_sampled = len(training) > 3 * _CHOOSING_ROWS
+    rows = training.sample(_CHOOSING_ROWS) if is_sampled else training
+    share = len(rows) / (2 * len(rows) + is_sampled * len(training))
+    fits = [
+        fit(transform, rows, progress.portion(share).with_time(share / (1 - turn * share)))
+        for turn, transform in enumerate(transforms)
+    ]
+    power = 2 - target.loss._power
+    best = min(fits, key=lambda each: each[0].training.link.unit ** power * each[1].scores.loss)
+    return fit(best[0].transform, training, progress.portion(1 - 2 * share)) if is_sampled else best
+
+
+def _outcomes(prepared: Prepared, held_out: Array) -> Outcomes | None:
+    if not (rows := np.flatnonzero(~np.isnan(held_out[:, 0]))).size:
+        return None
+    targets, (_, weights, _, exposure) = prepared.targets, prepared.training.given.take(rows)
+    sizes = 1.0 if exposure is None else exposure
+    return Outcomes.of(targets.numbers[rows], held_out[rows], weights / sizes, targets.order, sizes)
+
+
+def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
+    targets, training, table = prepared.targets, prepared.training, prepared.whole
+    y = targets.numbers if targets.classes else training.given.y
+    constant = best_constant(y, training.weights, ensemble.loss, len(targets.classes))
+    pairs = zip(ensemble.encoders, prepared.columns, strict=True)
+    imputed = [column for own, column in pairs if isinstance(own, Number) and own.has_gaps]
+    rule = getattr(ensemble.stack.estimator, "rule_", None)
+    facts = {
+        **table.facts,
+        "rows": len(training),
+        "target": targets.name,
+        "imputed": {column.name: int(np.isnan(column.numbers()).sum()) for column in imputed},
+        "set_aside": prepared.encoding.set_aside,
+        **{role: prepared.names.get(role) for role in ROLES.values()},
+        "held_out": held_out_how(prepared.names, rule, are_shuffled=prepared.are_shuffled),
+        **scorecard(ensemble.outcomes, constant, ensemble.loss),
+    }
+    digest, has_exposure = fingerprint(training.X, targets.numbers), "exposure" in prepared.names
+    return Origin(facts, targets.classes, targets.order, has_exposure, constant, digest)

@@ -1,0 +1,66 @@
+"""What a stack needs of its members."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from stopwise._diagnostics import Diagnostic
+from stopwise._progress import Progress
+from stopwise._table.features import Features
+from stopwise._table.members.ramps import Sum
+from stopwise._table.training import Training
+from stopwise._types import Array, Mask, Matrix
+
+
+class Fitted(NamedTuple):
+    """A member, with its predictions for the rows that it held out."""
+
+    member: "Member"
+    held_out: Array  # (rows, targets); NaN for a row that was not held out
+    diagnostics: Sequence[Diagnostic] = ()
+
+
+class Recipe(Protocol):
+    """How to fit a member. For a member with no settings, this is its own class."""
+
+    @property
+    def cost(self) -> float:
+        """How long the fit takes, roughly, beside the others."""
+
+    def fit(self, training: Training, features: Features, progress: Progress) -> Fitted:
+        """Fit the rows, holding them out as `training` says."""
+
+
+class Member(ABC):
+    """One early-stopped model in a stack. It is saved by being a dataclass marked as a `record`."""
+
+    @abstractmethod
+    def __call__(self, X: Matrix) -> Array:
+        """Return the (rows, targets) outputs for some features."""
+
+    @abstractmethod
+    def refit(self, training: Training, features: Features, part: int) -> "Member | None":
+        """Fit the training rows of a part, reusing what was slow to learn. None if it cannot."""
+
+    @property
+    def as_sum(self) -> Sum | None:
+        """The member as a sum over the features, if it is one. Its explanations are then exact."""
+        return None
+
+    def reads(self, features: Mask) -> bool:
+        """Say whether the outputs depend on any of these features."""
+        return True
+
+    def fit_spread(self, training: Training) -> Fitted | None:
+        """Fit the sizes of the stack's errors, if the member has learned something that helps."""
+        return None
+
+    @property
+    def most_rows_refitted(self) -> int:
+        """The size of the sample on which importances are measured."""
+        return 10_000
+
+    @property
+    def public(self) -> Any:
+        """What users find in ``members_``."""
+        return self

@@ -1,0 +1,142 @@
+"""A member that is one of the four single estimators, as a user has set it up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from stopwise._engines.model import Model
+from stopwise._estimators.base import solution_of
+from stopwise._progress import Progress
+from stopwise._records import record
+from stopwise._solve.solution import Curve
+from stopwise._table.features import Features
+from stopwise._table.links import Link
+from stopwise._table.members.base import Fitted, Member
+from stopwise._table.members.ramps import Ramps, Sum
+from stopwise._table.training import Training, pooled
+from stopwise._types import Array, Indices, Matrix
+
+# The table's own checks cover the first three, and know what the columns mean. The other two number
+# the encoded features, which the user has not seen.
+_NOT_PASSED_ON = (
+    *("near_duplicates", "serial_correlation", "uneven_weights"),
+    *("extreme_values", "dominant_column"),
+)
+_ABSENT = -30.0  # the score of a class that the estimator's rows lacked
+
+
+@record
+@dataclass(frozen=True)
+class Single(Member):
+    """An estimator of the user's own targets. A link puts its scores on the stack's scale."""
+
+    estimator: Any
+    link: Link
+    classes: Indices | None  # the positions of the estimator's classes among the stack's
+    n_targets: int
+
+    @classmethod
+    def of(cls, unfitted: Any, training: Training, features: Features) -> "Single":
+        """Fit a copy of an estimator, which holds out the training's folds if there are any."""
+        estimator, (y, weights, groups, _) = clone(unfitted), training.given
+        if groups is None and (folds := training.usable_folds):
+            estimator.set_params(cv=[(fold.train, fold.test) for fold in folds])
+        X = features.without_warps(training.X)
+        estimator._set_solution(estimator._solve(X, y, weights, groups=groups))
+        estimator.set_params(cv=unfitted.cv)  # as the folds list every row
+        classes = None
+        if hasattr(estimator, "classes_"):
+            classes = training.labels[np.unique(y, return_index=True)[1]]
+        return cls(estimator, training.link, classes, training.targets.shape[1])
+
+    def __call__(self, X: Matrix) -> Array:
+        count = self.estimator.n_features_in_  # any warped features come after those
+        rows = X if X.shape[1] == count else X[:, :count]
+        return self._outputs(solution_of(self.estimator).fit.model.predict(rows))
+
+    def refit(self, training: Training, features: Features, part: int) -> "Single | None":
+        estimator = clone(self.estimator)
+        if solution_of(self.estimator).feature_rates is not None:
+            estimator.set_params(feature_rates=self.estimator.feature_rates_)
+        if getattr(estimator, "gamma", None) == "search":
+            estimator.set_params(gamma=self.estimator.gamma_)
+        if getattr(estimator, "intervals", None):
+            estimator.set_params(intervals="constant")
+        try:
+            return self.of(estimator, training, features)
+        except ValueError:  # the part has too few rows, classes or groups to hold any out
+            return None
+
+    @property
+    def as_sum(self) -> Sum | None:
+        model, link = solution_of(self.estimator).fit.model.plain(), self.link
+        is_linear = not model.features.has_centres and len(model.coef) == self.n_targets
+        if not (is_linear and link.is_linear(self.estimator.loss_)):
+            return None
+        ramps = Ramps.unbounded(self.estimator.n_features_in_)
+        return Sum(ramps, model.coef.T / link.unit, (model.intercept - link.centre) / link.unit)
+
+    @property
+    def most_rows_refitted(self) -> int:
+        # A kernel's refits would otherwise take longer than its fit.
+        return 1_500 if hasattr(self.estimator, "kernel") else super().most_rows_refitted
+
+    @property
+    def public(self) -> Any:
+        return self.estimator
+
+    def held_out(self, n_rows: int) -> Array | None:
+        """Return the outputs for the rows that the estimator held out, if its rule held any."""
+        curve = solution_of(self.estimator).curve
+        if not (isinstance(curve, Curve) and curve.has_held_out_rows and curve.path.scored):
+            return None
+        return self._outputs(curve.path.scored.by_row(curve.cross_fitted, n_rows))
+
+    def _outputs(self, scores: Array) -> Array:
+        if self.classes is not None and len(scores) < self.n_targets:
+            own = scores if len(scores) > 1 else np.vstack([-scores, scores]) / 2
+            scores = np.full((self.n_targets, own.shape[1]), _ABSENT)
+            scores[self.classes] = own
+        return self.link(scores.T, self.estimator.loss_)
+
+
+@record
+@dataclass(frozen=True)
+class Spread:
+    """The model that a single estimator has of the sizes of its own errors."""
+
+    model: Model
+
+    def __call__(self, X: Matrix) -> Array:
+        return self.model.predict(X).T
+
+
+class Given(NamedTuple):
+    """The recipe for a `Single`. The time limit never stops it."""
+
+    estimator: Any
+    columns: Sequence[str]  # the table's, in the order of their encoders
+    is_alone: bool  # if not, the stack needs held-out predictions to weigh it
+
+    @property
+    def cost(self) -> float:
+        return 25 if hasattr(self.estimator, "kernel") else 1
+
+    def fit(self, training: Training, features: Features, progress: Progress) -> Fitted:
+        estimator = self.estimator
+        if isinstance(estimator.feature_rates, str) and estimator.feature_groups is None:
+            groups = [self.columns[index] for index in features.columns[features.unwarped]]
+            estimator = clone(estimator).set_params(feature_groups=groups)
+        member = Single.of(estimator, training, features)
+        if (held_out := member.held_out(len(training))) is None:
+            held_out = np.full(training.targets.shape, np.nan)
+            if not self.is_alone:
+                rows = (training.take(np.flatnonzero(part.train)) for part in training.parts)
+                refits = (Single.of(estimator, own, features) for own in rows)
+                held_out = pooled([refit(training.X) for refit in refits], training.parts)
+        progress.advance()
+        found = member.estimator.diagnostics_
+        return Fitted(member, held_out, [each for each in found if each.code not in _NOT_PASSED_ON])

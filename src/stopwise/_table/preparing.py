@@ -1,0 +1,138 @@
+"""From the arguments of a table estimator's `fit` to checked, encoded rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stopwise._alignment import require_aligned
+from stopwise._columns.amounts import amounts, lost_counts
+from stopwise._columns.column import Column
+from stopwise._columns.encoders import feature_matrix
+from stopwise._columns.encoding import ONLY_ORDERS, Encoding
+from stopwise._columns.frames import as_frame, in_pandas
+from stopwise._columns.layout import Layout
+from stopwise._columns.table import Table
+from stopwise._data.data import Data, check_data
+from stopwise._data.folds import is_shuffled
+from stopwise._data.schema import LabelSchema, Schema
+from stopwise._diagnostics import Diagnostic
+from stopwise._random import seed_from
+from stopwise._solve.serial import is_sorted_by_target
+from stopwise._table import arguments
+from stopwise._table.arguments import Targets
+from stopwise._table.plan import Plan
+from stopwise._table.training import Arguments, Training
+from stopwise._text import counted, quote
+
+_FEWEST_ROWS = 3
+#: What a column is, if its name is given as this argument.
+ROLES = {"sample_weight": "weight", "exposure": "exposure", "groups": "group", "times": "time"}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A table that is ready to fit. Only `whole` and `data` have the rows of no weight."""
+
+    whole: Table
+    data: Data  # the checked targets, weights and groups, with no features
+    layout: Layout
+    encoding: Encoding
+    columns: list[Column]  # one for each encoder
+    names: dict[str, str | None]  # of the column in each of the ROLES that was given
+    targets: Targets
+    training: Training
+    are_shuffled: bool  # whether random rows are held out
+    diagnostics: list[Diagnostic]
+
+
+def prepare(
+    X: Any, y: Any, given: Mapping[str, Any], params: Any, plan: Plan, schema: Schema
+) -> Prepared:
+    """Check and encode a table. `given` has the other arguments, and `params` is the estimator."""
+    require_aligned(X=X, y=y, **given)
+    if given["times"] is not None and (given["groups"] is not None or params.cv is not None):
+        raise ValueError("times says how to hold rows out, so leave out groups and cv.")
+    layout, table, categories = Layout.read(X)
+    listed = layout.roles(
+        {key: getattr(params, key) for key in ("categorical", "numeric", "ignore")}
+    )
+    role_of, n_rows = dict.fromkeys(categories, "categorical") | listed, len(table)
+    values, names = {}, {}
+    for argument, role in ROLES.items():
+        if isinstance(own := given[argument], str):
+            own = table.get(layout.names[layout.position(own, argument)])
+            role_of[own.name] = listed.get(own.name, role) if role == "time" else role
+        if own is not None:
+            values[role], names[role] = own, arguments.name_of(own)
+
+    targets = Targets.of(y, n_rows, has_classes=isinstance(schema, LabelSchema))
+    rates, weights = targets.values, arguments.weights(values.get("weight"), n_rows)
+    exposure, groups, diagnostics = None, None, list(table.diagnostics)
+    if targets.name in layout.labels and targets.name not in role_of and _has_column(X, y):
+        role_of[name := layout.names[layout.position(targets.name, "y")]] = "ignore"
+        fact = f"X has the target itself, {quote(name)}. That column is not used."
+        diagnostics.append(
+            Diagnostic("target_in_features", fact, "Leave it out of X.", columns=(name,))
+        )
+    if "exposure" in values:
+        sizes = arguments.as_column("exposure", values["exposure"], n_rows)
+        exposure = amounts(sizes, "exposure")
+        rates, weights = rates / np.where(exposure > 0, exposure, 1), weights * exposure
+        diagnostics += lost_counts(targets.column, sizes)
+    if "group" in values:
+        groups = arguments.group_codes(arguments.as_column("groups", values["group"], n_rows))
+    data = check_data(np.zeros((n_rows, 1)), rates, weights, schema=schema, groups=groups)
+    if (count := np.count_nonzero(is_used := data.weights > 0)) < _FEWEST_ROWS:
+        raise ValueError(
+            f"A model needs {_FEWEST_ROWS} rows or more of positive weight, but {table.source} has "
+            f"{counted(int(count), 'sample')}."
+        )
+    cv = params.cv
+    if "time" in values:
+        cv = arguments.folds_in_time(arguments.as_column("times", values["time"], n_rows), is_used)
+
+    used, is_weighted = table.take(is_used), "weight" in values or "exposure" in values
+    encoding = Encoding.fit(
+        used,
+        role_of,
+        data.weights[is_used] if is_weighted else None,
+        has_kernel=plan.has_only_kernels,
+        takes_many_labels=bool(plan.names),
+        may_count_rows=is_sorted_by_target(data.targets[:, is_used]),
+    )
+    _require_columns(encoding, table.source, names.get("time"))
+    columns = used.select([encoder.column for encoder in encoding.encoders])
+    own = Arguments(
+        rates, data.total_weight * data.weights, groups if cv is None else None, exposure
+    )
+    encoded, seed = feature_matrix(encoding.encoders, columns)[0], seed_from(params.random_state)
+    training = Training.of(encoded, data, own, cv, seed)
+    exposed = names["exposure"] if isinstance(given["exposure"], str) else None
+    layout, targets = layout.with_cells(categories, used, is_used, exposed), targets.take(is_used)
+    splitters = cv, *(estimator.cv for estimator in plan.estimators.values())
+    are_shuffled = groups is None and all(map(is_shuffled, splitters))
+    parts = table, data, layout, encoding, columns, names, targets, training
+    return Prepared(*parts, are_shuffled, diagnostics)
+
+
+def _has_column(X: Any, y: Any) -> bool:
+    """Say whether a series is the column of a frame that has its name."""
+    own, given = (np.asarray(in_pandas(each)) for each in (as_frame(X)[y.name], y))
+    return np.array_equal(own, given)
+
+
+def _require_columns(encoding: Encoding, source: str, time: str | None) -> None:
+    if encoding.encoders:
+        return
+    if ONLY_ORDERS in encoding.set_aside.values():
+        raise ValueError(
+            f"With a kernel, {quote(time)} {ONLY_ORDERS}, and {source} has no other column to "
+            "predict from.\nLeave out kernel= to fit a trend, or times= to fit a curve within them."
+        )
+    reasons = "; ".join(
+        f"{quote(name)} is {why}" for name, why in [*encoding.set_aside.items()][:5]
+    )
+    advice = f": {reasons}.\nnumeric= or categorical= may keep a column" if reasons else ""
+    raise ValueError(f"{source} has no column to predict from{advice}.")
