@@ -88,24 +88,39 @@ class BaseStopEstimator(BaseEstimator, ABC):
         X : {array-like, sparse matrix, LinearOperator} of shape (n_samples, n_features)
             Training rows. They are neither rescaled nor changed. A memory-mapped array is read in
             blocks, and a torch tensor stays on its device. With the squared loss, X may be a Dask
-            array, and for a linear model also a SciPy or PyLops operator.
+            array. For a linear model it may be a SciPy or PyLops operator.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Targets; for a classifier, one label for each row.
         sample_weight : array-like of shape (n_samples,), optional
-            Non-negative weights of the rows, in the fit and in the held-out error.
+            Non-negative weights of the rows, in the fit and in the held-out error. A row is held
+            out with its whole weight. A row of weight zero still gets a held-out prediction.
         groups : array-like of shape (n_samples,), optional
             Labels of rows that must be held out together.
         X_val, y_val : array-like, optional
             Rows on which to choose the stop. They are not trained on.
         X_target : {array-like, sparse matrix} of shape (n_rows, n_features), optional
             Unlabelled rows like those that the model will predict for. `PlugInRisk` chooses
-            the stop that suits them.
+            the stop that suits them. That moves the stop little, since a direction's best stop
+            depends only logarithmically on its variance. It also gives up averaging, which with a
+            kernel is usually worth more.
         coef_init : array-like, optional
-            Coefficients at step 0, shaped as ``coef_`` or ``dual_coef_``. Zero by default.
+            Coefficients at step 0, shaped as ``coef_`` or ``dual_coef_``. Zero by default. A
+            kernel model, or ``stop="gcv"``, takes either this or a `ridge`, but not both.
 
         Returns
         -------
         self
+
+        Notes
+        -----
+        Weights are very uneven if the effective number of rows, (Σw)² / Σw², is below 30 and below
+        a quarter of the rows. A classifier compares them within each class. ``path_.losses`` and
+        `scoring` then use weights capped at their median, while intervals use those given. Unless
+        `cv` is a splitter, a row with over a fifth of the weight stays in every fold's training
+        rows, with its group, and so has no held-out prediction.
+
+        With a tensor as X, coefficients are returned on its device. Steps, losses and text labels
+        are NumPy values. Other array API libraries can work too, if their arrays are writable.
         """
         settings, features = self._settings(), self._features()
         require_column_order(X, coef_init=coef_init, **settings.by_column)
@@ -150,6 +165,10 @@ class BaseStopEstimator(BaseEstimator, ABC):
         It has the coefficients, the intercept and the small fitted attributes. It lacks the path,
         the held-out predictions, the intervals and the statistics. If X was float32, so are a
         linear model's coefficients, which changes its predictions only by rounding.
+
+        A full model keeps no reference to X. But its path holds y, and some tens of numbers for
+        each row and target. It may also hold a copy of the rows, as it does if they have more
+        columns than there are rows, and for a kernel up to n² numbers.
 
         Returns
         -------

@@ -12,21 +12,25 @@ kernel : str or callable, default="rbf"
     One of ``"rbf"``, ``"laplacian"``, ``"matern"``, ``"polynomial"`` (or ``"poly"``),
     ``"ntk"`` (the ReLU neural tangent kernel), ``"additive"`` (the sum of a Matérn kernel on each
     column), ``"linear"`` and ``"precomputed"``; or a function of two matrices that returns its
-    value for every pair of their rows.
+    value for every pair of their rows. It must be positive semidefinite. A precomputed matrix may
+    be rounded, as text is, if its largest entries keep about three significant digits.
 gamma : float, "scale" or "search", default="scale"
     Factor on the distances or inner products; the linear kernel has none. ``"scale"`` is
     1 / (n_features * variance of X), or standard deviation for the Laplacian kernel.
     For the RBF, Laplacian and Matérn kernels, a few extreme rows are left out of that variance.
     For the additive kernel it is 1 / (mean variance of a column).
     ``"search"`` starts there, and finds the value with the least held-out error at its stop.
+    It needs a rule that holds rows out, and all targets share the result.
 kernel_params : dict, optional
-    ``nu`` (1.5) for the Matérn and additive kernels, ``degree`` (3) and ``coef0`` (1) for the
-    polynomial kernel, ``depth`` (1) and ``coef0`` (1) for the tangent kernel, or a callable's
-    keywords.
+    ``nu`` (1.5, and at most 30) for the Matérn and additive kernels, ``degree`` (3) and ``coef0``
+    (1) for the polynomial kernel, ``depth`` (1 hidden layer) and ``coef0`` (1) for the tangent
+    kernel, or a callable's keywords.
 n_centers : int, None or "auto", default="auto"
     How many training rows to draw as centres, by Nyström's method. None is exact: every row is a
     centre, and any part of the kernel matrix that memory cannot hold is recomputed at each pass.
-    ``"auto"`` is exact up to 20,000 rows, and beyond that, or for a Dask array, takes 2,000.""",
+    ``"auto"`` is exact up to 20,000 rows, and beyond that, or for a Dask array, takes 2,000.
+    Centres are drawn according to the sample weights. All folds share them, so a held-out row can
+    be a centre, though its target is not used.""",
     "kernel_attributes": """\
 gamma_ : float or None
     The value of `gamma` that was used; None for a kernel that has none. With learned rates it
@@ -41,7 +45,9 @@ feature_rates : None, "learn" or array-like of shape (n_groups,), default=None
     column by the square root of its rate, so zero drops it; in the additive kernel, they weigh the
     columns' terms. ``"learn"`` standardises the columns and finds their rates, judged on held-out
     rows. Use it where you would use the lasso or banded ridge. By default the rates are equal. If a
-    linear model then runs out of steps, it tries rates of one over the columns' variances.
+    linear model then runs out of steps, it tries rates of one over the columns' variances, and any
+    `ridge` then applies to the standardised columns. That second fit needs held-out rows, memory
+    for a copy of X, and the default `schedule` and `max_steps`.
 feature_groups : array-like of shape (n_features,), optional
     A label for each column. Columns with the same label share a rate, and groups are ordered by
     first appearance. By default each column is a group.""",
@@ -80,7 +86,9 @@ cv : int, splitter or iterable of splits, optional
     classes. For rows in time order, pass ``TimeSeriesSplit()``.
 scoring : str or scorer, optional
     A score to choose the stop by, in place of the loss: a name such as ``"accuracy"``, or the
-    result of `sklearn.metrics.make_scorer`. It is computed once, on all held-out rows pooled.
+    result of `sklearn.metrics.make_scorer`. It is computed once, on all held-out rows pooled. For a
+    ranking score such as AUC, the refits are given one intercept at step 0, so that a constant
+    model scores 0.5. A mean over the classes leaves out any class that has no held-out row.
 schedule : Schedule, optional
     Step sizes, from `stopwise.schedules`. By default constant: 0.01 / curvature on the exact
     engines, and 1 / curvature on the descent engine. With momentum they adapt to the curvature,
@@ -105,9 +113,11 @@ max_steps : int, optional
     nothing, and the descent engine searches up to 10,000.
 engine : {"auto", "spectral", "krylov", "descent"}, default="auto"
     ``"spectral"`` decomposes the data, ``"krylov"`` only multiplies by it, and ``"descent"`` takes
-    every step. The first two, the exact engines, need the squared loss and no momentum.
+    every step. The first two, the exact engines, need the squared loss and no momentum. On
+    large data, ``"auto"`` may try the Krylov engine, and decompose only if that is inconclusive.
 memory_limit : int, optional
     Bytes that any one stage of the fit may need before it is refused. By default, what is free.
+    A kernel matrix that does not fit is recomputed instead. The limit never changes the result.
 random_state : int, RandomState or None, default=0
     Seed for shuffling rows into folds, and for drawing centres.
 verbose : bool, default=False
@@ -144,11 +154,16 @@ effective_dof_ : float or ndarray of shape (n_targets,)
     Only the spectral engine computes it.
 alpha_ : float or ndarray of shape (n_targets,)
     The nearest ridge: the ``alpha`` at which `Ridge`, or `KernelRidge` on the centred kernel,
-    has the same ``effective_dof_``. Only the spectral engine computes it.
+    has the same ``effective_dof_``. It is infinite at step 0, and zero if descent has converged or
+    overshot. Only the spectral engine computes it. A sparse fit in which ``"auto"`` kept a trial of
+    the Krylov engine has both too: it keeps a copy of X, and decomposes that when they are first
+    read or the model is saved.
 noise_var_, signal_var_ : float or ndarray of shape (n_targets,)
     The variances that a rule from `stopwise.stopping` was given or estimated. Otherwise a
     least-squares regressor estimates the noise, and near interpolation the signal too. They are
-    NaN where they are not known.
+    NaN where they are not known. The noise estimate is ``|y - Hy|² / tr (I - H)²``, where Hy are
+    the fitted values. Without the spectral engine it is the geometric mean of the training error
+    and the held-out error.
 path_ : FittedPath
     The scored curve (``steps``, ``losses``), and any iterate up to ``horizon``: ``coef(k)``,
     ``intercept(k)``, ``predict(X, k)`` and ``held_out(k)``; for a classifier also

@@ -100,6 +100,9 @@ class FittedPath(Statistics):
     def held_out(self, k: ArrayLike) -> Any:
         """Return each training row's prediction from iterate `k` of a fit that left it out.
 
+        That fit redoes the centring and the normalisation of the weights. It keeps the model's
+        ``schedule_`` and ``gamma_``.
+
         Parameters
         ----------
         k : int, math.inf or array-like of shape (n_targets,)
