@@ -127,6 +127,8 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
 def _gains_from_preconditioning(method: Method, data: Data, settings: Settings) -> bool:
     """Say whether a large kernel needs descent, and the user has left its steps to us."""
     kind, rows, columns, targets = method.shape
+    # A kernel's few large eigenvalues force small rates, and its many tiny ones then need hundreds
+    # of steps. That is worth a preconditioner only once each pass over the kernel is costly.
     is_large = kind in ("kernel", "nystrom") and rows >= 2_000 and rows * columns * targets >= 5e7
     is_ours = method.momentum and settings.momentum == "auto"
     # Fits that learn rates are pooled by their elapsed time, so they must take steps of one kind.

@@ -21,7 +21,10 @@ class Deviance(Loss):
     """Half the deviance of a target whose variance is proportional to its mean to some power.
 
     The model's output is the logarithm of the mean. For powers from 1 to 2 the loss is convex in
-    that output, but neither its slope nor its curvature has a bound.
+    that output, but neither its slope nor its curvature has a bound. So the default rates adapt
+    even without momentum, and ``stop="stability"`` is refused. An estimator's ``predict``,
+    ``held_out_predictions_`` and ``scoring`` use the mean. Its ``path_.losses`` is the mean
+    deviance, and its ``score`` is still R².
     """
 
     _tasks = ("regression",)

@@ -112,7 +112,9 @@ class Quantile(_Robust):
     """The pinball loss with its corner rounded, whose minimiser is a conditional quantile.
 
     It is the pinball loss averaged over a uniform error of up to `smoothing` either way, and so
-    equals it for larger residuals.
+    equals it for larger residuals. The corner is still sharp. So stable steps without momentum are
+    tiny, and rounding can change the default rates: equivalent inputs, such as integer weights and
+    repeated rows, may give slightly different models.
 
     Parameters
     ----------
@@ -120,7 +122,7 @@ class Quantile(_Robust):
         The quantile, strictly between 0 and 1.
     smoothing : float, optional
         In y's units. By default a fit takes a thousandth of y's median absolute deviation, and
-        keeps the result in its ``loss_``.
+        keeps the result in its ``loss_``. With several targets it takes the smallest.
 
     Examples
     --------
