@@ -83,6 +83,15 @@ class PartialFitMixin(BaseStopEstimator):
         Returns
         -------
         self
+
+        Notes
+        -----
+        A row's fold depends on its position in the stream, or on its group. So the folds are not
+        those that `fit` makes for rows in memory, unless `cv` is a `PredefinedSplit`.
+
+        A saved stream holds about columns² numbers for each fold, or twice that with weights. A row
+        can be read from them if no other row of its fold has a value in some column, or if the fold
+        has one or two rows. `compact` leaves them out. Group labels are kept only as hashes.
         """
         with _lock_of(self):
             return self._add_chunk(X, y, sample_weight, groups)
