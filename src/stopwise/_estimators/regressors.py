@@ -34,7 +34,9 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         return_std : bool, default=False
             Whether to also return the standard deviation of each row's target, noise included, as
             `BayesianRidge` does. It is for the squared loss, and assumes the Gaussian prior under
-            which the model is the posterior mean. It does not allow for the choice of stop.
+            which the model is the posterior mean. It does not allow for the choice of stop. If
+            ``signal_var_`` is known, it is the model's expected error when each coefficient has
+            that variance instead.
 
         Returns
         -------

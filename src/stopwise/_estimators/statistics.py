@@ -27,6 +27,9 @@ class Statistics:
     def degrees_of_freedom(self, k: ArrayLike | None = None) -> Any:
         """Return the trace of the map from y to the fitted values. The intercept counts as one.
 
+        The rest is the sum of sG. Here s is an eigenvalue of the features' covariance, and G is
+        the factor by which the model multiplies the first gradient along its eigenvector.
+
         Parameters
         ----------
         k : int, math.inf or array-like of shape (n_targets,), optional
@@ -68,6 +71,8 @@ class Statistics:
         """Return how much the coefficients would vary with new noise, of variance ``noise_var_``.
 
         It is the standard error, which leaves out the bias of stopping, and the choice of stop.
+        The coefficients' covariance is ``noise_var_ * V diag(sG²) V' / n``, for eigenvectors V, and
+        s and G as in `degrees_of_freedom`. It uses the fitted model's noise, whatever `k` is.
 
         Parameters
         ----------

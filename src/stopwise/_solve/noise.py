@@ -11,7 +11,8 @@ from stopwise._solve.engines import Outcome
 from stopwise._types import Indices
 from stopwise.theory._variances import Variances, estimate_variances
 
-# Residuals with less than this share of the rows' degrees of freedom are mostly bias.
+# Residuals with less than this share of the rows' degrees of freedom are mostly bias. The noise and
+# the signal then come from the marginal likelihood, if at most _MOST_LIKELIHOODS targets need it.
 _ENOUGH_FREEDOM = 0.5
 _MOST_LIKELIHOODS = 100  # each takes a search of about a millisecond
 _EXACT = 1e-20  # an error below this share of what was explained is only rounding
