@@ -13,6 +13,7 @@ from stopwise._text import normalised, quote_list
 #: Rows of cells as text, by row number.
 Rows: TypeAlias = dict[int, list[str]]
 
+#: The header is sought among this many first rows.
 HEADER_ROWS = 50
 # A row is compared with this many rows below it, in this many first columns.
 _ROWS_COMPARED, _COLUMNS_COMPARED = 50, 200

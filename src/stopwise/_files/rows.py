@@ -150,7 +150,10 @@ def _comments(frame: pd.DataFrame) -> list[int]:
 
 
 def _footer(frame: pd.DataFrame, names: list[str]) -> Iterator[int]:
-    """Yield the numbers of the rows of notes at the end of a table, from the last one up."""
+    """Yield the numbers of the rows of notes at the end of a table, from the last one up.
+
+    Words are a note if they follow an empty row, stand under numbers, or start like "Source:".
+    """
     if len(names) < 2:
         return
     tail = frame.tail(_MOST_NOTES)

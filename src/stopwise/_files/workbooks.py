@@ -40,7 +40,10 @@ class _Sheet(NamedTuple):
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
-    """Read the sheet that the user named, or else the one with most of the wanted columns."""
+    """Read the sheet that the user named, or else the one with most of the wanted columns.
+
+    A tie goes to a visible sheet, and then to the first.
+    """
     sheets, too_large, budget = {}, [], options.budget
     spans = check_workbook(path, budget)
     with CalamineWorkbook.from_path(str(path.resolve())) as book:
