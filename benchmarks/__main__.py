@@ -1,7 +1,6 @@
 """Run benchmarks against scikit-learn, and print or publish their tables."""
 
 import argparse
-import itertools
 import os
 import platform
 from importlib.metadata import version
@@ -12,6 +11,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import (
     accuracy,
+    arena,
     chunks,
     classification,
     command,
@@ -29,22 +29,27 @@ from benchmarks import (
     speed,
     tables,
 )
-from benchmarks.page import PAGE, with_section
+from benchmarks.page import PAGE, line, markdown, with_table
+from benchmarks.summaries import summary
 
 NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules", "public-rules"]
 NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
+NAMES += ["tables-bagged"]
 NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
 NAMES += ["sparse-engines", "separable", "predict", "chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
-NEED_FOLDER |= {"tables-1000", "tables-4000", "tables-40000", "tables-peers"}
+NEED_FOLDER |= {"tables-bagged", "tables-1000", "tables-4000", "tables-40000", "tables-peers"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
 NEED_FOLDER |= {"forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 _RUN_WITH = {"plug-in": "rules", "landweber": "risk"}
+# The page has no place for these tables. Its prose quotes "growth" and "forecast-speed".
+_ONLY_PRINTED = {"contenders", "growth", "crossover", "sparse-engines"}
+_ONLY_PRINTED |= {"plug-in", "risk", "landweber", "forecast-speed"}
 
 
 def main():
@@ -56,8 +61,8 @@ def main():
 
         def details():
             for name in workloads:
-                summary, rows = speed.contest(name, options.data, options.repeats)
-                summaries.append(summary)
+                overview, rows = speed.contest(name, options.data, options.repeats)
+                summaries.append(overview)
                 yield from rows
 
         results["contenders"] = _table(speed.HEADER, details())
@@ -74,7 +79,8 @@ def main():
     if options.write:
         page = PAGE.read_text(encoding="utf-8")
         for name, table in results.items():
-            page = with_section(page, name, f"{table}\n\n{_setting()}\n")
+            if name not in _ONLY_PRINTED:
+                page = with_table(page, name, table, _setting())
         PAGE.write_text(page, encoding="utf-8")
 
 
@@ -101,6 +107,7 @@ def _tables(folder, repeats):
         "nystrom": (speed.HEADER, kernels.nystrom_rows(folder, repeats)),
         "search": (kernels.SEARCH_HEADER, kernels.search_rows(folder, repeats)),
         **rates.tables(folder, repeats),
+        "tables-bagged": (arena.HEADER, arena.rows(folder)),
         **tables.tables(folder),
         **intervals.tables(folder),
         **deviances.tables(folder),
@@ -128,24 +135,28 @@ def _parse_arguments():
 
 
 def _table(header, rows):
-    """Print a Markdown table as its rows arrive, and return it."""
-    lines = []
-    for row in itertools.chain([header, ["---"] * len(header)], rows):
-        lines.append(f"| {' | '.join(map(str, row))} |")
-        print(lines[-1], flush=True)
+    """Print a table as its rows arrive, then any summary. Return the one that the page keeps."""
+    print(markdown(header, []), flush=True)
+    measured = []
+    for row in rows:
+        measured.append(row)
+        print(line(row), flush=True)
     print()
-    return "\n".join(lines)
+    if not (reduced := summary(header, measured)):
+        return markdown(header, measured)
+    print(markdown(*reduced), end="\n\n")
+    return markdown(*reduced)
 
 
 def _setting():
     blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
-    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
-    return (
-        f"Measured on {os.cpu_count()} {platform.machine()} cores with "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {blas['internal_api']} "
-        f"({blas.get('architecture', 'unknown')} kernels), Python {platform.python_version()}, "
-        f"{packages}."
-    )
+    return [
+        f"{os.cpu_count()} {platform.machine()} cores",
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+        f"{blas['internal_api']} ({blas.get('architecture', 'unknown')} kernels)",
+        f"Python {platform.python_version()}",
+        *(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn")),
+    ]
 
 
 if __name__ == "__main__":

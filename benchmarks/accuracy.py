@@ -8,9 +8,11 @@ from sklearn.linear_model import RidgeCV
 
 from benchmarks import datasets
 from benchmarks.peers import WIDE_GRID, TunedKernelRidge
+from benchmarks.summaries import Figure
 from stopwise import KernelStopRegressor, StopRegressor
 
-HEADER = ("Data", "Training rows", "Linear", "Linear, one iterate", "RBF", "RBF, one iterate")
+HEADER = ("Data", "Training rows")
+HEADER += tuple(map(Figure, ["Linear", "Linear, one iterate", "RBF", "RBF, one iterate"]))
 SPLITS = 20
 
 
@@ -34,11 +36,8 @@ def error_ratios(X, y, n_train, n_splits=SPLITS):
 
 
 def rows(folder):
-    """Yield a table row for each data set, then the geometric means."""
-    ratios = []
+    """Yield a table row for each data set."""
     for name in datasets.REGRESSION_SETS:
         X, y = datasets.read(folder, name)
         n_train = min(600, 3 * len(y) // 4)
-        ratios.append(error_ratios(X, y, n_train))
-        yield name, n_train, *(f"{ratio:.3f}" for ratio in ratios[-1])
-    yield "**Geometric mean**", "", *(f"**{r:.3f}**" for r in np.exp(np.log(ratios).mean(axis=0)))
+        yield name, n_train, *(f"{ratio:.3f}" for ratio in error_ratios(X, y, n_train))

@@ -1,12 +1,14 @@
 """Gradient boosting on raw tables: each library with its own handling of categories and gaps."""
 
+import numpy as np
 import pandas as pd
 from scipy.stats import loguniform
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.model_selection import RandomizedSearchCV
+from sklearn.model_selection import KFold, RandomizedSearchCV, StratifiedKFold
 
 DRAWS = 10  # of a random search, each scored on three folds
+BAGS = 8
 
 
 class Booster(BaseEstimator):
@@ -31,6 +33,30 @@ class Booster(BaseEstimator):
         return self.model.predict_proba(self.prepare(X, self.levels_))
 
 
+class Bagged(BaseEstimator):
+    """The mean of boosting models that each hold out one fold, and stop early on it."""
+
+    def __init__(self, make_model, folds):
+        self.make_model, self.folds = make_model, folds
+
+    def fit(self, X, y):
+        """Fit a model for each fold."""
+        self.models_ = [
+            self.make_model().fit(X.iloc[train], y[train], eval_set=(X.iloc[held], y[held]))
+            for train, held in self.folds.split(X, y)
+        ]
+        self.classes_ = self.models_[0].classes_
+        return self
+
+    def predict(self, X):
+        """Return the mean prediction."""
+        return np.mean([model.predict(X) for model in self.models_], axis=0)
+
+    def predict_proba(self, X):
+        """Return the mean probabilities."""
+        return np.mean([model.predict_proba(X) for model in self.models_], axis=0)
+
+
 def text_columns(X):
     """Return the names of the columns that are not numbers."""
     return list(X.select_dtypes(exclude=["number", "bool"]))
@@ -43,6 +69,15 @@ def catboost(data):
     kind = CatBoostClassifier if data.has_classes else CatBoostRegressor
     model = kind(cat_features=text_columns(data.X), verbose=False, allow_writing_files=False)
     return Booster(model, lambda X, levels: X.fillna(dict.fromkeys(levels, "missing")))
+
+
+def bagged_catboost(data):
+    """Return the mean of eight CatBoost models, each stopped early on a fold of its own."""
+    single = catboost(data)
+    # The number of trees is only a limit, as the held-out fold ends each fit.
+    single.model.set_params(learning_rate=0.05, iterations=10_000, early_stopping_rounds=60)
+    folds = (StratifiedKFold if data.has_classes else KFold)(BAGS, shuffle=True, random_state=0)
+    return Booster(Bagged(single.model.copy, folds), single.prepare)
 
 
 def histogram(data):

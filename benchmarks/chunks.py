@@ -1,4 +1,8 @@
-"""Streams and Dask arrays of generated rows, against the Gram products that they cannot avoid."""
+"""Streams and Dask arrays of generated rows, against the Gram products that they cannot avoid.
+
+A fit also checks the rows, and gathers and shifts those of each fold. A stream can still be the
+faster, as it gives each core its own rows. On so few columns, BLAS may not gain from a second core.
+"""
 
 import re
 import statistics

@@ -6,7 +6,6 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
-from scipy.stats import gmean
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -18,6 +17,7 @@ from sklearn.svm import SVC
 from benchmarks import datasets
 from benchmarks.measure import time_fit
 from benchmarks.peers import LOGISTIC_CV, SVC_GRID, FoldsInParallel
+from benchmarks.summaries import Figure
 from examples import embeddings
 from stopwise import KernelStopClassifier, StopClassifier
 
@@ -26,16 +26,17 @@ HEADER = (
     "Splits",
     "Steps",
     "stopwise (s)",
-    "Peer's time / ours",
-    "The same, in parallel",
-    "Log loss / peer's",
-    "One iterate",
+    Figure("Times faster", min),
+    Figure("Times faster than parallel folds", min),
+    Figure("Log loss / peer's"),
+    Figure("The same, one iterate"),
 )
 KERNEL_HEADER = ("Data", "Model", "Fit (s)", "Accuracy (%)", "Points over SVC")
 SPLITS = {"sonar": 20, "spambase": 20, "satellite": 10, "letter": 5, "sentiment": 20}
 KERNEL_SPLITS = {"satellite": 10, "spambase": 10, "letter": 4}
-SEPARABLE_HEADER = ("Features", "Rows", "Log loss / peer's", 'With `ridge="auto"`')
-SEPARABLE_HEADER += ("Time / peer's", 'With `ridge="auto"`')
+SEPARABLE_HEADER = ("Features", "Rows")
+SEPARABLE_HEADER += (Figure("Log loss / peer's"), Figure('The same, `ridge="auto"`'))
+SEPARABLE_HEADER += (Figure("Time / peer's"), Figure('The same, `ridge="auto"`'))
 
 
 def log_losses(data, ours, peer):
@@ -47,13 +48,10 @@ def log_losses(data, ours, peer):
 
 
 def rows(folder):
-    """Yield a table row for each public set, and their geometric means."""
-    ratios = []
+    """Yield a table row for each public set."""
     for name, n_splits in SPLITS.items():
         *cells, own = _contest(partial(datasets.labelled, folder, name), n_splits)
-        ratios.append(own)
         yield name, *cells, *_formatted(own)
-    yield "**Geometric mean**", "", "", "", *(f"**{cell}**" for cell in _formatted(gmean(ratios)))
 
 
 def kernel_rows(folder):

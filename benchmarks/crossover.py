@@ -1,4 +1,10 @@
-"""Each method's time on either side of the thresholds at which "auto" changes method."""
+"""Each method's time on either side of the thresholds at which "auto" changes method.
+
+Leave-one-out and the spectral engine are preferred even when they are two or three times slower.
+Leave-one-out holds out fewer rows at a time. The spectral engine searches the whole path, and its
+time does not depend on the eigenvalues. On wide dense data, "auto" first tries the Krylov engine on
+XX', which is faster than the "krylov" column shows.
+"""
 
 import statistics
 from functools import partial

@@ -13,6 +13,7 @@ from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
+from benchmarks.summaries import Figure
 from benchmarks.tables import read
 from stopwise import StopRegressor, TableRegressor
 from stopwise.losses import Tweedie
@@ -25,12 +26,14 @@ def tables(folder):
     linear = (
         "Data",
         "Power",
-        "Deviance / grid",
+        Figure("Deviance / grid search's"),
         "Seconds",
         "Grid, default solver (s)",
         "Grid, fastest (s)",
+        Figure("Times faster", min),
     )
-    stacks = "Data", "Power", "Deviance / linear", "/ HistGB", "/ stack with the squared loss"
+    stacks = "Data", "Power", Figure("Deviance / linear model's"), Figure("Deviance / HistGB's")
+    stacks += (Figure("Deviance / squared-loss stack's"),)
     return {
         "deviances": (linear, linear_rows(folder)),
         "deviances-tables": (stacks, stack_rows(folder)),
@@ -48,7 +51,8 @@ def linear_rows(folder):
             with threadpool_limits(1):  # with more, these small fits take ten times as long
                 peers.append(_run(grid, power, *data))
         times = seconds, peers[0][1], min(own for _, own in peers)
-        yield name, f"{power:g}", f"{deviance / peers[0][0]:.4f}", *(f"{t:.3f}" for t in times)
+        cells = f"{deviance / peers[0][0]:.4f}", *(f"{t:.3f}" for t in times)
+        yield name, f"{power:g}", *cells, f"{times[-1] / seconds:.1f}"
 
 
 def stack_rows(folder):

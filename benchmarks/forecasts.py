@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 
 from benchmarks import datasets
+from benchmarks.summaries import Figure
 from stopwise import theory
 from stopwise.schedules import Constant, Explicit
 from stopwise.theory._forecast import forecast_of
@@ -33,7 +34,7 @@ def tables(folder):
         "Worst with no warning (%)",
         "Warned",
     )
-    schedules = "Data", "From folds", "Worst", "From the test rows", "Worst"
+    schedules = "Data", Figure("From folds"), "Worst", Figure("From the test rows"), "Worst"
     return {
         "forecast": (errors, error_rows(folder)),
         "best-schedule": (schedules, schedule_rows(folder)),
@@ -126,13 +127,10 @@ def ratios_to_tuned(data, momentum, size):
 
 def schedule_rows(folder):
     """Yield each data set's ratios, over the batch sizes and momenta."""
-    every = []
     for name in datasets.REGRESSION_SETS:
         ratios = [ratios_to_tuned(*case) for _, *case in settings(folder, [name], [8, 32, 128])]
-        every += ratios
         if ratios:
             yield name, *_summary(ratios)
-    yield "**All**", *_summary(every)
 
 
 def _summary(ratios):

@@ -1,7 +1,6 @@
 """How many test rows the 90% prediction intervals hold, on public data."""
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,9 +11,10 @@ import numpy as np
 
 from benchmarks import boosting, datasets
 from benchmarks import tables as raw_tables
+from benchmarks.summaries import Figure, Group
 from stopwise import KernelStopRegressor, StopRegressor, TableRegressor
 
-HEADER = ("Data", "Linear (%)", "RBF (%)")
+HEADER = ("Data", Figure("Linear (%)", min), Figure("RBF (%)", min))
 SPLITS, TABLE_SPLITS = 10, 2
 
 
@@ -39,7 +39,9 @@ def coverage(model, folder, name):
 
 def tables(folder):
     """Return each table's header, and a generator of its rows."""
-    header = "Data", "Test rows", "Covered (%)", "Worst fifth (%)", "/ constant", "/ CQR"
+    header = "Data", Group("Half"), "Test rows"
+    header += Figure("Covered (%)", min), Figure("Covered in the worst fifth (%)", min)
+    header += Figure("Score / constant width's"), Figure("Score / CQR's")
     in_time = "Target", "Linear (%)", "Stack (%)", "Warned of drift"
     return {
         "intervals-adaptive": (header, adaptive_rows(folder)),
@@ -50,17 +52,14 @@ def tables(folder):
 def adaptive_rows(folder):
     """Yield the coverage of TableRegressor's intervals, and their score over that of others."""
     for half in "tuning", "other":
-        ratios = []
         for name in raw_tables.SETS["regression", half]:
             X, y = raw_tables.read(folder, name, may_log=False)
             n_rows = min(4_000, len(y) // 2)
             splits = [raw_tables.split(X, y, False, n_rows, seed) for seed in range(TABLE_SPLITS)]
             *fifths, own, constant, peer = np.mean(list(map(_measured, splits)), axis=0)
-            ratios.append((own / constant, own / peer))
             shares = f"{100 * np.mean(fifths):.1f}", f"{100 * min(fifths):.1f}"
-            yield name, f"{len(splits[0].y_test):,}", *shares, *(f"{r:.3f}" for r in ratios[-1])
-        means = (f"**{statistics.geometric_mean(r):.3f}**" for r in zip(*ratios, strict=True))
-        yield f"**{half.capitalize()} half**", "", "", "", *means
+            ratios = f"{own / constant:.3f}", f"{own / peer:.3f}"
+            yield name, half.capitalize(), f"{len(splits[0].y_test):,}", *shares, *ratios
 
 
 def _measured(data):

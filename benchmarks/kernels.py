@@ -1,6 +1,5 @@
 """Nyström centres and the search for gamma, against what scikit-learn offers for each."""
 
-import statistics
 from functools import partial
 
 import numpy as np
@@ -10,9 +9,11 @@ from sklearn.model_selection import GridSearchCV
 from benchmarks import datasets, speed
 from benchmarks.measure import first_fit, measure
 from benchmarks.peers import ExactKernelByCG, RidgeOnCentres
+from benchmarks.summaries import Figure
 from stopwise import KernelStopRegressor
 
-SEARCH_HEADER = ("Data", "Search (s)", "Grid (s)", "Times faster", "Test MSE / grid's")
+SEARCH_HEADER = ("Data", "Search (s)", "Grid (s)")
+SEARCH_HEADER += (Figure("Times faster", min), Figure("Test error / grid's"))
 _EXACT = {"alpha 1": ExactKernelByCG(), "best alpha": ExactKernelByCG(1e-3, rank=3_000)}
 
 
@@ -34,8 +35,7 @@ def nystrom_rows(folder, repeats):
 
 
 def search_rows(folder, repeats):
-    """Yield a table row for each data set, and their geometric means."""
-    ratios = []
+    """Yield a table row for each data set."""
     for name in "kin8nm", "pol", "power_plant":
         make_data = partial(_split, folder, name, 3_000)
         gammas = np.logspace(-1.5, 1.5, 7) / make_data().X.shape[1]
@@ -44,14 +44,8 @@ def search_rows(folder, repeats):
         peer = GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring=scoring, n_jobs=-1)
         theirs = measure(peer, make_data, repeats=1)
         ours = measure(KernelStopRegressor(gamma="search"), make_data, repeats)
-        ratios.append((theirs.seconds / ours.seconds, ours.error / theirs.error))
-        yield name, f"{ours.seconds:.3g}", f"{theirs.seconds:.3g}", *_formatted(*ratios[-1])
-    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    yield "Geometric mean", "", "", *_formatted(*means)
-
-
-def _formatted(speed_up, error):
-    return f"{speed_up:.1f}", f"{error:.3f}"
+        ratios = f"{theirs.seconds / ours.seconds:.1f}", f"{ours.error / theirs.error:.3f}"
+        yield name, f"{ours.seconds:.3g}", f"{theirs.seconds:.3g}", *ratios
 
 
 def _split(folder, name, n_train, **options):

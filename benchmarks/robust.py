@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import datasets
+from benchmarks.summaries import Figure
 from stopwise import KernelStopRegressor, StopRegressor
 from stopwise.losses import Huber, Quantile
 
-HEADER = ("Data", "Squared", "Huber", "0.9 quantile covers (%)", "With RBF (%)")
+HEADER = ("Data", Figure("Squared loss, error ratio"), Figure("Huber loss, error ratio"))
+HEADER += (Figure("Below the quantile, linear (%)", min), Figure("The same, RBF (%)", min))
 SETS = "airfoil", "california", "concrete", "energy", "kin8nm", "pol", "power_plant", "protein"
 SPLITS = 5
 

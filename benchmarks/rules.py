@@ -1,4 +1,10 @@
-"""Every stopping rule's risk, over the risk of the best stop."""
+"""Every stopping rule's risk, over the risk of the best stop.
+
+Column j of the Gaussian rows has variance j**-α / p, and each coefficient has variance 1/p. SNR is
+the signal's variance over the noise's. "Shifted" test rows have the variances in reverse order. The
+risk is exact, as an expectation over the prior and the noise. The rules estimate the variances that
+they need. There is no intercept, and iterates are not averaged.
+"""
 
 import warnings
 from typing import NamedTuple
@@ -7,16 +13,19 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import datasets
+from benchmarks.summaries import Figure, Group
 from examples.figure_1 import SETTINGS, Setting
 from stopwise import KernelStopRegressor, StopRegressor
 from stopwise.schedules import Constant
 from stopwise.stopping import PlugInRisk
 
 RULES = ("plugin", "gcv", "loo", "cv", "validation", "discrepancy", "mean_eigenvalue", "rademacher")
-HEADER = ("Setting", "Best stop", *(f"`{rule}`" for rule in RULES))
-PLUG_IN_HEADER = ("Setting", "`plugin`", "With `X_target`", "At the likelihood's maximum")
+# A cell has the median, mean and 90th percentile over the draws. The page summarises the means.
+HEADER = ("Setting", Group("Kind"), "Best stop", *(Figure(f"`{rule}`", part=1) for rule in RULES))
+_VARIANTS = "`plugin`", "With `X_target`", "At the likelihood's maximum"
+PLUG_IN_HEADER = ("Setting", Group("Kind"), *(Figure(variant, part=1) for variant in _VARIANTS))
 PUBLIC_RULES = [rule for rule in RULES if rule != "validation"]
-PUBLIC_HEADER = ("Model", "Over the data sets", *(f"`{rule}`" for rule in PUBLIC_RULES))
+PUBLIC_HEADER = ("Data", Group("Model"), *(Figure(f"`{rule}`") for rule in PUBLIC_RULES))
 N_DRAWS = 1_000
 # A fit to this few targets searches each as finely as it would search one.
 _DRAWS_A_FIT = 50
@@ -35,6 +44,11 @@ class Scenario(NamedTuple):
     def schedule(self):
         """The schedule that every rule stops."""
         return Constant(self.rate, relative=True)
+
+    @property
+    def kind(self):
+        """The group in which the page summarises it."""
+        return "Figure 1" if self.rate == 0.9 else "Others"
 
     def risk(self):
         """Return the expected risk under the prior, on the test rows."""
@@ -77,7 +91,8 @@ def rows(n_draws=N_DRAWS):
             for rule, found in stops.items():
                 found += [*scenario.stops(rule, y, **validation if rule == "validation" else {})]
         best = scenario.risk().optimal_stop(scenario.schedule)
-        yield scenario.name, f"{best:,}", *(_summary(scenario, found) for found in stops.values())
+        cells = (_summary(scenario, found) for found in stops.values())
+        yield scenario.name, scenario.kind, f"{best:,}", *cells
 
 
 def plug_in_rows(n_draws=N_DRAWS):
@@ -92,30 +107,26 @@ def plug_in_rows(n_draws=N_DRAWS):
                 [scenario.stops("plugin", y, X_target=X_target) for y in batches],
                 [scenario.stops(_at_maximum(scenario.setting.rows(), y), y) for y in batches],
             ]
-            yield scenario.name, *(_summary(scenario, np.ravel(stops)) for stops in variants)
+            cells = (_summary(scenario, np.ravel(stops)) for stops in variants)
+            yield scenario.name, scenario.kind, *cells
 
 
 def public_rows(folder, n_splits=10):
     """Yield each rule's test error on public data, over that of the default model."""
     for model in StopRegressor(), KernelStopRegressor():
-        errors = np.zeros((len(datasets.REGRESSION_SETS), 1 + len(PUBLIC_RULES)))
+        kind = "RBF" if hasattr(model, "kernel") else "Linear"
         contenders = [{"stop": "auto", "average": "auto"}]
         contenders += [{"stop": rule, "average": False} for rule in PUBLIC_RULES]
-        for totals, name in zip(errors, datasets.REGRESSION_SETS, strict=True):
+        for name in datasets.REGRESSION_SETS:
             X, y = datasets.read(folder, name)
+            totals = np.zeros(len(contenders))
             for seed in range(n_splits):
                 data = datasets.split(X, y, min(600, 3 * len(y) // 4), seed)
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     totals += [
                         data.error(model.set_params(**c).fit(data.X, data.y)) for c in contenders
                     ]
-        ratios, kind = (
-            errors[:, 1:] / errors[:, :1],
-            "RBF" if hasattr(model, "kernel") else "Linear",
-        )
-        yield kind, "Geometric mean", *map(_figure, np.exp(np.log(ratios).mean(axis=0)))
-        yield "", "Median", *map(_figure, np.median(ratios, axis=0))
-        yield "", "Worst", *map(_figure, ratios.max(axis=0))
+            yield name, kind, *map(_figure, totals[1:] / totals[0])
 
 
 def _at_maximum(X, y):

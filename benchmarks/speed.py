@@ -1,4 +1,9 @@
-"""Default stopwise against tuned peers, one fit at the penalty that they chose, and the floor."""
+"""Default stopwise against tuned peers, one fit at the penalty that they chose, and the floor.
+
+Each model is first fitted in a fresh process, where the rise in resident memory is sampled. A slow
+peer is timed by that fit. The other models and the floor then take turns in one process, and their
+times are medians after a warm-up.
+"""
 
 import os
 from functools import partial
@@ -7,6 +12,7 @@ from unittest.mock import patch
 from sklearn.base import clone
 
 from benchmarks.measure import first_fit, in_fresh_process, measure, seconds_in_turns
+from benchmarks.summaries import Figure, Group
 from benchmarks.workloads import WORKLOADS
 
 SUMMARY_HEADER = (
@@ -17,10 +23,14 @@ SUMMARY_HEADER = (
     "Time / one untuned fit's",
     "Time / floor",
     "Test error / usual peer's",
+    "Extra memory (MB)",
+    "One untuned fit's",
 )
 HEADER = ("Workload", "Model", "Fit (s)", "Time / stopwise's", "Extra memory (MB)", "Test error")
-SPECTRA_HEADER = ("Workload", "Variances", "Fit (s)", "Times faster", "Test error / peer's")
-GROWTH_HEADER = ("Workload", "Rows", "Fit (s)", "Times", "Extra memory (MB)", "Times")
+SPECTRA_HEADER = ("Workload", Group("Variances"), "Fit (s)")
+SPECTRA_HEADER += (Figure("Times faster", min), Figure("Test error / peer's"))
+GROWTH_HEADER = ("Workload", Group("Model"), "Rows", "Fit (s)", Figure("Growth in time"))
+GROWTH_HEADER += ("Extra memory (MB)", Figure("Growth in memory"))
 OURS, UNTUNED, FLOOR = "**stopwise**", "One untuned fit", "Floor"
 # Peers that take longer than this are timed once.
 _SLOW_SECONDS = 10
@@ -50,7 +60,8 @@ def _contest(workload, folder, repeats):
     )
     costs = (f"{ours.seconds / other:.2f}" for other in (seconds[UNTUNED], floor))
     error = f"{ours.error / results[usual].error:.3f}" if usual else ""
-    summary = workload.title, f"{ours.seconds:.3g}", *gains, *costs, error
+    memory = (f"{result.peak_bytes / 1e6:,.0f}" for result in (ours, results[UNTUNED]))
+    summary = workload.title, f"{ours.seconds:.3g}", *gains, *costs, error, *memory
     return summary, list(compared(workload.title, results.pop(OURS), results))
 
 
@@ -80,7 +91,7 @@ def spectra_rows(repeats):
 
 
 def growth_rows(folder):
-    """Yield two table rows for each large workload, one with ten times the other's rows."""
+    """Yield a table row for each large workload, comparing one size with ten times its rows."""
     for name, workload in WORKLOADS.items():
         if name == "small":
             continue
@@ -92,6 +103,7 @@ def growth_rows(folder):
         )
         yield (
             workload.title,
+            "Exact kernel" if hasattr(workload.ours, "kernel") else "Linear",
             f"{fewer:,} to {10 * fewer:,}",
             f"{small.seconds:.3g} to {large.seconds:.3g}",
             f"{large.seconds / small.seconds:.1f}",

@@ -1,6 +1,5 @@
 """The table estimators, against gradient boosting."""
 
-import statistics
 import time
 import warnings
 from functools import partial
@@ -13,6 +12,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 
 from benchmarks import boosting, datasets
 from benchmarks.measure import first_fit
+from benchmarks.summaries import Figure, Group
 from stopwise import TableClassifier, TableRegressor
 
 #: The constants of the method were chosen on the tuning sets, with other splits than these.
@@ -58,8 +58,10 @@ class Run(NamedTuple):
 
 def tables(folder):
     """Return each table's header, and a generator of its rows."""
-    header = "Data", "Rows", "Loss", "/ CatBoost", "/ linear", "Held-out / test", "Time / CatBoost"
-    peers = "Data", "HistGB", "HistGB, tuned", "LightGBM", "LightGBM, tuned"
+    labels = "Data", Group("Task"), Group("Half", total="Both")
+    header = *labels, "Rows", "Loss", Figure("Loss / CatBoost's"), "/ linear", "Held-out / test"
+    header += (Figure("Time / CatBoost's"),)
+    peers = *labels, "HistGB", Figure("HistGB, tuned"), "LightGBM", Figure("LightGBM, tuned")
     return {
         **{f"tables-{n}": (header, catboost_rows(folder, n)) for n in (1_000, 4_000, 40_000)},
         "tables-peers": (peers, peer_rows(folder)),
@@ -81,7 +83,7 @@ def catboost_rows(folder, n_rows):
         return (f"{len(splits[0].y):,}", f"{loss:.4g}"), ratios
 
     # The largest size leaves out the sets that the size before it already uses whole.
-    yield from _with_means(measured, folder, n_rows, SPLITS, 4_000 * (n_rows > 4_000))
+    yield from _for_each_set(measured, folder, n_rows, SPLITS, 4_000 * (n_rows > 4_000))
 
 
 def peer_rows(folder):
@@ -93,7 +95,7 @@ def peer_rows(folder):
         own, *peers = (sum(run(make(data), data).loss for data in splits) for make in makers)
         return (), [own / peer for peer in peers]
 
-    yield from _with_means(measured, folder, 1_000, n_splits=1)
+    yield from _for_each_set(measured, folder, 1_000, n_splits=1)
 
 
 def large_rows():
@@ -103,23 +105,16 @@ def large_rows():
         yield f"{n_rows:,} × 20", f"{result.seconds:.0f}", f"{result.peak_bytes / 1e9:.2f}"
 
 
-def _with_means(measured, folder, n_rows, n_splits, more_than=0):
-    """Yield a row for each set, with the geometric means of each half and of each task."""
-    ratios = {"regression": [], "classes": []}
+def _for_each_set(measured, folder, n_rows, n_splits, more_than=0):
+    """Yield a row for each set that has more than so many training rows."""
     for (task, half), names in SETS.items():
-        start = len(ratios[task])
         for name in names:
             X, y = read(folder, name)
             splits = [split(X, y, task == "classes", n_rows, seed) for seed in range(n_splits)]
-            if len(splits[0].y) <= more_than:
-                continue
-            facts, own = measured(splits)
-            ratios[task].append(own)
-            yield name, *facts, *(f"{ratio:.3f}" for ratio in own)
-        groups = {f"{half} half": ratios[task][start:]}
-        for label, rows in (groups | ({"all": ratios[task]} if half == "other" else {})).items():
-            means = (f"**{statistics.geometric_mean(r):.3f}**" for r in zip(*rows, strict=True))
-            yield f"**{task.capitalize()}, {label}**", *[""] * len(facts), *means
+            if len(splits[0].y) > more_than:
+                facts, ratios = measured(splits)
+                cells = (f"{ratio:.3f}" for ratio in ratios)
+                yield name, task.capitalize(), half.capitalize(), *facts, *cells
 
 
 def read(folder, name, *, may_log=True):
