@@ -35,6 +35,7 @@ def needs_recentring(problem: Problem) -> bool:
     """Say whether X is centred and wide enough to be interpolated, with no intercept to fit.
 
     Centring such an X again leaves the full fit as it is, and hides the held-out rows from refits.
+    If X was rounded after centring, the exact engines remove the remaining mean from that fit too.
     """
     operator, weights = problem.operator, problem.weights
     if problem.fit_intercept or problem.n_summarised:

@@ -188,6 +188,7 @@ class KrylovEngine(FilterEngine):
 
         The projected iterate follows true descent but for a residual along the next Lanczos vector.
         Stable steps amplify no error, so the error is at most that residual's integral over time.
+        Rates above 2 / curvature can amplify errors for a while, which this does not allow for.
         """
         ritz, dynamics = self._lanczos.ritz(index), self._dynamics
         scale, gradient_scale = self._scales(ritz, index // self._n_targets)
@@ -296,6 +297,7 @@ def _later_losses(path: FilterPath) -> Array:
     """Return each target's held-out errors past the horizon, until the projections converge.
 
     Those are not accurate iterates of descent, but they are valid models from far later times.
+    They cannot show a direction that the bases do not yet contain.
     """
     dynamics = path.dynamics
     # A Ritz value of zero never settles, and its gain would grow until it overflows.

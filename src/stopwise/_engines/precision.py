@@ -36,7 +36,8 @@ def check_semidefinite(eigenvalues: Array, scale: float, entry_error: float = 0.
 class Precision:
     """Which computed eigenvalues are really zero, and for how long the rest give good iterates.
 
-    An eigenvalue that is wrong by δ changes the iterate at time t by about t·δ, relatively.
+    An eigenvalue that is wrong by δ changes the iterate at time t by about t·δ, relatively. So at
+    `time_limit`, which is about 4e10 / norm, predictions are wrong by about 1e-4 of y's spread.
     """
 
     is_null: Mask

@@ -3,7 +3,11 @@
 The first factors are multiplied one by one. While rate * eigenvalue is large, each factor shrinks
 Φ by at least a fixed ratio, so Φ underflows within a few thousand steps. Once rate * eigenvalue is
 small, a series gives the logarithm of all the remaining factors. In both cases, the cost does not
-depend on the number of steps asked for.
+depend on the number of steps asked for. The first phase is longer only if rate * eigenvalue starts
+within about 0.1% of 2, and decays very slowly.
+
+The closed forms of Sonthalia, Lok and Rebrova use Gamma functions, which cancel catastrophically in
+float64. So only the tests use those.
 """
 
 from abc import abstractmethod

@@ -2,6 +2,9 @@
 
 As with "patience" in deep learning, descent goes on until the held-out loss has clearly risen or
 levelled off. The "gain" is how far that loss has fallen from step 0 to its minimum.
+
+This misses a lower minimum that comes after a clear rise, or after a plateau that outlasts the
+engine's limit on optional steps.
 """
 
 import numpy as np

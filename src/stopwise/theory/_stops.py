@@ -13,7 +13,8 @@ from stopwise.schedules import Schedule
 from stopwise.schedules._base import MAX_STEP
 from stopwise.theory._inputs import as_absolute
 
-# The formulas are exact up to rounding, so the relative tolerance for a tie is tight.
+# The formulas are exact up to rounding, so the relative tolerance for a tie is tight. A very late
+# minimum is so flat that this can still move its step by one part in 100,000.
 _TIE = 1e-13
 # An oscillating curve is evaluated at every step, for up to this many (step, eigenvalue) pairs.
 _MOST_OSCILLATING_VALUES = 2**20

@@ -7,6 +7,9 @@ Maximum likelihood is poor where the likelihood is flat: it often finds a signal
 with more columns than rows, no noise at all. So take the posterior under a flat prior on log ρ. If
 most of it lies below the least detectable ρ, there is no signal. Otherwise ρ is the median of the
 rest, which agrees with the maximum whenever the likelihood has a sharp peak.
+
+Sample weights cause small correlations between the directions' noise. Those are ignored, both here
+and in the risk on `X_target`.
 """
 
 import math

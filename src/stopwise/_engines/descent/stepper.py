@@ -129,7 +129,8 @@ class _Monitored(_Scheduled):
 class _Adaptive:
     """Rates that grow as the measured curvature falls, as it does once most rows are fitted well.
 
-    All fits share them, so that a fold is a true refit under one schedule.
+    All fits share them, so that a fold is a true refit under one schedule. With many classes, the
+    curvature that descent meets is about a twentieth of its worst case.
     """
 
     end = last_useful = math.inf

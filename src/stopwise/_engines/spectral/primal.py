@@ -1,4 +1,9 @@
-"""Primal eigendecompositions, of X'X, with one pass over the rows shared by all folds."""
+"""Primal eigendecompositions, of X'X, with one pass over the rows shared by all folds.
+
+If X'X cannot resolve some eigenvalues, they are first checked on X for being exactly zero. If they
+are not, large data tries the Gram matrix of columns of equal length. The last resort is to
+factorise X itself, by QR and then an SVD.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
