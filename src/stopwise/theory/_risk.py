@@ -52,6 +52,11 @@ class Risk:
     expectation is over the noise, and over the prior and the start if those are random.
 
     With several targets, each result gains a last axis for them, and `verdict` gives a list.
+    A result for each direction has the largest eigenvalue first. There is no intercept, except
+    in `from_data`. The cost is one decomposition of X.
+
+    The paper's Assumption 4 holds if `signal_var` is given, with or without `init_var`. It does
+    not hold for a known `coef`.
 
     Parameters
     ----------
@@ -318,7 +323,9 @@ class Risk:
         Returns
         -------
         ndarray of shape (n_features,)
-            For ``at(schedule, stops, per_direction=True)``.
+            For ``at(schedule, stops, per_direction=True)``. If an eigenvalue is repeated, a
+            `Trajectory` may have other eigenvectors. Then take its ``coef(stop)`` for each stop,
+            and keep the component along the matching row of `directions`.
 
         Raises
         ------
@@ -389,7 +396,8 @@ class Risk:
         """Return the risk below which no schedule and no stop can go (Theorems 5 and 7).
 
         Stopping each direction separately reaches it. So, under an isotropic prior about zero,
-        does ridge at the penalty ``noise_var / (n_samples * signal_var)``.
+        does ridge at the penalty ``noise_var / (n_samples * signal_var)``. For known coefficients
+        and a repeated eigenvalue, the bound depends on the choice of `directions`.
 
         Returns
         -------
