@@ -22,7 +22,8 @@ class Schedule(Component, ABC):
     """The common interface of the schedules, for type annotations and ``isinstance``.
 
     Schedules print, pickle and clone as scikit-learn estimators do, so a grid search can
-    set ``schedule__rate``. Writing new subclasses is not supported; use `Explicit`.
+    set ``schedule__rate``, or ``schedule__base__rate`` for a `Cyclic`. For `Chain` and `Explicit`
+    it can only set the whole list. Writing new subclasses is not supported; use `Explicit`.
     """
 
     def rates(self, n: int) -> Array:
@@ -59,7 +60,8 @@ class Schedule(Component, ABC):
     def residual_factor(self, k: ArrayLike, eigenvalues: ArrayLike) -> Array:
         """Return Φ_k, the share of the initial error that `k` steps leave in each direction.
 
-        Φ_k(s) is the product of ``1 - rate_i * s`` over the steps i = 1, ..., k.
+        Φ_k(s) is the product of ``1 - rate_i * s`` over the steps i = 1, ..., k. The cost does not
+        grow with `k`, except for `Explicit`.
 
         Parameters
         ----------

@@ -59,7 +59,9 @@ def from_torch(
     ------
     ValueError
         If the optimiser is not SGD with those options. With Adam or momentum the best stop can
-        come a hundred times sooner than these rates would suggest.
+        come a hundred times sooner than these rates would suggest. Also for `ReduceLROnPlateau`,
+        whose rates depend on the run, for ``maximize``, and for momentum that has ``dampening``
+        or is left from earlier steps.
 
     Examples
     --------
