@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 
@@ -16,13 +16,15 @@ def normalised(text: str) -> str:
     return {"false": "0", "true": "1"}.get(plain, plain)
 
 
-def find_matches(wanted: Iterable[str], known: Sequence[str]) -> list[list[int]]:
+def find_matches(wanted: Sequence[str], known: Sequence[str]) -> list[list[int]]:
     """Return each wanted text's indices in `known`: exact matches, or else `normalised` ones."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for index, text in enumerate(known):
         exact.setdefault(text, []).append(index)
-        loose.setdefault(normalised(text), []).append(index)
+    if not all(text in exact for text in wanted):  # normalising is slow
+        for index, text in enumerate(known):
+            loose.setdefault(normalised(text), []).append(index)
     return [exact.get(text) or loose.get(normalised(text), []) for text in wanted]
 
 

@@ -101,7 +101,7 @@ def test_refusals(command, plain):
     for call, clue in [
         (lambda: model.predict(plain.to_numpy()), "taken in order"),
         (lambda: model.predict(pl.from_pandas(plain).lazy()), "collect"),
-        (lambda: model.score(plain, y[1:]), "240, 239"),
+        (lambda: model.score(plain, y[1:]), "239, 240"),
         (lambda: model.fit(plain, y.mask(y.index == 3)), "in row 3"),
         (lambda: model.fit(plain, y, -y), "sample_weight"),
     ]:

@@ -84,5 +84,5 @@ def test_what_cannot_be_asked(command, plain):
     assert "predicts numbers" in command.error(*predict, "--threshold", 0.5)
     command.fit(plain.assign(Price=plain.Price > 6, baseline=1), "--loss", "smooth_hinge")
     assert "needs probabilities" in command.error(*predict, "--threshold", 0.5)
-    assert "1 or more" in command.error(*predict, "--reasons", 0)
+    assert "--reasons must be" in command.error(*predict, "--reasons", 0)
     assert "has the name" in command.error(*predict, "--explain", "--keep", "baseline")

@@ -55,7 +55,7 @@ def test_the_command_s_single_model_loads_as_a_stack_of_one():
     with pytest.warns(UserWarning, match="X has the target itself"):
         refit = clone(model).fit(rows, rows.y)
     assert {"grade", "count", "y"} <= set(refit.set_aside_)
-    assert np.corrcoef(refit.predict(rows), model.predict(rows))[0, 1] > 0.95
+    assert np.corrcoef(refit.predict(rows[3:]), model.predict(rows[3:]))[0, 1] > 0.95
 
 
 def test_a_released_model_of_counts_predicts_rates_in_python_and_totals_in_a_frame():

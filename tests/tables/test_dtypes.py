@@ -83,7 +83,8 @@ def test_a_lost_time_zone_or_an_empty_date_is_reported():
 
 def test_a_trend_is_followed_or_reported():
     model = line().fit({"t": (t := np.linspace(0, 1, 50))}, 3 * t)
-    assert_allclose(model.predict({"t": [-0.99, 1.99]}), [-2.97, 5.97], atol=0.01)
+    with pytest.warns(UserWarning, match="moves the prediction by 3"):
+        assert_allclose(model.predict({"t": [-0.99, 1.99]}), [-2.97, 5.97], atol=0.01)
     with pytest.warns(UserWarning, match="does not follow a trend that far"):
         model.predict({"t": [2.1]})
 

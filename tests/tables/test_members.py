@@ -86,7 +86,7 @@ def test_a_single_linear_model_extrapolates_and_names_its_coefficients():
     assert far - near == pytest.approx(100 * coef["a"] / X.a.std(ddof=0))
 
 
-@pytest.mark.parametrize("stop", ["auto", "gcv"])
+@pytest.mark.parametrize("stop", ["auto", "plugin"])
 def test_an_estimator_is_weighed_with_the_named_members(stop):
     model = TableRegressor(models=["linear", KernelStopRegressor(stop=stop)]).fit(X, Y)
     assert list(model.model_weights_.index) == ["KernelStopRegressor", "linear"]

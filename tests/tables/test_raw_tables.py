@@ -147,7 +147,7 @@ def test_arguments_set_the_kinds_of_columns():
         ({}, {"X": X.assign(age=np.inf)}, "'age' has 'inf' in row 0"),
         ({}, {"X": pd.concat([X, X["age"]], axis=1)}, "2 columns named 'age'"),
         ({}, {"groups": X["noise"]}, "groups is missing"),
-        ({}, {"times": np.ones(150)}, "times must have two different values"),
+        ({}, {"times": np.ones(150)}, "times= must have two different values"),
         ({"cv": 3}, {"times": "sold"}, "leave out groups and cv"),
     ],
 )

@@ -60,6 +60,7 @@ def test_probabilities_are_calibrated(classifier, three_classes):
         assert model.held_out_loss_ == pytest.approx(log_loss(own, model.held_out_predictions_))
 
 
+@pytest.mark.filterwarnings("ignore:.*(hardly better than a constant|too good)")
 def test_pure_noise_gets_no_held_out_score():
     scores = []
     for rng in map(np.random.default_rng, range(4)):
@@ -70,6 +71,7 @@ def test_pure_noise_gets_no_held_out_score():
 
 
 @pytest.mark.parametrize("by_name", [False, True])
+@pytest.mark.filterwarnings("ignore:.*(hardly better than a constant|too good)")
 def test_groups_are_held_out_whole(by_name):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 5)
     X = pd.DataFrame(rng.normal(size=(40, 6))[groups] + 0.01 * rng.normal(size=(200, 6)))
@@ -84,6 +86,7 @@ def test_groups_are_held_out_whole(by_name):
 
 
 @pytest.mark.filterwarnings("ignore:The errors drift")
+@pytest.mark.filterwarnings("ignore:.*(hardly better than a constant|too good)")
 def test_times_predict_only_forwards():
     rng = np.random.default_rng(0)
     order = rng.permutation(240)

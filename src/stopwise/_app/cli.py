@@ -10,7 +10,7 @@ import stopwise
 from stopwise._app import console
 from stopwise._app import options as o
 from stopwise._app.diagnostics import message_of
-from stopwise._app.file_options import read_options
+from stopwise._app.file_options import read_options, with_file_options
 from stopwise._app.outputs import Output, check_outputs
 from stopwise._progress import Listener, bar
 
@@ -48,6 +48,7 @@ def _main(version: o.Version = False) -> None:
 
 
 @app.command()
+@with_file_options
 def fit(
     context: typer.Context,
     data: o.Data,
@@ -74,18 +75,6 @@ def fit(
     learn_rates: o.LearnRates = False,
     rule: o.Rule = None,
     schedule: o.Schedule = None,
-    missing: o.Missing = None,
-    not_missing: o.NotMissing = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    day_first: o.DayFirst = None,
-    date_format: o.DateFormat = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    no_header: o.NoHeader = False,
-    skip_rows: o.SkipRows = None,
-    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
     outputs = {"--out": Output("model", out), "--report": Output("report", report)}
@@ -100,6 +89,7 @@ def fit(
 
 
 @app.command()
+@with_file_options
 def predict(
     context: typer.Context,
     model: o.Model,
@@ -112,18 +102,6 @@ def predict(
     reasons: o.Reasons = None,
     keep: o.Keep = None,
     exposure: o.Exposure = None,
-    missing: o.Missing = None,
-    not_missing: o.NotMissing = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    day_first: o.DayFirst = None,
-    date_format: o.DateFormat = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    no_header: o.NoHeader = False,
-    skip_rows: o.SkipRows = None,
-    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
@@ -142,6 +120,7 @@ def predict(
 
 
 @app.command()
+@with_file_options
 def evaluate(
     context: typer.Context,
     model: o.Model,
@@ -152,18 +131,6 @@ def evaluate(
     as_json: o.Json = False,
     weight: o.Weight = None,
     exposure: o.Exposure = None,
-    missing: o.Missing = None,
-    not_missing: o.NotMissing = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    day_first: o.DayFirst = None,
-    date_format: o.DateFormat = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    no_header: o.NoHeader = False,
-    skip_rows: o.SkipRows = None,
-    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Score a model on labelled rows that it has not seen."""
     check_outputs({"--report": Output("report", report)}, data, model, force=force)
@@ -176,6 +143,7 @@ def evaluate(
 
 
 @app.command()
+@with_file_options
 def plan(
     context: typer.Context,
     data: o.Data,
@@ -191,18 +159,6 @@ def plan(
     ignore: o.Ignore = None,
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
-    missing: o.Missing = None,
-    not_missing: o.NotMissing = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    day_first: o.DayFirst = None,
-    date_format: o.DateFormat = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    no_header: o.NoHeader = False,
-    skip_rows: o.SkipRows = None,
-    memory_limit: o.MemoryLimit = None,
 ) -> None:
     """Say whether and when to stop a planned run of gradient descent on squared loss."""
     check_outputs({"--plot": Output("plot", plot)}, data, force=force)

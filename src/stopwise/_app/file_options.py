@@ -1,11 +1,32 @@
 """Parsing the options that say how to read a file, which four subcommands share."""
 
+import functools
+import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
+
+from stopwise._app.options import READING
 
 if TYPE_CHECKING:  # so that --help does not import pandas
     from stopwise._files import ReadOptions
+
+
+def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a subcommand, which finds them in its context's parameters."""
+    own = inspect.signature(command)
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in READING.items()
+    ]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(**{name: given[name] for name in own.parameters})
+
+    vars(run)["__signature__"] = own.replace(parameters=[*own.parameters.values(), *added])
+    run.__annotations__ = command.__annotations__ | READING
+    return run
 
 
 def read_options(given: Mapping[str, Any]) -> "ReadOptions":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,6 @@ from scipy import sparse
 from stopwise import theory
 from stopwise._app.console import Lines, Record
 from stopwise._memory import Budget
-from stopwise._progress import Listener
 from stopwise._text import step_in_words
 from stopwise.schedules import Schedule
 from stopwise.theory import Forecast
@@ -34,9 +33,7 @@ def check(run: Schedule, sgd: dict[str, Any]) -> None:
         raise ValueError("--reshuffle says how batches are drawn. Give --batch-size too.")
 
 
-def forecast(
-    X: Any, y: Any, run: Schedule, sgd: dict[str, Any], show: Listener
-) -> tuple[Record, Draw]:
+def forecast(X: Any, y: Any, run: Schedule, sgd: dict[str, Any]) -> tuple[Record, Draw]:
     """Forecast the run, and that of the suggested schedule. Return JSON keys, and how to draw."""
     (n_rows, n_columns), n_steps = X.shape, int(run.n_steps)
     sgd = {"momentum": 0.0, "batch_size": None, "reshuffle": False} | sgd
@@ -46,11 +43,9 @@ def forecast(
         )
     Budget.of(None).require(7 * n_rows * n_columns, "A forecast in five folds", "Take fewer rows.")
     X = X.toarray() if sparse.issparse(X) else X
-    X, y = X - X.mean(axis=0), y - y.mean()
-    own = theory.forecast(X, y, run, n_steps, **sgd)
-    show("Searching for a schedule", 0)
-    rates = (best := theory.best_schedule(X, y, n_steps, **sgd)).rates(n_steps)
-    suggested = theory.forecast(X, y, best, n_steps, **sgd)
+    own = theory.forecast(X - X.mean(axis=0), y - y.mean(), run, n_steps, **sgd, suggest=True)
+    best, suggested = cast(Schedule, own.suggested_schedule), cast(Forecast, own.suggested)
+    rates = best.rates(n_steps)
     curves = {"steps": own.steps.tolist(), "train": own.train.tolist(), "test": own.test.tolist()}
     outcome = {"best_test": own.best_test, "stable_rate": own.stable_rate, "diverges": own.diverges}
     better = {"suggested_rates": rates.tolist(), "suggested_test": suggested.test.tolist()}

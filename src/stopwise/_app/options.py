@@ -153,25 +153,22 @@ Rule = Annotated[
 ]
 Schedule = Annotated[str | None, _single("--schedule", "SCHEDULE", f"Step sizes. {_SCHEDULES}")]
 
-Missing = Annotated[
-    list[str] | None, _file("--missing", "CODE", "Means no value: -200, or COLUMN=-1. Repeatable.")
+#: The options of every subcommand that reads a table.
+_READING: list[tuple[str, Any, str, str, str]] = [
+    ("missing", list[str], "", "CODE", "Means no value: -200, or COLUMN=-1. Repeatable."),
+    ("not_missing", list[str], "", "CODE", "Is a label: NA, or COLUMN=NA. Repeatable."),
+    ("encoding", str, "", "NAME", "Such as utf-8 or cp1252."),
+    ("separator", str, "", "CHAR", "Between cells: a mark, or 'tab'."),
+    ("decimal", Literal[".", ","], "", "CHAR", "A point or a comma."),
+    ("day_first", bool, "--day-first/--month-first", " ", "How to read 01/02/2024."),
+    ("date_format", str, "", "FORMAT", "Such as %d/%m/%Y or %b-%y."),
+    ("sheet", str, "", "NAME", "Which sheet of a workbook."),
+    ("header_row", int, "", "N", "The row of names, counted from 1."),
+    ("no_header", bool, "", " ", "There are no names. Call the columns 1, 2..."),
+    ("skip_rows", str, "", "ROWS", "Leave these out, such as 3,10-12."),
+    ("memory_limit", str, "", "SIZE", "Refuse a file that needs more, such as 4GB."),
 ]
-NotMissing = Annotated[
-    list[str] | None, _file("--not-missing", "CODE", "Is a label: NA, or COLUMN=NA. Repeatable.")
-]
-Encoding = Annotated[str | None, _file("--encoding", "NAME", "Such as utf-8 or cp1252.")]
-Separator = Annotated[str | None, _file("--separator", "CHAR", "Between cells: a mark, or 'tab'.")]
-Decimal = Annotated[Literal[".", ","] | None, _file("--decimal", "CHAR", "A point or a comma.")]
-DayFirst = Annotated[
-    bool | None, _file("--day-first/--month-first", " ", "How to read a date such as 01/02/2024.")
-]
-DateFormat = Annotated[str | None, _file("--date-format", "FORMAT", "Such as %d/%m/%Y or %b-%y.")]
-HeaderRow = Annotated[int | None, _file("--header-row", "N", "The row of names, counted from 1.")]
-NoHeader = Annotated[
-    bool, _file("--no-header", " ", "There are no names. Call the columns 1, 2...")
-]
-SkipRows = Annotated[str | None, _file("--skip-rows", "ROWS", "Leave these out, such as 3,10-12.")]
-MemoryLimit = Annotated[
-    str | None, _file("--memory-limit", "SIZE", "Refuse a file that needs more, such as 4GB.")
-]
-Sheet = Annotated[str | None, _file("--sheet", "NAME", "Which sheet of a workbook.")]
+READING: dict[str, Any] = {
+    name: Annotated[kind | None, _file(flags or f"--{name.replace('_', '-')}", metavar, text)]
+    for name, kind, flags, metavar, text in _READING
+}

@@ -73,7 +73,7 @@ def plan(
         record |= {"curvature": float(risk.eigenvalues.max())}
         record |= {"noise_var": risk.noise_var, "signal_var": risk.signal_var}
         if sgd:
-            keys, draw = forecasting.forecast(X, y, run, sgd, show)
+            keys, draw = forecasting.forecast(X, y, run, sgd)
             record |= dict.fromkeys(_OF_THE_THEORY) | keys
         else:
             keys, draw = _by_theory(risk, run)

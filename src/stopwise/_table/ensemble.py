@@ -25,6 +25,8 @@ from stopwise._table.training import Training
 from stopwise._types import Array, Mask, Matrix
 from stopwise.losses import Loss
 
+_FEW_ROWS = 1_000
+
 
 @record
 @dataclass
@@ -54,11 +56,15 @@ class Ensemble(PickledWithoutRows):
     def with_rows(self, columns: Sequence[Column], rows: Training, outputs: Array) -> "Ensemble":
         """Return the ensemble, explained against these rows, for which it has these outputs."""
         count = min(member.most_rows_refitted for member in self.stack.members.values())
+        # One refit of a single estimator costs about as much as its whole fit.
+        parts = (
+            rows.parts[:1] if self.stack.estimator and len(rows) > _FEW_ROWS else rows.fewer_parts
+        )
         return replace(
             self,
             reference=Reference.of(self.stack, rows.as_observed(), outputs),
             grids=grids_of(self.encoders, columns, self.features.columns, rows.X),
-            measured=replace(rows, parts=rows.fewer_parts).sample(count),
+            measured=replace(rows, parts=parts).sample(count),
         )
 
     def without_rows(self) -> "Ensemble":

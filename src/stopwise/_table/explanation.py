@@ -109,14 +109,14 @@ class Explainer:
         terms = np.zeros((X.shape[0], self.columns.max() + 1))
         for member in self._additive.values():
             for rows in member.ramps.blocks(X):
-                terms[rows] += member.terms(member.ramps(X[rows]), self.columns)
+                terms[rows] += member.terms(member.ramps(X[rows]), self.columns)[:, :, 0]
         return terms
 
     @cached_property
     def _mean_terms(self) -> Array:
         terms = np.zeros(self.columns.max() + 1)
         for name, member in self._additive.items():
-            terms += member.terms(self.reference.term_means[name][None], self.columns)[0]
+            terms += member.terms(self.reference.term_means[name][None], self.columns)[0, :, 0]
         return terms
 
     @cached_property

@@ -15,6 +15,7 @@ from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
 _QUANTILES, _MOST_LABELS, _MOST_ROWS = 41, 100, 20_000
+_LEVELS = np.linspace(0, 1, _QUANTILES)
 
 
 @record
@@ -34,29 +35,40 @@ def grids_of(
     sample = X[rows].tocsc() if sparse.issparse(X) else X[rows]
     features = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
     for encoder, column, own in zip(encoders, columns, features, strict=True):
-        values, rows_with = _typical_values(encoder, column, rows)
-        means = rows_with @ sample[:, own] / rows_with.sum(axis=1)[:, None]
+        if isinstance(encoder, Category | Text):
+            values, rows_with = _common_labels(encoder, column, rows)
+            means = rows_with @ sample[:, own] / rows_with.sum(axis=1)[:, None]
+        else:
+            values, chosen = _quantiles(_numbers(encoder, column)[rows])
+            means = sample[:, own][chosen]
         grids.append(Grid(values, sparse.csr_array(means) if sparse.issparse(means) else means))
     return grids
 
 
-def _typical_values(encoder: Encoder, column: Column, rows: Indices) -> tuple[NDArray[Any], Matrix]:
-    """Return a grid's values, and a sparse (values, rows) matrix that marks rows with each.
+def _quantiles(numbers: Array) -> tuple[Array, Indices]:
+    """Return some of the numbers, and a row that has each."""
+    ordered = numbers[order := numbers.argsort()]
+    n_known = int(ordered.searchsorted(np.nan))
+    places = np.flatnonzero(np.diff(ordered[:n_known], prepend=-np.inf))
+    if len(places) + (has_gaps := n_known < len(numbers)) > _QUANTILES:
+        quantiles = ordered[np.round(_LEVELS * (n_known - 1)).astype(np.intp)]
+        places = np.unique(ordered.searchsorted(quantiles))
+    places = np.append(places, n_known) if has_gaps else places
+    return ordered[places], order[places]
 
-    Labels and words are those that the encoder keeps, so they hold no text that few rows share.
+
+def _common_labels(
+    encoder: Category | Text, column: Column, rows: Indices
+) -> tuple[NDArray[Any], Matrix]:
+    """Return labels or words, and a sparse (values, rows) matrix that marks the rows with each.
+
+    They are those that the encoder keeps, so they hold no text that few rows share.
     """
     if isinstance(encoder, Text):
         return _commonest(*encoder.words_in(column, rows))
-    if isinstance(encoder, Category):
-        ones, _ = encoder.ones(column)
-        rows_with = _marks(*ones, len(encoder.values), len(column.cells))
-        return _commonest(encoder.values, rows_with[:, rows])
-    numbers = _numbers(encoder, column)[rows]
-    distinct, first = np.unique(numbers, return_index=True)
-    if len(distinct) > _QUANTILES:
-        quantiles = np.nanquantile(numbers, np.linspace(0, 1, _QUANTILES), method="nearest")
-        first = first[np.isin(distinct, quantiles) | np.isnan(distinct)]
-    return numbers[first], _marks(np.arange(len(first)), first, len(first), len(rows))
+    ones, shape = encoder.ones(column)[0], (len(encoder.values), len(column.cells))
+    rows_with = sparse.csr_array((np.ones(len(ones[0])), ones), shape)
+    return _commonest(encoder.values, rows_with[:, rows])
 
 
 def _commonest(labels: Sequence[str | None], rows_with: Matrix) -> tuple[NDArray[Any], Matrix]:
@@ -64,10 +76,6 @@ def _commonest(labels: Sequence[str | None], rows_with: Matrix) -> tuple[NDArray
     common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_LABELS)]
     chosen = sorted(common.tolist(), key=lambda index: (labels[index] is None, index))
     return np.array([labels[index] for index in chosen], dtype=object), rows_with[chosen]
-
-
-def _marks(values: Indices, rows: Indices, n_values: int, n_rows: int) -> Matrix:
-    return sparse.csr_array((np.ones(len(rows)), (values, rows)), (n_values, n_rows))
 
 
 def _numbers(encoder: Number | Date | Clock, column: Column) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stopwise._memory import blocks
 from stopwise._records import record
 from stopwise._table.features import Features, mixed
 from stopwise._table.stack import Stack
@@ -16,6 +17,7 @@ from stopwise._types import Array, Indices, Matrix
 
 # About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
 _PREDICTIONS, _MOST_IN_ALL = 4_000, 100_000
+_BLOCK = 2**20  # about this many of the members' outputs are combined at once
 
 
 @record
@@ -57,16 +59,21 @@ def importances(stack: Stack, features: Features, training: Training) -> Importa
 def _rises(stack: Stack, columns: Indices, X: Matrix, others: Matrix, targets: Array) -> Array:
     """Return the rise in each row's loss when each column in turn is taken from other rows."""
     outputs, combiner, losses = stack.outputs(X), stack.combiner, []
-    members = [(index, member, member.as_sum) for index, member in stack.used]
-    for column in range(columns.max() + 1):
-        is_changed, after = columns == column, outputs.copy()
-        for index, member, as_sum in members:
-            if as_sum:
-                after[index] += as_sum.change(X, others, is_changed)
-            elif member.reads(is_changed):
-                after[index] = member(mixed(X, others, is_changed))
-        losses.append(combiner.losses(combiner(after), targets))
-    return np.asarray(losses - combiner.losses(combiner(outputs), targets))
+    sums = {index: own for index, member in stack.used if (own := member.as_sum)}
+    moves = {index: own.ramps(others) - own.ramps(X) for index, own in sums.items()}
+    for block in blocks(columns.max() + 1, outputs.size, _BLOCK):
+        after = np.repeat(outputs[:, None], block.stop - block.start, axis=1)
+        for index, member in stack.used:
+            if index in sums:
+                after[index] += sums[index].terms(moves[index], columns, block).swapaxes(0, 1)
+                continue
+            for column, own in enumerate(after[index], block.start):
+                if member.reads(is_changed := columns == column):
+                    own[:] = member(mixed(X, others, is_changed))
+        predictions = combiner(after.reshape(len(after), -1, after.shape[3]))
+        losses.append(combiner.losses(predictions, np.tile(targets, (after.shape[1], 1))))
+    before = combiner.losses(combiner(outputs), targets)
+    return np.asarray(np.concatenate(losses).reshape(-1, len(targets)) - before)
 
 
 def _shares(weights: Array) -> Array:

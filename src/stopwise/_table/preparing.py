@@ -27,6 +27,7 @@ from stopwise._table.training import Arguments, Training
 from stopwise._text import counted, quote
 
 _FEWEST_ROWS = 3
+_LISTS = "categorical", "numeric", "ignore"
 #: What a column is, if its name is given as this argument.
 ROLES = {"sample_weight": "weight", "exposure": "exposure", "groups": "group", "times": "time"}
 
@@ -55,44 +56,25 @@ def prepare(
     if given["times"] is not None and (given["groups"] is not None or params.cv is not None):
         raise ValueError("times says how to hold rows out, so leave out groups and cv.")
     layout, table, categories = Layout.read(X)
-    listed = layout.roles(
-        {key: getattr(params, key) for key in ("categorical", "numeric", "ignore")}
-    )
-    role_of, n_rows = dict.fromkeys(categories, "categorical") | listed, len(table)
-    values, names = {}, {}
+    listed = layout.roles({key: getattr(params, key) for key in _LISTS})
+    role_of, diagnostics = dict.fromkeys(categories, "categorical") | listed, [*table.diagnostics]
+    values = {role: given[key] for key, role in ROLES.items() if given[key] is not None}
     for argument, role in ROLES.items():
-        if isinstance(own := given[argument], str):
-            own = table.get(layout.names[layout.position(own, argument)])
-            role_of[own.name] = listed.get(own.name, role) if role == "time" else role
-        if own is not None:
-            values[role], names[role] = own, arguments.name_of(own)
-
-    targets = Targets.of(y, n_rows, has_classes=isinstance(schema, LabelSchema))
-    rates, weights = targets.values, arguments.weights(values.get("weight"), n_rows)
-    exposure, groups, diagnostics = None, None, list(table.diagnostics)
-    if targets.name in layout.labels and targets.name not in role_of and _has_column(X, y):
+        if isinstance(label := given[argument], str):
+            values[role] = table.get(name := layout.names[layout.position(label, argument)])
+            role_of[name] = listed.get(name, role) if role == "time" else role
+    names = {role: arguments.name_of(own) for role, own in values.items()}
+    targets = Targets.of(y, len(table), has_classes=isinstance(schema, LabelSchema))
+    if targets.name in layout.labels and targets.name not in listed and _has_column(X, y):
         role_of[name := layout.names[layout.position(targets.name, "y")]] = "ignore"
-        fact = f"X has the target itself, {quote(name)}. That column is not used."
-        diagnostics.append(
-            Diagnostic("target_in_features", fact, "Leave it out of X.", columns=(name,))
+        fact, advice = (
+            f"X has the target itself, {quote(name)}, which is not used.",
+            "Leave it out.",
         )
-    if "exposure" in values:
-        sizes = arguments.as_column("exposure", values["exposure"], n_rows)
-        exposure = amounts(sizes, "exposure")
-        rates, weights = rates / np.where(exposure > 0, exposure, 1), weights * exposure
-        diagnostics += lost_counts(targets.column, sizes)
-    if "group" in values:
-        groups = arguments.group_codes(arguments.as_column("groups", values["group"], n_rows))
-    data = check_data(np.zeros((n_rows, 1)), rates, weights, schema=schema, groups=groups)
-    if (count := np.count_nonzero(is_used := data.weights > 0)) < _FEWEST_ROWS:
-        raise ValueError(
-            f"A model needs {_FEWEST_ROWS} rows or more of positive weight, but {table.source} has "
-            f"{counted(int(count), 'sample')}."
-        )
-    cv = params.cv
-    if "time" in values:
-        cv = arguments.folds_in_time(arguments.as_column("times", values["time"], n_rows), is_used)
+        diagnostics.append(Diagnostic("target_in_features", fact, advice, columns=(name,)))
 
+    data, rows, cv = _checked(targets, values, schema, params.cv, diagnostics)
+    is_used = data.weights > 0
     used, is_weighted = table.take(is_used), "weight" in values or "exposure" in values
     encoding = Encoding.fit(
         used,
@@ -104,17 +86,46 @@ def prepare(
     )
     _require_columns(encoding, table.source, names.get("time"))
     columns = used.select([encoder.column for encoder in encoding.encoders])
-    own = Arguments(
-        rates, data.total_weight * data.weights, groups if cv is None else None, exposure
-    )
     encoded, seed = feature_matrix(encoding.encoders, columns)[0], seed_from(params.random_state)
-    training = Training.of(encoded, data, own, cv, seed)
-    exposed = names["exposure"] if isinstance(given["exposure"], str) else None
-    layout, targets = layout.with_cells(categories, used, is_used, exposed), targets.take(is_used)
+    exposure = names["exposure"] if isinstance(given["exposure"], str) else None
     splitters = cv, *(estimator.cv for estimator in plan.estimators.values())
-    are_shuffled = groups is None and all(map(is_shuffled, splitters))
-    parts = table, data, layout, encoding, columns, names, targets, training
-    return Prepared(*parts, are_shuffled, diagnostics)
+    return Prepared(
+        whole=table,
+        data=data,
+        layout=layout.with_cells(categories, used, is_used, exposure),
+        encoding=encoding,
+        columns=columns,
+        names=names,
+        targets=targets.take(is_used),
+        training=Training.of(encoded, data, rows, cv, seed),
+        are_shuffled=data.groups is None and all(map(is_shuffled, splitters)),
+        diagnostics=diagnostics,
+    )
+
+
+def _checked(
+    targets: Targets, values: Mapping[str, Any], schema: Schema, cv: Any, found: list[Diagnostic]
+) -> tuple[Data, Arguments, Any]:
+    """Check the `values` of each role. Also return how to split the rows, and add to `found`."""
+    y, n_rows, exposure, groups = targets.values, len(targets.values), None, None
+    weights = arguments.weights(values.get("weight"), n_rows)
+    if "exposure" in values:
+        sizes = arguments.as_column("exposure", values["exposure"], n_rows)
+        exposure = amounts(sizes, "exposure")
+        y, weights = y / np.where(exposure > 0, exposure, 1), weights * exposure
+        found += lost_counts(targets.column, sizes)
+    if "group" in values:
+        groups = arguments.group_codes(arguments.as_column("groups", values["group"], n_rows))
+    data = check_data(np.zeros((n_rows, 1)), y, weights, schema=schema, groups=groups)
+    if (count := np.count_nonzero(is_used := data.weights > 0)) < _FEWEST_ROWS:
+        raise ValueError(
+            f"A model needs {_FEWEST_ROWS} rows or more of positive weight, but X has "
+            f"{counted(int(count), 'sample')}."
+        )
+    if "time" in values:
+        cv = arguments.folds_in_time(arguments.as_column("times", values["time"], n_rows), is_used)
+    weights = data.total_weight * data.weights  # which include those of any classes
+    return data, Arguments(y, weights, groups if cv is None else None, exposure), cv
 
 
 def _has_column(X: Any, y: Any) -> bool:

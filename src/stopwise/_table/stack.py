@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +17,9 @@ from stopwise._table.members import RECIPES
 from stopwise._table.members.base import Fitted, Member, Recipe
 from stopwise._table.responses import Response
 from stopwise._table.training import Training
+from stopwise._table.weighing import Weighing
 from stopwise._text import counted
-from stopwise._types import Array, Mask, Matrix
-
-_WEIGHT_FOLDS = 5
-_MOST_VALUES = 100_000  # the weights are fitted to about this many predictions of each member
+from stopwise._types import Array, Matrix
 
 
 @record
@@ -94,49 +91,31 @@ def fit_stack(
     recipes: Mapping[str, Recipe], response: Response, training: Training, progress: Progress
 ) -> Stacked:
     """Fit the members until time runs out. If none is done by then, fit the quickest of all."""
-    features, fit_combiner = response.features, response.fit_combiner
-    fits, seconds = _fit_members(recipes, training, features, progress)
+    fits, seconds = _fit_members(recipes, training, response.features, progress)
     if not fits:
         quickest = dict(list(RECIPES.items())[:1])
-        fits, seconds = _fit_members(quickest, training, features, progress.portion(0))
-    stack_of = partial(Stack, {name: fit.member for name, fit in fits.items()})
+        fits, seconds = _fit_members(quickest, training, response.features, progress.portion(0))
+    members = {name: fit.member for name, fit in fits.items()}
     outputs = np.array([fit.held_out for fit in fits.values()])
-    is_additive = np.array([fit.member.as_sum is not None for fit in fits.values()])
     # A single estimator's rule may hold out no rows. All rows then score only the constant.
-    has_scores = (is_scored := ~np.isnan(outputs).any(axis=(0, 2))).any()
-    scored = np.flatnonzero(is_scored | ~has_scores)
-    outputs = outputs[:, scored] if has_scores else np.zeros_like(outputs)
-    rows = training.as_observed().with_features(np.empty((len(training), 0))).take(scored)
-    # Rows take turns in a random order, which spreads each class, group and time over the folds.
-    turns = np.random.default_rng(training.seed).permutation(len(rows))
-
-    def combiner(members: slice, among: Mask) -> Combiner:
-        among = among & (turns < _MOST_VALUES // outputs.shape[2])
-        own = outputs[members][:, among], rows.targets[among], rows.weights[among]
-        return fit_combiner(*own, is_additive[members])
-
-    def loss(predictions: Array) -> float:
-        return float(np.average(best.losses(predictions, rows.targets), weights=rows.weights))
-
-    best = combiner(slice(None), turns >= 0)
-    predictions = best(outputs)
-    for fold in range(_WEIGHT_FOLDS if len(rows) > _WEIGHT_FOLDS else 0):
-        is_held = turns % _WEIGHT_FOLDS == fold
-        predictions[is_held] = combiner(slice(None), ~is_held)(outputs[:, is_held])
-    each = (slice(index, index + 1) for index in range(len(fits)))
-    alone = [combiner(one, turns >= 0)(outputs[one]) for one in each]
-    constant = np.broadcast_to(response.constant, outputs[:1].shape)
-    baseline = fit_combiner(constant, rows.targets, rows.weights, np.ones(1, dtype=bool))(constant)
-    held_out = np.full((2, len(training), predictions.shape[1]), math.nan)
-    losses = np.full(1 + len(fits), math.nan)
-    if has_scores:
-        held_out[:, scored], losses[:] = (
-            (predictions, alone[0]),
-            [*map(loss, [predictions, *alone])],
-        )
-    scores = Scores(float(losses[0]), loss(baseline), losses[1:], best.shares(outputs), seconds)
+    is_scored = ~np.isnan(outputs).any(axis=(0, 2))
+    rows = np.flatnonzero(is_scored | ~is_scored.any())
+    weighing = Weighing.of(response.fit_combiner, members, outputs, training, rows)
+    stack = Stack(members, weighing.combiner(), outputs.shape[2])
+    if stack.estimator:  # which has no weights to fit
+        predictions = [stack.combiner(weighing.outputs)] * 2
+    else:
+        predictions = [weighing.cross_fitted(), *map(weighing.alone, range(len(fits)))]
+    held_out = np.full((2, len(training), predictions[0].shape[1]), math.nan)
+    losses = np.full(len(predictions), math.nan)
+    if is_scored.any():
+        held_out[:, rows] = predictions[:2]
+        losses[:] = [weighing.loss(stack.combiner, own) for own in predictions]
+    constant = weighing.loss(stack.combiner, weighing.constant(response.constant))
+    shares = stack.combiner.shares(weighing.outputs)
+    scores = Scores(float(losses[0]), constant, losses[1:], shares, seconds)
     diagnostics = [diagnostic for fit in fits.values() for diagnostic in fit.diagnostics]
-    return Stacked(stack_of(best, outputs.shape[2]), scores, held_out[0], held_out[1], diagnostics)
+    return Stacked(stack, scores, held_out[0], held_out[1], diagnostics)
 
 
 def _fit_members(

@@ -1,6 +1,6 @@
 """Forecasting a run of PyTorch's SGD, and choosing its schedule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +34,10 @@ class Forecast:
         The largest constant rate at which the expected error stays bounded.
     diverges : bool
         Whether rates above `stable_rate` last to the end, or more than double the first error.
+    suggested_schedule : Explicit or None
+        With ``suggest=True``, the result of `best_schedule` for a run of the same length.
+    suggested : Forecast or None
+        Its forecast.
     """
 
     steps: Indices
@@ -43,6 +47,8 @@ class Forecast:
     best_test: float
     stable_rate: float
     diverges: bool
+    suggested_schedule: Explicit | None = None
+    suggested: "Forecast | None" = None
 
     def __repr__(self) -> str:
         outcome = f"least test error {self.best_test:.4g} at step {self.best_step:,}"
@@ -64,6 +70,7 @@ def forecast(
     reshuffle: bool = False,
     ridge: float = 0.0,
     coef_init: ArrayLike | None = None,
+    suggest: bool = False,
 ) -> Forecast:
     """Predict the errors of `torch.optim.SGD` on half the mean squared error, with no intercept.
 
@@ -96,6 +103,8 @@ def forecast(
         The optimiser's ``weight_decay``.
     coef_init : array-like of shape (n_features,) or (n_targets, n_features), optional
         The coefficients at step 0. Zero by default, which is not PyTorch's default.
+    suggest : bool, default=False
+        Whether also to find the best schedule and forecast it, with no further decomposition.
 
     Returns
     -------
@@ -130,7 +139,12 @@ def forecast(
         batch_size=batch_size,
         reshuffle=reshuffle,
     )
-    return forecast_of(experiment, schedule, wanted.astype(np.intp))
+    own = forecast_of(experiment, schedule, shown := wanted.astype(np.intp))
+    if not suggest:
+        return own
+    check_count("With suggest=True, the last of steps", last := int(shown.max()))
+    best = Explicit(best_rates(experiment, last))
+    return replace(own, suggested_schedule=best, suggested=forecast_of(experiment, best, shown))
 
 
 def forecast_of(experiment: Experiment, schedule: Schedule, wanted: Indices) -> Forecast:

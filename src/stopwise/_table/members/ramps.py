@@ -9,7 +9,7 @@ from scipy import sparse
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
-from stopwise._types import Array, Indices, Mask, Matrix
+from stopwise._types import Array, Indices, Matrix
 
 # A feature has up to _MOST_BINS bins, and fewer if all features would then have over _MOST_IN_ALL.
 _MOST_BINS, _MOST_IN_ALL = 12, 600
@@ -67,9 +67,6 @@ class Ramps:
         """The position of each feature's first ramp."""
         return np.flatnonzero(np.diff(self.features, prepend=-1))
 
-    def take(self, chosen: Mask) -> "Ramps":
-        return Ramps(self.features[chosen], self.low[chosen], self.high[chosen])
-
     def sums(self, values: Array) -> Array:
         """Add up the (rows, ramps) values of each feature."""
         return np.asarray(np.add.reduceat(values, self.starts, axis=1))
@@ -88,18 +85,19 @@ class Sum:
         row_blocks = self.ramps.blocks(X)
         return np.vstack([self.ramps(X[rows]) @ self.coef + self.intercept for rows in row_blocks])
 
-    def terms(self, values: Matrix, columns: Indices) -> Array:
-        """Return what each column adds to the first output, given the values of the ramps."""
-        owners = columns[self.ramps.features]
-        coef = self.coef[:, 0], (np.arange(len(owners)), owners)
-        return np.asarray(
-            as_dense(values @ sparse.csr_array(coef, (len(owners), columns.max() + 1)))
+    def terms(self, values: Matrix, columns: Indices, wanted: slice = slice(None)) -> Array:
+        """Return what some columns add, as (rows, columns, targets), given the ramps' values."""
+        start, stop, _ = wanted.indices(columns.max() + 1)
+        owners, n_targets = columns[self.ramps.features] - start, self.coef.shape[1]
+        own = np.flatnonzero((owners >= 0) & (owners < stop - start))
+        places = (
+            np.repeat(own, n_targets),
+            np.add.outer(n_targets * owners[own], range(n_targets)).ravel(),
         )
-
-    def change(self, X: Matrix, others: Matrix, is_changed: Mask) -> Array:
-        """Return how the outputs for X change if some features are taken from other rows."""
-        ramps = self.ramps.take(own := is_changed[self.ramps.features])
-        return np.asarray((ramps(others) - ramps(X)) @ self.coef[own])
+        coef = sparse.csr_array(
+            (self.coef[own].ravel(), places), (len(owners), (stop - start) * n_targets)
+        )
+        return np.reshape(as_dense(values @ coef), (values.shape[0], -1, n_targets))
 
 
 def _knots(values: Array, distinct: Array, n_bins: int) -> Array:

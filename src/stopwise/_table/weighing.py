@@ -1,0 +1,71 @@
+"""Fitting a stack's weights to its members' held-out outputs, and scoring those weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stopwise._table.combiners import Combiner, CombinerFit
+from stopwise._table.members.base import Member
+from stopwise._table.training import Training
+from stopwise._types import Array, Indices, Mask
+
+_FOLDS = 5
+_MOST_VALUES = 100_000  # the weights are fitted to about this many predictions of each member
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """The members' outputs for the rows that all of them held out."""
+
+    fit: CombinerFit
+    outputs: Array  # (members, rows, targets)
+    targets: Array
+    weights: Array
+    is_additive: Mask
+    turns: Indices  # a random order, which spreads each class, group and time over the folds
+
+    @classmethod
+    def of(
+        cls,
+        fit: CombinerFit,
+        members: Mapping[str, Member],
+        outputs: Array,
+        training: Training,
+        rows: Indices,
+    ) -> Self:
+        is_additive = np.array([member.as_sum is not None for member in members.values()])
+        observed, turns = training.as_observed(), np.random.default_rng(training.seed).permutation
+        own = np.nan_to_num(outputs[:, rows]), observed.targets[rows], observed.weights[rows]
+        return cls(fit, *own, is_additive, turns(len(rows)))
+
+    def combiner(self, members: slice = slice(None), among: Mask | bool = True) -> Combiner:
+        """Fit the weights of some members, on some rows."""
+        rows = among & (self.turns < _MOST_VALUES // self.outputs.shape[2])
+        own = self.outputs[members][:, rows], self.targets[rows], self.weights[rows]
+        return self.fit(*own, self.is_additive[members])
+
+    def cross_fitted(self) -> Array:
+        """Return each row's prediction, by weights that were fitted without it."""
+        if len(self.turns) <= _FOLDS:
+            return self.combiner()(self.outputs)
+        folds = [np.flatnonzero(self.turns % _FOLDS == fold) for fold in range(_FOLDS)]
+        parts = [
+            self.combiner(among=self.turns % _FOLDS != fold)(self.outputs[:, rows])
+            for fold, rows in enumerate(folds)
+        ]
+        return np.vstack(parts)[np.argsort(np.concatenate(folds))]
+
+    def alone(self, member: int) -> Array:
+        """Return the predictions of a stack of only this member."""
+        one = slice(member, member + 1)
+        return self.combiner(one)(self.outputs[one])
+
+    def constant(self, output: Array) -> Array:
+        """Return the predictions of a stack whose only member always gives this output."""
+        outputs = np.broadcast_to(output, self.outputs[:1].shape)
+        return self.fit(outputs, self.targets, self.weights, np.ones(1, dtype=bool))(outputs)
+
+    def loss(self, combiner: Combiner, predictions: Array) -> float:
+        return float(np.average(combiner.losses(predictions, self.targets), weights=self.weights))
