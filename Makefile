@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.cli
 	$(BIN)/python examples/diabetes_table.py demo
-	$(BIN)/stopwise fit demo/patients.csv --target progression --model auto --out demo/model.stopwise --report demo/report.html
+	$(BIN)/stopwise fit demo/patients.csv --target progression --out demo/model.stopwise --report demo/report.html
 	$(BIN)/stopwise evaluate demo/model.stopwise demo/new.csv
 	$(BIN)/stopwise predict demo/model.stopwise demo/new.csv --keep patient --interval 0.9 --explain --out demo/predictions.csv
 	@head -3 demo/predictions.csv

@@ -16,6 +16,7 @@ from benchmarks import datasets
 HEADER = ("File", "stopwise fit (s)", "read_csv (s)", "Ratio", "On one thread (s)", "Ratio")
 PREDICT_HEADER = ("Program", "Seconds", "CPU seconds")
 ROWS, COLUMNS = 1_000_000, 50
+FIT = "-m", "stopwise", "fit", "--kernel", "linear", "--target", "y"
 
 
 def rows(repeats):
@@ -26,7 +27,7 @@ def rows(repeats):
         path = Path(folder) / "table.csv"
         read = f"pandas.read_csv({str(path)!r})"
         programs = [
-            ["-m", "stopwise", "fit", path, "--target", "y", "--out", path.with_name("model")],
+            [*FIT, path, "--out", path.with_name("model")],
             ["-c", f"import pandas; {read}"],
             ["-c", f"import pandas; pandas.set_option('mode.max_threads', 1); {read}"],
         ]
@@ -45,7 +46,7 @@ def predict_rows(repeats):
     with tempfile.TemporaryDirectory() as folder:
         path, model = Path(folder) / "table.csv", Path(folder) / "model"
         pyarrow.csv.write_csv(pa.table([*data.X.T, data.y], names=list("abcdey")), path)
-        _seconds(["-m", "stopwise", "fit", path, "--target", "y", "--out", model])
+        _seconds([*FIT, path, "--out", model])
         programs = {
             "`stopwise predict`": ["-m", "stopwise", "predict", model, path],
             "`import pandas, sklearn`": ["-c", "import pandas, sklearn"],

@@ -107,7 +107,7 @@ def time_rows(folder):
         for target in "CO(GT)", "NO2(GT)", "NOx(GT)", "PT08.S1(CO)", "T":
             shares, warned = [], []
             options = "--target", target, "--time", "Date", "--missing", "-200", "--out", model
-            for kind, more in {"linear": (), "stack": ("--model", "auto")}.items():
+            for kind, more in {"linear": ("--kernel", "linear"), "stack": ()}.items():
                 codes = [
                     each["code"] for each in _json("fit", early, *options, *more)["diagnostics"]
                 ]

@@ -76,8 +76,7 @@ def reference():
     pages["path_"] = section(
         "`path_`", "A fitted estimator's `path_` is one of these. Only `fit` makes them.", paths
     )
-    title = " and ".join(item.__name__ for item in others.values())
-    pages[title] = section(title, "", others)
+    pages["Functions"] = section("Functions", "", others)
     for path, module in modules.items():
         pages[path] = section(f"`{path}`", inspect.getdoc(module), exports(module))
     return pages

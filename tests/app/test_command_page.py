@@ -10,8 +10,11 @@ import pytest
 from examples import diabetes_table
 
 PAGE = (Path(__file__).parents[2] / "docs/command.md").read_text(encoding="utf-8")
-# Predictions are written with all their digits, and the last ones depend on the machine.
-LONG_NUMBER = r"-?[0-9]+\.[0-9]{9,}"
+
+
+def rounded(text):
+    """Predictions are written with all their digits, and the last ones depend on the machine."""
+    return re.sub(r"-?[0-9]+\.[0-9]{2,}", lambda number: f"{float(number[0]):.4f}", text)
 
 
 def test_each_example_prints_what_the_page_shows(command):
@@ -22,15 +25,8 @@ def test_each_example_prints_what_the_page_shows(command):
     for line, shown in examples:
         printed = command(*shlex.split(line))
         assert not command.err
-        if "--model" in line:  # a stack's last digits depend on the machine
-            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
-            continue
-        if shown.endswith("...\n"):
-            shown = shown.removesuffix("...\n")
-            printed = "".join(printed.splitlines(True)[: shown.count("\n")])
-        assert re.sub(LONG_NUMBER, "#", printed) == re.sub(LONG_NUMBER, "#", shown)
-        ours, theirs = (list(map(float, re.findall(LONG_NUMBER, t))) for t in (printed, shown))
-        assert ours == pytest.approx(theirs, rel=1e-6)
+        is_shown = doctest.OutputChecker().check_output
+        assert is_shown(rounded(shown), rounded(printed), doctest.ELLIPSIS), printed
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import stopwise
 from stopwise import StopRegressor, _threads
 from stopwise._app import diagnostics
 from stopwise._diagnostics import Diagnostic
+from stopwise._engines.path import Limit
 from stopwise._storage import container
 
 ROOT = Path(__file__).parents[2]
@@ -155,3 +156,9 @@ def test_a_table_model_warns_at_the_caller_s_line(command, homes, monkeypatch, h
     expected = ["out_of_range", "unseen_categories", "no_known_values"]
     assert [w.message.diagnostic.code for w in caught] == expected
     assert {(w.category, w.filename) for w in caught} == {(UserWarning, __file__)}
+
+
+def test_the_manual_lists_every_code():
+    text = "".join(path.read_text("utf-8") for path in ROOT.glob("src/stopwise/**/*.py"))
+    given = set(re.findall(r'(?:Diagnostic\(\s*|"code": )"(\w+)"', text))
+    assert given | {limit.name.lower() for limit in Limit} == LIBRARY_CODES

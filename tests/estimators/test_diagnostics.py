@@ -1,6 +1,4 @@
-import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from stopwise import Diagnostic, KernelStopRegressor, StopClassifier, StopRegressor, load, save
-from stopwise._engines.path import Limit
 from stopwise.schedules import Cosine, Polynomial
 from stopwise.theory import Risk
 
@@ -84,8 +81,3 @@ def test_a_warning_that_is_an_error_leaves_the_earlier_model():
     with pytest.raises(ConvergenceWarning):
         model.set_params(max_steps=3).fit(X, Y)
     assert (model.stop_, model.diagnostics_) == (stop, [])
-
-
-def test_the_manual_lists_every_limit():
-    page = (Path(__file__).parents[2] / "docs/diagnostics.md").read_text(encoding="utf-8")
-    assert {limit.name.lower() for limit in Limit} <= set(re.findall(r"`(\w+)`", page))
