@@ -18,7 +18,7 @@ class Numpydoc(griffe.Extension):
         if obj.docstring is None:
             return
         text = obj.docstring.value
-        if obj.is_class and "{parameters}" in text:
+        if "{parameters}" in text or "{arguments}" in text:
             text = inspect.getdoc(griffe.dynamic_import(obj.path))
         # Griffe reads a type as Python, so "array-like" is a subtraction, or as a set of choices,
         # dropping the shape after it. An invisible space makes it leave all but plain names alone.

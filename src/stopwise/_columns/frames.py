@@ -17,7 +17,7 @@ def in_pandas(data: Any) -> Any:
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):
         raise ValueError("X is a lazy frame. Call its collect() first.")
     if _is_arrow(data):
-        # Floats would round the long integers of a column that has gaps.
+        # Floats would round the long integers of a column that has gaps, as narwhals's do.
         frame = data.to_pandas(integer_object_nulls=True)
         return _with_index_columns(frame, getattr(data, "column_names", ()))
     return data

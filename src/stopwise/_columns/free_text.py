@@ -1,4 +1,8 @@
-"""Encoding short free text. The arithmetic is part of the model file format."""
+"""Encoding short free text. The arithmetic is part of the model file format.
+
+scikit-learn splits and counts the terms. Its `TfidfVectorizer` would read every row, where this
+reads each distinct text once, and would have to be saved with its private state.
+"""
 
 import re
 from collections import Counter

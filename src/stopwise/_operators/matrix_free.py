@@ -69,7 +69,7 @@ class Products:
 
 
 class MatrixFree(Operator):
-    """The training rows as a user's operator. Only the Krylov engine can work with it."""
+    """The training rows as a user's operator. The spectral engine cannot work with it."""
 
     is_dual = False
 

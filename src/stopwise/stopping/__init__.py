@@ -2,6 +2,8 @@
 
 Pass one to an estimator as ``stop=``, or its short name for the default settings. The rules
 that hold rows out have names only: ``"loo"``, ``"cv"`` and ``"validation"``.
+
+These rules read a sample weight as a row's importance, and not as the inverse of its noise.
 """
 
 from stopwise.stopping._estimated_risk import GCV, PlugInRisk

@@ -92,7 +92,8 @@ class KernelAverage(Member):
         fits, held_out = _fit_leaves(cls.kernel, embeddings, training, rest)
         sizes = np.array([part.train.sum() for part in parts])
         if len(training) > MANY_ROWS:
-            # Among so many, the few hundred parameters of an embedding flatter no row measurably.
+            # Among so many, an embedding's few hundred parameters do not flatter the rows that
+            # taught it, so every row is scored.
             parts = [Fold(parts[0].weights, np.arange(len(training)))]
         return Fitted(cls(fits, sizes / sizes.sum()), pooled(held_out, parts))
 
