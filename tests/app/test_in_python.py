@@ -66,9 +66,7 @@ def test_cross_validation_does_not_see_the_held_out_rows(command, plain):
     model = loaded(command, plain)
     found = cross_val_predict(model, plain, plain.Price, cv=KFold(2))
     assert_allclose(found[:120], loaded(command, plain[120:]).predict(plain[:120]))
-    search = GridSearchCV(
-        model, {"models": [[stopwise.StopRegressor(stop=k)] for k in (0, 50)]}, cv=2
-    ).fit(plain, plain.Price)
+    search = GridSearchCV(model, {"models__stop": [0, 50]}, cv=2).fit(plain, plain.Price)
     assert search.best_estimator_.estimator_.stop_ == 50
 
 
@@ -108,3 +106,14 @@ def test_refusals(command, plain):
         with pytest.raises(ValueError, match=clue):
             call()
     assert model.score(plain, y) > 0.5
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "linear"]])
+def test_a_refit_keeps_the_codes_and_the_loss(command, plain, options):
+    table = plain.assign(
+        b=plain.b.mask(plain.index < 9, -999), Price=plain.Price.round(), t=1 + plain.index % 3
+    )
+    model = loaded(command, table, "--missing", -999, "--exposure", "t", *options)
+    y = table.pop("Price")
+    rates = clone(model).fit(table, y / table.t, table.t).predict(table)
+    assert_allclose(rates * table.t, model.predict(table), rtol=1e-5)

@@ -64,3 +64,13 @@ def test_a_row_counter_is_set_aside_only_in_a_table_sorted_by_its_target():
     model, order = TableRegressor(models=["linear"]), np.argsort(Y.to_numpy())
     assert not model.fit(X.assign(dose=np.arange(240)), Y).set_aside_
     assert "dose" in model.fit(X.iloc[order].assign(dose=np.arange(240)), Y.iloc[order]).set_aside_
+
+
+def test_codes_and_a_format_of_dates_can_be_named():
+    days = pd.date_range("2010", periods=240, freq="9D")[TWICE[:240]]
+    clean = X.assign(a=X.a.mask(X.index < 9), b=X.b.mask(X.index > 230), day=days)
+    written = clean.assign(a=clean.a.fillna(-1), b=clean.b.astype(object).fillna("?"))
+    written["day"] = days.strftime("%y/%m/%d")
+    model = TableRegressor(models=["linear"], missing=["a=-1", "?"], date_format="%y/%m/%d")
+    expected = TableRegressor(models=["linear"]).fit(clean, Y).predict(clean)
+    np.testing.assert_allclose(model.fit(written, Y).predict(written), expected)

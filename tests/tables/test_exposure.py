@@ -1,11 +1,14 @@
 """Counts over unequal exposures."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import r2_score
 
-from stopwise import StopRegressor, TableRegressor, load, save
+from stopwise import StopRegressor, TableRegressor, evaluate, load, predict_frame, save
 
 
 def policies(n, seed=0):
@@ -64,3 +67,15 @@ def test_mistakes():
         model.fit(X, CLAIMS).predict(NEW, exposure="years")
     with pytest.raises(ValueError, match="needs the Poisson"):
         model.set_params(loss="squared").fit(X, CLAIMS, exposure="years")
+
+
+def test_rates_are_not_scored_against_totals():
+    model = TableRegressor(models=["linear"]).fit(X[["age"]], CLAIMS, exposure=X.years)
+    assert_allclose(predict_frame(model, NEW).prediction, rates := model.predict(NEW))
+    for score in model.score, partial(evaluate, model):
+        with pytest.raises(ValueError, match="predicts rates"):
+            score(NEW, LATER)
+    expected = r2_score(LATER, rates * NEW.years, sample_weight=NEW.age)
+    assert model.score(NEW, LATER, "age", exposure="years") == pytest.approx(expected)
+    with pytest.raises(ValueError, match="index"):
+        model.predict(NEW, exposure=NEW.years[::-1])

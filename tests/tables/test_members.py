@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_pinball_loss
+from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.preprocessing import scale
 
 import stopwise
@@ -140,9 +141,9 @@ def test_a_refit_that_lacks_a_class_is_still_scored():
     [
         ([Ridge()], "StopRegressor or a KernelStopRegressor; got a Ridge"),
         ([StopClassifier()], "got a StopClassifier"),
-        ([StopRegressor], "each name must be"),
+        ([StopRegressor], "Each name must be"),
         ([KernelStopRegressor(kernel="precomputed")], "precomputed"),
-        ([], "each name must be"),
+        ([], "Each name must be"),
     ],
 )
 def test_what_cannot_be_a_member(models, clue):
@@ -179,3 +180,40 @@ def test_a_new_member_needs_only_its_class_and_its_name(monkeypatch, tmp_path):
     assert model.importances_.index[-1] == "c"
     assert_allclose(model.explain(NEW[:2]).sum(axis=1) + model.baseline_, model.predict(NEW[:2]))
     assert "neighbours: weight" in str(stopwise.describe(model))
+
+
+def test_groups_overrule_a_member_s_own_splitter():
+    twice, groups = pd.concat([X, X]), np.tile(np.arange(240), 2)
+    member = KernelStopRegressor(kernel="laplacian", cv=KFold(5, shuffle=True, random_state=0))
+    model = TableRegressor(models=member).fit(twice, np.tile(Y, 2), groups=groups)
+    assert model.held_out_loss_ > 0.25  # the noise
+    with pytest.raises(ValueError, match="stop= must be auto or cv"):
+        model.set_params(models__stop="loo").fit(X, Y, times=np.arange(240))
+
+
+@pytest.mark.filterwarnings("ignore:The errors drift")
+def test_intervals_in_time_come_from_refits_that_validate_forward():
+    days, noise = pd.date_range("2020", periods=900), np.random.default_rng(0).normal(size=900)
+    y = 5 * (days.day_of_week > 4) + 3 * np.sin(np.arange(900) / 20) + noise
+    model = TableRegressor(models=StopRegressor(), intervals="constant")
+    rows, errors = model.fit({"day": days}, y, times="day").transform({"day": days}), []
+    for start in range(150, 900, 150):
+        refit = StopRegressor(cv=TimeSeriesSplit(5)).fit(rows[:start], y[:start])
+        errors += list(np.abs(refit.predict(rows[start:]) - y[start:]))
+    lower, upper = model.predict_interval({"day": days[-1:]})
+    assert (upper - lower) / 2 == pytest.approx(np.quantile(errors, 0.9), rel=0.02)
+
+
+def test_a_part_with_one_class_and_a_class_with_one_row():
+    is_late = (Y > 0) & (X.index > 60)
+    model = TableClassifier(models=["linear", StopClassifier(stop=50)])
+    assert np.isfinite(model.fit(X, is_late, times=X.index).held_out_loss_)
+    model = TableClassifier(models=StopClassifier()).fit(X, CLASSES.mask(X.index == 0, "once"))
+    assert list(np.flatnonzero(np.isnan(model.held_out_predictions_[:, 0]))) == [0]
+
+
+def test_an_estimator_takes_the_table_s_seed():
+    model = TableClassifier(models=StopClassifier())
+    assert (
+        len({model.set_params(random_state=k).fit(X, Y > 0).held_out_loss_ for k in range(3)}) == 3
+    )

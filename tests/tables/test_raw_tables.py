@@ -134,8 +134,8 @@ def test_arguments_set_the_kinds_of_columns():
 @pytest.mark.parametrize(
     ("params", "arguments", "message"),
     [
-        ({"models": ["forest"]}, {}, "each name must be one of 'linear'.*got 'forest'"),
-        ({"models": []}, {}, "models must be 'auto' or a list"),
+        ({"models": ["forest"]}, {}, "Each name must be one of 'linear'.*got 'forest'"),
+        ({"models": []}, {}, "models must be 'auto' alone"),
         ({"time_limit": 0}, {}, "time_limit, in seconds, must be"),
         ({"ignore": ["rooms"]}, {}, "ignore names 'rooms', which is not a column"),
         ({"ignore": ["age"], "numeric": ["age"]}, {}, "'age' is in both numeric and ignore"),

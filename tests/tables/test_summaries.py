@@ -1,5 +1,7 @@
 """describe, evaluate and predict_frame, against scikit-learn's metrics and the models' methods."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +73,15 @@ def test_a_function_is_told_of_the_progress():
     assert (stages[0], stages[-1]) == ("Encoding", "Fitting 300 rows, additive")
     assert list(shares) == sorted(shares)
     assert shares[-1] == pytest.approx(1)
+
+
+def test_records_are_json_and_labels_match_by_value(tmp_path):
+    X, y = NEW[["area"]], 1 * (np.median(TRUTH) < TRUTH)
+    model = stopwise.TableClassifier(models=stopwise.StopClassifier()).fit(X, y)
+    assert (
+        json.loads(json.dumps(record := stopwise.describe(model).record, allow_nan=False)) == record
+    )
+    assert stopwise.evaluate(model, X, y == 1, "area").record["score"] == model.score(X, y, "area")
+    several = stopwise.StopRegressor().fit(X, np.c_[TRUTH, y])
+    stopwise.describe(several).write_report(tmp_path / "page.html")
+    assert "How the model was made" in Page(tmp_path / "page.html").text

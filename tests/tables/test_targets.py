@@ -151,7 +151,7 @@ def test_sets_of_classes_cover(count, tmp_path):
         ({"loss": "gamma"}, "'0' in row 4, but the Gamma deviance needs targets above 0"),
         ({"target_transform": "log"}, "'0' in row 4, but the logarithm needs targets above 0"),
         ({"loss": "logistic"}, "is for classifiers"),
-        ({"loss": Huber(1), "target_transform": "log"}, "cannot be 'log' for an estimator"),
+        ({"loss": Huber(1), "target_transform": "log"}, "cannot be 'log' for a single model"),
         ({"target_transform": "sqrt"}, "target_transform must be one of 'auto', 'log', None"),
         ({"intervals": None}, "intervals must be one of"),
     ],

@@ -27,10 +27,11 @@ _ADVICE = {
     "missing_value_code": "If it is a code, add --missing{code}.",
     "feature_outlier": "If it is a slip, correct it or give its row to --skip-rows; if not, "
     "transform the column, such as to its logarithm.",
-    "target_outlier": "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD.",
+    "target_outlier": "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD, "
+    "which fits a linear model.",
     "target_leak": "If {it} is not known before the target is, the score is too good: add "
     "--ignore {only}.",
-    "no_pattern": "--model auto may find a curved one.",
+    "no_pattern": "The default stack, with no option of a single model, may find a curved one.",
     "time_only": "Leave out --kernel to fit a trend, or --time to fit a curve within these times.",
     "repeated_identifier": "Add --group {only} to hold each one's rows out together.",
     "duplicate_rows": "Remove the repeats, or give --group a column that says which belong "
@@ -47,6 +48,7 @@ _SUITED = (
 )
 # The options that the library's errors name as arguments.
 _OPTIONS = {
+    "date_format": "--date-format",
     "groups": "--group",
     "times": "--time",
     "coverage": "--interval",

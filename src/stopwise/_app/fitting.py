@@ -91,6 +91,9 @@ def fitted(
     unused = [name for key in ("ignore", "weight", "exposure", "group") for name in named[key]]
     model = choices.estimator(has_classes=task == "classification")
     model.set_params(**{key: named[key] or None for key in ("categorical", "numeric")})
+    model.set_params(
+        missing=list(table.missing) or None, date_format=target.cell_format.date_format
+    )
     params = {"ignore": unused or None, "time_limit": model.time_limit, "verbose": False}
     left = model.time_limit and max(model.time_limit - (time.monotonic() - start), 1e-9)
     model.set_params(**params | {"time_limit": left, "verbose": show})

@@ -17,6 +17,8 @@ _HOLD_OUT = "auto", "loo", "cv"
 _FOR_ANY_LOSS = "auto", "cv", "stability"
 _OF_SINGLE_MODELS = "kernel", "gamma", "learn_rates", "rule", "schedule"
 _OF_REGRESSION = "intervals", "target_transform", "exposure"
+_REGRESSORS: Any = stopwise.TableRegressor, stopwise.StopRegressor, stopwise.KernelStopRegressor
+_CLASSIFIERS: Any = stopwise.TableClassifier, stopwise.StopClassifier, stopwise.KernelStopClassifier
 _FOR_CLASSES = losses.Logistic, losses.Multinomial, losses.SmoothHinge
 
 
@@ -35,9 +37,9 @@ class Choices:
             name: value for name, value in given.items() if value is not None and value is not False
         }
         params: dict[str, Any] = {"intervals": given["intervals"]} if "intervals" in given else {}
-        if "loss" in given:
+        if text := given.get("loss", "exposure" in given and "poisson"):
             example = "huber:1.5 or tweedie:1.5"
-            params["loss"] = _parse_component("--loss", given["loss"], losses, example)
+            params["loss"] = _parse_component("--loss", text, losses, example)
         if transform := given.get("target_transform"):
             params["target_transform"] = None if transform == "none" else transform
         task, loss = _task(given, params.get("loss")), params.get("loss")
@@ -60,23 +62,21 @@ class Choices:
 
     def estimator(self, *, has_classes: bool) -> Any:
         """Return the table estimator, unfitted."""
-        kind, params = "Classifier" if has_classes else "Regressor", dict(self.params)
-        if has_classes:
-            params.pop("intervals", None)
+        table, linear, kernel = _CLASSIFIERS if has_classes else _REGRESSORS
+        params = {k: v for k, v in self.params.items() if k != "intervals" or not has_classes}
         if self.single is not None:
             loss, rule = params.get("loss"), self.single["stop"]
             is_squared = isinstance(loss, losses.Squared) if loss else not has_classes
             if not is_squared and rule in RULES and rule not in _FOR_ANY_LOSS:
                 raise ValueError(f"--rule {rule} needs --loss squared. With another loss, use cv.")
-            member = getattr(stopwise, "Kernel" * ("kernel" in self.single) + f"Stop{kind}")
-            params["models"] = [member(**self.single)]
-        return getattr(stopwise, f"Table{kind}")(**params)
+            params["models"] = (kernel if "kernel" in self.single else linear)(**self.single)
+        return table(**params)
 
 
 def _task(given: dict[str, Any], loss: losses.Loss | None) -> str | None:
     """Return the task that the options give or imply. Raise if they contradict each other."""
     implied = {_option(name): "regression" for name in _OF_REGRESSION if name in given}
-    if loss and not isinstance(loss, losses.Squared):
+    if "loss" in given and not isinstance(loss, losses.Squared):
         own = "classification" if isinstance(loss, _FOR_CLASSES) else "regression"
         implied[f"--loss {given['loss']}"] = own
     task, source = given.get("task"), "--task is"
@@ -100,8 +100,6 @@ def _single(given: dict[str, Any]) -> dict[str, Any]:
         params["feature_rates"] = "learn"
     by_folds = "auto", "cv"
     for is_given, reason, rules in [
-        ("group" in given, "--group says how to cross-validate", by_folds),
-        ("time" in given, "--time says how to cross-validate", by_folds),
         ("learn_rates" in given and isinstance(rule, str), "--learn-rates needs folds", by_folds),
         (params.get("gamma") == "search", "--gamma search compares held-out rows", _HOLD_OUT),
         (given.get("intervals") == "adaptive", "Adaptive intervals need held-out rows", _HOLD_OUT),

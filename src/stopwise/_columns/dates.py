@@ -89,7 +89,7 @@ def check_format(date_format: str) -> None:
         if re.search("%[YyG]", date_format):
             return
     raise ValueError(
-        f"--date-format takes a format with a year, such as %d/%m/%Y or %b-%y, not {date_format!r}."
+        f"date_format= takes a format with a year, such as %d/%m/%Y or %b-%y, not {date_format!r}."
     )
 
 

@@ -225,11 +225,6 @@ class Clock:
 Encoder: TypeAlias = Number | Category | Date | Clock | Text
 
 
-def source_columns(encoders: Sequence[Encoder]) -> list[str]:
-    """Return the name of the column that each feature comes from."""
-    return [encoder.column for encoder in encoders for _ in encoder.names]
-
-
 def feature_matrix(
     encoders: Sequence[Encoder], columns: Sequence[Column]
 ) -> tuple[Matrix, list[Diagnostic]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stopwise._columns.column import FEWEST_SHARING, CellFormat, Column
+from stopwise._columns.dates import check_format
 from stopwise._columns.frames import as_frame, has_names, is_array
 from stopwise._columns.table import FRAME, Table, check_width
 from stopwise._diagnostics import Diagnostic
@@ -16,7 +17,10 @@ from stopwise._text import counted, quote, quote_list
 from stopwise._types import Mask
 
 # What to do about a cell that cannot be read.
-_IN_TRAINING = "Convert the column to numbers or dates, or list it in categorical= or ignore=."
+_IN_TRAINING = (
+    "Convert the column to numbers or dates, list it in categorical= or ignore=, or if the cell "
+    "means no value, list that in missing=."
+)
 _LATER = "Convert the column to what it held in training, with NaN or None for a missing value."
 
 
@@ -34,7 +38,9 @@ class Layout:
     exposure: str | None = None  # the column that predictions are multiplied by
 
     @classmethod
-    def read(cls, X: Any) -> tuple["Layout", Table, dict[str, pd.Series]]:
+    def read(
+        cls, X: Any, missing: Any, date_format: str | None
+    ) -> tuple["Layout", Table, dict[str, pd.Series]]:
         """Return the layout of training rows, their table, and the cells of each categorical."""
         if isinstance(X, Table):
             return cls([name for name in dict.fromkeys(X.names) if name]), X, {}
@@ -43,7 +49,10 @@ class Layout:
         frame = frame.set_axis(layout.names, axis=1)
         # A column that has real gaps does not write them as NA, so there NA is a label.
         codes = [f"{name}=!NA" for name, cells in frame.items() if _has_label_na(cells)]
-        cell_format = CellFormat(missing=tuple(codes), advice=_IN_TRAINING)
+        codes += map(str, [] if missing is None else np.ravel(np.asarray(missing, dtype=object)))
+        if date_format is not None:
+            check_format(date_format)
+        cell_format = CellFormat(missing=tuple(codes), date_format=date_format, advice=_IN_TRAINING)
         table = Table.from_user_frame(frame, layout.names, cell_format)
         return layout, table, dict(frame.select_dtypes("category").items())
 

@@ -2,6 +2,8 @@
 
 Those rows are the centres. If LL' is their kernel matrix, L⁻¹ k(centres, x) is the projection of x
 on their span, in orthonormal coordinates. Descent on these is kernel descent within that span.
+
+Centres are drawn at random. Those of randomly pivoted Cholesky take longer, and predict no better.
 """
 
 from collections.abc import Callable

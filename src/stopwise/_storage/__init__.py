@@ -21,8 +21,8 @@ def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> No
     Parameters
     ----------
     model : fitted estimator
-        A stopwise estimator, alone or after a `StandardScaler` in a `Pipeline`; or a loaded model.
-        Its kernel must not be a function. A table estimator must be alone.
+        A table estimator, or a single estimator alone or after a `StandardScaler` in a `Pipeline`.
+        Its kernel must not be a function.
     path : str or path-like
     force : bool, default=False
         Whether to replace a file that is not a model.

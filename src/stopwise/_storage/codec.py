@@ -6,14 +6,14 @@ no classes except records, the public schedules, losses and rules, and the estim
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 from stopwise import losses, schedules, stopping
 from stopwise._component import Component, Omitted, classes_in
@@ -157,8 +157,8 @@ def _as_data(name: str, value: Any) -> Any:
         return value if is_shuffled(value) else Omitted.of(value)
     if name == "steps":  # a pipeline's, which must be saved
         return value
-    if name == "models" and not isinstance(value, str | BaseEstimator):
-        return [clone(each, safe=False) for each in value]  # they may have been fitted elsewhere
+    if name == "models":  # which may have been fitted elsewhere
+        return clone(list(value) if isinstance(value, Set) else value, safe=False)
     try:
         Encoder()(value)
     except NotDataError:

@@ -1,8 +1,8 @@
 """The summary of a fit."""
 
-import math
 import re
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from stopwise._summaries.summary import Scored, Summary
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.single import as_table_estimator
+from stopwise._table.outcomes import scorecard
 from stopwise.losses import Loss, Squared
 
 _OF_SINGLE_MODELS = "kernel", "gamma", "centers", "rule", "stop", "iterates", "rates"
@@ -47,7 +48,8 @@ def describe(model: Any) -> Summary:
     """
     table = as_table_estimator(model)
     ensemble, origin, coverage = ensemble_of(table), table._origin, None
-    record = {"set_aside": vars(table)["set_aside_"], **origin.facts, **_of_table(table)}
+    unknown = scorecard(None, None, ensemble.loss) | {"set_aside": vars(table)["set_aside_"]}
+    record = deepcopy(unknown | origin.facts) | _of_table(table)
     record |= _of_stack(table) | _of_estimator(ensemble.stack.estimator)
     if ensemble.outcomes and ensemble.intervals:
         with suppress(ValueError):  # too few rows were held out for intervals
@@ -85,11 +87,9 @@ def _of_table(model: TableEstimator) -> Record:
 def _of_stack(model: TableEstimator) -> Record:
     ensemble = model._ensemble
     is_rooted = isinstance(ensemble.loss, Squared) and not ensemble.has_classes
-    members = [
-        {"name": name, "score": math.sqrt(loss) if is_rooted else loss, "weight": weight}
-        | {"seconds": seconds}
-        for name, loss, weight, seconds in model.leaderboard_.itertuples()
-    ]
+    board = model.leaderboard_.rename(columns={"held_out_loss": "score"}).rename_axis("name")
+    board["score"] **= 0.5 if is_rooted else 1
+    members = board.astype(object).where(board.notna(), None).reset_index().to_dict("records")
     return {
         "estimator": type(model).__name__,
         "loss": _as_option(ensemble.loss),

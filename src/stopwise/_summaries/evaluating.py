@@ -37,7 +37,8 @@ def evaluate(
     X : data frame or array-like
     y : array-like of shape (n_samples,)
         The true values. A class that the model never saw counts as wrong.
-    sample_weight : array-like of shape (n_samples,), optional
+    sample_weight : array-like of shape (n_samples,) or str, optional
+        Weights, or the name of a column of them. By default they are equal.
     exposure : array-like of shape (n_samples,) or str, optional
         As for `predict_frame`.
 
@@ -66,7 +67,10 @@ def evaluate(
         predicted.sizes,
         None,
     )
-    weights = arguments.weights(sample_weight, len(sizes)) * (sizes > 0)
+    predicted.model._require_exposure(exposure)
+    weights = arguments.weights(predicted.model._weights(X, sample_weight), len(sizes)) * (
+        sizes > 0
+    )
     if origin.classes:
         values = _indices(y, predicted, diagnostics)
         outcomes = Outcomes(values, predicted.outputs, weights)
@@ -84,20 +88,27 @@ def evaluate(
     rates = values if origin.classes else values / np.where(sizes > 0, sizes, 1)
     if (constant := origin.constant) is None:
         constant = best_constant(rates, weights * sizes, ensemble.loss, len(origin.classes))
-    fit = describe(predicted.model)
     record = {
         **rows.table.facts,
         "rows": len(sizes),
-        "target": arguments.name_of(y) or fit.record["target"],
-        "weight": arguments.name_of(sample_weight),
+        "target": arguments.name_of(y) or origin.facts["target"],
+        "weight": sample_weight
+        if isinstance(sample_weight, str)
+        else arguments.name_of(sample_weight),
         "exposure": predicted.exposure,
         **scorecard(outcomes, constant, ensemble.loss),
         "coverage_90": coverage and coverage.share,
         "coverage_90_by_fifth": coverage and [share for *_, share in coverage.by_fifth()],
     }
-    measured = partial(_measured, predicted, Arguments(rates, weights * sizes, None, None))
+    measured = partial(_measured, predicted, Arguments(rates, weights * sizes))
     scored = Scored(measured, origin, outcomes, coverage, constant)
-    return Summary(record, list(evaluation_lines(record, fit.record)), diagnostics, scored, fit)
+    return Summary(
+        record,
+        list(evaluation_lines(record, origin.facts)),
+        diagnostics,
+        scored,
+        partial(describe, predicted.model),
+    )
 
 
 def _indices(y: Any, predicted: Predicted, diagnostics: list[Diagnostic]) -> Indices:
@@ -106,9 +117,10 @@ def _indices(y: Any, predicted: Predicted, diagnostics: list[Diagnostic]) -> Ind
     if isinstance(y, Column):
         indices, unseen = y.indices_in(origin.classes)
     else:
-        labels = arguments.checked_target(y, n_rows, has_classes=True)
-        indices = pd.Index(predicted.labels).get_indexer(labels)
-        unseen = pd.unique(labels[indices < 0]).tolist()
+        codes, labels = pd.factorize(arguments.checked_target(y, n_rows, has_classes=True))
+        known = {label: index for index, label in enumerate(predicted.labels.tolist())}
+        indices = np.array([known.get(label, -1) for label in labels.tolist()])[codes]
+        unseen = [label for label in labels.tolist() if label not in known]
     if unseen:
         says = "The model has no class {}. Such rows count as wrong.".format
         fact, unquoted = says(quote_list(unseen)), says(f"for {counted(len(unseen), 'label')}")

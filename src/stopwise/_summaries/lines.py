@@ -72,7 +72,7 @@ def _table_lines(record: Record) -> Lines:
     if record.get("weight"):
         yield "Weights", quote(record["weight"])
     if record.get("exposure"):
-        yield "Exposure", f"{quote(record['exposure'])}: the prediction is proportional to it"
+        yield "Exposure", f"{quote(record['exposure'])}: the prediction is a rate times this"
 
 
 def _read_line(record: Record) -> str:
@@ -150,5 +150,5 @@ def _held_out_lines(record: Record) -> Lines:
         ):
             source = ", from forecasts of all later rows" if record.get("time") else ""
             yield "Intervals", record["intervals"] + source
-    elif "scores" in record:
+    elif "held_out" in record:
         yield "Score", "none, as this rule holds no rows out. stopwise evaluate scores new rows"

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from stopwise._alignment import require_aligned
 from stopwise._checks import check_count
 from stopwise._diagnostics import warn
 from stopwise._progress import Listener, progress_for
@@ -46,7 +47,7 @@ def predict_frame(
         Adds this many of each row's largest reasons. It needs a table estimator.
     exposure : array-like of shape (n_samples,) or str, optional
         What to multiply rates by, or the name of a column of that. By default it is the column
-        that has the name of the exposure in training, if there was one.
+        that was named in training, if one was.
     verbose : bool or callable, default=False
         As for `TableRegressor`.
 
@@ -99,6 +100,7 @@ class Predicted:
 
     @classmethod
     def of(cls, model: Any, X: Any, exposure: Any) -> Self:
+        require_aligned(X=X, exposure=exposure)
         table = as_table_estimator(model)
         rows, origin = table._rows(X), table._origin
         if table is not model:

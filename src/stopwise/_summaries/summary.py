@@ -41,7 +41,7 @@ class Summary:
     lines: list[tuple[str, str]]
     diagnostics: list[Diagnostic]
     _scored: Scored
-    _fit: "Summary | None" = None  # for an evaluation, the model's own summary
+    _fit: "Callable[[], Summary] | None" = None  # for an evaluation, the model's own summary
 
     def __repr__(self) -> str:
         lines = [*self.lines, *(("Warning", str(each)) for each in self.diagnostics)]
@@ -55,6 +55,8 @@ class Summary:
         force: bool = False,
     ) -> None:
         """Write one HTML page, which needs no other file. This needs the ``plot`` extra.
+
+        A loaded model has no held-out rows, so the page of its fit has no pictures of them.
 
         Parameters
         ----------
@@ -71,7 +73,7 @@ class Summary:
 
         if not force:
             require_replaceable("report", path)
-        fit = self._fit or self
+        fit = self._fit() if self._fit else self
         of_fit = [("Warning", text) for text in warnings(fit)] if self._fit else []
         sections = self.lines if self._fit else [], fit.lines + of_fit
         record = self.record | {"warnings": warnings(self)}

@@ -15,7 +15,7 @@ from stopwise._columns.column import CellFormat, Column
 from stopwise._columns.frames import in_pandas
 from stopwise._columns.kinds import MOST_CLASSES, classes_of
 from stopwise._columns.table import FRAME, Table
-from stopwise._columns.times import forward_folds, times_of
+from stopwise._columns.times import times_of
 from stopwise._data.arrays import checked_weights
 from stopwise._memory import Budget
 from stopwise._types import Array, Indices, Mask
@@ -169,14 +169,13 @@ def group_codes(column: Column) -> Indices:
     return codes
 
 
-def folds_in_time(column: Column, is_used: Mask) -> list[tuple[Indices, Indices]]:
-    """Return splits of the rows that are used. Each trains on the rows before its own."""
-    n_rows, used = len(is_used), np.flatnonzero(is_used)
-    _require_every_row("times", column.cells.isna().to_numpy(), n_rows)
-    _require_every_row("times", np.isnan(times := times_of(column)), n_rows)
-    if not np.ptp(times[used]):
+def checked_times(column: Column, is_used: Mask) -> Array:
+    """Return a number for each row's time."""
+    _require_every_row("times", column.cells.isna().to_numpy(), len(is_used))
+    _require_every_row("times", np.isnan(times := times_of(column)), len(is_used))
+    if not np.ptp(times[is_used]):
         raise ValueError("times= must have two different values or more.")
-    return [(used[train], used[test]) for train, test in forward_folds(times[used])]
+    return times
 
 
 def _require_every_row(name: str, is_missing: NDArray[np.bool_], n_rows: int) -> None:

@@ -17,7 +17,7 @@ from stopwise._table.origin import Origin, fingerprint, held_out_how
 from stopwise._table.outcomes import Outcomes, best_constant, scorecard
 from stopwise._table.plan import Plan
 from stopwise._table.preparing import ROLES, Prepared
-from stopwise._table.responses import Response, Target
+from stopwise._table.responses import Response, transforms
 from stopwise._table.stack import Stacked, fit_stack
 from stopwise._table.time_limit import fit_within_limit
 from stopwise._table.training import Training
@@ -38,35 +38,32 @@ class Result(NamedTuple):
     diagnostics: list[Diagnostic]
 
 
-def fit_table(prepared: Prepared, plan: Plan, target: Target, progress: Progress) -> Result:
+def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     """Fit the members that the plan has, and all that follows from their held-out predictions."""
     encoders, training = prepared.encoding.encoders, prepared.training
-    is_plain = not (target.is_in_time or "exposure" in prepared.names)
-    names = [encoder.column for encoder in encoders]
-    recipes = plan.recipes(names, target.intervals if is_plain else "constant")
+    recipes = plan.recipes([encoder.column for encoder in encoders])
     # The named members' matrices are small, so the threads take one each.
     threads = blas_held if plan.names else nullcontext
 
     def fit(transform: str | None, rows: Training, progress: Progress) -> tuple[Response, Stacked]:
-        response = Response.of(target, transform, encoders, rows)
+        response = Response.of(plan, transform, encoders, rows)
         with threads():
             own = partial(fit_stack, recipes, response)
             return response, fit_within_limit(own, list(recipes), response.training, progress)
 
-    response, stacked = _best_fit(fit, target, training, progress)
+    response, stacked = _best_fit(fit, plan, training, progress)
     stack, link, found = stacked.stack, response.training.link, list(stacked.diagnostics)
-    # Times are for comparing members. Without one, a single model's file is repeatable.
-    scores = (
-        replace(stacked.scores, seconds=np.full(1, np.nan)) if stack.estimator else stacked.scores
-    )
-    parts = encoders, response.features, stack, target.loss, target.has_classes, scores
-    ensemble = Ensemble(*parts, link.centre, link.unit)
+    scores = stacked.scores
+    if plan.is_single:  # Times are for comparing members. Without one, the file is repeatable.
+        scores = replace(scores, seconds=np.full(1, np.nan))
+    ensemble = Ensemble(encoders, response.features, stack, plan.loss, plan.has_classes, scores)
+    ensemble.centre, ensemble.unit = link.centre, link.unit
     ensemble = ensemble.with_rows(prepared.columns, response.training, stacked.held_out)
-    if target.has_classes:
+    if plan.has_classes:
         ensemble.residuals = class_residuals(training, stacked.held_out)
     else:
         with threads():
-            calibrated = fit_intervals(target, response, stack, stacked.held_out)
+            calibrated = fit_intervals(plan, response, stack, stacked.held_out)
         ensemble.intervals, ensemble.spread = calibrated.intervals, calibrated.spread
         found += calibrated.diagnostics
     held_out = response.in_units(stacked.held_out)
@@ -79,21 +76,21 @@ def fit_table(prepared: Prepared, plan: Plan, target: Target, progress: Progress
 
 def _best_fit(
     fit: Callable[[str | None, Training, Progress], tuple[Response, Stacked]],
-    target: Target,
+    plan: Plan,
     training: Training,
     progress: Progress,
 ) -> tuple[Response, Stacked]:
     """Fit the transform with the least held-out loss. Of many rows, a sample chooses it."""
-    if len(transforms := target.transforms(training)) == 1:
-        return fit(transforms[0], training, progress)
+    if len(choices := transforms(plan, training)) == 1:
+        return fit(choices[0], training, progress)
     is_sampled = len(training) > 3 * _CHOOSING_ROWS
     rows = training.sample(_CHOOSING_ROWS) if is_sampled else training
     share = len(rows) / (2 * len(rows) + is_sampled * len(training))
     fits = [
         fit(transform, rows, progress.portion(share).with_time(share / (1 - turn * share)))
-        for turn, transform in enumerate(transforms)
+        for turn, transform in enumerate(choices)
     ]
-    power = 2 - target.loss._power
+    power = 2 - plan.loss._power
     best = min(fits, key=lambda each: each[0].training.link.unit ** power * each[1].scores.loss)
     return fit(best[0].transform, training, progress.portion(1 - 2 * share)) if is_sampled else best
 
@@ -101,9 +98,11 @@ def _best_fit(
 def _outcomes(prepared: Prepared, held_out: Array) -> Outcomes | None:
     if not (rows := np.flatnonzero(~np.isnan(held_out[:, 0]))).size:
         return None
-    targets, (_, weights, _, exposure) = prepared.targets, prepared.training.given.take(rows)
-    sizes = 1.0 if exposure is None else exposure
-    return Outcomes.of(targets.numbers[rows], held_out[rows], weights / sizes, targets.order, sizes)
+    targets, given = prepared.targets, prepared.training.given.take(rows)
+    sizes = 1.0 if given.exposure is None else given.exposure
+    return Outcomes.of(
+        targets.numbers[rows], held_out[rows], given.weights / sizes, targets.order, sizes
+    )
 
 
 def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
@@ -120,7 +119,9 @@ def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
         "imputed": {column.name: int(np.isnan(column.numbers()).sum()) for column in imputed},
         "set_aside": prepared.encoding.set_aside,
         **{role: prepared.names.get(role) for role in ROLES.values()},
-        "held_out": held_out_how(prepared.names, rule, are_shuffled=prepared.are_shuffled),
+        "exposure": prepared.layout.exposure,
+        "held_out": ensemble.outcomes
+        and held_out_how(prepared.names, rule, are_shuffled=prepared.are_shuffled),
         **scorecard(ensemble.outcomes, constant, ensemble.loss),
     }
     digest, has_exposure = fingerprint(training.X, targets.numbers), "exposure" in prepared.names

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone, is_classifier
 
@@ -13,66 +14,100 @@ from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.kernels import KERNELS
 from stopwise._table.members import RECIPES
 from stopwise._table.members.base import Recipe
-from stopwise._table.members.estimator import Given
+from stopwise._table.members.estimator import Given, has_kernel
 from stopwise.losses import Logistic, Loss, Poisson, Squared
 from stopwise.losses._names import as_loss
 
 
-class Plan(NamedTuple):
-    """Which members to fit, and the loss that weighs and scores them."""
+@dataclass(frozen=True)
+class Plan:
+    """Which members to fit, and how to weigh and score them."""
 
-    names: list[str]  # of those in RECIPES
+    names: list[str]  # of those in RECIPES. With none, the members take the encoded columns.
     estimators: dict[str, Any]
     loss: Loss
-    #: Whether the members are estimators whose own scores are averaged, with no calibration.
-    is_blended: bool
+    has_classes: bool
+    transform: str | None  # or "log", or "auto"
+    intervals: str
 
     @classmethod
-    def of(cls, models: Any, loss: Any, *, has_classes: bool, has_exposure: bool = False) -> Self:
-        """Check the two parameters, and settle what "auto" means."""
-        is_auto, usual = isinstance(models, str) and models == "auto", _usual(has_classes)
-        listed = list(RECIPES) if is_auto else _listed(models, has_classes=has_classes)
+    def of(cls, params: Any, *, has_exposure: bool = False) -> Self:
+        """Check a table estimator's parameters, and settle what "auto" means."""
+        has_classes, is_auto = is_classifier(params), _is_auto(params.models)
+        listed = list(RECIPES) if is_auto else _listed(params.models, has_classes=has_classes)
+        loss = _loss(params.loss, listed, usual := _usual(has_classes), has_exposure=has_exposure)
         names = [name for name in RECIPES if name in listed]
-        estimators = [each for each in listed if not isinstance(each, str)]
-        if isinstance(loss, str) and loss == "auto":
-            own = [usual if isinstance(each, str) else as_loss(each.loss) for each in listed]
-            loss = own[0] if all(_is_same(each, own[0]) for each in own) else usual
-            loss = Poisson() if has_exposure and _is_same(loss, usual) else loss
-        loss = as_loss(loss)
-        if has_exposure and not loss._power:
-            raise ValueError(f"exposure= needs the Poisson, Gamma or Tweedie loss, not {loss!r}.")
-        named = dict(zip(_numbered(estimators), map(clone, estimators), strict=True))
-        # The members that have names fit by least squares, which serves only smooth likelihoods.
-        if not (is_likelihood := _is_same(loss, usual) or bool(loss._power)):
-            names = names[:1] if is_auto else names
-            named, names = {name: _stand_in(name, has_classes) for name in names} | named, []
-        for estimator in named.values():
+        given = [each for each in listed if not isinstance(each, str)]
+        estimators = dict(zip(_numbered(given), map(clone, given), strict=True))
+        if not _is_likelihood(loss, has_classes):
+            stand_ins = {
+                name: _stand_in(name, has_classes) for name in names[: 1 if is_auto else None]
+            }
+            names, estimators = [], stand_ins | estimators
+        for estimator in estimators.values():  # which take what they leave at its default
             if _is_same(as_loss(estimator.loss), usual) and not _is_same(loss, usual):
                 estimator.set_params(loss=loss)
-        is_alone = not names and [_is_same(as_loss(e.loss), loss) for e in named.values()] == [True]
-        return cls(names, named, loss, is_alone or not is_likelihood)
+            if estimator.random_state == 0:
+                estimator.set_params(random_state=params.random_state)
+        transform = getattr(params, "target_transform", None)
+        if estimators and transform == "log":
+            raise ValueError(
+                "target_transform= cannot be 'log' for a single model, which fits the target in "
+                "its own units. The Gamma loss also has a log scale."
+            )
+        intervals = getattr(params, "intervals", "constant")
+        return cls(
+            names, estimators, loss, has_classes, None if estimators else transform, intervals
+        )
+
+    @property
+    def is_single(self) -> bool:
+        """Whether the model is one estimator of this loss, whose outputs are left as they are."""
+        own = [as_loss(estimator.loss) for estimator in self.estimators.values()]
+        return not self.names and len(own) == 1 and _is_same(own[0], self.loss)
+
+    @property
+    def is_blended(self) -> bool:
+        """Whether estimators' own scores are averaged, with no calibration."""
+        return self.is_single or not _is_likelihood(self.loss, self.has_classes)
 
     @property
     def has_only_kernels(self) -> bool:
         """Whether all members are kernel estimators, which cannot follow a trend at all."""
-        return not self.names and all(hasattr(each, "kernel") for each in self.estimators.values())
+        return not self.names and all(map(has_kernel, self.estimators.values()))
 
-    def recipes(self, columns: Sequence[str], intervals: str) -> dict[str, Recipe]:
-        """Return the recipes by name. A single estimator makes its own intervals, of this kind."""
-        recipes = {name: RECIPES[name] for name in self.names}
-        is_alone = self.is_blended and len(self.estimators) == 1
-        for name, estimator in self.estimators.items():
-            if not is_classifier(estimator):
-                estimator.set_params(intervals=intervals if is_alone else "constant")
-            recipes[name] = Given(estimator, columns, is_alone)
-        return recipes
+    def recipes(self, columns: Sequence[str]) -> dict[str, Recipe]:
+        intervals = self.intervals if self.is_single else None
+        given = {name: Given(own, columns, intervals) for name, own in self.estimators.items()}
+        return {name: RECIPES[name] for name in self.names} | given
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _loss(given: Any, listed: list[Any], usual: Loss, *, has_exposure: bool) -> Loss:
+    if _is_auto(given):
+        own = [usual if isinstance(each, str) else as_loss(each.loss) for each in listed]
+        given = own[0] if all(_is_same(each, own[0]) for each in own) else usual
+        given = Poisson() if has_exposure and _is_same(given, usual) else given
+    if not (loss := as_loss(given))._power and has_exposure:
+        raise ValueError("exposure= needs the Poisson, Gamma or Tweedie loss.")
+    return loss
+
+
+def _is_likelihood(loss: Loss, has_classes: bool) -> bool:
+    """Say whether the named members serve this loss. They fit by least squares."""
+    return bool(loss._power) or _is_same(loss, _usual(has_classes))
 
 
 def _listed(models: Any, *, has_classes: bool) -> list[Any]:
     is_one = isinstance(models, str | BaseEstimator) or not hasattr(models, "__iter__")
     for each in (listed := [models] if is_one else list(models)) or [models]:
         if not isinstance(each, BaseEstimator):
-            check_option("models must be 'auto' or a list, and each name", each, RECIPES)
+            check_option(
+                "models must be 'auto' alone, or list the members. Each name", each, RECIPES
+            )
         elif not isinstance(each, BaseStopEstimator) or is_classifier(each) != has_classes:
             kind = "Classifier" if has_classes else "Regressor"
             raise ValueError(

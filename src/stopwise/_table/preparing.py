@@ -14,6 +14,7 @@ from stopwise._columns.encoding import ONLY_ORDERS, Encoding
 from stopwise._columns.frames import as_frame, in_pandas
 from stopwise._columns.layout import Layout
 from stopwise._columns.table import Table
+from stopwise._columns.times import forward_folds
 from stopwise._data.data import Data, check_data
 from stopwise._data.folds import is_shuffled
 from stopwise._data.schema import LabelSchema, Schema
@@ -25,6 +26,7 @@ from stopwise._table.arguments import Targets
 from stopwise._table.plan import Plan
 from stopwise._table.training import Arguments, Training
 from stopwise._text import counted, quote
+from stopwise.stopping._rule import Rule
 
 _FEWEST_ROWS = 3
 _LISTS = "categorical", "numeric", "ignore"
@@ -55,12 +57,12 @@ def prepare(
     require_aligned(X=X, y=y, **given)
     if given["times"] is not None and (given["groups"] is not None or params.cv is not None):
         raise ValueError("times says how to hold rows out, so leave out groups and cv.")
-    layout, table, categories = Layout.read(X)
+    layout, table, categories = Layout.read(X, params.missing, params.date_format)
     listed = layout.roles({key: getattr(params, key) for key in _LISTS})
     role_of, diagnostics = dict.fromkeys(categories, "categorical") | listed, [*table.diagnostics]
-    values = {role: given[key] for key, role in ROLES.items() if given[key] is not None}
+    values = {role: given[key] for key, role in ROLES.items() if given.get(key) is not None}
     for argument, role in ROLES.items():
-        if isinstance(label := given[argument], str):
+        if isinstance(label := given.get(argument), str):
             values[role] = table.get(name := layout.names[layout.position(label, argument)])
             role_of[name] = listed.get(name, role) if role == "time" else role
     names = {role: arguments.name_of(own) for role, own in values.items()}
@@ -74,7 +76,11 @@ def prepare(
         diagnostics.append(Diagnostic("target_in_features", fact, advice, columns=(name,)))
 
     data, rows, cv = _checked(targets, values, schema, params.cv, diagnostics)
-    is_used = data.weights > 0
+    is_used, rules = data.weights > 0, [own.stop for own in plan.estimators.values()]
+    if (cv is not None or data.groups is not None) and any(map(_ignores_folds, rules)):
+        raise ValueError(
+            "With groups=, times= or given folds, stop= must be auto or cv, or a number."
+        )
     used, is_weighted = table.take(is_used), "weight" in values or "exposure" in values
     encoding = Encoding.fit(
         used,
@@ -87,7 +93,7 @@ def prepare(
     _require_columns(encoding, table.source, names.get("time"))
     columns = used.select([encoder.column for encoder in encoding.encoders])
     encoded, seed = feature_matrix(encoding.encoders, columns)[0], seed_from(params.random_state)
-    exposure = names["exposure"] if isinstance(given["exposure"], str) else None
+    exposure = names["exposure"] if isinstance(given.get("exposure"), str) else None
     splitters = cv, *(estimator.cv for estimator in plan.estimators.values())
     return Prepared(
         whole=table,
@@ -107,7 +113,7 @@ def _checked(
     targets: Targets, values: Mapping[str, Any], schema: Schema, cv: Any, found: list[Diagnostic]
 ) -> tuple[Data, Arguments, Any]:
     """Check the `values` of each role. Also return how to split the rows, and add to `found`."""
-    y, n_rows, exposure, groups = targets.values, len(targets.values), None, None
+    y, n_rows, exposure, groups, times = targets.values, len(targets.values), None, None, None
     weights = arguments.weights(values.get("weight"), n_rows)
     if "exposure" in values:
         sizes = arguments.as_column("exposure", values["exposure"], n_rows)
@@ -123,9 +129,17 @@ def _checked(
             f"{counted(int(count), 'sample')}."
         )
     if "time" in values:
-        cv = arguments.folds_in_time(arguments.as_column("times", values["time"], n_rows), is_used)
+        times = arguments.checked_times(
+            arguments.as_column("times", values["time"], n_rows), is_used
+        )
+        used = np.flatnonzero(is_used)
+        cv = [(used[train], used[test]) for train, test in forward_folds(times[used])]
     weights = data.total_weight * data.weights  # which include those of any classes
-    return data, Arguments(y, weights, groups if cv is None else None, exposure), cv
+    return data, Arguments(y, weights, groups if cv is None else None, times, exposure), cv
+
+
+def _ignores_folds(stop: Any) -> bool:
+    return stop not in ("auto", "cv") if isinstance(stop, str) else isinstance(stop, Rule)
 
 
 def _has_column(X: Any, y: Any) -> bool:

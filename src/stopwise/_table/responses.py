@@ -5,7 +5,7 @@ iteratively reweighted least squares.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -18,34 +18,22 @@ from stopwise._table.combiners import Blend, CombinerFit, LogLinear, Mean, Softm
 from stopwise._table.features import Features
 from stopwise._table.links import LEAST_MEAN, Link
 from stopwise._table.members.ramps import Ramps
+from stopwise._table.plan import Plan
 from stopwise._table.training import Training
 from stopwise._types import Array
-from stopwise.losses import Loss, Tweedie
+from stopwise.losses import Tweedie
 
 # For the squared error, the logarithm is tried only on a target with at least this skewness.
 _SKEWED = 0.75
 _PILOT_ROWS, _PILOT_STEPS = 20_000, 300
 
 
-@dataclass(frozen=True)
-class Target:
-    """What the user has said about the target, and what the members can do with it."""
-
-    loss: Loss
-    has_classes: bool
-    transform: str | None  # or "log", or "auto"
-    intervals: str
-    is_in_time: bool  # whether each fold predicts rows later than those it has seen
-    is_encoded_only: bool  # whether the members are all estimators, which take the encoded columns
-    is_blended: bool  # whether the members are estimators whose own scores are averaged
-
-    def transforms(self, training: Training) -> list[str | None]:
-        """Return the transforms to choose between."""
-        y, weights = training.targets[:, 0], training.weights
-        if self.transform != "auto":
-            return [self.transform]
-        may_help = y.min() > 0 and (self.loss._power or _is_skewed(y, weights))
-        return [None, "log"] if may_help else [None]
+def transforms(plan: Plan, training: Training) -> list[str | None]:
+    """Return the transforms to choose between."""
+    y, weights = training.targets[:, 0], training.weights
+    if plan.transform != "auto":
+        return [plan.transform]
+    return [None, "log"] if y.min() > 0 and (plan.loss._power or _is_skewed(y, weights)) else [None]
 
 
 class Response(NamedTuple):
@@ -59,24 +47,24 @@ class Response(NamedTuple):
 
     @classmethod
     def of(
-        cls, target: Target, transform: str | None, encoders: Sequence[Encoder], training: Training
+        cls, plan: Plan, transform: str | None, encoders: Sequence[Encoder], training: Training
     ) -> "Response":
-        link, fit_combiner = _combination(target, transform, training)
+        link, fit_combiner = _combination(plan, transform, training)
         training = replace(training, targets=(training.targets - link.centre) / link.unit)
         training, constant = replace(training, link=link), training.mean
-        if target.is_blended:
-            y = 2 * training.targets - 1 if target.has_classes else training.targets
-            constant = target.loss._best_constant(
+        if plan.is_blended:
+            y = 2 * training.targets - 1 if plan.has_classes else training.targets
+            constant = plan.loss._best_constant(
                 y.T, training.weights / training.weights.sum(), None
             )
-        if target.is_encoded_only:
+        if not plan.names:
             return cls(transform, Features.unchanged(encoders), training, fit_combiner, constant)
         observed = training.targets, training.weights
         if transform:
             training = replace(training, targets=np.log(training.targets), observed=observed)
         features, X = Features.fit(encoders, training)
         training = training.with_features(X)
-        if (power := target.loss._power) and not transform:
+        if (power := plan.loss._power) and not transform:
             training = replace(_working(training, features, power), observed=observed)
         return cls(transform, features, training, fit_combiner, constant)
 
@@ -85,11 +73,9 @@ class Response(NamedTuple):
         return self.training.link.centre + self.training.link.unit * outputs
 
 
-def _combination(
-    target: Target, transform: str | None, training: Training
-) -> tuple[Link, CombinerFit]:
-    loss, has_classes, mean = target.loss, target.has_classes, float(training.mean[0])
-    if target.is_blended:
+def _combination(plan: Plan, transform: str | None, training: Training) -> tuple[Link, CombinerFit]:
+    loss, has_classes, mean = plan.loss, plan.has_classes, float(training.mean[0])
+    if plan.is_blended:
         link = Link("score" if has_classes or loss._power else "mean")
         return link, partial(Blend.fit, loss=loss, has_classes=has_classes)
     if has_classes:

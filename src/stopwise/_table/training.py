@@ -30,8 +30,9 @@ class Arguments(NamedTuple):
 
     y: NDArray[Any]
     weights: Array
-    groups: Indices | None  # None unless they alone say how to hold rows out
-    exposure: Array | None
+    groups: Indices | None = None  # only if they alone say how to hold rows out
+    times: Array | None = None
+    exposure: Array | None = None
 
     def take(self, rows: Indices | Mask) -> "Arguments":
         return Arguments._make(None if own is None else own[rows] for own in self)

@@ -18,7 +18,8 @@ from stopwise._table.features import Features
 from stopwise._table.members.additive import Additive
 from stopwise._table.members.estimator import Spread
 from stopwise._table.members.ramps import Ramps
-from stopwise._table.responses import Response, Target
+from stopwise._table.plan import Plan
+from stopwise._table.responses import Response
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
@@ -51,28 +52,28 @@ def class_residuals(training: Training, held_out: Array) -> Residuals | None:
     return Residuals.of(ScoredRows(rows, training.weights[rows], sizes), sizes, classes=classes)
 
 
-def fit_intervals(target: Target, response: Response, stack: Stack, held_out: Array) -> Calibrated:
+def fit_intervals(plan: Plan, response: Response, stack: Stack, held_out: Array) -> Calibrated:
     """Make intervals from the stack's held-out outputs, or in time, from its forecasts."""
     training, is_scored = response.training.as_observed(), ~np.isnan(held_out[:, 0])
-    power, has_exposure = target.loss._power, training.given.exposure is not None
+    power, has_exposure = plan.loss._power, training.given.exposure is not None
     is_logged = bool(response.transform) or power == 2
-    fit = partial(calibrate, kind=target.intervals, power=power, is_logged=is_logged)
-    if target.is_in_time and (parts := _backtest(response, stack)):
+    fit = partial(calibrate, kind=plan.intervals, power=power, is_logged=is_logged)
+    if training.given.times is not None and (parts := _backtest(response, stack)):
         forecasts = Forecasts.joined(parts)
         is_late = (training.folds or ())[-1].is_test[forecasts.rows]
         return Calibrated(*fit(forecasts), (*drift_diagnostics(forecasts, is_late, fit),))
     if not is_scored.any():
         return Calibrated(None)
-    if (estimator := stack.estimator) and not has_exposure:
-        return Calibrated.of_estimator(estimator)
-    count = _MOST_ROWS if target.intervals == "adaptive" else len(training)
+    if plan.is_single and not has_exposure:
+        return Calibrated.of_estimator(stack.estimator)
+    count = _MOST_ROWS if plan.intervals == "adaptive" else len(training)
     rows = training.random_rows(count, is_scored)
 
     def correct(values: Array) -> tuple[Stack, Array]:
         return _fit_spread(replace(training.take(rows), targets=values.T), response.features, stack)
 
     # The features lack the exposure, on which the spread of a count mostly depends.
-    can_correct = not (has_exposure or target.is_encoded_only)
+    can_correct = plan.names and not has_exposure
     forecasts = _forecasts(response, rows, held_out[rows])
     return Calibrated(*fit(forecasts, correct=correct if can_correct else None))
 
@@ -94,6 +95,8 @@ def _backtest(response: Response, stack: Stack) -> list[Forecasts]:
     """Predict all later rows from each part's earlier ones."""
     kept, parts = response.training.random_rows(_MOST_ROWS), []
     training = response.training.take(kept)
+    if response.features.are_unchanged:  # then no member has learned anything for the parts
+        training = replace(training, parts=training.folds or ())
     for number, part in enumerate(training.parts):
         later = np.flatnonzero(~part.train)
         if later.size and (refit := stack.refitted(training, response.features, number)):
@@ -103,6 +106,6 @@ def _backtest(response: Response, stack: Stack) -> list[Forecasts]:
 
 def _forecasts(response: Response, rows: Indices, outputs: Array) -> Forecasts:
     """Return the stack's outputs for some rows, as the numbers or counts that the user gave."""
-    y, weights, _, exposure = response.training.given
-    rates = Forecasts(rows, y[None, rows], response.in_units(outputs).T, weights[rows])
-    return rates.in_counts(exposure)
+    given = response.training.given
+    rates = Forecasts(rows, given.y[None, rows], response.in_units(outputs).T, given.weights[rows])
+    return rates.in_counts(given.exposure)

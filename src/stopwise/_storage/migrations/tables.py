@@ -48,7 +48,8 @@ def of_stack(saved: dict[str, Any], version: int) -> Any:
         if origin.classes:
             order = np.unique(typed_labels(origin.classes), return_inverse=True)[1]
             origin = replace(origin, order=order)
-    estimator = ESTIMATORS[saved["class"]](**saved["params"])
+    cells = {"missing": layout.missing, "date_format": layout.date_format} if command else {}
+    estimator = ESTIMATORS[saved["class"]](**saved["params"], **cells)
     return estimator._set_fitted(ensemble, layout, origin, **attributes)
 
 
@@ -63,6 +64,8 @@ def of_single(saved: dict[str, Any], estimator: Any) -> Any:
     model: Any = stack_of_one(estimator, encoders, Layout(names, *cells), origin, labels)
     model.set_aside_, model.diagnostics_ = summary.get("set_aside", {}), diagnostics
     ((name, member),) = model._ensemble.stack.members.items()
+    if (loss := _held_out_loss(estimator.loss_, origin)) is not None:
+        model._ensemble.scores = replace(model._ensemble.scores, loss=loss, losses=np.full(1, loss))
     if member.as_sum:  # Without the means, the baseline is for mean numbers and no category.
         zeros = np.zeros((1, estimator.n_features_in_))
         means = zeros[0] if saved.get("means") is None else saved["means"]
@@ -75,7 +78,8 @@ def of_single(saved: dict[str, Any], estimator: Any) -> Any:
         [own.column for own in encoders if isinstance(own, kind)] for kind in (Category, Number)
     )
     model.set_params(categorical=categorical, numeric=numeric, ignore=ignored, cv=estimator.cv)
-    model.models[0].set_params(cv=None, feature_groups=None)
+    model.set_params(missing=cells[1], date_format=cells[2])
+    model.models.set_params(cv=None, feature_groups=None)
     return model
 
 
@@ -90,6 +94,16 @@ def _origin(saved: dict[str, Any], summary: dict[str, Any]) -> tuple[Origin, lis
     unrecorded = [{"code": "unrecorded", "fact": text} for text in summary.get("warnings", [])]
     diagnostics = [Diagnostic(**each) for each in summary.get("diagnostics", unrecorded)]
     return Origin(facts, classes, *parts, saved["fingerprint"]), diagnostics
+
+
+def _held_out_loss(loss: Any, origin: Origin) -> float | None:
+    """Return the command's held-out score, if it is the mean of this loss."""
+    scores = {} if origin.has_exposure else origin.facts.get("scores", {})
+    if isinstance(loss, Squared) and "rmse" in scores:
+        return float(scores["rmse"] ** 2)
+    return next(
+        (scores[key] for key in ("log_loss", "deviance", "quantile_loss") if key in scores), None
+    )
 
 
 def _encoder(fields: dict[str, Any]) -> Any:

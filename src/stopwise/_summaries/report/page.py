@@ -36,7 +36,7 @@ def write_report(
     ensemble, labels = scored.ensemble(), scored.origin.classes
     drawn = _drawn(scored, len(labels))
     page = templates.get_template("page.html").render(
-        record={"scores": {}, "baselines": {}} | record,
+        record=record,
         fitted=fitted,
         is_training=not evaluation,
         classes=labels,
@@ -91,7 +91,8 @@ def _outcomes(ensemble: Ensemble, scored: Scored, drawn: list[int]) -> dict[str,
 def _method(ensemble: Ensemble, fitted: Record) -> dict[str, Any]:
     if (estimator := ensemble.stack.estimator) is None:
         return {"members": fitted["members"]}
-    curve = None if np.isnan(estimator.path_.losses).all() else pictures.curve(estimator)
+    has_curve = np.size(fitted["stop"]) == 1 and not np.isnan(estimator.path_.losses).all()
+    curve = pictures.curve(estimator) if has_curve else None
     return {"members": None, "curve": curve, "stop": step_in_words(float(np.max(fitted["stop"])))}
 
 

@@ -27,17 +27,20 @@ def after_fit(
         *of_members,
     ]
     found += values.check_time_feature(prepared) if is_curved and not has_ranks else []
-    found += list(leaks.check_columns(prepared)) or leaks.check_exact_fit(ensemble, scorecard)
+    of_rows = []
+    if ensemble.outcomes and prepared.are_shuffled:
+        of_rows = list(rows.check_rows(prepared, ensemble.loss, simplest, is_curved=is_curved))
+    found += (single := list(leaks.check_columns(prepared)))
+    # Copies of rows also make a curved model look exact.
+    if not (single or (is_curved and any(each.code == "duplicate_rows" for each in of_rows))):
+        found += leaks.check_exact_fit(ensemble, scorecard)
     if _has_no_pattern(scorecard):  # which says the same as constant_model, and more
         fact = "The model is hardly better than a constant: it has found no pattern."
-        advice = "" if is_curved or has_ranks else "models='auto' may find a curved one."
+        advice = "" if is_curved or has_ranks else "The default members may find a curved one."
         found = [each for each in found if each.code != "constant_model"]
         found.append(Diagnostic("no_pattern", fact, advice))
-    if ensemble.outcomes and prepared.data.uneven:
-        found.append(prepared.data.uneven.diagnostic)
-    if ensemble.outcomes and prepared.are_shuffled:
-        found += rows.check_rows(prepared, ensemble.loss, simplest, is_curved=is_curved)
-    return found
+    uneven = prepared.data.uneven
+    return [*found, *([uneven.diagnostic] if uneven else []), *of_rows]
 
 
 def _has_no_pattern(scorecard: Mapping[str, Any]) -> bool:

@@ -27,7 +27,7 @@ def check_values(prepared: Prepared, *, has_ranks: bool) -> Iterator[Diagnostic]
         squares = np.square((y - y.mean()) / (np.ptp(y) or 1))
         if (is_outlier := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
             cell = targets.column.describe_rows(is_outlier)
-            advice = "If it is a total or a slip, remove it; if not, try loss=losses.Huber(...)."
+            advice = "If it is a total or a slip, remove it; if not, try the Huber loss."
             yield Diagnostic(
                 "target_outlier", f"{cell}, which outweighs all other rows together.", advice
             )
@@ -108,7 +108,7 @@ def _missing_value_codes(prepared: Prepared) -> Iterator[Diagnostic]:
     for cell, names in suspects.items():
         fact = f"{cell} looks like a code for no value in {quote_list(names)}, "
         fact += "but was read as a value."
-        advice = "If it is a code, replace it with NaN."
+        advice = "If it is a code, replace it with NaN, or list it in missing=."
         yield Diagnostic("missing_value_code", fact, advice, columns=tuple(names), value=cell)
 
 

@@ -2,18 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_number
+from stopwise._columns.amounts import amounts
 from stopwise._columns.encoders import Clock, Date, feature_matrix
 from stopwise._columns.layout import Layout
 from stopwise._component import Omitted
@@ -28,7 +30,6 @@ from stopwise._table.new_rows import NewRows
 from stopwise._table.origin import Origin
 from stopwise._table.plan import Plan
 from stopwise._table.preparing import prepare
-from stopwise._table.responses import Target
 from stopwise._text import quote
 from stopwise._types import Array, Matrix
 from stopwise.losses import Loss
@@ -52,7 +53,7 @@ _if_estimator: Callable[[Any], Any] = available_if(_has_estimator)
 class TableEstimator(BaseEstimator, ABC):
     """A stack of early-stopped models on a table. A subclass says what its target is."""
 
-    models: str | Sequence[Any]
+    models: Any
     loss: str | Loss
     cv: Any
     time_limit: float | None
@@ -148,27 +149,15 @@ class TableEstimator(BaseEstimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fit(
-        self, X: Any, y: Any, given: Mapping[str, Any], transform: str | None, intervals: str
-    ) -> Self:
-        """Fit a table. `given` has the other arguments of `fit`."""
-        has_classes, has_exposure = is_classifier(self), given["exposure"] is not None
-        plan = Plan.of(self.models, self.loss, has_classes=has_classes, has_exposure=has_exposure)
-        if plan.estimators and transform == "log":
-            raise ValueError(
-                "target_transform= cannot be 'log' for an estimator, or with this loss. "
-                "The Gamma loss also fits on a log scale."
-            )
+    def _fit(self, X: Any, y: Any, **given: Any) -> Self:
+        """Fit a table, `given` the other arguments of `fit`."""
+        plan = Plan.of(self, has_exposure=given.get("exposure") is not None)
         with progress_for(self.verbose, self._seconds_for_members()) as progress:
             progress.begin("Encoding")
             prepared = prepare(X, y, given, self, plan, self._schema())
-            check_range(prepared.targets.column, plan.loss, transform)
-            loss = Settings(loss=plan.loss).loss_for(prepared.data)
-            kinds = None if plan.estimators else transform, intervals, "time" in prepared.names
-            target = Target(loss, has_classes, *kinds, not plan.names, plan.is_blended)
-            ensemble, origin, own, transform, diagnostics = fit_table(
-                prepared, plan, target, progress
-            )
+            check_range(prepared.targets.column, plan.loss, plan.transform)
+            plan = replace(plan, loss=Settings(loss=plan.loss).loss_for(prepared.data))
+            ensemble, origin, own, transform, diagnostics = fit_table(prepared, plan, progress)
 
         held_out = np.empty((len(prepared.whole), own.shape[1]))
         held_out[is_used := prepared.data.weights > 0] = own
@@ -223,6 +212,17 @@ class TableEstimator(BaseEstimator, ABC):
         expected = () if self._ensemble.features.are_unchanged else _EXPECTED
         warn(*(each for each in rows.diagnostics if each.code not in expected))
         return rows
+
+    def _weights(self, X: Any, given: Any) -> Any:
+        """Return the weights of new rows, which may be given as a column's name."""
+        if not isinstance(given, str):
+            return given
+        table, _ = self._layout.new_table(X, [given], type(self).__name__)
+        return amounts(table.get(given), "weight")
+
+    def _require_exposure(self, given: Any) -> None:
+        if given is None and self._origin.has_exposure and not self._origin.facts["exposure"]:
+            raise ValueError("This model predicts rates. To score it on totals, pass exposure=.")
 
     def _exposure(self, rows: NewRows, given: Any) -> Array:
         if given is not None and not self._ensemble.loss._power:

@@ -23,10 +23,7 @@ from stopwise.losses import Loss
 
 
 def _has_probabilities(model: Any) -> bool:
-    fitted = getattr(model, "_ensemble", None) or Plan.of(
-        model.models, model.loss, has_classes=True
-    )
-    if not fitted.loss._gives_probabilities:
+    if not (getattr(model, "_ensemble", None) or Plan.of(model)).loss._gives_probabilities:
         raise AttributeError("Only the logistic loss gives probabilities. Use decision_function.")
     return True
 
@@ -85,10 +82,12 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def __init__(
         self,
         *,
-        models: str | Sequence[Any] = "auto",
+        models: Any = "auto",
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
+        missing: Sequence[Any] | None = None,
+        date_format: str | None = None,
         loss: str | Loss = "auto",
         cv: Any = None,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -100,6 +99,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         self.categorical = categorical
         self.numeric = numeric
         self.ignore = ignore
+        self.missing = missing
+        self.date_format = date_format
         self.loss = loss
         self.cv = cv
         self.class_weight = class_weight
@@ -131,8 +132,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         -------
         self
         """
-        given = {"sample_weight": sample_weight, "groups": groups, "times": times, "exposure": None}
-        return self._fit(X, y, given, None, "constant")
+        return self._fit(X, y, sample_weight=sample_weight, groups=groups, times=times)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's most probable class.
@@ -183,10 +183,10 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         """
         return self._scores(self._outputs(X))
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | str | None = None) -> float:
         """Return the accuracy of the predictions for X. The arguments are as for `fit`."""
         require_aligned(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))  # type: ignore[no-untyped-call]
+        return float(super().score(X, y, self._weights(X, sample_weight)))  # type: ignore[no-untyped-call]
 
     def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
         """Return what each column adds to each row's log odds of a class.

@@ -2,13 +2,18 @@
 
 SECTIONS = {
     "parameters": """\
-models : "auto" or list, default="auto"
+models : "auto", list or estimator, default="auto"
     The members of the stack: any of "linear", "additive", "matern" and "laplacian", and any of
     stopwise's single estimators. "auto" is those four names. One estimator alone is fitted to the
-    encoded columns, and its predictions are the model's.
+    encoded columns, and its predictions are the model's. If it is not in a list, a search can set
+    its parameters, such as ``models__stop``.
 categorical, numeric, ignore : list of column names or positions, optional
     Columns to treat as categories, to treat as numbers, and to leave out. The kind of each other
     column is inferred from its cells and its name.
+missing : list, optional
+    Cells of X that mean no value, such as ``-999`` or ``"?"``. ``"age=-1"`` is for one column.
+date_format : str, optional
+    How X writes its dates, in the codes of ``strptime``, if that is unusual or ambiguous.
 cv : int, splitter or iterable of splits, optional
     How to hold rows out, as in scikit-learn. By default, rows are left out one at a time, or in
     five folds if `fit` is given `groups` or `times`.

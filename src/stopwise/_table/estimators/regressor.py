@@ -6,6 +6,7 @@ from typing import Any, Self
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from stopwise._alignment import require_aligned
 from stopwise._checks import check_option
@@ -71,10 +72,12 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def __init__(
         self,
         *,
-        models: str | Sequence[Any] = "auto",
+        models: Any = "auto",
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
+        missing: Sequence[Any] | None = None,
+        date_format: str | None = None,
         loss: str | Loss = "auto",
         target_transform: str | None = "auto",
         intervals: str = "adaptive",
@@ -87,6 +90,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self.categorical = categorical
         self.numeric = numeric
         self.ignore = ignore
+        self.missing = missing
+        self.date_format = date_format
         self.loss = loss
         self.target_transform = target_transform
         self.intervals = intervals
@@ -125,9 +130,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """
         check_option("intervals", self.intervals, KINDS)
         check_option("target_transform", self.target_transform, ["auto", "log", None])
-        given = {"sample_weight": sample_weight, "groups": groups, "times": times}
-        given |= {"exposure": exposure}
-        return self._fit(X, y, given, self.target_transform, self.intervals)
+        return self._fit(
+            X, y, sample_weight=sample_weight, groups=groups, times=times, exposure=exposure
+        )
 
     def predict(self, X: Any, *, exposure: ArrayLike | str | None = None) -> Array:
         """Predict each row's target.
@@ -144,6 +149,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         -------
         ndarray of shape (n_samples,)
         """
+        require_aligned(X=X, exposure=exposure)
         rows = self._checked_rows(X)
         return self._ensemble.outputs(rows.X)[:, 0] * self._exposure(rows, exposure)
 
@@ -166,16 +172,26 @@ class TableRegressor(RegressorMixin, TableEstimator):
         -------
         lower, upper : ndarray of shape (n_samples,)
         """
+        require_aligned(X=X, exposure=exposure)
         rows = self._checked_rows(X)
         sizes = self._exposure(rows, exposure)
         totals = sizes[:, None] * self._ensemble.outputs(rows.X)
         lower, upper = self._bounds(rows, totals, coverage, sizes)[:, :, 0]
         return lower, upper
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | str | None = None,
+        *,
+        exposure: ArrayLike | str | None = None,
+    ) -> float:
         """Return the R² of the predictions for X. The arguments are as for `fit`."""
         require_aligned(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))  # type: ignore[no-untyped-call]
+        predictions = self.predict(X, exposure=exposure)
+        self._require_exposure(exposure)
+        return float(r2_score(y, predictions, sample_weight=self._weights(X, sample_weight)))
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Return what each column adds to each row's prediction.

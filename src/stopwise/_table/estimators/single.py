@@ -43,7 +43,7 @@ def stack_of_one(
     else:
         model, attributes["target_transform_"] = TableRegressor(intervals=estimator.intervals), None
         ensemble.intervals, ensemble.spread, _ = Calibrated.of_estimator(estimator)
-    model.models = [clone(estimator)]
+    model.models = clone(estimator)
     return model._set_fitted(ensemble, layout, origin, **attributes)
 
 

@@ -19,7 +19,7 @@ _MOST_VALUES = 16_000_000
 
 
 @record
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Linear(Sum, Member):
     """A line in each feature. The time limit never stops its fit."""
 
@@ -46,7 +46,7 @@ class Linear(Sum, Member):
 
 
 @record
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Additive(Linear):
     """A curve in each feature. Each column's trend, and its bends, learn their own rates."""
 

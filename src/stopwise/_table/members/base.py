@@ -34,6 +34,9 @@ class Recipe(Protocol):
 class Member(ABC):
     """One early-stopped model in a stack. It is saved by being a dataclass marked as a `record`."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} member>"
+
     @abstractmethod
     def __call__(self, X: Matrix) -> Array:
         """Return the (rows, targets) outputs for some features."""

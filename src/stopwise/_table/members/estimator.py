@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from stopwise._columns.times import forward_folds
+from stopwise._data.folds import is_shuffled
 from stopwise._engines.model import Model
 from stopwise._estimators.base import solution_of
 from stopwise._progress import Progress
@@ -40,16 +42,20 @@ class Single(Member):
 
     @classmethod
     def of(cls, unfitted: Any, training: Training, features: Features) -> "Single":
-        """Fit a copy of an estimator, which holds out the training's folds if there are any."""
-        estimator, (y, weights, groups, _) = clone(unfitted), training.given
-        if groups is None and (folds := training.usable_folds):
-            estimator.set_params(cv=[(fold.train, fold.test) for fold in folds])
+        """Fit a copy of an estimator, which holds rows out as the training does."""
+        estimator, given = clone(unfitted), training.given
+        if given.times is not None:  # a refit on early rows needs periods of its own
+            estimator.set_params(cv=forward_folds(given.times) if np.ptp(given.times) else None)
+        elif given.groups is not None:
+            estimator.set_params(cv=unfitted.cv if is_shuffled(unfitted.cv) else None)
+        elif training.folds:
+            estimator.set_params(cv=[(fold.train, fold.test) for fold in training.usable_folds])
         X = features.without_warps(training.X)
-        estimator._set_solution(estimator._solve(X, y, weights, groups=groups))
+        estimator._set_solution(estimator._solve(X, given.y, given.weights, groups=given.groups))
         estimator.set_params(cv=unfitted.cv)  # as the folds list every row
         classes = None
         if hasattr(estimator, "classes_"):
-            classes = training.labels[np.unique(y, return_index=True)[1]]
+            classes = training.labels[np.unique(given.y, return_index=True)[1]]
         return cls(estimator, training.link, classes, training.targets.shape[1])
 
     def __call__(self, X: Matrix) -> Array:
@@ -65,6 +71,8 @@ class Single(Member):
             estimator.set_params(gamma=self.estimator.gamma_)
         if getattr(estimator, "intervals", None):
             estimator.set_params(intervals="constant")
+        if training.folds and not training.usable_folds and training.given.times is None:
+            estimator.set_params(stop=self.estimator.stop_, scoring=None, average="auto")
         try:
             return self.of(estimator, training, features)
         except ValueError:  # the part has too few rows, classes or groups to hold any out
@@ -82,7 +90,7 @@ class Single(Member):
     @property
     def most_rows_refitted(self) -> int:
         # A kernel's refits would otherwise take longer than its fit.
-        return 1_500 if hasattr(self.estimator, "kernel") else super().most_rows_refitted
+        return 1_500 if has_kernel(self.estimator) else super().most_rows_refitted
 
     @property
     def public(self) -> Any:
@@ -91,9 +99,13 @@ class Single(Member):
     def held_out(self, n_rows: int) -> Array | None:
         """Return the outputs for the rows that the estimator held out, if its rule held any."""
         curve = solution_of(self.estimator).curve
-        if not (isinstance(curve, Curve) and curve.has_held_out_rows and curve.path.scored):
+        if not (
+            isinstance(curve, Curve) and curve.has_held_out_rows and (scored := curve.path.scored)
+        ):
             return None
-        return self._outputs(curve.path.scored.by_row(curve.cross_fitted, n_rows))
+        # A row has no weight there if its fold had no other row of its class.
+        scores = np.where(scored.weights > 0, curve.cross_fitted, np.nan)
+        return self._outputs(scored.by_row(scores, n_rows))
 
     def _outputs(self, scores: Array) -> Array:
         if self.classes is not None and len(scores) < self.n_targets:
@@ -119,24 +131,33 @@ class Given(NamedTuple):
 
     estimator: Any
     columns: Sequence[str]  # the table's, in the order of their encoders
-    is_alone: bool  # if not, the stack needs held-out predictions to weigh it
+    intervals: str | None  # the kind that it makes for itself, if it is the whole model
 
     @property
     def cost(self) -> float:
-        return 25 if hasattr(self.estimator, "kernel") else 1
+        return 25 if has_kernel(self.estimator) else 1
 
     def fit(self, training: Training, features: Features, progress: Progress) -> Fitted:
-        estimator = self.estimator
+        estimator, given = clone(self.estimator), training.given
         if isinstance(estimator.feature_rates, str) and estimator.feature_groups is None:
             groups = [self.columns[index] for index in features.columns[features.unwarped]]
-            estimator = clone(estimator).set_params(feature_groups=groups)
-        member = Single.of(estimator, training, features)
-        if (held_out := member.held_out(len(training))) is None:
-            held_out = np.full(training.targets.shape, np.nan)
-            if not self.is_alone:
-                rows = (training.take(np.flatnonzero(part.train)) for part in training.parts)
-                refits = (Single.of(estimator, own, features) for own in rows)
-                held_out = pooled([refit(training.X) for refit in refits], training.parts)
+            estimator.set_params(feature_groups=groups)
+        if hasattr(estimator, "intervals"):  # it knows nothing of times or exposures
+            is_own = self.intervals and given.times is None and given.exposure is None
+            estimator.set_params(intervals=self.intervals if is_own else "constant")
+        member, unknown = Single.of(estimator, training, features), training.targets * np.nan
+        if (held_out := member.held_out(len(training))) is None and not self.intervals:
+            # The stack needs held-out predictions to weigh it.
+            rows = (training.take(np.flatnonzero(part.train)) for part in training.parts)
+            refits = (member.refit(own, features, 0) for own in rows)
+            held_out = pooled(
+                [own(training.X) if own else unknown for own in refits], training.parts
+            )
         progress.advance()
         found = member.estimator.diagnostics_
-        return Fitted(member, held_out, [each for each in found if each.code not in _NOT_PASSED_ON])
+        kept = [each for each in found if each.code not in _NOT_PASSED_ON]
+        return Fitted(member, unknown if held_out is None else held_out, kept)
+
+
+def has_kernel(estimator: Any) -> bool:
+    return hasattr(estimator, "kernel")

@@ -67,7 +67,7 @@ class LocalKernel:
         return outputs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class KernelAverage(Member):
     """The mean of fits to all rows, each in coordinates that were learned without one part."""
 

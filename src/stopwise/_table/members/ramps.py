@@ -73,7 +73,7 @@ class Ramps:
 
 
 @record
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sum:
     """A linear function of ramps."""
 
