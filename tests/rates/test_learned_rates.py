@@ -9,11 +9,11 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LassoCV
 from sklearn.metrics import r2_score
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from benchmarks import datasets
 from stopwise import KernelStopClassifier, KernelStopRegressor, StopClassifier, StopRegressor
-from stopwise._operators.kernel_matrix import KernelFeatures
 from stopwise.losses import Huber, Quantile
 from stopwise.schedules import Constant
 from tests.oracles import outputs, peak_megabytes
@@ -63,7 +63,7 @@ def test_a_kernel_finds_a_small_difference_of_columns_among_columns_of_noise():
     assert model.score(X[200:], y[200:]) > 0.9
 
 
-def test_a_kernels_schedule_need_not_suit_a_linear_model():
+def test_a_kernel_learns_rates_with_the_users_schedule():
     X, y = make()
     X[:, 2:] += 3 * X[:, [2]]
     model = clone(KERNEL).set_params(schedule=Constant(1.5)).fit(X, y)
@@ -87,6 +87,10 @@ MODELS = [
     KernelStopRegressor(kernel="laplacian"),
     KernelStopRegressor(kernel="additive"),
     KernelStopRegressor(kernel="linear"),
+    KernelStopRegressor(kernel="polynomial"),
+    KernelStopRegressor(kernel="ntk"),
+    KernelStopRegressor(kernel=rbf_kernel),
+    KernelStopRegressor(loss=Huber(1.0)),
     KernelStopRegressor(kernel="matern", n_centers=40),
     KernelStopClassifier(),
 ]
@@ -103,14 +107,48 @@ def test_the_useful_columns_are_found_in_any_units_and_storage(model):
     assert_allclose(outputs(other, new * units), outputs(plain, new), atol=2e-2)
 
 
-@pytest.mark.parametrize("name", ["rbf", "matern", "laplacian", "polynomial", "linear", "ntk"])
-def test_usage_is_the_mean_square_of_the_derivative(name):
-    rng = np.random.default_rng(0)
-    X, centres, coefs = rng.normal(size=(30, 4)), rng.normal(size=(20, 4)), rng.normal(size=(2, 20))
-    features = KernelFeatures(name, None if name == "linear" else 0.3, {}, np.zeros(4), centres)
-    slopes = [features.apply(coefs, X + h) - features.apply(coefs, X - h) for h in 1e-6 * np.eye(4)]
-    usage, expected = features.usage(coefs, X), np.sum(np.square(slopes), axis=(1, 2))
-    assert_allclose(usage / usage.sum(), expected / expected.sum(), rtol=5e-3)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_linear_truth_gives_no_rate_to_a_kernels_useless_or_constant_columns(seed):
+    """Giving them the rate would widen the kernel along the useful ones, which such a truth likes."""
+    X, y = make(n_rows=300, seed=seed)
+    X[:, 5] = 7
+    assert clone(KERNEL).fit(X, y).feature_rates_[:2].sum() > 0.9 * 12
+
+
+def test_a_kernel_finds_the_group_that_matters():
+    X, y = make()
+    model = clone(KERNEL).set_params(feature_groups=[0] * 2 + [1] * 7 + [2] * 3).fit(X, y)
+    assert 2 * model.feature_rates_[0] > 0.9 * 12
+
+
+def test_a_kernels_rates_ignore_rows_of_little_weight():
+    X, y = make(n_rows=400)
+    y[120:] = 3 * X[120:, 7]
+    model = clone(KERNEL).fit(X, y, np.where(np.arange(400) < 120, 1, 1e-4))
+    assert model.feature_rates_[:2].sum() > 0.9 * 12
+
+
+def test_a_robust_kernels_rates_ignore_outliers():
+    X, y = make(n_rows=200)
+    y[::20] = 1e4 * X[::20, 7]
+    model = clone(KERNEL).set_params(loss=Huber(1.0)).fit(X, y)
+    assert set(np.argsort(model.feature_rates_)[-2:]) == {0, 1}
+
+
+def test_a_kernel_in_single_precision_learns_rates():
+    def rounded(X, Z):
+        return rbf_kernel(X, Z).astype(np.float32)
+
+    assert clone(KERNEL).set_params(kernel=rounded).fit(*make()).feature_rates_[:2].sum() > 0.9 * 12
+
+
+@on_noise
+def test_a_kernel_on_pure_noise_gets_no_score():
+    scores = []
+    for rng in map(np.random.default_rng, range(10)):
+        X, y = rng.standard_normal((100, 200)), rng.standard_normal(100)
+        scores.append(r2_score(y, clone(KERNEL).fit(X, y).held_out_predictions_))
+    assert np.mean(scores) < 0.03
 
 
 @on_noise
@@ -137,13 +175,14 @@ def test_replicates_in_a_group_do_not_teach_each_others_rates():
     assert r2_score(y[groups], model.held_out_predictions_) < 0.1
 
 
-def test_held_out_rows_are_predicted_with_rates_from_the_other_rows():
+@pytest.mark.parametrize("model", [LEARNED, KERNEL], ids=repr)
+def test_held_out_rows_are_predicted_with_rates_from_the_other_rows(model):
     """With one split, that is a fit on its training rows, which has the others as validation."""
     (X, y), train, test = make(), np.arange(80), np.arange(80, 120)
     for part in train, test:  # so that both fits standardise alike
         X[part] = (X[part] - X[part].mean(axis=0)) / X[part].std(axis=0)
-    whole = clone(LEARNED).set_params(cv=[(train, test)], average=False).fit(X, y)
-    alone = clone(LEARNED).set_params(average=False)
+    whole = clone(model).set_params(cv=[(train, test)], average=False).fit(X, y)
+    alone = clone(model).set_params(average=False)
     alone.fit(X[train], y[train], X_val=X[test], y_val=y[test])
     assert_allclose(whole.feature_rates_, alone.feature_rates_, atol=1e-6)
     assert_allclose(whole.held_out_predictions_[test], alone.predict(X[test]), atol=1e-2)
@@ -197,6 +236,15 @@ def test_a_kernel_on_a_dask_array_refuses_rates():
     X, y = make()
     with pytest.raises(ValueError, match="feature_rates need the rows in memory"):
         clone(KERNEL).fit(da.from_array(X, 50), y)
+
+
+def on_tensors(X, Z):
+    return torch.exp(-torch.cdist(X, Z, p=1) / 12)
+
+
+def test_a_callable_kernel_is_given_tensors_if_x_is_one():
+    model = clone(KERNEL).set_params(kernel=on_tensors).fit(*map(torch.tensor, make()))
+    assert set(np.argsort(np.asarray(model.feature_rates_))[-2:]) == {0, 1}
 
 
 @pytest.mark.parametrize(

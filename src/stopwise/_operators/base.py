@@ -72,14 +72,6 @@ class Features(ABC):
             "does not give. Use a named kernel or a function."
         )
 
-    def usage(self, coefs: Array, X: Matrix) -> Array:
-        """Return how much a plain model uses each column of X, summed over the outputs.
-
-        That is the mean square of the derivative, or for an additive kernel the variance of the
-        column's term. Only the ratios matter.
-        """
-        raise NotImplementedError
-
     def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
         """Return what some columns add to the intercept, if the model is a sum over its columns."""
         raise NotImplementedError

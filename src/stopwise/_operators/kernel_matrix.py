@@ -12,15 +12,7 @@ from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget, blocks, pieces
-from stopwise._operators import derivatives
-from stopwise._operators.arrays import (
-    as_dense,
-    columns_of,
-    fetched_rows,
-    require_finite,
-    rows_of,
-    squared_norms,
-)
+from stopwise._operators.arrays import as_dense, columns_of, require_finite, rows_of, squared_norms
 from stopwise._operators.base import Features
 from stopwise._operators.devices import HOST, Device, device_of, fetch
 from stopwise._operators.gram import Dual, Gram, require_room_to_decompose, require_symmetric
@@ -42,8 +34,6 @@ _COLUMN_SCALES = Diagnostic(
 _KEPT_WIDTH = 2048
 # The share of the memory that kernel values may take. The engine needs the rest.
 _MEMORY_SHARE = 0.75
-# How much a model uses each column is measured on at most this many rows.
-_USAGE_ROWS = 500
 # A kernel gives whole matrices, so its diagonal is read from squares of this many rows.
 _DIAGONAL_ROWS = 64
 
@@ -112,17 +102,6 @@ class KernelFeatures(Features):
     def unscaled(self, coefs: Array, scaling: Scaling) -> tuple["KernelFeatures", Array]:
         assert scaling.kept is None
         return replace(self, factors=scaling.factors), coefs
-
-    def usage(self, coefs: Array, X: Matrix) -> Array:
-        every = slice(0, X.shape[0], 1 + X.shape[0] // _USAGE_ROWS)
-        rows, columns = fetched_rows(X, every), np.arange(X.shape[1])[:, None]
-        if self.name == "additive":
-            return np.array([self.terms(coefs, rows, one).var(axis=1).sum() for one in columns])
-        if squares := derivatives.ANALYTIC.get(self.name if isinstance(self.name, str) else ""):
-            shifted = self._columns.operator(rows).take(slice(None))
-            return squares(self.kernel, coefs, shifted, self.centres)
-        put = device_of(X).put
-        return derivatives.by_differences(lambda X: self.apply(coefs, put(X)), as_dense(rows))
 
     def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
         assert self.name == "additive"

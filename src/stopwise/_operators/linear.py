@@ -90,9 +90,6 @@ class LinearFeatures(ExplicitFeatures):
     def squared_lengths(self, X: Matrix) -> Array:
         return self.operator(X).squared_lengths()
 
-    def usage(self, coefs: Array, X: Matrix) -> Array:
-        return np.asarray(squared_norms(coefs.T))
-
     def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
         if isinstance(X, Products):
             return X.forward(coefs * np.isin(np.arange(X.shape[1]), columns))

@@ -7,10 +7,10 @@ import numpy as np
 from stopwise._data.data import Data
 from stopwise._features.base import FeatureMap
 from stopwise._solve.rates.candidates import solve_by_candidates, suits_candidates
+from stopwise._solve.rates.cross_fitting import solve_cross_fitted
 from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.parameters import groups_and_rates
 from stopwise._solve.rates.per_target import PerTarget
-from stopwise._solve.rates.rounds import solve_by_rounds
 from stopwise._solve.rates.scaled import solve_scaled, unscaled
 from stopwise._solve.rates.unequal_scales import solve_in_any_units
 from stopwise._solve.settings import Settings
@@ -35,7 +35,7 @@ def solve_with_rates(data: Data, features: FeatureMap, settings: Settings) -> So
 def _learn(learning: Learning) -> Solution:
     data, settings = learning.data, learning.settings
     if data.schema.classes or len(data.targets) == 1 or not settings.per_target:
-        return unscaled(solve_by_rounds(learning))
+        return unscaled(solve_cross_fitted(learning))
     if suits_candidates(learning):
         return solve_by_candidates(learning)
     # The number of all targets decides whether iterates are averaged, as in any other fit.
@@ -47,7 +47,7 @@ def _learn(learning: Learning) -> Solution:
 def _solve_each_target(learning: Learning) -> Solution:
     models, each, predictions = PerTarget(learning), [], []
     for target in range(len(learning.data.targets)):
-        solution = solve_by_rounds(learning.of_targets(slice(target, target + 1)))
+        solution = solve_cross_fitted(learning.of_targets(slice(target, target + 1)))
         models.put(np.array([target]), solution, np.array([0]))
         if own := solution.curve.residuals:
             each.append(own)

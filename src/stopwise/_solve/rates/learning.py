@@ -132,7 +132,7 @@ def _check(data: Data, settings: Settings) -> None:
             "rates, or X as a dense or sparse matrix."
         )
     if data.coef_init is not None:
-        raise ValueError("feature_rates='learn' starts each round from zero. Leave coef_init out.")
+        raise ValueError("feature_rates='learn' starts each fit from zero. Leave coef_init out.")
     arguments = {"groups": data.groups, "X_val": data.validation, "X_target": data.target_rows}
     rule = settings.rule(data.schema.classes, **arguments)
     if not (isinstance(rule, Fixed) or rule._holds_out) or Need.LEAVE_ONE_OUT in rule._needs:

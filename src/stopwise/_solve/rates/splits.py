@@ -1,4 +1,4 @@
-"""Each fold's training and held-out rows, as a data set of its own."""
+"""Each fold's training and held-out rows, which its own rates will scale."""
 
 from dataclasses import dataclass
 
@@ -62,36 +62,24 @@ class Rows:
         )
 
 
-@dataclass(frozen=True)
-class Split:
-    """Rows to learn from, and other rows to score."""
-
-    train: Rows
-    test: Rows
-
-    def scaled(self, data: Data, scaling: Scaling) -> Data:
-        """Return `data` with these rows in place of its own."""
-        X, targets, weights = self.train.scaled(scaling)
-        y = targets.T.reshape(-1, *data.y.shape[1:])
-        validation = Validation(*self.test.scaled(scaling))
-        rest = data.total_weight, data.dtype, data.device
-        return Data(data.schema, X, y, weights / weights.sum(), *rest, validation=validation)
-
-
-def splits_of(data: Data) -> list[Split]:
-    """Return a split for each fold, or else one for the validation set."""
-    X, targets = data.X, data.targets
+def split(data: Data) -> tuple[list[Rows], list[Rows]]:
+    """Return the training rows and the held-out rows of each fold, or of the validation set."""
+    X, targets, folds = data.X, data.targets, data.folds or ()
     if validation := data.validation:
         rows, values = validation.X, validation.targets
         if summary := data.summarised:  # whose own rows and targets are shifted
             rows, values = as_dense(rows) - summary.shift, values - summary.level[:, None]
-        train = Rows.weighted(X, targets, data.weights)
-        return [Split(train, Rows.weighted(rows, values, validation.weights))]
+        held_out = Rows.weighted(rows, values, validation.weights)
+        return [Rows.weighted(X, targets, data.weights)], [held_out]
     weights = data.uneven.capped if data.uneven else data.weights
-    return [
-        Split(
-            Rows.weighted(X, targets, f.weights),
-            Rows(X, targets, f.test, weights[f.test] * f.is_scored),
-        )
-        for f in data.folds or ()
-    ]
+    tests = [Rows(X, targets, fold.test, weights[fold.test] * fold.is_scored) for fold in folds]
+    return [Rows.weighted(X, targets, fold.weights) for fold in folds], tests
+
+
+def scaled_fold(data: Data, train: Rows, test: Rows, scaling: Scaling) -> Data:
+    """Return `data` with a fold's scaled rows in place of its own, and `test` as validation."""
+    X, targets, weights = train.scaled(scaling)
+    y = targets.T.reshape(-1, *data.y.shape[1:])
+    validation = Validation(*test.scaled(scaling))
+    rest = data.total_weight, data.dtype, data.device
+    return Data(data.schema, X, y, weights / weights.sum(), *rest, validation=validation)

@@ -1,9 +1,8 @@
 """Learning the coordinates in which a kernel measures distance.
 
 Each bin of each feature has a rate, so a coordinate is an increasing warp of its feature, and is
-steep where the target changes fast. The Matérn kernel also mixes the coordinates linearly. A few
-dozen steps of Adam (Kingma and Ba, 2015) lower the logarithm of kernel ridge's leave-one-out error
-on small batches of rows. That error and its gradient take one matrix inverse.
+steep where the target changes fast. The Matérn kernel also mixes the coordinates linearly. Both are
+learned by the gradient of kernel ridge's leave-one-out error.
 """
 
 import math
@@ -11,10 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.spatial.distance import pdist, squareform
 
 from stopwise._memory import blocks
+from stopwise._solve.rates.gradient import Batches, Tuning, descend, leave_one_out
 from stopwise._table.features import Features
 from stopwise._table.members.ramps import Ramps
 from stopwise._table.progress import Progress
@@ -23,7 +22,6 @@ from stopwise._types import Array, Indices
 
 # With few rows, batches are smaller, so that learning takes about as long as the fit after it.
 _BATCH, _SMALL_BATCH, _FEW_ROWS = 256, 192, 1_024
-_NEIGHBOURHOODS = 16  # a batch of neighbours is the nearest 1/16 of a larger sample
 _FEWEST_STEPS, _MOST_STEPS = 48, {"matern": 200, "laplacian": 100}
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
 _MOST_FEATURES = 128
@@ -54,9 +52,14 @@ class Parameters(NamedTuple):
     mixing: Array
 
 
-_STEP_SIZES = 0.26, 0.26, 0.18, 0.18, 0.033
-#: The weight of each squared parameter, against n times the logarithm of the error.
-_PENALTIES = 0.0, 0.0, 0.1, 1.0, 100.0
+#: For each of the `Parameters`. The penalties are those for one row, and shrink with more.
+_TUNINGS = (
+    Tuning(0.26),
+    Tuning(0.26),
+    Tuning(0.18, penalty=0.1),
+    Tuning(0.18, penalty=1.0, is_shared=True),
+    Tuning(0.033, penalty=100.0, is_shared=True),
+)
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,12 @@ class Objective:
         Z = self.ramps.sums(terms)
         if (mixing := embedding.mixing) is None:
             np.fill_diagonal(K := squareform(np.exp(-pdist(Z, "cityblock"))), 1)
-            by_kernel = _leave_one_out_gradient(K, noise, targets)
+            _, by_kernel = leave_one_out(K, noise + _LEAST_NOISE, targets)
             by_coordinate, by_mixing = -2 * _signed_sums(by_kernel * K, Z), at.mixing
         else:
             mixed = Z @ mixing
             decay = np.exp(-(r := _distances(mixed)))
-            by_kernel = _leave_one_out_gradient((1 + r) * decay, noise, targets)
+            _, by_kernel = leave_one_out((1 + r) * decay, noise + _LEAST_NOISE, targets)
             by_mixed = -2 * _differences(by_kernel * decay, mixed)
             by_coordinate, by_mixing = by_mixed @ mixing.T, Z.T @ by_mixed
         widths = np.diff(self.ramps.starts, append=len(self.columns))
@@ -116,46 +119,28 @@ def learn_embedding(
     """Return coordinates in which the kernel predicts the training rows well."""
     ramps = Ramps.in_bins(training.X, _screened(training, features.warped))
     objective = Objective(kernel, ramps, features.columns[ramps.features])
-    (n_rows, n_targets), batches = training.targets.shape, _Batches(training)
+    X, (n_rows, n_targets) = training.X, training.targets.shape
     size = _BATCH if n_rows > _FEW_ROWS else _SMALL_BATCH
-    at = objective.start(training.X[batches.random(size)])
+    batches = Batches(training.targets, training.weights, size, training.seed)
+    at = objective.start(X[batches.random()])
     growth = max(n_rows / 700, 1) ** (2 / 3)
     n_steps = min(round(_FEWEST_STEPS * growth), _MOST_STEPS[kernel])
-    penalties = 2 * np.array(_PENALTIES) / (n_rows * math.sqrt(min(n_targets, 4)))
     targets = (training.targets - training.mean) / (training.targets.std() or 1)
-    optimisers = [_Adam(is_shared=name in ("bins", "mixing")) for name in at._fields]
-    for step in range(n_steps):
+
+    def gradient(step: int) -> Parameters:
         progress.check()
         # Neighbours are as close together as all the rows will be in the final fit.
-        is_local = step % 2 and 4 * step > n_steps and n_rows > _FEW_ROWS
-        rows = batches.neighbours(objective.embedding(at)) if is_local else batches.random(size)
-        gradient = objective.gradient(at, training.X[rows], targets[rows])
-        rates = np.multiply(_STEP_SIZES, min(1, 2 * (1 - step / n_steps)))
-        for value, slope, adam, rate, penalty in zip(
-            at, gradient, optimisers, rates, penalties, strict=True
-        ):
-            value -= rate * adam.direction(slope + penalty * value)
+        if step % 2 and 4 * step > n_steps and n_rows > _FEW_ROWS:
+            rows = batches.neighbours(lambda pool: objective.embedding(at)(X[pool]))
+        else:
+            rows = batches.random()
         progress.advance(1 / n_steps)
+        return objective.gradient(at, X[rows], targets[rows])
+
+    evidence = n_rows * math.sqrt(min(n_targets, 4))
+    tunings = [each._replace(penalty=each.penalty / evidence) for each in _TUNINGS]
+    descend(at, gradient, tunings, n_steps)
     return objective.embedding(at)
-
-
-def _leave_one_out_gradient(K: Array, noise: float, targets: Array) -> Array:
-    """Return the gradient in K of the logarithm of the summed squared leave-one-out residuals."""
-    # Adding 1 to the kernel gives it an intercept.
-    system = K + 1
-    system.flat[:: len(K) + 1] += noise + _LEAST_NOISE
-    half, _ = lapack.dpotri(lapack.dpotrf(system.T, overwrite_a=True)[0], overwrite_c=True)
-    diagonal = half.diagonal()[:, None].copy()
-    np.fill_diagonal(A := half + half.T, diagonal)
-    dual = A @ targets
-    residuals = dual / diagonal
-    squares = np.sum(residuals**2, axis=1, keepdims=True)
-    total = squares.sum() + 1e-9 * len(K)
-    pulled = A @ (residuals / diagonal) / total
-    A *= np.sqrt(2 * squares / (diagonal * total))
-    gradient = A.T @ A
-    gradient -= np.hstack([pulled, dual]) @ np.hstack([dual, pulled]).T
-    return np.asarray(gradient)
 
 
 def _distances(Z: Array) -> Array:
@@ -197,45 +182,3 @@ def _screened(training: Training, features: Indices) -> Indices:
         products = (values - values.mean(axis=0)).T @ (targets * sample.weights[:, None])
         scores += weight * np.sum(products**2, axis=1) / (values.var(axis=0) + 1e-9)
     return np.sort(features[np.argsort(-scores, kind="stable")[:_MOST_FEATURES]])
-
-
-class _Batches:
-    """Draws rows in proportion to their weights, and those of rare classes more often."""
-
-    def __init__(self, training: Training) -> None:
-        self._X, self._generator = training.X, np.random.default_rng(training.seed)
-        self._weights, targets = training.weights, training.targets
-        if np.isin(targets, (0, 1)).all():
-            codes = targets @ np.arange(1, targets.shape[1] + 1)
-            _, classes = np.unique(codes, return_inverse=True)
-            self._weights = self._weights / np.sqrt(np.bincount(classes, self._weights))[classes]
-
-    def random(self, count: int) -> Indices:
-        """Sample without replacement, by the keys of Efraimidis and Spirakis (2006)."""
-        keys = self._generator.exponential(size=len(self._weights)) / self._weights
-        return np.argpartition(keys, min(count, len(keys)) - 1)[:count]
-
-    def neighbours(self, embedding: Embedding) -> Indices:
-        pool = self.random(_NEIGHBOURHOODS * _BATCH)
-        Z = embedding(self._X[pool])
-        distances = np.sum((Z - self._generator.choice(Z)) ** 2, axis=1)
-        return pool[np.argpartition(distances, _BATCH)[:_BATCH]]
-
-
-class _Adam:
-    """The moments of one array's gradients."""
-
-    def __init__(self, *, is_shared: bool) -> None:
-        # Sharing half of the second moment keeps the many entries with weak gradients still.
-        self._is_shared, self._count = is_shared, 0
-        self._mean: Array | float = 0.0
-        self._square: Array | float = 0.0
-
-    def direction(self, gradient: Array) -> Array:
-        self._count += 1
-        self._mean = 0.8 * self._mean + 0.2 * gradient
-        self._square = 0.9 * self._square + 0.1 * gradient**2
-        square = self._square / (1 - 0.9**self._count)
-        if self._is_shared and gradient.size:
-            square = (square + np.mean(square)) / 2
-        return np.asarray(self._mean / (1 - 0.8**self._count) / (np.sqrt(square) + 1e-8))

@@ -1,0 +1,130 @@
+"""A kernel's rates, by the gradient of its leave-one-out error on one fold's training rows."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise._features.kernel import Kernel
+from stopwise._operators.arrays import fetched_rows
+from stopwise._operators.devices import HOST, Device
+from stopwise._operators.kernels import TRANSLATION_INVARIANT
+from stopwise._operators.linear import LinearFeatures
+from stopwise._solve.rates.chain_rule import Pullback, kernel_and_pullback
+from stopwise._solve.rates.gradient import Batches, Tuning, descend, leave_one_out
+from stopwise._solve.rates.learning import Learning
+from stopwise._solve.rates.parameters import Groups
+from stopwise._solve.rates.splits import Rows
+from stopwise._types import Array, Indices, Matrix
+from stopwise.losses import Squared
+
+
+class Parameters(NamedTuple):
+    """What is learned, as logarithms. Only the rates are kept."""
+
+    rates: Array  # of the groups, up to a factor
+    noise: Array  # relative to the kernel's variance
+    #: A factor of at most 1 on squared distances. Without it, the way to a wider kernel would be
+    #: to give a useless column most of the rate.
+    scale: Array
+
+
+_STEPS, _TUNINGS = 40, (Tuning(0.6, is_shared=True), Tuning(0.4), Tuning(0.8))
+# A batch is a share of the rows, within these limits. Larger ones let the rates overfit, but a
+# hidden signal needs them.
+_SHARE, _HIDDEN_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 0.25, 0.6, 32, 176
+_FIRST_NOISE, _LEAST_NOISE = 0.03, 1e-8
+# This over the batch's size rewards the log noise, for which useless columns would else stand in.
+_REWARD = 3
+# A hidden signal, such as a small difference of columns, shows only at a _TINY scale and noise,
+# where a kernel is nearly linear. If that divides the error by _CLEARLY, learning starts there, and
+# the first _NARROWING steps raise the scale to 1.
+_TINY, _CLEARLY, _NARROWING = 1e-6, 1.5, 16
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The logarithm of a batch's leave-one-out error, as a function of the parameters."""
+
+    kernel: Kernel
+    X: Matrix  # standardised
+    targets: Array  # (rows, targets), standardised
+    groups: Groups
+    device: Device = HOST
+
+    @classmethod
+    def of(cls, learning: Learning, train: Rows, targets: Array) -> "Objective":
+        features, scaling = learning.with_rates(np.ones(len(learning.groups.sizes)))
+        X = fetched_rows(train.scaled(scaling)[0], slice(None))
+        kernel = features.fitted(X, train.weights, learning.settings.random_state)
+        assert isinstance(kernel, Kernel)
+        may_shift = kernel.name in (*TRANSLATION_INVARIANT, "linear")
+        X = LinearFeatures.of(X, train.weights, may_shift=may_shift).operator(X).copy()
+        centred = targets - targets.mean(axis=0)
+        return cls(kernel, X, centred / (centred.std() or 1), learning.groups, learning.data.device)
+
+    def start(self, noise: float, scale: float) -> Parameters:
+        """Return rates that give every group the same variance."""
+        return Parameters(-np.log(self.groups.sizes), np.log([noise]), np.log([scale]))
+
+    def rates(self, at: Parameters) -> Array:
+        return self.groups.normalised(np.exp(at.rates))
+
+    def has_hidden_signal(self, rows: Indices) -> bool:
+        starts = (_TINY, _TINY), (_FIRST_NOISE, _TINY), (_FIRST_NOISE, 1), (1, 1)
+        error, *others = (self._leave_one_out(self.start(*start), rows)[0] for start in starts)
+        return _CLEARLY * error < min(others)
+
+    def gradient(self, at: Parameters, rows: Indices) -> Parameters:
+        _, by_noise, by_kernel, pullback = self._leave_one_out(at, rows)
+        by_column, groups = pullback(by_kernel), self.groups
+        # The rates keep their mean, so to raise one lowers all.
+        by_rate = groups.sizes * (groups.means(by_column) - by_column.mean() * self.rates(at))
+        return Parameters(by_rate, by_noise, by_column.sum(keepdims=True))
+
+    def _leave_one_out(self, at: Parameters, rows: Indices) -> tuple[float, Array, Array, Pullback]:
+        """Return the error, the gradients in the log noise and in K, and the pullback from K."""
+        X, rates = math.exp(at.scale[0] / 2) * self.X[rows], self.rates(at)[self.groups.labels]
+        K, pullback = kernel_and_pullback(self.kernel, X, rates, self.device)
+        centring = (np.eye(len(K)) - 1 / len(K)) / len(K)
+        variance, noise = np.vdot(centring, K) or 1, np.exp(at.noise)
+        error, G = leave_one_out(K / variance, noise[0] + _LEAST_NOISE, self.targets[rows])
+        by_kernel = (G - np.vdot(G, K) / variance * centring) / variance
+        return error, noise * G.trace(), by_kernel, pullback
+
+
+def kernel_rates(learning: Learning, train: Rows) -> Array:
+    """Return the rates of the groups, learned from these rows alone."""
+    targets, weights = _for_least_squares(learning, train.targets[:, train.chosen].T), train.weights
+    objective = Objective.of(learning, train, targets)
+    n_rows = weights.sum() ** 2 / (weights @ weights)
+
+    def batches_of(share: float) -> Batches:
+        size = min(max(share * n_rows, _SMALLEST_BATCH), 0.8 * n_rows, _LARGEST_BATCH)
+        return Batches(targets, weights, math.ceil(size), learning.settings.random_state)
+
+    is_hidden = objective.has_hidden_signal(batches_of(_HIDDEN_SHARE).random(n_batches=2))
+    at = objective.start(_TINY, _TINY) if is_hidden else objective.start(_FIRST_NOISE, 1)
+    batches = batches_of(_HIDDEN_SHARE if is_hidden else _SHARE)
+
+    def gradient(step: int) -> Parameters:
+        if is_hidden and step <= _NARROWING:
+            at.scale[:] = (1 - step / _NARROWING) * math.log(_TINY)
+        np.minimum(at.scale, 0, out=at.scale)
+        by_rate, by_noise, by_scale = objective.gradient(at, rows := batches.random())
+        # As useless columns fade, the gradient falls faster than Adam's moments can follow.
+        direction = by_rate / (math.sqrt(by_rate @ by_rate) + 1e-12)
+        return Parameters(direction, by_noise - _REWARD / len(rows), by_scale)
+
+    descend(at, gradient, _TUNINGS, _STEPS)
+    return objective.rates(at)
+
+
+def _for_least_squares(learning: Learning, targets: Array) -> Array:
+    """Return indicators of classes, or ranks if the loss allows for outliers or skew."""
+    if learning.data.schema.classes:
+        return 1.0 * (targets > 0)
+    if isinstance(learning.settings.loss, Squared):
+        return targets
+    return np.column_stack([np.sort(each).searchsorted(each) for each in targets.T])
