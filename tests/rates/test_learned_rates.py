@@ -109,7 +109,7 @@ def test_the_useful_columns_are_found_in_any_units_and_storage(model):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_linear_truth_gives_no_rate_to_a_kernels_useless_or_constant_columns(seed):
-    """Giving them the rate would widen the kernel along the useful ones, which such a truth likes."""
+    """Giving them the rate would widen the kernel along the useful ones, and so suit this truth."""
     X, y = make(n_rows=300, seed=seed)
     X[:, 5] = 7
     assert clone(KERNEL).fit(X, y).feature_rates_[:2].sum() > 0.9 * 12

@@ -24,23 +24,24 @@ class Parameters(NamedTuple):
     """What is learned, as logarithms. Only the rates are kept."""
 
     rates: Array  # of the groups, up to a factor
-    noise: Array  # relative to the kernel's variance
+    noise: Array  # at most 1, relative to the kernel's variance
     #: A factor of at most 1 on squared distances. Without it, the way to a wider kernel would be
     #: to give a useless column most of the rate.
     scale: Array
 
 
-_STEPS, _TUNINGS = 40, (Tuning(0.6, is_shared=True), Tuning(0.4), Tuning(0.8))
+_TUNINGS = Tuning(0.6, is_shared=True), Tuning(0.4), Tuning(0.8)
+_MOST_STEPS, _ROWS_PER_STEP = 40, 4
 # A batch is a share of the rows, within these limits. Larger ones let the rates overfit, but a
 # hidden signal needs them.
-_SHARE, _HIDDEN_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 0.25, 0.6, 32, 176
+_SHARE, _HIDDEN_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 0.25, 0.6, 16, 176
 _FIRST_NOISE, _LEAST_NOISE = 0.03, 1e-8
-# This over the batch's size rewards the log noise, for which useless columns would else stand in.
+# The log noise earns this over the batch's size. Otherwise useless columns stand in for the noise.
 _REWARD = 3
 # A hidden signal, such as a small difference of columns, shows only at a _TINY scale and noise,
-# where a kernel is nearly linear. If that divides the error by _CLEARLY, learning starts there, and
-# the first _NARROWING steps raise the scale to 1.
-_TINY, _CLEARLY, _NARROWING = 1e-6, 1.5, 16
+# where a kernel is nearly linear. If that divides the error by _CLEARLY, learning starts there,
+# with _NARROWING more steps that raise the scale to 1. Raising it faster loses the signal.
+_TINY, _CLEARLY, _NARROWING = 1e-6, 1.5, 40
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,11 @@ class Objective:
         return cls(kernel, X, centred / (centred.std() or 1), learning.groups, learning.data.device)
 
     def start(self, noise: float, scale: float) -> Parameters:
-        """Return rates that give every group the same variance."""
-        return Parameters(-np.log(self.groups.sizes), np.log([noise]), np.log([scale]))
+        """Return rates that give every group the same variance, unless it is constant."""
+        # No gradient would lower a constant column's rate, so it starts too small to be kept.
+        changes = self.groups.means((self.X[1:] != self.X[:-1]).sum(axis=0))
+        rates = np.where(changes > 0, 1, 1e-20) / self.groups.sizes
+        return Parameters(np.log(rates), np.log([noise]), np.log([scale]))
 
     def rates(self, at: Parameters) -> Array:
         return self.groups.normalised(np.exp(at.rates))
@@ -111,20 +115,22 @@ def kernel_rates(learning: Learning, train: Rows) -> Array:
     def gradient(step: int) -> Parameters:
         if is_hidden and step <= _NARROWING:
             at.scale[:] = (1 - step / _NARROWING) * math.log(_TINY)
-        np.minimum(at.scale, 0, out=at.scale)
+        for logarithm in at.scale, at.noise:
+            np.minimum(logarithm, 0, out=logarithm)
         by_rate, by_noise, by_scale = objective.gradient(at, rows := batches.random())
         # As useless columns fade, the gradient falls faster than Adam's moments can follow.
         direction = by_rate / (math.sqrt(by_rate @ by_rate) + 1e-12)
         return Parameters(direction, by_noise - _REWARD / len(rows), by_scale)
 
-    descend(at, gradient, _TUNINGS, _STEPS)
-    return objective.rates(at)
+    n_steps = min(math.ceil(n_rows / _ROWS_PER_STEP), _MOST_STEPS)
+    descend(at, gradient, _TUNINGS, n_steps + is_hidden * _NARROWING)
+    return learning.groups.pruned(objective.rates(at))
 
 
 def _for_least_squares(learning: Learning, targets: Array) -> Array:
     """Return indicators of classes, or ranks if the loss allows for outliers or skew."""
     if learning.data.schema.classes:
-        return 1.0 * (targets > 0)
+        return (targets > 0).astype(np.float64)
     if isinstance(learning.settings.loss, Squared):
         return targets
     return np.column_stack([np.sort(each).searchsorted(each) for each in targets.T])

@@ -9,6 +9,9 @@ from stopwise._operators.devices import fetch
 from stopwise._solve.settings import Settings
 from stopwise._types import Array, Indices
 
+# A learned rate below this share of the largest is set to zero.
+_VANISHED = 1e-6
+
 
 class Groups(NamedTuple):
     """The groups of columns that share a rate, numbered in order of first appearance."""
@@ -46,6 +49,10 @@ class Groups(NamedTuple):
     def normalised(self, rates: Array) -> Array:
         """Scale the groups' rates so that the mean over the columns is one."""
         return np.asarray(rates * (len(self.labels) / (rates @ self.sizes)))
+
+    def pruned(self, rates: Array) -> Array:
+        """Set the rates that have all but vanished to zero, and normalise the others."""
+        return self.normalised(rates * (rates > _VANISHED * rates.max()))
 
 
 def groups_and_rates(

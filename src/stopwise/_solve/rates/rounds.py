@@ -8,8 +8,6 @@ from stopwise._types import Array
 # A new rate is its feature's squared coefficient to this power. The power 1/2 would lead to the
 # lasso, and 1 to subset selection.
 _POWER = 0.75
-# A rate below this share of the largest is set to zero, which makes later rounds cheaper.
-_VANISHED = 1e-6
 # Learning ends once _PATIENCE rounds in a row have not lowered the least loss by the share _GAIN.
 _MOST_ROUNDS, _PATIENCE, _GAIN = 10, 2, 0.01
 
@@ -34,5 +32,4 @@ def _next_rates(learning: Learning, coef: Array, rates: Array) -> Array:
     # Multiplying by the rates takes squares from the scaled columns to the standardised ones.
     if not (squares := rates * groups.means(scaling.widened(squared_norms(coef.T)))).any():
         return rates
-    shares = (squares / squares.max()) ** _POWER
-    return groups.normalised(shares * (shares > _VANISHED))
+    return groups.pruned((squares / squares.max()) ** _POWER)
