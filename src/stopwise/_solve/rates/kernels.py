@@ -85,7 +85,9 @@ class Objective:
         by_column, groups = pullback(by_kernel), self.groups
         # The rates keep their mean, so to raise one lowers all.
         by_rate = groups.sizes * (groups.means(by_column) - by_column.mean() * self.rates(at))
-        return Parameters(by_rate, by_noise, by_column.sum(keepdims=True))
+        # An additive kernel's sum is only rounding, which Adam would magnify. It needs no scale.
+        by_scale = by_column.sum(keepdims=True) * (self.kernel.name != "additive")
+        return Parameters(by_rate, by_noise, by_scale)
 
     def _leave_one_out(self, at: Parameters, rows: Indices) -> tuple[float, Array, Array, Pullback]:
         """Return the error, the gradients in the log noise and in K, and the pullback from K."""
