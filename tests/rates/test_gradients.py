@@ -63,7 +63,7 @@ def test_the_gradient_is_that_of_literal_refits(name, params, stored):
     X, targets = rng.normal(size=(20, 5)) * (rng.random((20, 5)) < 0.8), rng.normal(size=(20, 2))
     X[1] = X[0]  # where some kernels have a kink
     kernel, groups = Kernel(name, 0.3, params), Groups.of(list("aabcc"), 5)
-    objective = Objective(kernel, stored(X), targets, groups)
+    objective = Objective(kernel, stored(X), targets, groups, np.ones(len(X)))
     at = objective.start(noise=0.1, scale=0.7)
     at.rates[:] += 0.5 * rng.normal(size=3)
     gradient = objective.gradient(at, np.arange(20))

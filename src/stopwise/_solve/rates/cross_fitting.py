@@ -48,7 +48,8 @@ def _chosen_rates(refits: Refits) -> Sequence[Array]:
         refits = refits.sampled(_KERNEL_ROWS)
     equal = refits.trial([learning.first_rates] * len(refits.trains))
     if is_kernel:
-        learned = refits.trial([kernel_rates(learning, rows) for rows in refits.trains])
+        trials = map(refits.trial, kernel_rates(learning, refits.trains))
+        learned = min(trials, key=lambda trial: trial.loss)
         learning.settings.report(f"rates: held-out loss {learned.loss:.5g}, from {equal.loss:.5g}")
     else:
         learned = best_round(refits, equal)

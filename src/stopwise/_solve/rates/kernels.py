@@ -1,11 +1,13 @@
 """A kernel's rates, by the gradient of its leave-one-out error on one fold's training rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from stopwise._data.weights import effective_rows
 from stopwise._features.kernel import Kernel
 from stopwise._operators.arrays import fetched_rows
 from stopwise._operators.devices import HOST, Device
@@ -39,7 +41,7 @@ _FIRST_NOISE, _LEAST_NOISE = 0.03, 1e-8
 # The log noise earns this over the batch's size. Otherwise useless columns stand in for the noise.
 _REWARD = 3
 # A hidden signal, such as a small difference of columns, shows only at a _TINY scale and noise,
-# where a kernel is nearly linear. If that divides the error by _CLEARLY, learning starts there,
+# where a kernel is nearly linear. If that divides the error by _CLEARLY, a second run starts there,
 # with _NARROWING more steps that raise the scale to 1. Raising it faster loses the signal.
 _TINY, _CLEARLY, _NARROWING = 1e-6, 1.5, 40
 
@@ -52,18 +54,27 @@ class Objective:
     X: Matrix  # standardised
     targets: Array  # (rows, targets), standardised
     groups: Groups
+    weights: Array
+    seed: int = 0
     device: Device = HOST
 
     @classmethod
-    def of(cls, learning: Learning, train: Rows, targets: Array) -> "Objective":
+    def of(cls, learning: Learning, train: Rows) -> "Objective":
         features, scaling = learning.with_rates(np.ones(len(learning.groups.sizes)))
         X = fetched_rows(train.scaled(scaling)[0], slice(None))
         kernel = features.fitted(X, train.weights, learning.settings.random_state)
         assert isinstance(kernel, Kernel)
         may_shift = kernel.name in (*TRANSLATION_INVARIANT, "linear")
         X = LinearFeatures.of(X, train.weights, may_shift=may_shift).operator(X).copy()
-        centred = targets - targets.mean(axis=0)
-        return cls(kernel, X, centred / (centred.std() or 1), learning.groups, learning.data.device)
+        targets = _for_least_squares(learning, train.targets[:, train.chosen].T)
+        centred, seed = targets - targets.mean(axis=0), learning.settings.random_state
+        targets = centred / (centred.std() or 1)
+        return cls(kernel, X, targets, learning.groups, train.weights, seed, learning.data.device)
+
+    def batches(self, share: float) -> Batches:
+        n_rows = effective_rows(self.weights)
+        size = min(max(share * n_rows, _SMALLEST_BATCH), 0.8 * n_rows, _LARGEST_BATCH)
+        return Batches(self.targets, self.weights, math.ceil(size), self.seed)
 
     def start(self, noise: float, scale: float) -> Parameters:
         """Return rates that give every group the same variance, unless it is constant."""
@@ -75,7 +86,8 @@ class Objective:
     def rates(self, at: Parameters) -> Array:
         return self.groups.normalised(np.exp(at.rates))
 
-    def has_hidden_signal(self, rows: Indices) -> bool:
+    def has_hidden_signal(self) -> bool:
+        rows = self.batches(_HIDDEN_SHARE).random(n_batches=2)
         starts = (_TINY, _TINY), (_FIRST_NOISE, _TINY), (_FIRST_NOISE, 1), (1, 1)
         error, *others = (self._leave_one_out(self.start(*start), rows)[0] for start in starts)
         return _CLEARLY * error < min(others)
@@ -100,19 +112,17 @@ class Objective:
         return error, noise * G.trace(), by_kernel, pullback
 
 
-def kernel_rates(learning: Learning, train: Rows) -> Array:
-    """Return the rates of the groups, learned from these rows alone."""
-    targets, weights = _for_least_squares(learning, train.targets[:, train.chosen].T), train.weights
-    objective = Objective.of(learning, train, targets)
-    n_rows = weights.sum() ** 2 / (weights @ weights)
+def kernel_rates(learning: Learning, trains: Sequence[Rows]) -> list[list[Array]]:
+    """Return one or two candidates, each with every fold's rates from its training rows alone."""
+    objectives = [Objective.of(learning, train) for train in trains]
+    are_hidden = [objective.has_hidden_signal() for objective in objectives]
+    starts = [False, True] if 2 * sum(are_hidden) > len(trains) else [False]
+    return [[_learned(each, is_hidden=start) for each in objectives] for start in starts]
 
-    def batches_of(share: float) -> Batches:
-        size = min(max(share * n_rows, _SMALLEST_BATCH), 0.8 * n_rows, _LARGEST_BATCH)
-        return Batches(targets, weights, math.ceil(size), learning.settings.random_state)
 
-    is_hidden = objective.has_hidden_signal(batches_of(_HIDDEN_SHARE).random(n_batches=2))
+def _learned(objective: Objective, *, is_hidden: bool) -> Array:
     at = objective.start(_TINY, _TINY) if is_hidden else objective.start(_FIRST_NOISE, 1)
-    batches = batches_of(_HIDDEN_SHARE if is_hidden else _SHARE)
+    batches = objective.batches(_HIDDEN_SHARE if is_hidden else _SHARE)
 
     def gradient(step: int) -> Parameters:
         if is_hidden and step <= _NARROWING:
@@ -124,9 +134,9 @@ def kernel_rates(learning: Learning, train: Rows) -> Array:
         direction = by_rate / (math.sqrt(by_rate @ by_rate) + 1e-12)
         return Parameters(direction, by_noise - _REWARD / len(rows), by_scale)
 
-    n_steps = min(math.ceil(n_rows / _ROWS_PER_STEP), _MOST_STEPS)
+    n_steps = min(math.ceil(effective_rows(objective.weights) / _ROWS_PER_STEP), _MOST_STEPS)
     descend(at, gradient, _TUNINGS, n_steps + is_hidden * _NARROWING)
-    return learning.groups.pruned(objective.rates(at))
+    return objective.groups.pruned(objective.rates(at))
 
 
 def _for_least_squares(learning: Learning, targets: Array) -> Array:
