@@ -282,6 +282,7 @@ def test_constant_columns_and_targets_are_harmless(model):
     assert_allclose(clone(model).fit(X, np.full(120, 3.0)).predict(X), 3, rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:The held-out error was still falling")  # as copies hide noise
 def test_rows_are_not_duplicates_just_in_the_columns_that_are_kept():
     X, _ = make(n_rows=100)
     X[:, 0] = np.arange(100) % 20
