@@ -2,6 +2,7 @@
 
 The folder ``arena`` holds shuffled tables, an ``index.csv`` with each one's name and task, and a
 ``reference.csv`` with the splits. The peer is slow, so that file also gives its loss on each split.
+Where that cell is empty, the peer is fitted here.
 """
 
 import math
@@ -22,7 +23,7 @@ def rows(folder):
     """Yield a table row for each split: regression first, and within a task the small ones."""
     folder = Path(folder) / "arena"
     index, reference = (pd.read_csv(folder / f"{name}.csv") for name in ("index", "reference"))
-    splits = index[["name", "task"]].merge(reference, on="name", how="left")
+    splits = index[["name", "task"]].merge(reference, on="name")
     splits["has_classes"] = splits["task"] == "classes"
     splits["is_large"] = splits["training_rows"] > SMALL
     for each in splits.sort_values(["has_classes", "is_large"]).itertuples():
@@ -33,8 +34,7 @@ def rows(folder):
 
 
 def _split(X, y, has_classes, n_rows):
-    """Train on the first rows. A table with no split in the reference trains on two thirds."""
-    n_rows = min(SMALL, 2 * len(y) // 3) if math.isnan(n_rows) else int(n_rows)
+    """Train on the first rows, and test on the next."""
     train, test = slice(n_rows), slice(n_rows, n_rows + TEST_ROWS)
     return Split(X.iloc[train], y[train], X.iloc[test], y[test], has_classes)
 
