@@ -18,6 +18,7 @@ from stopwise._solve.rates.gradient import Batches, Tuning, descend, leave_one_o
 from stopwise._solve.rates.learning import Learning
 from stopwise._solve.rates.parameters import Groups
 from stopwise._solve.rates.splits import Rows
+from stopwise._threads import blas_held
 from stopwise._types import Array, Indices, Matrix
 from stopwise.losses import Squared
 
@@ -115,9 +116,11 @@ class Objective:
 def kernel_rates(learning: Learning, trains: Sequence[Rows]) -> list[list[Array]]:
     """Return one or two candidates, each with every fold's rates from its training rows alone."""
     objectives = [Objective.of(learning, train) for train in trains]
-    are_hidden = [objective.has_hidden_signal() for objective in objectives]
-    starts = [False, True] if 2 * sum(are_hidden) > len(trains) else [False]
-    return [[_learned(each, is_hidden=start) for each in objectives] for start in starts]
+    # The batches are small, and NumPy's and SciPy's threads would wait for each other at each step.
+    with blas_held():
+        are_hidden = [objective.has_hidden_signal() for objective in objectives]
+        starts = [False, True] if 2 * sum(are_hidden) > len(trains) else [False]
+        return [[_learned(each, is_hidden=start) for each in objectives] for start in starts]
 
 
 def _learned(objective: Objective, *, is_hidden: bool) -> Array:
