@@ -5,15 +5,26 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
 _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 
 
 def normalised(text: str) -> str:
-    """Return a key for comparing text regardless of case, spare spaces and a number's padding."""
+    """Return a key for comparing text regardless of case, spare spaces and the dtype it was in."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if re.fullmatch(r"-?[0-9]+[.,][0-9]{7,}(e-[0-9]+)?", plain):  # a float32 that was widened
+        plain = str(np.float32(plain.replace(",", ".")))
     if number := re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?|[.,]([0-9]+))?", plain):
         return "{}{}.{}".format(*number.groups("")).removesuffix(".")
+    plain = plain.removesuffix(" 00:00:00")
     return {"false": "0", "true": "1"}.get(plain, plain)
+
+
+def name_in_words(name: str) -> str:
+    """Return a name such as "PatientID" or "patient_id" as "patient id"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def find_matches(wanted: Sequence[str], known: Sequence[str]) -> list[list[int]]:

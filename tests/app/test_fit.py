@@ -13,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 
 import stopwise
 from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, losses, schedules
-from stopwise._columns import encoders
 
 
 def scaled(table, weights=None):

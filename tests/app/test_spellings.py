@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from stopwise._columns import dates, numbers
+from stopwise._columns import dates, quantities
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from stopwise._columns import dates, numbers
     ],
 )
 def test_negative_amounts(cell, decimal, value):
-    assert_allclose(numbers.read_numbers(pd.Series([cell]), decimal), value)
+    assert_allclose(quantities.read_numbers(pd.Series([cell]), decimal), value)
 
 
 def test_amounts_in_brackets_give_the_same_model(command, plain):

@@ -64,12 +64,14 @@ def fit(
     ignore: o.Ignore = None,
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
+    text: o.Text = None,
     task: o.Task = None,
     model: o.Members = None,
     time_limit: o.TimeLimit = None,
     loss: o.Loss = None,
     intervals: o.Intervals = None,
     target_transform: o.TargetTransform = None,
+    keep_outliers: o.KeepOutliers = False,
     kernel: o.Kernel = None,
     gamma: o.Gamma = None,
     learn_rates: o.LearnRates = False,
@@ -82,7 +84,9 @@ def fit(
     with _progress() as show:
         from stopwise._app import fitting, settings
 
-        roles = fitting.Roles(target, ignore, categorical, numeric, weight, exposure, group, time)
+        roles = fitting.Roles(
+            target, ignore, categorical, numeric, text, weight, exposure, group, time
+        )
         choices, options = settings.Choices.parse(context.params), read_options(context.params)
         result = fitting.fit(data, options, roles, choices, out, report, show)
     console.show(result, as_json=as_json)
@@ -159,13 +163,14 @@ def plan(
     ignore: o.Ignore = None,
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
+    text: o.Text = None,
 ) -> None:
     """Say whether and when to stop a planned run of gradient descent on squared loss."""
     check_outputs({"--plot": Output("plot", plot)}, data, force=force)
     with _progress() as show:
         from stopwise._app import fitting, planning
 
-        roles = fitting.Roles(target, ignore, categorical, numeric)
+        roles = fitting.Roles(target, ignore, categorical, numeric, text)
         options = read_options(context.params)
         sgd = {"momentum": momentum, "batch_size": batch_size, "reshuffle": reshuffle or None}
         given = {name: value for name, value in sgd.items() if value is not None}

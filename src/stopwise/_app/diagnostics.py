@@ -44,11 +44,13 @@ _ADVICE = {
 # The advice of these codes suits the command too. That of any other is left out.
 _SUITED = (
     *("similar_labels", "zero_exposure", "out_of_range", "changed_symbol", "no_known_values"),
+    *("unread_cells", "mixed_formats"),
     *("joined_lines", "skipped_rows", "unfilled_labels", "empty_rows", "unread_sheets"),
 )
 # The options that the library's errors name as arguments.
 _OPTIONS = {
     "date_format": "--date-format",
+    "first_year": "--first-year",
     "groups": "--group",
     "times": "--time",
     "coverage": "--interval",
@@ -62,7 +64,8 @@ _OPTIONS = {
 
 def advice_for(diagnostic: Diagnostic) -> str:
     """Return a diagnostic's advice in terms of the command's options."""
-    advice, names, value = diagnostic.advice, diagnostic.columns, diagnostic.value
+    advice = diagnostic.advice.replace("pass keep_outliers=True", "add --keep-outliers")
+    names, value = diagnostic.columns, diagnostic.value
     if not advice or diagnostic.code in _SUITED or re.search(r"(^| )--\w", advice):
         return advice
     # A short code such as -1 may be a real value in other columns, so it is given for one.

@@ -31,19 +31,23 @@ def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def read_options(given: Mapping[str, Any]) -> "ReadOptions":
     """Return the options for reading, from a subcommand's parameters by name."""
-    from stopwise._files import CellFormat, ReadOptions, check_format
+    from stopwise._files import CellFormat, ReadOptions, check_first_year, check_format
 
     codes = tuple(code.strip() for code in given["missing"] or [])
     codes += tuple(map(_exception, given["not_missing"] or []))
     if (date_format := given["date_format"]) is not None:
         check_format(date_format)
+    check_first_year(given["first_year"])
     return ReadOptions(
         encoding=given["encoding"],
         separator="\t" if given["separator"] in ("tab", r"\t") else given["separator"],
         decimal=given["decimal"],
         sheet=given["sheet"],
         cell_format=CellFormat(
-            day_first=given["day_first"], missing=codes, date_format=date_format
+            day_first=given["day_first"],
+            missing=codes,
+            date_format=date_format,
+            first_year=given["first_year"],
         ),
         header_row=_header_row(given["header_row"], given["no_header"]),
         skip_rows=_row_ranges(given["skip_rows"]),

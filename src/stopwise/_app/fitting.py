@@ -24,6 +24,7 @@ class Roles:
     ignore: list[str] | None
     categorical: list[str] | None
     numeric: list[str] | None
+    text: list[str] | None
     weight: str | None = None
     exposure: str | None = None
     group: str | None = None
@@ -90,10 +91,9 @@ def fitted(
     # The other options' columns are listed too, so that a refit in Python does not learn from them.
     unused = [name for key in ("ignore", "weight", "exposure", "group") for name in named[key]]
     model = choices.estimator(has_classes=task == "classification")
-    model.set_params(**{key: named[key] or None for key in ("categorical", "numeric")})
-    model.set_params(
-        missing=list(table.missing) or None, date_format=target.cell_format.date_format
-    )
+    model.set_params(**{key: named[key] or None for key in ("categorical", "numeric", "text")})
+    cells = {key: getattr(target.cell_format, key) for key in ("date_format", "first_year")}
+    model.set_params(missing=list(table.missing) or None, **cells)
     params = {"ignore": unused or None, "time_limit": model.time_limit, "verbose": False}
     left = model.time_limit and max(model.time_limit - (time.monotonic() - start), 1e-9)
     model.set_params(**params | {"time_limit": left, "verbose": show})

@@ -83,7 +83,11 @@ Categorical = Annotated[
 Numeric = Annotated[
     list[str] | None, _column("--numeric", "COLUMN", "Use it as numbers. Repeatable.")
 ]
+Text = Annotated[list[str] | None, _column("--text", "COLUMN", "Use it as free text. Repeatable.")]
 
+KeepOutliers = Annotated[
+    bool, _model("--keep-outliers", " ", "Fit a target even if it looks mistyped.")
+]
 Task = Annotated[
     Literal["regression", "classification"] | None,
     _model("--task", "TASK", "regression or classification. By default, as the target looks."),
@@ -162,6 +166,7 @@ _READING: list[tuple[str, Any, str, str, str]] = [
     ("decimal", Literal[".", ","], "", "CHAR", "A point or a comma."),
     ("day_first", bool, "--day-first/--month-first", " ", "How to read 01/02/2024."),
     ("date_format", str, "", "FORMAT", "Such as %d/%m/%Y or %b-%y."),
+    ("first_year", int, "", "YEAR", "The earliest that a two-digit year can mean."),
     ("sheet", str, "", "NAME", "Which sheet of a workbook."),
     ("header_row", int, "", "N", "The row of names, counted from 1."),
     ("no_header", bool, "", " ", "There are no names. Call the columns 1, 2..."),

@@ -23,6 +23,7 @@ class Saved:
             given,
             missing=(*given.missing, *record["missing"], *codes),
             decimal=record["decimal"],
+            is_decimal_trained=True,
             date_format=given.date_format or record["date_format"],
         )
         wanted = *(record["columns"] if self._has_names else ()), *others

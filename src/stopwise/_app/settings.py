@@ -16,7 +16,7 @@ from stopwise._text import quote
 _HOLD_OUT = "auto", "loo", "cv"
 _FOR_ANY_LOSS = "auto", "cv", "stability"
 _OF_SINGLE_MODELS = "kernel", "gamma", "learn_rates", "rule", "schedule"
-_OF_REGRESSION = "intervals", "target_transform", "exposure"
+_OF_REGRESSION = "keep_outliers", "intervals", "target_transform", "exposure"
 _REGRESSORS: Any = stopwise.TableRegressor, stopwise.StopRegressor, stopwise.KernelStopRegressor
 _CLASSIFIERS: Any = stopwise.TableClassifier, stopwise.StopClassifier, stopwise.KernelStopClassifier
 _FOR_CLASSES = losses.Logistic, losses.Multinomial, losses.SmoothHinge
@@ -42,6 +42,7 @@ class Choices:
             params["loss"] = _parse_component("--loss", text, losses, example)
         if transform := given.get("target_transform"):
             params["target_transform"] = None if transform == "none" else transform
+        params |= {"keep_outliers": True} if "keep_outliers" in given else {}
         task, loss = _task(given, params.get("loss")), params.get("loss")
         if of_single := [name for name in _OF_SINGLE_MODELS if name in given]:
             if "model" in given:

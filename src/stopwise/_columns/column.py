@@ -1,16 +1,19 @@
-"""One column of a table, whose cells can be parsed as labels, numbers, dates or times of day."""
+"""One column of a table: its cells as labels or numbers, and messages that name one of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from stopwise._checks import LARGEST
 from stopwise._columns import dates, numbers
+from stopwise._columns.quantities import read_numbers
+from stopwise._columns.vectors import read_vector
+from stopwise._diagnostics import Diagnostic
 from stopwise._text import find_matches, normalised, quote
 from stopwise._types import Array, Indices, Mask
 
@@ -21,11 +24,10 @@ MISSING_CODES = (
 )
 # A run of white space of any kind, or of the NUL characters that pad fixed-width files.
 _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
-_UNCLEAR_YEAR = "whose year is unclear from two digits.", "Save the dates with four."
-_LABELS_TRIED = 1_000
 #: A model keeps a label or a term only if this many rows have it. People pass models and reports
 #: on, and rarer text, such as a name or an address, could identify a row.
 FEWEST_SHARING = 3
+_Parsed = TypeVar("_Parsed")
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,16 @@ class CellFormat:
     day_first: bool | None = None
     missing: tuple[str, ...] = ()  # the user's codes for a missing value: CODE or COLUMN=CODE
     date_format: str | None = None
-    #: What to do about a cell that cannot be read, if the command's options are of no use.
+    first_year: int | None = None  # the earliest that a two-digit year can mean
+    is_decimal_given: bool = False  # by the user
+    is_decimal_trained: bool = False  # whether `decimal` is that of a model's training table
+    #: What to do about a frame's cell that cannot be read. For a file, options say that.
     advice: str = ""
+
+    @property
+    def is_of_frame(self) -> bool:
+        """Whether a program gave the cells."""
+        return bool(self.advice)
 
     @property
     def usual_codes(self) -> list[str]:
@@ -68,6 +78,11 @@ class Labels(NamedTuple):
         """The number of rows with each label."""
         return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
 
+    def commonest(self, count: int) -> tuple[pd.Series, Indices]:
+        """Return the labels that most rows have, and how many have each."""
+        common = np.argsort(-(counts := self.counts), kind="stable")[:count]
+        return self.distinct.iloc[common].reset_index(drop=True), counts[common]
+
     def by_row(self, values: Array) -> Array:
         """Given a value for each label, return each row's value, or NaN if its label is missing."""
         return np.append(values, np.nan)[self.codes]
@@ -94,14 +109,19 @@ class Numbers(NamedTuple):
     values: Array
     value_range: ValueRange
 
+    @classmethod
+    def of(cls, values: Array) -> "Numbers":
+        return cls(values, ValueRange.of(values))
+
 
 @dataclass(frozen=True)
 class Column:
-    """Cells that are stored as numbers, datetimes or text, indexed by the file's row numbers."""
+    """Cells that are stored as numbers, datetimes, text or lists, indexed by their row numbers."""
 
     name: str
     cells: pd.Series
     cell_format: CellFormat
+    declared: Any = None  # the dtype that the cells came in, if that says more than theirs does
 
     @property
     def is_numeric(self) -> bool:
@@ -114,29 +134,57 @@ class Column:
         return bool(self.cells.dtype.kind == "M")
 
     @property
+    def is_categorical(self) -> bool:
+        """Whether the cells came as a categorical."""
+        return isinstance(self.declared, pd.CategoricalDtype)
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The levels of an ordered categorical, as labels. Any other column has none."""
+        if not (self.is_categorical and self.declared.ordered):
+            return []
+        levels = pd.Series(self.declared.categories.astype(object)).astype(self.cells.dtype)
+        labels: list[str] = replace(self, cells=levels).labels.distinct.tolist()
+        return labels
+
+    @property
     def is_constant(self) -> bool:
         """Whether all the cells that have a value have the same one."""
-        return bool(
-            np.ptp(self.numbers()) == 0 if self.is_numeric else len(self.labels.distinct) < 2
-        )
+        if self.is_numeric:
+            return not self.stored_numbers.value_range.low < self.stored_numbers.value_range.high
+        return len(self.labels.distinct) < 2
 
     @cached_property
     def labels(self) -> Labels:
         """The cells as text, with white space and Unicode accents normalised."""
-        codes, values = pd.factorize(self.cells)
-        text = self._as_text(values).str.replace(_SPACE, " ", regex=True).str.strip()
+        codes, text = self._factorised()
+        text = text.str.replace(_SPACE, " ", regex=True).str.strip()
         if not (is_ascii := text.str.isascii()).all():
             text = text.where(is_ascii, text[~is_ascii].str.normalize("NFC"))
         is_missing = text.isin(["", *self.cell_format.usual_codes, *self.cell_format.missing])
         if self._missing_numbers.size:
-            is_missing |= np.isin(self._read_numbers(text), self._missing_numbers)
+            is_missing |= np.isin(
+                read_numbers(text, self.cell_format.decimal), self._missing_numbers
+            )
         merged, distinct = pd.factorize(text.mask(is_missing))
         return Labels(np.append(merged, -1)[codes], pd.Series(distinct, dtype="str"))
 
-    @cached_property
+    def parsed(self, parse: Callable[..., _Parsed], *arguments: Hashable) -> _Parsed:
+        """Return what a function makes of the distinct labels. It is computed only once."""
+        known: dict[Hashable, _Parsed] = vars(self).setdefault("_parsed", {})
+        if (key := (parse, arguments)) not in known:
+            known[key] = parse(self.labels.distinct, *arguments)
+        return known[key]
+
+    @property
     def label_numbers(self) -> Array:
         """Each distinct label parsed as a number, or NaN if it is not one."""
-        return self._read_numbers(self.labels.distinct)
+        return self.parsed(read_numbers, self.cell_format.decimal)
+
+    @cached_property
+    def vectors(self) -> list[Array]:
+        """The numbers that each cell lists, which are none if it is not a list."""
+        return list(map(read_vector, self.cells))
 
     def take(self, rows: Mask) -> "Column":
         """Return the cells where the mask is true."""
@@ -151,8 +199,8 @@ class Column:
 
     def as_written(self) -> pd.Series:
         """Return the cells as text, unchanged."""
-        codes, values = pd.factorize(self.cells)
-        return pd.Series(self._as_text(values).array.take(codes, allow_fill=True)).fillna("")
+        codes, text = self._factorised()
+        return pd.Series(text.array.take(codes, allow_fill=True)).fillna("")
 
     def numbers(self) -> Array:
         """Return the cells as numbers, with NaN if missing. Raise if a cell is not a number."""
@@ -162,139 +210,107 @@ class Column:
     def parsed_numbers(self) -> Numbers:
         """The result of `numbers`, with its range."""
         if self.is_numeric:
-            values = np.asarray(self.cells, dtype=np.float64)
-            if self._missing_numbers.size:
-                values = np.where(np.isin(values, self._missing_numbers), np.nan, values)
-        elif self.labels.distinct.isin(["False", "True"]).all():
-            values = self.labels.by_row((self.labels.distinct == "True").to_numpy(np.float64))
-        else:
-            if marks := self.cell_format.ambiguous:
-                self._check_labels(
-                    self.labels.distinct.str.fullmatch(numbers.ambiguous_pattern(marks)),
-                    "where the mark could be decimal or stand between thousands.",
-                    "Say which mark is decimal, with --decimal . or --decimal ,",
-                )
-            values = self._parsed_rows(self.label_numbers, "a number")
-        value_range = ValueRange.of(values)
-        if max(value_range.high, -value_range.low) > LARGEST:
+            return self._within_limit(self.stored_numbers)
+        self.refuse_ambiguous_numbers()
+        return self.checked(self.rows_of(self.label_numbers, "a number"))
+
+    @cached_property
+    def stored_numbers(self) -> Numbers:
+        """Cells that are stored as numbers, with NaN for the user's codes."""
+        values = np.asarray(self.cells, dtype=np.float64)
+        if self._missing_numbers.size:
+            values = np.where(np.isin(values, self._missing_numbers), np.nan, values)
+        return Numbers.of(values)
+
+    @cached_property
+    def stored_days(self) -> Array:
+        """Cells that are stored as datetimes, as days since 1970, with NaN for the user's codes."""
+        days = dates.as_days(self.cells)
+        if not self.cell_format.missing:
+            return days
+        codes = dates.read_dates(pd.Series(self.cell_format.missing), True)
+        return np.where(np.isin(days, codes), np.nan, days)
+
+    def checked(self, values: Array) -> Numbers:
+        """Return a number for each row, with their range. Raise if one is too large."""
+        return self._within_limit(Numbers.of(values))
+
+    def _within_limit(self, found: Numbers) -> Numbers:
+        if max(found.value_range.high, -found.value_range.low) > LARGEST:
             advice = "replace it with NaN" if self.cell_format.advice else "name it with --missing"
             self.raise_for_rows(
-                np.abs(values) > LARGEST,
+                np.abs(found.values) > LARGEST,
                 f"which is too large to compute with.\nCorrect it, or {advice}.",
             )
-        return Numbers(values, value_range)
+        return found
 
-    @property
-    def symbol(self) -> str:
-        """The currency or per cent sign on the numbers, if any."""
-        return "" if self.is_numeric else numbers.symbol_of(self.labels.distinct)
-
-    def days(self, default_day_first: bool | None = None) -> Numbers:
-        """Return the cells as days since 1970. Raise if a cell is not a date.
-
-        `default_day_first` applies if neither the user nor the cells say which comes first.
-        """
-        if default_day_first is not None and self.day_first is None:
-            return replace(
-                self, cell_format=replace(self.cell_format, day_first=default_day_first)
-            )._days
-        return self._days
-
-    @cached_property
-    def _days(self) -> Numbers:
-        days = dates.as_days(self.cells) if self.is_temporal else self._read_days()
-        if self.is_temporal and self.cell_format.missing:
-            codes = dates.read_dates(pd.Series(self.cell_format.missing), day_first=True)
-            days = np.where(np.isin(days, codes), np.nan, days)
-        return Numbers(days, ValueRange.of(days))
-
-    @cached_property
-    def date_format(self) -> str | None:
-        """The user's format of dates, if any of the first labels has it."""
-        if not (given := self.cell_format.date_format) or self.is_temporal:
-            return None
-        days = dates.read_formatted(self.labels.distinct.iloc[:_LABELS_TRIED], given)
-        return None if np.isnan(days).all() else given
-
-    def _read_days(self) -> Array:
-        text = self.labels.distinct
-        if self.date_format:
-            days = dates.read_formatted(text, self.date_format)
-            self._check_labels(dates.ambiguous_years(text, days, self.date_format), *_UNCLEAR_YEAR)
-            return self._parsed_rows(days, f"a date of the form {self.date_format}")
-        self._check_labels(
-            dates.days_or_years(text),
-            "whose number could be a year or a day.",
-            "If it is a year, give --date-format, such as %b-%y for Jan-12. If not, use "
-            "--categorical.",
+    def rows_of(self, values: Array, kind: str) -> Array:
+        """Return each row's value, given each label's. Raise if a label is not of this kind."""
+        self.refuse_labels(
+            np.isnan(values),
+            f"which is not {kind}.",
+            "Correct it, name it with --missing if it means no value, or give its row to "
+            "--skip-rows.",
         )
-        days = dates.read_dates(text, day_first=self.day_first is not False)
-        if self.day_first is None and dates.has_day_month_order(text):
-            self._check_labels(
-                np.nan_to_num(days) != np.nan_to_num(dates.read_dates(text, day_first=False)),
-                "and no cell shows whether the day or the month comes first.",
-                "Say which, with --day-first or --month-first.",
+        return self.labels.by_row(values)
+
+    def refuse_ambiguous_numbers(self) -> None:
+        """Raise if a cell is like 1,234, and the table does not show its decimal mark."""
+        if marks := self.cell_format.ambiguous:
+            self.refuse_labels(
+                self.parsed(numbers.are_ambiguous, marks),
+                "where the mark could be decimal or stand between thousands.",
+                "Say which mark is decimal, with --decimal . or --decimal ,",
             )
-        self._check_labels(
-            dates.ambiguous_years(text, days),
-            _UNCLEAR_YEAR[0],
-            f"{_UNCLEAR_YEAR[1]} If the year comes first, give --date-format, such as %y-%m-%d.",
-        )
-        if (is_other := np.isnan(days)).any():
-            days[is_other] = dates.numbers_as_days(self.label_numbers[is_other])
-        order = {None: "", True: " with its day first", False: " with its month first"}
-        return self._parsed_rows(days, f"a date{order[self.day_first]}")
-
-    @cached_property
-    def day_first(self) -> bool | None:
-        """Whether the day comes before the month, or None if that is unknown or does not apply."""
-        if self.is_temporal or not dates.has_day_month_order(self.labels.distinct):
-            return None
-        if form := self.date_format:
-            return form.find("%d") < form.find("%m")
-        given = self.cell_format.day_first
-        return dates.implied_day_first(self.labels.distinct) if given is None else given
-
-    def clock(self) -> Array:
-        """Return the cells as fractions of a day. Raise if a cell is not a time of day."""
-        return self._parsed_rows(dates.read_clock(self.labels.distinct), "a time of day")
 
     def describe_rows(self, is_selected: Mask) -> str:
         """Return a phrase with the first selected row, its cell, and a count of the others."""
         first, n_others = int(np.argmax(is_selected)), np.count_nonzero(is_selected) - 1
-        (cell,) = self._as_text(self.cells.array[first : first + 1]).fillna("")
+        (cell,) = replace(self, cells=self.cells.iloc[first : first + 1]).as_written()
         others = f" (and {n_others:,} more)" if n_others else ""
         row = self.cells.index[first]
         return f"Column {quote(self.name)} has {quote(cell)} in row {row}{others}"
 
-    def raise_for_rows(self, is_bad: Mask, problem: str, advice: str = "") -> NoReturn:
-        """Raise an error that names the first bad row. The advice is for the command's user."""
-        advice = advice and f"\n{self.cell_format.advice or advice}"
-        raise ValueError(f"{self.describe_rows(is_bad)}, {problem}{advice}")
+    def raise_for_rows(self, is_bad: Mask, problem: str, *advice: str) -> NoReturn:
+        """Raise an error that names the first bad row. Advice is for a file, then for a frame."""
+        if advice and self.cell_format.is_of_frame:
+            advice = advice[1:] or (self.cell_format.advice,)
+        raise ValueError("\n".join([f"{self.describe_rows(is_bad)}, {problem}", *advice[:1]]))
 
-    def _parsed_rows(self, values: Array, kind: str) -> Array:
-        """Return each row's value, given each label's. Raise if a label could not be parsed."""
-        self._check_labels(
-            np.isnan(values),
-            f"which is not {kind}.",
-            "Correct it, name it with --missing if it means no value, or give its row to "
-            "--skip-rows. A feature can also be fitted as --categorical, or left out with "
-            "--ignore.",
-        )
-        return self.labels.by_row(values)
+    def refuse_labels(self, is_bad: Mask, problem: str, *advice: str) -> None:
+        """Raise as `raise_for_rows` does, if any of the distinct labels is bad."""
+        if is_bad.any():
+            self.raise_for_rows(np.append(is_bad, False)[self.labels.codes], problem, *advice)
 
-    def _check_labels(self, is_bad_label: Mask, problem: str, advice: str) -> None:
-        if is_bad_label.any():
-            self.raise_for_rows(np.append(is_bad_label, False)[self.labels.codes], problem, advice)
+    def about_labels(self, is_odd: Mask, code: str, fact: str, advice: str) -> Iterator[Diagnostic]:
+        """Yield a diagnostic that names the first row with an odd label, if there is one."""
+        if is_odd.any():
+            is_selected = np.append(is_odd, False)[self.labels.codes]
+            quoting = f"{self.describe_rows(is_selected)}, {fact}"
+            row = self.cells.index[is_selected.argmax()]
+            discreet = f"Column {quote(self.name)} has a cell in row {row}, {fact}"
+            yield Diagnostic(code, quoting, advice, columns=(self.name,), _discreet=discreet)
 
-    def _as_text(self, values: pd.Index) -> pd.Series:
+    def unread(self, is_unread: Mask, kind: str) -> Iterator[Diagnostic]:
+        """Report the labels that are not of the column's kind."""
+        fact = f"which is not {kind}, and counts as a gap."
+        return self.about_labels(is_unread, "unread_cells", fact, "If it is a slip, correct it.")
+
+    def read_otherwise(self, is_other: Mask, how: str) -> Iterator[Diagnostic]:
+        """Report the labels that can be read only in another way than the column's."""
+        fact = f"which was read {how}. A cell that can be read either way was not."
+        advice = "Write all of the column's cells in the way of the training rows."
+        return self.about_labels(is_other, "mixed_formats", fact, advice)
+
+    def _factorised(self) -> tuple[Indices, pd.Series]:
+        """Return each row's code, and the distinct cells as text."""
+        are_lists = self.cells.dtype == object
+        codes, values = pd.factorize(self.cells.map(str, "ignore") if are_lists else self.cells)
         if self.is_numeric:
-            decimal = self.cell_format.decimal
-            values = [numbers.write_number(value, decimal) for value in values.tolist()]
-        return pd.Series(values).astype("str")
-
-    def _read_numbers(self, text: pd.Series) -> Array:
-        return numbers.read_numbers(text, self.cell_format.decimal)
+            # NumPy writes the float32 nearest to 0.1 as 0.1, but Python's floats are faster.
+            each = np.asarray(values) if values.dtype == np.float32 else values.tolist()
+            values = [numbers.write_number(value, self.cell_format.decimal) for value in each]
+        return codes, pd.Series(values).astype("str")
 
     @cached_property
     def _missing_numbers(self) -> Array:

@@ -1,6 +1,7 @@
 """Parsing dates and times of day from text. Both are returned in units of days."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,18 @@ from pandas.tseries.api import guess_datetime_format
 from stopwise._types import Array, Mask
 
 _CLOCK = r"(?i)^([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?(?:([ap])m)?$"
+_HOUR = r"(?i)^(1[0-2]|0?[1-9])( ?[ap]m)$"
 _DOTTED_CLOCK = r"([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$"
 _THEN_TIME = r"(,?[ T][0-9]{1,2}:.*)?"
 _YEAR_FIRST = rf"[0-9]{{4}}([-/][0-9]{{1,2}}|[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}{_THEN_TIME})"
 _YEAR_LAST = r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})((?:,? [0-9].*)?)$"
 _MONTH_AND_YEAR = r"^(0?[1-9]|1[0-2])/([12][0-9]{3})$"
+# A period is read as its first day.
+_QUARTER = (
+    r"(?i)^(?:(?P<a>[12][0-9]{3})[-/ ]?Q(?P<b>[1-4])|Q(?P<c>[1-4])[-/ ]?(?P<d>[12][0-9]{3}))$"
+)
+_WEEK, _NUMBERED_MONTH = r"[12][0-9]{3}-?W[0-9]{2}", r"^([12][0-9]{3})M([01][0-9])$"
+_SPAN = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})/[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 # Two-digit years up to 68 are read as 20xx, and the others as 19xx.
 _CENTURIES = {"[0-5][0-9]|6[0-8]": 20, "69|[7-9][0-9]": 19}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -40,8 +48,6 @@ _IS_NAMED, _FORMATS_TRIED = rf"[^:]*[a-zA-Z]{{3}}[^:]*[12][0-9]{{3}}({_USUAL_TIM
 # A spreadsheet stores a date as a serial number: the days since 30 December 1899. We accept the
 # serial numbers of the years 1927 to 2119.
 _SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
-# If a two-digit year is read as this day or later, the last century may have been meant.
-_FIRST_UNCLEAR_DAY = np.datetime64("2042-01-01").astype(int)
 
 
 def as_days(times: pd.Series) -> Array:
@@ -50,10 +56,10 @@ def as_days(times: pd.Series) -> Array:
     return np.asarray((instants - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 
-def read_dates(text: pd.Series, *, day_first: bool) -> Array:
+def read_dates(text: pd.Series, day_first: bool) -> Array:
     """Return the date in each cell, or NaN if it holds none."""
     text = text.str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
-    text = text.str.replace(_MONTH_AND_YEAR, r"\2-\1", regex=True)
+    text = _first_days(text)
     dates = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_YEAR_AND_MONTH_NAMED))
     named = text[text.str.fullmatch(_MONTH_NAMED)]
     dates = dates.fillna(_with_century(named, r"^([^:]*[^0-9:])"))
@@ -93,6 +99,12 @@ def check_format(date_format: str) -> None:
     )
 
 
+def check_first_year(year: Any) -> None:
+    """Raise unless this is None, or a year of four digits."""
+    if not (year is None or (isinstance(year, int | np.integer) and 1_000 <= year < 3_000)):
+        raise ValueError(f"first_year= takes a year of four digits, such as 1930, not {year!r}.")
+
+
 def read_formatted(text: pd.Series, date_format: str) -> Array:
     """Return the date in each cell that has this format, and NaN for the others."""
     # pandas reads "now" and "today" as the present under any format.
@@ -106,14 +118,14 @@ def days_or_years(text: pd.Series) -> Mask:
     return np.asarray(is_short & text[is_short].str[-2:].astype(int).between(1, 31).all())
 
 
-def implied_day_first(text: pd.Series) -> bool | None:
-    """Say whether the day comes before the month, or None if it matters and no cell shows it."""
+def implied_day_first(text: pd.Series) -> tuple[bool | None, bool | None]:
+    """Say whether the day comes first: as the cells show, and as is customary or makes no odds."""
     parts = _year_last(text)
     first, second = parts[0].astype(int), parts[2].astype(int)
-    if margin := np.sum(first > 12) - np.sum(second > 12):
-        return bool(margin > 0)
+    margin = np.sum(first > 12) - np.sum(second > 12)
     # Dates with points, such as 01.02.2024, have the day first by convention.
-    return True if np.all((parts[1] == ".") | (first == second)) else None
+    is_customary = np.all((parts[1] == ".") | (first == second))
+    return bool(margin > 0) if margin else None, True if is_customary else None
 
 
 def has_day_month_order(text: pd.Series) -> bool:
@@ -121,21 +133,25 @@ def has_day_month_order(text: pd.Series) -> bool:
     return bool(_is_year_last(text).any())
 
 
-def ambiguous_years(text: pd.Series, days: Array, date_format: str | None = None) -> Mask:
-    """Say which cells have a two-digit year that may be misread as a day, or a century late."""
-    if date_format:
-        return np.asarray(("%y" in date_format) & (days >= _FIRST_UNCLEAR_DAY))
-    is_short = ~text.str.contains("[0-9]{4}").to_numpy(bool)
-    parts = _year_last(text[is_short])
+def lack_century(text: pd.Series) -> Mask:
+    """Say which cells have no year of four digits."""
+    return np.asarray(~text.str.contains("[0-9]{4}"), dtype=bool)
+
+
+def may_have_year_first(text: pd.Series) -> Mask:
+    """Say which cells are like 24/01/31, if the column's first numbers look like its years."""
+    parts = _year_last(text[is_short := lack_century(text)])
     first, last = parts[0].astype(int), parts[3].astype(int)
     # The first number may be the year if it is always over 12, and varies much less than the last.
     is_year_first = first.min() > 12 and last.max() <= 31 and last.nunique() > 2 * first.nunique()
-    return np.asarray(is_short & (is_year_first | (days >= _FIRST_UNCLEAR_DAY)))
+    return np.asarray(is_short & is_year_first)
 
 
 def numbers_as_days(numbers: Array) -> Array:
-    """Read spreadsheet serial numbers and YYYYMMDD as days since 1970. Other numbers give NaN."""
+    """Read spreadsheet serial numbers, YYYYMMDD and years as days since 1970. Others give NaN."""
     is_serial = (numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1])
+    is_year = (numbers >= 1_000) & (numbers < 3_000) & (numbers == np.floor(numbers))
+    numbers = np.where(is_year, 10_000 * numbers + 101, numbers)
     compact = pd.Series(np.where((numbers > 1e7) & (numbers < 1e8), numbers, 0).astype(int))
     dates = pd.to_datetime(compact.astype(str), format="%Y%m%d", errors="coerce")
     return np.where(is_serial, numbers + _SERIAL_EPOCH, as_days(dates))
@@ -144,11 +160,27 @@ def numbers_as_days(numbers: Array) -> Array:
 def read_clock(text: pd.Series) -> Array:
     """Return the time of day in each cell, or NaN if it holds none."""
     text = text.str.replace(f"^{_DOTTED_CLOCK}", r"\1:\2:\3", regex=True)
+    text = text.str.replace(_HOUR, r"\1:00\2", regex=True)
     parts = text[text.str.fullmatch(_CLOCK)].str.extract(_CLOCK)
     hour, minute, second = (parts[index].astype(float).fillna(0) for index in range(3))
     hour = hour.where(parts[3].isna(), hour % 12 + 12 * parts[3].isin(["p", "P"]))
     days = (hour + (minute + second / 60) / 60) / 24
     return np.asarray(days.where(days <= 1).reindex(text.index))
+
+
+def _first_days(text: pd.Series) -> pd.Series:
+    """Write periods, such as 03/2024, 2024Q1 and 2024-W05, as the dates on which they start."""
+    text = text.str.replace(_MONTH_AND_YEAR, r"\2-\1", regex=True)
+    if not text.str.contains("[QqWM]|[0-9]/[0-9]{4}-").any():
+        return text
+    text = text.str.replace(_NUMBERED_MONTH, r"\1-\2", regex=True)
+    text = text.str.replace(_SPAN, r"\1", regex=True)
+    parts = text[text.str.fullmatch(_QUARTER)].str.extract(_QUARTER)
+    months = 3 * parts["b"].fillna(parts["c"]).astype(int) - 2
+    text.loc[parts.index] = parts["a"].fillna(parts["d"]) + "-" + months.astype("str")
+    weeks = text[text.str.fullmatch(_WEEK)].str.replace("-", "") + "1"
+    text.loc[weeks.index] = pd.to_datetime(weeks, format="%GW%V%u", errors="coerce").astype("str")
+    return text
 
 
 def _with_century(text: pd.Series, before: str) -> pd.Series:

@@ -4,16 +4,24 @@ skrub's `TableVectorizer` does a similar job. It takes five to fifteen times as 
 encode, does not read numbers such as 1.234,5 or $5, and could not be saved as plain data.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from stopwise._columns.column import FEWEST_SHARING, Column
-from stopwise._columns.encoders import Category, Clock, Date, Encoder, Number
-from stopwise._columns.free_text import Text
-from stopwise._columns.kinds import Usage, infer_usage, kind_of, usage_of_many_labels
-from stopwise._columns.table import Table
-from stopwise._text import normalised
+from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.encoders.category import Category
+from stopwise._columns.encoders.date import Clock, Date
+from stopwise._columns.encoders.graded import Graded
+from stopwise._columns.encoders.number import Number
+from stopwise._columns.encoders.text import Text
+from stopwise._columns.encoders.vector import Vector
+from stopwise._columns.evidence import Evidence, has_quantities, is_free_text
+from stopwise._columns.kinds import kind_of
+from stopwise._columns.notation import Notation
+from stopwise._columns.table import NO_NAME, Table
+from stopwise._text import normalised, quote
 from stopwise._threads import thread_map
 from stopwise._types import Array
 
@@ -25,88 +33,101 @@ class Encoding(NamedTuple):
     """How the columns of a table become features."""
 
     encoders: list[Encoder]
-    set_aside: dict[str, str]  # each column that could not be used, with the reason
-    identifiers: list[Column]  # columns in which a repeated value may mean the same entity
+    set_aside: dict[str, str]  # each column that cannot help on new rows, with the reason
 
     @classmethod
     def fit(
         cls,
         table: Table,
         role_of: Mapping[str, str],
+        targets: Array,
         weights: Array | None,
         *,
-        has_kernel: bool = False,
-        takes_many_labels: bool = False,
-        may_count_rows: bool = True,
+        has_kernel: bool,
     ) -> "Encoding":
-        """Encode each column as its role says, such as "categorical", or else as inferred.
-
-        With `takes_many_labels`, free text and labels that seldom repeat are features too.
-        """
+        """Encode each column as its role says, such as "categorical", or else as its cells show."""
         columns = [c for c in table.columns if role_of.get(c.name) not in _NOT_FEATURES]
-        for name, count in Counter(column.name for column in columns).items():
-            if name and count > 1:
-                raise table.duplicate_name_error(name, count)
+        evidence = Evidence(columns, targets, weights)
 
-        def fit_column(column: Column) -> tuple[Encoder | str, bool]:
-            role, is_alone = role_of.get(column.name), len(columns) == 1
-            usage = _usage(column, role, may_count_rows=may_count_rows and not is_alone)
-            if takes_many_labels and column.name:
-                usage = usage_of_many_labels(column, usage, is_given=role is not None)
+        def fit_column(column: Column) -> Encoder | str:
             # A kernel gets no elapsed time from the column that orders the rows. It cannot
             # extrapolate a trend, and past the last date it would find every row dissimilar.
-            has_trend = not (has_kernel and role == "time")
-            encoder = _encoder(column, usage, weights, has_trend=has_trend)
-            if is_alone and encoder == ONLY_ORDERS:  # the command warns of this
-                encoder = _encoder(column, usage, weights, has_trend=True)
-            return encoder, usage.identifies_entity
+            has_trend = not (has_kernel and (role_of.get(column.name)) == "time")
+            use = _encoder(column, role_of.get(column.name), evidence, has_trend=has_trend)
+            if use == ONLY_ORDERS and len(columns) == 1:  # which draws a warning
+                return _encoder(column, "time", evidence, has_trend=True)
+            return use
 
-        fitted = list(zip(columns, thread_map(fit_column, columns, 10 * len(table)), strict=True))
-        set_aside = {c.name or "(no name)": use for c, (use, _) in fitted if isinstance(use, str)}
+        uses = thread_map(fit_column, columns, 10 * len(table))
+        pairs = list(zip(columns, uses, strict=True))
+        counts = Counter(column.name for column in columns)
+        for name in (
+            c.name for c, use in pairs if c.name and use != "empty" and counts[c.name] > 1
+        ):
+            raise table.duplicate_name_error(name, counts[name])
+        set_aside = {c.name or NO_NAME: use for c, use in pairs if isinstance(use, str)}
         set_aside |= {name: "ignored" for name, role in role_of.items() if role == "ignore"}
         # Sort by name, so that the order of the table's columns does not even change the rounding.
-        encoders = [use for _, (use, _) in fitted if not isinstance(use, str)]
+        encoders = [use for use in uses if not isinstance(use, str)]
         encoders.sort(key=lambda encoder: (normalised(encoder.column), encoder.column))
-        return cls(encoders, set_aside, [c for c, (_, is_entity) in fitted if is_entity])
+        return cls(encoders, set_aside)
 
 
-def _usage(column: Column, role: str | None, *, may_count_rows: bool) -> Usage:
-    if not column.name:
-        return Usage("identifier")
-    if role is None:
-        return infer_usage(column, may_count_rows=may_count_rows)
-    if (kind := kind_of(column)) == "empty":
-        return Usage("empty")
-    if role == "time":
-        return Usage("date" if kind == "text" else kind)
-    return Usage("category" if role == "categorical" else "number")
-
-
-def _encoder(
-    column: Column, usage: Usage, weights: Array | None, *, has_trend: bool
-) -> Encoder | str:
+def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: bool) -> Encoder | str:
     """Return a column's fitted encoder, or the reason why the column is not used."""
-    encoder: Encoder
-    match usage.use:
-        case "number" if not has_trend:
-            return ONLY_ORDERS
-        case "number":
-            encoder = Number.fit(column.name, column.parsed_numbers, weights, column.symbol)
-            is_constant = encoder.low == encoder.high and not encoder.has_gaps
-        case "category" | "common categories":
-            encoder = (Category.fit if usage.use == "category" else Category.of_commonest)(column)
-            if (is_constant := len(encoder.values) == 1) and encoder.has_rare:
-                return f"made of labels that are each in under {FEWEST_SHARING} rows"
-        case "text":
-            encoder = Text.fit(column)
-            return encoder if encoder.terms else "an identifier"
-        case "date":
-            encoder = Date.fit(column, weights, has_trend=has_trend)
-            is_constant = not encoder.names
-        case "time of day":
-            encoder, is_constant = Clock(column.name), len(column.labels.distinct) == 1
-        case "identifier":
-            return "an identifier" if column.is_numeric else "an identifier or free text"
-        case "empty":
+    if not column.name:
+        return "without a name to find it by"
+    match role or ("categorical" if column.is_categorical else None), kind_of(column):
+        case _, "empty":
             return "empty"
-    return encoder if not is_constant else "constant" if has_trend else ONLY_ORDERS
+        case "text", _:
+            return _text(column)
+        case "categorical", _:
+            return _category(column, rows)
+        case ("numeric", _) | (_, "number"):
+            return _number(column, rows, is_given=role is not None) if has_trend else ONLY_ORDERS
+        case _, "date":
+            date = Date.fit(column, rows.weights, has_trend=has_trend)
+            return date if date.width else "constant" if has_trend else ONLY_ORDERS
+        case _, "time of day":
+            clock = Clock.fit(column)
+            return "constant" if column.is_constant and not clock.has_gaps else clock
+        case _, "vector":
+            return Vector.fit(column, rows.weights)
+    if has_quantities(column):
+        return _number(column, rows, is_given=False)
+    if is_free_text(column) and isinstance(text := _text(column), Text):
+        return text
+    return _category(column, rows)
+
+
+def _number(column: Column, rows: Evidence, *, is_given: bool) -> Encoder | str:
+    numbers = (notation := Notation.of(column)).numbers(column)
+    if math.isnan(numbers.value_range.low):
+        if is_given:
+            raise ValueError(f"numeric= names {quote(column.name)}, which has no number.")
+        return _category(column, rows)
+    number = Number.fit(column.name, numbers, rows.weights, notation)
+    if number.low == number.high and number.width == 1:
+        return "constant"
+    if not is_given and len(rows.columns) > 1 and rows.counts_sorted_rows(numbers):
+        return "a count of the rows, which were sorted by the target"
+    if not is_given and rows.are_codes(numbers):
+        return Graded(column.name, number, Category.fit(column))
+    return number
+
+
+def _category(column: Column, rows: Evidence) -> Encoder | str:
+    if len(column.order) > 2 and not column.is_constant:
+        return Graded.of_order(column, rows.weights)
+    if (category := Category.fit(column)).width > 1:
+        return category
+    if not category.has_rare or column.is_constant:
+        return "constant"
+    is_unique = column.labels.counts.max() == 1
+    return "an identifier" if is_unique else f"made of labels in under {FEWEST_SHARING} rows each"
+
+
+def _text(column: Column) -> Encoder | str:
+    text = Text.fit(column)
+    return text if text.terms else f"text in which no {FEWEST_SHARING} rows share a term"

@@ -1,25 +1,22 @@
 """Finding the columns of X: by name if they have names, and else by position."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from stopwise._columns.column import FEWEST_SHARING, CellFormat, Column
-from stopwise._columns.dates import check_format
+from stopwise._columns.column import CellFormat
+from stopwise._columns.dates import check_first_year, check_format
 from stopwise._columns.frames import as_frame, has_names, is_array
-from stopwise._columns.table import FRAME, Table, check_width
-from stopwise._diagnostics import Diagnostic
+from stopwise._columns.table import FRAME, NO_NAME, Table, check_width, infer_format, text_cells
 from stopwise._records import record
-from stopwise._text import counted, quote, quote_list
-from stopwise._types import Mask
+from stopwise._text import counted, quote
 
 # What to do about a cell that cannot be read.
 _IN_TRAINING = (
-    "Convert the column to numbers or dates, list it in categorical= or ignore=, or if the cell "
-    "means no value, list that in missing=."
+    "Convert the column to numbers or dates. If the cell means no value, list it in missing=."
 )
 _LATER = "Convert the column to what it held in training, with NaN or None for a missing value."
 
@@ -33,17 +30,14 @@ class Layout:
     decimal: str = "."
     missing: Sequence[str] = ()  # the user's codes for a missing value
     date_format: str | None = None
-    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of ordered categories
-    has_zone: Mapping[str, bool] = field(default_factory=dict)  # for each column of datetimes
     exposure: str | None = None  # the column that predictions are multiplied by
 
     @classmethod
-    def read(
-        cls, X: Any, missing: Any, date_format: str | None
-    ) -> tuple["Layout", Table, dict[str, pd.Series]]:
-        """Return the layout of training rows, their table, and the cells of each categorical."""
+    def read(cls, X: Any, params: Any) -> tuple["Layout", Table]:
+        """Return the layout of training rows, and their table. `params` is the estimator."""
         if isinstance(X, Table):
-            return cls([name for name in dict.fromkeys(X.names) if name]), X, {}
+            return cls([name for name in dict.fromkeys(X.names) if name]), X
+        missing, date_format, first_year = params.missing, params.date_format, params.first_year
         check_width((frame := as_frame(X)).shape[1], FRAME)
         layout = cls._of(frame)
         frame = frame.set_axis(layout.names, axis=1)
@@ -52,9 +46,14 @@ class Layout:
         codes += map(str, [] if missing is None else np.ravel(np.asarray(missing, dtype=object)))
         if date_format is not None:
             check_format(date_format)
-        cell_format = CellFormat(missing=tuple(codes), date_format=date_format, advice=_IN_TRAINING)
-        table = Table.from_user_frame(frame, layout.names, cell_format)
-        return layout, table, dict(frame.select_dtypes("category").items())
+        check_first_year(first_year)
+        given = CellFormat(
+            missing=tuple(codes),
+            date_format=date_format,
+            first_year=first_year,
+            advice=_IN_TRAINING,
+        )
+        return layout, Table.from_user_frame(frame, infer_format(text_cells(frame), given, None))
 
     @classmethod
     def _of(cls, frame: pd.DataFrame) -> Self:
@@ -67,7 +66,7 @@ class Layout:
     @property
     def names(self) -> list[str]:
         """Each column's name in a `Table`."""
-        return [" ".join(str(label).split()) or "(no name)" for label in self.labels]
+        return [" ".join(str(label).split()) or NO_NAME for label in self.labels]
 
     def position(self, label: Any, argument: str) -> int:
         """Return the position of a column that the user named in an argument."""
@@ -93,23 +92,12 @@ class Layout:
                     )
         return roles
 
-    def with_cells(
-        self, categories: Mapping[str, pd.Series], table: Table, is_used: Mask, exposure: str | None
-    ) -> Self:
-        """Record how the training rows that are used, which the table has, hold their cells."""
-        orders = {}
-        for column in (each for each in table.columns if each.name in categories):
-            if (cells := categories[column.name][is_used]).cat.ordered:
-                codes, labels = column.labels
-                in_order = pd.unique(codes[np.argsort(cells.cat.codes.to_numpy())])
-                is_shared = np.append(column.labels.counts >= FEWEST_SHARING, False)
-                orders[column.name] = labels.iloc[in_order[is_shared[in_order]]].tolist()
-        has_zone = {c.name: _has_zone(c) for c in table.columns if c.is_temporal}
+    def with_cells(self, table: Table, exposure: str | None) -> Self:
+        """Record how the training table writes its cells."""
         own = table.columns[0].cell_format
-        cells = own.decimal, list(table.missing), own.date_format
-        return type(self)(self.labels, *cells, orders, has_zone, exposure)
+        return type(self)(self.labels, own.decimal, list(table.missing), own.date_format, exposure)
 
-    def new_table(self, X: Any, wanted: list[str], estimator: str) -> tuple[Table, pd.Index]:
+    def new_table(self, X: Any, estimator: str) -> tuple[Table, pd.Index]:
         """Return rows to predict for, with the columns' names in training, and their own index."""
         if isinstance(X, Table):
             return self._in_order(X) if self.is_positional else X, X.rows
@@ -130,7 +118,7 @@ class Layout:
         cell_format = CellFormat(
             self.decimal, missing=tuple(self.missing), date_format=self.date_format, advice=_LATER
         )
-        return Table.from_user_frame(frame, wanted, cell_format), frame.index
+        return Table.from_user_frame(frame, cell_format), frame.index
 
     def _in_order(self, table: Table) -> Table:
         if len(table.columns) != len(self.labels):
@@ -140,26 +128,6 @@ class Layout:
             )
         pairs = zip(table.columns, self.names, strict=True)
         return replace(table, columns=[replace(column, name=name) for column, name in pairs])
-
-    def zone_diagnostics(self, columns: Sequence[Column]) -> list[Diagnostic]:
-        """Report the columns of times that have gained or lost a time zone since training."""
-        names = [
-            column.name
-            for column in columns
-            if column.is_temporal
-            and self.has_zone.get(column.name) is (not _has_zone(column))
-            and column.cells.notna().any()
-        ]
-        fact = (
-            f"The times in {quote_list(names)} have a time zone only in training, or only now. "
-            "Times without one are taken as UTC."
-        )
-        advice = "If they are local times, give them their zone, with dt.tz_localize in pandas."
-        return [Diagnostic("time_zone_changed", fact, advice)] if names else []
-
-
-def _has_zone(column: Column) -> bool:
-    return column.cells.dt.tz is not None
 
 
 def _has_label_na(cells: pd.Series) -> bool:

@@ -20,7 +20,10 @@ from stopwise._types import Mask
 MOST_SAMPLED_CELLS = 20_000
 #: What messages call a table that a program gave.
 FRAME = "X"
+NO_NAME = "(no name)"
 MOST_COLUMNS = 100_000
+# A later file with fewer decimal commas than this, and no decimal points, has slips.
+_FEWEST_TO_OVERRULE = 3
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,20 @@ class Table:
         """Make a table from a data frame whose columns have any dtype."""
         stripped = (" ".join(str(name).split()) for name in names)
         columns = [
-            Column(name, _with_one_dtype(cells, cell_format.decimal), cell_format.for_column(name))
+            Column(
+                name,
+                _with_one_dtype(cells, cell_format.decimal),
+                cell_format.for_column(name),
+                cells.dtype,
+            )
             for name, (_, cells) in zip(stripped, frame.items(), strict=True)
         ]
         return cls(columns, frame.index, source, cell_format.missing)
 
     @classmethod
-    def from_user_frame(cls, frame: Any, wanted: list[str], default: CellFormat) -> Self:
+    def from_user_frame(cls, frame: pd.DataFrame, cell_format: CellFormat) -> Self:
         """Make a table from a data frame that a program gave. Messages number its rows from 0."""
-        frame = pd.DataFrame(frame).reset_index(drop=True)
-        if not len(frame):
-            raise ValueError("X has no rows.")
-        is_wanted = np.isin(
-            [normalised(str(name)) for name in frame], list(map(normalised, wanted))
-        )
-        cell_format = infer_format(text_cells(frame.loc[:, is_wanted]), default, None)
-        return cls.from_frame(frame, frame.columns, cell_format, FRAME)
+        return cls.from_frame(frame.reset_index(drop=True), frame.columns, cell_format, FRAME)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -179,15 +180,21 @@ def infer_format(
 
     If neither gives a mark, `default` supplies it, and cells such as 1,234 may be ambiguous.
     """
-    sample = itertools.islice(cells, MOST_SAMPLED_CELLS)
+    if decimal:
+        return replace(default, decimal=decimal, is_decimal_given=True)
     trusts_points = separator == "," and default.decimal == "."
-    if mark := decimal or numbers.decimal_mark(sample, trusts_points=trusts_points):
-        return replace(default, decimal=mark)
-    if default.decimal == "," and separator != ",":
-        return default
+    sample = itertools.islice(cells, MOST_SAMPLED_CELLS)
+    votes = numbers.votes_for_point(sample, trusts_points=trusts_points)
+    if votes > 0 or -votes >= (
+        _FEWEST_TO_OVERRULE if trusts_points and default.is_decimal_trained else 1
+    ):
+        return replace(default, decimal="." if votes > 0 else ",")
+    if default.decimal == ",":  # as in training, but a comma-separated file may well have points
+        return replace(default, ambiguous="." if separator == "," else "")
     # Files separated by semicolons often write a thousand as 1.000, so a point is ambiguous too.
-    is_point_ambiguous = separator == ";" or default.decimal == ","
-    return replace(default, decimal=".", ambiguous=".," if is_point_ambiguous else ",")
+    if separator == ";":
+        return replace(default, ambiguous=".,")
+    return default if default.is_decimal_trained else replace(default, ambiguous=",")
 
 
 def text_cells(frame: pd.DataFrame) -> Iterable[str]:
@@ -202,7 +209,7 @@ def _are_blank(cells: pd.Series) -> Mask:
 
 
 def _with_one_dtype(cells: pd.Series, decimal: str) -> pd.Series:
-    """Convert cells to NumPy numbers or datetimes if all are of that type, and else to text."""
+    """Convert cells to NumPy numbers or datetimes if all are so, or else to text. Lists stay."""
     if (isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf") or cells.dtype == "str":
         return cells
     if cells.dtype.kind == "M":
@@ -211,6 +218,9 @@ def _with_one_dtype(cells: pd.Series, decimal: str) -> pd.Series:
         return pd.to_timedelta(cells).dt.total_seconds().astype(np.float64)
     if cells.dtype.kind in "iuf" and not (cells.abs() > 2**53).any():
         return pd.Series(cells.to_numpy(np.float64, na_value=np.nan), cells.index)
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.categories.dtype == "str":
+        text = cells.dtype.categories.array.take(cells.array.codes, allow_fill=True)
+        return pd.Series(text, cells.index, name=cells.name)
     values = cells.astype(object)
     match pd.api.types.infer_dtype(values.dropna()):
         case "floating" | "mixed-integer-float" | "decimal" | "empty":
@@ -219,6 +229,8 @@ def _with_one_dtype(cells: pd.Series, decimal: str) -> pd.Series:
             return pd.to_datetime(values, utc=any(getattr(v, "tzinfo", None) for v in values))
         case "string":
             return values.astype("str")
+        case "mixed" if isinstance(values.dropna().iloc[0], list | tuple | np.ndarray):
+            return values
 
     def as_text(cell: Any) -> str:
         return numbers.write_number(cell, decimal) if isinstance(cell, float) else str(cell)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from stopwise._columns import dates
 from stopwise._columns.column import Column
+from stopwise._columns.days import days_of
 from stopwise._columns.kinds import kind_of
 from stopwise._text import quote
 from stopwise._types import Array, Indices
@@ -13,9 +15,20 @@ _FORWARD_FOLDS = 5
 def times_of(column: Column) -> Array:
     """Return a column of numbers, dates or times of day as numbers in the same order."""
     kind = kind_of(column)
+    if kind == "number":
+        return column.numbers()
     if kind != "time of day":
-        return column.numbers() if kind == "number" else column.days().values
-    if np.any(np.diff(times := column.clock()) < 0):
+        days = days_of(column)
+        if (
+            not column.is_temporal
+            and (is_other := np.isnan(days) & (column.labels.codes >= 0)).any()
+        ):
+            column.raise_for_rows(
+                is_other, "which is not a date.", "Correct it, or name it with --missing."
+            )
+        return days
+    times = column.rows_of(column.parsed(dates.read_clock), "a time of day")
+    if np.any(np.diff(times) < 0):
         advice = column.cell_format.advice or "Give --time the column of dates."
         raise ValueError(
             f"{quote(column.name)} holds times of day, which do not put several days in order. "

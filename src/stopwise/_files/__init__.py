@@ -5,7 +5,7 @@ table estimators take one as X, and its columns as their other arguments.
 """
 
 from stopwise._columns.column import MISSING_CODES, CellFormat, Column
-from stopwise._columns.dates import check_format
+from stopwise._columns.dates import check_first_year, check_format
 from stopwise._columns.kinds import infer_task
 from stopwise._columns.table import Table
 from stopwise._files.read_options import ReadOptions
@@ -20,6 +20,7 @@ __all__ = [
     "Column",
     "ReadOptions",
     "Table",
+    "check_first_year",
     "check_format",
     "infer_task",
     "read_table",

@@ -7,6 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from stopwise._columns.column import MISSING_CODES
+from stopwise._columns.subheaders import (
+    ROWS_COMPARED,
+    count_subheaders,
+    filled_columns,
+    holds_labels,
+    holds_values,
+    is_value,
+)
 from stopwise._files.read_options import ReadOptions
 from stopwise._text import normalised, quote_list
 
@@ -15,12 +23,8 @@ Rows: TypeAlias = dict[int, list[str]]
 
 #: The header is sought among this many first rows.
 HEADER_ROWS = 50
-# A row is compared with this many rows below it, in this many first columns.
-_ROWS_COMPARED, _COLUMNS_COMPARED = 50, 200
-# Survey tools write up to two rows under the names, and a row of units may follow.
-_MOST_SUBHEADERS = 3
+_ROWS_COMPARED = 50  # with the row of names
 _WORD = re.compile(r"[^\W\de]|^e")  # matches any letter except the e in a number such as 1e5
-_VALUE = re.compile(r"[-+−($€£¥₹\s]*[.,]?[0-9][-+0-9.,:/'’\sTZeE]*[%$€£¥₹)\s]*")
 
 
 class Header(NamedTuple):
@@ -30,11 +34,6 @@ class Header(NamedTuple):
     first: int  # the number of the header's first row, or 0 if there is no header
     last: int  # the data start after this row
     set_aside: tuple[int, ...] = ()  # rows of units or descriptions under the names
-
-
-def is_value(cell: str) -> bool:
-    """Say whether a cell is a number, or a date or time in digits."""
-    return bool(_VALUE.fullmatch(cell))
 
 
 def likeliest_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
@@ -79,9 +78,9 @@ def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
         return Header(names, row, row)
 
     below = [n for n in rows if n > row and not options.skips(n) and any(map(str.strip, rows[n]))]
-    body = [rows[n] for n in below[:_ROWS_COMPARED]]
+    body = [rows[n] for n in below[:ROWS_COMPARED]]
     missing = {"", *MISSING_CODES, *(c.rpartition("=")[2] for c in options.cell_format.missing)}
-    if _looks_like_data(names, _columns(body, missing)):
+    if _looks_like_data(names, filled_columns(body[:_ROWS_COMPARED], missing)):
         raise ValueError(
             f"Row {row} of {source} looks like data, not names: {quote_list(names[:4])}.\n"
             "Give --no-header, which names the columns 1, 2 and so on, or give the row of names, "
@@ -92,10 +91,7 @@ def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
     is_upper_row = sum(map(bool, above)) > 1 and not any(map(is_value, above))
     if is_upper_row and (joined := _joined(above, names, body)) != _joined([], names, body):
         header = Header(joined, row - 1, row)
-    for index, number in enumerate(below[:_MOST_SUBHEADERS]):
-        cells = body[index]
-        if not _is_subheader(cells, _columns(body[index + 1 :], missing), missing):
-            break
+    for number, cells in zip(below, body[: count_subheaders(body, missing)], strict=False):
         pairs = itertools.zip_longest(names, cells, fillvalue="")
         has_groups = any(cell.strip() and not name.strip() for name, cell in pairs)
         if has_groups and number == row + 1 and len(cells) <= len(names):
@@ -105,27 +101,17 @@ def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
     return header
 
 
-def _columns(body: Sequence[list[str]], missing: set[str]) -> list[list[str]]:
-    """Return the cells that are not missing, for each of the first columns."""
-    columns = itertools.islice(itertools.zip_longest(*body, fillvalue=""), _COLUMNS_COMPARED)
-    return [[cell for cell in map(str.strip, cells) if cell not in missing] for cells in columns]
-
-
-def _holds_values(column: list[str]) -> bool:
-    return sum(map(is_value, column)) > len(column) / 2
-
-
 def _looks_like_data(row: list[str], columns: list[list[str]]) -> bool:
     """Say whether a row has values, and no cell that is unlike the cells below it."""
     values = []
     for cell, column in zip(map(str.strip, row), columns, strict=False):
         if not cell or cell in MISSING_CODES or not column:
             continue
-        if _holds_values(column):
+        if holds_values(column):
             if not is_value(cell):
                 return False
             values.append((cell, column))
-        elif cell not in column and len(set(column)) <= len(column) / 5:
+        elif cell not in column and holds_labels(column):
             return False
     # Rising years, and evenly rising whole numbers such as 0, 1, 2, are usually names.
     if len(values) > 1 and all(cell.isdecimal() for cell, _ in values):
@@ -135,28 +121,6 @@ def _looks_like_data(row: list[str], columns: list[list[str]]) -> bool:
         if min(steps) > 0 and (are_years or is_even):
             return all(cell in column for cell, column in values)
     return bool(values)
-
-
-def _is_subheader(row: list[str], columns: list[list[str]], missing: set[str]) -> bool:
-    """Say whether a row has words above columns of values, and no cell like those below it."""
-    cells = [cell.strip() for cell in row]
-    if any(map(is_value, cells)) or cells[0].startswith("# "):
-        return False
-    words = []
-    for cell, column in zip(cells, columns, strict=False):
-        if cell in missing:
-            continue
-        if cell in column:
-            return False
-        if not _holds_values(column):
-            if re.search("[0-9]", cell) and all(re.search("[0-9]", other) for other in column):
-                return False
-        elif re.search(r"[^\W\d]|[%°$€£¥₹]", cell):
-            words.append(cell)
-    # One word among other text is more likely a faulty cell in a row of data.
-    # A dash stands for no unit.
-    is_alone = sum(cell not in missing and cell not in "-–—" for cell in cells) == 1 < len(cells)
-    return len(words) > 1 or (len(words) == 1 and (is_alone or words[0][0] in "(["))
 
 
 def _joined(upper: list[str], lower: list[str], body: Sequence[list[str]]) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from stopwise._columns.column import MISSING_CODES, Column
 from stopwise._columns.kinds import Kind, kind_of
+from stopwise._columns.subheaders import is_value
 from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
-from stopwise._files.header import is_value
 from stopwise._files.rows import is_comment
 from stopwise._text import listed_rows, quote
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from stopwise._columns.column import MISSING_CODES, CellFormat
+from stopwise._columns.subheaders import is_value
 from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
 from stopwise._files.empty_rows import with_note_of_empty_rows, with_rows_of_gaps
-from stopwise._files.header import Header, Rows, is_value
+from stopwise._files.header import Header, Rows
 from stopwise._files.read_options import ReadOptions
 from stopwise._text import counted, quote
 from stopwise._types import Mask

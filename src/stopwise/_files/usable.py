@@ -78,8 +78,8 @@ def _codes_or_labels(column: Column, table: Table, *, may_guess: bool) -> Iterat
 
 def _are_missing(column: Column) -> Mask:
     if column.is_temporal:
-        return np.isnan(column.days().values)
-    return np.isnan(column.numbers()) if column.is_numeric else column.labels.codes < 0
+        return np.isnan(column.stored_days)
+    return np.isnan(column.stored_numbers.values) if column.is_numeric else column.labels.codes < 0
 
 
 def _are_totals(table: Table, row: int, others: slice) -> bool:
@@ -88,7 +88,7 @@ def _are_totals(table: Table, row: int, others: slice) -> bool:
     for column in table.columns[:_COLUMNS_TRIED]:
         if column.is_numeric:
             values = np.asarray(column.cells)
-        elif len(table) < 100_000 and not column.is_temporal:
+        elif len(table) < 100_000 and column.cells.dtype == "str":
             # Parse text only in small tables, because rows of totals come from spreadsheets.
             values = column.labels.by_row(column.label_numbers)
         else:

@@ -76,7 +76,7 @@ def _of_table(model: TableEstimator) -> Record:
     return {
         "task": "classification" if classes else "regression",
         "classes": classes or None,
-        "features": sum(len(encoder.names) for encoder in encoders),
+        "features": sum(encoder.width for encoder in encoders),
         "columns": {name: kinds[name] for name in layout.names if name in kinds},
         "missing": list(layout.missing),
         "decimal": layout.decimal,

@@ -17,6 +17,7 @@ _USES = {
     "date": ("Dates", "as elapsed time, or the cycles that they cover"),
     "time of day": ("Times", "as a daily cycle"),
     "text": ("Text", "by its words"),
+    "vector": ("Vectors", "each number standardised"),
 }
 TITLES = {
     "rmse": "RMSE",

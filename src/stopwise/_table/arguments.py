@@ -58,6 +58,11 @@ class Targets:
         """Each row's number, or the index of its class."""
         return np.asarray(self.column.cells) if self.classes else self.values
 
+    def without_first(self, count: int) -> Self:
+        """Give the first rows another row's label, so that their own are not classes."""
+        labels = np.append(self.values[[count] * count], self.values[count:])
+        return self.of(pd.Series(labels, name=self.name), len(labels), has_classes=True)
+
     def take(self, rows: Mask) -> Self:
         return replace(self, values=self.values[rows], column=self.column.take(rows))
 
@@ -161,7 +166,7 @@ def group_codes(column: Column) -> Indices:
     """Return a number for each row's group."""
     # A file's labels are cleaned of spare spaces. Any of a program's values is a label, even "NA".
     codes: Indices = (
-        pd.factorize(column.cells)[0] if column.cell_format.advice else column.labels.codes
+        pd.factorize(column.cells)[0] if column.cell_format.is_of_frame else column.labels.codes
     )
     _require_every_row("groups", codes < 0, len(codes))
     if not codes.any():

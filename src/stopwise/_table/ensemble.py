@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from stopwise._columns.column import Column
-from stopwise._columns.encoders import Encoder
+from stopwise._columns.encoders.base import Encoder
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._pickling import PickledWithoutRows

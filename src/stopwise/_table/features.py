@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stopwise._columns.encoders import Category, Date, Encoder, Number
-from stopwise._columns.free_text import Text
+from stopwise._columns.encoders.base import Encoder, Role
 from stopwise._features.base import Columns
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
@@ -21,7 +20,7 @@ from stopwise._types import Array, Indices, Mask, Matrix
 
 # A category with more levels than _MOST_LEVELS keeps indicators only for its _COMMON_LEVELS.
 _MOST_LEVELS, _COMMON_LEVELS = 32, 12
-_MOST_SCORES = 8  # of one column: there is one for each of the commonest classes
+_MOST_SCORES = 32  # of one column, which has one for each class if they are no more
 _SCORE_DECIMALS = 6
 _QUANTILES, _ROWS_RANKED = 128, 50_000
 _SOFT_LIMIT = 3.0  # in standard deviations
@@ -69,13 +68,13 @@ class Features:
     @classmethod
     def unchanged(cls, encoders: Sequence[Encoder]) -> "Features":
         """Return the encoded columns themselves, which may be sparse."""
-        widths = [len(encoder.names) for encoder in encoders]
+        widths = [encoder.width for encoder in encoders]
         return cls(None, [], np.repeat(np.arange(len(widths)), widths))
 
     @classmethod
     def fit(cls, encoders: Sequence[Encoder], training: Training) -> tuple["Features", Array]:
         """Return the map, and the features of the training rows, none of which saw its target."""
-        ends = np.cumsum([len(encoder.names) for encoder in encoders])
+        ends = np.cumsum([encoder.width for encoder in encoders])
         spans = list(map(slice, [0, *ends[:-1]], ends))
         pairs = zip(encoders, spans, strict=True)
         blocks = [_block(encoder, training.X, span) for encoder, span in pairs]
@@ -88,8 +87,10 @@ class Features:
                 fitted = rest.with_features(narrow).solve(Columns())[0].predict(narrow).T
                 rest = replace(rest, targets=rest.targets - fitted)
             for index in wide:
-                coef, scores = _scores(rest.with_features(training.X[:, spans[index]]), training)
-                blocks[index] = blocks[index].with_numbers(coef)
+                start = spans[index].start + (n_dense := encoders[index].n_dense)
+                terms = rest.with_features(training.X[:, start : spans[index].stop])
+                coef, scores = _scores(terms, training)
+                blocks[index] = blocks[index].with_numbers(np.pad(coef, ((n_dense, 0), (0, 0))))
                 values[index] = np.hstack([values[index], scores])
         X, is_number = np.hstack(values), np.concatenate([block.is_number for block in blocks])
         columns = np.repeat(np.arange(len(blocks)), [len(block.is_number) for block in blocks])
@@ -159,18 +160,19 @@ class _Block(NamedTuple):
 
 
 def _is_wide(encoder: Encoder) -> bool:
-    return isinstance(encoder, Text) or len(encoder.names) > _MOST_LEVELS
+    return encoder.roles[-1] == Role.TERM or encoder.width - encoder.n_dense > _MOST_LEVELS
 
 
 def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:
     """Scale indicators so that two levels are 2 apart, like the values -1 and +1 of a number."""
-    width = span.stop - span.start
-    if isinstance(encoder, Text):
-        return _Block(sparse.csr_array((width, 0)), np.zeros(0, dtype=bool))
-    if not isinstance(encoder, Category):
-        number = encoder.trend if isinstance(encoder, Date) else encoder
-        is_gap = np.arange(width) == (1 if isinstance(number, Number) and number.has_gaps else -1)
-        return _Block(sparse.diags_array(np.where(is_gap, 2.0, 1.0), format="csr"), ~is_gap)
+    if encoder.roles[-1] not in (Role.LEVEL, Role.POOL):
+        is_number, shape = (
+            encoder.roles[: encoder.n_dense] == Role.NUMBER,
+            (encoder.width, encoder.n_dense),
+        )
+        places = np.arange(encoder.n_dense)
+        return _Block(sparse.csr_array((2.0 - is_number, (places, places)), shape), is_number)
+    width = encoder.width
     if width == 2:
         return _Block(sparse.csr_array([[-1.0], [1.0]]), np.zeros(1, dtype=bool))
     indicators = np.sqrt(2) * sparse.eye_array(width, format="csr")
@@ -181,7 +183,7 @@ def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:
     block = _Block(indicators[:, common], np.zeros(len(common), dtype=bool))
     # How common a level is may matter too. The rare levels have many rows only together.
     frequency = np.log(np.maximum(counts, 1))
-    frequency[width - encoder.has_rare :] = 0
+    frequency[encoder.roles == Role.POOL] = 0
     return block.with_numbers(frequency[:, None] / (frequency.max() or 1))
 
 
@@ -191,11 +193,12 @@ def _scores(residuals: Training, training: Training) -> tuple[Array, Array]:
     This is target encoding, shrunk by early stopping. It holds out folds, because leaving out one
     row at a time would rank the rows of a level by their own targets.
     """
-    common = np.argsort(-training.mean, kind="stable")[:_MOST_SCORES]
-    residuals = replace(residuals, targets=residuals.targets[:, common])
-    model, held_out = residuals.solve(Columns())
+    n_targets, mix = training.targets.shape[1], np.eye(min(training.targets.shape[1], _MOST_SCORES))
+    if n_targets > _MOST_SCORES:  # Random mixtures of the classes still tell them all apart.
+        mix = np.random.default_rng(training.seed).choice([-1.0, 1.0], (n_targets, _MOST_SCORES))
+    model, held_out = replace(residuals, targets=residuals.targets @ mix).solve(Columns())
     # A constant model's held-out predictions differ only by fold, and new rows all score 0.
     scores = np.nan_to_num(held_out - model.intercept) * model.coef.any()
-    units = np.maximum(scores.std(axis=0), 0.1 * training.targets[:, common].std(axis=0)) + 1e-12
+    units = np.maximum(scores.std(axis=0), 0.1 * (training.targets @ mix).std(axis=0)) + 1e-12
     # Scores that are equal but for rounding must be equal, or a warp's ranks would part them.
     return model.coef.T / units, np.round(scores / units, _SCORE_DECIMALS)

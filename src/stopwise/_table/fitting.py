@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise._columns.encoders import Number
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
 from stopwise._table import checks
@@ -110,13 +109,17 @@ def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
     y = targets.numbers if targets.classes else training.given.y
     constant = best_constant(y, training.weights, ensemble.loss, len(targets.classes))
     pairs = zip(ensemble.encoders, prepared.columns, strict=True)
-    imputed = [column for own, column in pairs if isinstance(own, Number) and own.has_gaps]
+    imputed = {
+        own.column: int(np.isnan(own.values(column)).sum())
+        for own, column in pairs
+        if own.kind == "number" and own.scaled and own.scaled.has_gaps
+    }
     rule = getattr(ensemble.stack.estimator, "rule_", None)
     facts = {
         **table.facts,
         "rows": len(training),
         "target": targets.name,
-        "imputed": {column.name: int(np.isnan(column.numbers()).sum()) for column in imputed},
+        "imputed": imputed,
         "set_aside": prepared.encoding.set_aside,
         **{role: prepared.names.get(role) for role in ROLES.values()},
         "exposure": prepared.layout.exposure,

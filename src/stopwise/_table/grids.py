@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from stopwise._columns.column import Column
-from stopwise._columns.encoders import Category, Clock, Date, Encoder, Number
-from stopwise._columns.free_text import Text
+from stopwise._columns.encoders.base import Encoder
 from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
@@ -35,12 +34,12 @@ def grids_of(
     sample = X[rows].tocsc() if sparse.issparse(X) else X[rows]
     features = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
     for encoder, column, own in zip(encoders, columns, features, strict=True):
-        if isinstance(encoder, Category | Text):
-            values, rows_with = _common_labels(encoder, column, rows)
-            means = rows_with @ sample[:, own] / rows_with.sum(axis=1)[:, None]
-        else:
-            values, chosen = _quantiles(_numbers(encoder, column)[rows])
+        if encoder.is_ordered:
+            values, chosen = _quantiles(encoder.values(column)[rows])
             means = sample[:, own][chosen]
+        else:  # the labels are those that the encoder keeps, so none is text that few rows share
+            values, rows_with = _commonest(*encoder.labelled_rows(column, rows))
+            means = rows_with @ sample[:, own] / rows_with.sum(axis=1)[:, None]
         grids.append(Grid(values, sparse.csr_array(means) if sparse.issparse(means) else means))
     return grids
 
@@ -57,28 +56,8 @@ def _quantiles(numbers: Array) -> tuple[Array, Indices]:
     return ordered[places], order[places]
 
 
-def _common_labels(
-    encoder: Category | Text, column: Column, rows: Indices
-) -> tuple[NDArray[Any], Matrix]:
-    """Return labels or words, and a sparse (values, rows) matrix that marks the rows with each.
-
-    They are those that the encoder keeps, so they hold no text that few rows share.
-    """
-    if isinstance(encoder, Text):
-        return _commonest(*encoder.words_in(column, rows))
-    ones, shape = encoder.ones(column)[0], (len(encoder.values), len(column.cells))
-    rows_with = sparse.csr_array((np.ones(len(ones[0])), ones), shape)
-    return _commonest(encoder.values, rows_with[:, rows])
-
-
 def _commonest(labels: Sequence[str | None], rows_with: Matrix) -> tuple[NDArray[Any], Matrix]:
     counts = rows_with.sum(axis=1)
     common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_LABELS)]
     chosen = sorted(common.tolist(), key=lambda index: (labels[index] is None, index))
     return np.array([labels[index] for index in chosen], dtype=object), rows_with[chosen]
-
-
-def _numbers(encoder: Number | Date | Clock, column: Column) -> Array:
-    if isinstance(encoder, Date):
-        return column.days(encoder.day_first).values
-    return column.numbers() if isinstance(encoder, Number) else column.clock()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stopwise._columns.amounts import amounts
 from stopwise._columns.column import Column
-from stopwise._columns.encoders import feature_matrix
+from stopwise._columns.encoders.base import feature_matrix
 from stopwise._columns.layout import Layout
 from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
@@ -31,11 +31,10 @@ class NewRows:
 
     @classmethod
     def of(cls, X: Any, layout: Layout, ensemble: Ensemble, estimator: str) -> "NewRows":
-        table, index = layout.new_table(X, ensemble.columns, estimator)
+        table, index = layout.new_table(X, estimator)
         columns = table.select(ensemble.columns)
         encoded, of_cells = feature_matrix(ensemble.encoders, columns)
         diagnostics = [
-            *layout.zone_diagnostics(columns),
             *range_diagnostics(ensemble, columns, encoded),
             *of_cells,
             *empty_column_diagnostics(ensemble.encoders, columns),

@@ -69,7 +69,12 @@ class Plan:
     @property
     def is_blended(self) -> bool:
         """Whether estimators' own scores are averaged, with no calibration."""
-        return self.is_single or not _is_likelihood(self.loss, self.has_classes)
+        return self.is_single or self.is_robust
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the loss is one such as Huber's, which a far target moves little."""
+        return not _is_likelihood(self.loss, self.has_classes)
 
     @property
     def has_only_kernels(self) -> bool:

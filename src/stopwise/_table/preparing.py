@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stopwise._alignment import require_aligned
 from stopwise._columns.amounts import amounts, lost_counts
 from stopwise._columns.column import Column
-from stopwise._columns.encoders import feature_matrix
+from stopwise._columns.encoders.base import feature_matrix
 from stopwise._columns.encoding import ONLY_ORDERS, Encoding
 from stopwise._columns.frames import as_frame, in_pandas
 from stopwise._columns.layout import Layout
@@ -20,16 +21,17 @@ from stopwise._data.folds import is_shuffled
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._diagnostics import Diagnostic
 from stopwise._random import seed_from
-from stopwise._solve.serial import is_sorted_by_target
-from stopwise._table import arguments
+from stopwise._table import arguments, slips
 from stopwise._table.arguments import Targets
 from stopwise._table.plan import Plan
 from stopwise._table.training import Arguments, Training
 from stopwise._text import counted, quote
+from stopwise._types import Array
 from stopwise.stopping._rule import Rule
 
 _FEWEST_ROWS = 3
-_LISTS = "categorical", "numeric", "ignore"
+_LISTS = "categorical", "numeric", "text", "ignore"
+_OF_CELLS = "unread_cells", "mixed_formats", "guessed_thousands"  # these matter in training too
 #: What a column is, if its name is given as this argument.
 ROLES = {"sample_weight": "weight", "exposure": "exposure", "groups": "group", "times": "time"}
 
@@ -39,6 +41,8 @@ class Prepared:
     """A table that is ready to fit. Only `whole` and `data` have the rows of no weight."""
 
     whole: Table
+    used: Table
+    listed: Mapping[str, str]  # the parameter that lists a column, such as "numeric"
     data: Data  # the checked targets, weights and groups, with no features
     layout: Layout
     encoding: Encoding
@@ -57,9 +61,9 @@ def prepare(
     require_aligned(X=X, y=y, **given)
     if given["times"] is not None and (given["groups"] is not None or params.cv is not None):
         raise ValueError("times says how to hold rows out, so leave out groups and cv.")
-    layout, table, categories = Layout.read(X, params.missing, params.date_format)
+    layout, table = Layout.read(X, params)
     listed = layout.roles({key: getattr(params, key) for key in _LISTS})
-    role_of, diagnostics = dict.fromkeys(categories, "categorical") | listed, [*table.diagnostics]
+    role_of, diagnostics = dict(listed), [*table.diagnostics]
     values = {role: given[key] for key, role in ROLES.items() if given.get(key) is not None}
     for argument, role in ROLES.items():
         if isinstance(label := given.get(argument), str):
@@ -75,7 +79,18 @@ def prepare(
         )
         diagnostics.append(Diagnostic("target_in_features", fact, advice, columns=(name,)))
 
-    data, rows, cv = _checked(targets, values, schema, params.cv, diagnostics)
+    if n_headers := slips.n_header_rows(table, targets):
+        targets = targets.without_first(n_headers)
+        diagnostics.append(slips.header_diagnostic(n_headers))
+    # A robust loss is the user's own way of dealing with outliers.
+    drops_slips = not (plan.has_classes or plan.is_robust or params.keep_outliers)
+    y, weights, exposure = _weighted(targets, values, diagnostics)
+    weights = weights * (np.arange(len(y)) >= n_headers)
+    if drops_slips and (is_slip := slips.mistyped(y, weights)).any():
+        weights = weights * ~is_slip
+        diagnostics.append(slips.slip_diagnostic(targets.column, is_slip))
+
+    data, rows, cv = _checked(Arguments(y, weights, exposure=exposure), values, schema, params.cv)
     is_used, rules = data.weights > 0, [own.stop for own in plan.estimators.values()]
     if (cv is not None or data.groups is not None) and any(map(_ignores_folds, rules)):
         raise ValueError(
@@ -85,41 +100,51 @@ def prepare(
     encoding = Encoding.fit(
         used,
         role_of,
+        data.targets[:, is_used],
         data.weights[is_used] if is_weighted else None,
         has_kernel=plan.has_only_kernels,
-        takes_many_labels=bool(plan.names),
-        may_count_rows=is_sorted_by_target(data.targets[:, is_used]),
     )
     _require_columns(encoding, table.source, names.get("time"))
     columns = used.select([encoder.column for encoder in encoding.encoders])
-    encoded, seed = feature_matrix(encoding.encoders, columns)[0], seed_from(params.random_state)
-    exposure = names["exposure"] if isinstance(given.get("exposure"), str) else None
+    encoded, of_cells = feature_matrix(encoding.encoders, columns)
+    diagnostics += [each for each in of_cells if each.code in _OF_CELLS]
+    of_totals = names["exposure"] if isinstance(given.get("exposure"), str) else None
     splitters = cv, *(estimator.cv for estimator in plan.estimators.values())
     return Prepared(
         whole=table,
+        used=used,
+        listed=listed,
         data=data,
-        layout=layout.with_cells(categories, used, is_used, exposure),
+        layout=layout.with_cells(used, of_totals),
         encoding=encoding,
         columns=columns,
         names=names,
         targets=targets.take(is_used),
-        training=Training.of(encoded, data, rows, cv, seed),
+        training=Training.of(encoded, data, rows, cv, seed_from(params.random_state)),
         are_shuffled=data.groups is None and all(map(is_shuffled, splitters)),
         diagnostics=diagnostics,
     )
 
 
+def _weighted(
+    targets: Targets, values: Mapping[str, Any], found: list[Diagnostic]
+) -> tuple[NDArray[Any], Array, Array | None]:
+    """Return the targets, weights and exposures. With those, the targets are rates."""
+    y, weights = targets.values, arguments.weights(values.get("weight"), len(targets.values))
+    if "exposure" not in values:
+        return y, weights, None
+    exposure = amounts(
+        sizes := arguments.as_column("exposure", values["exposure"], len(y)), "exposure"
+    )
+    found += lost_counts(targets.column, sizes)
+    return y / np.where(exposure > 0, exposure, 1), weights * exposure, exposure
+
+
 def _checked(
-    targets: Targets, values: Mapping[str, Any], schema: Schema, cv: Any, found: list[Diagnostic]
+    rows: Arguments, values: Mapping[str, Any], schema: Schema, cv: Any
 ) -> tuple[Data, Arguments, Any]:
-    """Check the `values` of each role. Also return how to split the rows, and add to `found`."""
-    y, n_rows, exposure, groups, times = targets.values, len(targets.values), None, None, None
-    weights = arguments.weights(values.get("weight"), n_rows)
-    if "exposure" in values:
-        sizes = arguments.as_column("exposure", values["exposure"], n_rows)
-        exposure = amounts(sizes, "exposure")
-        y, weights = y / np.where(exposure > 0, exposure, 1), weights * exposure
-        found += lost_counts(targets.column, sizes)
+    """Check the rows, with any groups and times among the `values`. Say how to split them."""
+    (y, weights, groups, times, exposure), n_rows = rows, len(rows.y)
     if "group" in values:
         groups = arguments.group_codes(arguments.as_column("groups", values["group"], n_rows))
     data = check_data(np.zeros((n_rows, 1)), y, weights, schema=schema, groups=groups)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise._columns.encoders import Encoder
+from stopwise._columns.encoders.base import Encoder
 from stopwise._features.base import Columns
 from stopwise._memory import blocks
 from stopwise._table.combiners import Blend, CombinerFit, LogLinear, Mean, Softmax

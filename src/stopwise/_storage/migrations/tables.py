@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._columns.encoders import Category, Clock, Date, Number
+from stopwise._columns.encoders.category import Category
+from stopwise._columns.encoders.date import Clock, Date
+from stopwise._columns.encoders.number import Number
 from stopwise._columns.layout import Layout
+from stopwise._columns.notation import Notation
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import RECORDS
 from stopwise._solve.intervals import Intervals, rounded_back
@@ -17,13 +20,13 @@ from stopwise._table.combiners import Softmax
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.estimators.single import stack_of_one
 from stopwise._table.explanation import Reference
+from stopwise._table.grids import Grid
 from stopwise._table.members.additive import Linear
 from stopwise._table.members.kernels import Laplacian, Matern
 from stopwise._table.origin import Origin, held_out_how
 from stopwise._table.stack import Stack
 from stopwise.losses import Gamma, Logistic, Poisson, Squared, Tweedie
 
-_ENCODERS: dict[str, Any] = {kind.kind: kind for kind in (Number, Category, Date, Clock)}
 # The keys of the command's summary that the model itself does not give.
 _FACTS = (
     *("file", "reading", "has_header", "rows", "target", "task_note", "imputed", "set_aside"),
@@ -32,8 +35,16 @@ _FACTS = (
 
 
 def of_stack(saved: dict[str, Any], version: int) -> Any:
-    kinds = RECORDS | {"KernelAverage": _kernel, "Stack": _stack, "Ensemble": _ensemble}
-    ensemble, layout = built(saved["ensemble"], kinds), built(saved["layout"])
+    kinds = {"KernelAverage": _kernel, "Stack": _stack, "Ensemble": _ensemble, "Number": _number}
+    cells = built(saved["layout"], {"Layout": dict})
+    orders, zones = cells.pop("orders", {}), cells.pop("has_zone", {})
+    ensemble, layout = built(saved["ensemble"], RECORDS | kinds), Layout(**cells)
+    ensemble.encoders = [
+        replace(own, has_zone=zones.get(own.column)) if isinstance(own, Date) else own
+        for own in ensemble.encoders
+    ]
+    pairs = zip(ensemble.columns, ensemble.grids, strict=True)
+    ensemble.grids = [_in_order(grid, orders.get(name, [])) for name, grid in pairs]
     if version < 3 and (intervals := ensemble.intervals):
         # The limits of intervals were taken from the scaled target, which rounded them.
         size = abs(ensemble.centre) + ensemble.unit
@@ -107,9 +118,21 @@ def _held_out_loss(loss: Any, origin: Origin) -> float | None:
 
 
 def _encoder(fields: dict[str, Any]) -> Any:
-    if (kind := _ENCODERS[fields.pop("kind")]) is Date and fields["trend"]:
-        fields["trend"] = Number(**fields["trend"])
-    return kind(**fields)
+    kinds: dict[str, Any] = {"number": _number, "category": Category, "date": Date}
+    if fields.get("trend"):
+        fields["trend"] = _number(**fields["trend"])
+    return kinds.get(fields.pop("kind"), Clock)(**fields)
+
+
+def _number(symbol: str, **fields: Any) -> Number:
+    return Number(**fields, notation=Notation(unit=symbol, forms=[]))
+
+
+def _in_order(grid: Grid, levels: list[str]) -> Grid:
+    """Sort the labels of an ordered category, which used to be done when they were shown."""
+    ranks = {level: rank for rank, level in enumerate(levels)}
+    order = np.argsort([ranks.get(label, len(ranks)) for label in grid.values], kind="stable")
+    return Grid(grid.values[order], grid.features[order])
 
 
 def _kernel(fits: list[Any], weights: Any) -> Any:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stopwise._columns.encoders import Clock, Date, Encoder, Number
-from stopwise._columns.free_text import Text
+from stopwise._columns.encoders.base import Encoder
 from stopwise._summaries.lines import Record
 from stopwise._summaries.report import pictures
 from stopwise._table.ensemble import Ensemble
@@ -45,7 +44,8 @@ def ranking(measured: Record, clear: set[str]) -> dict[str, Any]:
 def panels(ensemble: Ensemble, leading: list[str], labels: list[int]) -> list[dict[str, Any]]:
     """Return a picture or bars for each leading column. All pictures share a scale, as bars do."""
     effects = []
-    for index in map(ensemble.columns.index, leading[:_MOST_PANELS]):
+    indices = map(ensemble.columns.index, leading)
+    for index in [own for own in indices if len(ensemble.grids[own].values)][:_MOST_PANELS]:
         own = np.transpose([ensemble.effects(index, label) for label in labels])
         encoder, effect = ensemble.encoders[index], Effect(ensemble.grids[index].values, own)
         effects.append((encoder, _without_extremes(encoder, effect)))
@@ -61,8 +61,7 @@ def panels(ensemble: Ensemble, leading: list[str], labels: list[int]) -> list[di
 
 
 def _is_line(encoder: Encoder, effect: Effect) -> bool:
-    is_ordered = isinstance(encoder, Number | Date | Clock)
-    return is_ordered and int(pd.notna(effect.values).sum()) >= _FEWEST_FOR_A_LINE
+    return encoder.is_ordered and int(pd.notna(effect.values).sum()) >= _FEWEST_FOR_A_LINE
 
 
 def _without_extremes(encoder: Encoder, effect: Effect) -> Effect:
@@ -79,7 +78,9 @@ def _without_extremes(encoder: Encoder, effect: Effect) -> Effect:
 
 def _line(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
     is_known = ~np.isnan(effect.values)
-    picture = pictures.effect(encoder, effect.values[is_known], effect.changes[is_known], limits)
+    picture = pictures.effect(
+        encoder.shown(effect.values[is_known]), effect.changes[is_known], limits
+    )
     missing = effect.changes[~is_known].ravel().tolist()
     return {"picture": picture, "is_wide": False, "missing": missing}
 
@@ -88,7 +89,7 @@ def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict
     """Show the values with the largest effects. Labels are sorted by effect."""
     values, changes = effect
     shown = np.sort(np.argsort(-np.abs(changes).max(axis=1), kind="stable")[:_MOST_LEVELS])
-    if not isinstance(encoder, Number | Date | Clock):
+    if not encoder.is_ordered:
         shown = shown[np.argsort(-changes[shown, 0], kind="stable")]
     low, span = limits[0], (limits[1] - limits[0]) or 1
     levels = [
@@ -101,7 +102,7 @@ def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict
         }
         for index in shown
     ]
-    among = counted(len(values), "common word" if isinstance(encoder, Text) else "common value")
+    among = counted(len(values), "common word" if encoder.kind == "text" else "common value")
     return {
         "picture": None,
         "is_wide": any(len(str(values[index])) > _LONG_LABEL for index in shown),
@@ -115,7 +116,7 @@ def _label(encoder: Encoder, value: Any) -> str | None:
     """Return a value of a `Grid` as text, or None if it is missing."""
     if pd.isna(value):
         return None
-    if isinstance(encoder, Date | Clock):
+    if (kind := encoder.shown(np.array([value])).dtype.kind) in "mM":
         text = str(np.datetime64(round(1_440 * value), "m")).replace("T", " ")
-        return text[-5:] if isinstance(encoder, Clock) else text.removesuffix(" 00:00")
-    return f"{value:.10g}" if isinstance(encoder, Number) else str(value)
+        return text[-5:] if kind == "m" else text.removesuffix(" 00:00")
+    return f"{value:.10g}" if encoder.is_ordered else str(value)

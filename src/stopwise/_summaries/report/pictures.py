@@ -10,9 +10,9 @@ from matplotlib import dates, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator, PercentFormatter
+from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from stopwise._columns.encoders import Clock, Date, Encoder
 from stopwise._summaries.report.classes import Calibration
 from stopwise._table.outcomes import Outcomes
 from stopwise._types import Array
@@ -80,19 +80,17 @@ def calibration(curves: Sequence[Calibration]) -> str:
     return _picture(draw, _LARGE)
 
 
-def effect(encoder: Encoder, values: Array, changes: Array, limits: tuple[float, float]) -> str:
-    """Draw a line for each column of `changes`. The values are those of a `Grid`."""
+def effect(values: NDArray[Any], changes: Array, limits: tuple[float, float]) -> str:
+    """Draw a line for each column of `changes`. The values are numbers, dates or times of day."""
 
     def draw(ax: Axes) -> None:
-        x: Any = values
-        if isinstance(encoder, Date):
-            x = np.round(86_400 * values).astype(np.int64).astype("datetime64[s]")
+        x = values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values
         ax.axhline(0, color="0.75", linewidth=1)
         ax.plot(x, changes, marker="o", markersize=2.5)
-        if isinstance(encoder, Date):
+        if values.dtype.kind == "M":
             ax.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=2, maxticks=5))  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
-        elif isinstance(encoder, Clock):
+        elif values.dtype.kind == "m":
             ax.xaxis.set_major_locator(MultipleLocator(0.25))
             ax.xaxis.set_major_formatter(FuncFormatter(lambda day, _: f"{24 * day:02.0f}:00"))
             ax.set_xlim(0, 1)

@@ -5,9 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._columns.column import Column
-from stopwise._columns.encoders import Category, Date, Encoder, Number
-from stopwise._columns.free_text import Text
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.preparing import Prepared
@@ -46,9 +43,9 @@ def check_columns(prepared: Prepared) -> Iterator[Diagnostic]:
         for encoder, column in zip(prepared.encoding.encoders, prepared.columns, strict=True)
         if encoder.column != prepared.names.get("time")
         and _gives_away(
-            _values(encoder, column, rows),
+            encoder.values(column)[rows],
             np.asarray(y[rows], dtype=np.float64),
-            is_ordered=not isinstance(encoder, Category | Text),
+            is_ordered=encoder.is_ordered,
             has_classes=bool(n_classes),
         )
     ]
@@ -87,16 +84,6 @@ def _sample(y: Indices, n_classes: int, n_columns: int) -> Indices:
         return rng.choice(len(y), min(len(y), size), replace=False)
     chances = max(size / n_classes, _FEWEST_ROWS) / np.maximum(np.bincount(y), 1)
     return rng.permutation(np.flatnonzero(rng.random(len(y)) < chances[y]))
-
-
-def _values(encoder: Encoder, column: Column, rows: Indices) -> Array:
-    """Return a number for each of some cells, or NaN if it is missing."""
-    if isinstance(encoder, Category | Text):
-        codes = column.labels.codes[rows]
-        return np.where(codes < 0, np.nan, codes)
-    if isinstance(encoder, Number):
-        return column.numbers()[rows]
-    return (column.days().values if isinstance(encoder, Date) else column.clock())[rows]
 
 
 def _gives_away(x: Array, y: Array, *, is_ordered: bool, has_classes: bool) -> bool:

@@ -8,7 +8,9 @@ from scipy import sparse
 from scipy.special import softmax
 
 from stopwise._columns.column import Column
-from stopwise._columns.encoders import CHECK_UNITS, Category, Date, Encoder, Number
+from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.encoders.number import Number
+from stopwise._columns.notation import CHECK_UNITS
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.ensemble import Ensemble
 from stopwise._text import counted, quote_list
@@ -26,7 +28,6 @@ _LARGE_CHANGE_IN_PROBABILITY = 0.25
 # The effect is computed for about this many rows at most, whose values are the furthest out.
 _MOST_ROWS = 1_000
 _ROWS_TO_BE_EMPTY = 20  # fewer rows may lack a known value by chance
-_BY_CHANCE = 1e-4  # more rows may too, if most labels were rare in training
 _CHECK_VALUE = "Check the value. Even if it is right, the error may be much larger than usual."
 
 
@@ -45,12 +46,11 @@ def range_diagnostics(ensemble: Ensemble, columns: Sequence[Column], X: Matrix) 
     The effect is the change in the prediction when the values are moved to the edge of the range.
     """
     encoders, is_bounded = ensemble.encoders, not ensemble.features.are_unchanged
-    starts = np.cumsum([0, *(len(encoder.names) for encoder in encoders)])[:-1].tolist()
-    scaled = [encoder.trend if isinstance(encoder, Date) else encoder for encoder in encoders]
+    starts = np.cumsum([0, *(encoder.width for encoder in encoders)])[:-1].tolist()
     numbers = [
-        (encoder, column, start)
-        for encoder, column, start in zip(scaled, columns, starts, strict=True)
-        if isinstance(encoder, Number)
+        (encoder.scaled, column, start)
+        for encoder, column, start in zip(encoders, columns, starts, strict=True)
+        if encoder.scaled
     ]
     features = [start for _, _, start in numbers]
     # Each selection of columns reads the whole of a sparse matrix, so select them all at once.
@@ -79,22 +79,9 @@ def empty_column_diagnostics(
     encoders: Sequence[Encoder], columns: Sequence[Column]
 ) -> list[Diagnostic]:
     """Report each column in which no row has a value like those in training."""
-
-    def is_empty(encoder: Encoder, column: Column) -> bool:
-        if isinstance(encoder, Number):
-            return not encoder.has_gaps and bool(np.isnan(column.parsed_numbers.value_range.low))
-        if isinstance(encoder, Date):
-            had_gaps = encoder.trend is not None and encoder.trend.has_gaps
-            return not had_gaps and bool(np.isnan(column.days(encoder.day_first).value_range.low))
-        if not isinstance(encoder, Category) or len(encoder.levels) > len(column.cells):
-            return False
-        if encoder.rare_share ** len(column.cells) > _BY_CHANCE:
-            return False
-        return not np.any(encoder.ones(column)[0][0] < len(encoder.levels) + encoder.has_gaps)
-
     if len(columns[0].cells) < _ROWS_TO_BE_EMPTY:
         return []
-    if not (names := [e.column for e, c in zip(encoders, columns, strict=True) if is_empty(e, c)]):
+    if not (names := [e.column for e, c in zip(encoders, columns, strict=True) if e.is_unknown(c)]):
         return []
     fact = f"In {quote_list(names)}, every value is missing, or is one that training did not have."
     return [Diagnostic("no_known_values", fact, "Check that it is written as it was in training.")]

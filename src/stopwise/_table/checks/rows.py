@@ -5,19 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from stopwise._columns.encoders import Date
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import COPY_GAP, DUPLICATE_SHARE, REPLICATE_GAP, duplicate_shares
 from stopwise._solve.serial import rows_examined, serial_dependence
+from stopwise._table.checks.entities import MANY_REPEATS, repeated_identifiers
 from stopwise._table.preparing import Prepared
-from stopwise._text import counted, quote
+from stopwise._text import quote
 from stopwise._types import Array
 from stopwise.losses import Loss
 
 _DUPLICATE_SAMPLE = 200
-# A smaller share of repeated rows hardly biases the score.
-_MANY_REPEATS = 0.1
 # Skip the check for duplicates if a linear model has over 50,000 rows and over 100 rows for each
 # coefficient. Such a model cannot memorise a row, so duplicates do not bias its score.
 _MANY_ROWS, _ROWS_PER_COEFFICIENT = 50_000, 100
@@ -27,17 +25,7 @@ def check_rows(
     prepared: Prepared, loss: Loss, held_out: Array, *, is_curved: bool
 ) -> Iterator[Diagnostic]:
     """Report repeated identifiers, duplicates, and rows that depend on their neighbours."""
-    for column in prepared.encoding.identifiers:
-        counts = column.labels.counts
-        if column.name and counts[counts > 1].sum() >= _MANY_REPEATS * len(column.cells):
-            yield Diagnostic(
-                "repeated_identifier",
-                f"{quote(column.name)} looks like an identifier, and repeats: "
-                f"{counted(len(counts), 'value')} in {counted(int(counts.sum()), 'row')}. If the "
-                "model is for new ones, the score is too good.",
-                f"Pass groups={quote(column.name)} to fit, to hold each one's rows out together.",
-                columns=(column.name,),
-            )
+    yield from repeated_identifiers(prepared)
     if share := _share_duplicated(prepared, is_curved=is_curved):
         yield Diagnostic(
             "duplicate_rows",
@@ -64,7 +52,7 @@ def _share_duplicated(prepared: Prepared, *, is_curved: bool) -> float:
     # Count copies only if their targets nearly always agree. Features with few values give equal
     # rows by chance, but those rows have different targets.
     twinned, agreeing = duplicate_shares(problem, n_sampled, COPY_GAP, n_classes)
-    return agreeing if agreeing > max(_MANY_REPEATS, 0.9 * twinned) else 0.0
+    return agreeing if agreeing > max(MANY_REPEATS, 0.9 * twinned) else 0.0
 
 
 def _serial_correlation(
@@ -79,12 +67,12 @@ def _serial_correlation(
         outputs = held_out[rows].T
         errors = loss._gradient(targets[:, rows], np.log(outputs) if loss._power else outputs)
     pairs = zip(prepared.encoding.encoders, prepared.columns, strict=True)
-    dates = [column for encoder, column in pairs if isinstance(encoder, Date)]
-    is_dated = any(_is_in_order(column.days().values) for column in dates)
+    dates = {column.name: own.values(column) for own, column in pairs if own.kind == "date"}
+    is_dated = any(map(_is_in_order, dates.values()))
     if fact := serial_dependence(
         training.X, training.weights, targets, errors, is_kernel=is_curved, has_dates=is_dated
     ):
-        names = tuple(column.name for column in dates[:1])
+        names = tuple(dates)[:1]
         advice = (
             f"If the rows are in time order, pass times={''.join(map(quote, names))} to fit. If "
             "they come in batches, pass groups=. If they are independent, shuffle them."

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from stopwise._columns.encoders import Category, Date, Number
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.preparing import Prepared
 from stopwise._text import normalised, quote, quote_list
@@ -32,7 +32,7 @@ def check_values(prepared: Prepared, *, has_ranks: bool) -> Iterator[Diagnostic]
                 "target_outlier", f"{cell}, which outweighs all other rows together.", advice
             )
 
-    labelled = {e.column: e.levels for e in prepared.encoding.encoders if isinstance(e, Category)}
+    labelled = {encoder.column: encoder.labels for encoder in prepared.encoding.encoders}
     for name, labels in (labelled | {targets.column.name: targets.classes}).items():
         firsts: dict[str, str] = {}
         similar = (text for text in labels if firsts.setdefault(normalised(text), text) != text)
@@ -50,8 +50,7 @@ def check_values(prepared: Prepared, *, has_ranks: bool) -> Iterator[Diagnostic]
 def check_time_feature(prepared: Prepared) -> Iterator[Diagnostic]:
     """Report a kernel whose only feature is the elapsed time by which rows are held out."""
     first, *others = prepared.encoding.encoders
-    has_trend = isinstance(first, Number) or (isinstance(first, Date) and first.trend)
-    if first.column == prepared.names.get("time") and has_trend and not others:
+    if first.column == prepared.names.get("time") and first.scaled and not others:
         yield Diagnostic(
             "time_only",
             f"The only feature is the time in {quote(first.column)}, and a kernel cannot "
@@ -67,9 +66,10 @@ def _feature_outliers(prepared: Prepared) -> Iterator[Diagnostic]:
     found = [
         (column, is_outlier)
         for e, column in zip(prepared.encoding.encoders, prepared.columns, strict=True)
-        if isinstance(e, Number)
-        and (e.has_gaps or max(e.high - e.mean, e.mean - e.low) > far * e.scale)
-        and (is_outlier := _outliers(column.numbers())).any()
+        if e.kind == "number"
+        and (own := e.scaled)
+        and (own.has_gaps or max(own.high - own.mean, own.mean - own.low) > far * own.scale)
+        and (is_outlier := _outliers(e.values(column))).any()
     ]
     if found:
         (column, is_outlier), others = found[0], [column.name for column, _ in found[1:]]
@@ -97,11 +97,12 @@ def _outliers(values: Array) -> Mask:
 def _missing_value_codes(prepared: Prepared) -> Iterator[Diagnostic]:
     sample = slice(None, None, 1 + len(prepared.training) // _CODE_SAMPLE)
     pairs = zip(prepared.encoding.encoders, prepared.columns, strict=True)
-    ordered = [(c, isinstance(e, Date)) for e, c in pairs if isinstance(e, Number | Date)]
-    ordered += [] if prepared.targets.classes else [(prepared.targets.column, False)]
+    ordered = chain(
+        ((c, e.values(c), e.kind == "date") for e, c in pairs if e.kind in ("number", "date")),
+        [] if (y := prepared.targets).classes else [(y.column, y.column.numbers(), False)],
+    )
     suspects: dict[str, list[str]] = {}
-    for column, is_date in ordered:
-        values = (column.days() if is_date else column.parsed_numbers).values
+    for column, values, is_date in ordered:
         for code in _likely_codes(values[sample], is_signed=not is_date):
             cell = str(column.cells.iloc[np.argmax(values == code)]) if is_date else f"{code:.15g}"
             suspects.setdefault(cell, []).append(column.name)

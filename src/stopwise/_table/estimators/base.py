@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_number
 from stopwise._columns.amounts import amounts
-from stopwise._columns.encoders import Clock, Date, feature_matrix
+from stopwise._columns.encoders.base import feature_matrix
 from stopwise._columns.layout import Layout
 from stopwise._component import Omitted
 from stopwise._data.schema import Schema
@@ -72,6 +72,13 @@ class TableEstimator(BaseEstimator, ABC):
     def members_(self) -> dict[str, Any]:
         """The fitted members, by name. One that was given as an estimator is a fitted clone."""
         return {name: member.public for name, member in ensemble_of(self).stack.members.items()}
+
+    @property
+    def column_types_(self) -> dict[Any, str]:
+        """How each column was read, such as "number" or "text", or else "set aside"."""
+        kinds = {encoder.column: encoder.kind for encoder in ensemble_of(self).encoders}
+        pairs = zip(self._layout.labels, self._layout.names, strict=True)
+        return {label: kinds.get(name, "set aside") for label, name in pairs}
 
     @property
     def estimator_(self) -> Any:
@@ -217,7 +224,7 @@ class TableEstimator(BaseEstimator, ABC):
         """Return the weights of new rows, which may be given as a column's name."""
         if not isinstance(given, str):
             return given
-        table, _ = self._layout.new_table(X, [given], type(self).__name__)
+        table, _ = self._layout.new_table(X, type(self).__name__)
         return amounts(table.get(given), "weight")
 
     def _require_exposure(self, given: Any) -> None:
@@ -240,16 +247,16 @@ class TableEstimator(BaseEstimator, ABC):
             raise ValueError(
                 f"{quote(name)} has no effect: it is {vars(self)['set_aside_'][name]}."
             )
-        effects = ensemble.effects(index := ensemble.columns.index(name), label)
-        encoder, values = ensemble.encoders[index], ensemble.grids[index].values
-        if isinstance(encoder, Date | Clock):
-            seconds = pd.to_timedelta(np.round(86_400 * values), unit="s")
-            values = seconds + np.datetime64(0, "s") if isinstance(encoder, Date) else seconds
-        frame = pd.DataFrame({"value": values, "effect": effects})
-        if order := self._layout.orders.get(name):
-            ranks = frame["value"].map({level: rank for rank, level in enumerate(order)})
-            frame = frame.iloc[np.argsort(ranks.to_numpy(float), kind="stable")]
-            frame = frame.reset_index(drop=True)
+        encoder = ensemble.encoders[index := ensemble.columns.index(name)]
+        if ensemble.grids and not len(ensemble.grids[index].values):
+            raise ValueError(
+                f"{quote(name)} is a {encoder.kind} with no values to show an effect at. Its "
+                "contributions are in explain."
+            )
+        effects = ensemble.effects(index, label)
+        frame = pd.DataFrame(
+            {"value": encoder.shown(ensemble.grids[index].values), "effect": effects}
+        )
         own = self._layout.labels[position]
         return frame if own == "effect" else frame.rename(columns={"value": own})
 

@@ -85,9 +85,11 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         models: Any = "auto",
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
+        text: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
         missing: Sequence[Any] | None = None,
         date_format: str | None = None,
+        first_year: int | None = None,
         loss: str | Loss = "auto",
         cv: Any = None,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -98,9 +100,11 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         self.models = models
         self.categorical = categorical
         self.numeric = numeric
+        self.text = text
         self.ignore = ignore
         self.missing = missing
         self.date_format = date_format
+        self.first_year = first_year
         self.loss = loss
         self.cv = cv
         self.class_weight = class_weight

@@ -7,13 +7,15 @@ models : "auto", list or estimator, default="auto"
     stopwise's single estimators. "auto" is those four names. One estimator alone is fitted to the
     encoded columns, and its predictions are the model's. If it is not in a list, a search can set
     its parameters, such as ``models__stop``.
-categorical, numeric, ignore : list of column names or positions, optional
-    Columns to treat as categories, to treat as numbers, and to leave out. The kind of each other
-    column is inferred from its cells and its name.
+categorical, numeric, text, ignore : list of column names or positions, optional
+    Columns to treat as categories, as numbers and as free text, and to leave out. The type of each
+    other column is inferred from its cells.
 missing : list, optional
     Cells of X that mean no value, such as ``-999`` or ``"?"``. ``"age=-1"`` is for one column.
 date_format : str, optional
     How X writes its dates, in the codes of ``strptime``, if that is unusual or ambiguous.
+first_year : int, optional
+    The earliest year that a year of two digits can mean, if the column does not show that.
 cv : int, splitter or iterable of splits, optional
     How to hold rows out, as in scikit-learn. By default, rows are left out one at a time, or in
     five folds if `fit` is given `groups` or `times`.
@@ -52,6 +54,9 @@ importances_ : Series
     as a share of a constant prediction's loss. It is computed when it is first read.
 importances_std_ : Series
     Their standard errors.
+column_types_ : dict
+    How each column was read: "number", "category", "text", "date", "time of day", "vector" or
+    "set aside".
 set_aside_ : dict
     Each column that is not used, with the reason.
 diagnostics_ : list of Diagnostic

@@ -40,6 +40,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         Whether the members fit the target's logarithm. Predictions are still of the mean, in the
         target's units. "auto" tries both on a positive, skewed target, and keeps the one with the
         lower held-out loss in those units. It tries none if a member is an estimator.
+    keep_outliers : bool, default=False
+        Whether to fit up to three targets that lie far beyond the tail of the others. By default
+        they are left out as slips, with a warning. The Huber and quantile losses keep them.
     intervals : {{"adaptive", "constant"}}, default="adaptive"
         Whether `predict_interval` learns how far above and below its prediction each row may be,
         or gives all rows one width. If logarithms were fitted, that width is a ratio.
@@ -75,11 +78,14 @@ class TableRegressor(RegressorMixin, TableEstimator):
         models: Any = "auto",
         categorical: Sequence[str | int] | None = None,
         numeric: Sequence[str | int] | None = None,
+        text: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
         missing: Sequence[Any] | None = None,
         date_format: str | None = None,
+        first_year: int | None = None,
         loss: str | Loss = "auto",
         target_transform: str | None = "auto",
+        keep_outliers: bool = False,
         intervals: str = "adaptive",
         cv: Any = None,
         time_limit: float | None = None,
@@ -89,11 +95,14 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self.models = models
         self.categorical = categorical
         self.numeric = numeric
+        self.text = text
         self.ignore = ignore
         self.missing = missing
         self.date_format = date_format
+        self.first_year = first_year
         self.loss = loss
         self.target_transform = target_transform
+        self.keep_outliers = keep_outliers
         self.intervals = intervals
         self.cv = cv
         self.time_limit = time_limit

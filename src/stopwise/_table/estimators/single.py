@@ -9,7 +9,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from stopwise._columns.encoders import Encoder, Number
+from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.encoders.number import Number
 from stopwise._columns.layout import Layout
 from stopwise._estimators.base import BaseStopEstimator, solution_of
 from stopwise._table.combiners import Blend
@@ -59,7 +60,7 @@ def as_table_estimator(model: Any) -> TableEstimator:
         means = scaler.mean_ if scaler.with_mean else means
         scales = scaler.scale_ if scaler.with_std else scales
     each = zip(layout.names, means, scales, strict=True)
-    encoders = [Number(*own, -math.inf, math.inf, False, "") for own in each]
+    encoders = [Number(*own, -math.inf, math.inf, False) for own in each]
     labels = getattr(estimator, "classes_", None)
     classes = [] if labels is None else list(map(str, labels))
     facts = {"rows": solution_of(estimator).premises.n_rows, "target": None}

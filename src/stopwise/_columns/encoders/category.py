@@ -1,0 +1,103 @@
+"""Columns of labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._columns.column import FEWEST_SHARING, Column
+from stopwise._columns.encoders.base import Encoder, Feature, Role, unexpected_gaps
+from stopwise._diagnostics import Diagnostic
+from stopwise._records import record
+from stopwise._text import counted, natural_sort, quote, quote_list
+from stopwise._types import Array, Indices, Matrix
+
+MOST_CATEGORIES = 100_000
+RARE = "(rare)"  # what users see in place of the labels that are pooled
+_BY_CHANCE = 1e-4  # with this chance, all of some rows have labels that were rare in training
+
+
+@record
+@dataclass(frozen=True)
+class Category(Encoder):
+    """One-hot encodes labels. Rare labels share one feature, which unseen labels get too.
+
+    If training had no rare label, an unseen one gets all zeros, and so counts as the average.
+    """
+
+    kind: ClassVar = "category"
+    column: str
+    levels: list[str]
+    has_gaps: bool  # whether training had missing values, which then have their own feature
+    rare_share: float = 0.0  # of the training rows, whose labels are not among the levels
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        """Collect as many labels as a category may have, of those that enough rows share."""
+        (codes, distinct), (common, counts) = (
+            column.labels,
+            column.labels.commonest(MOST_CATEGORIES),
+        )
+        levels = natural_sort(common[(counts >= FEWEST_SHARING) & (common != RARE)].tolist())
+        if ranks := {label: rank for rank, label in enumerate(column.order)}:
+            levels.sort(key=lambda level: ranks.get(level, len(ranks)))
+        # A rare spelling of a level is matched to that level, so it does not count as rare.
+        is_rare = len(levels) < len(distinct) and (column.indices_in(levels)[0] < 0) & (codes >= 0)
+        return cls(column.name, levels, bool(np.any(codes < 0)), float(np.mean(is_rare)))
+
+    @property
+    def has_rare(self) -> bool:
+        """Whether the last feature is that of the rare labels."""
+        return self.rare_share > 0
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return self.levels
+
+    def features(self) -> list[Feature]:
+        endings = [f"= {level}" for level in self.levels] + ["is missing"] * self.has_gaps
+        pool = [(f"{self.column} = {RARE}", Role.POOL)] * self.has_rare
+        return [(f"{self.column} {ending}", Role.LEVEL) for ending in endings] + pool
+
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
+        ones, diagnostics = self._ones(column)
+        features[ones] = 1
+        return diagnostics
+
+    def entries(self, column: Column) -> tuple[sparse.coo_array, list[Diagnostic]]:
+        (ones, diagnostics), shape = self._ones(column), (self.width, len(column.cells))
+        return sparse.coo_array((np.ones(len(ones[0])), ones), shape), diagnostics
+
+    def labelled_rows(self, column: Column, rows: Indices) -> tuple[Sequence[str | None], Matrix]:
+        labels = [*self.levels, *[None] * self.has_gaps, *[RARE] * self.has_rare]
+        return labels, self.entries(column)[0].tocsr()[:, rows]
+
+    def is_unknown(self, column: Column) -> bool:
+        if len(self.levels) > (n_rows := len(column.cells)) or self.rare_share**n_rows > _BY_CHANCE:
+            return False
+        return not np.any(self._ones(column)[0][0] < len(self.levels) + self.has_gaps)
+
+    def _ones(self, column: Column) -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
+        """Return the (features, rows) indices of the entries that are 1, and any diagnostics."""
+        (indices, unseen), is_missing = column.indices_in(self.levels), column.labels.codes < 0
+        if self.has_rare:
+            indices[(indices < 0) & ~is_missing] = len(self.levels) + self.has_gaps
+        if self.has_gaps:
+            indices[is_missing] = len(self.levels)
+        rows = np.flatnonzero(indices >= 0)
+        diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self._unseen(unseen)
+        return (indices[rows], rows), diagnostics
+
+    def _unseen(self, labels: list[str]) -> list[Diagnostic]:
+        if not labels:
+            return []
+        count = counted(len(labels), "category", "categories")
+        fact = f"{quote(self.column)} has {count} that training did not have"
+        outcome = "Each counts as none of the known ones."
+        if self.has_rare:
+            fact += f", or had in under {FEWEST_SHARING} rows"
+            outcome = "They all count as one rare category."
+        quoting, discreet = f"{fact}: {quote_list(labels)}. {outcome}", f"{fact}. {outcome}"
+        return [Diagnostic("unseen_categories", quoting, _discreet=discreet)]

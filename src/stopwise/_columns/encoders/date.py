@@ -1,0 +1,171 @@
+"""Columns of dates, and of times of day."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stopwise._columns import dates, days
+from stopwise._columns.column import Column, Numbers
+from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature
+from stopwise._columns.encoders.number import Number
+from stopwise._diagnostics import Diagnostic
+from stopwise._records import record
+from stopwise._text import quote
+from stopwise._types import Array
+
+_PERIODS, _MONTH = {"year": 365.2425, "week": 7.0, "day": 1.0}, 365.2425 / 12
+_ENDS = "first day", "last day", "first weekday", "last weekday"
+
+
+@record
+@dataclass(frozen=True)
+class Date(Encoder):
+    """Encodes dates by elapsed time, their phase in each cycle, and their day of the month."""
+
+    kind: ClassVar = "date"
+    is_ordered: ClassVar = True
+    column: str
+    trend: Number | None
+    cycles: list[str]
+    day_first: bool | None  # this and the next say how later text is read
+    first_year: int | None = None
+    has_month: bool = False
+    has_zone: bool | None = None  # None if the cells were not stored as datetimes
+    offset: float = 0.0  # the days by which the local calendar is ahead of UTC
+
+    @classmethod
+    def fit(cls, column: Column, weights: Array | None, *, has_trend: bool) -> Self:
+        """Use each cycle that fits 1.5 times into the dates' span, and exceeds their least gap."""
+        numbers = Numbers.of(days.days_of(column))
+        known = np.unique(numbers.values[~np.isnan(numbers.values)])
+        span, gap = np.ptp(known), np.diff(known).min(initial=math.inf)
+
+        def repeats(period: float) -> bool:
+            return bool(span >= 1.5 * period and gap < 0.9 * period)
+
+        varies = span or numbers.value_range.has_missing
+        return cls(
+            column.name,
+            trend=Number.fit(column.name, numbers, weights) if has_trend and varies else None,
+            cycles=[name for name, period in _PERIODS.items() if repeats(period)],
+            day_first=days.day_order(column),
+            first_year=column.cell_format.first_year or days.window_around(known),
+            has_month=repeats(_MONTH),
+            has_zone=_has_zone(column),
+            offset=_offset(column.cells) if _has_zone(column) else 0.0,
+        )
+
+    def features(self) -> list[Feature]:
+        cycles = [each for cycle in self.cycles for each in _harmonic_features(self.column, cycle)]
+        month = [(f"{self.column}: day of the month", Role.NUMBER)]
+        month += [(f"{self.column} is the month's {end}", Role.FLAG) for end in _ENDS]
+        return (self.trend.features() if self.trend else []) + cycles + month * self.has_month
+
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
+        values, start = self.values(column), self.trend.width if self.trend else 0
+        for place, cycle in enumerate(self.cycles):
+            _write_harmonics(features[start + 4 * place :][:4], values / _PERIODS[cycle])
+        if self.has_month:
+            features[-1 - len(_ENDS) :] = _month_features(values + self.offset)
+        diagnostics = [*days.surprises(column, self.day_first, self.first_year)]
+        diagnostics += self.trend.standardise(features, Numbers.of(values)) if self.trend else []
+        if {self.has_zone, _has_zone(column)} == {True, False} and not np.isnan(values).all():
+            fact = (
+                f"The times in {quote(self.column)} have a time zone only in training, or only "
+                "now. Times without one are taken as UTC."
+            )
+            advice = "If they are local times, give them their zone, with dt.tz_localize in pandas."
+            diagnostics.append(Diagnostic("time_zone_changed", fact, advice))
+        return diagnostics
+
+    def values(self, column: Column) -> Array:
+        return days.days_of(column, self.day_first, self.first_year)
+
+    def shown(self, values: NDArray[Any]) -> NDArray[Any]:
+        return _as_duration(values).view("datetime64[s]")
+
+    def is_unknown(self, column: Column) -> bool:
+        had_gaps = self.trend is not None and self.trend.has_gaps
+        return not had_gaps and bool(np.isnan(self.values(column)).all())
+
+    @property
+    def scaled(self) -> Number | None:
+        return self.trend
+
+
+@record
+@dataclass(frozen=True)
+class Clock(Encoder):
+    """Encodes times of day as their phase in the daily cycle."""
+
+    kind: ClassVar = "time of day"
+    is_ordered: ClassVar = True
+    column: str
+    has_gaps: bool = False
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        return cls(column.name, bool(np.isnan(cls(column.name).values(column)).any()))
+
+    def features(self) -> list[Feature]:
+        return _harmonic_features(self.column, "day") + gap_feature(self.column, self.has_gaps)
+
+    def encode(self, features: Array, column: Column) -> list[Diagnostic]:
+        _write_harmonics(features[:4], values := self.values(column))
+        features[4:] = np.isnan(values)
+        return [*column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")]
+
+    def values(self, column: Column) -> Array:
+        return column.labels.by_row(column.parsed(dates.read_clock))
+
+    def shown(self, values: NDArray[Any]) -> NDArray[Any]:
+        return _as_duration(values)
+
+
+def _write_harmonics(features: Array, phases: Array) -> None:
+    """Write two harmonics' sines, then their cosines. A gap gets 0, which is their mean."""
+    angles = 2 * np.pi * (phases - np.floor(phases))
+    sine, cosine = np.sin(angles, out=features[0]), np.cos(angles, out=features[2])
+    features[1], features[3] = 2 * sine * cosine, cosine**2 - sine**2
+    features[:, np.isnan(phases)] = 0
+
+
+def _harmonic_features(column: str, cycle: str) -> list[Feature]:
+    return [
+        (f"{column}: {wave} over the {period}", Role.NUMBER)
+        for wave in ("sin", "cos")
+        for period in (cycle, f"half {cycle}")
+    ]
+
+
+def _month_features(values: Array) -> Array:
+    """Return the standardised day of the month, and a flag for each of `_ENDS`. A gap gets 0."""
+    codes, distinct = pd.factorize(np.floor(values))
+    day = distinct.astype("datetime64[D]")
+    first, last = (day.astype("datetime64[M]") + np.array([[0], [1]])).astype(day.dtype) - [
+        [0],
+        [1],
+    ]
+    ends = first, last, np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
+    place = ((day - first).astype(float) / _MONTH - 0.5) * math.sqrt(12)
+    by_day = np.pad([place, *(day == end for end in ends)], ((0, 0), (0, 1)))
+    return np.asarray(by_day.take(codes, axis=1))
+
+
+def _as_duration(values: Array) -> NDArray[Any]:
+    return np.round(86_400 * values).astype("timedelta64[s]")
+
+
+def _has_zone(column: Column) -> bool | None:
+    return column.cells.dt.tz is not None if column.is_temporal else None
+
+
+def _offset(times: pd.Series) -> float:
+    """Return the largest offset, so that local midnight is in its own day in summer and winter."""
+    return float(
+        (times.dt.tz_localize(None) - times.dt.tz_convert(None)).max() / pd.Timedelta("1D")
+    )

@@ -1,0 +1,124 @@
+"""What a column's cells and the target show about how to use it. Its name is no evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
+from stopwise._columns.encoders.text import UNSPACED
+from stopwise._columns.quantities import read_quantities
+from stopwise._solve.serial import is_sorted_by_target
+from stopwise._types import Array, Indices
+
+MANY_LABELS = 20
+FEW_ROWS = 10  # for each label
+_LABELS_TRIED = 1_000
+_USUAL_FORMS = 8  # a column of numbers has most cells in this many forms, unlike one of addresses
+_PHRASE = rf" |[{UNSPACED}].{{3}}|.{{25}}"
+_HEXADECIMAL = r"(?i)\{?[0-9a-f-]{8,}\}?"
+_YEARS = 1_800, 2_200
+# Codes are sought in a sample of rows, for the first classes, and among at least a few values.
+_ROWS_TRIED, _TARGETS_TRIED, _FEWEST_CODES = 30_000, 20, 4
+# The values' effects must be this many standard errors from smooth, with each one's square capped,
+# and have this share of the roughness that they would have in random order.
+_SURELY, _LARGEST_SQUARE, _ROUGH = 4.0, 25.0, 0.5
+
+
+def has_quantities(column: Column) -> bool:
+    """Say whether most cells, or most different cells, are numbers in a few forms."""
+    text, counts = column.labels.commonest(_LABELS_TRIED)
+    found = read_quantities(text, column.cell_format.decimal)
+    if text.str.fullmatch(r"\([0-9]+\)|True|False").mean() > 0.5:  # labels, not debts or ones
+        return False
+    is_number = ~np.isnan(found.values)
+    shares = (np.bincount(found.codes, own * is_number) / own.sum() for own in (counts, counts > 0))
+    return any(np.sort(own)[-_USUAL_FORMS:].sum() > 0.5 for own in shares)
+
+
+def are_serials(column: Column) -> bool:
+    """Say whether the labels differ only by one number, as P-017 does, or are hexadecimal keys."""
+    text = column.labels.distinct.iloc[:_LABELS_TRIED]
+    forms = text.str.replace("[0-9]+", "0", regex=True)
+    is_one_number = forms.nunique() == 1 and forms.iloc[0].count("0") == 1
+    return bool(is_one_number or text.str.fullmatch(_HEXADECIMAL).all())
+
+
+def is_free_text(column: Column) -> bool:
+    """Say whether new rows will often have new labels, of which only parts can be recognised."""
+    counts = column.labels.counts
+    n_rare = np.count_nonzero(counts < FEWEST_SHARING)
+    if n_rare < min(MANY_LABELS / 2, counts.sum()) or are_serials(column):
+        return False
+    if counts.mean() < 2:
+        return True
+    are_phrases = column.labels.distinct.iloc[:_LABELS_TRIED].str.contains(_PHRASE).mean() > 0.5
+    return bool(are_phrases and (counts.mean() < FEW_ROWS or n_rare > len(counts) / 2))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The training rows."""
+
+    columns: Sequence[Column]
+    targets: Array  # (targets, rows), with ±1 for classes
+    weights: Array | None
+
+    def counts_sorted_rows(self, numbers: Numbers) -> bool:
+        """Say whether these number the rows of a table that was sorted by its target.
+
+        The rows may since have been shuffled, and up to half taken away. Years are not row numbers.
+        """
+        values, (low, high, has_missing) = numbers
+        if has_missing or not (low >= 0 and MANY_LABELS <= len(values) <= high - low + 1):
+            return False
+        if high - low > 2 * len(values) or _YEARS[0] <= low <= high <= _YEARS[1] or low % 1:
+            return False
+        steps = np.diff(values[order := values.argsort()])
+        is_counter = np.all(steps >= 1) and not np.any(steps % 1)
+        return bool(is_counter and is_sorted_by_target(self.targets[:, order]))
+
+    def are_codes(self, numbers: Numbers) -> bool:
+        """Say whether whole numbers have effects of their own, as the numbers of shops do."""
+        if np.any(numbers.values[:MANY_LABELS] % 1 > 0):
+            return False
+        values = numbers.values[self._sample]
+        if np.any(values % 1 > 0) or not _is_rough(values, self._ranks):
+            return False
+        # Copies of rows agree in every column, so they are no evidence.
+        return _is_rough(values[self._firsts], self._ranks[:, self._firsts])
+
+    @cached_property
+    def _sample(self) -> slice:
+        return slice(None, None, 1 + self.targets.shape[1] // _ROWS_TRIED)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return np.asarray(pd.DataFrame(self.targets[:_TARGETS_TRIED, self._sample]).rank(axis=1))
+
+    @cached_property
+    def _firsts(self) -> Indices:
+        """The rows of the sample that are not copies of earlier ones."""
+        cells = [own.cells.iloc[self._sample] for own in self.columns if own.cells.dtype != object]
+        return np.flatnonzero(~pd.concat(cells, axis=1, ignore_index=True).duplicated())
+
+
+def _is_rough(values: Array, targets: Array) -> bool:
+    """Compare the mean target at each value with the means at the values on either side of it."""
+    is_known = ~np.isnan(values)
+    _, codes, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
+    if len(counts) < _FEWEST_CODES or (n_repeats := len(codes) - len(counts)) < len(counts):
+        return False
+    targets = targets[:, is_known]
+    means = np.array([np.bincount(codes, own) for own in targets]) / counts
+    within = np.sum((targets - means[:, codes]) ** 2, axis=1, keepdims=True) / n_repeats + 1e-9
+    noise = within * np.convolve(1 / counts, [0.25, 1, 0.25], "valid")
+    squares = (means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2) ** 2 / noise
+    # Without any effect, each square has a mean of 1. Neighbouring ones share rows, as classes do.
+    error = np.sqrt(4 / (len(counts) - 2) + 2 / n_repeats)
+    if np.minimum(squares, _LARGEST_SQUARE).mean() - 1 < _SURELY * error:
+        return False
+    between = targets.var(axis=1, keepdims=True) - within
+    return bool(squares.mean() - 1 > _ROUGH * np.mean(1.5 * between / noise))

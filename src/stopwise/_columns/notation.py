@@ -1,0 +1,140 @@
+"""How a column writes its numbers. That is learned in training, and holds for every later cell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
+from stopwise._columns.numbers import CURRENCIES, OTHER_MARK, are_ambiguous
+from stopwise._columns.quantities import PLAIN, Quantities, conversion, read_quantities
+from stopwise._diagnostics import Diagnostic
+from stopwise._records import record
+from stopwise._text import quote
+from stopwise._types import Array, Indices
+
+CHECK_UNITS = "Check its units before you trust those predictions."
+_MOST_FORMS = 16
+_LABELS_TRIED = 1_000
+# A column that has whole numbers drops its zeros after a decimal mark. If the mark in this many of
+# its numbers is followed by three digits, and never by fewer, it stands between thousands.
+_MANY_THOUSANDS = 20
+
+
+@record
+@dataclass(frozen=True)
+class Notation:
+    """A column's decimal mark, unit and forms."""
+
+    decimal: str = ""  # if the column shows it, and the table shows the other or none
+    unit: str = ""
+    forms: Sequence[str] = (PLAIN,)  # those that enough rows share, with the commonest first
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        """Learn the notation of training cells."""
+        if _is_plain(column):
+            return cls()
+        own = cls("" if column.is_numeric else _own_decimal(column))
+        found = own._quantities(column)
+        counts = np.bincount(found.codes, column.labels.counts, len(found.forms))
+        common = np.argsort(-counts, kind="stable")[:_MOST_FORMS]
+        shared = common[counts[common] >= FEWEST_SHARING].tolist()
+        return replace(own, unit=_unit(found, shared), forms=[found.forms[k] for k in shared])
+
+    def numbers(self, column: Column) -> Numbers:
+        """Return each row's number. A word is NaN, as a missing value is."""
+        if _is_plain(column):
+            return column.parsed_numbers
+        if not self.decimal and _needs_option(column):
+            column.refuse_ambiguous_numbers()
+        return column.checked(column.labels.by_row(self._quantities(column).in_unit(self.unit)))
+
+    def form_of_rows(self, column: Column) -> Indices:
+        """Return the position of each row's form among `forms`, or -1."""
+        places = {form: place for place, form in enumerate(self.forms)}
+        if _is_plain(column):
+            return np.where(np.isnan(column.numbers()), -1, places.get(PLAIN, -1))
+        found = self._quantities(column)
+        by_label = np.array([places.get(form, -1) for form in found.forms])[found.codes]
+        return np.append(by_label, -1)[column.labels.codes]
+
+    def surprises(self, column: Column) -> Iterator[Diagnostic]:
+        """Report the cells that are not written in this notation."""
+        if _is_plain(column):
+            if self._is_new_unit(PLAIN, "") and not np.isnan(column.parsed_numbers.value_range.low):
+                yield self._changed_unit(column, "")
+            return
+        found = self._quantities(column)
+        pairs = list(zip(found.forms, found.meanings, strict=True))
+        is_known_word = np.array([own.is_word and form in self.forms for form, own in pairs])
+        yield from column.unread(np.isnan(found.values) & ~is_known_word[found.codes], "a number")
+        for form, meaning in (pairs[k] for k in np.unique(found.codes[~np.isnan(found.values)])):
+            if self._is_new_unit(form, meaning.unit):
+                yield self._changed_unit(column, meaning.unit)
+                break
+        yield from column.read_otherwise(found.has_other_mark, "with the other decimal mark")
+        if column.cell_format.ambiguous and not (self.decimal or column.is_numeric):
+            yield from column.about_labels(
+                column.parsed(are_ambiguous, column.cell_format.ambiguous),
+                "guessed_thousands",
+                "whose comma was taken to stand between thousands.",
+                "If it is a decimal comma, convert the column to numbers.",
+            )
+
+    def _quantities(self, column: Column) -> Quantities:
+        decimal = "" if column.is_numeric else self.decimal
+        return column.parsed(read_quantities, decimal or column.cell_format.decimal)
+
+    def _is_new_unit(self, form: str, unit: str) -> bool:
+        """Say whether a unit may change a number's meaning. To add or drop a currency does not."""
+        if form in self.forms or conversion(unit, self.unit):
+            return False
+        return self.unit == "%" if not unit else bool(self.unit) or unit not in CURRENCIES
+
+    def _changed_unit(self, column: Column, unit: str) -> Diagnostic:
+        then, now = (f"with {quote(own)}" if own else "with no unit" for own in (self.unit, unit))
+        fact = f"{quote(column.name)} was written {then} in training, but here"
+        discreet = f"{fact} with another."
+        return Diagnostic("changed_symbol", f"{fact} {now}.", CHECK_UNITS, _discreet=discreet)
+
+
+def _is_plain(column: Column) -> bool:
+    """Say whether the cells are stored as numbers. An infinity is read as the word that it is."""
+    return column.is_numeric and not np.isinf(column.stored_numbers.value_range[:2]).any()
+
+
+def _needs_option(column: Column) -> bool:
+    """Say whether the user must settle a mark. In Python the decimal mark is a point by custom."""
+    return not (column.is_numeric or column.cell_format.is_of_frame)
+
+
+def _own_decimal(column: Column) -> str:
+    """Return the decimal mark that a column's cells show, if the table's would not do."""
+    table, text = column.cell_format, column.labels.distinct.iloc[:_LABELS_TRIED]
+    if table.is_decimal_given or not text.str.contains("[.,]").any():
+        return ""
+    misfits = {mark: read_quantities(text, mark).has_other_mark.sum() for mark in ".,"}
+    if misfits["."] != misfits[","]:
+        mark = min(misfits, key=misfits.__getitem__)
+        return mark if table.ambiguous or mark != table.decimal else ""
+    if text.str.fullmatch("[^0-9.,]*[0-9]{1,3}[^0-9.,]*").any():
+        for mark in table.ambiguous:
+            if are_ambiguous(text, mark).sum() >= _MANY_THOUSANDS:
+                return OTHER_MARK[mark]
+    return ""
+
+
+def _unit(found: Quantities, shared: list[int]) -> str:
+    """Return the commonest unit, or if numbers also stand alone, the one that they resemble."""
+
+    def size(code: int) -> float:
+        values: Array = np.abs(found.values[found.codes == code])
+        return float(np.log(np.median(known))) if (known := values[values > 0]).size else np.nan
+
+    if not (with_unit := [code for code in shared if found.meanings[code].unit]):
+        return ""
+    if 0 in shared:
+        with_unit.sort(key=lambda code: np.nan_to_num(abs(size(code) - size(0)), nan=np.inf))
+    return found.meanings[with_unit[0]].unit
