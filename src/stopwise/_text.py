@@ -5,8 +5,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-import numpy as np
-
 _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 
 
@@ -14,11 +12,17 @@ def normalised(text: str) -> str:
     """Return a key for comparing text regardless of case, spare spaces and the dtype it was in."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if re.fullmatch(r"-?[0-9]+[.,][0-9]{7,}(e-[0-9]+)?", plain):  # a float32 that was widened
-        plain = str(np.float32(plain.replace(",", ".")))
+        plain = _as_float32(float(plain.replace(",", ".")))
     if number := re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?|[.,]([0-9]+))?", plain):
         return "{}{}.{}".format(*number.groups("")).removesuffix(".")
     plain = plain.removesuffix(" 00:00:00")
     return {"false": "0", "true": "1"}.get(plain, plain)
+
+
+def _as_float32(number: float) -> str:
+    import numpy as np  # which the command's help does without
+
+    return str(np.float32(number)) if abs(number) < 1e30 else str(number)
 
 
 def name_in_words(name: str) -> str:

@@ -105,7 +105,11 @@ def test_a_date_that_is_a_code(command, plain):
 
 def test_a_wild_target(command, plain):
     plain.loc[100, "Price"] = 1e4
-    assert warned(command.fit(plain), "row 102, which outweighs")
+    record = command.fit(plain)
+    assert warned(record, "row 102, far beyond all other targets")
+    assert warned(record, "add --keep-outliers")
+    assert record["score"] == pytest.approx(command.fit(plain.drop(100))["score"])
+    assert warned(command.fit(plain, "--keep-outliers"), "row 102, which outweighs")
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import stopwise
 from stopwise import KernelStopRegressor, StopClassifier, StopRegressor, losses, schedules
+from stopwise._columns.encoders import category
 
 
 def scaled(table, weights=None):
@@ -167,28 +168,23 @@ def test_what_is_set_aside(command, plain):
     table = plain.assign(
         instant=np.arange(1, 241),
         customerID=rng.permutation(10_000)[:240],
-        remark=[f"note {i} of many" for i in range(240)],
+        ticket=[f"T-{i}" for i in range(240)],
         site="one",
         nothing=np.nan,
         secret=plain.Price,
         year=np.arange(1780, 2020),
         zip=rng.choice([2134, 90210, 10001], 240),
     )
+    table.Price += 3 * (table.zip == 10001)
     table.loc[:2, "Price"] = np.nan
     record = command.fit(table, "--ignore", "secret")
     assert record["rows"] == 237
-    assert set(record["set_aside"]) == {
-        "customerID",
-        "remark",
-        "site",
-        "nothing",
-        "secret",
-    }
+    assert set(record["set_aside"]) == {"ticket", "site", "nothing", "secret"}
     assert (record["columns"]["year"], record["columns"]["zip"]) == ("number", "category")
     ordered = table.dropna(subset="Price").sort_values("Price").assign(instant=np.arange(237))
-    assert command.fit(ordered)["set_aside"]["instant"] == "an identifier"
+    assert command.fit(ordered)["set_aside"]["instant"].startswith("a count of the rows")
     record = command.fit(table, "--numeric", "zip", "--categorical", "year")
-    assert record["set_aside"]["year"] == "made of labels that are each in under 3 rows"
+    assert record["set_aside"]["year"] == "an identifier"
     record = command.fit(
         table.assign(year=table.year // 10), "--numeric", "zip", "--categorical", "year"
     )
@@ -202,8 +198,8 @@ def test_many_categories_stay_sparse_up_to_a_limit(command, monkeypatch):
     table["Price"] = effects[shops] + table.x + 0.1 * rng.normal(size=3_000)
     assert command.fit(table)["score"] < 0.12
     assert sparse.issparse(stopwise.load("model").transform(table))
-    monkeypatch.setattr(encoders, "MOST_CATEGORIES", 299)
-    assert "'shop' has 300 categories" in command.fit_error(table)
+    monkeypatch.setattr(category, "MOST_CATEGORIES", 290)
+    assert command.fit(table)["features"] == 290 + 1 + 1  # with the rare ones, and x
 
 
 @pytest.mark.parametrize(

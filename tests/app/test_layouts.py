@@ -221,7 +221,7 @@ def test_a_visible_sheet_is_chosen_before_a_hidden_one(command, table, state):
 def test_a_late_date_in_an_old_parquet_file_keeps_its_year(tmp_path):
     day, path = datetime.datetime(9999, 12, 31), tmp_path / "old.parquet"
     parquet.write_table(pa.table({"End": [day]}), path, use_deprecated_int96_timestamps=True)
-    days = read_table(path, ReadOptions()).get("End").days().values
+    days = read_table(path, ReadOptions()).get("End").stored_days
     assert days == [(day - datetime.datetime(1970, 1, 1)).days]
 
 

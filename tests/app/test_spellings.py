@@ -1,7 +1,5 @@
 """Amounts, dates and labels as accounts and spreadsheets spell them."""
 
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,17 +60,9 @@ def test_a_format_that_gives_no_date_is_refused(command, plain, form):
     assert "--date-format" in command.fit_error(plain, "--date-format", form)
 
 
-def test_a_cell_in_another_format_is_named(command, plain):
+def test_a_cell_in_another_format_is_a_gap(command, plain):
     table = plain.assign(When=["Jan-12", "Feb-12", "today"] * 80)
-    assert "'today' in row 4" in command.fit_error(table, "--date-format", "%b-%y")
-
-
-@pytest.mark.parametrize("now", [0, 4e9])
-def test_two_digit_years_do_not_depend_on_the_present(monkeypatch, now):
-    monkeypatch.setattr(time, "time", lambda: now)
-    text = pd.Series(["01/02/41", "01/02/42", "01/02/68", "01/02/69"])
-    is_unclear = dates.ambiguous_years(text, dates.read_dates(text, day_first=True))
-    assert is_unclear.tolist() == [False, True, True, False]
+    assert "'today' in row 4" in command.fit(table, "--date-format", "%b-%y")["warnings"][0]
 
 
 @pytest.mark.parametrize("code", ["NA", "Price=NA"])

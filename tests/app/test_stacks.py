@@ -138,8 +138,9 @@ def test_text_and_many_labels_are_used(command):
     notes = [f"a {'fine' if good else 'poor'} lot {rng.integers(1e6)}" for good in is_good]
     price = 3 * is_good + 2 * rng.normal(size=100)[shops] + rng.normal(size=300)
     table = pd.DataFrame({"note": notes, "shop_id": shops, "x": rng.random(300), "Price": price})
-    assert command.fit(table)["columns"] == {"x": "number"}
+    single = command.fit(table)["columns"]
     record = command.fit(table, *QUICK, "--report", "page.html")
+    assert record["columns"] == single
     assert record["columns"] == {"note": "text", "shop_id": "category", "x": "number"}
     assert record["score"] < 0.75 * record["baseline"]
     assert codes(record) == ["repeated_identifier"]

@@ -103,7 +103,7 @@ def test_periods_are_made_of_the_rows_that_have_weight():
         (line(), {"y": pd.to_timedelta(Y, "D")}, "y holds dates or durations"),
         (line(), {"y": np.where(Y > 0, "yes", "no")}, "use TableClassifier"),
         (line(), {"y": "b"}, r"Pass X.pop\('b'\)"),
-        (line(), {"X": X.assign(a=np.inf)}, "replace it with NaN"),
+        (line(), {"X": X.assign(a=1e300)}, "replace it with NaN"),
         (line(), {"times": ["10:00", "09:00"] * 45}, "Convert times to numbers or dates"),
         (TableClassifier(), {"y": pd.cut(Y, 3)}, "y holds intervals"),
         (TableClassifier(), {"y": CODES, "groups": CODES}, r"two groups or more\.$"),
@@ -117,7 +117,7 @@ def test_advice_applies_to_a_table_estimator(model, arguments, message):
 
 def test_advice_at_prediction_does_not_name_parameters():
     with pytest.raises(ValueError, match="to what it held in training"):
-        line().fit(X, Y).predict(X.assign(a="many"))
+        line().fit(X, Y).score(X.assign(a="many"), Y, sample_weight="a")
 
 
 @pytest.mark.parametrize("options", [[], ["--model", "auto"]])

@@ -96,22 +96,13 @@ def test_free_text_contributes():
     words = ["".join(rng.choice(list("abcdefgh"), 5)) for _ in range(50)]
     is_good = rng.random(400) < 0.5
     notes = [" ".join([*rng.choice(words, 4), "Lovely!" if good else "damp"]) for good in is_good]
-    table = pd.DataFrame({"note": notes, "id": np.arange(400)})
+    table = pd.DataFrame({"note": notes, "id": [f"N{n}" for n in range(400)]})
     model = TableClassifier(models=QUICK).fit(table[:300], is_good[:300])
     assert model.score(table[300:], is_good[300:]) > 0.95
     assert model.set_aside_ == {"id": "an identifier"}
     new = pd.DataFrame({"note": ["a lovely view", "dampness", None]})
     assert model.predict(new).tolist()[:2] == [True, False]
     assert (model.explain(new)["id"] == 0).all()
-
-
-def test_numbers_among_varied_text_are_labels_but_a_stray_mark_is_an_error():
-    tickets = [
-        f"{prefix}{n}" for n, prefix in enumerate(["PC ", "A/5 ", "CA ", "W ", *[""] * 6] * 15)
-    ]
-    assert quick().fit(X.assign(ticket=tickets), Y).effect("ticket")["ticket"].dtype == "str"
-    with pytest.raises(ValueError, match=r"'age' has '\?' in row 0, which is not a number"):
-        quick().fit(X.assign(age=["?", *X["age"][1:]]), Y)
 
 
 def test_a_wild_cell_does_not_ruin_the_fit():
@@ -140,11 +131,11 @@ def test_arguments_set_the_kinds_of_columns():
         ({"ignore": ["rooms"]}, {}, "ignore names 'rooms', which is not a column"),
         ({"ignore": ["age"], "numeric": ["age"]}, {}, "'age' is in both numeric and ignore"),
         ({"ignore": list(X)}, {}, "no column to predict from: 'area' is ignored"),
-        ({"numeric": ["town"]}, {}, "'town' has '.*' in row 0.*not a number.\nConvert the column"),
+        ({"numeric": ["town"]}, {}, "numeric= names 'town', which has no number"),
         ({}, {"y": "price"}, "y must hold the targets"),
         ({}, {"y": np.append(Y[1:], np.nan)}, "y is missing .* in row 149"),
         ({}, {"y": Y[1:]}, "one value for each of X's 150 rows, but has 149"),
-        ({}, {"X": X.assign(age=np.inf)}, "'age' has 'inf' in row 0"),
+        ({}, {"X": X.assign(age=1e60)}, "'age' has '1e.60' in row 0"),
         ({}, {"X": pd.concat([X, X["age"]], axis=1)}, "2 columns named 'age'"),
         ({}, {"groups": X["noise"]}, "groups is missing"),
         ({}, {"times": np.ones(150)}, "times= must have two different values"),

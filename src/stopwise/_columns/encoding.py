@@ -47,7 +47,7 @@ class Encoding(NamedTuple):
     ) -> "Encoding":
         """Encode each column as its role says, such as "categorical", or else as its cells show."""
         columns = [c for c in table.columns if role_of.get(c.name) not in _NOT_FEATURES]
-        evidence = Evidence(columns, targets, weights)
+        evidence = Evidence(columns, targets, weights, has_kernel)
 
         def fit_column(column: Column) -> Encoder | str:
             # A kernel gets no elapsed time from the column that orders the rows. It cannot
@@ -87,7 +87,10 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         case ("numeric", _) | (_, "number"):
             return _number(column, rows, is_given=role is not None) if has_trend else ONLY_ORDERS
         case _, "date":
-            date = Date.fit(column, rows.weights, has_trend=has_trend)
+            # A lone kernel weighs all features alike, so more of the calendar would blur the rest.
+            date = Date.fit(
+                column, rows.weights, has_trend=has_trend, has_month=not rows.has_kernel
+            )
             return date if date.width else "constant" if has_trend else ONLY_ORDERS
         case _, "time of day":
             clock = Clock.fit(column)

@@ -6,36 +6,42 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import chdtrc
 
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.encoders.text import UNSPACED
-from stopwise._columns.quantities import read_quantities
+from stopwise._columns.quantities import family_of, read_quantities
 from stopwise._solve.serial import is_sorted_by_target
 from stopwise._types import Array, Indices
 
 MANY_LABELS = 20
 FEW_ROWS = 10  # for each label
 _LABELS_TRIED = 1_000
-_USUAL_FORMS = 8  # a column of numbers has most cells in this many forms, unlike one of addresses
+# This share of a column's numbers have this many kinds of unit, unlike seats or addresses.
+_USUAL, _FEW_UNITS = 0.8, 2
 _PHRASE = rf" |[{UNSPACED}].{{3}}|.{{25}}"
 _HEXADECIMAL = r"(?i)\{?[0-9a-f-]{8,}\}?"
 _YEARS = 1_800, 2_200
 # Codes are sought in a sample of rows, for the first classes, and among at least a few values.
-_ROWS_TRIED, _TARGETS_TRIED, _FEWEST_CODES = 30_000, 20, 4
-# The values' effects must be this many standard errors from smooth, with each one's square capped,
-# and have this share of the roughness that they would have in random order.
-_SURELY, _LARGEST_SQUARE, _ROUGH = 4.0, 25.0, 0.5
+_ROWS_TRIED, _TARGETS_TRIED, _FEWEST_CODES = 30_000, 20, 3
+# A smooth effect must have under this chance to look so rough, with each value's part capped.
+# The effect must also have this share of the roughness that it would have in random order.
+_CHANCE, _LARGEST_SQUARE, _ROUGH = 3e-5, 25.0, 0.3
 
 
 def has_quantities(column: Column) -> bool:
-    """Say whether most cells, or most different cells, are numbers in a few forms."""
+    """Say whether most cells, or most different cells, hold a number."""
     text, counts = column.labels.commonest(_LABELS_TRIED)
-    found = read_quantities(text, column.cell_format.decimal)
     if text.str.fullmatch(r"\([0-9]+\)|True|False").mean() > 0.5:  # labels, not debts or ones
         return False
+    found = read_quantities(text, column.cell_format.decimal)
     is_number = ~np.isnan(found.values)
-    shares = (np.bincount(found.codes, own * is_number) / own.sum() for own in (counts, counts > 0))
-    return any(np.sort(own)[-_USUAL_FORMS:].sum() > 0.5 for own in shares)
+    if max(is_number.mean(), np.average(is_number, weights=counts)) <= 0.5:
+        return False
+    families = pd.factorize(pd.Series([family_of(form.unit) for form in found.forms]))[0]
+    sizes = np.bincount(families[found.codes], counts * is_number)
+    return bool(np.sort(sizes)[-_FEW_UNITS:].sum() >= _USUAL * sizes.sum())
 
 
 def are_serials(column: Column) -> bool:
@@ -65,6 +71,7 @@ class Evidence:
     columns: Sequence[Column]
     targets: Array  # (targets, rows), with ±1 for classes
     weights: Array | None
+    has_kernel: bool  # whether only kernel estimators will read them
 
     def counts_sorted_rows(self, numbers: Numbers) -> bool:
         """Say whether these number the rows of a table that was sorted by its target.
@@ -106,19 +113,23 @@ class Evidence:
 
 
 def _is_rough(values: Array, targets: Array) -> bool:
-    """Compare the mean target at each value with the means at the values on either side of it."""
+    """Compare the mean target at each value with a line between the values on either side."""
     is_known = ~np.isnan(values)
-    _, codes, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
+    distinct, codes, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
     if len(counts) < _FEWEST_CODES or (n_repeats := len(codes) - len(counts)) < len(counts):
         return False
-    targets = targets[:, is_known]
+    targets, steps = targets[:, is_known], np.diff(distinct)
     means = np.array([np.bincount(codes, own) for own in targets]) / counts
     within = np.sum((targets - means[:, codes]) ** 2, axis=1, keepdims=True) / n_repeats + 1e-9
-    noise = within * np.convolve(1 / counts, [0.25, 1, 0.25], "valid")
-    squares = (means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2) ** 2 / noise
+    share = steps[:-1] / (steps[:-1] + steps[1:])
+    contrast = np.column_stack([share - 1, np.ones_like(share), -share])
+    noise = within * np.sum(contrast**2 / sliding_window_view(counts, 3), axis=1)
+    squares = np.sum(contrast * sliding_window_view(means, 3, axis=1), axis=2) ** 2 / noise
     # Without any effect, each square has a mean of 1. Neighbouring ones share rows, as classes do.
-    error = np.sqrt(4 / (len(counts) - 2) + 2 / n_repeats)
-    if np.minimum(squares, _LARGEST_SQUARE).mean() - 1 < _SURELY * error:
+    freedom = max(1 / (2 / len(share) + 1 / n_repeats), 1)
+    if chdtrc(freedom, freedom * np.minimum(squares, _LARGEST_SQUARE).mean()) > _CHANCE:
         return False
     between = targets.var(axis=1, keepdims=True) - within
-    return bool(squares.mean() - 1 > _ROUGH * np.mean(1.5 * between / noise))
+    return bool(
+        squares.mean() - 1 > _ROUGH * np.mean(between * np.sum(contrast**2, axis=1) / noise)
+    )

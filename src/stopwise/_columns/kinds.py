@@ -8,7 +8,7 @@ import pandas as pd
 
 from stopwise._columns import dates, days
 from stopwise._columns.column import Column
-from stopwise._columns.quantities import read_numbers, read_quantities
+from stopwise._columns.quantities import DURATION, read_numbers, read_quantities
 from stopwise._columns.vectors import read_vector
 from stopwise._text import name_in_words, natural_sort, normalised, quote
 from stopwise._types import Array, Indices, Mask
@@ -16,6 +16,7 @@ from stopwise._types import Array, Indices, Mask
 Kind: TypeAlias = Literal["number", "date", "time of day", "vector", "text", "empty"]
 
 _LABELS_TRIED, _VECTORS_TRIED = 1_000, 20
+_FEW_SLIPS = 0.02  # of the labels
 # One number in thirty from this range is a date like 20240131, so a few that all are show dates.
 _COMPACT_DATES, _FEWEST_COMPACT = (1.8e7, 2.2e7), 5
 # Nothing in its cells tells a spreadsheet's serial dates from amounts. Under such a name they get
@@ -59,9 +60,12 @@ def kind_of(column: Column) -> Kind:
     if form and share(~np.isnan(dates.read_formatted(text, form))) > 0.5:
         return "date"
     as_dates = max(share(~np.isnan(dates.read_dates(text, way))) for way in (True, False))
-    if max(as_dates, as_clock := share(~np.isnan(dates.read_clock(text)))) > 0.5:
-        return "date" if as_dates >= as_clock else "time of day"
-    return "text"
+    is_clock = ~np.isnan(dates.read_clock(text))
+    if as_dates > max(0.5, share(is_clock)):
+        return "date"
+    # Cells such as 31:10 show that those such as 12:30 are durations too.
+    are_durations = np.mean(text.str.fullmatch(DURATION) & ~is_clock) > _FEW_SLIPS
+    return "time of day" if share(is_clock) > 0.5 and not are_durations else "text"
 
 
 def _number_or_date(column: Column, values: Array) -> Kind:
@@ -92,9 +96,9 @@ def _has_vectors(column: Column) -> bool:
 
 def _have_one_unit(labels: pd.Series, decimal: str) -> bool:
     found = read_quantities(labels, decimal)
-    meanings = [found.meanings[code] for code in np.unique(found.codes)]
+    forms = [found.forms[code].text for code in np.unique(found.codes)]
     is_read = np.isnan(found.values).mean() < 0.1
-    return bool(is_read and len(meanings) <= 3 and not any(each.last for each in meanings))
+    return bool(is_read and len(forms) <= 3 and not any("#-#" in form for form in forms))
 
 
 def infer_task(target: Column) -> tuple[str, str]:

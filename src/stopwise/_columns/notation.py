@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.numbers import CURRENCIES, OTHER_MARK, are_ambiguous
-from stopwise._columns.quantities import PLAIN, Quantities, conversion, read_quantities
+from stopwise._columns.quantities import PLAIN, Form, Quantities, conversion, read_quantities
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import record
 from stopwise._text import quote
@@ -41,7 +41,7 @@ class Notation:
         counts = np.bincount(found.codes, column.labels.counts, len(found.forms))
         common = np.argsort(-counts, kind="stable")[:_MOST_FORMS]
         shared = common[counts[common] >= FEWEST_SHARING].tolist()
-        return replace(own, unit=_unit(found, shared), forms=[found.forms[k] for k in shared])
+        return replace(own, unit=_unit(found, shared), forms=[found.forms[k].text for k in shared])
 
     def numbers(self, column: Column) -> Numbers:
         """Return each row's number. A word is NaN, as a missing value is."""
@@ -57,23 +57,23 @@ class Notation:
         if _is_plain(column):
             return np.where(np.isnan(column.numbers()), -1, places.get(PLAIN, -1))
         found = self._quantities(column)
-        by_label = np.array([places.get(form, -1) for form in found.forms])[found.codes]
+        by_label = np.array([places.get(form.text, -1) for form in found.forms])[found.codes]
         return np.append(by_label, -1)[column.labels.codes]
 
     def surprises(self, column: Column) -> Iterator[Diagnostic]:
         """Report the cells that are not written in this notation."""
         if _is_plain(column):
-            if self._is_new_unit(PLAIN, "") and not np.isnan(column.parsed_numbers.value_range.low):
+            if self._has_new_unit(Form(PLAIN)) and not np.isnan(
+                column.parsed_numbers.value_range.low
+            ):
                 yield self._changed_unit(column, "")
             return
         found = self._quantities(column)
-        pairs = list(zip(found.forms, found.meanings, strict=True))
-        is_known_word = np.array([own.is_word and form in self.forms for form, own in pairs])
+        is_known_word = np.array([own.is_word and own.text in self.forms for own in found.forms])
         yield from column.unread(np.isnan(found.values) & ~is_known_word[found.codes], "a number")
-        for form, meaning in (pairs[k] for k in np.unique(found.codes[~np.isnan(found.values)])):
-            if self._is_new_unit(form, meaning.unit):
-                yield self._changed_unit(column, meaning.unit)
-                break
+        present = (found.forms[code] for code in np.unique(found.codes[~np.isnan(found.values)]))
+        if new := next(filter(self._has_new_unit, present), None):
+            yield self._changed_unit(column, new.unit)
         yield from column.read_otherwise(found.has_other_mark, "with the other decimal mark")
         if column.cell_format.ambiguous and not (self.decimal or column.is_numeric):
             yield from column.about_labels(
@@ -87,11 +87,11 @@ class Notation:
         decimal = "" if column.is_numeric else self.decimal
         return column.parsed(read_quantities, decimal or column.cell_format.decimal)
 
-    def _is_new_unit(self, form: str, unit: str) -> bool:
+    def _has_new_unit(self, form: Form) -> bool:
         """Say whether a unit may change a number's meaning. To add or drop a currency does not."""
-        if form in self.forms or conversion(unit, self.unit):
+        if form.text in self.forms or conversion(unit := form.unit, self.unit):
             return False
-        return self.unit == "%" if not unit else bool(self.unit) or unit not in CURRENCIES
+        return bool(self.unit or unit not in CURRENCIES) if unit else self.unit == "%"
 
     def _changed_unit(self, column: Column, unit: str) -> Diagnostic:
         then, now = (f"with {quote(own)}" if own else "with no unit" for own in (self.unit, unit))
@@ -133,8 +133,8 @@ def _unit(found: Quantities, shared: list[int]) -> str:
         values: Array = np.abs(found.values[found.codes == code])
         return float(np.log(np.median(known))) if (known := values[values > 0]).size else np.nan
 
-    if not (with_unit := [code for code in shared if found.meanings[code].unit]):
+    if not (with_unit := [code for code in shared if found.forms[code].unit]):
         return ""
     if 0 in shared:
         with_unit.sort(key=lambda code: np.nan_to_num(abs(size(code) - size(0)), nan=np.inf))
-    return found.meanings[with_unit[0]].unit
+    return found.forms[with_unit[0]].unit

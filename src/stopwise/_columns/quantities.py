@@ -1,7 +1,7 @@
 """Parsing numbers that are written with text: units, currencies, bounds and ranges.
 
-A cell's *form* is its text with # for each number, such as "# kg", "<#" or "#-#". A column has few
-forms, so each is interpreted once. A word such as "n.d." is a form that has no meaning.
+A cell's pattern is its text with # for each number, such as "# kg", "<#" or "#-#". A column has few
+patterns, so each is interpreted once. One that holds no quantity, such as "n.d.", is a word.
 """
 
 import re
@@ -20,17 +20,21 @@ _DIGITS = r"(?:[0-9]+(?:[.,][0-9]+|['’ ][0-9]{3})*|\B[.,][0-9]+)(?:[eE][+-]?[0
 # Accounts write a negative amount in brackets, or with a minus after its decimals.
 _BRACKETED = rf"^([{CURRENCIES}]?) ?\( ?([^-+()]+?) ?\)( ?[{CURRENCIES}%]?)$"
 _MINUS_LAST = r"^([^-+]*[.,][0-9]+)-$"
+DURATION = r"^(?:([0-9]+) days?,? )?(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
 _BOUND = (
     r"[<>≤≥=~≈]{1,2}|(about|approx|approximately|around|circa|ca?|min|max)\.?|under|over|below|"
     r"above|(less|more|fewer|greater)( than)?|up ?to|at (least|most)|[lg]te?"
 )
-_CURRENCY = rf"[{CURRENCIES}]|[a-z]{{1,2}}\$|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|[ds]e?k?k|nok|pln"
+_OPEN_END = r"\+|plus|(or|and) (more|less|over|under|above|below|up|older)"
+_CURRENCY = rf"[{CURRENCIES}]|[a-z]{{1,2}}\$|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|dkk|nok|pln"
 _UNIT = r" ?[^-#\s.,:;+–~][^#]{0,15}?((?<=[a-z])#)?"  # the last # is a power, as in m2
-_FORM = re.compile(
-    rf"(?i)({_BOUND})? ?(?P<sign>[-+]?)(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-+]?)#\.?"
-    rf"((?P<first_unit>{_UNIT})?? ?(-|–|~|to) ?({_CURRENCY})? ?(?P<last_sign>-?)#)??"
-    rf"(?P<unit>{_UNIT})??( ?(\+|plus|(or|and) (more|less|over|under|above|below|up|older)))?"
+_PATTERN = re.compile(
+    rf"(?i)(?P<bound>{_BOUND})? ?"
+    rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-+]?)#\.?"
+    rf"(?P<range>(?P<first_unit>{_UNIT})?? ?(-|–|~|to) ?({_CURRENCY})? ?(?P<last_sign>-?)#)??"
+    rf"(?P<unit>{_UNIT})??(?P<open_end> ?({_OPEN_END}))?"
 )
+_EXACT = rf"[-+]?([{CURRENCIES}%] ?)?[-+]?#( ?[{CURRENCIES}%])?"
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 # Without a currency, "5 m" is a length, "300 K" a temperature, and "12B" a seat.
 _SURE_POWER = re.compile(r"[kKM]| ?\w{2,}")
@@ -45,24 +49,20 @@ _FAMILIES: list[dict[str, float]] = [
     {"kb": 1, "mb": 2**10, "gb": 2**20, "tb": 2**30},
 ]
 _SIZES = {
-    name + ending: (family, size)
+    name + ending: (next(iter(sizes)), size)
     for ending in ("s", "")  # the singular comes last, so that "ms" is not metres
-    for family, sizes in enumerate(_FAMILIES)
+    for sizes in _FAMILIES
     for names, size in sizes.items()
     for name in names.split()
 }
 
 
-class Meaning(NamedTuple):
-    """The factors of a form's numbers, and its unit. The second factor is that of a range's end."""
+class Form(NamedTuple):
+    """How a cell is written, apart from its numbers, their signs, and factors such as K."""
 
-    first: float = np.nan
-    last: float = 0.0
+    text: str
     unit: str = ""
-
-    @property
-    def is_word(self) -> bool:
-        return bool(np.isnan(self.first))
+    is_word: bool = False
 
 
 class Quantities(NamedTuple):
@@ -70,61 +70,69 @@ class Quantities(NamedTuple):
 
     values: Array  # in the cell's own unit, or NaN. A range gives its middle.
     codes: Indices  # of each cell's form
-    forms: list[str]
-    meanings: list[Meaning]
-    has_other_mark: Mask  # whether the cell is a number only with the other decimal mark
+    forms: list[Form]  # the first is that of a plain number
+    is_exact: Mask  # whether the cell has nothing but a number and a sign such as $ or %
+    has_other_mark: Mask  # whether it is a number only with the other decimal mark
 
     def in_unit(self, unit: str) -> Array:
         """Return the values, converted where their unit is another size of this one."""
-        factors = np.array([conversion(each.unit, unit) or 1 for each in self.meanings])
+        factors = np.array([conversion(form.unit, unit) or 1 for form in self.forms])
         return self.values if np.all(factors == 1) else self.values * factors[self.codes]
 
 
 def read_quantities(text: pd.Series, decimal: str) -> Quantities:
     """Parse cells, none of which is missing."""
     values, codes = read_plain(text, decimal), np.zeros(len(text), dtype=np.intp)
-    has_other_mark = np.zeros(len(text), dtype=bool)
-    if not (left := np.flatnonzero(np.isnan(values))).size:
-        return Quantities(values, codes, [PLAIN], [Meaning(1)], has_other_mark)
-    text = _with_usual_signs(text.iloc[left])
-    own, forms = pd.factorize(
-        pd.concat([pd.Series([PLAIN]), text.str.replace(_DIGITS, PLAIN, regex=True)])
-    )
-    codes[left], meanings = own[1:], list(map(_meaning, forms))
-    factors = np.array([each[:2] for each in meanings])[own[1:]]
-    values[left], has_other_mark[left] = _numbers(text, "", decimal)
-    values[left] *= factors[:, 0]
-    if (is_range := factors[:, 1] != 0).any():
-        low, high = values[left[is_range]], _numbers(text[is_range], _DIGITS, decimal)[0]
-        high *= factors[is_range, 1]
-        values[left[is_range]] = np.where(low <= high, (low + high) / 2, np.nan)  # not 2019-20
-    has_other_mark &= ~np.isnan(values)
-    return Quantities(values, codes, forms.tolist(), meanings, has_other_mark)
+    is_exact, has_other_mark = ~np.isnan(values), np.zeros(len(text), dtype=bool)
+    places = {Form(PLAIN): 0}
+    if (left := np.flatnonzero(~is_exact)).size:
+        text = _respelled(text.iloc[left])
+        own, patterns = pd.factorize(text.str.replace(_DIGITS, PLAIN, regex=True))
+        forms, first, last = zip(*map(_interpreted, patterns), strict=True)
+        codes[left] = np.array([places.setdefault(form, len(places)) for form in forms])[own]
+        is_exact[left] = patterns.str.fullmatch(_EXACT)[own]
+        values[left], has_other_mark[left] = _numbers(text, "", decimal)
+        values[left] *= np.take(first, own)
+        if (is_range := np.take(last, own) != 0).any():
+            high = _numbers(text[is_range], _DIGITS, decimal)[0] * np.take(last, own[is_range])
+            low = values[left[is_range]]
+            values[left[is_range]] = np.where(low <= high, (low + high) / 2, np.nan)  # not 2019-20
+    return Quantities(values, codes, list(places), is_exact, has_other_mark & ~np.isnan(values))
 
 
 def read_numbers(text: pd.Series, decimal: str) -> Array:
-    """Return each cell's number, or NaN unless it is exact and has only the usual sign, like $5."""
-    values, codes, forms, meanings, has_other_mark = read_quantities(text, decimal)
-    usual = meanings[np.bincount(codes[~np.isnan(values)], minlength=1).argmax()].unit
-    is_exact = [
-        meaning.unit == usual and form.strip(f"+- {CURRENCIES}%") == PLAIN and form[-1] != "+"
-        for form, meaning in zip(forms, meanings, strict=True)
-    ]
-    return np.where(np.array(is_exact)[codes] & ~has_other_mark, values, np.nan)
+    """Return each cell's number, or NaN unless it is exact and has the usual sign, such as $."""
+    values, codes, _, is_exact, has_other_mark = read_quantities(text, decimal)
+    is_usual = codes == np.bincount(codes[is_exact], minlength=1).argmax()
+    return np.where(is_exact & is_usual & ~has_other_mark, values, np.nan)
+
+
+def family_of(unit: str) -> str:
+    """Return a name that all sizes of a unit share, such as grams and pounds."""
+    return _SIZES.get(unit, (unit, 1))[0]
 
 
 def conversion(unit: str, wanted: str) -> float | None:
     """Return the factor from one unit to another, or None if none is known."""
-    (family, size), (other_family, other_size) = (_SIZES.get(u, (u, 1)) for u in (unit, wanted))
-    return size / other_size if family == other_family else None
+    size, other = (_SIZES.get(own, (own, 1))[1] for own in (unit, wanted))
+    return size / other if family_of(unit) == family_of(wanted) else None
 
 
-def _with_usual_signs(text: pd.Series) -> pd.Series:
+def _in_seconds(durations: pd.Series) -> pd.Series:
+    """Rewrite durations such as 47:10, 1:02:03 and 2 days 01:00:00."""
+    parts = durations.str.extract(DURATION).astype(float).fillna(0)
+    return (parts @ [_DAY, 3_600, 60, 1]).astype("str") + " s"
+
+
+def _respelled(text: pd.Series) -> pd.Series:
     text = text.str.replace("−", "-").replace({"False": "0", "True": "1"})
     if text.str.contains("(", regex=False).any():
         text = text.str.replace(_BRACKETED, r"-\1\2\3", regex=True)
     if text.str.endswith("-").any():
         text = text.str.replace(_MINUS_LAST, r"-\1", regex=True)
+    if (is_duration := text.str.contains(":", regex=False)).any():
+        is_duration &= text.str.fullmatch(DURATION)
+        text = text.mask(is_duration, _in_seconds(text[is_duration]))
     return text
 
 
@@ -138,16 +146,20 @@ def _numbers(text: pd.Series, after: str, decimal: str) -> tuple[Array, Mask]:
     return values, is_left
 
 
-def _meaning(form: str) -> Meaning:
-    if not (parts := _FORM.fullmatch(form)):
-        return Meaning()
-    currency, sign = parts["currency"] or "", -1 if "-" in parts.group("sign", "late_sign") else 1
-    last, unit = _scale_and_unit(parts["unit"] or "", currency)
-    if parts["last_sign"] is None:
-        return Meaning(sign * last, 0, unit)
-    first, first_unit = _scale_and_unit(parts["first_unit"] or parts["unit"] or "", currency)
+def _interpreted(pattern: str) -> tuple[Form, float, float]:
+    """Return a pattern's form, the factor of its first number, and that of a range's end."""
+    if not (parts := _PATTERN.fullmatch(pattern)):
+        return Form(pattern, is_word=True), np.nan, 0
+    found = parts.groupdict("")
+    sign = -1 if "-" in found["sign"] + found["late_sign"] else 1
+    last, unit = _scale_and_unit(found["unit"], found["currency"])
+    words = found["bound"], "#-#" if found["range"] else "#", unit, found["open_end"].strip()
+    form = Form(" ".join(filter(None, words)).casefold(), unit)
+    if not found["range"]:
+        return form, sign * last, 0
+    first, first_unit = _scale_and_unit(found["first_unit"] or found["unit"], found["currency"])
     first *= conversion(first_unit, unit) or 1
-    return Meaning(sign * first, -last if parts["last_sign"] else last, unit)
+    return form, sign * first, -last if found["last_sign"] else last
 
 
 def _scale_and_unit(suffix: str, currency: str) -> tuple[float, str]:

@@ -22,7 +22,7 @@ def mistyped(y: Array, weights: Array) -> Mask:
 
     A rate over a short exposure is large by chance, so a slip must also stand out when weighted.
     """
-    if not (is_used := weights > 0).any():
+    if not ((is_used := weights > 0).any() and np.isfinite(y).all()):  # which is an error later
         return np.zeros(len(y), dtype=bool)
     distances = np.where(is_used, np.abs(y - np.median(y[is_used])), 0)
     is_far = _beyond_tail(distances)

@@ -18,7 +18,12 @@ from stopwise._text import quote
 from stopwise._types import Array
 
 _PERIODS, _MONTH = {"year": 365.2425, "week": 7.0, "day": 1.0}, 365.2425 / 12
-_ENDS = "first day", "last day", "first weekday", "last weekday"
+_MONTH_NUMBERS = "day of the month", "days left in the month"
+_MONTH_FLAGS = (
+    *(f"month's {end} {day}" for day in ("day", "weekday") for end in ("first", "last")),
+    "quarter's last day",
+)
+_DECIMALS = 6
 
 
 @record
@@ -36,9 +41,13 @@ class Date(Encoder):
     has_month: bool = False
     has_zone: bool | None = None  # None if the cells were not stored as datetimes
     offset: float = 0.0  # the days by which the local calendar is ahead of UTC
+    #: Without rounding, one Monday's phase differs from the next one's, and ranks would part them.
+    decimals: int | None = None
 
     @classmethod
-    def fit(cls, column: Column, weights: Array | None, *, has_trend: bool) -> Self:
+    def fit(
+        cls, column: Column, weights: Array | None, *, has_trend: bool, has_month: bool
+    ) -> Self:
         """Use each cycle that fits 1.5 times into the dates' span, and exceeds their least gap."""
         numbers = Numbers.of(days.days_of(column))
         known = np.unique(numbers.values[~np.isnan(numbers.values)])
@@ -54,23 +63,23 @@ class Date(Encoder):
             cycles=[name for name, period in _PERIODS.items() if repeats(period)],
             day_first=days.day_order(column),
             first_year=column.cell_format.first_year or days.window_around(known),
-            has_month=repeats(_MONTH),
+            has_month=has_month and repeats(_MONTH),
             has_zone=_has_zone(column),
             offset=_offset(column.cells) if _has_zone(column) else 0.0,
+            decimals=_DECIMALS,
         )
 
     def features(self) -> list[Feature]:
         cycles = [each for cycle in self.cycles for each in _harmonic_features(self.column, cycle)]
-        month = [(f"{self.column}: day of the month", Role.NUMBER)]
-        month += [(f"{self.column} is the month's {end}", Role.FLAG) for end in _ENDS]
+        month = [(f"{self.column}: {name}", Role.NUMBER) for name in _MONTH_NUMBERS]
+        month += [(f"{self.column} is the {name}", Role.FLAG) for name in _MONTH_FLAGS]
         return (self.trend.features() if self.trend else []) + cycles + month * self.has_month
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         values, start = self.values(column), self.trend.width if self.trend else 0
-        for place, cycle in enumerate(self.cycles):
-            _write_harmonics(features[start + 4 * place :][:4], values / _PERIODS[cycle])
-        if self.has_month:
-            features[-1 - len(_ENDS) :] = _month_features(values + self.offset)
+        if self.cycles or self.has_month:
+            codes, distinct = pd.factorize(values, use_na_sentinel=False)
+            np.take(self._calendar(distinct), codes, axis=1, out=features[start:], mode="clip")
         diagnostics = [*days.surprises(column, self.day_first, self.first_year)]
         diagnostics += self.trend.standardise(features, Numbers.of(values)) if self.trend else []
         if {self.has_zone, _has_zone(column)} == {True, False} and not np.isnan(values).all():
@@ -81,6 +90,13 @@ class Date(Encoder):
             advice = "If they are local times, give them their zone, with dt.tz_localize in pandas."
             diagnostics.append(Diagnostic("time_zone_changed", fact, advice))
         return diagnostics
+
+    def _calendar(self, values: Array) -> Array:
+        parts = [_harmonics(values / _PERIODS[cycle]) for cycle in self.cycles]
+        both = np.vstack(
+            [*parts, *([_month_features(values + self.offset)] if self.has_month else [])]
+        )
+        return both if self.decimals is None else both.round(self.decimals)
 
     def values(self, column: Column) -> Array:
         return days.days_of(column, self.day_first, self.first_year)
@@ -115,7 +131,7 @@ class Clock(Encoder):
         return _harmonic_features(self.column, "day") + gap_feature(self.column, self.has_gaps)
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
-        _write_harmonics(features[:4], values := self.values(column))
+        features[:4] = _harmonics(values := self.values(column))
         features[4:] = np.isnan(values)
         return [*column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")]
 
@@ -126,12 +142,10 @@ class Clock(Encoder):
         return _as_duration(values)
 
 
-def _write_harmonics(features: Array, phases: Array) -> None:
-    """Write two harmonics' sines, then their cosines. A gap gets 0, which is their mean."""
-    angles = 2 * np.pi * (phases - np.floor(phases))
-    sine, cosine = np.sin(angles, out=features[0]), np.cos(angles, out=features[2])
-    features[1], features[3] = 2 * sine * cosine, cosine**2 - sine**2
-    features[:, np.isnan(phases)] = 0
+def _harmonics(phases: Array) -> Array:
+    """Return the sine and cosine of two harmonics. A missing value gets 0, which is their mean."""
+    angles = 2 * np.pi * (phases % 1) * np.array([[1], [2]])
+    return np.asarray(np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles)])))
 
 
 def _harmonic_features(column: str, cycle: str) -> list[Feature]:
@@ -143,17 +157,15 @@ def _harmonic_features(column: str, cycle: str) -> list[Feature]:
 
 
 def _month_features(values: Array) -> Array:
-    """Return the standardised day of the month, and a flag for each of `_ENDS`. A gap gets 0."""
-    codes, distinct = pd.factorize(np.floor(values))
-    day = distinct.astype("datetime64[D]")
-    first, last = (day.astype("datetime64[M]") + np.array([[0], [1]])).astype(day.dtype) - [
-        [0],
-        [1],
-    ]
-    ends = first, last, np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
-    place = ((day - first).astype(float) / _MONTH - 0.5) * math.sqrt(12)
-    by_day = np.pad([place, *(day == end for end in ends)], ((0, 0), (0, 1)))
-    return np.asarray(by_day.take(codes, axis=1))
+    """Return the standardised `_MONTH_NUMBERS`, and then the `_MONTH_FLAGS`. A gap gets 0."""
+    day = np.floor(np.nan_to_num(values)).astype("datetime64[D]")
+    month = day.astype("datetime64[M]")
+    first, last = month.astype(day.dtype), (month + 1).astype(day.dtype) - 1
+    weekdays = np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
+    numbers = (np.array([day - first, last - day], dtype=float) / _MONTH - 0.5) * math.sqrt(12)
+    flags = [day == end for end in (first, last, *weekdays)]
+    flags.append((day == last) & (month.astype(int) % 3 == 2))
+    return np.where(np.isnan(values), 0, np.vstack([numbers, flags]))
 
 
 def _as_duration(values: Array) -> NDArray[Any]:

@@ -52,6 +52,8 @@ def _is_identifier(column: Column, kind: str | None) -> bool:
     is_named = bool(_IDENTIFIER.fullmatch(name_in_words(column.name)))
     if kind not in (None, "category", "text") and not (is_named and kind == "number"):
         return False
+    if column.order:
+        return False
     if column.is_numeric:
         values = column.stored_numbers.values
         if not is_named or np.any(values > np.floor(values)):
