@@ -180,7 +180,7 @@ def test_what_is_set_aside(command, plain):
     record = command.fit(table, "--ignore", "secret")
     assert record["rows"] == 237
     assert set(record["set_aside"]) == {"ticket", "site", "nothing", "secret"}
-    assert (record["columns"]["year"], record["columns"]["zip"]) == ("number", "category")
+    assert record["score"] < 1.1  # which takes an effect for each zip
     ordered = table.dropna(subset="Price").sort_values("Price").assign(instant=np.arange(237))
     assert command.fit(ordered)["set_aside"]["instant"].startswith("a count of the rows")
     record = command.fit(table, "--numeric", "zip", "--categorical", "year")

@@ -141,7 +141,7 @@ def test_text_and_many_labels_are_used(command):
     single = command.fit(table)["columns"]
     record = command.fit(table, *QUICK, "--report", "page.html")
     assert record["columns"] == single
-    assert record["columns"] == {"note": "text", "shop_id": "category", "x": "number"}
+    assert record["columns"] == {"note": "text", "shop_id": "number", "x": "number"}
     assert record["score"] < 0.75 * record["baseline"]
     assert codes(record) == ["repeated_identifier"]
 

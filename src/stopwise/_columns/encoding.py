@@ -13,7 +13,7 @@ from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._columns.encoders.category import Category
 from stopwise._columns.encoders.date import Clock, Date
-from stopwise._columns.encoders.graded import Graded
+from stopwise._columns.encoders.graded import Coded, Ordered
 from stopwise._columns.encoders.number import Number
 from stopwise._columns.encoders.text import Text
 from stopwise._columns.encoders.vector import Vector
@@ -116,13 +116,13 @@ def _number(column: Column, rows: Evidence, *, is_given: bool) -> Encoder | str:
     if not is_given and len(rows.columns) > 1 and rows.counts_sorted_rows(numbers):
         return "a count of the rows, which were sorted by the target"
     if not is_given and rows.are_codes(numbers):
-        return Graded(column.name, number, Category.fit(column))
+        return Coded(column.name, number, Category.fit(column))
     return number
 
 
 def _category(column: Column, rows: Evidence) -> Encoder | str:
     if len(column.order) > 2 and not column.is_constant:
-        return Graded.of_order(column, rows.weights)
+        return Ordered.fit(column, rows.weights)
     if (category := Category.fit(column)).width > 1:
         return category
     if not category.has_rare or column.is_constant:

@@ -27,7 +27,7 @@ _YEARS = 1_800, 2_200
 _ROWS_TRIED, _TARGETS_TRIED, _FEWEST_CODES = 30_000, 20, 3
 # A smooth effect must have under this chance to look so rough, with each value's part capped.
 # The effect must also have this share of the roughness that it would have in random order.
-_CHANCE, _LARGEST_SQUARE, _ROUGH = 3e-5, 25.0, 0.3
+_CHANCE, _LARGEST_SQUARE, _ROUGH = 3e-5, 25.0, 0.5
 
 
 def has_quantities(column: Column) -> bool:

@@ -22,15 +22,15 @@ _BRACKETED = rf"^([{CURRENCIES}]?) ?\( ?([^-+()]+?) ?\)( ?[{CURRENCIES}%]?)$"
 _MINUS_LAST = r"^([^-+]*[.,][0-9]+)-$"
 DURATION = r"^(?:([0-9]+) days?,? )?(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
 _BOUND = (
-    r"[<>≤≥=~≈]{1,2}|(about|approx|approximately|around|circa|ca?|min|max)\.?|under|over|below|"
-    r"above|(less|more|fewer|greater)( than)?|up ?to|at (least|most)|[lg]te?"
+    r"[<>≤≥=~≈]{1,2}|(about|approx|approximately|around|circa|min|max)\.?|ca?\.|ca |under|over|"
+    r"below|above|(less|more|fewer|greater)( than)?|up ?to|at (least|most)|[lg]te?"
 )
 _OPEN_END = r"\+|plus|(or|and) (more|less|over|under|above|below|up|older)"
 _CURRENCY = rf"[{CURRENCIES}]|[a-z]{{1,2}}\$|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|dkk|nok|pln"
 _UNIT = r" ?[^-#\s.,:;+–~][^#]{0,15}?((?<=[a-z])#)?"  # the last # is a power, as in m2
 _PATTERN = re.compile(
     rf"(?i)(?P<bound>{_BOUND})? ?"
-    rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-+]?)#\.?"
+    rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-+]?)#"
     rf"(?P<range>(?P<first_unit>{_UNIT})?? ?(-|–|~|to) ?({_CURRENCY})? ?(?P<last_sign>-?)#)??"
     rf"(?P<unit>{_UNIT})??(?P<open_end> ?({_OPEN_END}))?"
 )

@@ -87,10 +87,11 @@ class Category(Encoder):
         if self.has_gaps:
             indices[is_missing] = len(self.levels)
         rows = np.flatnonzero(indices >= 0)
-        diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self._unseen(unseen)
+        diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self.unseen(unseen)
         return (indices[rows], rows), diagnostics
 
-    def _unseen(self, labels: list[str]) -> list[Diagnostic]:
+    def unseen(self, labels: list[str]) -> list[Diagnostic]:
+        """Report labels that are not among the levels."""
         if not labels:
             return []
         count = counted(len(labels), "category", "categories")

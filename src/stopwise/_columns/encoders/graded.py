@@ -1,6 +1,7 @@
-"""Categories whose levels also have a place on a scale: ordered categories, and numeric codes."""
+"""Columns that are both numbers and labels: ordered categories, and numbers that are codes."""
 
 import hashlib
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -19,66 +20,84 @@ from stopwise._text import normalised
 from stopwise._types import Array, Indices, Matrix
 
 
-@record
 @dataclass(frozen=True)
 class Graded(Encoder):
-    """Encodes a label by its place, and by a term for what the place leaves unexplained."""
+    """Encodes a cell as a number, and by a term for what the number leaves unexplained."""
 
-    kind: ClassVar = "category"
     column: str
-    place: Number
+    number: Number
     category: Category
-    #: A digest of each level of an ordered category, since the text of a rare one is not kept.
-    #: A code has none, because it is its own place.
-    digests: Indices | None = None
 
-    @classmethod
-    def of_order(cls, column: Column, weights: Array | None) -> Self:
-        """Take a level's place from the order that its dtype declares."""
-        digests = _digests(column.order)
-        place = Number.fit(column.name, Numbers.of(_ranks(column, digests)), weights)
-        return cls(column.name, place, Category.fit(column), digests)
-
-    @property
-    def labels(self) -> Sequence[str]:
-        return self.category.levels
+    @abstractmethod
+    def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
+        """Write the features of `number`. Return the column's diagnostics."""
 
     def features(self) -> list[Feature]:
-        return [(self.column, Role.NUMBER), *((name, Role.TERM) for name in self.category.names)]
+        return self.number.features() + [(name, Role.TERM) for name in self.category.names]
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
-        features[0] = self._places(column)
-        return self._unless_placed(self.category.encode(features[1:], column), column)
+        self.category.encode(features[self.number.width :], column)
+        return self._encode_number(features[: self.number.width], column)
 
     def entries(self, column: Column) -> tuple[sparse.coo_array, list[Diagnostic]]:
-        terms, diagnostics = self.category.entries(column)
-        both = sparse.vstack([sparse.coo_array(self._places(column)[None]), terms], "coo")
-        return both, self._unless_placed(diagnostics, column)
+        diagnostics = self._encode_number(
+            own := np.zeros((self.n_dense, len(column.cells))), column
+        )
+        terms, _ = self.category.entries(column)
+        return sparse.vstack([sparse.coo_array(own), terms], "coo"), diagnostics
+
+
+@record
+@dataclass(frozen=True)
+class Coded(Graded):
+    """Whole numbers whose values have effects of their own, as the numbers of shops do."""
+
+    kind: ClassVar = "number"
+    is_ordered: ClassVar = True
+
+    def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
+        return self.number.encode(features, column)
+
+    def values(self, column: Column) -> Array:
+        return self.number.values(column)
+
+    def is_unknown(self, column: Column) -> bool:
+        return self.number.is_unknown(column)
+
+    @property
+    def scaled(self) -> Number:
+        return self.number
+
+
+@record
+@dataclass(frozen=True)
+class Ordered(Graded):
+    """An ordered category. The number is a level's place in the order that its dtype declares."""
+
+    kind: ClassVar = "category"
+    digests: Indices  # of the levels in order, since the text of a rare one is not kept
+
+    @classmethod
+    def fit(cls, column: Column, weights: Array | None) -> Self:
+        places = _places(column, digests := _digests(column.order))
+        number = Number.fit(column.name, Numbers.of(places), weights)
+        return cls(column.name, number, Category.fit(column), digests)
+
+    def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
+        places = _places(column, self.digests)
+        of_gaps = self.number.standardise(features, Numbers.of(places))
+        unknown = column.labels.distinct[~np.isin(_digests(column.labels.distinct), self.digests)]
+        return self.category.unseen(unknown.tolist()) or of_gaps
 
     def labelled_rows(self, column: Column, rows: Indices) -> tuple[Sequence[str | None], Matrix]:
         return self.category.labelled_rows(column, rows)
 
     def is_unknown(self, column: Column) -> bool:
-        return self.category.is_unknown(column) and not self._are_placed(column)
+        return not self.number.has_gaps and bool(np.isnan(_places(column, self.digests)).all())
 
-    def _places(self, column: Column) -> Array:
-        """Return standardised places. A code has no trend to follow past its range."""
-        own = self.place
-        if self.digests is None:
-            places = np.clip(own.values(column), own.low, own.high)
-        else:
-            places = _ranks(column, self.digests)
-        return np.asarray(np.nan_to_num((places - own.mean) / own.scale))
-
-    def _are_placed(self, column: Column) -> bool:
-        """Say whether there are labels, and the declared order has them all."""
-        if self.digests is None or not len(labels := column.labels.distinct):
-            return False
-        return bool(np.isin(_digests(labels), self.digests).all())
-
-    def _unless_placed(self, diagnostics: list[Diagnostic], column: Column) -> list[Diagnostic]:
-        others = [each for each in diagnostics if each.code != "unseen_categories"]
-        return others if others != diagnostics and self._are_placed(column) else diagnostics
+    @property
+    def labels(self) -> Sequence[str]:
+        return self.category.levels
 
 
 def _digests(labels: Iterable[str]) -> Indices:
@@ -86,6 +105,6 @@ def _digests(labels: Iterable[str]) -> Indices:
     return np.frombuffer(b"".join(own.digest() for own in each), "<i8")
 
 
-def _ranks(column: Column, digests: Indices) -> Array:
-    ranks = pd.Series(np.arange(len(digests)), digests).groupby(level=0).mean()
-    return column.labels.by_row(ranks.reindex(_digests(column.labels.distinct)).to_numpy())
+def _places(column: Column, digests: Indices) -> Array:
+    places = pd.Series(np.arange(len(digests)), digests).groupby(level=0).mean()
+    return column.labels.by_row(places.reindex(_digests(column.labels.distinct)).to_numpy())
