@@ -9,8 +9,9 @@ _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 
 
 def normalised(text: str) -> str:
-    """Return a key for comparing text regardless of case, spare spaces and the dtype it was in."""
+    """Return a key for comparing text regardless of case, spaces, a full stop and its dtype."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = plain.removesuffix(".") or plain
     if re.fullmatch(r"-?[0-9]+[.,][0-9]{7,}(e-[0-9]+)?", plain):  # a float32 that was widened
         plain = _as_float32(float(plain.replace(",", ".")))
     if number := re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?|[.,]([0-9]+))?", plain):

@@ -25,6 +25,8 @@ _ADVICE = {
     "drift": "Refit often, and check the intervals on new rows with stopwise evaluate.",
     "out_of_time": "Give a larger --time-limit.",
     "missing_value_code": "If it is a code, add --missing{code}.",
+    "serial_dates": 'If they are, save them as dates, or end the name in "date". If not, add '
+    "--numeric {only}.",
     "feature_outlier": "If it is a slip, correct it or give its row to --skip-rows; if not, "
     "transform the column, such as to its logarithm.",
     "target_outlier": "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD, "

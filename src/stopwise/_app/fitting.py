@@ -65,7 +65,7 @@ def fit(
     show: Listener,
 ) -> console.Result:
     """Fit, save and report a model."""
-    model, _, others = fitted(data, options, roles, choices, show)
+    model, _, diagnostics = fitted(data, options, roles, choices, show)
     show("Measuring the columns' importances", 1)
     summary = stopwise.describe(model)
     stopwise.save(model, out, force=True)  # `outputs` has checked both files
@@ -73,13 +73,13 @@ def fit(
         show("Drawing the report", 1)
         summary.write_report(report, advice=advice_for, force=True)
     lines = [*summary.lines, ("Saved", " and ".join(str(path) for path in (out, report) if path))]
-    return console.Result(summary.record, lines, [*summary.diagnostics, *others])
+    return console.Result(summary.record, lines, diagnostics)
 
 
 def fitted(
     data: Path, options: ReadOptions, roles: Roles, choices: Choices, show: Listener
 ) -> tuple[Any, Table, list[stopwise.Diagnostic]]:
-    """Return a fitted table estimator, the rows that it used, and other packages' warnings."""
+    """Return a fitted table estimator, the rows that it used, and its warnings."""
     start, (table, named) = time.monotonic(), _training_rows(data, options, roles, show)
     target = table.get(roles.target)
     task, note = (choices.task, "") if choices.task else infer_task(target)
@@ -100,7 +100,7 @@ def fitted(
     keys = {"weight": "sample_weight", "exposure": "exposure", "group": "groups", "time": "times"}
     with caught_diagnostics() as caught:
         model.fit(X, target, **{key: name for role, key in keys.items() for name in named[role]})
-    return model.set_params(**params), table, [each for each in caught if each.code == "other"]
+    return model.set_params(**params), table, caught
 
 
 def _training_rows(

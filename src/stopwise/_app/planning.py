@@ -22,7 +22,9 @@ from stopwise.schedules import Chain, Schedule
 from stopwise.theory import Risk
 
 # A linear model that takes no step encodes and checks the table, as `fit` would.
-_NO_STEPS = Choices("regression", {"intervals": "constant"}, {"stop": 0, "engine": "descent"})
+_NO_STEPS = Choices(
+    "regression", {"keep_outliers": True, "intervals": "constant"}, {"stop": 0, "engine": "descent"}
+)
 _OF_THE_TABLE = ["file", "reading", "rows", "features", "target", "task", "task_note", "classes"]
 _OF_THE_TABLE += [
     "columns",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from stopwise._columns.numbers import with_ascii_digits
 from stopwise._types import Array, Mask
 
 _CLOCK = r"(?i)^([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?(?:([ap])m)?$"
@@ -58,7 +59,7 @@ def as_days(times: pd.Series) -> Array:
 
 def read_dates(text: pd.Series, day_first: bool) -> Array:
     """Return the date in each cell, or NaN if it holds none."""
-    text = text.str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
+    text = with_ascii_digits(text).str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
     text = _first_days(text)
     dates = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_YEAR_AND_MONTH_NAMED))
     named = text[text.str.fullmatch(_MONTH_NAMED)]
@@ -135,7 +136,7 @@ def has_day_month_order(text: pd.Series) -> bool:
 
 def lack_century(text: pd.Series) -> Mask:
     """Say which cells have no year of four digits."""
-    return np.asarray(~text.str.contains("[0-9]{4}"), dtype=bool)
+    return np.asarray(~text.str.contains("[0-9０-９]{4}"), dtype=bool)
 
 
 def may_have_year_first(text: pd.Series) -> Mask:

@@ -17,7 +17,7 @@ from stopwise._columns.encoders.graded import Coded, Ordered
 from stopwise._columns.encoders.number import Number
 from stopwise._columns.encoders.text import Text
 from stopwise._columns.encoders.vector import Vector
-from stopwise._columns.evidence import Evidence, has_quantities, is_free_text
+from stopwise._columns.evidence import Evidence, Readers, has_quantities, is_free_text
 from stopwise._columns.kinds import kind_of
 from stopwise._columns.notation import Notation
 from stopwise._columns.table import NO_NAME, Table
@@ -42,17 +42,16 @@ class Encoding(NamedTuple):
         role_of: Mapping[str, str],
         targets: Array,
         weights: Array | None,
-        *,
-        has_kernel: bool,
+        readers: Readers,
     ) -> "Encoding":
         """Encode each column as its role says, such as "categorical", or else as its cells show."""
         columns = [c for c in table.columns if role_of.get(c.name) not in _NOT_FEATURES]
-        evidence = Evidence(columns, targets, weights, has_kernel)
+        evidence = Evidence(columns, targets, weights, readers)
 
         def fit_column(column: Column) -> Encoder | str:
             # A kernel gets no elapsed time from the column that orders the rows. It cannot
             # extrapolate a trend, and past the last date it would find every row dissimilar.
-            has_trend = not (has_kernel and (role_of.get(column.name)) == "time")
+            has_trend = not (readers == "kernels" and role_of.get(column.name) == "time")
             use = _encoder(column, role_of.get(column.name), evidence, has_trend=has_trend)
             if use == ONLY_ORDERS and len(columns) == 1:  # which draws a warning
                 return _encoder(column, "time", evidence, has_trend=True)
@@ -89,7 +88,7 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         case _, "date":
             # A lone kernel weighs all features alike, so more of the calendar would blur the rest.
             date = Date.fit(
-                column, rows.weights, has_trend=has_trend, has_month=not rows.has_kernel
+                column, rows.weights, has_trend=has_trend, has_month=rows.readers != "kernels"
             )
             return date if date.width else "constant" if has_trend else ONLY_ORDERS
         case _, "time of day":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from stopwise._columns.quantities import family_of, read_quantities
 from stopwise._solve.serial import is_sorted_by_target
 from stopwise._types import Array, Indices
 
+#: The members that take the features: named ones, kernel estimators alone, or other estimators.
+Readers: TypeAlias = Literal["named", "kernels", "estimators"]
+
 MANY_LABELS = 20
 FEW_ROWS = 10  # for each label
 _LABELS_TRIED = 1_000
@@ -23,8 +27,10 @@ _USUAL, _FEW_UNITS = 0.8, 2
 _PHRASE = rf" |[{UNSPACED}].{{3}}|.{{25}}"
 _HEXADECIMAL = r"(?i)\{?[0-9a-f-]{8,}\}?"
 _YEARS = 1_800, 2_200
-# Codes are sought in a sample of rows, for the first classes, and among at least a few values.
-_ROWS_TRIED, _TARGETS_TRIED, _FEWEST_CODES = 30_000, 20, 3
+# Codes are sought in a sample of rows, and for the first classes.
+_ROWS_TRIED, _TARGETS_TRIED = 30_000, 20
+# The named members' curves can bend at each of a dozen values anyway.
+_FEWEST_CODES, _FEWEST_FOR_NAMED = 3, 13
 # A smooth effect must have under this chance to look so rough, with each value's part capped.
 # The effect must also have this share of the roughness that it would have in random order.
 _CHANCE, _LARGEST_SQUARE, _ROUGH = 3e-5, 25.0, 0.5
@@ -71,7 +77,7 @@ class Evidence:
     columns: Sequence[Column]
     targets: Array  # (targets, rows), with ±1 for classes
     weights: Array | None
-    has_kernel: bool  # whether only kernel estimators will read them
+    readers: Readers
 
     def counts_sorted_rows(self, numbers: Numbers) -> bool:
         """Say whether these number the rows of a table that was sorted by its target.
@@ -92,10 +98,11 @@ class Evidence:
         if np.any(numbers.values[:MANY_LABELS] % 1 > 0):
             return False
         values = numbers.values[self._sample]
-        if np.any(values % 1 > 0) or not _is_rough(values, self._ranks):
+        fewest = _FEWEST_FOR_NAMED if self.readers == "named" else _FEWEST_CODES
+        if np.any(values % 1 > 0) or not _is_rough(values, self._ranks, fewest):
             return False
         # Copies of rows agree in every column, so they are no evidence.
-        return _is_rough(values[self._firsts], self._ranks[:, self._firsts])
+        return _is_rough(values[self._firsts], self._ranks[:, self._firsts], fewest)
 
     @cached_property
     def _sample(self) -> slice:
@@ -112,12 +119,14 @@ class Evidence:
         return np.flatnonzero(~pd.concat(cells, axis=1, ignore_index=True).duplicated())
 
 
-def _is_rough(values: Array, targets: Array) -> bool:
-    """Compare the mean target at each value with a line between the values on either side."""
-    is_known = ~np.isnan(values)
-    distinct, codes, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
-    if len(counts) < _FEWEST_CODES or (n_repeats := len(codes) - len(counts)) < len(counts):
+def _is_rough(values: Array, targets: Array, fewest: int) -> bool:
+    """Compare the mean target at each common value with a line between those on either side."""
+    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    is_common = (counts >= FEWEST_SHARING) & ~np.isnan(distinct)
+    if np.count_nonzero(is_common) < fewest:
         return False
+    distinct, counts, is_known = distinct[is_common], counts[is_common], is_common[codes]
+    codes, n_repeats = (np.cumsum(is_common) - 1)[codes[is_known]], np.sum(counts - 1)
     targets, steps = targets[:, is_known], np.diff(distinct)
     means = np.array([np.bincount(codes, own) for own in targets]) / counts
     within = np.sum((targets - means[:, codes]) ** 2, axis=1, keepdims=True) / n_repeats + 1e-9

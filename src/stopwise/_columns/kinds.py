@@ -42,7 +42,7 @@ def kind_of(column: Column) -> Kind:
         return "empty"
     if isinstance(column.declared, pd.PeriodDtype):
         return "date"
-    if not column.labels.distinct.str.contains("[0-9]").any():
+    if not column.labels.distinct.str.contains("[0-9０-９]").any():
         return "text"
 
     # Parse only the commonest labels, which is enough to find the kind of most cells.

@@ -22,6 +22,12 @@ CURRENCIES = "$€£¥₹"
 OTHER_MARK = {".": ",", ",": "."}
 
 
+def with_ascii_digits(text: pd.Series) -> pd.Series:
+    """Replace the full-width digits and marks of East Asian keyboards."""
+    is_wide = text.str.contains("[０-９]")
+    return text.mask(is_wide, text[is_wide].str.normalize("NFKC")) if is_wide.any() else text
+
+
 def read_plain(text: pd.Series, decimal: str) -> Array:
     """Return the number in each cell, or NaN if it holds anything else."""
     digits = text.where(text.str.fullmatch(_NUMBER[decimal]))

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stopwise._columns.numbers import CURRENCIES, OTHER_MARK, read_plain
+from stopwise._columns.numbers import CURRENCIES, OTHER_MARK, read_plain, with_ascii_digits
 from stopwise._types import Array, Indices, Mask
 
 PLAIN = "#"
@@ -125,7 +125,7 @@ def _in_seconds(durations: pd.Series) -> pd.Series:
 
 
 def _respelled(text: pd.Series) -> pd.Series:
-    text = text.str.replace("−", "-").replace({"False": "0", "True": "1"})
+    text = with_ascii_digits(text).str.replace("−", "-").replace({"False": "0", "True": "1"})
     if text.str.contains("(", regex=False).any():
         text = text.str.replace(_BRACKETED, r"-\1\2\3", regex=True)
     if text.str.endswith("-").any():

@@ -20,7 +20,7 @@ from stopwise._types import Mask
 
 # A comment has a space or a second # in it. Labels such as #12, # 12 and #ff0000 are not comments.
 _COMMENT = r"#$|##[^#]|#+ *[^\s0-9#]\S* |#+ +[^\s0-9]|# +[0-9]\S* +\S"
-_NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[*†©]")
+_NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[*†©]|```")
 _MOST_NOTES, _ROWS_COMPARED = 20, 1_000
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from stopwise._checks import check_option
+from stopwise._columns.evidence import Readers
 from stopwise._estimators.base import BaseStopEstimator
 from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
 from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
@@ -77,9 +78,11 @@ class Plan:
         return not _is_likelihood(self.loss, self.has_classes)
 
     @property
-    def has_only_kernels(self) -> bool:
-        """Whether all members are kernel estimators, which cannot follow a trend at all."""
-        return not self.names and all(map(has_kernel, self.estimators.values()))
+    def readers(self) -> Readers:
+        """The kind of members, which decides what features suit them."""
+        if self.names:
+            return "named"
+        return "kernels" if all(map(has_kernel, self.estimators.values())) else "estimators"
 
     def recipes(self, columns: Sequence[str]) -> dict[str, Recipe]:
         intervals = self.intervals if self.is_single else None

@@ -102,7 +102,7 @@ def prepare(
         role_of,
         data.targets[:, is_used],
         data.weights[is_used] if is_weighted else None,
-        has_kernel=plan.has_only_kernels,
+        plan.readers,
     )
     _require_columns(encoding, table.source, names.get("time"))
     columns = used.select([encoder.column for encoder in encoding.encoders])

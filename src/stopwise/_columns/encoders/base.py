@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Role(IntEnum):
-    """What a feature is. Those of the last three roles are sparse, and are a column's last."""
+    """What a feature is. Those of the last three roles are mostly 0, and are a column's last."""
 
     NUMBER = 0
     FLAG = 1  # 0 or 1

@@ -16,12 +16,14 @@ _MOST_OF_THE_VARIANCE, _FEWEST_ROWS = 0.9, 30
 # A feature's outliers each have this share of its variance. With fewer distinct values than this, a
 # feature may be a flag or a count that is seldom set.
 _OUTLIER_SHARE, _FEWEST_VALUES = 0.1, 20
+_SERIALS = 36_526, 49_310  # the years 2000 to 2034
 
 
 def check_values(prepared: Prepared, *, has_ranks: bool) -> Iterator[Diagnostic]:
     """Report what looks like a mistake. Outliers do no harm to features that are ranks."""
     targets = prepared.targets
     yield from (codes := list(_missing_value_codes(prepared)))
+    yield from _serial_dates(prepared)
     yield from [] if codes or has_ranks else _feature_outliers(prepared)
     if not targets.classes and len(y := prepared.training.given.y) >= _FEWEST_ROWS:
         squares = np.square((y - y.mean()) / (np.ptp(y) or 1))
@@ -57,6 +59,24 @@ def check_time_feature(prepared: Prepared) -> Iterator[Diagnostic]:
             "extrapolate past the last one.",
             "Use a linear model to fit a trend, or leave out times= to fit a curve within them.",
         )
+
+
+def _serial_dates(prepared: Prepared) -> Iterator[Diagnostic]:
+    """Report numbers that could all be the days by which a spreadsheet stores dates."""
+    for encoder, column in zip(prepared.encoding.encoders, prepared.columns, strict=True):
+        own = encoder.scaled if encoder.kind == "number" else None
+        if not (own and _SERIALS[0] <= own.low and own.high <= _SERIALS[1]):
+            continue
+        values = np.unique(encoder.values(column)[:_CODE_SAMPLE])
+        are_days = len(values) >= _FEWEST_VALUES and np.mean(values % 5 == 0) < 0.5
+        if are_days and not own.notation.unit and column.name not in prepared.listed:
+            yield Diagnostic(
+                "serial_dates",
+                f"{quote(column.name)} was read as numbers, which could be a spreadsheet's dates.",
+                'If they are, save them as dates, or end the name in "date". If not, list the '
+                "column in numeric=.",
+                columns=(column.name,),
+            )
 
 
 def _feature_outliers(prepared: Prepared) -> Iterator[Diagnostic]:

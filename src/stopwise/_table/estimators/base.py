@@ -20,7 +20,7 @@ from stopwise._columns.encoders.base import feature_matrix
 from stopwise._columns.layout import Layout
 from stopwise._component import Omitted
 from stopwise._data.schema import Schema
-from stopwise._diagnostics import warn
+from stopwise._diagnostics import discreet, warn
 from stopwise._progress import Listener, progress_for
 from stopwise._solve.settings import Settings
 from stopwise._table.arguments import check_range
@@ -175,7 +175,8 @@ class TableEstimator(BaseEstimator, ABC):
             held_out *= prepared.whole.get(name).numbers()[:, None]
         unused = set(prepared.layout.names) - {*ensemble.columns, *prepared.encoding.set_aside}
         set_aside = prepared.encoding.set_aside | dict.fromkeys(sorted(unused), "ignored")
-        attributes: dict[str, Any] = {"set_aside_": set_aside, "diagnostics_": diagnostics}
+        kept = list(map(discreet, diagnostics))  # since the model may be passed on
+        attributes: dict[str, Any] = {"set_aside_": set_aside, "diagnostics_": kept}
         classes = prepared.data.schema.classes
         attributes |= {"classes_": classes.labels} if classes else {"target_transform_": transform}
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
