@@ -18,9 +18,10 @@ from stopwise._text import quote
 from stopwise._types import Array
 
 _PERIODS, _MONTH = {"year": 365.2425, "week": 7.0, "day": 1.0}, 365.2425 / 12
-_SPECIAL_DAYS = (
-    *(f"month's {end} {day}" for day in ("day", "weekday") for end in ("first", "last")),
-    *("month's last day but one", "month's last day but two", "quarter's last day"),
+_DAYS_OF_MONTH = (
+    *(f"month's day {day}" for day in range(1, 32)),
+    *(f"month's last day{before}" for before in ("", " but one", " but two")),
+    *("month's first weekday", "month's last weekday", "quarter's last day"),
 )
 _DECIMALS = 6
 
@@ -70,8 +71,7 @@ class Date(Encoder):
 
     def features(self) -> list[Feature]:
         cycles = [each for cycle in self.cycles for each in _harmonic_features(self.column, cycle)]
-        month = [(f"{self.column}: day of the month", Role.NUMBER)]
-        month += [(f"{self.column} is the {name}", Role.TERM) for name in _SPECIAL_DAYS]
+        month = [(f"{self.column} is the {name}", Role.TERM) for name in _DAYS_OF_MONTH]
         return (self.trend.features() if self.trend else []) + cycles + month * self.has_month
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
@@ -156,15 +156,15 @@ def _harmonic_features(column: str, cycle: str) -> list[Feature]:
 
 
 def _month_features(values: Array) -> Array:
-    """Return the standardised day of the month, and flags for `_SPECIAL_DAYS`. A gap gets 0."""
+    """Return a flag for each of `_DAYS_OF_MONTH`. A gap sets none."""
     day = np.floor(np.nan_to_num(values)).astype("datetime64[D]")
     month = day.astype("datetime64[M]")
     first, last = month.astype(day.dtype), (month + 1).astype(day.dtype) - 1
     weekdays = np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
-    place = ((day - first).astype(float) / _MONTH - 0.5) * math.sqrt(12)
-    flags = [day == end for end in (first, last, *weekdays, last - 1, last - 2)]
-    flags.append((day == last) & (month.astype(int) % 3 == 2))
-    return np.where(np.isnan(values), 0, np.vstack([place, flags]))
+    named = [*(first + np.arange(31)[:, None]), last, last - 1, last - 2, *weekdays, last]
+    flags = (np.array(named) == day) & ~np.isnan(values)
+    flags[-1] &= month.astype(int) % 3 == 2
+    return np.asarray(flags, dtype=np.float64)
 
 
 def _as_duration(values: Array) -> NDArray[Any]:
