@@ -7,7 +7,15 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
-from stopwise import StopRegressor, TableClassifier, TableRegressor, describe, load, save
+from stopwise import (
+    KernelStopRegressor,
+    StopRegressor,
+    TableClassifier,
+    TableRegressor,
+    describe,
+    load,
+    save,
+)
 from stopwise._columns.quantities import read_quantities
 
 N = 240
@@ -231,11 +239,18 @@ def test_text_is_found_behind_a_stock_phrase_and_without_spaces():
         (cells, 4 * signs),
         (phrases(np.resize(["良", "悪"], N), ""), np.resize([4, 0], N)),
     ):
-        model, _ = fitted(column, effect)
+        model, _ = fitted(column, effect, models="auto")
         assert model.column_types_["c"] == "text"
         assert "repeated_identifier" not in [each.code for each in model.diagnostics_]
-        assert rmse(model) < 0.3
+        assert rmse(model) < 0.15
     assert fitted(["a b", "a c"] * 60, [0, 1] * 60, text=["c"])[0].column_types_["c"] == "text"
+
+
+@pytest.mark.filterwarnings("ignore:.* have a duplicate")
+def test_a_kernel_reads_text_only_if_it_is_related_to_the_target():
+    notes, kernel = phrases(np.resize(["fine", "torn"], N)), KernelStopRegressor()
+    assert fitted(notes, np.resize([2, 0], N), models=kernel)[0].column_types_["c"] == "text"
+    assert fitted(notes, np.zeros(N), models=kernel)[0].column_types_["c"] == "set aside"
 
 
 @pytest.mark.parametrize("n_classes", [20, 40])

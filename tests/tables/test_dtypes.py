@@ -117,7 +117,7 @@ def test_advice_applies_to_a_table_estimator(model, arguments, message):
 
 def test_advice_at_prediction_does_not_name_parameters():
     with pytest.raises(ValueError, match="to what it held in training"):
-        line().fit(X, Y).score(X.assign(a="many"), Y, sample_weight="a")
+        line().fit(X, Y).score(X.assign(w="many"), Y, sample_weight="w")
 
 
 @pytest.mark.parametrize("options", [[], ["--model", "auto"]])

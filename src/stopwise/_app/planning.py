@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +67,20 @@ def plan(
     if sgd:
         forecasting.check(run, sgd)
     model, table, _ = fitted(data, options, roles, _NO_STEPS, show)
+    # The risk takes the covariance of the features, and text has too many.
+    if not roles.text and (
+        text := [k for k, kind in model.column_types_.items() if kind == "text"]
+    ):
+        roles = replace(roles, ignore=[*(roles.ignore or ()), *text])
+        model, table, _ = fitted(data, options, roles, _NO_STEPS, show)
     summary, y = stopwise.describe(model), table.get(roles.target).numbers()
     record = {key: summary.record[key] for key in _OF_THE_TABLE}
     record |= {"schedule": " ".join(repr(given).split()), "steps": run.n_steps}
     show("Computing the risk", 0)
+    with caught_diagnostics():  # the fit has given those that apply to its own rows
+        X = model.transform(table)
     with caught_diagnostics() as diagnostics:
-        risk = Risk.from_data(X := model.transform(table), y)
+        risk = Risk.from_data(X, y)
         record |= {"curvature": float(risk.eigenvalues.max())}
         record |= {"noise_var": risk.noise_var, "signal_var": risk.signal_var}
         if sgd:

@@ -59,6 +59,8 @@ def as_days(times: pd.Series) -> Array:
 
 def read_dates(text: pd.Series, day_first: bool) -> Array:
     """Return the date in each cell, or NaN if it holds none."""
+    if text.str.fullmatch(_YEAR_FIRST).all():  # the usual form needs none of the steps below
+        return _read_any(text)
     text = with_ascii_digits(text).str.replace(f" {_DOTTED_CLOCK}", r" \1:\2:\3", regex=True)
     text = _first_days(text)
     dates = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_YEAR_AND_MONTH_NAMED))
@@ -82,8 +84,12 @@ def read_dates(text: pd.Series, day_first: bool) -> Array:
             break
         days[left] = read_formatted(dates.iloc[left], guess)
     left = np.isnan(days)
-    days[left] = as_days(pd.to_datetime(dates[left], format="mixed", errors="coerce", utc=True))
+    days[left] = _read_any(dates[left])
     return days
+
+
+def _read_any(text: pd.Series) -> Array:
+    return as_days(pd.to_datetime(text, format="mixed", errors="coerce", utc=True))
 
 
 def check_format(date_format: str) -> None:

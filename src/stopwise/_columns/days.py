@@ -88,7 +88,7 @@ def _label_days(column: Column, day_first: bool | None, first_year: int | None) 
 
 def _usual_days(column: Column, is_read: Mask, trained: bool | None, *, is_trained: bool) -> Array:
     """Parse the labels in the forms that need no format. Raise if one that is read is ambiguous."""
-    if not is_trained:
+    if not is_trained and column.parsed(dates.lack_century).any():
         column.refuse_labels(
             is_read & column.parsed(dates.days_or_years),
             "whose number could be a year or a day.",

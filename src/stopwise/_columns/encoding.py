@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._columns.encoders.category import Category
-from stopwise._columns.encoders.date import Clock, Date
+from stopwise._columns.encoders.date import DAYS_OF_MONTH, ENDS_OF_MONTH, Clock, Date
 from stopwise._columns.encoders.graded import Coded, Ordered
 from stopwise._columns.encoders.number import Number
 from stopwise._columns.encoders.text import Text
@@ -27,6 +27,9 @@ from stopwise._types import Array
 
 ONLY_ORDERS = "only puts the rows in order"
 _NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
+# The named members shrink a column's terms by themselves. An estimator has one stop for all its
+# features, so each one that is useless costs accuracy, and most of all in a kernel.
+_MONTH = {"named": DAYS_OF_MONTH, "estimators": ENDS_OF_MONTH, "kernels": ()}
 
 
 class Encoding(NamedTuple):
@@ -86,10 +89,7 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         case ("numeric", _) | (_, "number"):
             return _number(column, rows, is_given=role is not None) if has_trend else ONLY_ORDERS
         case _, "date":
-            # A lone kernel weighs all features alike, so more of the calendar would blur the rest.
-            date = Date.fit(
-                column, rows.weights, has_trend=has_trend, has_month=rows.readers != "kernels"
-            )
+            date = Date.fit(column, rows.weights, has_trend=has_trend, month=_MONTH[rows.readers])
             return date if date.width else "constant" if has_trend else ONLY_ORDERS
         case _, "time of day":
             clock = Clock.fit(column)
@@ -99,7 +99,10 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
     if has_quantities(column):
         return _number(column, rows, is_given=False)
     if is_free_text(column) and isinstance(text := _text(column), Text):
-        return text
+        # Useless terms would blur every distance of a kernel. Other members can ignore them.
+        is_harmless = rows.readers != "kernels" or len(rows.columns) == 1
+        is_used = is_harmless or rows.are_related(text.entries(column)[0])
+        return text if is_used else "text that shows no relation to the target"
     return _category(column, rows)
 
 

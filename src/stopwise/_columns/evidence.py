@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
 from scipy.special import chdtrc
 
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
@@ -34,6 +35,7 @@ _FEWEST_CODES, _FEWEST_FOR_NAMED = 3, 13
 # A smooth effect must have under this chance to look so rough, with each value's part capped.
 # The effect must also have this share of the roughness that it would have in random order.
 _CHANCE, _LARGEST_SQUARE, _ROUGH = 3e-5, 25.0, 0.5
+_SHUFFLES = 50
 
 
 def has_quantities(column: Column) -> bool:
@@ -103,6 +105,13 @@ class Evidence:
             return False
         # Copies of rows agree in every column, so they are no evidence.
         return _is_rough(values[self._firsts], self._ranks[:, self._firsts], fewest)
+
+    def are_related(self, terms: sparse.coo_array) -> bool:
+        """Say whether (terms, rows) features covary with the target more than with its shuffles."""
+        terms, generator = terms.tocsc()[:, self._sample], np.random.default_rng(0)
+        ranks = (self._ranks - self._ranks.mean(axis=1, keepdims=True)).T
+        shuffled = [np.sum((terms @ generator.permutation(ranks)) ** 2) for _ in range(_SHUFFLES)]
+        return bool(np.sum((terms @ ranks) ** 2) > max(shuffled))
 
     @cached_property
     def _sample(self) -> slice:

@@ -1,6 +1,7 @@
 """Columns of dates, and of times of day."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -18,11 +19,12 @@ from stopwise._text import quote
 from stopwise._types import Array
 
 _PERIODS, _MONTH = {"year": 365.2425, "week": 7.0, "day": 1.0}, 365.2425 / 12
-_DAYS_OF_MONTH = (
+DAYS_OF_MONTH = (
     *(f"month's day {day}" for day in range(1, 32)),
     *(f"month's last day{before}" for before in ("", " but one", " but two")),
     *("month's first weekday", "month's last weekday", "quarter's last day"),
 )
+ENDS_OF_MONTH = "month's day 1", "month's last day"
 _DECIMALS = 6
 
 
@@ -38,7 +40,7 @@ class Date(Encoder):
     cycles: list[str]
     day_first: bool | None  # this and the next say how later text is read
     first_year: int | None = None
-    has_month: bool = False
+    month: Sequence[str] = ()  # those of DAYS_OF_MONTH that have features
     has_zone: bool | None = None  # None if the cells were not stored as datetimes
     offset: float = 0.0  # the days by which the local calendar is ahead of UTC
     #: Without rounding, one Monday's phase differs from the next one's, and ranks would part them.
@@ -46,7 +48,7 @@ class Date(Encoder):
 
     @classmethod
     def fit(
-        cls, column: Column, weights: Array | None, *, has_trend: bool, has_month: bool
+        cls, column: Column, weights: Array | None, *, has_trend: bool, month: Sequence[str]
     ) -> Self:
         """Use each cycle that fits 1.5 times into the dates' span, and exceeds their least gap."""
         numbers = Numbers.of(days.days_of(column))
@@ -63,7 +65,7 @@ class Date(Encoder):
             cycles=[name for name, period in _PERIODS.items() if repeats(period)],
             day_first=days.day_order(column),
             first_year=column.cell_format.first_year or days.window_around(known),
-            has_month=has_month and repeats(_MONTH),
+            month=list(month) * repeats(_MONTH),
             has_zone=_has_zone(column),
             offset=_offset(column.cells) if _has_zone(column) else 0.0,
             decimals=_DECIMALS,
@@ -71,14 +73,15 @@ class Date(Encoder):
 
     def features(self) -> list[Feature]:
         cycles = [each for cycle in self.cycles for each in _harmonic_features(self.column, cycle)]
-        month = [(f"{self.column} is the {name}", Role.TERM) for name in _DAYS_OF_MONTH]
-        return (self.trend.features() if self.trend else []) + cycles + month * self.has_month
+        month = [(f"{self.column} is the {name}", Role.TERM) for name in self.month]
+        return (self.trend.features() if self.trend else []) + cycles + month
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         values, start = self.values(column), self.trend.width if self.trend else 0
-        if self.cycles or self.has_month:
-            codes, distinct = pd.factorize(values, use_na_sentinel=False)
-            np.take(self._calendar(distinct), codes, axis=1, out=features[start:], mode="clip")
+        if self.cycles:
+            _fill(features[start : start + 4 * len(self.cycles)], values, self._waves)
+        if self.month:
+            _fill(features[-len(self.month) :], np.floor(values + self.offset), self._flags)
         diagnostics = [*days.surprises(column, self.day_first, self.first_year)]
         diagnostics += self.trend.standardise(features, Numbers.of(values)) if self.trend else []
         if {self.has_zone, _has_zone(column)} == {True, False} and not np.isnan(values).all():
@@ -90,12 +93,12 @@ class Date(Encoder):
             diagnostics.append(Diagnostic("time_zone_changed", fact, advice))
         return diagnostics
 
-    def _calendar(self, values: Array) -> Array:
-        parts = [_harmonics(values / _PERIODS[cycle]) for cycle in self.cycles]
-        both = np.vstack(
-            [*parts, *([_month_features(values + self.offset)] if self.has_month else [])]
-        )
-        return both if self.decimals is None else both.round(self.decimals)
+    def _flags(self, values: Array) -> Array:
+        return _month_flags(values)[list(map(DAYS_OF_MONTH.index, self.month))]
+
+    def _waves(self, values: Array) -> Array:
+        waves = np.vstack([_harmonics(values / _PERIODS[cycle]) for cycle in self.cycles])
+        return waves if self.decimals is None else waves.round(self.decimals, out=waves)
 
     def values(self, column: Column) -> Array:
         return days.days_of(column, self.day_first, self.first_year)
@@ -141,6 +144,12 @@ class Clock(Encoder):
         return _as_duration(values)
 
 
+def _fill(features: Array, values: Array, compute: Callable[[Array], Array]) -> None:
+    """Write a function of the values, computed once for each distinct one."""
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    np.take(compute(distinct), codes, axis=1, out=features, mode="clip")
+
+
 def _harmonics(phases: Array) -> Array:
     """Return the sine and cosine of two harmonics. A missing value gets 0, which is their mean."""
     angles = 2 * np.pi * (phases % 1) * np.array([[1], [2]])
@@ -155,9 +164,9 @@ def _harmonic_features(column: str, cycle: str) -> list[Feature]:
     ]
 
 
-def _month_features(values: Array) -> Array:
-    """Return a flag for each of `_DAYS_OF_MONTH`. A gap sets none."""
-    day = np.floor(np.nan_to_num(values)).astype("datetime64[D]")
+def _month_flags(values: Array) -> Array:
+    """Return a flag for each of `DAYS_OF_MONTH`. A gap sets none."""
+    day = np.nan_to_num(values).astype("datetime64[D]")
     month = day.astype("datetime64[M]")
     first, last = month.astype(day.dtype), (month + 1).astype(day.dtype) - 1
     weekdays = np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
