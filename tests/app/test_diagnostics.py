@@ -160,5 +160,5 @@ def test_a_table_model_warns_at_the_caller_s_line(command, homes, monkeypatch, h
 
 def test_the_manual_lists_every_code():
     text = "".join(path.read_text("utf-8") for path in ROOT.glob("src/stopwise/**/*.py"))
-    given = set(re.findall(r'(?:Diagnostic\(\s*|about_labels\(\s*.*,\s*|"code": )"(\w+)",?', text))
+    given = set(re.findall(r'(?:Diagnostic\(\s*|about_\w+\(\s*.*?,\s*|"code": )"(\w+)",?', text))
     assert given | {limit.name.lower() for limit in Limit} == LIBRARY_CODES

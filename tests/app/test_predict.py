@@ -52,7 +52,7 @@ def test_an_unseen_category_is_the_average_of_the_known(command, homes):
     [
         ({"Area": 1e6}, "'Area' has '1000000' in row 2"),
         ({"Sale Date": "0202-01-05"}, "far outside"),
-        ({"Change": "45%"}, "with no unit in training, but here with '%'"),
+        ({"Change": "45%"}, "but most training rows had no unit"),
         ({"City": np.nan}, "'City' has no value in 90 rows"),
         ({"Rooms": np.nan}, "'Rooms' has no value"),
     ],

@@ -61,7 +61,7 @@ def test_a_format_that_gives_no_date_is_refused(command, plain, form):
 
 
 def test_a_cell_in_another_format_is_a_gap(command, plain):
-    table = plain.assign(When=["Jan-12", "Feb-12", "today"] * 80)
+    table = plain.assign(When=["Jan-12", "Feb-12", "today", *["Mar-12"] * 237])
     assert "'today' in row 4" in command.fit(table, "--date-format", "%b-%y")["warnings"][0]
 
 

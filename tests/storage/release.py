@@ -39,6 +39,21 @@ def table(n_rows=48):
     return rows.assign(count=rng.poisson(rows.c * rows.y))
 
 
+def odd_columns(rows):
+    """Numbers with words, codes, an ordered category, vectors, dates with words, and times."""
+    sizes = pd.cut(rows.b, [0, 0.8, 1.2, 1.6, 2], labels=["S", "M", "L", "XL"])
+    return pd.DataFrame(
+        {
+            "mass": (rows.a.astype(str) + " kg").where(rows.a < 1.7, "heavy"),
+            "band": rows.town.map({"Ayr": "0-9", "Bath": "10-19"}).fillna("20+"),
+            "size": sizes,
+            "place": list(rows[["b", "c"]].to_numpy()),
+            "seen": rows.day.where(rows.c < 1.7, "never"),
+            "hour": [f"{round(10 * value)}:30" for value in rows.c],
+        }
+    )
+
+
 def models(rows):
     X, raw, y, grade = rows[NUMBERS], rows.drop(columns=["y", "grade", "count"]), rows.y, rows.grade
     stream = sw.StopRegressor().partial_fit(X[:30], y[:30], rows.c[:30], groups=rows.day[:30])
@@ -56,13 +71,14 @@ def models(rows):
         "table_quantile": sw.TableRegressor(
             models=["linear", "laplacian"], loss=sw.losses.Quantile(0.8)
         ).fit(raw, y),
+        "table_columns": sw.TableRegressor(models=["linear"]).fit(odd_columns(rows), y),
         "table_classifier": sw.TableClassifier(models=["linear", "additive"]).fit(raw, grade),
     }
 
 
 def observed(model, rows):
     """Return a model's outputs for some rows, and its fitted attributes."""
-    rows = rows[list(model.feature_names_in_)]
+    rows = rows.join(odd_columns(rows))[list(model.feature_names_in_)]
     seen = {}
     for name in "predict", "predict_interval", "predict_proba", "predict_set":
         with suppress(AttributeError, ValueError):  # a stream has no intervals
@@ -70,7 +86,7 @@ def observed(model, rows):
     if hasattr(model, "importances_"):
         label = getattr(model, "classes_", [])[:1]
         seen["explain"] = model.explain(rows[:1], *label)
-        for column in {"town", "note"} - set(model.set_aside_):
+        for column in {"town", "note", "size"} & set(rows) - set(model.set_aside_):
             seen[f"effect of {column}"] = model.effect(column, *label)["effect"]
     estimator = model[-1] if hasattr(model, "steps") else getattr(model, "estimator_", model)
     for name in "coef_", "dual_coef_", "stop_", "feature_rates_", "importances_", "model_weights_":

@@ -63,7 +63,9 @@ def test_the_target_is_not_learned_from_its_own_column():
 def test_a_row_counter_is_set_aside_only_in_a_table_sorted_by_its_target():
     model, order = TableRegressor(models=["linear"]), np.argsort(Y.to_numpy())
     assert not model.fit(X.assign(dose=np.arange(240)), Y).set_aside_
-    assert "dose" in model.fit(X.iloc[order].assign(dose=np.arange(240)), Y.iloc[order]).set_aside_
+    with pytest.warns(UserWarning, match="'dose' is not used.*list it in numeric="):
+        model.fit(X.iloc[order].assign(dose=np.arange(240)), Y.iloc[order])
+    assert "dose" in model.set_aside_
 
 
 def test_codes_and_a_format_of_dates_can_be_named():

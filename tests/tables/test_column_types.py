@@ -40,7 +40,13 @@ def rmse(model):
         ("12.5 kg", 12.5, "# kg"),
         ("-3°C", -3, "# °c"),
         ("80 m²", 80, "# m²"),
-        ("80m2", 80, "# m#"),
+        ("80m2", 80, "# m²"),
+        ("4x2", np.nan, "#x#"),
+        ("$45/day", 45, "# $/day"),
+        ("Rs. 62,86,000", 6_286_000, "# rs"),
+        ("45.2 ± 0.2", 45.2, "#"),
+        ("5'6\"", 5.5, "# '"),
+        ("2h 15m", 2.25, "# h"),
         ("$3.1M", 3.1e6, "# $"),
         ("£2m", 2e6, "# £"),
         ("CHF 1'200", 1200, "# chf"),
@@ -87,6 +93,24 @@ def test_written_numbers_give_the_model_of_plain_ones(write):
     model, written = fitted(list(map(write, SIZES)), SIZES / 10)
     assert model.column_types_ == {"c": "number", "other": "number"}
     assert_allclose(model.predict(written), clean.predict(X))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["4x2", "4x4", "6x4", "6x6"],
+        ["10-60", "20-50", "30-40", "15-55"],
+        ["1-0", "0-1", "2-1", "1-1"],
+        ["18-24", "25-44", "45-64", "65+"],
+        ["250.1", "250.10", "250.0", "V45"],
+        ["2010-11", "2011-12", "2012-13", "2013-14"],
+        ["2020-01-05", "2020-03-01", "never", "unknown"],
+    ],
+)
+def test_common_labels_that_look_like_numbers_keep_their_own_effects(labels):
+    cells = np.resize([*labels, *labels[:2]], N)
+    effect = pd.Series([3, -2, 0, 4], labels)[cells].to_numpy()
+    assert rmse(fitted(cells, effect)[0]) < 0.12
 
 
 def test_mixed_units_are_converted_to_that_of_the_bare_numbers():
@@ -170,7 +194,7 @@ def test_a_vector_is_its_numbers_and_is_explained_as_one_column(convert, tmp_pat
     save(model, tmp_path / "model")
     expected = clean.explain(spread).iloc[:, :5].sum(axis=1)
     assert_allclose(load(tmp_path / "model").explain(convert(X))["c"], expected, atol=1e-9)
-    with pytest.raises(ValueError, match="holds 2 numbers, but the model takes 5"):
+    with pytest.raises(ValueError, match="but the model takes 5 numbers in each cell"):
         model.predict(pd.DataFrame({"c": [[1, 2]], "other": 0}))
     with pytest.raises(ValueError, match="no values to show an effect at"):
         model.effect("c")
@@ -211,6 +235,15 @@ def test_a_count_is_set_aside_only_if_the_rows_were_sorted_by_the_target(count, 
 
     assert type_of(ordered) == type_of(ordered.sample(180, random_state=0)) == "set aside"
     assert type_of(rows.assign(c=count)) == type_of(ordered, numeric=["c"]) == "number"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_steady_growth_keeps_its_count_and_sorted_labels_do_not():
+    X = pd.DataFrame({"day": np.arange(N), "other": OTHER})
+    total = np.cumsum(np.random.default_rng(0).poisson(20, N))
+    assert TableRegressor(models=["linear"]).fit(X, total).score(X, total) > 0.99
+    X["day"] = [f"INV-{2023 + k // 100}-{k}" for k in range(N)]
+    assert TableClassifier(models=["linear"]).fit(X, np.arange(N) < 90).set_aside_.keys() == {"day"}
 
 
 def test_an_order_places_levels_that_training_never_had(tmp_path):

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from stopwise import TableClassifier, TableRegressor, load, losses
 from stopwise._app.cli import run
+from stopwise._columns.subheaders import count_subheaders
 from stopwise._table.slips import mistyped
 
 RNG = np.random.default_rng(0)
@@ -14,7 +15,7 @@ X = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"])
 Y = 3 + X.a.to_numpy() + RNG.normal(0, 0.3, 200)
 
 
-@pytest.mark.parametrize("slips", [[5e3], [-300], [1e9], [300, 4e4]])
+@pytest.mark.parametrize("slips", [[5e3], [-300], [1e9], [900, 4e4]])
 def test_a_mistyped_target_is_as_if_it_had_no_weight(slips):
     y = np.append(Y[: -len(slips)], slips)
     with pytest.warns(UserWarning, match=f"in row {200 - len(slips)}.*far beyond all other"):
@@ -45,6 +46,31 @@ def test_a_far_target_can_be_kept(params):
 def test_heavy_tails_are_kept(draw, size):
     rng = np.random.default_rng(size)
     assert sum(mistyped(draw(rng, size), np.ones(size)).any() for _ in range(300)) <= 3
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("column", [np.append(X.a[3:], [900] * 3), ["shop"] * 197 + ["mall"] * 3])
+def test_far_targets_that_a_column_explains_are_kept(column):
+    table, y = X.assign(c=column), np.append(Y[3:], [3e3, 3.1e3, 2.9e3])
+    assert_allclose(TableRegressor(models=["linear"]).fit(table, y).predict(table[-1:]), 3e3, 0.05)
+
+
+@pytest.mark.parametrize("first", [["fish", "gold", "wet"], ["", "", "Prefer not to say"]])
+def test_rare_answers_are_not_questions(first):
+    assert not count_subheaders([first, *[["cat", "red", "no"], ["dog", "tan", "yes"]] * 20], {""})
+
+
+def test_a_regressor_leaves_out_the_questions_above_numbers():
+    rows = X.assign(w=1.0, y=Y)
+    survey = pd.concat(
+        [
+            pd.DataFrame([["Age?", "Height?", "Weight", "Pay?"]], columns=rows.columns),
+            rows.astype(str),
+        ]
+    )
+    with pytest.warns(UserWarning, match="Left out row 0"):
+        model = TableRegressor(models=["linear"]).fit(survey.iloc[:, :3], survey.y, "w")
+    assert_allclose(model.predict(X), TableRegressor(models=["linear"]).fit(X, Y).predict(X))
 
 
 def test_a_high_rate_over_a_short_exposure_is_kept():

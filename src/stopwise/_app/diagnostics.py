@@ -27,6 +27,7 @@ _ADVICE = {
     "missing_value_code": "If it is a code, add --missing{code}.",
     "serial_dates": 'If they are, save them as dates, or end the name in "date". If not, add '
     "--numeric {only}.",
+    "row_count": "If it is a dose or a time, which new rows will have too, add --numeric {only}.",
     "feature_outlier": "If it is a slip, correct it or give its row to --skip-rows; if not, "
     "transform the column, such as to its logarithm.",
     "target_outlier": "If it is a total or a slip, remove it; if not, try --loss huber:THRESHOLD, "

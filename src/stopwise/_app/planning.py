@@ -75,7 +75,8 @@ def plan(
         model, table, _ = fitted(data, options, roles, _NO_STEPS, show)
     summary, y = stopwise.describe(model), table.get(roles.target).numbers()
     record = {key: summary.record[key] for key in _OF_THE_TABLE}
-    record |= {"schedule": " ".join(repr(given).split()), "steps": run.n_steps}
+    length = run.n_steps if math.isinf(run.n_steps) else int(run.n_steps)
+    record |= {"schedule": " ".join(repr(given).split()), "steps": length}
     show("Computing the risk", 0)
     with caught_diagnostics():  # the fit has given those that apply to its own rows
         X = model.transform(table)

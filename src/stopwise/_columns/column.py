@@ -27,6 +27,8 @@ _SPACE = "[\x00\t\n\r\f\v \u00a0\u2000-\u200b\u202f\u3000\ufeff]+"
 #: A model keeps a label or a term only if this many rows have it. People pass models and reports
 #: on, and rarer text, such as a name or an address, could identify a row.
 FEWEST_SHARING = 3
+#: This many labels are enough to tell what a column holds.
+LABELS_TRIED = 1_000
 _Parsed = TypeVar("_Parsed")
 
 
@@ -285,10 +287,9 @@ class Column:
     def about_labels(self, is_odd: Mask, code: str, fact: str, advice: str) -> Iterator[Diagnostic]:
         """Yield a diagnostic that names the first row with an odd label, if there is one."""
         if is_odd.any():
-            is_selected = np.append(is_odd, False)[self.labels.codes]
-            quoting = f"{self.describe_rows(is_selected)}, {fact}"
-            row = self.cells.index[is_selected.argmax()]
-            discreet = f"Column {quote(self.name)} has a cell in row {row}, {fact}"
+            rows = np.append(is_odd, False)[self.labels.codes]
+            quoting, first = f"{self.describe_rows(rows)}, {fact}", self.cells.index[rows.argmax()]
+            discreet = f"Column {quote(self.name)} has a cell in row {first}, {fact}"
             yield Diagnostic(code, quoting, advice, columns=(self.name,), _discreet=discreet)
 
     def unread(self, is_unread: Mask, kind: str) -> Iterator[Diagnostic]:

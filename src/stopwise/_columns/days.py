@@ -1,15 +1,14 @@
 """Reading a column as days since 1970, and settling its order of day and month and its century."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from stopwise._columns import dates
-from stopwise._columns.column import Column
+from stopwise._columns.column import LABELS_TRIED, Column
 from stopwise._diagnostics import Diagnostic
 from stopwise._types import Array, Indices, Mask
 
-_LABELS_TRIED = 1_000
 # Two-digit years are first read as 1969 to 2068. That stands unless one is this year or later.
 _FIRST_UNCLEAR = 2042
 # The years then start after their longest gap, if it is this long and this many times the next.
@@ -25,12 +24,15 @@ def days_of(column: Column, day_first: bool | None = None, first_year: int | Non
 
 
 def surprises(
-    column: Column, day_first: bool | None, first_year: int | None
+    column: Column, day_first: bool | None, first_year: int | None, words: Sequence[str]
 ) -> Iterator[Diagnostic]:
-    """Report the cells that are not dates, or not in training's order."""
+    """Report the cells that are not dates or these known words, or are not in training's order."""
     if column.is_temporal:
         return
-    yield from column.unread(np.isnan(_label_days(column, day_first, first_year)), "a date")
+    if (is_unread := np.isnan(_label_days(column, day_first, first_year))).any():
+        yield from column.unread(
+            is_unread & ~column.labels.distinct.isin(words).to_numpy(), "a date"
+        )
     if (order := day_order(column, day_first)) is not None and not given_format(column):
         how = f"with its {'month' if order else 'day'} first"
         yield from column.read_otherwise(_have_other_order(column, order), how)
@@ -40,7 +42,7 @@ def given_format(column: Column) -> str | None:
     """Return the user's format of dates, if any of the first labels has it."""
     if not (given := column.cell_format.date_format) or column.is_temporal:
         return None
-    days = dates.read_formatted(column.labels.distinct.iloc[:_LABELS_TRIED], given)
+    days = dates.read_formatted(column.labels.distinct.iloc[:LABELS_TRIED], given)
     return None if np.isnan(days).all() else given
 
 

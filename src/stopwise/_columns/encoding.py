@@ -17,7 +17,13 @@ from stopwise._columns.encoders.graded import Coded, Ordered
 from stopwise._columns.encoders.number import Number
 from stopwise._columns.encoders.text import Text
 from stopwise._columns.encoders.vector import Vector
-from stopwise._columns.evidence import Evidence, Readers, has_quantities, is_free_text
+from stopwise._columns.evidence import (
+    Evidence,
+    Readers,
+    has_labels_of_numbers,
+    has_quantities,
+    is_free_text,
+)
 from stopwise._columns.kinds import kind_of
 from stopwise._columns.notation import Notation
 from stopwise._columns.table import NO_NAME, Table
@@ -26,7 +32,9 @@ from stopwise._threads import thread_map
 from stopwise._types import Array
 
 ONLY_ORDERS = "only puts the rows in order"
-_NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
+COUNTS_ROWS = "a count of the rows, which were sorted by the target"
+_EMPTY = "empty"
+NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
 # The named members shrink a column's terms by themselves. An estimator has one stop for all its
 # features, so each one that is useless costs accuracy, and most of all in a kernel.
 _MONTH = {"named": DAYS_OF_MONTH, "estimators": ENDS_OF_MONTH, "kernels": ()}
@@ -48,7 +56,7 @@ class Encoding(NamedTuple):
         readers: Readers,
     ) -> "Encoding":
         """Encode each column as its role says, such as "categorical", or else as its cells show."""
-        columns = [c for c in table.columns if role_of.get(c.name) not in _NOT_FEATURES]
+        columns = [c for c in table.columns if role_of.get(c.name) not in NOT_FEATURES]
         evidence = Evidence(columns, targets, weights, readers)
 
         def fit_column(column: Column) -> Encoder | str:
@@ -63,10 +71,11 @@ class Encoding(NamedTuple):
         uses = thread_map(fit_column, columns, 10 * len(table))
         pairs = list(zip(columns, uses, strict=True))
         counts = Counter(column.name for column in columns)
-        for name in (
-            c.name for c, use in pairs if c.name and use != "empty" and counts[c.name] > 1
-        ):
-            raise table.duplicate_name_error(name, counts[name])
+        # A name may repeat only over empty columns, as stray separators make them.
+        if repeated := [
+            c.name for c, use in pairs if c.name and counts[c.name] > 1 and use != _EMPTY
+        ]:
+            raise table.duplicate_name_error(repeated[0], counts[repeated[0]])
         set_aside = {c.name or NO_NAME: use for c, use in pairs if isinstance(use, str)}
         set_aside |= {name: "ignored" for name, role in role_of.items() if role == "ignore"}
         # Sort by name, so that the order of the table's columns does not even change the rounding.
@@ -81,7 +90,7 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         return "without a name to find it by"
     match role or ("categorical" if column.is_categorical else None), kind_of(column):
         case _, "empty":
-            return "empty"
+            return _EMPTY
         case "text", _:
             return _text(column)
         case "categorical", _:
@@ -98,6 +107,8 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
             return Vector.fit(column, rows.weights)
     if has_quantities(column):
         return _number(column, rows, is_given=False)
+    if rows.labels_sorted_rows(column):
+        return "an identifier"
     if is_free_text(column) and isinstance(text := _text(column), Text):
         # Useless terms would blur every distance of a kernel. Other members can ignore them.
         is_harmless = rows.readers != "kernels" or len(rows.columns) == 1
@@ -109,15 +120,15 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
 def _number(column: Column, rows: Evidence, *, is_given: bool) -> Encoder | str:
     numbers = (notation := Notation.of(column)).numbers(column)
     if math.isnan(numbers.value_range.low):
-        if is_given:
+        if is_given and not column.order:
             raise ValueError(f"numeric= names {quote(column.name)}, which has no number.")
         return _category(column, rows)
     number = Number.fit(column.name, numbers, rows.weights, notation)
     if number.low == number.high and number.width == 1:
-        return "constant"
+        return "constant" if column.is_constant else _category(column, rows)
     if not is_given and len(rows.columns) > 1 and rows.counts_sorted_rows(numbers):
-        return "a count of the rows, which were sorted by the target"
-    if not is_given and rows.are_codes(numbers):
+        return COUNTS_ROWS
+    if not is_given and (has_labels_of_numbers(column, notation) or rows.are_codes(numbers)):
         return Coded(column.name, number, Category.fit(column))
     return number
 

@@ -11,9 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.special import chdtrc
 
-from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
+from stopwise._columns.column import FEWEST_SHARING, LABELS_TRIED, Column, Numbers
 from stopwise._columns.encoders.text import UNSPACED
-from stopwise._columns.quantities import family_of, read_quantities
+from stopwise._columns.notation import Notation
+from stopwise._columns.quantities import PLAIN, family_of, read_quantities
 from stopwise._solve.serial import is_sorted_by_target
 from stopwise._types import Array, Indices
 
@@ -22,12 +23,12 @@ Readers: TypeAlias = Literal["named", "kernels", "estimators"]
 
 MANY_LABELS = 20
 FEW_ROWS = 10  # for each label
-_LABELS_TRIED = 1_000
 # This share of a column's numbers have this many kinds of unit, unlike seats or addresses.
 _USUAL, _FEW_UNITS = 0.8, 2
 _PHRASE = rf" |[{UNSPACED}].{{3}}|.{{25}}"
 _HEXADECIMAL = r"(?i)\{?[0-9a-f-]{8,}\}?"
 _YEARS = 1_800, 2_200
+_STEADY = 0.45  # a median logarithm of the ratio of adjacent steps; that of random ones is 1.1
 # Codes are sought in a sample of rows, and for the first classes.
 _ROWS_TRIED, _TARGETS_TRIED = 30_000, 20
 # The named members' curves can bend at each of a dozen values anyway.
@@ -40,24 +41,47 @@ _SHUFFLES = 50
 
 def has_quantities(column: Column) -> bool:
     """Say whether most cells, or most different cells, hold a number."""
-    text, counts = column.labels.commonest(_LABELS_TRIED)
+    text, counts = column.labels.commonest(LABELS_TRIED)
     if text.str.fullmatch(r"\([0-9]+\)|True|False").mean() > 0.5:  # labels, not debts or ones
         return False
     found = read_quantities(text, column.cell_format.decimal)
     is_number = ~np.isnan(found.values)
     if max(is_number.mean(), np.average(is_number, weights=counts)) <= 0.5:
         return False
+    # Scores such as 2-1, and shifts such as 22-6, only look like ranges.
+    is_shaped = ~np.array([form.is_word for form in found.forms])[found.codes]
+    if is_number[is_shaped].mean() < _USUAL:
+        return False
     families = pd.factorize(pd.Series([family_of(form.unit) for form in found.forms]))[0]
     sizes = np.bincount(families[found.codes], counts * is_number)
     return bool(np.sort(sizes)[-_FEW_UNITS:].sum() >= _USUAL * sizes.sum())
 
 
+def has_labels_of_numbers(column: Column, notation: Notation) -> bool:
+    """Say whether numbers that are written with text may mean more than their values.
+
+    That holds for a few labels such as "18-24", and for codes such as "250.1" and "250.10".
+    """
+    if list(notation.forms) in ([], [PLAIN]):
+        return False
+    counts = column.labels.counts
+    _, firsts = np.unique(column.labels.codes, return_index=True)
+    values = notation.numbers(column).values[firsts[-len(counts) :]][counts >= FEW_ROWS]
+    values = values[~np.isnan(values)]
+    is_written = notation.forms[0] != PLAIN and counts.mean() >= FEW_ROWS
+    return bool(is_written or len(np.unique(values)) < len(values))
+
+
 def are_serials(column: Column) -> bool:
-    """Say whether the labels differ only by one number, as P-017 does, or are hexadecimal keys."""
-    text = column.labels.distinct.iloc[:_LABELS_TRIED]
-    forms = text.str.replace("[0-9]+", "0", regex=True)
-    is_one_number = forms.nunique() == 1 and forms.iloc[0].count("0") == 1
-    return bool(is_one_number or text.str.fullmatch(_HEXADECIMAL).all())
+    """Say whether the labels differ only in one number, as P-017 does, or are hexadecimal keys."""
+    text = column.labels.distinct.iloc[:: 1 + len(column.labels.distinct) // LABELS_TRIED]
+    if (are_keys := bool(text.str.fullmatch(_HEXADECIMAL).all())) or not _have_one_pattern(text):
+        return are_keys
+    return bool(np.sum(text.str.split("[^0-9]+", expand=True).nunique() > 1) == 1)
+
+
+def _have_one_pattern(text: pd.Series) -> bool:
+    return bool(text.str.replace("[0-9]+", "0", regex=True).nunique() == 1)
 
 
 def is_free_text(column: Column) -> bool:
@@ -68,7 +92,7 @@ def is_free_text(column: Column) -> bool:
         return False
     if counts.mean() < 2:
         return True
-    are_phrases = column.labels.distinct.iloc[:_LABELS_TRIED].str.contains(_PHRASE).mean() > 0.5
+    are_phrases = column.labels.distinct.iloc[:LABELS_TRIED].str.contains(_PHRASE).mean() > 0.5
     return bool(are_phrases and (counts.mean() < FEW_ROWS or n_rare > len(counts) / 2))
 
 
@@ -93,11 +117,28 @@ class Evidence:
             return False
         steps = np.diff(values[order := values.argsort()])
         is_counter = np.all(steps >= 1) and not np.any(steps % 1)
-        return bool(is_counter and is_sorted_by_target(self.targets[:, order]))
+        return bool(is_counter) and self._sorts_targets(order)
+
+    def labels_sorted_rows(self, column: Column) -> bool:
+        """Say whether labels such as INV-2024-17 were given to rows in the order of the target."""
+        codes, text = column.labels
+        if len(text) < max(len(codes), MANY_LABELS) or not _have_one_pattern(text[:LABELS_TRIED]):
+            return False
+        return any(map(self._sorts_targets, (codes, text.argsort().to_numpy())))
+
+    def _sorts_targets(self, order: Indices) -> bool:
+        """Say whether an order sorts the target, and not because the target grows steadily.
+
+        The steps between sorted random values are exponential, and so are very uneven.
+        """
+        if not is_sorted_by_target(targets := self.targets[:, order]):
+            return False
+        steps = np.abs(np.diff(targets[0]))
+        return not (steps.all() and np.median(np.abs(np.diff(np.log(steps)))) < _STEADY)
 
     def are_codes(self, numbers: Numbers) -> bool:
         """Say whether whole numbers have effects of their own, as the numbers of shops do."""
-        if np.any(numbers.values[:MANY_LABELS] % 1 > 0):
+        if np.any(numbers.values[:LABELS_TRIED] % 1 > 0):
             return False
         values = numbers.values[self._sample]
         fewest = _FEWEST_FOR_NAMED if self.readers == "named" else _FEWEST_CODES

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stopwise._columns import dates, days
-from stopwise._columns.column import Column
+from stopwise._columns.column import LABELS_TRIED, Column
 from stopwise._columns.quantities import DURATION, read_numbers, read_quantities
 from stopwise._columns.vectors import read_vector
 from stopwise._text import name_in_words, natural_sort, normalised, quote
@@ -15,7 +15,7 @@ from stopwise._types import Array, Indices, Mask
 
 Kind: TypeAlias = Literal["number", "date", "time of day", "vector", "text", "empty"]
 
-_LABELS_TRIED, _VECTORS_TRIED = 1_000, 20
+_VECTORS_TRIED = 20
 _FEW_SLIPS = 0.02  # of the labels
 # One number in thirty from this range is a date like 20240131, so a few that all are show dates.
 _COMPACT_DATES, _FEWEST_COMPACT = (1.8e7, 2.2e7), 5
@@ -46,7 +46,7 @@ def kind_of(column: Column) -> Kind:
         return "text"
 
     # Parse only the commonest labels, which is enough to find the kind of most cells.
-    text, counts = column.labels.commonest(_LABELS_TRIED)
+    text, counts = column.labels.commonest(LABELS_TRIED)
     values = read_numbers(text, column.cell_format.decimal)
 
     def share(fits: Mask) -> float:
@@ -59,9 +59,11 @@ def kind_of(column: Column) -> Kind:
     form = days.given_format(column)
     if form and share(~np.isnan(dates.read_formatted(text, form))) > 0.5:
         return "date"
-    as_dates = max(share(~np.isnan(dates.read_dates(text, way))) for way in (True, False))
+    is_date = ~np.isnan(np.fmax(dates.read_dates(text, True), dates.read_dates(text, False)))
     is_clock = ~np.isnan(dates.read_clock(text))
-    if as_dates > max(0.5, share(is_clock)):
+    # Seasons such as 2013-14 show that those such as 2010-11 are not months.
+    are_seasons = np.mean(text.str.fullmatch("[0-9]{4}[-/][0-9]{2}") & ~is_date) > _FEW_SLIPS
+    if share(is_date) > max(0.5, share(is_clock)) and not are_seasons:
         return "date"
     # Cells such as 31:10 show that those such as 12:30 are durations too.
     are_durations = np.mean(text.str.fullmatch(DURATION) & ~is_clock) > _FEW_SLIPS
@@ -73,7 +75,7 @@ def _number_or_date(column: Column, values: Array) -> Kind:
     if is_named and days.given_format(column):
         return "date"
     if not (
-        is_named or _COMPACT_DATES[0] < np.fmax.reduce(values[:_LABELS_TRIED]) < _COMPACT_DATES[1]
+        is_named or _COMPACT_DATES[0] < np.fmax.reduce(values[:LABELS_TRIED]) < _COMPACT_DATES[1]
     ):
         return "number"
     known = np.unique(values[~np.isnan(values)])
@@ -83,15 +85,16 @@ def _number_or_date(column: Column, values: Array) -> Kind:
 
 
 def _has_vectors(column: Column) -> bool:
-    """Say whether most cells list numbers, and all that do list equally many."""
-    head = column.cells.iloc[:_LABELS_TRIED].dropna()
+    """Say whether most cells list numbers, and nearly all of those list equally many."""
+    head = column.cells.iloc[:LABELS_TRIED].dropna()
     first = (head if len(head) else column.cells.dropna()).iloc[:_VECTORS_TRIED]
     fewest = 1 if column.cells.dtype == object else 2  # text such as (5) is a debt
     if not any(len(read_vector(cell)) >= fewest for cell in first):
         return False
     lengths = np.fromiter(map(len, column.vectors), np.intp)
     lengths = lengths[lengths > 0]
-    return bool(lengths.min() == lengths.max() and len(lengths) > column.cells.count() / 2)
+    is_even = np.bincount(lengths).max() >= (1 - _FEW_SLIPS) * len(lengths) - 1
+    return bool(is_even and len(lengths) > column.cells.count() / 2)
 
 
 def _have_one_unit(labels: pd.Series, decimal: str) -> bool:
@@ -105,7 +108,7 @@ def infer_task(target: Column) -> tuple[str, str]:
     """Return the task that a target suggests, and a note if the other task is plausible too."""
     kind = kind_of(target)
     if kind == "text":
-        labels = target.labels.distinct.iloc[:_LABELS_TRIED]
+        labels = target.labels.distinct.iloc[:LABELS_TRIED]
         if len(labels) > 4 and _have_one_unit(labels, target.cell_format.decimal):
             raise ValueError(
                 f"The target {quote(target.name)} has numbers with text on them, such as "

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
+from stopwise._columns.column import FEWEST_SHARING, LABELS_TRIED, Column, Numbers
 from stopwise._columns.numbers import CURRENCIES, OTHER_MARK, are_ambiguous
 from stopwise._columns.quantities import PLAIN, Form, Quantities, conversion, read_quantities
 from stopwise._diagnostics import Diagnostic
@@ -16,7 +16,6 @@ from stopwise._types import Array, Indices
 
 CHECK_UNITS = "Check its units before you trust those predictions."
 _MOST_FORMS = 16
-_LABELS_TRIED = 1_000
 # A column that has whole numbers drops its zeros after a decimal mark. If the mark in this many of
 # its numbers is followed by three digits, and never by fewer, it stands between thousands.
 _MANY_THOUSANDS = 20
@@ -66,14 +65,16 @@ class Notation:
             if self._has_new_unit(Form(PLAIN)) and not np.isnan(
                 column.parsed_numbers.value_range.low
             ):
-                yield self._changed_unit(column, "")
+                fact = f"{quote(column.name)} has plain numbers, but {self._usual}."
+                yield Diagnostic("changed_symbol", fact, CHECK_UNITS)
             return
         found = self._quantities(column)
         is_known_word = np.array([own.is_word and own.text in self.forms for own in found.forms])
         yield from column.unread(np.isnan(found.values) & ~is_known_word[found.codes], "a number")
-        present = (found.forms[code] for code in np.unique(found.codes[~np.isnan(found.values)]))
-        if new := next(filter(self._has_new_unit, present), None):
-            yield self._changed_unit(column, new.unit)
+        is_new = np.array(list(map(self._has_new_unit, found.forms)))[found.codes]
+        yield from column.about_labels(
+            is_new & ~np.isnan(found.values), "changed_symbol", f"but {self._usual}.", CHECK_UNITS
+        )
         yield from column.read_otherwise(found.has_other_mark, "with the other decimal mark")
         if column.cell_format.ambiguous and not (self.decimal or column.is_numeric):
             yield from column.about_labels(
@@ -93,11 +94,11 @@ class Notation:
             return False
         return bool(self.unit or unit not in CURRENCIES) if unit else self.unit == "%"
 
-    def _changed_unit(self, column: Column, unit: str) -> Diagnostic:
-        then, now = (f"with {quote(own)}" if own else "with no unit" for own in (self.unit, unit))
-        fact = f"{quote(column.name)} was written {then} in training, but here"
-        discreet = f"{fact} with another."
-        return Diagnostic("changed_symbol", f"{fact} {now}.", CHECK_UNITS, _discreet=discreet)
+    @property
+    def _usual(self) -> str:
+        return (
+            f"most training rows had {f'the unit {quote(self.unit)}' if self.unit else 'no unit'}"
+        )
 
 
 def _is_plain(column: Column) -> bool:
@@ -112,7 +113,7 @@ def _needs_option(column: Column) -> bool:
 
 def _own_decimal(column: Column) -> str:
     """Return the decimal mark that a column's cells show, if the table's would not do."""
-    table, text = column.cell_format, column.labels.distinct.iloc[:_LABELS_TRIED]
+    table, text = column.cell_format, column.labels.distinct.iloc[:LABELS_TRIED]
     if table.is_decimal_given or not text.str.contains("[.,]").any():
         return ""
     misfits = {mark: read_quantities(text, mark).has_other_mark.sum() for mark in ".,"}

@@ -8,17 +8,18 @@ import pandas as pd
 
 from stopwise._types import Array, Mask
 
+_LAKHS = "|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"
 # The keys of these patterns are the decimal mark.
 _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
 _WHOLE = {
-    mark: f"([0-9]+|[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+)"
+    mark: f"([0-9]+|[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+{_LAKHS * (mark == '.')})"
     for mark, between in _THOUSANDS.items()
 }
 _NUMBER = {
     mark: f"[+-]?({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
     for mark, whole in _WHOLE.items()
 }
-CURRENCIES = "$€£¥₹"
+CURRENCIES = "$€£¥₹₩₽₺₪฿₫₱₦"
 OTHER_MARK = {".": ",", ",": "."}
 
 

@@ -26,8 +26,12 @@ _BOUND = (
     r"below|above|(less|more|fewer|greater)( than)?|up ?to|at (least|most)|[lg]te?"
 )
 _OPEN_END = r"\+|plus|(or|and) (more|less|over|under|above|below|up|older)"
-_CURRENCY = rf"[{CURRENCIES}]|[a-z]{{1,2}}\$|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|dkk|nok|pln"
-_UNIT = r" ?[^-#\s.,:;+–~][^#]{0,15}?((?<=[a-z])#)?"  # the last # is a power, as in m2
+_CURRENCY = (
+    rf"[{CURRENCIES}]|[a-z]{{1,2}}\$|(rs|kr|rp)\.?|"
+    "usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|dkk|nok|pln"
+)
+_UNIT = r" ?[^-#\s.,:;+–~][^#]{0,15}?"
+_COMPOUND = r"""^([0-9]+) ?([a-z]+|') ?([0-9]+(?:\.[0-9]+)?) ?([a-z]+|")$"""  # such as 5 ft 2 in
 _PATTERN = re.compile(
     rf"(?i)(?P<bound>{_BOUND})? ?"
     rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-+]?)#"
@@ -41,7 +45,7 @@ _SURE_POWER = re.compile(r"[kKM]| ?\w{2,}")
 _DAY = 86_400
 _FAMILIES: list[dict[str, float]] = [
     {"mm": 1e-3, "cm": 1e-2, "m meter metre": 1, "km": 1e3}
-    | {"in inch inches": 0.0254, "ft feet": 0.3048, "mi mile": 1609.344},
+    | {'in inch inches "': 0.0254, "ft feet '": 0.3048, "mi mile": 1609.344},
     {"mg": 1e-3, "g gram": 1, "kg": 1e3, "oz": 28.349523125, "lb": 453.59237},
     {"ml": 1e-3, "cl": 1e-2, "l liter litre": 1},
     {"ms": 1e-3, "s sec second": 1, "min minute": 60, "h hr hour": 3_600, "d day": _DAY}
@@ -118,6 +122,13 @@ def conversion(unit: str, wanted: str) -> float | None:
     return size / other if family_of(unit) == family_of(wanted) else None
 
 
+def _summed(parts: re.Match[str]) -> str:
+    """Rewrite a quantity in two units, such as 2h 15m, in the first of them."""
+    whole, unit, rest, smaller = parts.groups()
+    factor = conversion("min" if (unit, smaller) == ("h", "m") else smaller, unit)
+    return f"{int(whole) + factor * float(rest)} {unit}" if factor else parts[0]
+
+
 def _in_seconds(durations: pd.Series) -> pd.Series:
     """Rewrite durations such as 47:10, 1:02:03 and 2 days 01:00:00."""
     parts = durations.str.extract(DURATION).astype(float).fillna(0)
@@ -126,6 +137,13 @@ def _in_seconds(durations: pd.Series) -> pd.Series:
 
 def _respelled(text: pd.Series) -> pd.Series:
     text = with_ascii_digits(text).str.replace("−", "-").replace({"False": "0", "True": "1"})
+    text = text.str.replace(r" ?(±|\+/-) ?[0-9.,]+", "", regex=True)
+    for digit, power in ("2", "²"), ("3", "³"):
+        text = text.str.replace(rf"(m|ft){digit}\b", rf"\1{power}", regex=True)
+    if (is_compound := text.str.fullmatch(_COMPOUND)).any():
+        text = text.mask(
+            is_compound, text[is_compound].str.replace(re.compile(_COMPOUND), _summed, regex=True)
+        )
     if text.str.contains("(", regex=False).any():
         text = text.str.replace(_BRACKETED, r"-\1\2\3", regex=True)
     if text.str.endswith("-").any():
@@ -166,7 +184,7 @@ def _scale_and_unit(suffix: str, currency: str) -> tuple[float, str]:
     """Split what follows a number into a factor, as for % or M, and the unit."""
     word = re.match(r" ?\w*", suffix)[0]  # type: ignore[index]
     power = _POWERS.get(word.strip().lower(), 0) if currency or _SURE_POWER.fullmatch(word) else 0
-    if power and not currency and re.search("[/#]", suffix):  # as in 5M/s or 5M2
+    if power and not currency and "/" in suffix:  # as in 5M/s
         power = 0
-    unit = (currency or suffix[len(word) * bool(power) :]).strip(" .").casefold()
+    unit = (currency.rstrip(".") + suffix[len(word) * bool(power) :]).strip(" .").casefold()
     return 0.01 if unit == "%" else 10.0**power, unit

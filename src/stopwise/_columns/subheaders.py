@@ -10,6 +10,10 @@ ROWS_COMPARED, _COLUMNS_COMPARED = 200, 200
 _MOST_SUBHEADERS = 3
 _VALUE = re.compile(r"[-+−($€£¥₹\s]*[.,]?[0-9][-+0-9.,:/'’\sTZeE]*[%$€£¥₹)\s]*")
 _ROWS_PER_LABEL = 5  # with this many, a new label in the first row is a surprise
+_QUESTION = re.compile(r'.*[?？]|\{".*\}|(Open-Ended )?Response')  # as survey tools write them
+# The signs of a header: a new label, a word above numbers or a phrase above shorter labels, and a
+# question. One odd cell is more likely a slip or a rare answer, so they must add up to a question.
+_WEAK, _STRONG, _SURE = 1, 2, 4
 
 
 def is_value(cell: str) -> bool:
@@ -47,20 +51,20 @@ def _is_subheader(row: list[str], columns: list[list[str]], missing: Collection[
     """Say whether a row has words above values or a few labels, and no cell like those below it."""
     if (cells := [cell.strip() for cell in row])[0].startswith("# "):
         return False
-    words = []
+    signs, filled = 0, [cell for cell in cells if cell not in missing and cell not in "-–—"]
     for cell, column in zip(cells, columns, strict=False):
         if cell in missing:
             continue
         if cell in column:
             return False
         if holds_values(column):
-            words += [cell] * bool(re.search(r"[^\W\d]|[%°$€£¥₹]", cell))
-        elif holds_labels(column):
-            # A label may be rare, but it is seldom a question, or far longer than the others.
-            words += [cell] * (1 + (cell[-1] == "?" or len(cell) > 2 * max(map(len, column))))
+            if re.search(r"[^\W\d]|[%°$€£¥₹]", cell):
+                is_unit = cell[0] in "([" or len(filled) == 1 < len(cells)
+                signs += _SURE if is_unit else _STRONG
         elif re.search("[0-9]", cell) and all(re.search("[0-9]", other) for other in column):
             return False
-    # One word among other text is more likely a faulty cell in a row of data.
-    # A dash stands for no unit.
-    is_alone = sum(cell not in missing and cell not in "-–—" for cell in cells) == 1 < len(cells)
-    return len(words) > 1 or (len(words) == 1 and (is_alone or words[0][0] in "(["))
+        elif _QUESTION.fullmatch(cell) and len(cell) > 1 and 2 * len(set(column)) <= len(column):
+            signs += _SURE
+        elif holds_labels(column):
+            signs += _STRONG if " " in cell and len(cell) > max(map(len, column)) else _WEAK
+    return signs >= _SURE

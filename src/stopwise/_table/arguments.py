@@ -58,11 +58,6 @@ class Targets:
         """Each row's number, or the index of its class."""
         return np.asarray(self.column.cells) if self.classes else self.values
 
-    def without_first(self, count: int) -> Self:
-        """Give the first rows another row's label, so that their own are not classes."""
-        labels = np.append(self.values[[count] * count], self.values[count:])
-        return self.of(pd.Series(labels, name=self.name), len(labels), has_classes=True)
-
     def take(self, rows: Mask) -> Self:
         return replace(self, values=self.values[rows], column=self.column.take(rows))
 

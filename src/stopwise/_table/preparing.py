@@ -11,7 +11,7 @@ from stopwise._alignment import require_aligned
 from stopwise._columns.amounts import amounts, lost_counts
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import feature_matrix
-from stopwise._columns.encoding import ONLY_ORDERS, Encoding
+from stopwise._columns.encoding import NOT_FEATURES, ONLY_ORDERS, Encoding
 from stopwise._columns.frames import as_frame, in_pandas
 from stopwise._columns.layout import Layout
 from stopwise._columns.table import Table
@@ -23,6 +23,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._random import seed_from
 from stopwise._table import arguments, slips
 from stopwise._table.arguments import Targets
+from stopwise._table.headers import Answers
 from stopwise._table.plan import Plan
 from stopwise._table.training import Arguments, Training
 from stopwise._text import counted, quote
@@ -31,7 +32,8 @@ from stopwise.stopping._rule import Rule
 
 _FEWEST_ROWS = 3
 _LISTS = "categorical", "numeric", "text", "ignore"
-_OF_CELLS = "unread_cells", "mixed_formats", "guessed_thousands"  # these matter in training too
+# What an encoder finds in cells matters in training too, if it has one of these codes.
+_OF_CELLS = "unread_cells", "mixed_formats", "guessed_thousands", "changed_symbol"
 #: What a column is, if its name is given as this argument.
 ROLES = {"sample_weight": "weight", "exposure": "exposure", "groups": "group", "times": "time"}
 
@@ -62,8 +64,9 @@ def prepare(
     if given["times"] is not None and (given["groups"] is not None or params.cv is not None):
         raise ValueError("times says how to hold rows out, so leave out groups and cv.")
     layout, table = Layout.read(X, params)
+    table, y, n_headers = answers = Answers.of(table, y)
     listed = layout.roles({key: getattr(params, key) for key in _LISTS})
-    role_of, diagnostics = dict(listed), [*table.diagnostics]
+    role_of, diagnostics = dict(listed), [*table.diagnostics, *answers.diagnostics]
     values = {role: given[key] for key, role in ROLES.items() if given.get(key) is not None}
     for argument, role in ROLES.items():
         if isinstance(label := given.get(argument), str):
@@ -79,14 +82,12 @@ def prepare(
         )
         diagnostics.append(Diagnostic("target_in_features", fact, advice, columns=(name,)))
 
-    if n_headers := slips.n_header_rows(table, targets):
-        targets = targets.without_first(n_headers)
-        diagnostics.append(slips.header_diagnostic(n_headers))
     # A robust loss is the user's own way of dealing with outliers.
     drops_slips = not (plan.has_classes or plan.is_robust or params.keep_outliers)
     y, weights, exposure = _weighted(targets, values, diagnostics)
     weights = weights * (np.arange(len(y)) >= n_headers)
-    if drops_slips and (is_slip := slips.mistyped(y, weights)).any():
+    features = [own for own in table.columns if role_of.get(own.name) not in NOT_FEATURES]
+    if drops_slips and (is_slip := slips.mistyped(y, weights, features)).any():
         weights = weights * ~is_slip
         diagnostics.append(slips.slip_diagnostic(targets.column, is_slip))
 

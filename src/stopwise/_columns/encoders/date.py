@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stopwise._columns import dates, days
-from stopwise._columns.column import Column, Numbers
+from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature
 from stopwise._columns.encoders.number import Number
 from stopwise._diagnostics import Diagnostic
@@ -25,7 +25,7 @@ DAYS_OF_MONTH = (
     *("month's first weekday", "month's last weekday", "quarter's last day"),
 )
 ENDS_OF_MONTH = "month's day 1", "month's last day"
-_DECIMALS = 6
+_DECIMALS, _MOST_WORDS = 6, 15
 
 
 @record
@@ -41,6 +41,7 @@ class Date(Encoder):
     day_first: bool | None  # this and the next say how later text is read
     first_year: int | None = None
     month: Sequence[str] = ()  # those of DAYS_OF_MONTH that have features
+    words: Sequence[str] = ()  # common cells that are not dates, such as "never"
     has_zone: bool | None = None  # None if the cells were not stored as datetimes
     offset: float = 0.0  # the days by which the local calendar is ahead of UTC
     #: Without rounding, one Monday's phase differs from the next one's, and ranks would part them.
@@ -66,6 +67,7 @@ class Date(Encoder):
             day_first=days.day_order(column),
             first_year=column.cell_format.first_year or days.window_around(known),
             month=list(month) * repeats(_MONTH),
+            words=_common_words(column, numbers.values),
             has_zone=_has_zone(column),
             offset=_offset(column.cells) if _has_zone(column) else 0.0,
             decimals=_DECIMALS,
@@ -74,15 +76,19 @@ class Date(Encoder):
     def features(self) -> list[Feature]:
         cycles = [each for cycle in self.cycles for each in _harmonic_features(self.column, cycle)]
         month = [(f"{self.column} is the {name}", Role.TERM) for name in self.month]
-        return (self.trend.features() if self.trend else []) + cycles + month
+        words = [(f"{self.column} is {word}", Role.FLAG) for word in self.words]
+        return (self.trend.features() if self.trend else []) + cycles + words + month
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         values, start = self.values(column), self.trend.width if self.trend else 0
         if self.cycles:
             _fill(features[start : start + 4 * len(self.cycles)], values, self._waves)
+        if self.words and not column.is_temporal:
+            own = features[start + 4 * len(self.cycles) :][: len(self.words)]
+            own[:] = column.indices_in(self.words)[0] == np.arange(len(own))[:, None]
         if self.month:
             _fill(features[-len(self.month) :], np.floor(values + self.offset), self._flags)
-        diagnostics = [*days.surprises(column, self.day_first, self.first_year)]
+        diagnostics = [*days.surprises(column, self.day_first, self.first_year, self.words)]
         diagnostics += self.trend.standardise(features, Numbers.of(values)) if self.trend else []
         if {self.has_zone, _has_zone(column)} == {True, False} and not np.isnan(values).all():
             fact = (
@@ -142,6 +148,13 @@ class Clock(Encoder):
 
     def shown(self, values: NDArray[Any]) -> NDArray[Any]:
         return _as_duration(values)
+
+
+def _common_words(column: Column, values: Array) -> list[str]:
+    if column.is_temporal or not (is_unread := np.isnan(values)).any():
+        return []
+    words, counts = column.take(is_unread).labels.commonest(_MOST_WORDS)
+    return list(words[counts >= FEWEST_SHARING])
 
 
 def _fill(features: Array, values: Array, compute: Callable[[Array], Array]) -> None:

@@ -12,7 +12,7 @@ from stopwise._columns.encoders.number import Number
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import record
 from stopwise._text import counted
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 
 
 @record
@@ -28,43 +28,44 @@ class Vector(Encoder):
 
     @classmethod
     def fit(cls, column: Column, weights: Array | None) -> Self:
-        values = _matrix(column, max(map(len, column.vectors)))
+        lengths = _lengths(column)
+        values = _matrix(column, width := int(np.bincount(lengths[lengths > 0]).argmax()))
         values[np.isnan(values).all(axis=1)] = 0
         each = [Number.fit(column.name, Numbers.of(own), weights) for own in values]
         means, scales = np.array([[own.mean, own.scale] for own in each]).T.copy()
-        return cls(column.name, means, scales, not all(map(len, column.vectors)))
+        return cls(column.name, means, scales, bool(np.any(lengths != width)))
 
     def features(self) -> list[Feature]:
         numbers = [(f"{self.column}[{place}]", Role.NUMBER) for place in range(len(self.means))]
         return numbers + gap_feature(self.column, self.has_gaps)
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
-        values, is_missing = (
-            _matrix(column, width := len(self.means)),
-            np.isnan(self.values(column)),
-        )
-        features[:width] = np.nan_to_num((values - self.means[:, None]) / self.scales[:, None])
-        features[width:] = is_missing
+        is_missing = _lengths(column) != (width := len(self.means))
+        is_filled = column.cells.notna().to_numpy() if column.is_numeric else _lengths(column) > 0
+        if is_missing.all() and is_filled.any():
+            column.raise_for_rows(is_filled, f"but the model takes {width:,} numbers in each cell.")
+        standardised = (_matrix(column, width) - self.means[:, None]) / self.scales[:, None]
+        features[:width], features[width:] = np.nan_to_num(standardised), is_missing
         diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing)
         if is_missing.any():
-            absent = column.take(is_missing)
-            diagnostics += absent.unread(np.asarray(absent.labels.distinct != "[]"), "a vector")
+            is_unread = np.asarray((others := column.take(is_missing)).labels.distinct != "[]")
+            diagnostics += others.unread(is_unread, f"a vector of {counted(width, 'number')}")
         return diagnostics
 
     def values(self, column: Column) -> Array:
         """Return only which cells are missing, since vectors are seldom equal."""
-        return np.array([0.0 if len(own) else np.nan for own in column.vectors])
+        return np.where(_lengths(column) == len(self.means), 0.0, np.nan)
 
     def is_unknown(self, column: Column) -> bool:
-        return not (self.has_gaps or any(map(len, column.vectors)))
+        return not (self.has_gaps or _lengths(column).any())
+
+
+def _lengths(column: Column) -> Indices:
+    return np.fromiter(map(len, column.vectors), np.intp)
 
 
 def _matrix(column: Column, width: int) -> Array:
-    """Return the (width, rows) numbers, with NaN for a missing cell and for an infinity."""
-    lengths = np.fromiter(map(len, column.vectors), np.intp)
-    if (is_other := (lengths != width) & (lengths > 0)).any():
-        count = counted(int(lengths[is_other][0]), "number")
-        column.raise_for_rows(is_other, f"which holds {count}, but the model takes {width:,}.")
-    values = np.full((width, len(lengths)), np.nan)
-    values[:, lengths > 0] = np.concatenate(column.vectors).reshape(-1, width).T
+    """Return the (width, rows) numbers, with NaN for any other cell and for an infinity."""
+    gap = np.full(width, np.nan)
+    values = np.array([own if len(own) == width else gap for own in column.vectors]).T
     return np.where(np.abs(values) <= LARGEST, values, np.nan)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stopwise._columns.column import Column
+from stopwise._columns.column import LABELS_TRIED, Column
 from stopwise._columns.evidence import FEW_ROWS, MANY_LABELS
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.preparing import Prepared
@@ -24,7 +24,6 @@ _IDENTIFIER = re.compile(
 # If an identifier has fewer values than this, new rows likely have the same ones. Its repeats then
 # do not bias the held-out score.
 _MANY_ENTITIES = 8
-_LABELS_TRIED = 1_000
 
 
 def repeated_identifiers(prepared: Prepared) -> Iterator[Diagnostic]:
@@ -58,7 +57,7 @@ def _is_identifier(column: Column, kind: str | None) -> bool:
         values = column.stored_numbers.values
         if not is_named or np.any(values > np.floor(values)):
             return False
-    labels, counts = column.labels.distinct.iloc[:_LABELS_TRIED], column.labels.counts
+    labels, counts = column.labels.distinct.iloc[:LABELS_TRIED], column.labels.counts
     if is_named:  # A person's name has up to three words. Longer text is prose.
         return len(counts) >= _MANY_ENTITIES and labels.str.count(" ").median() < 3
     has_digits = labels.str.fullmatch(r"[!-~]*[0-9][!-~]*").all()

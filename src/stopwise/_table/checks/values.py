@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from stopwise._columns.encoding import COUNTS_ROWS
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.preparing import Prepared
 from stopwise._text import normalised, quote, quote_list
@@ -24,15 +25,18 @@ def check_values(prepared: Prepared, *, has_ranks: bool) -> Iterator[Diagnostic]
     targets = prepared.targets
     yield from (codes := list(_missing_value_codes(prepared)))
     yield from _serial_dates(prepared)
+    for name in (name for name, why in prepared.encoding.set_aside.items() if why == COUNTS_ROWS):
+        fact = f"{quote(name)} is not used: it is {COUNTS_ROWS}."
+        advice = "If it is a dose or a time, which new rows will have too, list it in numeric=."
+        yield Diagnostic("row_count", fact, advice, columns=(name,))
     yield from [] if codes or has_ranks else _feature_outliers(prepared)
     if not targets.classes and len(y := prepared.training.given.y) >= _FEWEST_ROWS:
         squares = np.square((y - y.mean()) / (np.ptp(y) or 1))
         if (is_outlier := squares > _MOST_OF_THE_VARIANCE * squares.sum()).any():
             cell = targets.column.describe_rows(is_outlier)
+            fact = f"{cell}, which outweighs all other rows together."
             advice = "If it is a total or a slip, remove it; if not, try the Huber loss."
-            yield Diagnostic(
-                "target_outlier", f"{cell}, which outweighs all other rows together.", advice
-            )
+            yield Diagnostic("target_outlier", fact, advice)
 
     labelled = {encoder.column: encoder.labels for encoder in prepared.encoding.encoders}
     for name, labels in (labelled | {targets.column.name: targets.classes}).items():
