@@ -138,7 +138,8 @@ class Evidence:
 
     def are_codes(self, numbers: Numbers) -> bool:
         """Say whether whole numbers have effects of their own, as the numbers of shops do."""
-        if np.any(numbers.values[:LABELS_TRIED] % 1 > 0):
+        # A table with more columns than rows is one of measurements, and is slow to test.
+        if len(self.columns) > len(numbers.values) or np.any(numbers.values[:LABELS_TRIED] % 1 > 0):
             return False
         values = numbers.values[self._sample]
         fewest = _FEWEST_FOR_NAMED if self.readers == "named" else _FEWEST_CODES

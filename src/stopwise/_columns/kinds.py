@@ -16,6 +16,7 @@ from stopwise._types import Array, Indices, Mask
 Kind: TypeAlias = Literal["number", "date", "time of day", "vector", "text", "empty"]
 
 _VECTORS_TRIED = 20
+_MAY_BE_TIME = r"(?i)[0-9０-９]{2}|[0-9][-/.][0-9]|[0-9] ?[ap]m"
 _FEW_SLIPS = 0.02  # of the labels
 # One number in thirty from this range is a date like 20240131, so a few that all are show dates.
 _COMPACT_DATES, _FEWEST_COMPACT = (1.8e7, 2.2e7), 5
@@ -56,6 +57,8 @@ def kind_of(column: Column) -> Kind:
         return "text"
     if share(~np.isnan(values)) > 0.5:
         return _number_or_date(column, values)
+    if not text.str.contains(_MAY_BE_TIME).any():  # which saves most of the time for plain labels
+        return "text"
     form = days.given_format(column)
     if form and share(~np.isnan(dates.read_formatted(text, form))) > 0.5:
         return "date"

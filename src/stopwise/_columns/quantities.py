@@ -38,6 +38,7 @@ _PATTERN = re.compile(
     rf"(?P<range>(?P<first_unit>{_UNIT})?? ?(-|–|~|to) ?({_CURRENCY})? ?(?P<last_sign>-?)#)??"
     rf"(?P<unit>{_UNIT})??(?P<open_end> ?({_OPEN_END}))?"
 )
+_UNUSUAL = r"[０-９−±/(:']|-$|[a-z] ?[0-9]|^(True|False)$"  # any cell that `_respelled` changes
 _EXACT = rf"[-+]?([{CURRENCIES}%] ?)?[-+]?#( ?[{CURRENCIES}%])?"
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 # Without a currency, "5 m" is a length, "300 K" a temperature, and "12B" a seat.
@@ -136,6 +137,8 @@ def _in_seconds(durations: pd.Series) -> pd.Series:
 
 
 def _respelled(text: pd.Series) -> pd.Series:
+    if not text.str.contains(_UNUSUAL).any():
+        return text
     text = with_ascii_digits(text).str.replace("−", "-").replace({"False": "0", "True": "1"})
     text = text.str.replace(r" ?(±|\+/-) ?[0-9.,]+", "", regex=True)
     for digit, power in ("2", "²"), ("3", "³"):
