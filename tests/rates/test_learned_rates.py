@@ -1,5 +1,7 @@
 """Learned rates: what they gain, that their scores are honest, and which inputs they take."""
 
+import re
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -96,7 +98,7 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: re.sub(r" at 0x\w+", "", repr(model)))
 def test_the_useful_columns_are_found_in_any_units_and_storage(model):
     (X, y), (new, _) = make(model, n_rows=80), make(seed=1)
     units = 2.0 ** np.arange(-24, 24, 4)
