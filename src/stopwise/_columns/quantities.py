@@ -38,7 +38,7 @@ _PATTERN = re.compile(
     rf"(?P<range>(?P<first_unit>{_UNIT})?? ?(-|–|~|to) ?({_CURRENCY})? ?(?P<last_sign>-?)#)??"
     rf"(?P<unit>{_UNIT})??(?P<open_end> ?({_OPEN_END}))?"
 )
-_UNUSUAL = r"[０-９−±/(:']|-$|[a-z] ?[0-9]|^(True|False)$"  # any cell that `_respelled` changes
+_UNUSUAL = r"[０-９−±/(:']|-$|[a-z] ?[0-9]|^True$|^False$"  # all that `_respelled` changes
 _EXACT = rf"[-+]?([{CURRENCIES}%] ?)?[-+]?#( ?[{CURRENCIES}%])?"
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 # Without a currency, "5 m" is a length, "300 K" a temperature, and "12B" a seat.
