@@ -67,7 +67,9 @@ def test_the_bagged_benchmark_reads_its_reference_and_fits_the_peer_only_without
     for name, y in targets.items():
         pd.DataFrame({"x": range(6), "y": y}).to_csv(folder / f"{name}.csv.gz", index=False)
     pd.DataFrame({"name": list(targets), "task": "regression"}).to_csv(folder / "index.csv")
-    (folder / "reference.csv").write_text("name,training_rows,bagged_catboost\nknown,3,8\n")
+    (folder / "reference.csv").write_text(
+        "name,training_rows,bagged_catboost\nknown,3,8\nnew,4,\nbad,4,\n"
+    )
     assert [(row[0], row[3], row[6]) for row in arena.rows(tmp_path)] == [
         ("known", "3", "0.500"),
         ("new", "4", "0.250"),

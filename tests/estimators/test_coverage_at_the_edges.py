@@ -1,6 +1,6 @@
 """Intervals where targets have ties or a limit, and sets where a class is rare."""
 
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ import pytest
 from stopwise import StopClassifier, StopRegressor, TableClassifier, TableRegressor, load, save
 from stopwise._solve.calibration import Forecasts
 from stopwise._solve.residuals import Residuals
-from stopwise._storage import container
 
 
 def claims(n_rows, seed, limit, sign):
@@ -41,14 +40,10 @@ def test_rows_at_the_limit_are_covered(model, dtype, seed, limit, sign):
     assert np.mean((lower <= truth) & (truth <= upper)) > 0.85
 
 
-def test_a_file_of_format_2_gets_its_limit_back(tmp_path, monkeypatch):
-    model = TableRegressor(models=["linear"]).fit(*claims(400, 0, 0, 1))
-    ensemble = model._ensemble
-    ensemble.calibrated = replace(ensemble.calibrated, lowest=np.array([[7.105427357601002e-15]]))
-    with monkeypatch.context() as patch:
-        patch.setattr(container, "FORMAT_VERSION", 2)
-        save(model, tmp_path / "model")
-    assert load(tmp_path / "model")._ensemble.intervals.lowest == 0
+def test_a_file_of_format_2_gets_its_limit_back():
+    """Commit 7a24910 wrote this model of `claims`, with a lowest target just above zero."""
+    model = load(Path(__file__).parents[1] / "storage" / "rounded_limit.stopwise")
+    assert model.predict_interval([[0.5, 0, 0]])[0] == 0
 
 
 def test_a_limit_beside_a_round_number_is_loaded_as_it_was_saved(tmp_path):

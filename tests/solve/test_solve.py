@@ -20,6 +20,7 @@ from stopwise._features.base import Columns, FeatureMap
 from stopwise._features.kernel import Kernel
 from stopwise._operators.base import Features
 from stopwise._operators.linear import Dense, LinearFeatures
+from stopwise._records import record
 from stopwise._solve.method import method_for, with_folds
 from stopwise._solve.settings import Settings
 from stopwise._solve.solve import solve
@@ -53,6 +54,7 @@ def test_solve_returns_its_warnings_and_issues_none(rows):
     assert [diagnostic.code for diagnostic in solution.diagnostics] == ["max_steps"]
 
 
+@record
 @dataclass(frozen=True)
 class Cosines(FeatureMap, Features):
     """A kind of features that no file of the package knows."""

@@ -282,7 +282,8 @@ class Solution(PickledWithoutRows):
         curve = self.curve
         if isinstance(curve, SavedCurve) and (self.fit.schema.classes or not curve.steps.size):
             raise ValueError(
-                f"{wanted} come from held-out rows, of which this model keeps nothing. Refit."
+                f"{wanted} come from held-out rows. A compact model keeps nothing of them, nor did "
+                "some earlier files. Refit."
             )
         raise ValueError(
             f"{wanted} come from held-out rows, but a fit to a stream or a Dask array "

@@ -310,7 +310,6 @@ class Risk:
         eigenvalues = setting.eigenvalues[setting.affects_risk]
         return as_count(_stops.best_steps(risks, dynamics, eigenvalues)[0])
 
-    @_for_each_target
     def steps_to_plot(self, schedule: Schedule, *, max_steps: float | None = None) -> Array:
         """Return a few hundred steps that show the curve of a risk with one target.
 
@@ -338,6 +337,7 @@ class Risk:
         last = min(wanted, dynamics.last_step, 1e6 * (float(stop) + 1), MAX_STEP)
         return np.union1d(np.append(0, np.geomspace(1, last, 400).round()), min(float(stop), last))
 
+    @_for_each_target
     def optimal_direction_stops(
         self, schedule: Schedule, *, max_steps: float | None = None
     ) -> Array:
