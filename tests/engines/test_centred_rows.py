@@ -81,16 +81,18 @@ def test_refits_centre_their_own_rows_and_the_full_fit_is_unchanged(params, spli
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_centring_within_groups_is_reported_and_groups_settle_it(fit_intercept):
+def test_rows_that_were_centred_together_are_held_out_together(fit_intercept):
     X, y = centred_noise()
     groups = np.arange(100) // 10
     same = (groups[:, None] == groups) / 10
     X, y = X - same @ X, y - same @ y
     model = StopRegressor(fit_intercept=fit_intercept)
+    found = model.fit(X, y).path_.losses.min()
+    assert found == pytest.approx(model.fit(X, y, groups=groups).path_.losses.min(), rel=0.05)
+    assert found > 0.8 * y.var()
     with pytest.warns(UserWarning, match="linear combination of the other rows"):
-        model.fit(X, y)
+        model.set_params(stop="loo").fit(X, y)
     assert [diagnostic.code for diagnostic in model.diagnostics_] == ["centred_rows"]
-    assert model.fit(X, y, groups=groups).path_.losses.min() > 0.8 * y.var()
 
 
 def test_so_is_centring_with_other_weights():

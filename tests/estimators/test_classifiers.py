@@ -299,8 +299,11 @@ def test_an_interrupt_leaves_the_earlier_fit_whole(three_classes, monkeypatch):
 
 def test_replicated_rows_are_noticed_among_classes(three_classes):
     X, y = three_classes
-    with pytest.warns(UserWarning, match="near-duplicate"):
-        KernelStopClassifier(max_steps=500).fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    rows = np.tile(np.arange(len(y)), 3)
+    found, given = (
+        KernelStopClassifier().fit(X[rows], y[rows], groups=own) for own in (None, rows)
+    )
+    assert_allclose(found.predict_proba(X), given.predict_proba(X))
 
 
 @pytest.mark.filterwarnings("ignore:The model is a constant")

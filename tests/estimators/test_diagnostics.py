@@ -31,7 +31,7 @@ FINE = (np.linspace(0, 1, 60) + 16 * (np.arange(60) % 2))[:, None]
             (X, Y),
         ),
         ("step_limit", ConvergenceWarning, StopClassifier(max_steps=2), (X, Y > 0)),
-        ("near_duplicates", UserWarning, StopRegressor(), TWICE),
+        ("near_duplicates", UserWarning, StopRegressor(stop="loo"), TWICE),
         (
             "column_scales",
             UserWarning,

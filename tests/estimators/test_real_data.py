@@ -46,8 +46,13 @@ def test_ordinary_data_raises_no_alarm_until_it_is_replicated(load):
     X, y = (values[:150] for values in load(return_X_y=True))
     assert KernelStopRegressor().fit(X, y).score(X, y) > 0.3
     noise = 1e-3 * X.std() * np.random.default_rng(0).standard_normal(X.shape)
+    X, y = np.r_[X, X + noise], np.r_[y, y]
+    found, given = (
+        KernelStopRegressor(cv=5).fit(X, y, groups=own) for own in (None, np.r_[:150, :150])
+    )
+    assert found.path_.losses.min() == pytest.approx(given.path_.losses.min(), rel=0.2)
     with pytest.warns(UserWarning, match="near-duplicate"):
-        KernelStopRegressor(cv=5).fit(np.r_[X, X + noise], np.r_[y, y])
+        KernelStopRegressor(stop="loo", ridge=1e-6).fit(X, y)
 
 
 @pytest.mark.parametrize(("name", "n_splits"), [("sonar", 4), ("spambase", 3), ("sentiment", 1)])

@@ -112,7 +112,7 @@ def test_adjacent_replicates_are_reported_only_as_near_duplicates():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 200)).repeat(3, axis=0) + 0.01 * rng.normal(size=(120, 200))
     with pytest.warns(UserWarning, match="near-duplicate"):
-        model = StopRegressor().fit(X, rng.normal(size=40).repeat(3))
+        model = StopRegressor(stop="loo").fit(X, rng.normal(size=40).repeat(3))
     assert [diagnostic.code for diagnostic in model.diagnostics_] == ["near_duplicates"]
 
 

@@ -290,5 +290,6 @@ def test_rows_are_not_duplicates_just_in_the_columns_that_are_kept():
     X[:, 0] = np.arange(100) % 20
     y = X[:, 0] + np.random.default_rng(1).normal(0, 0.1, 100)
     assert clone(KERNEL).fit(X, y).diagnostics_ == []
-    with pytest.warns(UserWarning, match="near-duplicate"):
-        clone(KERNEL).fit(np.tile(X[:50], (2, 1)), np.tile(y[:50], 2))
+    rows = np.r_[:50, :50]
+    found, given = (clone(KERNEL).fit(X[rows], y[rows], groups=own) for own in (None, rows))
+    assert_allclose(found.predict(X), given.predict(X))

@@ -1,7 +1,7 @@
 """The checked data of one fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from stopwise._data.weights import UnevenWeights, uneven_weights
 from stopwise._engines.problem import Fold, Validation
 from stopwise._operators.arrays import float_type
 from stopwise._operators.devices import Device, device_of
-from stopwise._types import Array, Matrix
+from stopwise._types import Array, Indices, Matrix
 
 
 class Summarised(NamedTuple):
@@ -59,6 +59,12 @@ class Data:
             return None
         classes = self.schema.classes
         return uneven_weights(self.weights, classes.positions(self.y) if classes else None)
+
+    def with_groups(self, rows: Indices, codes: Indices) -> "Data":
+        """Group some rows by their codes. The others have no weight, and join the first group."""
+        groups = np.zeros(len(self.weights), dtype=np.intp)
+        groups[rows] = codes
+        return replace(self, groups=groups)
 
     @property
     def labels(self) -> NDArray[Any]:

@@ -15,12 +15,15 @@ from sklearn.model_selection import (
     check_cv,
 )
 
+from stopwise._data.copies import firsts_of
 from stopwise._data.data import Data
 from stopwise._engines.problem import Fold
 from stopwise._memory import Budget
 from stopwise._operators.devices import HOST
 from stopwise._operators.matrix_free import Products
 from stopwise._types import Array, Indices
+
+_MANY_GROUPS = 500
 
 
 class RareClassesError(ValueError):
@@ -95,25 +98,29 @@ def _shuffled_splits(
 ) -> list[tuple[Indices, Indices]]:
     """Shuffle the rows of positive weight into folds, and stratify by class."""
     used, groups = np.flatnonzero(data.weights), data.groups
-    used_groups = None if groups is None else groups[used]
-    available = len(used if groups is None else np.unique(groups[used]))
+    # Many groups balance by chance, so one row stands for each. That is far quicker.
+    if groups is not None and len(firsts := firsts_of(groups[used])) > _MANY_GROUPS:
+        split, used_groups = used[firsts], None
+    else:
+        split, used_groups = used, None if groups is None else groups[used]
+    available = len(split if used_groups is None else np.unique(used_groups))
     if available < 2:
         raise ValueError("groups holds a single group, but cross-validation needs two or more.")
     kinds: Any = KFold, GroupKFold
     used_classes = None
     if classes is not None:
-        kinds, used_classes = (StratifiedKFold, StratifiedGroupKFold), classes[used]
+        kinds, used_classes = (StratifiedKFold, StratifiedGroupKFold), classes[split]
         available = min(available, np.bincount(used_classes).max())
         if available < 2:
             raise RareClassesError("No class has more than 1 sample to hold out.")
     n_folds = min(default_count, available) if count is None else count
-    splitter = kinds[groups is not None](n_folds, shuffle=True, random_state=random_state)
+    splitter = kinds[used_groups is not None](n_folds, shuffle=True, random_state=random_state)
     labels = np.zeros(len(data.weights), dtype=np.intp)
     with warnings.catch_warnings():
         # Losses are pooled over the folds, so a rare class need not be in every one.
         warnings.filterwarnings("ignore", "The least populated class")
-        for label, (_, test) in enumerate(splitter.split(used, used_classes, used_groups)):
-            labels[used[test] if groups is None else np.isin(groups, groups[used[test]])] = label
+        for label, (_, test) in enumerate(splitter.split(split, used_classes, used_groups)):
+            labels[split[test] if groups is None else np.isin(groups, groups[split[test]])] = label
     if data.uneven:
         # Keep dominant rows in every refit, as long as two folds have other rows to hold out.
         is_kept = data.uneven.is_dominant

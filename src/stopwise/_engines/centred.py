@@ -22,7 +22,7 @@ _PROBES = 3
 _TOO_GOOD = 1e-3
 # On fewer rows, that can happen by chance.
 _FEWEST_ROWS = 10
-_CENTRED_ROWS = Diagnostic(
+CENTRED_ROWS = Diagnostic(
     "centred_rows",
     "Each row and its target are a linear combination of the other rows, as after centring within "
     "groups. So holding a row out hides nothing, and the held-out error is far too low.",
@@ -59,4 +59,4 @@ def centring_diagnostics(problem: Problem, path: FilterPath, stop: Array) -> lis
     # that this causes is about the variance of a typical direction over that of the largest.
     floor = values[n_rows // 2] / values[0] * n_rows / n_columns
     first, least = path.losses(np.column_stack([np.zeros_like(stop), stop])).T
-    return [_CENTRED_ROWS] if np.any(least < _TOO_GOOD * floor * first) else []
+    return [CENTRED_ROWS] if np.any(least < _TOO_GOOD * floor * first) else []

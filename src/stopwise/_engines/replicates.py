@@ -15,6 +15,8 @@ from stopwise._types import Array, Indices
 _SAMPLE_SIZE, _MOST_REPLICATES = 48, 16
 # Rows are replicates, or copies, if they are this many times closer than the next nearest.
 REPLICATE_GAP, COPY_GAP = 5.0, 30.0
+#: A model with more rows than this for each coefficient cannot learn one by heart.
+ROWS_PER_COEF = 5
 #: Warn above this share of near-duplicate rows. Random data stays below it, even in one dimension.
 DUPLICATE_SHARE = 0.6
 NEAR_DUPLICATES = Diagnostic(
@@ -79,10 +81,10 @@ def weight_of_copies(problem: Problem) -> Array:
 
 
 def _twins_matter(problem: Problem) -> bool:
-    """Say whether rows can be read, and are few enough (5 per coefficient) to be memorised."""
+    """Say whether rows can be read, and are few enough to be memorised."""
     operator = problem.operator
     has_rows = isinstance(operator, StoredOperator) and not problem.n_summarised
-    return has_rows and bool(np.count_nonzero(problem.weights) <= 5 * operator.n_coefs)
+    return has_rows and bool(np.count_nonzero(problem.weights) <= ROWS_PER_COEF * operator.n_coefs)
 
 
 def _first_twins(problem: Problem, rows: Indices, gap: float) -> Indices:

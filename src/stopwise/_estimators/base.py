@@ -27,9 +27,9 @@ from stopwise._estimators.fitted_path import path_of, read_only
 from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
 from stopwise._solve.chunks import summarise_dask
+from stopwise._solve.related import solve_with_related_rows
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import SavedCurve, Solution
-from stopwise._solve.spread import solve_with_intervals
 from stopwise._types import Array
 from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
@@ -270,7 +270,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
             data, features = summarise_dask(*arguments, schema=schema, **others)
         else:
             data = check_data(X, y, sample_weight, schema=schema, **others)
-        return solve_with_intervals(data, features, settings).with_rows(data.X)
+        return solve_with_related_rows(data, features, settings).with_rows(data.X)
 
     def _settings(self, **instead: Any) -> Settings:
         """Return the checked parameters, with any of these in place of the estimator's own."""
