@@ -38,7 +38,7 @@ class Progress:
 
     def with_time(self, share: float) -> Self:
         """Move the deadline, so that this share of the time is left."""
-        if self.deadline == math.inf:
+        if self.deadline == math.inf or share == 1:
             return self
         return replace(self, deadline=share * self.deadline + (1 - share) * time.monotonic())
 

@@ -15,7 +15,9 @@ def warned(record, clue):
 def test_duplicates(command, plain, repeated, noise):
     table = pd.concat([plain, plain[:repeated]]).sample(frac=1, random_state=0)
     table += noise * table.std().to_numpy() * np.random.default_rng(0).normal(size=table.shape)
-    assert warned(command.fit(table), "near-duplicate")
+    record = command.fit(table)
+    assert ("copies" in record["held_out"], record["warnings"]) == (True, [])
+    assert warned(command.fit(table, "--rule", "loo"), "Leave out --rule")
     assert not command.fit(table.assign(origin=table.index), "--group", "origin")["warnings"]
 
 
@@ -24,12 +26,14 @@ def test_rows_that_are_alike_by_chance_are_not_duplicates(command, seed):
     rng = np.random.default_rng(seed)
     for x in rng.normal(size=300), rng.integers(100, size=300) / 30:
         table = pd.DataFrame({"x": x, "Price": x + 0.3 * rng.normal(size=300)})
-        assert command.fit(table)["warnings"] == []
+        assert command.fit(table)["held_out"] == "each row in turn"
 
 
 @pytest.mark.parametrize(("name", "form"), [("patient_id", "{}"), ("who", "P{}")])
 def test_a_repeated_identifier(command, plain, name, form):
     table = plain.assign(**{name: [form.format(i // 4) for i in range(240)]})
+    assert not command.fit(table)["warnings"]
+    table["Price"] += 2 * np.random.default_rng(0).normal(size=60).repeat(4)
     assert warned(command.fit(table), f"--group '{name}'")
     assert not command.fit(table, "--group", name)["warnings"]
 
@@ -40,7 +44,8 @@ def test_drift(command, plain, has_classes):
     table = plain.assign(
         Day=pd.date_range("2024", periods=240), Price=y > 5.5 if has_classes else y
     )
-    assert warned(command.fit(table), "--time 'Day'")
+    assert warned(command.fit(table.drop(columns="Day")), "neighbouring")
+    assert not warned(command.fit(table), "neighbouring")
     assert not warned(command.fit(table, "--time", "Day"), "neighbouring")
 
 
@@ -55,7 +60,7 @@ def test_drift_over_uneven_dates(command, plain):
     days = pd.to_timedelta(np.random.default_rng(0).integers(9, size=240).cumsum(), unit="D")
     y = plain.Price + 3 * np.sin(np.arange(240) / 8)
     table = plain.assign(Day=pd.Timestamp("2020") + days, Price=y)
-    assert warned(command.fit(table), "--time 'Day'")
+    assert command.fit(table)["held_out"].startswith("later rows, by 'Day'")
 
 
 def test_a_file_sorted_by_its_target_is_not_drift(command, plain):

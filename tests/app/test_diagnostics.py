@@ -43,8 +43,9 @@ FIT = {
     "similar_labels": lambda t: t.assign(genotype=["AA", "Aa", "aa"] * 80),
     "na_label": lambda t: t.assign(Price=["NA", *["EU", "APAC"] * 119, "EU"], a=["NA", *t.a[1:]]),
     "no_pattern": lambda t: t.assign(Price=t.c, c=t.Price),
-    "repeated_identifier": lambda t: t.assign(patient_id=t.index // 4),
-    "duplicate_rows": with_copies,
+    "repeated_identifier": lambda t: t.assign(
+        who=t.index // 4, Price=t.Price + 2 * t.Price[t.index // 4].values
+    ),
     "serial_correlation": lambda t: t.assign(Price=t.Price + 3 * np.sin(t.index / 8)),
 }
 EVALUATE = {
@@ -68,8 +69,8 @@ def test_evaluate_gives_the_code(command, homes, code):
     assert codes(command.fit(homes)) == []
     homes.assign(**EVALUATE[code]).to_csv("new.csv", index=False)
     found = codes(command.json("evaluate", "model", "new.csv"))
-    is_empty, is_exact = code.startswith("un"), code in ("training_rows", "changed_symbol")
-    assert found == [code] + ["no_known_values"] * is_empty + ["low_coverage"] * (not is_exact)
+    is_empty, is_far = code.startswith("un"), code == "out_of_range"
+    assert found == [code] + ["no_known_values"] * is_empty + ["low_coverage"] * is_far
 
 
 def test_guesses_about_a_file_and_unseen_classes(command, homes):
@@ -92,7 +93,7 @@ def test_the_library_s_fact_gets_the_command_s_advice(command, plain):
 def test_duplicates_are_reported_once_by_fit_and_by_plan(command):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(40, 30))).add_prefix("x")
-    found = codes(command.fit(with_copies(table.assign(Price=table.sum(axis=1)))))
+    found = codes(command.fit(with_copies(table.assign(Price=table.sum(axis=1))), "--rule", "loo"))
     assert "duplicate_rows" in found
     assert "near_duplicates" not in found
     record = command.json("plan", "table.csv", "--target", "Price", "--schedule", "0.01")

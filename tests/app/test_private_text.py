@@ -61,7 +61,6 @@ def test_a_report_does_not_quote_classes_that_the_model_lacks(command):
 
 
 @pytest.mark.parametrize("kind", [TableRegressor, TableClassifier])
-@pytest.mark.filterwarnings("ignore:.* looks like an identifier")
 def test_python_writes_none_and_saves_the_model_that_it_fitted(kind, tmp_path):
     X = patients()
     y = X.pop("Price") if kind is TableRegressor else X.pop("Price") > 2

@@ -140,10 +140,10 @@ def test_text_and_many_labels_are_used(command):
     table = pd.DataFrame({"note": notes, "shop_id": shops, "x": rng.random(300), "Price": price})
     single = command.fit(table)["columns"]
     record = command.fit(table, *QUICK, "--report", "page.html")
-    assert record["columns"] == single
-    assert record["columns"] == {"note": "text", "shop_id": "number", "x": "number"}
-    assert record["score"] < 0.75 * record["baseline"]
-    assert codes(record) == ["repeated_identifier"]
+    assert single == {"note": "text", "shop_id": "number", "x": "number"}
+    assert record["columns"] == single | {"shop_id": "category"}
+    assert record["easy_case"]["score"] < 0.6 * record["baseline"] < record["score"]
+    assert (record["entity"], codes(record)) == ("shop_id", [])
 
 
 def test_the_cautions_apply(command, plain):
@@ -154,7 +154,6 @@ def test_the_cautions_apply(command, plain):
         ("target_leak", plain.assign(Price=plain.a + plain.b / 10)),
         ("no_pattern", plain.assign(Price=rng.normal(size=240))),
         ("serial_correlation", plain.assign(Price=plain.Price + drift / 2)),
-        ("duplicate_rows", pd.concat([plain, plain]).sample(frac=1, random_state=0)),
     ]:
         assert codes(command.fit(table, *QUICK)) == [code]
 
@@ -183,7 +182,7 @@ def test_options_of_a_single_model_are_refused(command, plain, option):
 
 
 def test_mistakes(command, plain):
-    assert "'linear', 'additive', 'matern'" in command.fit_error(plain, "--model", "forest")
+    assert "'linear', 'additive', 'recent'" in command.fit_error(plain, "--model", "forest")
     assert "--model must be" in command.fit_error(plain, "--model", "auto,linear")
     assert "above 0" in command.fit_error(plain, *QUICK, "--time-limit", 0)
     assert "two groups" in command.fit_error(plain.assign(g=1), *QUICK, "--group", "g")

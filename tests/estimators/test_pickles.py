@@ -143,7 +143,7 @@ def test_a_pickled_table_estimator_has_importances_in_place_of_its_rows():
     X, y = rows_for(None)
     model = TableRegressor(models=["linear"]).fit(pd.DataFrame(X), y)
     whole = copy.deepcopy(model)
-    assert len(whole._ensemble.measured) == N_ROWS
+    assert len(whole._ensemble.measured.training) == N_ROWS
     assert max(values_for_each_row(model)) == 1
     assert_allclose(pickle.loads(pickle.dumps(model)).importances_, whole.importances_)
 

@@ -6,6 +6,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,6 +55,14 @@ def odd_columns(rows):
     )
 
 
+def visits(rows):
+    """Each row three times, with a label of its own, on days over which the target drifts."""
+    again = pd.concat([rows[["a", "y"]].assign(who=rows.note.str.split().str[-1])] * 3)
+    days = np.random.default_rng(0).permutation(len(again))
+    y = again.pop("y") + np.sin(days / 12)
+    return again.assign(day=(np.datetime64("2023-07-01") + days).astype(str)), y
+
+
 def models(rows):
     X, raw, y, grade = rows[NUMBERS], rows.drop(columns=["y", "grade", "count"]), rows.y, rows.grade
     stream = sw.StopRegressor().partial_fit(X[:30], y[:30], rows.c[:30], groups=rows.day[:30])
@@ -71,6 +80,9 @@ def models(rows):
         "table_quantile": sw.TableRegressor(
             models=["linear", "laplacian"], loss=sw.losses.Quantile(0.8)
         ).fit(raw, y),
+        "table_copies": sw.TableClassifier(models=["matern"]).fit(pd.concat([X] * 2), [*grade] * 2),
+        "table_forecast": sw.TableRegressor(models=["recent"]).fit(raw, y, times="day"),
+        "table_visits": sw.TableRegressor(models=["additive"]).fit(*visits(rows)),
         "table_columns": sw.TableRegressor(models=["linear"]).fit(odd_columns(rows), y),
         "table_classifier": sw.TableClassifier(models=["linear", "additive"]).fit(raw, grade),
     }
@@ -78,12 +90,15 @@ def models(rows):
 
 def observed(model, rows):
     """Return a model's outputs for some rows, and its fitted attributes."""
-    rows = rows.join(odd_columns(rows))[list(model.feature_names_in_)]
+    rows = rows.join(odd_columns(rows)).assign(who=visits(rows)[0].who[: len(rows)])
+    rows = rows[list(model.feature_names_in_)]
     seen = {}
     for name in "predict", "predict_interval", "predict_proba", "predict_set":
         with suppress(AttributeError, ValueError):  # a stream has no intervals
             seen[name] = getattr(model, name)(rows)
     if hasattr(model, "importances_"):
+        with suppress(AttributeError, ValueError), warnings.catch_warnings(action="ignore"):
+            seen["with a gap"] = model.predict_interval(rows.assign(a=np.nan))
         label = getattr(model, "classes_", [])[:1]
         seen["explain"] = model.explain(rows[:1], *label)
         for column in {"town", "note", "size"} & set(rows) - set(model.set_aside_):

@@ -30,7 +30,7 @@ def test_a_released_file_opens_whole(path, tmp_path):
     assert run(["inspect", str(path)]) == 0
 
 
-@pytest.mark.parametrize(("release", "count"), [("7a24910", 12), ("7ac2a8c", 12), ("0.3.0", 15)])
+@pytest.mark.parametrize(("release", "count"), [("7a24910", 12), ("7ac2a8c", 12), ("0.3.0", 18)])
 def test_the_files_are_there(release, count):
     assert sum(path.parent.name == f"release_{release}" for path in FILES) == count
 

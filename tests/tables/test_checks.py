@@ -17,8 +17,6 @@ TABLES = {
     "target_outlier": (X, Y.mask(X.index == 3, 1234.5), ()),
     "similar_labels": (X.assign(genotype=["AA", "Aa", "aa"] * 80), Y, ("genotype",)),
     "no_pattern": (X[["c"]], Y, ()),
-    "repeated_identifier": (X.assign(patient_id=TWICE[:240] // 4), Y, ("patient_id",)),
-    "duplicate_rows": (X.iloc[TWICE], Y.iloc[TWICE], ()),
     "serial_correlation": (X, Y + 3 * np.sin(X.index / 8), ()),
 }
 
@@ -33,6 +31,19 @@ def test_each_check_warns_and_is_kept(code, models):
     (found,) = (each for each in model.diagnostics_ if each.code == code)
     assert found.columns == columns
     assert "--" not in found.advice
+
+
+def test_what_a_single_model_cannot_allow_for_draws_a_warning():
+    patients = TWICE[:240] // 4
+    table, y = X.assign(who=[f"P{own}" for own in patients]), Y + 2 * Y[patients].to_numpy()
+    with pytest.warns(UserWarning, match="Pass groups='who'"):
+        model = TableRegressor(models=StopRegressor()).fit(table, y)
+    assert [(own.code, own.columns) for own in model.diagnostics_] == [
+        ("repeated_identifier", ("who",))
+    ]
+    with pytest.warns(UserWarning, match="Many rows have a copy"):
+        model = TableRegressor(models=StopRegressor(stop="loo")).fit(X.iloc[TWICE], Y.iloc[TWICE])
+    assert [own.code for own in model.diagnostics_] == ["duplicate_rows"]
 
 
 def test_a_clean_table_and_taken_advice_give_no_warning():

@@ -201,7 +201,6 @@ def test_a_vector_is_its_numbers_and_is_explained_as_one_column(convert, tmp_pat
 
 
 @pytest.mark.parametrize("name", ["id", "No", "phone", "Unnamed: 0", "zip", "subject"])
-@pytest.mark.filterwarnings("ignore:.* looks like an identifier")
 def test_a_name_changes_no_prediction(name):
     for column in 10 * SIZES, [f"it was {size // 30} or {size}" for size in SIZES]:
         (plain, X), (named, Z) = (fitted(column, SIZES / 10, own) for own in ("c", name))
@@ -211,10 +210,10 @@ def test_a_name_changes_no_prediction(name):
 def test_codes_get_their_own_effects_but_copies_of_rows_are_no_evidence():
     rng = np.random.default_rng(0)
     shops = rng.integers(30, size=N)
-    assert rmse(fitted(7 * shops, rng.normal(size=30)[shops])[0]) < 0.13
+    model, _ = fitted(7 * shops, rng.normal(size=30)[shops])
+    assert describe(model).record["easy_case"]["score"] < 0.13  # which is for the known shops
     X = pd.DataFrame({"c": 10 * SIZES, "other": OTHER}).iloc[np.tile(np.arange(N), 3)]
-    with pytest.warns(UserWarning, match="duplicate"):
-        model = TableRegressor(models=StopRegressor()).fit(X, X.other + np.tile(9 * NOISE, 3))
+    model = TableRegressor(models=StopRegressor()).fit(X, X.other + np.tile(9 * NOISE, 3))
     assert model.get_feature_names_out().tolist() == ["c", "other"]
 
 
@@ -264,7 +263,6 @@ def phrases(words, space=" "):
     return [space.join(rng.permutation([word, *rng.choice(filler, 5)])) for word in words]
 
 
-@pytest.mark.filterwarnings("ignore:.* have a duplicate")
 def test_text_is_found_behind_a_stock_phrase_and_without_spaces():
     signs = np.resize([1, -1, *[0] * 14], 3 * N)
     cells = np.where(signs, phrases(np.where(signs > 0, "fine", "torn")), "Nothing to add")
@@ -272,14 +270,13 @@ def test_text_is_found_behind_a_stock_phrase_and_without_spaces():
         (cells, 4 * signs),
         (phrases(np.resize(["良", "悪"], N), ""), np.resize([4, 0], N)),
     ):
-        model, _ = fitted(column, effect, models="auto")
+        model, _ = fitted(column, effect, models="auto", numeric=["other"])
         assert model.column_types_["c"] == "text"
-        assert "repeated_identifier" not in [each.code for each in model.diagnostics_]
+        assert model.entity_ is None
         assert rmse(model) < 0.15
     assert fitted(["a b", "a c"] * 60, [0, 1] * 60, text=["c"])[0].column_types_["c"] == "text"
 
 
-@pytest.mark.filterwarnings("ignore:.* have a duplicate")
 def test_a_kernel_reads_text_only_if_it_is_related_to_the_target():
     notes, kernel = phrases(np.resize(["fine", "torn"], N)), KernelStopRegressor()
     assert fitted(notes, np.resize([2, 0], N), models=kernel)[0].column_types_["c"] == "text"

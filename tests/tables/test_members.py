@@ -197,13 +197,15 @@ def test_intervals_in_time_come_from_refits_that_validate_forward():
     y = 5 * (days.day_of_week > 4) + 3 * np.sin(np.arange(900) / 20) + noise
     model = TableRegressor(models=StopRegressor(), intervals="constant")
     rows, errors = model.fit({"day": days}, y, times="day").transform({"day": days}), []
-    for start in range(150, 900, 150):
+    for number, start in enumerate(range(150, 900, 150), start=1):
         refit = StopRegressor(cv=TimeSeriesSplit(5)).fit(rows[:start], y[:start])
-        errors += list(np.abs(refit.predict(rows[start:]) - y[start:]))
+        own = y[start:] - refit.predict(rows[start:])
+        errors += number * [*np.abs(own), *np.abs(own - 2 * own.mean())]
     lower, upper = model.predict_interval({"day": days[-1:]})
     assert (upper - lower) / 2 == pytest.approx(np.quantile(errors, 0.9), rel=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:The model is hardly better")
 def test_a_part_with_one_class_and_a_class_with_one_row():
     is_late = (Y > 0) & (X.index > 60)
     model = TableClassifier(models=["linear", StopClassifier(stop=50)])

@@ -70,7 +70,6 @@ def test_new_categories_and_gaps_are_predicted(regressor):
 
 
 @pytest.mark.parametrize("name", ["shop", "customer_id"])
-@pytest.mark.filterwarnings("ignore:.* looks like an identifier")
 def test_a_category_with_thousands_of_levels_contributes(name):
     rng = np.random.default_rng(0)
     levels, effects = rng.integers(0, 1_500, 8_000), rng.normal(size=1_500)
@@ -80,15 +79,10 @@ def test_a_category_with_thousands_of_levels_contributes(name):
     model = quick().fit(table[:6_000], y[:6_000])
     error = np.mean((model.predict(table[6_000:]) - y[6_000:]) ** 2)
 
-    def least_error(counts, is_pooled):
-        """The noise, and the error of a level's shrunk mean, or all its effect if it is pooled."""
-        return 0.25 + np.where(is_pooled, 1, 0.25 / (counts + 0.25)).mean()
-
-    counts = np.bincount(levels[:6_000], minlength=1_500)
-    new, seen = counts[levels[6_000:]], counts[levels[:6_000]]
-    assert error < 1.05 * least_error(new, new < 3)  # and 1.25 without the category
-    # Levels are pooled once, by their counts in all the training rows.
-    assert 0.95 < model.held_out_loss_ / least_error(seen - 1, seen < 3) < 1.3
+    # The noise, and the error of a level's shrunk mean. Without the category it would be 1.25.
+    counts = np.bincount(levels[:6_000], minlength=1_500)[levels[6_000:]]
+    assert error < 1.05 * (0.25 + np.mean(0.25 / (counts + 0.25)))
+    assert model.held_out_loss_ == pytest.approx(1.25, rel=0.05)  # which is for new levels
 
 
 def test_free_text_contributes():

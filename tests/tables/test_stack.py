@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, mean_squared_error, r2_score
-from sklearn.model_selection import RepeatedKFold
+from sklearn.model_selection import KFold, RepeatedKFold
 
 from stopwise import TableClassifier, TableRegressor
 from stopwise import _progress as progress
@@ -92,12 +92,15 @@ def test_times_predict_only_forwards():
     order = rng.permutation(240)
     X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=240), "x": rng.normal(size=240)})
     X, y = X.iloc[order], np.cumsum(rng.normal(size=240))[order]
-    shuffled = TableRegressor(models=["laplacian"]).fit(X, y)
+    shuffled = TableRegressor(models=["laplacian"], cv=KFold(shuffle=True, random_state=0)).fit(
+        X, y
+    )
     forwards = TableRegressor(models=["laplacian"]).fit(X, y, times="day")
     assert_array_equal(np.isnan(forwards.held_out_predictions_), order < 40)
     assert forwards.held_out_loss_ > 5 * shuffled.held_out_loss_
     given = TableRegressor(models=["laplacian"]).fit(X, y, times=order)
-    assert_allclose(given.predict(X), forwards.predict(X))
+    assert_array_equal(np.isnan(given.held_out_predictions_), order < 40)
+    assert given.held_out_loss_ > 5 * shuffled.held_out_loss_
 
 
 def test_any_splitter_serves():

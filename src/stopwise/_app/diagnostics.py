@@ -37,9 +37,8 @@ _ADVICE = {
     "no_pattern": "The default stack, with no option of a single model, may find a curved one.",
     "time_only": "Leave out --kernel to fit a trend, or --time to fit a curve within these times.",
     "repeated_identifier": "Add --group {only} to hold each one's rows out together.",
-    "duplicate_rows": "Remove the repeats, or give --group a column that says which belong "
-    "together.",
-    "serial_correlation": "If the rows are in time order, add --time {only}; if they come in "
+    "duplicate_rows": "Leave out --rule, so that copies are held out together.",
+    "serial_correlation": "If the rows are in time order, add --time COLUMN; if they come in "
     "batches, add --group COLUMN.",
     "low_coverage": "Refit with recent rows. If rows are in time or in groups, give --time or "
     "--group.",

@@ -97,8 +97,8 @@ Members = Annotated[
     _model(
         "--model",
         "NAMES",
-        "auto (the default) fits a stack of linear, additive, matern and laplacian models. Or list "
-        "some of those, such as linear,additive.",
+        "auto (the default) fits a stack of linear, additive, matern and laplacian models, and "
+        "with --time a recent one. Or list some, such as linear,additive.",
     ),
 ]
 TimeLimit = Annotated[

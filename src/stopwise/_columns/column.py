@@ -1,7 +1,8 @@
 """One column of a table: its cells as labels or numbers, and messages that name one of them."""
 
+import hashlib
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -30,6 +31,12 @@ FEWEST_SHARING = 3
 #: This many labels are enough to tell what a column holds.
 LABELS_TRIED = 1_000
 _Parsed = TypeVar("_Parsed")
+
+
+def digests_of(labels: Iterable[str]) -> Indices:
+    """Return a number for each label, by which it is recognised without keeping its text."""
+    each = (hashlib.blake2b(normalised(label).encode(), digest_size=8) for label in labels)
+    return np.frombuffer(b"".join(own.digest() for own in each), "<i8")
 
 
 @dataclass(frozen=True)

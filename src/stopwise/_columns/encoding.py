@@ -7,6 +7,7 @@ encode, does not read numbers such as 1.234,5 or $5, and could not be saved as p
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from stopwise._columns.column import FEWEST_SHARING, Column
@@ -33,6 +34,10 @@ from stopwise._types import Array
 
 ONLY_ORDERS = "only puts the rows in order"
 COUNTS_ROWS = "a count of the rows, which were sorted by the target"
+TOO_RARE = (
+    f"made of labels in under {FEWEST_SHARING} rows each",
+    f"text in which no {FEWEST_SHARING} rows share a term",
+)
 _EMPTY = "empty"
 NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
 # The named members shrink a column's terms by themselves. An estimator has one stop for all its
@@ -91,6 +96,8 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
     match role or ("categorical" if column.is_categorical else None), kind_of(column):
         case _, "empty":
             return _EMPTY
+        case "entity", _:
+            return replace(Category.fit(column), is_open=True)  # even if all its labels are rare
         case "text", _:
             return _text(column)
         case "categorical", _:
@@ -98,7 +105,10 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         case ("numeric", _) | (_, "number"):
             return _number(column, rows, is_given=role is not None) if has_trend else ONLY_ORDERS
         case _, "date":
-            date = Date.fit(column, rows.weights, has_trend=has_trend, month=_MONTH[rows.readers])
+            has_phases, month = role == "time" and rows.readers == "named", _MONTH[rows.readers]
+            date = Date.fit(
+                column, rows.weights, has_trend=has_trend, month=month, has_phases=has_phases
+            )
             return date if date.width else "constant" if has_trend else ONLY_ORDERS
         case _, "time of day":
             clock = Clock.fit(column)
@@ -141,9 +151,9 @@ def _category(column: Column, rows: Evidence) -> Encoder | str:
     if not category.has_rare or column.is_constant:
         return "constant"
     is_unique = column.labels.counts.max() == 1
-    return "an identifier" if is_unique else f"made of labels in under {FEWEST_SHARING} rows each"
+    return "an identifier" if is_unique else TOO_RARE[0]
 
 
 def _text(column: Column) -> Encoder | str:
     text = Text.fit(column)
-    return text if text.terms else f"text in which no {FEWEST_SHARING} rows share a term"
+    return text if text.terms else TOO_RARE[1]

@@ -37,6 +37,9 @@ class Forecasts(NamedTuple):
     targets: Array  # (targets, forecasts)
     predictions: Array
     weights: Array  # positive
+    #: Forecasts in time have these two: each row's period, and the mean error from its origin.
+    periods: Indices | None = None
+    biases: Array | None = None  # as the targets are, on the scale of the residuals
 
     @classmethod
     def of(cls, targets: Array, predictions: Array, weights: Array) -> "Forecasts":
@@ -46,7 +49,8 @@ class Forecasts(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Forecasts"]) -> "Forecasts":
-        return cls(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
+        fields = zip(*parts, strict=True)
+        return cls._make(None if own[0] is None else np.concatenate(own, axis=-1) for own in fields)
 
     @property
     def n_rows(self) -> float:
@@ -61,8 +65,7 @@ class Forecasts(NamedTuple):
         return Forecasts(self.rows, counts, sizes * self.predictions, self.weights / sizes)
 
     def take(self, chosen: Indices | Mask) -> "Forecasts":
-        values = self.targets[:, chosen], self.predictions[:, chosen]
-        return Forecasts(self.rows[chosen], *values, self.weights[chosen])
+        return Forecasts._make(None if own is None else own[..., chosen] for own in self)
 
 
 def calibrate(
@@ -79,9 +82,13 @@ def calibrate(
     which each root exceeds its curve, as (targets, forecasts). It fits a model of X to that, and
     returns it with its held-out predictions.
     """
-    rows, targets, predictions, weights = forecasts
+    if forecasts.biases is not None:  # The next drift may go either way.
+        kept = forecasts._replace(biases=0 * forecasts.biases)
+        forecasts = Forecasts.joined([kept, forecasts._replace(biases=2 * forecasts.biases)])
+    rows, targets, predictions, weights, periods, removed = forecasts
     centres = np.log(predictions) if is_logged else predictions
     errors, weights = (np.log(targets) if is_logged else targets) - centres, weights / weights.sum()
+    errors -= 0 if removed is None else removed
     if kind == "constant":
         sizes = np.vstack([-errors, errors]) if is_logged else np.abs(errors)
         residuals = Residuals.of(ScoredRows(rows, weights, targets), sizes)
@@ -92,7 +99,7 @@ def calibrate(
     blur = min(_BLUR / effective_rows(weights, rows), _MOST_BLUR) * units
     centres = centres + blur * np.random.default_rng(0).standard_normal(len(weights))
     roots = np.sqrt(np.abs(errors) / np.where(units > 0, units, 1))
-    curves = [_curve(*own, weights) for own in zip(centres, roots, strict=True)]
+    curves = [_curve(*own, weights, periods) for own in zip(centres, roots, strict=True)]
     expected = np.maximum([curve.held_out for curve in curves], LEAST_ROOT)
     model, corrections = None, np.zeros_like(roots)
     if correct and len(weights) >= FEWEST_ROWS:
@@ -139,7 +146,7 @@ class _Curve(NamedTuple):
     held_out: Array
 
 
-def _curve(predictions: Array, roots: Array, weights: Array) -> _Curve:
+def _curve(predictions: Array, roots: Array, weights: Array, periods: Indices | None) -> _Curve:
     """Fit a piecewise linear function of the prediction, which early stopping keeps smooth."""
     knots = np.unique(np.quantile(predictions, np.linspace(0, 1, _KNOTS)))
     if len(knots) < 2 or len(roots) < FEWEST_ROWS:
@@ -148,7 +155,10 @@ def _curve(predictions: Array, roots: Array, weights: Array) -> _Curve:
     def ramps(values: Array) -> Array:
         return np.clip((values[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
 
-    solution = solve(check_data(ramps(predictions), roots, weights), Columns(), Settings())
+    # Under a trend, a prediction tells the period. A curve must then hold in other periods too.
+    groups = periods if periods is not None and np.ptp(periods) else None
+    data = check_data(ramps(predictions), roots, weights, groups=groups)
+    solution = solve(data, Columns(), Settings())
     held_out = solution.curve.held_out_predictions
     assert held_out is not None
     return _Curve(knots, solution.fit.model.predict(ramps(knots))[0], held_out[0])

@@ -104,8 +104,12 @@ class Intervals:
         # Targets have ties, and a bound that should equal them must not be rounded to the inside.
         lower -= _ROUNDING * (np.abs(lower) + np.abs(predictions))
         upper += _ROUNDING * (np.abs(upper) + np.abs(predictions))
-        # An interval always holds its prediction, and some value that the target can have.
-        lower, upper = (np.clip(side, self.lowest, self.highest) for side in (lower, upper))
+        return self.within_limits(np.array([lower, upper]), predictions)
+
+    def within_limits(self, bounds: Array, predictions: Array) -> Array:
+        """Make each interval hold its prediction, and some value that the target can have."""
+        lowest = np.maximum(self.lowest, 0) if self.is_logged else self.lowest
+        lower, upper = np.clip(bounds, lowest, self.highest)
         return np.array([np.minimum(lower, predictions), np.maximum(upper, predictions)])
 
 

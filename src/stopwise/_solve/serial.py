@@ -65,12 +65,10 @@ def serial_dependence(
     errors: Array,
     *,
     is_kernel: bool,
-    has_dates: bool = False,
 ) -> str | None:
     """Describe the evidence that rows depend on their neighbours, if there is any.
 
-    `errors` has those of the first targets, on the `rows_examined`. `has_dates` says that a sorted
-    column of X is the time, even if it is unevenly spaced.
+    `errors` has those of the first targets, on the `rows_examined`.
     """
     used, rows, some = np.flatnonzero(weights), rows_examined(weights), slice(len(errors))
     targets = all_targets[some, rows]
@@ -90,9 +88,7 @@ def serial_dependence(
         return None
     if is_sorted_by_target(all_targets[:, rows]):
         return None
-    if not has_dates and _sorting_explains(
-        fetched_rows(X, rows), errors if correlation else targets
-    ):
+    if _sorting_explains(fetched_rows(X, rows), errors if correlation else targets):
         return None
     if not (correlation or _nearest_are_adjacent(X, weights, used)):
         return None

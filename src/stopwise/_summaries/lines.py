@@ -146,6 +146,9 @@ def _held_out_lines(record: Record) -> Lines:
     if record.get("scores"):
         yield "Held out", record["held_out"]
         yield from _score_lines(record)
+        if easy := record["easy_case"]:
+            score = formatted(record["metric"], easy["score"])
+            yield "", f"{TITLES[record['metric']]} {score} for {easy['held_out']}"
         if record.get("intervals") == "adaptive" or (
             record.get("intervals") and record.get("time")
         ):

@@ -79,9 +79,7 @@ def predict_frame(
                 columns["explained"] = predicted.labels[labels]
             progress = progress.begin(f"Explaining {counted(len(outputs), 'row')}")
             own = labels if order is None else order[labels]
-            columns |= largest_reasons(
-                table._ensemble, rows, own, predicted.sizes, reasons, progress
-            )
+            columns |= largest_reasons(rows, own, predicted.sizes, reasons, progress)
         else:
             progress.advance()
     warn(*rows.table.diagnostics, *rows.diagnostics)
@@ -108,7 +106,7 @@ class Predicted:
                 if (is_nan := np.isnan(column.numbers())).any():
                     column.raise_for_rows(is_nan, "and only a table estimator can fill a gap.")
         exposure = origin.facts.get("exposure") if exposure is None else exposure
-        sizes, outputs = table._exposure(rows, exposure), table._ensemble.outputs(rows.X)
+        sizes, outputs = table._exposure(rows, exposure), rows.outputs
         outputs = outputs * sizes[:, None] if origin.order is None else outputs[:, origin.order]
         name = exposure if isinstance(exposure, str) else name_of(exposure)
         return cls(table, rows, name, sizes, outputs)
@@ -123,7 +121,7 @@ class Predicted:
 
     def bounds(self, coverage: float) -> Array:
         assert isinstance(self.model, TableRegressor)
-        return self.model._bounds(self.rows, self.outputs, coverage, self.sizes)
+        return self.model._bounds(self.rows, coverage, self.sizes)
 
 
 def _check(

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from stopwise._progress import Progress
-from stopwise._table.ensemble import Ensemble
 from stopwise._table.new_rows import NewRows
 from stopwise._types import Array, Indices
 
@@ -15,7 +14,6 @@ _FEWEST_ROWS, _MOST_VALUES = 32, 2**22
 
 
 def largest_reasons(
-    ensemble: Ensemble,
     new: NewRows,
     labels: Indices,
     exposure: Array,
@@ -29,9 +27,9 @@ def largest_reasons(
     block = max(min(n_rows // 100, _MOST_VALUES // len(columns)), _FEWEST_ROWS)
     for label in np.unique(labels).tolist():
         own = np.flatnonzero(labels == label)
-        baselines[own] = ensemble.baseline(label) * exposure[own]
+        baselines[own] = new.ensemble.baseline(label) * exposure[own]
         for rows in np.split(own, range(block, len(own), block)):
-            values = ensemble.contributions(new.X[rows], label) * exposure[rows, None]
+            values = new.contributions(label, rows) * exposure[rows, None]
             order = np.argsort(-np.abs(values), axis=1, kind="stable")
             values = np.take_along_axis(values, order, axis=1)
             chosen[rows], sizes[rows] = order[:, :count], values[:, :count]

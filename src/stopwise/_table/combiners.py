@@ -163,7 +163,7 @@ class Softmax(Combiner):
     @classmethod
     def fit(cls, outputs: Array, targets: Array, weights: Array, is_additive: Mask) -> Self:
         """Minimise the log loss, with slopes that are not negative."""
-        inputs, indicators = _inputs(outputs), _by_class(targets)
+        inputs, indicators = _inputs(outputs), by_class(targets)
         centres = np.tensordot(inputs, weights / weights.sum(), axes=(1, 0))
         inputs, count = (inputs - centres[:, None]).reshape(len(inputs), -1), len(inputs)
         # Half a row of each class keeps the intercept of an absent one finite.
@@ -192,7 +192,7 @@ class Softmax(Combiner):
         return np.asarray(log_softmax(self._scores(outputs).sum(axis=0) + self.intercepts, axis=1))
 
     def losses(self, predictions: Array, targets: Array) -> Array:
-        return np.asarray(-np.sum(_by_class(targets) * predictions, axis=1))
+        return np.asarray(-np.sum(by_class(targets) * predictions, axis=1))
 
     @property
     def is_used(self) -> Mask:
@@ -236,11 +236,18 @@ class LogLinear(Combiner):
 
     @classmethod
     def fit(
-        cls, outputs: Array, targets: Array, weights: Array, is_additive: Mask, *, power: float
+        cls,
+        outputs: Array,
+        targets: Array,
+        weights: Array,
+        is_additive: Mask,
+        *,
+        power: float,
+        growth: float,
     ) -> Self:
         """Minimise the deviance. For the squared error, take Poisson's, which is steadier."""
         loss, y, weights = Tweedie(max(power, 1)), targets.T, weights / weights.sum()
-        inputs, ceiling = outputs[:, :, 0], float(np.log(_HEADROOM * max(y.max(), 1)))
+        inputs, ceiling = outputs[:, :, 0], _ceiling(y, growth)
         if not y.any():
             return cls(np.zeros(len(inputs)), 0.0, ceiling, power)
 
@@ -259,6 +266,26 @@ class LogLinear(Combiner):
         intercept = loss._best_constant(y, weights, (slopes @ inputs)[None])
         return cls(slopes, float(intercept[0]), ceiling, power)
 
+    @classmethod
+    def fit_forecasts(
+        cls,
+        outputs: Array,
+        targets: Array,
+        weights: Array,
+        is_additive: Mask,
+        *,
+        power: float,
+        growth: float,
+    ) -> Self:
+        """Take a weighted mean of the logarithms, and allow only for the errors' spread.
+
+        A few periods of forecasts cannot tell a lasting bias from one that will not recur.
+        """
+        slopes = Mean.fit(outputs, logs := np.log(targets), weights, is_additive).slopes
+        errors, shares = logs[:, 0] - slopes @ outputs[:, :, 0], weights / weights.sum()
+        intercept = logsumexp(errors, b=shares) - shares @ errors
+        return cls(slopes, float(intercept), _ceiling(targets, growth), power)
+
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, 1) predictions."""
         sums = np.tensordot(self.slopes, outputs, axes=1) + self.intercept
@@ -276,6 +303,11 @@ class LogLinear(Combiner):
         return False
 
 
+def _ceiling(targets: Array, growth: float) -> float:
+    """Return the logarithm of the largest prediction, if targets may grow by a further factor."""
+    return float(np.log(growth * _HEADROOM * max(targets.max(), 1)))
+
+
 #: Fits one to outputs, targets, weights, and whether each member is a sum over the columns.
 CombinerFit: TypeAlias = Callable[[Array, Array, Array, Mask], Combiner]
 
@@ -289,12 +321,12 @@ def log_odds(log_probabilities: Array) -> Array:
     return np.asarray(log_probabilities - rest)
 
 
-def _by_class(values: Array) -> Array:
+def by_class(values: Array) -> Array:
     """Given values for the targets, return those for all classes. Two classes have one target."""
     return values if values.shape[-1] > 1 else np.concatenate([1 - values, values], axis=-1)
 
 
 def _inputs(outputs: Array) -> Array:
-    estimates = _by_class(outputs)
+    estimates = by_class(outputs)
     logs = np.log(_FLOOR + _SOFTNESS * np.logaddexp(0, estimates / _SOFTNESS))
     return np.concatenate([estimates, logs])

@@ -9,12 +9,14 @@ from scipy.special import log_softmax
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
-from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._pickling import PickledWithoutRows
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals, class_sets
+from stopwise._table.cases.base import Case, Scale
+from stopwise._table.cases.gaps import Gaps
+from stopwise._table.cases.hiding import Hidden
 from stopwise._table.explanation import Explainer, Reference
 from stopwise._table.features import Features
 from stopwise._table.grids import Grid, grids_of
@@ -22,6 +24,7 @@ from stopwise._table.importance import Importances, importances
 from stopwise._table.outcomes import Outcomes
 from stopwise._table.stack import Scores, Stack
 from stopwise._table.training import Training
+from stopwise._table.trials import Trials
 from stopwise._types import Array, Mask, Matrix
 from stopwise.losses import Loss
 
@@ -48,8 +51,10 @@ class Ensemble(PickledWithoutRows):
     #: The next three describe rows. An estimator that was fitted outside a table may have none.
     reference: Reference | None = None
     grids: Sequence[Grid] = ()
-    #: The rows to measure the importances on, until they are first wanted. They take refits.
-    measured: Importances | Training | None = None
+    #: The next two take refits, so they are measured when they are first wanted.
+    measured: Importances | Trials | None = None
+    hidden: Gaps | Trials | None = None
+    cases: Sequence[Case] = ()
     outcomes: Outcomes | None = None  # of the held-out rows, for the report
     _explainers: dict[int, Explainer] = field(default_factory=dict, init=False)
 
@@ -60,16 +65,19 @@ class Ensemble(PickledWithoutRows):
         parts = (
             rows.parts[:1] if self.stack.estimator and len(rows) > _FEW_ROWS else rows.fewer_parts
         )
+        trials = Trials(self.stack, self.features, replace(rows, parts=parts).sample(count))
         return replace(
             self,
             reference=Reference.of(self.stack, rows.as_observed(), outputs),
             grids=grids_of(self.encoders, columns, self.features.columns, rows.X),
-            measured=replace(rows, parts=parts).sample(count),
+            measured=trials,
+            hidden=trials,
         )
 
     def without_rows(self) -> "Ensemble":
-        """Return the ensemble with its importances in place of the rows that they need."""
-        return replace(self, measured=self.measured and self.importances, outcomes=None)
+        """Return the ensemble with what its rows were kept to measure, in place of them."""
+        measured = self.measured and self.importances
+        return replace(self, measured=measured, hidden=self.gaps, outcomes=None)
 
     @property
     def columns(self) -> list[str]:
@@ -81,35 +89,45 @@ class Ensemble(PickledWithoutRows):
         """The factor from `scores` to losses in the target's own units."""
         return float(self.unit ** (2 - self.loss._power))
 
+    @property
+    def scale(self) -> Scale:
+        return Scale.of(self.stack.combiner, has_classes=self.has_classes)
+
     def outputs(self, encoded: Matrix) -> Array:
         """Return a column of predictions, or scores whose softmax is the classes' probabilities."""
-        return self.centre + self.unit * self._apply(self.stack, encoded)
+        return self.centre + self.unit * self.features.apply(self.stack, encoded)
 
-    def bounds(
-        self, encoded: Matrix, predictions: Array, coverage: float, exposure: Array | float = 1.0
-    ) -> Array:
-        """Return (2, rows, targets) bounds, for predictions that are times any exposure."""
+    def bounds(self, encoded: Matrix, predictions: Array, coverage: float) -> Array:
+        """Return (2, targets, rows) bounds around (targets, rows) predictions or totals."""
         if self.intervals is None:
             raise ValueError(_without_held_out_rows("Intervals"))
-        corrections = self._apply(self.spread, encoded).T if self.spread else None
-        # A row of no exposure has no count. It gets any bounds, which are then cleared.
-        centres = np.where(is_exposed := np.asarray(exposure) > 0, predictions.T, 1)
-        return (self.intervals.bounds(centres, coverage, corrections) * is_exposed).swapaxes(1, 2)
+        corrections = self.features.apply(self.spread, encoded).T if self.spread else None
+        return self.intervals.bounds(predictions, coverage, corrections)
 
-    def sets(self, outputs: Array, coverage: float) -> Mask:
-        """Mark the classes in each row's set."""
-        if self.residuals is None:
+    def sets(self, outputs: Array, coverage: float, residuals: Residuals | None = None) -> Mask:
+        """Mark the classes in each row's set, by the stack's residuals or by others."""
+        if not (residuals := residuals or self.residuals):
             raise ValueError(_without_held_out_rows("Sets of classes"))
-        radii = self.residuals.class_radii(coverage, outputs.shape[1])
+        radii = residuals.class_radii(coverage, outputs.shape[1])
         return class_sets(radii, log_softmax(outputs, axis=1))
+
+    @property
+    def gaps(self) -> Gaps | None:
+        """What the stack misses without each column, if it held any rows out."""
+        if isinstance(gaps := self.hidden, Trials):
+            hidden = Hidden.of(self.encoders, gaps, self.scale)
+            self.hidden = gaps = Gaps.fit(self.encoders, hidden) if hidden else None
+        return gaps
 
     @property
     def importances(self) -> Importances:
         """Each column's importance, as a share of the loss of a constant."""
         if self.measured is None:
             raise AttributeError(_without_rows("importances"))
-        if isinstance(self.measured, Training):
-            own = importances(self.stack, self.features, self.measured)
+        if isinstance(self.measured, Trials):
+            own = importances(self.measured)
+            for case in self.cases:
+                own = case.importances(own)
             scale = self.scores.constant_loss or 1
             self.measured = Importances(own.means / scale, own.errors / scale)
         return self.measured
@@ -127,13 +145,17 @@ class Ensemble(PickledWithoutRows):
             raise ValueError(_without_rows("effects"))
         X = np.zeros((len(self.grids[column].values), len(self.features.columns)))
         X[:, self.features.columns == column] = as_dense(self.grids[column].features)
-        return self.unit * self._explainer(label).effects(column, X)
+        effects = self.unit * self._explainer(label).effects(column, X)
+        for case in self.cases:
+            if (steps := case.effects(column, self.grids[column].values)) is not None:
+                effects += self._effects_of(steps, label)
+        return effects
 
-    def _apply(self, model: Callable[[Matrix], Array], encoded: Matrix) -> Array:
-        if self.features.are_unchanged:
-            return model(encoded)
-        row_blocks = blocks(encoded.shape[0], len(self.features.columns), 2**23)
-        return np.vstack([model(self.features(encoded[rows])) for rows in row_blocks])
+    def _effects_of(self, steps: Array, label: int) -> Array:
+        if self.has_classes:
+            return np.asarray(steps[:, label] - np.delete(steps, label, axis=1).mean(axis=1))
+        baseline = np.array(self.baseline(0))
+        return np.asarray(self.scale.moved(baseline, steps[:, 0]) - baseline)
 
     def _explainer(self, label: int) -> Explainer:
         if self.reference is None:

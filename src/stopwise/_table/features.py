@@ -4,7 +4,7 @@ Text, and a category with many levels, are replaced by what they predict. Each n
 as it is, for the linear member, and warped to an even spread, for the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from stopwise._columns.encoders.base import Encoder, Role
 from stopwise._features.base import Columns
+from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
 from stopwise._table.training import Training
@@ -77,11 +78,15 @@ class Features:
         ends = np.cumsum([encoder.width for encoder in encoders])
         spans = list(map(slice, [0, *ends[:-1]], ends))
         pairs = zip(encoders, spans, strict=True)
-        blocks = [_block(encoder, training.X, span) for encoder, span in pairs]
-        values = [
-            as_dense(training.X[:, s] @ b.projection) for b, s in zip(blocks, spans, strict=True)
+        parts = [
+            _blank(own) if own.column == training.unread else _block(own, training.X, span)
+            for own, span in pairs
         ]
-        if wide := [index for index, encoder in enumerate(encoders) if _is_wide(encoder)]:
+        values = [
+            as_dense(training.X[:, s] @ b.projection) for b, s in zip(parts, spans, strict=True)
+        ]
+        read = ((index, own) for index, own in enumerate(encoders) if own.column != training.unread)
+        if wide := [index for index, encoder in read if _is_wide(encoder)]:
             rest = replace(training, folds=training.folds or training.parts)
             if (narrow := np.hstack(values)).size:
                 fitted = rest.with_features(narrow).solve(Columns())[0].predict(narrow).T
@@ -90,12 +95,12 @@ class Features:
                 start = spans[index].start + (n_dense := encoders[index].n_dense)
                 terms = rest.with_features(training.X[:, start : spans[index].stop])
                 coef, scores = _scores(terms, training)
-                blocks[index] = blocks[index].with_numbers(np.pad(coef, ((n_dense, 0), (0, 0))))
+                parts[index] = parts[index].with_numbers(np.pad(coef, ((n_dense, 0), (0, 0))))
                 values[index] = np.hstack([values[index], scores])
-        X, is_number = np.hstack(values), np.concatenate([block.is_number for block in blocks])
-        columns = np.repeat(np.arange(len(blocks)), [len(block.is_number) for block in blocks])
+        X, is_number = np.hstack(values), np.concatenate([block.is_number for block in parts])
+        columns = np.repeat(np.arange(len(parts)), [len(block.is_number) for block in parts])
         features = cls(
-            sparse.block_diag([block.projection for block in blocks], "csr"),
+            sparse.block_diag([block.projection for block in parts], "csr"),
             [Warp.fit(feature, X[:, feature]) for feature in np.flatnonzero(is_number).tolist()],
             np.concatenate([columns, columns[is_number]]),
         )
@@ -105,6 +110,13 @@ class Features:
         if self.are_unchanged:
             return encoded
         return self._with_warped(as_dense(encoded @ self.projection))
+
+    def apply(self, model: Callable[[Matrix], Array], encoded: Matrix) -> Array:
+        """Return a model's outputs for the features of some rows, made a block at a time."""
+        if self.are_unchanged:
+            return model(encoded)
+        row_blocks = blocks(encoded.shape[0], len(self.columns), 2**23)
+        return np.vstack([model(self(encoded[rows])) for rows in row_blocks])
 
     @property
     def are_unchanged(self) -> bool:
@@ -124,6 +136,13 @@ class Features:
     def without_warps(self, X: Matrix) -> Matrix:
         """Return the `unwarped` features of some rows."""
         return X[:, : -len(self.warps)] if self.warps else X
+
+    def within(self, X: Matrix, seen: Matrix) -> Matrix:
+        """Clip the warped features to their range in other rows, as warps of those would."""
+        if not (count := len(self.warps)):
+            return X
+        warped = X[:, -count:].clip(seen[:, -count:].min(axis=0), seen[:, -count:].max(axis=0))
+        return np.hstack([X[:, :-count], warped])
 
     def names(self, encoders: Sequence[Encoder]) -> list[str]:
         """Return a name for each of the `unwarped` features."""
@@ -161,6 +180,11 @@ class _Block(NamedTuple):
 
 def _is_wide(encoder: Encoder) -> bool:
     return encoder.roles[-1] == Role.TERM or encoder.width - encoder.n_dense > _MOST_LEVELS
+
+
+def _blank(encoder: Encoder) -> _Block:
+    """Give a column one feature, which is always 0."""
+    return _Block(sparse.csr_array((encoder.width, 1)), np.zeros(1, dtype=bool))
 
 
 def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:

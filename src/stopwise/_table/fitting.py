@@ -11,13 +11,15 @@ import numpy as np
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
 from stopwise._table import checks
+from stopwise._table.cases.fitting import FittedCases, fit_cases
 from stopwise._table.ensemble import Ensemble
-from stopwise._table.origin import Origin, fingerprint, held_out_how
+from stopwise._table.judge import Judge
+from stopwise._table.origin import Origin, fingerprint
 from stopwise._table.outcomes import Outcomes, best_constant, scorecard
 from stopwise._table.plan import Plan
 from stopwise._table.preparing import ROLES, Prepared
 from stopwise._table.responses import Response, transforms
-from stopwise._table.stack import Stacked, fit_stack
+from stopwise._table.stack import fit_stack
 from stopwise._table.time_limit import fit_within_limit
 from stopwise._table.training import Training
 from stopwise._table.uncertainty import class_residuals, fit_intervals
@@ -25,6 +27,7 @@ from stopwise._threads import blas_held
 from stopwise._types import Array
 
 _CHOOSING_ROWS = 2_000
+_SHARE_FOR_NEW = 0.7  # of the work, if known entities get a stack too
 
 
 class Result(NamedTuple):
@@ -44,41 +47,54 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     # The named members' matrices are small, so the threads take one each.
     threads = blas_held if plan.names else nullcontext
 
-    def fit(transform: str | None, rows: Training, progress: Progress) -> tuple[Response, Stacked]:
+    def fit(transform: str | None, rows: Training, progress: Progress) -> Judge:
         response = Response.of(plan, transform, encoders, rows)
         with threads():
             own = partial(fit_stack, recipes, response)
-            return response, fit_within_limit(own, list(recipes), response.training, progress)
+            return Judge(
+                plan, response, fit_within_limit(own, list(recipes), response.training, progress)
+            )
 
-    response, stacked = _best_fit(fit, plan, training, progress)
-    stack, link, found = stacked.stack, response.training.link, list(stacked.diagnostics)
-    scores = stacked.scores
+    share = _SHARE_FOR_NEW if prepared.of_known else 1.0
+    judge = _best_fit(fit, plan, training, progress.portion(share).with_time(share))
+    response, stacked, found = judge.response, judge.stacked, list(judge.stacked.diagnostics)
+    of_known = (
+        fit(response.transform, prepared.of_known, progress.portion(1 - share))
+        if prepared.of_known
+        else None
+    )
+    with threads():
+        cases = fit_cases(prepared, judge, of_known)
+    scores, link = cases.scores, response.training.link
     if plan.is_single:  # Times are for comparing members. Without one, the file is repeatable.
         scores = replace(scores, seconds=np.full(1, np.nan))
-    ensemble = Ensemble(encoders, response.features, stack, plan.loss, plan.has_classes, scores)
-    ensemble.centre, ensemble.unit = link.centre, link.unit
-    ensemble = ensemble.with_rows(prepared.columns, response.training, stacked.held_out)
+    ensemble = Ensemble(
+        encoders, response.features, judge.stack, plan.loss, plan.has_classes, scores
+    )
+    ensemble.centre, ensemble.unit, ensemble.cases = link.centre, link.unit, cases.cases
+    rows = replace(response.training, parts=training.parts)  # in time, those that go forward
+    ensemble = ensemble.with_rows(prepared.columns, rows, stacked.held_out)
     if plan.has_classes:
-        ensemble.residuals = class_residuals(training, stacked.held_out)
+        ensemble.residuals = class_residuals(judge)
     else:
         with threads():
-            calibrated = fit_intervals(plan, response, stack, stacked.held_out)
+            calibrated = fit_intervals(judge)
         ensemble.intervals, ensemble.spread = calibrated.intervals, calibrated.spread
         found += calibrated.diagnostics
-    held_out = response.in_units(stacked.held_out)
-    ensemble.outcomes = _outcomes(prepared, held_out)
-    origin = _origin(prepared, ensemble)
+    ensemble.outcomes = _outcomes(prepared, cases.hard.outputs)
+    origin = _origin(prepared, ensemble, cases)
     simplest = response.in_units(stacked.simplest)
     found = checks.after_fit(prepared, ensemble, origin.facts, simplest, found)
+    held_out = np.where(np.isnan(cases.hard.outputs), judge.held_out, cases.hard.outputs)
     return Result(ensemble, origin, held_out, response.transform, found)
 
 
 def _best_fit(
-    fit: Callable[[str | None, Training, Progress], tuple[Response, Stacked]],
+    fit: Callable[[str | None, Training, Progress], Judge],
     plan: Plan,
     training: Training,
     progress: Progress,
-) -> tuple[Response, Stacked]:
+) -> Judge:
     """Fit the transform with the least held-out loss. Of many rows, a sample chooses it."""
     if len(choices := transforms(plan, training)) == 1:
         return fit(choices[0], training, progress)
@@ -90,8 +106,12 @@ def _best_fit(
         for turn, transform in enumerate(choices)
     ]
     power = 2 - plan.loss._power
-    best = min(fits, key=lambda each: each[0].training.link.unit ** power * each[1].scores.loss)
-    return fit(best[0].transform, training, progress.portion(1 - 2 * share)) if is_sampled else best
+    best = min(fits, key=lambda each: each.training.link.unit**power * each.stacked.criterion)
+    return (
+        fit(best.response.transform, training, progress.portion(1 - 2 * share))
+        if is_sampled
+        else best
+    )
 
 
 def _outcomes(prepared: Prepared, held_out: Array) -> Outcomes | None:
@@ -104,7 +124,7 @@ def _outcomes(prepared: Prepared, held_out: Array) -> Outcomes | None:
     )
 
 
-def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
+def _origin(prepared: Prepared, ensemble: Ensemble, cases: FittedCases) -> Origin:
     targets, training, table = prepared.targets, prepared.training, prepared.whole
     y = targets.numbers if targets.classes else training.given.y
     constant = best_constant(y, training.weights, ensemble.loss, len(targets.classes))
@@ -114,7 +134,12 @@ def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
         for own, column in pairs
         if own.kind == "number" and own.scaled and own.scaled.has_gaps
     }
-    rule = getattr(ensemble.stack.estimator, "rule_", None)
+    easy = cases.easy and {
+        "held_out": cases.easy.how,
+        "score": scorecard(_outcomes(prepared, cases.easy.outputs), constant, ensemble.loss)[
+            "score"
+        ],
+    }
     facts = {
         **table.facts,
         "rows": len(training),
@@ -123,8 +148,9 @@ def _origin(prepared: Prepared, ensemble: Ensemble) -> Origin:
         "set_aside": prepared.encoding.set_aside,
         **{role: prepared.names.get(role) for role in ROLES.values()},
         "exposure": prepared.layout.exposure,
-        "held_out": ensemble.outcomes
-        and held_out_how(prepared.names, rule, are_shuffled=prepared.are_shuffled),
+        "entity": prepared.entity.name if prepared.entity and prepared.of_known else None,
+        "held_out": ensemble.outcomes and cases.hard.how,
+        "easy_case": easy,
         **scorecard(ensemble.outcomes, constant, ensemble.loss),
     }
     digest, has_exposure = fingerprint(training.X, targets.numbers), "exposure" in prepared.names

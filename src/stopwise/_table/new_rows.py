@@ -1,6 +1,8 @@
-"""Rows to predict for, encoded as the training rows were."""
+"""Rows to predict for, encoded as the training rows were, and what a model says of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,16 +15,21 @@ from stopwise._columns.layout import Layout
 from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.arguments import as_column
+from stopwise._table.cases.base import Case, Met, positions_in
 from stopwise._table.checks.new_rows import empty_column_diagnostics, range_diagnostics
 from stopwise._table.ensemble import Ensemble
 from stopwise._text import quote
-from stopwise._types import Array, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
+
+#: The codes by which encoders report the cells that they lack.
+NEW_CELLS = "unseen_categories", "unexpected_missing"
 
 
 @dataclass(frozen=True)
 class NewRows:
     """Encoded rows, with diagnostics for the cells that are unlike those in training."""
 
+    ensemble: Ensemble
     table: Table
     index: pd.Index  # the user's
     columns: list[Column]  # one for each encoder
@@ -39,7 +46,65 @@ class NewRows:
             *of_cells,
             *empty_column_diagnostics(ensemble.encoders, columns),
         ]
-        return cls(table, index, columns, encoded, diagnostics)
+        return cls(ensemble, table, index, columns, encoded, diagnostics)
+
+    @property
+    def outputs(self) -> Array:
+        """A column of predictions, or scores whose softmax is the classes' probabilities."""
+        return self._stages[-1]
+
+    def bounds(self, coverage: float, exposure: Array) -> Array:
+        """Return (2, rows, targets) bounds for the predictions times the exposure."""
+        # A row of no exposure has no count. It gets any bounds, which are then cleared.
+        ensemble, is_exposed = self.ensemble, exposure > 0
+        totals = np.where(is_exposed, self.outputs.T * exposure, 1)
+        bounds = ensemble.bounds(self.X, totals, coverage)
+        assert ensemble.intervals
+        for case, (rows, marks) in self._met:
+            own = self.X[rows], totals[0, rows], bounds[:, 0, rows]
+            bounds[:, 0, rows] = case.bounds(marks, *own, coverage)
+        return (ensemble.intervals.within_limits(bounds, totals) * is_exposed).swapaxes(1, 2)
+
+    def sets(self, coverage: float) -> Mask:
+        """Mark the classes in each row's set."""
+        sets = self.ensemble.sets(self.outputs, coverage)
+        for case, (rows, _) in self._met:
+            if case.residuals:
+                sets[rows] = self.ensemble.sets(self.outputs[rows], coverage, case.residuals)
+        return sets
+
+    def contributions(self, label: int, rows: Indices) -> Array:
+        """Return what each encoder's column adds to some rows' predictions or log odds."""
+        values = self.ensemble.contributions(self.X[rows], label)
+        explained = self.ensemble.stack.combiner.explained if self.ensemble.has_classes else np.copy
+        for (case, met), stages in zip(self._met, pairwise(self._stages), strict=True):
+            is_met = (places := positions_in(met.rows, rows)) >= 0
+            before, after = (explained(own[rows[is_met]])[:, [label]] for own in stages)
+            values[is_met] += (after - before) * case.shares(
+                met.marks[places[is_met]], values.shape[1]
+            )
+        return values
+
+    @cached_property
+    def _met(self) -> list[tuple[Case, Met]]:
+        """The cases that have any of these rows. Gaps are measured only once they are needed."""
+        cases, may_lack = (
+            self.ensemble.cases,
+            any(own.code in NEW_CELLS for own in self.diagnostics),
+        )
+        if may_lack and (gaps := self.ensemble.gaps):
+            cases = [*cases, gaps]
+        each = ((case, case.meet(self.columns, self.X)) for case in cases)
+        return [(case, met) for case, met in each if met.rows.size]
+
+    @cached_property
+    def _stages(self) -> list[Array]:
+        """The stack's outputs, and those after each case."""
+        stages = [self.ensemble.outputs(self.X)]
+        for case, (rows, marks) in self._met:
+            stages.append(stages[-1].copy())
+            stages[-1][rows] = case.outputs(marks, self.X[rows], stages[-1][rows])
+        return stages
 
     def exposure(self, given: Any) -> Array:
         """Return each row's exposure, given values or a column's name. By default it is 1."""

@@ -32,12 +32,15 @@ class Plan:
     intervals: str
 
     @classmethod
-    def of(cls, params: Any, *, has_exposure: bool = False) -> Self:
+    def of(cls, params: Any, *, has_exposure: bool = False, has_times: bool = True) -> Self:
         """Check a table estimator's parameters, and settle what "auto" means."""
         has_classes, is_auto = is_classifier(params), _is_auto(params.models)
-        listed = list(RECIPES) if is_auto else _listed(params.models, has_classes=has_classes)
+        usable = [name for name, own in RECIPES.items() if has_times or not own.needs_times]
+        listed = usable if is_auto else _listed(params.models, has_classes=has_classes)
         loss = _loss(params.loss, listed, usual := _usual(has_classes), has_exposure=has_exposure)
         names = [name for name in RECIPES if name in listed]
+        if lacking := [name for name in names if name not in usable]:
+            raise ValueError(f"The member {lacking[0]!r} is for forecasts, so it needs times=.")
         given = [each for each in listed if not isinstance(each, str)]
         estimators = dict(zip(_numbered(given), map(clone, given), strict=True))
         if not _is_likelihood(loss, has_classes):
@@ -66,6 +69,11 @@ class Plan:
         """Whether the model is one estimator of this loss, whose outputs are left as they are."""
         own = [as_loss(estimator.loss) for estimator in self.estimators.values()]
         return not self.names and len(own) == 1 and _is_same(own[0], self.loss)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether all members are linear estimators."""
+        return not self.names and not any(map(has_kernel, self.estimators.values()))
 
     @property
     def is_blended(self) -> bool:

@@ -33,7 +33,9 @@ def transforms(plan: Plan, training: Training) -> list[str | None]:
     y, weights = training.targets[:, 0], training.weights
     if plan.transform != "auto":
         return [plan.transform]
-    return [None, "log"] if y.min() > 0 and (plan.loss._power or _is_skewed(y, weights)) else [None]
+    # In time, a logarithm suits steady growth, and a season that grows with the level.
+    may_gain = plan.loss._power or training.given.times is not None or _is_skewed(y, weights)
+    return [None, "log"] if y.min() > 0 and may_gain else [None]
 
 
 class Response(NamedTuple):
@@ -63,7 +65,7 @@ class Response(NamedTuple):
         if transform:
             training = replace(training, targets=np.log(training.targets), observed=observed)
         features, X = Features.fit(encoders, training)
-        training = training.with_features(X)
+        training = training.with_features(X).unordered()
         if (power := plan.loss._power) and not transform:
             training = replace(_working(training, features, power), observed=observed)
         return cls(transform, features, training, fit_combiner, constant)
@@ -81,8 +83,18 @@ def _combination(plan: Plan, transform: str | None, training: Training) -> tuple
     if has_classes:
         return Link("probability"), Softmax.fit
     if transform or loss._power:
-        return Link("log", 0.0, mean), partial(LogLinear.fit, power=loss._power)
+        growth = _growth(training)
+        fit = LogLinear.fit if loss._power or growth is None else LogLinear.fit_forecasts
+        return Link("log", 0.0, mean), partial(fit, power=loss._power, growth=growth or 1.0)
     return Link("mean", mean, float(np.abs(training.targets - mean).max()) or 1.0), Mean.fit
+
+
+def _growth(training: Training) -> float | None:
+    """Return how many times larger the last fifth of the targets are than the first, at least 1."""
+    if (times := training.given.times) is None:
+        return None
+    fifths = np.array_split(training.targets[np.argsort(times), 0], min(5, len(training)))
+    return float(max(fifths[-1].mean() / (fifths[0].mean() or np.inf), 1))
 
 
 def _working(training: Training, features: Features, power: float) -> Training:

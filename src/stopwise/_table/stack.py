@@ -11,6 +11,7 @@ import numpy as np
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import OutOfTimeError, Progress
 from stopwise._records import record
+from stopwise._table.backtest import Forecast, backtest, next_periods
 from stopwise._table.combiners import Blend, Combiner
 from stopwise._table.features import Features
 from stopwise._table.members import RECIPES
@@ -19,7 +20,7 @@ from stopwise._table.responses import Response
 from stopwise._table.training import Training
 from stopwise._table.weighing import Weighing
 from stopwise._text import counted
-from stopwise._types import Array, Matrix
+from stopwise._types import Array, Indices, Matrix
 
 
 @record
@@ -82,9 +83,18 @@ class Stacked(NamedTuple):
 
     stack: Stack
     scores: Scores
+    criterion: float  # the loss by which to choose between stacks
     held_out: Array  # as the stack's outputs; NaN for a row that was not held out
     simplest: Array  # the same for the first member alone, which follows the least of any drift
+    forecasts: Sequence[Forecast]  # if the rows have times
     diagnostics: Sequence[Diagnostic]
+
+    def among(self, rows: Indices, n_rows: int) -> "Stacked":
+        """Given that the stack was fitted to these of so many rows, describe them all."""
+        both = np.full((2, n_rows, self.held_out.shape[1]), np.nan)
+        both[:, rows] = self.held_out, self.simplest
+        forecasts = [own._replace(rows=rows[own.rows]) for own in self.forecasts]
+        return self._replace(held_out=both[0], simplest=both[1], forecasts=forecasts)
 
 
 def fit_stack(
@@ -97,25 +107,54 @@ def fit_stack(
         fits, seconds = _fit_members(quickest, training, response.features, progress.portion(0))
     members = {name: fit.member for name, fit in fits.items()}
     outputs = np.array([fit.held_out for fit in fits.values()])
+    times, periods = training.given.times, None
+    forecasts = [] if times is None else backtest(members, response.features, training, times)
+    if times is not None and not response.features.are_unchanged:  # estimators' own are forecasts
+        outputs, periods = next_periods(forecasts, outputs.shape)
     # A single estimator's rule may hold out no rows. All rows then score only the constant.
     is_scored = ~np.isnan(outputs).any(axis=(0, 2))
     rows = np.flatnonzero(is_scored | ~is_scored.any())
-    weighing = Weighing.of(response.fit_combiner, members, outputs, training, rows)
+    weighing = Weighing.of(response.fit_combiner, members, outputs, training, rows, periods)
     stack = Stack(members, weighing.combiner(), outputs.shape[2])
-    if stack.estimator:  # which has no weights to fit
-        predictions = [stack.combiner(weighing.outputs)] * 2
-    else:
-        predictions = [weighing.cross_fitted(), *map(weighing.alone, range(len(fits)))]
-    held_out = np.full((2, len(training), predictions[0].shape[1]), math.nan)
-    losses = np.full(len(predictions), math.nan)
+    # A single estimator has no weights to fit.
+    own = stack.combiner(weighing.outputs) if stack.estimator else weighing.cross_fitted()
+    held_out = np.full((2, len(training), own.shape[1]), math.nan)
+    scores, alone = _scores(stack, weighing, own, response.constant, seconds)
     if is_scored.any():
-        held_out[:, rows] = predictions[:2]
-        losses[:] = [weighing.loss(stack.combiner, own) for own in predictions]
-    constant = weighing.loss(stack.combiner, weighing.constant(response.constant))
-    shares = stack.combiner.shares(weighing.outputs)
-    scores = Scores(float(losses[0]), constant, losses[1:], shares, seconds)
+        held_out[:, rows] = own, alone[0]
+    else:
+        scores = replace(scores, loss=math.nan, losses=scores.losses * math.nan)
     diagnostics = [diagnostic for fit in fits.values() for diagnostic in fit.diagnostics]
-    return Stacked(stack, scores, held_out[0], held_out[1], diagnostics)
+    criterion = np.average(stack.combiner.losses(own, weighing.targets), weights=weighing.credence)
+    return Stacked(
+        stack, scores, float(criterion), held_out[0], held_out[1], forecasts, diagnostics
+    )
+
+
+def rescored(
+    stacked: Stacked, response: Response, forecasts: Sequence[Forecast]
+) -> tuple[Scores, Array]:
+    """Score a stack on forecasts, with its weights as they are. Also return its outputs, or NaN."""
+    outputs, _ = next_periods(
+        forecasts, (len(stacked.stack.members), *response.training.targets.shape)
+    )
+    stack, rows = stacked.stack, np.flatnonzero(~np.isnan(outputs[0, :, 0]))
+    weighing = Weighing.of(response.fit_combiner, stack.members, outputs, response.training, rows)
+    held_out = np.full_like(stacked.held_out, math.nan)
+    held_out[rows] = stack.combiner(weighing.outputs)
+    scores, _ = _scores(stack, weighing, held_out[rows], response.constant, stacked.scores.seconds)
+    return replace(stacked.scores, loss=scores.loss, losses=scores.losses), held_out
+
+
+def _scores(
+    stack: Stack, weighing: Weighing, own: Array, constant: Array, seconds: Array
+) -> tuple[Scores, list[Array]]:
+    """Score the stack's `own` outputs, each member's alone, and a constant. Return the members'."""
+    alone = [own] if stack.estimator else list(map(weighing.alone, range(len(stack.members))))
+    each = own, weighing.constant(constant), *alone
+    loss, constant_loss, *losses = (weighing.loss(stack.combiner, outputs) for outputs in each)
+    shares = stack.combiner.shares(weighing.outputs)
+    return Scores(loss, constant_loss, np.array(losses), shares, seconds), alone
 
 
 def _fit_members(

@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
 from stopwise._table.stack import Stacked
@@ -47,9 +45,7 @@ def _largest_fit(fit: Fitter, training: Training, progress: Progress) -> tuple[S
         stacked = fit(training.take(rows), progress.portion(count / len(training)))
         if best and len(stacked.stack.members) < len(best[0].stack.members):
             return best
-        both = np.full((2, len(training), stacked.held_out.shape[1]), np.nan)
-        both[:, rows] = stacked.held_out, stacked.simplest
-        best, now = (stacked._replace(held_out=both[0], simplest=both[1]), count), time.monotonic()
+        best, now = (stacked.among(rows, len(training)), count), time.monotonic()
         # The time grows at most in proportion to the rows.
         affordable = count * _MARGIN * (progress.deadline - now) / max(now - start, 1e-3)
         if count == len(training) or affordable < min(1.5 * count, len(training)):

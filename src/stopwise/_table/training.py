@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise._data.copies import firsts_of, sums_by
 from stopwise._data.data import Data, check_data
 from stopwise._data.folds import make_folds
 from stopwise._engines.model import Model
@@ -53,16 +54,23 @@ class Training:
     link: Link = field(default_factory=Link)
     #: The targets and weights that score the stack, if the members fit others, such as logarithms.
     observed: tuple[Array, Array] | None = None
+    copies: Indices | None = None  # a number that each row shares with its copies
+    unread: str | None = None  # the column of the entities that are held out, if it is only a label
 
     @classmethod
-    def of(cls, X: Matrix, data: Data, given: Arguments, cv: Any, seed: int) -> Self:
+    def of(
+        cls, X: Matrix, data: Data, given: Arguments, cv: Any, seed: int, copies: Indices | None
+    ) -> Self:
         """Take the rows that have any weight, which are those of X, and split them as `cv` says."""
         are_independent, rows = cv is None and data.groups is None, np.flatnonzero(data.weights)
+        if copies is not None and data.groups is None:
+            data = data.with_groups(rows, copies)
         folds = make_folds(data, cv, _PARTS if are_independent else _FOLDS, seed, Budget.of(None))
         folds = [fold.take(rows) for fold in folds]
         parts, own = (folds, None) if are_independent else (_merged(folds), folds)
         targets = np.maximum(data.targets, 0) if data.schema.classes else data.targets
-        return cls(X, targets.T[rows], data.weights[rows], parts, own, seed, given.take(rows))
+        own_rows = X, targets.T[rows], data.weights[rows]
+        return cls(*own_rows, parts, own, seed, given.take(rows), copies=copies)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -77,6 +85,13 @@ class Training:
         """The position of each row's class."""
         is_binary = self.targets.shape[1] == 1
         return self.targets[:, 0].astype(np.intp) if is_binary else self.targets.argmax(axis=1)
+
+    @property
+    def copy_codes(self) -> Indices:
+        """The `copies`, numbered from 0. If there are none, each row has a number of its own."""
+        if self.copies is None:
+            return np.arange(len(self))
+        return np.unique(self.copies, return_inverse=True)[1]
 
     @property
     def fewer_parts(self) -> Sequence[Fold]:
@@ -99,7 +114,38 @@ class Training:
             folds=self.folds and [fold.take(rows) for fold in self.folds],
             given=self.given.take(rows),
             observed=self.observed and (self.observed[0][rows], self.observed[1][rows]),
+            copies=None if self.copies is None else self.copies[rows],
         )
+
+    def distinct(self) -> tuple[Self, Indices | slice]:
+        """Return one row for each set of copies, and the one that stands for each present row.
+
+        It has their summed weight and their mean target, which changes no least-squares fit.
+        Leaving it out then leaves them all out.
+        """
+        if self.copies is None:
+            return self, slice(None)
+        weights = sums_by(codes := self.copy_codes, self.weights)
+        targets = sums_by(codes, self.weights[:, None] * self.targets) / weights[:, None]
+        own = self.take(firsts_of(codes))
+        return replace(own, targets=targets, weights=weights, observed=None, copies=None), codes
+
+    def unordered(self) -> Self:
+        """Return rows in time as independent ones, which the members then learn all they can from.
+
+        Forward folds would stop them early, as the first ones cannot show a long cycle. The stack
+        weighs the members by their forecasts instead.
+        """
+        if self.given.times is None:
+            return self
+        return replace(self, parts=self.shuffled_parts(), folds=None)
+
+    def shuffled_parts(self, among: Mask | bool = True) -> list[Fold]:
+        """Split some rows at random, whatever their groups or times, but each with its copies."""
+        codes = self.copy_codes
+        turns = np.random.default_rng(self.seed).permutation(codes.max() + 1)[codes] % _PARTS
+        tests = (among & (turns == part) for part in range(_PARTS))
+        return [Fold.of(self.weights * (among & ~is_test), is_test) for is_test in tests]
 
     def as_observed(self) -> Self:
         """Return the rows with the targets and weights that score the stack."""
@@ -119,11 +165,18 @@ class Training:
     def with_features(self, X: Matrix) -> Self:
         return replace(self, X=X)
 
+    def with_targets(self, targets: Array) -> Self:
+        return replace(self, targets=targets)
+
     def solve(self, features: FeatureMap, **options: Any) -> tuple[Model, Array]:
         """Fit the targets with one stop, under these `Settings`. Also return held-out predictions.
 
         Those are (rows, targets), with NaN for a row that was not held out.
         """
+        if self.copies is not None:
+            own, places = self.distinct()
+            model, outputs = own.solve(features, **options)
+            return model, outputs[places]
         data, settings = check_data(self.X, self.targets, self.weights), Settings(**options)
         settings = replace(settings, per_target=False, random_state=self.seed)
         folds = self.usable_folds

@@ -25,6 +25,7 @@ class Weighing:
     weights: Array
     is_additive: Mask
     turns: Indices  # a random order, which spreads each class, group and time over the folds
+    periods: Indices | None = None  # of forecasts, numbered in time
 
     @classmethod
     def of(
@@ -34,26 +35,35 @@ class Weighing:
         outputs: Array,
         training: Training,
         rows: Indices,
+        periods: Indices | None = None,
     ) -> Self:
         is_additive = np.array([member.as_sum is not None for member in members.values()])
         observed, turns = training.as_observed(), np.random.default_rng(training.seed).permutation
         own = np.nan_to_num(outputs[:, rows]), observed.targets[rows], observed.weights[rows]
-        return cls(fit, *own, is_additive, turns(len(rows)))
+        return cls(
+            fit, *own, is_additive, turns(len(rows)), None if periods is None else periods[rows]
+        )
+
+    @property
+    def credence(self) -> Array:
+        """The weights, by which choices are made. Forecasts from more rows count for more."""
+        return self.weights if self.periods is None else self.weights * (1 + self.periods) ** 2
 
     def combiner(self, members: slice = slice(None), among: Mask | bool = True) -> Combiner:
         """Fit the weights of some members, on some rows."""
         rows = among & (self.turns < _MOST_VALUES // self.outputs.shape[2])
-        own = self.outputs[members][:, rows], self.targets[rows], self.weights[rows]
+        own = self.outputs[members][:, rows], self.targets[rows], self.credence[rows]
         return self.fit(*own, self.is_additive[members])
 
     def cross_fitted(self) -> Array:
         """Return each row's prediction, by weights that were fitted without it."""
         if len(self.turns) <= _FOLDS:
             return self.combiner()(self.outputs)
-        folds = [np.flatnonzero(self.turns % _FOLDS == fold) for fold in range(_FOLDS)]
+        has_periods = self.periods is not None and self.periods.min() < self.periods.max()
+        labels = np.asarray(self.periods if has_periods else self.turns % _FOLDS)
+        folds = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         parts = [
-            self.combiner(among=self.turns % _FOLDS != fold)(self.outputs[:, rows])
-            for fold, rows in enumerate(folds)
+            self.combiner(among=labels != labels[rows[0]])(self.outputs[:, rows]) for rows in folds
         ]
         return np.vstack(parts)[np.argsort(np.concatenate(folds))]
 

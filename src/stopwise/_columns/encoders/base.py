@@ -59,6 +59,10 @@ class Encoder(ABC):
         """Return a number for each cell, which equal cells share, or NaN if it is missing."""
         return column.labels.by_row(np.arange(len(column.labels.distinct), dtype=float))
 
+    def lacks(self, column: Column) -> Mask:
+        """Mark the cells of a kind that training did not have, such as its first gaps."""
+        return np.isnan(self.values(column)) & (not getattr(self.scaled or self, "has_gaps", True))
+
     def labelled_rows(self, column: Column, rows: Indices) -> tuple[Sequence[str | None], Matrix]:
         """Return what to show effects for, if values are not ordered, and which rows have each."""
         return [], sparse.csr_array((0, len(rows)))

@@ -12,10 +12,11 @@ from stopwise._columns.encoders.base import Encoder, Feature, Role, unexpected_g
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import record
 from stopwise._text import counted, natural_sort, quote, quote_list
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 MOST_CATEGORIES = 100_000
 RARE = "(rare)"  # what users see in place of the labels that are pooled
+_USUALLY_RARE = 0.02  # with this share of rare labels, the held-out rows show what new ones cost
 _BY_CHANCE = 1e-4  # with this chance, all of some rows have labels that were rare in training
 
 
@@ -32,6 +33,7 @@ class Category(Encoder):
     levels: list[str]
     has_gaps: bool  # whether training had missing values, which then have their own feature
     rare_share: float = 0.0  # of the training rows, whose labels are not among the levels
+    is_open: bool = False  # whether new labels are expected, as those of patients are
 
     @classmethod
     def fit(cls, column: Column) -> Self:
@@ -70,12 +72,18 @@ class Category(Encoder):
         (ones, diagnostics), shape = self._ones(column), (self.width, len(column.cells))
         return sparse.coo_array((np.ones(len(ones[0])), ones), shape), diagnostics
 
+    def lacks(self, column: Column) -> Mask:
+        is_missing = column.labels.codes < 0
+        is_new = (column.indices_in(self.levels)[0] < 0) & (self.rare_share < _USUALLY_RARE)
+        return np.where(is_missing, not self.has_gaps, is_new) & (not self.is_open)
+
     def labelled_rows(self, column: Column, rows: Indices) -> tuple[Sequence[str | None], Matrix]:
         labels = [*self.levels, *[None] * self.has_gaps, *[RARE] * self.has_rare]
         return labels, self.entries(column)[0].tocsr()[:, rows]
 
     def is_unknown(self, column: Column) -> bool:
-        if len(self.levels) > (n_rows := len(column.cells)) or self.rare_share**n_rows > _BY_CHANCE:
+        n_rows = len(column.cells)
+        if self.is_open or len(self.levels) > n_rows or self.rare_share**n_rows > _BY_CHANCE:
             return False
         return not np.any(self._ones(column)[0][0] < len(self.levels) + self.has_gaps)
 
@@ -88,7 +96,7 @@ class Category(Encoder):
             indices[is_missing] = len(self.levels)
         rows = np.flatnonzero(indices >= 0)
         diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self.unseen(unseen)
-        return (indices[rows], rows), diagnostics
+        return (indices[rows], rows), [] if self.is_open else diagnostics
 
     def unseen(self, labels: list[str]) -> list[Diagnostic]:
         """Report labels that are not among the levels."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stopwise._columns import dates, days
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
-from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature
+from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature, unexpected_gaps
 from stopwise._columns.encoders.number import Number
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import record
@@ -46,10 +46,18 @@ class Date(Encoder):
     offset: float = 0.0  # the days by which the local calendar is ahead of UTC
     #: Without rounding, one Monday's phase differs from the next one's, and ranks would part them.
     decimals: int | None = None
+    #: Whether each cycle's phase is a number too, so that a curve in it can have any shape.
+    has_phases: bool = False
 
     @classmethod
     def fit(
-        cls, column: Column, weights: Array | None, *, has_trend: bool, month: Sequence[str]
+        cls,
+        column: Column,
+        weights: Array | None,
+        *,
+        has_trend: bool,
+        month: Sequence[str],
+        has_phases: bool,
     ) -> Self:
         """Use each cycle that fits 1.5 times into the dates' span, and exceeds their least gap."""
         numbers = Numbers.of(days.days_of(column))
@@ -71,20 +79,22 @@ class Date(Encoder):
             has_zone=_has_zone(column),
             offset=_offset(column.cells) if _has_zone(column) else 0.0,
             decimals=_DECIMALS,
+            has_phases=has_phases,
         )
 
     def features(self) -> list[Feature]:
         cycles = [each for cycle in self.cycles for each in _harmonic_features(self.column, cycle)]
+        cycles += [(f"{self.column}: time of the {own}", Role.NUMBER) for own in self._phased]
         month = [(f"{self.column} is the {name}", Role.TERM) for name in self.month]
         words = [(f"{self.column} is {word}", Role.FLAG) for word in self.words]
         return (self.trend.features() if self.trend else []) + cycles + words + month
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         values, start = self.values(column), self.trend.width if self.trend else 0
-        if self.cycles:
-            _fill(features[start : start + 4 * len(self.cycles)], values, self._waves)
+        if count := 4 * len(self.cycles) + len(self._phased):
+            _fill(features[start : start + count], values, self._waves)
         if self.words and not column.is_temporal:
-            own = features[start + 4 * len(self.cycles) :][: len(self.words)]
+            own = features[start + count :][: len(self.words)]
             own[:] = column.indices_in(self.words)[0] == np.arange(len(own))[:, None]
         if self.month:
             _fill(features[-len(self.month) :], np.floor(values + self.offset), self._flags)
@@ -99,11 +109,18 @@ class Date(Encoder):
             diagnostics.append(Diagnostic("time_zone_changed", fact, advice))
         return diagnostics
 
+    @property
+    def _phased(self) -> list[str]:
+        return self.cycles * self.has_phases
+
     def _flags(self, values: Array) -> Array:
         return _month_flags(values)[list(map(DAYS_OF_MONTH.index, self.month))]
 
     def _waves(self, values: Array) -> Array:
-        waves = np.vstack([_harmonics(values / _PERIODS[cycle]) for cycle in self.cycles])
+        phases = (
+            2 * np.nan_to_num(_phase(values + self.offset, own) - 0.5) for own in self._phased
+        )
+        waves = np.vstack([*(_harmonics(values / _PERIODS[own]) for own in self.cycles), *phases])
         return waves if self.decimals is None else waves.round(self.decimals, out=waves)
 
     def values(self, column: Column) -> Array:
@@ -141,7 +158,8 @@ class Clock(Encoder):
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         features[:4] = _harmonics(values := self.values(column))
         features[4:] = np.isnan(values)
-        return [*column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")]
+        unread = column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")
+        return [*unread, *unexpected_gaps(self.column, self.has_gaps, np.isnan(values))]
 
     def values(self, column: Column) -> Array:
         return column.labels.by_row(column.parsed(dates.read_clock))
@@ -167,6 +185,15 @@ def _harmonics(phases: Array) -> Array:
     """Return the sine and cosine of two harmonics. A missing value gets 0, which is their mean."""
     angles = 2 * np.pi * (phases % 1) * np.array([[1], [2]])
     return np.asarray(np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles)])))
+
+
+def _phase(values: Array, cycle: str) -> Array:
+    """Return the share of a cycle that has passed. Each month is a twelfth of a year."""
+    if cycle != "year":
+        return values / _PERIODS[cycle] % 1
+    month = np.floor(np.nan_to_num(values)).astype("datetime64[D]").astype("datetime64[M]")
+    first, following = (own.astype("datetime64[D]").astype(int) for own in (month, month + 1))
+    return np.asarray((month.astype(int) % 12 + (values - first) / (following - first)) / 12)
 
 
 def _harmonic_features(column: str, cycle: str) -> list[Feature]:

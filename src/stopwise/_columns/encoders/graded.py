@@ -1,8 +1,7 @@
 """Columns that are both numbers and labels: ordered categories, and numbers that are codes."""
 
-import hashlib
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -10,14 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stopwise._columns.column import Column, Numbers
+from stopwise._columns.column import Column, Numbers, digests_of
 from stopwise._columns.encoders.base import Encoder, Feature, Role
 from stopwise._columns.encoders.category import Category
 from stopwise._columns.encoders.number import Number
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import record
-from stopwise._text import normalised
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,9 @@ class Coded(Graded):
     def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
         return self.number.encode(features, column)
 
+    def lacks(self, column: Column) -> Mask:
+        return self.number.lacks(column)
+
     def values(self, column: Column) -> Array:
         return self.number.values(column)
 
@@ -79,15 +80,18 @@ class Ordered(Graded):
 
     @classmethod
     def fit(cls, column: Column, weights: Array | None) -> Self:
-        places = _places(column, digests := _digests(column.order))
+        places = _places(column, digests := digests_of(column.order))
         number = Number.fit(column.name, Numbers.of(places), weights)
         return cls(column.name, number, Category.fit(column), digests)
 
     def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
         places = _places(column, self.digests)
         of_gaps = self.number.standardise(features, Numbers.of(places))
-        unknown = column.labels.distinct[~np.isin(_digests(column.labels.distinct), self.digests)]
+        unknown = column.labels.distinct[~np.isin(digests_of(column.labels.distinct), self.digests)]
         return self.category.unseen(unknown.tolist()) or of_gaps
+
+    def lacks(self, column: Column) -> Mask:
+        return np.isnan(_places(column, self.digests)) & (not self.number.has_gaps)
 
     def labelled_rows(self, column: Column, rows: Indices) -> tuple[Sequence[str | None], Matrix]:
         return self.category.labelled_rows(column, rows)
@@ -100,11 +104,6 @@ class Ordered(Graded):
         return self.category.levels
 
 
-def _digests(labels: Iterable[str]) -> Indices:
-    each = (hashlib.blake2b(normalised(label).encode(), digest_size=8) for label in labels)
-    return np.frombuffer(b"".join(own.digest() for own in each), "<i8")
-
-
 def _places(column: Column, digests: Indices) -> Array:
     places = pd.Series(np.arange(len(digests)), digests).groupby(level=0).mean()
-    return column.labels.by_row(places.reindex(_digests(column.labels.distinct)).to_numpy())
+    return column.labels.by_row(places.reindex(digests_of(column.labels.distinct)).to_numpy())

@@ -29,7 +29,7 @@ def after_fit(
     found += values.check_time_feature(prepared) if is_curved and not has_ranks else []
     of_rows = []
     if ensemble.outcomes and prepared.are_shuffled:
-        of_rows = list(rows.check_rows(prepared, ensemble.loss, simplest, is_curved=is_curved))
+        of_rows = list(rows.check_rows(prepared, ensemble, simplest, is_curved=is_curved))
     found += (single := list(leaks.check_columns(prepared)))
     # Copies of rows also make a curved model look exact.
     if not (single or (is_curved and any(each.code == "duplicate_rows" for each in of_rows))):
@@ -44,6 +44,8 @@ def after_fit(
 
 
 def _has_no_pattern(scorecard: Mapping[str, Any]) -> bool:
+    if scorecard["easy_case"]:  # which the model must predict better
+        return False
     if not (metric := "log_loss" if "log_loss" in scorecard["scores"] else scorecard["metric"]):
         return False
     ours, constant = scorecard["scores"][metric], scorecard["baselines"][metric]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stopwise._data.copies import firsts_of
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.preparing import Prepared
@@ -36,7 +37,8 @@ def check_columns(prepared: Prepared) -> Iterator[Diagnostic]:
         return
     n_classes = len(prepared.targets.classes)
     y = prepared.targets.numbers if n_classes else prepared.training.given.y
-    rows = _sample(y, n_classes, len(prepared.columns))
+    distinct = firsts_of(prepared.training.copy_codes)  # as any column would tell a copy's target
+    rows = distinct[_sample(y[distinct], n_classes, len(prepared.columns))]
     rows = rows if n_classes else rows[np.argsort(y[rows], kind="stable")]
     names = [
         encoder.column

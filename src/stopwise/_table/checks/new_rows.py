@@ -148,7 +148,7 @@ def _tolerance(ensemble: Ensemble, row: Matrix, numbers: list[int]) -> float:
     if ensemble.has_classes:
         return _LARGE_CHANGE_IN_PROBABILITY
     try:
-        return float(np.ptp(ensemble.bounds(row, ensemble.outputs(row), _COVERAGE))) / 2
+        return float(np.ptp(ensemble.bounds(row, ensemble.outputs(row).T, _COVERAGE))) / 2
     except ValueError:
         # With too few held-out rows, use the spread of the predictions for ordinary values.
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(numbers), 50))

@@ -26,7 +26,7 @@ from stopwise._solve.settings import Settings
 from stopwise._table.arguments import check_range
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.fitting import fit_table
-from stopwise._table.new_rows import NewRows
+from stopwise._table.new_rows import NEW_CELLS, NewRows
 from stopwise._table.origin import Origin
 from stopwise._table.plan import Plan
 from stopwise._table.preparing import prepare
@@ -36,8 +36,6 @@ from stopwise.losses import Loss
 
 # The members' share of time_limit. The rest is for the step in hand, and for the weights.
 _TIME_FOR_MEMBERS = 0.85
-# The named members are made for new categories and gaps, so these are not worth a warning.
-_EXPECTED = "unseen_categories", "unexpected_missing"
 
 
 def _has_estimator(model: "TableEstimator") -> bool:
@@ -99,9 +97,22 @@ class TableEstimator(BaseEstimator, ABC):
 
     @property
     def held_out_loss_(self) -> float:
-        """The mean loss of `held_out_predictions_`. With an exposure, it is that of the rates."""
+        """The mean loss of the held-out rows. With an exposure, it is that of the rates."""
         ensemble = ensemble_of(self)
         return ensemble.loss_unit * ensemble.scores.loss
+
+    @property
+    def held_out_rows_(self) -> str | None:
+        """A sentence that says which rows `held_out_loss_` scores, and why."""
+        check_is_fitted(self)
+        return f"Held out: {how}." if (how := self._origin.facts.get("held_out")) else None
+
+    @property
+    def entity_(self) -> Any:
+        """The column that was found to say whom each row is about, or None."""
+        check_is_fitted(self)
+        labels = dict(zip(self._layout.names, self._layout.labels, strict=True))
+        return labels.get(self._origin.facts.get("entity", ""))
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
@@ -110,6 +121,7 @@ class TableEstimator(BaseEstimator, ABC):
         scores, index = ensemble.scores, pd.Index(list(ensemble.stack.members), name="model")
         columns = {"held_out_loss": ensemble.loss_unit * scores.losses, "weight": scores.weights}
         frame = pd.DataFrame(columns | {"seconds": scores.seconds}, index)
+        frame.attrs["held_out"] = self.held_out_rows_
         return frame.sort_values("held_out_loss", kind="stable")
 
     @property
@@ -158,7 +170,11 @@ class TableEstimator(BaseEstimator, ABC):
 
     def _fit(self, X: Any, y: Any, **given: Any) -> Self:
         """Fit a table, `given` the other arguments of `fit`."""
-        plan = Plan.of(self, has_exposure=given.get("exposure") is not None)
+        plan = Plan.of(
+            self,
+            has_exposure=given.get("exposure") is not None,
+            has_times=given["times"] is not None,
+        )
         with progress_for(self.verbose, self._seconds_for_members()) as progress:
             progress.begin("Encoding")
             prepared = prepare(X, y, given, self, plan, self._schema())
@@ -217,7 +233,8 @@ class TableEstimator(BaseEstimator, ABC):
 
     def _checked_rows(self, X: Any) -> NewRows:
         rows = self._rows(X)
-        expected = () if self._ensemble.features.are_unchanged else _EXPECTED
+        # The named members are made for new categories and gaps, so those are not worth a warning.
+        expected = () if self._ensemble.features.are_unchanged else NEW_CELLS
         warn(*(each for each in rows.diagnostics if each.code not in expected))
         return rows
 
@@ -240,7 +257,8 @@ class TableEstimator(BaseEstimator, ABC):
         return rows.exposure(self._layout.exposure if given is None else given)
 
     def _explanation(self, rows: NewRows, label: int) -> pd.DataFrame:
-        return self._by_column(self._ensemble.contributions(rows.X, label)).set_axis(rows.index)
+        values = rows.contributions(label, np.arange(len(rows.index)))
+        return self._by_column(values).set_axis(rows.index)
 
     def _effect(self, column: Any, label: int) -> pd.DataFrame:
         ensemble, position = ensemble_of(self), self._layout.position(column, "effect")

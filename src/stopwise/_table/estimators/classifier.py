@@ -178,7 +178,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         ndarray of bool, of shape (n_samples, n_classes)
             Whether each of `classes_` is in the row's set.
         """
-        return ensemble_of(self).sets(self._outputs(X), coverage)
+        return self._checked_rows(X).sets(coverage)
 
     def decision_function(self, X: Any) -> Array:
         """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second.
@@ -240,7 +240,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         return LabelSchema(class_weight=self.class_weight)
 
     def _outputs(self, X: Any) -> Array:
-        return ensemble_of(self).outputs(self._checked_rows(X).X)
+        return self._checked_rows(X).outputs
 
     def _scores(self, outputs: Array) -> Array:
         values = self._ensemble.stack.combiner.explained(outputs)

@@ -3,10 +3,10 @@
 SECTIONS = {
     "parameters": """\
 models : "auto", list or estimator, default="auto"
-    The members of the stack: any of "linear", "additive", "matern" and "laplacian", and any of
-    stopwise's single estimators. "auto" is those four names. One estimator alone is fitted to the
-    encoded columns, and its predictions are the model's. If it is not in a list, a search can set
-    its parameters, such as ``models__stop``.
+    The members of the stack: any of "linear", "additive", "matern" and "laplacian", with `times`
+    also "recent", and any of stopwise's single estimators. "auto" is all those names. One estimator
+    alone is fitted to the encoded columns, and its predictions are the model's. If it is not in a
+    list, a search can set its parameters, such as ``models__stop``.
 categorical, numeric, text, ignore : list of column names or positions, optional
     Columns to treat as categories, as numbers and as free text, and to leave out. The type of each
     other column is inferred from its cells.
@@ -17,8 +17,8 @@ date_format : str, optional
 first_year : int, optional
     The earliest year that a year of two digits can mean, if the column does not show that.
 cv : int, splitter or iterable of splits, optional
-    How to hold rows out, as in scikit-learn. By default, rows are left out one at a time, or in
-    five folds if `fit` is given `groups` or `times`.
+    How to hold rows out, as in scikit-learn. By default, rows are left out one at a time, each with
+    its copies. The groups, times or entities of a table are held out in five folds.
 time_limit : float, optional
     Seconds. A large table is fitted on as many random rows as the time allows. Members that do not
     finish are left out. Encoding, the linear member, estimators and the intervals are never cut
@@ -48,7 +48,12 @@ leaderboard_ : DataFrame
 model_weights_ : Series
     The leaderboard's weights. They are not negative, and add up to one.
 held_out_loss_ : float
-    The loss of `held_out_predictions_`.
+    The loss of `held_out_predictions_`, for rows that are as new as any may be. If errors drift
+    with a date, it is that of the later half of the rows, which were forecast.
+held_out_rows_ : str
+    A sentence that says which rows were held out, and why.
+entity_ : column name or None
+    The column that was found to say whom each row is about, such as a patient.
 importances_ : Series
     For each column, largest first: how much the held-out loss rises when the column is shuffled,
     as a share of a constant prediction's loss. It is computed when it is first read.

@@ -38,8 +38,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         the estimator with that kernel, and "auto" for the linear one.
     target_transform : {{"auto", "log", None}}, default="auto"
         Whether the members fit the target's logarithm. Predictions are still of the mean, in the
-        target's units. "auto" tries both on a positive, skewed target, and keeps the one with the
-        lower held-out loss in those units. It tries none if a member is an estimator.
+        target's units. "auto" tries both on a positive target that is skewed or in time, and keeps
+        the one with the lower held-out loss in those units. It tries none if a member is an
+        estimator.
     keep_outliers : bool, default=False
         Whether to fit up to three targets that lie far beyond the tail of the others. By default
         they are left out as slips, with a warning. The Huber and quantile losses keep them.
@@ -160,14 +161,15 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """
         require_aligned(X=X, exposure=exposure)
         rows = self._checked_rows(X)
-        return self._ensemble.outputs(rows.X)[:, 0] * self._exposure(rows, exposure)
+        return rows.outputs[:, 0] * self._exposure(rows, exposure)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, exposure: ArrayLike | str | None = None
     ) -> tuple[Array, Array]:
         """Return intervals that contain about `coverage` of new rows' targets.
 
-        They come from the held-out residuals, or with `times`, from forecasts of all later rows.
+        They come from held-out rows that were as new as each row is: of a known entity or a new
+        one, later in time, or with the same gap.
         The coverage is an average over rows like those, not a promise for each.
 
         Parameters
@@ -183,9 +185,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         """
         require_aligned(X=X, exposure=exposure)
         rows = self._checked_rows(X)
-        sizes = self._exposure(rows, exposure)
-        totals = sizes[:, None] * self._ensemble.outputs(rows.X)
-        lower, upper = self._bounds(rows, totals, coverage, sizes)[:, :, 0]
+        lower, upper = self._bounds(rows, coverage, self._exposure(rows, exposure))[:, :, 0]
         return lower, upper
 
     def score(
@@ -249,10 +249,10 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def _schema(self) -> Schema:
         return Schema()
 
-    def _bounds(self, rows: NewRows, totals: Array, coverage: float, exposure: Array) -> Array:
+    def _bounds(self, rows: NewRows, coverage: float, exposure: Array) -> Array:
         if not self._origin.has_exposure and (exposure != 1).any():
             raise ValueError(
                 "This model's intervals are for rates at a typical exposure. For intervals on "
                 "counts, fit it with exposure=."
             )
-        return self._ensemble.bounds(rows.X, totals, coverage, exposure)
+        return rows.bounds(coverage, exposure)

@@ -3,11 +3,13 @@
 from stopwise._table.members.additive import Additive, Linear
 from stopwise._table.members.base import Recipe
 from stopwise._table.members.kernels import Laplacian, Matern
+from stopwise._table.members.recent import Recent
 
 #: In the order of fitting, which puts the quick ones first.
 RECIPES: dict[str, Recipe] = {
     "linear": Linear,
     "additive": Additive,
+    "recent": Recent,
     "matern": Matern,
     "laplacian": Laplacian,
 }

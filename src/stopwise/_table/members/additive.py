@@ -56,15 +56,12 @@ class Additive(Linear):
     def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
         # Few rows cannot tell many bins apart, and each one costs time.
         bins = Ramps.in_bins(training.X, features.warped, max(len(training) // 7, 100))
-        bounds = np.append(bins.starts, len(bins.features))
-        first, last = bounds[:-1], bounds[1:] - 1
-        is_bend = np.repeat(first < last, np.diff(bounds))
-        ramps = Ramps(
-            np.concatenate([bins.features[first], bins.features[is_bend]]),
-            np.concatenate([bins.low[first], bins.low[is_bend]]),
-            np.concatenate([bins.high[last], bins.high[is_bend]]),
+        is_bend = np.bincount(bins.features)[bins.features] > 1
+        bends = Ramps(bins.features[is_bend], bins.low[is_bend], bins.high[is_bend])
+        ramps = Ramps.joined([bins.wholes, bends])
+        groups = 2 * features.columns[ramps.features] + (
+            np.arange(len(ramps.low)) >= len(bins.starts)
         )
-        groups = 2 * features.columns[ramps.features] + (np.arange(len(ramps.low)) >= len(first))
         options = {"feature_rates": "learn", "feature_groups": groups, "report": progress.check}
         most_rows = _MOST_VALUES // len(groups)
         fitted = cls.on_ramps(ramps, training.sample(most_rows), **options)

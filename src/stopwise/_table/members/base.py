@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
@@ -27,12 +27,18 @@ class Recipe(Protocol):
     def cost(self) -> float:
         """How long the fit takes, roughly, beside the others."""
 
+    @property
+    def needs_times(self) -> bool:
+        """Whether it is only for rows that the user has put in time."""
+
     def fit(self, training: Training, features: Features, progress: Progress) -> Fitted:
         """Fit the rows, holding them out as `training` says."""
 
 
 class Member(ABC):
     """One early-stopped model in a stack. It is saved by being a dataclass marked as a `record`."""
+
+    needs_times: ClassVar[bool] = False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} member>"

@@ -20,6 +20,7 @@ from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.ramps import Ramps, Sum
 from stopwise._table.training import Training, pooled
 from stopwise._types import Array, Indices, Matrix
+from stopwise.stopping._rule import Rule
 
 # The table's own checks cover the first three, and know what the columns mean. The other two number
 # the encoded features, which the user has not seen.
@@ -50,8 +51,10 @@ class Single(Member):
             estimator.set_params(cv=unfitted.cv if is_shuffled(unfitted.cv) else None)
         elif training.folds:
             estimator.set_params(cv=[(fold.train, fold.test) for fold in training.usable_folds])
-        X = features.without_warps(training.X)
-        estimator._set_solution(estimator._solve(X, given.y, given.weights, groups=given.groups))
+        X, groups = features.without_warps(training.X), given.groups
+        if not (training.folds or ignores_folds(unfitted)) and is_shuffled(unfitted.cv):
+            groups = training.copies
+        estimator._set_solution(estimator._solve(X, given.y, given.weights, groups=groups))
         estimator.set_params(cv=unfitted.cv)  # as the folds list every row
         classes = None
         if hasattr(estimator, "classes_"):
@@ -133,6 +136,8 @@ class Given(NamedTuple):
     columns: Sequence[str]  # the table's, in the order of their encoders
     intervals: str | None  # the kind that it makes for itself, if it is the whole model
 
+    needs_times: bool = False
+
     @property
     def cost(self) -> float:
         return 25 if has_kernel(self.estimator) else 1
@@ -157,6 +162,12 @@ class Given(NamedTuple):
         found = member.estimator.diagnostics_
         kept = [each for each in found if each.code not in _NOT_PASSED_ON]
         return Fitted(member, unknown if held_out is None else held_out, kept)
+
+
+def ignores_folds(estimator: Any) -> bool:
+    """Say whether an estimator's rule holds rows out in a way of its own, or holds none out."""
+    stop = estimator.stop
+    return stop not in ("auto", "cv") if isinstance(stop, str) else isinstance(stop, Rule)
 
 
 def has_kernel(estimator: Any) -> bool:

@@ -84,7 +84,7 @@ class KernelAverage(Member):
 
         def learn(number: int) -> Embedding:
             rows = replace(training, seed=training.seed + number)
-            rows = rows.sample(_LEARNING_ROWS, parts[number].train)
+            rows, _ = rows.sample(_LEARNING_ROWS, parts[number].train).distinct()
             return learn_embedding(cls.kernel, rows, features, learning)
 
         embeddings = thread_map(learn, range(len(parts)), np.inf)
@@ -133,6 +133,7 @@ def _fit_leaves(
     kernel: str, embeddings: Sequence[Embedding], training: Training, progress: Progress
 ) -> tuple[list[LocalKernel], list[Array]]:
     """Return a fit in each embedding, and its held-out predictions."""
+    training, places = training.distinct()
     n_rows, generator = len(training), np.random.default_rng(training.seed)
     size = _SMALL_LEAF_ROWS if n_rows > MANY_ROWS else _LEAF_ROWS
     embedded = [training.with_features(embedding(training.X)) for embedding in embeddings]
@@ -156,4 +157,4 @@ def _fit_leaves(
     return [
         LocalKernel(kernel, embedding, tree, [next(leaves) for _ in own])
         for embedding, tree, own in zip(embeddings, trees, regions, strict=True)
-    ], held_out
+    ], [own[places] for own in held_out]

@@ -47,6 +47,21 @@ class Ramps:
         low, high = np.concatenate([k[:-1] for k in knots]), np.concatenate([k[1:] for k in knots])
         return cls(np.repeat(features, [len(own) - 1 for own in knots]), low, high)
 
+    @classmethod
+    def joined(cls, parts: Iterable["Ramps"]) -> "Ramps":
+        return cls(
+            *map(
+                np.concatenate,
+                zip(*((own.features, own.low, own.high) for own in parts), strict=True),
+            )
+        )
+
+    @property
+    def wholes(self) -> "Ramps":
+        """One ramp for each feature, which is the sum of its own."""
+        last = np.append(self.starts[1:], len(self.features)) - 1
+        return Ramps(self.features[self.starts], self.low[self.starts], self.high[last])
+
     def __call__(self, X: Matrix) -> Matrix:
         """Return each ramp's values. They are zero where the feature is."""
         if sparse.issparse(X):

@@ -1,0 +1,62 @@
+"""Rows beyond the training range, where a model stops following a trend that may go on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._columns.column import Column
+from stopwise._columns.encoders.base import Encoder
+from stopwise._operators.arrays import as_dense
+from stopwise._records import record
+from stopwise._table.cases.base import Case, Marks, Met, Predictor, Scale
+from stopwise._types import Array, Indices, Matrix
+
+_LONGEST_STEP = 0.5  # of a column's range, over which its last slope is measured
+_SLACK = 1e-9  # in standard deviations, for rounding
+
+
+@record
+@dataclass(frozen=True)
+class Beyond(Case):
+    """Stretches an interval to where the prediction would be, had its trend gone on.
+
+    The trend is the model's own, along the line on which the row leaves the range.
+    """
+
+    predictor: Predictor
+    scale: Scale
+    features: Indices  # the encoded ones that have a range
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, encoders: Sequence[Encoder], predictor: Predictor, scale: Scale) -> Self:
+        starts = np.cumsum([0, *(encoder.width for encoder in encoders)])[:-1]
+        numbers = {
+            start: own.scaled for start, own in zip(starts, encoders, strict=True) if own.scaled
+        }
+        ends = [(np.array([own.low, own.high]) - own.mean) / own.scale for own in numbers.values()]
+        low, high = np.reshape(ends, (-1, 2)).T.copy()
+        return cls(predictor, scale, np.array(list(numbers), dtype=np.intp), low, high)
+
+    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
+        values = as_dense(X[:, self.features])
+        is_outside = (values < self.low - _SLACK) | (values > self.high + _SLACK)
+        rows = np.flatnonzero(is_outside.any(axis=1))
+        return Met(rows, values[rows] - values[rows].clip(self.low, self.high))
+
+    def bounds(
+        self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
+    ) -> Array:
+        ranges = np.abs(marks / np.where(self.high > self.low, self.high - self.low, 1))
+        share = np.minimum(_LONGEST_STEP / ranges.max(axis=1, keepdims=True), 1)
+        places = sparse.eye_array(X.shape[1], format="csr")[self.features]
+        edge, inside = (
+            self.predictor(X - sparse.csr_array(marks * times) @ places) for times in (1, 1 + share)
+        )
+        lost = self.scale.steps(inside, edge) / share - self.scale.steps(edge, self.predictor(X))
+        moved = self.scale.moved(bounds, lost[:, 0])
+        return np.array([np.minimum(bounds[0], moved[0]), np.maximum(bounds[1], moved[1])])

@@ -1,0 +1,127 @@
+"""Rows that lack a value which training always had, or that have a level which it never had.
+
+The stack reads such a cell as an average one, and so misses what the column would have said. The
+mean of that corrects the prediction, and the errors that remain widen the interval.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stopwise._columns.column import Column
+from stopwise._columns.encoders.base import Encoder
+from stopwise._operators.decompositions import svd
+from stopwise._records import record
+from stopwise._table.cases.base import Case, Marks, Met, Scale, widened
+from stopwise._table.cases.hiding import LEVELS, Hidden, Repair
+from stopwise._table.features import Features
+from stopwise._types import Array, Indices, Matrix
+
+_MOST_COLUMNS, _MOST_STAND_INS, _FACTORS = 200, 12, 12
+
+
+@record
+@dataclass(frozen=True)
+class Gaps(Case):
+    """Repairs for the columns that matter most.
+
+    Several gaps in a row add up. What the sum over all columns gets wrong is put down to pairs.
+    """
+
+    encoders: Sequence[Encoder]
+    features: Features
+    scale: Scale
+    columns: Indices  # among the encoders, with the most missed first
+    repairs: Sequence[Repair]  # for each of those
+    stand_ins: dict[int, Repair]  # for a row that lacks only the column at this place among them
+    of_all: Repair  # for a row that lacks every column
+    loadings: Array  # (columns, factors), whose products are the covariances of what is missed
+    errors: Array  # of whole rows, as a repair has them
+
+    @classmethod
+    def fit(cls, encoders: Sequence[Encoder], hidden: Hidden) -> Self:
+        deviations = hidden.missed[:-1] - hidden.missed[:-1].mean(axis=1, keepdims=True)
+        columns = np.argsort(-np.sum(deviations**2, axis=(1, 2)), kind="stable")[:_MOST_COLUMNS]
+        vectors, sizes, _ = svd(flat := deviations[columns].reshape(len(columns), -1))
+        stand_ins = enumerate(map(hidden.stand_in, columns[:_MOST_STAND_INS]))
+        return cls(
+            encoders,
+            hidden.features,
+            hidden.scale,
+            columns,
+            list(map(hidden.repair, columns)),
+            {place: own for place, own in stand_ins if own},
+            hidden.repair(-1),
+            (vectors * sizes)[:, :_FACTORS] / np.sqrt(flat.shape[1]),
+            hidden.errors(np.zeros(1)),
+        )
+
+    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
+        lacks = np.transpose([self.encoders[own].lacks(columns[own]) for own in self.columns])
+        return Met(rows := np.flatnonzero(lacks.any(axis=1)), lacks[rows])
+
+    def outputs(self, marks: Marks, X: Matrix, outputs: Array) -> Array:
+        if self.features.are_unchanged:  # an estimator's predictions are its own
+            return outputs
+        each, variances = np.array([own.intercept for own in self.repairs]), self._variances(marks)
+        steps = marks @ each + np.outer(
+            self._pairs(marks), self.of_all.intercept - each.sum(axis=0)
+        )
+        for own, rows in self._alone(marks):
+            steps[rows], variances[rows] = own.steps(self.features, X[rows]), own.variance
+        outputs = self.scale.moved(outputs, steps)
+        if self.scale.kind != "classes":
+            return outputs
+        # Averaging over what is hidden flattens the probabilities (MacKay, 1992).
+        of_log_odds = 2 * (count := outputs.shape[1]) / (count - 1) * variances[:, None]
+        return self.scale.moved(outputs / np.sqrt(1 + np.pi / 8 * of_log_odds), np.zeros(count))
+
+    def shares(self, marks: Marks, n_columns: int) -> Array:
+        shares = np.zeros((len(marks), n_columns))
+        shares[:, self.columns] = marks * self._sizes
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    def bounds(
+        self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
+    ) -> Array:
+        def squares(errors: Array) -> Array:
+            sides = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], LEVELS, errors)
+            return np.asarray((sides * [-1, 1]).clip(0)[:, None] ** 2)
+
+        def rise(own: Repair) -> Array:
+            return np.maximum(squares(own.errors) - squares(self.errors), 0)
+
+        # Each side grows as it does for the row's own gaps, in proportion to their joint variance.
+        rises, apart = np.hstack(list(map(rise, self.repairs))) @ marks.T, marks @ self._sizes**2
+        pairs, of_all = self._pairs(marks), rise(self.of_all) / (self.of_all.variance or 1)
+        added = ((1 - pairs) * rises / apart + pairs * of_all) * self._variances(marks)
+        for own, rows in self._alone(marks):
+            added[:, rows] = rise(own)
+        return widened(bounds, predictions, added * self.scale.units(predictions) ** 2)
+
+    @property
+    def _sizes(self) -> Array:
+        """The standard deviation of what is missed of each column. It is never quite zero."""
+        return np.sqrt([own.variance + 1e-200 for own in self.repairs])
+
+    def _pairs(self, marks: Marks) -> Array:
+        """Return the share of all pairs of columns, weighted by size, that each row lacks."""
+        sizes = self._sizes / self._sizes.max()
+        own, total = (marks @ sizes) ** 2 - marks @ sizes**2, sizes.sum() ** 2 - sizes @ sizes
+        return np.asarray(own / max(total, 1e-9)).clip(0, 1)
+
+    def _variances(self, marks: Marks) -> Array:
+        """Return the variance of all that is missed of each row."""
+        marks = np.vstack([marks, np.ones(len(self.columns))])
+        unshared = self._sizes**2 - np.sum(self.loadings**2, axis=1)
+        sums = np.sum((marks @ self.loadings) ** 2, axis=1) + marks @ unshared
+        own = sums[:-1] + self._pairs(marks[:-1]) * (self.of_all.variance - sums[-1])
+        return np.asarray(np.maximum(own, 0))
+
+    def _alone(self, marks: Marks) -> list[tuple[Repair, Indices]]:
+        """Return each stand-in that has any rows which lack only its column."""
+        is_alone = marks.sum(axis=1) == 1
+        each = ((own, np.flatnonzero(is_alone & marks[:, j])) for j, own in self.stand_ins.items())
+        return [(own, rows) for own, rows in each if rows.size]

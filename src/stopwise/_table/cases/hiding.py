@@ -1,0 +1,103 @@
+"""Hiding each column in held-out rows, to see what a stack then misses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._columns.encoders.base import Encoder
+from stopwise._features.base import Columns
+from stopwise._records import record
+from stopwise._table.cases.base import Scale
+from stopwise._table.features import Features
+from stopwise._table.training import Training
+from stopwise._table.trials import Trials
+from stopwise._types import Array, Matrix
+
+#: The levels of the quantiles of errors. They are closer together in the tails.
+LEVELS = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
+# Each column is hidden in about this many rows, or in fewer if all would need over _MOST_IN_ALL.
+_ROWS, _FEWEST_ROWS, _MOST_IN_ALL = 1_200, 300, 30_000
+_USEFUL = 0.9  # the share of what is missed that the other columns may leave unexplained
+
+
+@record
+@dataclass(frozen=True)
+class Repair:
+    """What to add to the outputs of a row that lacks a column, and the error that remains."""
+
+    intercept: Array  # (outputs,)
+    coef: Array | None  # (features, outputs), if the other columns stand in for it
+    variance: float  # of what is still missed of each output
+    errors: Array  # a regressor's, at the LEVELS; on a log scale, as shares of the prediction
+
+    def steps(self, features: Features, encoded: Matrix) -> Array:
+        return (
+            self.intercept if self.coef is None else features(encoded) @ self.coef + self.intercept
+        )
+
+
+class Hidden(NamedTuple):
+    """Held-out rows, and what a stack says of them with and without each column."""
+
+    rows: Training
+    features: Features
+    scale: Scale
+    whole: Array  # (rows, outputs)
+    #: (columns + 1, rows, outputs): the steps to those, from the outputs without a column, or all.
+    missed: Array
+
+    @classmethod
+    def of(cls, encoders: Sequence[Encoder], trials: Trials, scale: Scale) -> "Hidden | None":
+        """Return None if no row can be held out."""
+        count = max(min(_ROWS, _MOST_IN_ALL // len(encoders)), _FEWEST_ROWS)
+        if not (samples := trials.samples(count)):
+            return None
+        # Every encoder writes zeros for a cell that it does not know.
+        zeros = sparse.csr_array if sparse.issparse(trials.training.X) else np.zeros
+        blank = trials.features(zeros((1, sum(own.width for own in encoders))))
+        link, whole, missed = trials.training.link, [], []
+        for trial, rows in samples:
+            X, blanks = trials.training.X[rows], blank[np.zeros(len(rows), dtype=np.intp)]
+            whole.append(link.centre + link.unit * trial.stack(X))
+            each = np.concatenate([*trial.changed(X, blanks), trial.stack(blanks)[None]])
+            missed.append(scale.steps(link.centre + link.unit * each, whole[-1]))
+        own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
+        return cls(own, trials.features, scale, np.vstack(whole), np.concatenate(missed, axis=1))
+
+    def repair(self, column: int, steps: Array | float = 0.0) -> Repair:
+        """Complete some steps by the constant that gives the predictions their right mean."""
+        left, shares = self.missed[column] - steps, self.rows.weights / self.rows.weights.sum()
+        if self.features.are_unchanged:  # an estimator's predictions are its own
+            constant = np.zeros(left.shape[1])
+        elif self.scale.kind == "log":
+            constant = np.log(shares @ self.whole / (shares @ self.scale.moved(self.whole, -left)))
+        else:
+            constant = shares @ left
+        variance = float(np.mean(shares @ (left - shares @ left) ** 2))
+        return Repair(constant, None, variance, self.errors(constant - left))
+
+    def stand_in(self, column: int) -> Repair | None:
+        """Regress what is missed of a column on the other columns' features, if that helps."""
+        missed, warped, owners = self.missed[column], self.features.warped, self.features.columns
+        if self.features.are_unchanged or not (others := warped[owners[warped] != column]).size:
+            return None
+        rows = self.rows.with_features(self.rows.X[:, others]).with_targets(missed)
+        model, steps = rows.solve(Columns())
+        if not np.mean((missed - steps) ** 2) < _USEFUL * missed.var(axis=0).mean():
+            return None
+        own, coef = self.repair(column, steps), np.zeros((len(owners), missed.shape[1]))
+        coef[others] = model.coef.T
+        return Repair(own.intercept + model.intercept, coef, own.variance, own.errors)
+
+    def errors(self, steps: Array) -> Array:
+        """Return quantiles of a regressor's errors, if its outputs were moved by these steps."""
+        if self.scale.kind == "classes":
+            return np.zeros(0)
+        predictions = self.scale.moved(self.whole, steps)[:, 0]
+        errors = (self.rows.given.y - predictions) / self.scale.units(predictions)
+        return np.asarray(
+            np.quantile(errors, LEVELS, weights=self.rows.weights, method="inverted_cdf")
+        )

@@ -1,0 +1,84 @@
+"""Judging rows that come after the training period by forecasts, if the errors drift."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise._columns.column import Column
+from stopwise._columns.encoders.base import Encoder
+from stopwise._records import record
+from stopwise._solve.calibration import FEWEST_ROWS
+from stopwise._solve.intervals import Intervals
+from stopwise._solve.residuals import Residuals
+from stopwise._table.cases.base import Calibration, Case, Marks, Met, widened
+from stopwise._table.judge import Judge
+from stopwise._types import Array, Indices, Matrix
+
+_CLEARLY_WORSE = 1.1  # times the loss
+
+
+@record
+@dataclass(frozen=True)
+class Later(Case):
+    """Adds to a later row's interval the variance that forecasts had beyond shuffled rows'."""
+
+    column: int  # among the encoders
+    encoder: Encoder
+    last: float  # the last day of training
+    reach: float  # the days ahead that the forecasts stand for
+    forward: Calibration
+    shuffled: Calibration  # of the same rows
+
+    @classmethod
+    def fit(
+        cls,
+        judge: Judge,
+        position: int,
+        encoder: Encoder,
+        days: Array,
+        origins: Sequence[tuple[Indices, Array]],
+        shuffled: Array,
+    ) -> "Later | None":
+        """Take each origin's rows and forecasts. Return None unless those are clearly worse."""
+        if not origins:
+            return None
+        rows, forecasts = map(np.concatenate, zip(*origins, strict=True))
+        is_worse = judge.loss(rows, forecasts) > _CLEARLY_WORSE * judge.loss(rows, shuffled[rows])
+        if len(once := np.unique(rows)) < FEWEST_ROWS or not is_worse:
+            return None
+        forward: Calibration
+        if judge.plan.has_classes:
+            forward = judge.residuals(rows, forecasts)
+        else:
+            forward, _ = judge.intervals(judge.pooled(origins))
+        first, last = float(np.nanmin(days)), float(np.nanmax(days))
+        return cls(
+            position,
+            encoder,
+            last,
+            (last - first) / 2,
+            forward,
+            judge.calibrated(once, shuffled[once]),
+        )
+
+    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
+        ahead = self.encoder.values(columns[self.column]) - self.last
+        return Met(rows := np.flatnonzero(ahead > 0), ahead[rows])
+
+    def bounds(
+        self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
+    ) -> Array:
+        assert isinstance(self.forward, Intervals)
+        assert isinstance(self.shuffled, Intervals)
+        forward, shuffled = (
+            (own.bounds(predictions[None], coverage)[:, 0] - predictions) ** 2
+            for own in (self.forward, self.shuffled)
+        )
+        # Further ahead, the variance is taken to grow as that of a random walk does.
+        drift = np.maximum(forward - shuffled, 0) * np.maximum(marks / self.reach, 1)
+        return widened(bounds, predictions, drift)
+
+    @property
+    def residuals(self) -> Residuals | None:
+        return self.forward if isinstance(self.forward, Residuals) else None
