@@ -22,10 +22,12 @@ from benchmarks import (
     intervals,
     inverse,
     kernels,
+    new_rows,
     rates,
     risk_curve,
     robust,
     rules,
+    series,
     speed,
     tables,
 )
@@ -35,7 +37,7 @@ from benchmarks.summaries import summary
 NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules", "public-rules"]
 NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
-NAMES += ["tables-bagged"]
+NAMES += ["tables-bagged", "new-rows", "series", "series-plain"]
 NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
@@ -44,7 +46,7 @@ NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "interva
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-bagged", "tables-1000", "tables-4000", "tables-40000", "tables-peers"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
-NEED_FOLDER |= {"forecast", "best-schedule", "pls"}
+NEED_FOLDER |= {"new-rows", "series", "forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 _RUN_WITH = {"plug-in": "rules", "landweber": "risk"}
 # The page has no place for these tables. Its prose quotes "growth" and "forecast-speed".
@@ -109,6 +111,8 @@ def _tables(folder, repeats):
         **rates.tables(folder, repeats),
         "tables-bagged": (arena.HEADER, arena.rows(folder)),
         **tables.tables(folder),
+        "new-rows": (new_rows.HEADER, new_rows.rows(folder)),
+        **series.tables(folder),
         **intervals.tables(folder),
         **deviances.tables(folder),
         **forecasts.tables(folder),

@@ -15,7 +15,7 @@ from benchmarks.summaries import REFUSED, Figure, Group
 from benchmarks.tables import Split, ours, read, run
 
 HEADER = ("Data", Group("Task"), Group("Training rows"), "Rows", "Loss", "Bagged CatBoost's")
-HEADER += (Figure("Ratio"), "Fit (s)", "Note")
+HEADER += (Figure("Ratio"), Figure("Held-out / test", min), "Fit (s)", "Note")
 SMALL, LARGE, TEST_ROWS = 3_000, 20_000, 6_000
 
 
@@ -43,9 +43,9 @@ def _compared(data, peer_loss):
     try:
         own = run(ours(data), data)
     except ValueError as error:
-        return "", "", REFUSED, "", " ".join(str(error).split())
+        return "", "", REFUSED, REFUSED, "", " ".join(str(error).split())
     note = ""
     if math.isnan(peer_loss):
         peer_loss, note = run(boosting.bagged_catboost(data), data).loss, "The peer was fitted here"
     losses = f"{own.loss:.6g}", f"{peer_loss:.6g}", f"{own.loss / peer_loss:.3f}"
-    return *losses, f"{own.seconds:.3g}", note
+    return *losses, f"{own.model.held_out_loss_ / own.loss:.3f}", f"{own.seconds:.3g}", note

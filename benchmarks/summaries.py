@@ -85,9 +85,9 @@ def _count(cells):
 
 def _statistics(figure, cells):
     """Return them to about three digits, and to no more decimals than the cells have."""
-    texts = [cell.split(" / ")[figure.part] for cell in cells if cell != REFUSED]
+    texts = [cell.split(" / ")[figure.part] for cell in cells if cell not in (REFUSED, "")]
     if not texts:
-        return [REFUSED] * len(STATISTICS)
+        return [REFUSED if REFUSED in cells else "–"] * len(STATISTICS)
     values = [float(text.replace(",", "")) for text in texts]
     decimals = max(len(text.partition(".")[2]) for text in texts)
     results = statistics.median(values), statistics.geometric_mean(values), figure.worst(values)

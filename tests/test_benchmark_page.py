@@ -58,6 +58,7 @@ def test_more_figures_than_groups_get_a_row_each():
 def test_the_bagged_benchmark_reads_its_reference_and_fits_the_peer_only_without_it(
     tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(DummyRegressor, "held_out_loss_", 1.0, raising=False)
     monkeypatch.setattr(arena, "ours", lambda data: DummyRegressor())
     monkeypatch.setattr(
         boosting, "bagged_catboost", lambda data: DummyRegressor(strategy="constant", constant=0)
