@@ -197,7 +197,7 @@ def test_intervals_in_time_come_from_refits_that_validate_forward():
     y = 5 * (days.day_of_week > 4) + 3 * np.sin(np.arange(900) / 20) + noise
     model = TableRegressor(models=StopRegressor(), intervals="constant")
     rows, errors = model.fit({"day": days}, y, times="day").transform({"day": days}), []
-    for number, start in enumerate(range(150, 900, 150), start=1):
+    for number, start in enumerate(range(450, 900, 150), start=1):  # which have seen a year
         refit = StopRegressor(cv=TimeSeriesSplit(5)).fit(rows[:start], y[:start])
         own = y[start:] - refit.predict(rows[start:])
         errors += number * [*np.abs(own), *np.abs(own - 2 * own.mean())]

@@ -11,6 +11,8 @@ from stopwise._table.members.base import Member
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Mask
 
+#: Forecasts from this many of the last origins are from half the rows or more.
+LATE_ORIGINS = 3
 _MOST_REFITTED, _MOST_FORECAST = 50_000, 20_000
 
 
@@ -24,15 +26,25 @@ class Forecast(NamedTuple):
 
 
 def backtest(
-    members: Mapping[str, Member], features: Features, training: Training, times: Array
+    members: Mapping[str, Member],
+    features: Features,
+    training: Training,
+    times: Array,
+    cycle: float,
 ) -> list[Forecast]:
-    """Forecast from each origin at which all members can be refitted. A time may be NaN."""
+    """Forecast from each origin at which all members can be refitted. A time may be NaN.
+
+    Features of a cycle mislead a refit that has not seen all of it, so such early ones are skipped.
+    """
     if len(np.unique(times[dated := np.flatnonzero(~np.isnan(times))])) < 2:
         return []
     is_sampled, forecasts = np.zeros(len(times), dtype=bool), []
     is_sampled[training.random_rows(_MOST_FORECAST, ~np.isnan(times))] = True
-    for _, test in forward_folds(times[dated]):
-        start, end = times[dated[test]].min(), times[dated[test]].max()
+    periods = [times[dated[test]] for _, test in forward_folds(times[dated])]
+    for number, period in enumerate(periods, start=-len(periods)):
+        start, end = period.min(), period.max()
+        if number < -LATE_ORIGINS and start - times[dated].min() < cycle:
+            continue
         earlier = training.sample(_MOST_REFITTED, times < start)
         rows = np.flatnonzero((times >= start) & ((times <= end) | is_sampled))
         if all(refits := [member.refit(earlier, features, 0) for member in members.values()]):

@@ -87,7 +87,7 @@ class Features:
         ]
         read = ((index, own) for index, own in enumerate(encoders) if own.column != training.unread)
         if wide := [index for index, encoder in read if _is_wide(encoder)]:
-            rest = replace(training, folds=training.folds or training.parts)
+            rest = replace(training, folds=training.folds_for_all)
             if (narrow := np.hstack(values)).size:
                 fitted = rest.with_features(narrow).solve(Columns())[0].predict(narrow).T
                 rest = replace(rest, targets=rest.targets - fitted)

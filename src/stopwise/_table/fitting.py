@@ -27,6 +27,7 @@ from stopwise._threads import blas_held
 from stopwise._types import Array
 
 _CHOOSING_ROWS = 2_000
+_BENEFIT_OF_DOUBT = 2.0  # times the loss
 _SHARE_FOR_NEW = 0.7  # of the work, if known entities get a stack too
 
 
@@ -106,7 +107,10 @@ def _best_fit(
         for turn, transform in enumerate(choices)
     ]
     power = 2 - plan.loss._power
-    best = min(fits, key=lambda each: each.training.link.unit**power * each.stacked.criterion)
+    plain, logged = (own.training.link.unit**power * own.stacked.criteria for own in fits)
+    # A few periods are weak evidence, and a logarithm is the safer guess for a positive series.
+    is_mixed = len(plain) == len(logged) and np.count_nonzero(plain > logged) > 1
+    best = fits[int(logged.sum() < plain.sum() * (_BENEFIT_OF_DOUBT if is_mixed else 1))]
     return (
         fit(best.response.transform, training, progress.portion(1 - 2 * share))
         if is_sampled

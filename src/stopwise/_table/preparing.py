@@ -134,6 +134,8 @@ def prepare(
         owners = copied_columns(encoding.encoders, columns)
         copies = find_copies(encoded, targets_used, np.arange(len(used)), owners)
     training = Training.of(encoded, data, rows, cv, seed, copies)
+    of_time = (own for own in encoding.encoders if own.column == names.get("time"))
+    training = replace(training, cycle=max((own.longest_cycle for own in of_time), default=0.0))
     if is_open and not are_groups_given:
         entity = find_entity(used, role_of, encoding, training)
     of_known = None

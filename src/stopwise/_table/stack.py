@@ -83,7 +83,7 @@ class Stacked(NamedTuple):
 
     stack: Stack
     scores: Scores
-    criterion: float  # the loss by which to choose between stacks
+    criteria: Array  # the losses by which to choose between stacks: one, or one for each period
     held_out: Array  # as the stack's outputs; NaN for a row that was not held out
     simplest: Array  # the same for the first member alone, which follows the least of any drift
     forecasts: Sequence[Forecast]  # if the rows have times
@@ -108,7 +108,11 @@ def fit_stack(
     members = {name: fit.member for name, fit in fits.items()}
     outputs = np.array([fit.held_out for fit in fits.values()])
     times, periods = training.given.times, None
-    forecasts = [] if times is None else backtest(members, response.features, training, times)
+    forecasts = (
+        []
+        if times is None
+        else backtest(members, response.features, training, times, training.cycle)
+    )
     if times is not None and not response.features.are_unchanged:  # estimators' own are forecasts
         outputs, periods = next_periods(forecasts, outputs.shape)
     # A single estimator's rule may hold out no rows. All rows then score only the constant.
@@ -125,9 +129,18 @@ def fit_stack(
     else:
         scores = replace(scores, loss=math.nan, losses=scores.losses * math.nan)
     diagnostics = [diagnostic for fit in fits.values() for diagnostic in fit.diagnostics]
-    criterion = np.average(stack.combiner.losses(own, weighing.targets), weights=weighing.credence)
+    losses = (
+        stack.combiner.losses(own, weighing.targets) * weighing.credence / weighing.credence.sum()
+    )
+    criteria = losses.sum(keepdims=True) if periods is None else np.bincount(periods[rows], losses)
     return Stacked(
-        stack, scores, float(criterion), held_out[0], held_out[1], forecasts, diagnostics
+        stack,
+        scores,
+        np.asarray(criteria, dtype=np.float64),
+        held_out[0],
+        held_out[1],
+        forecasts,
+        diagnostics,
     )
 
 

@@ -56,6 +56,7 @@ class Training:
     observed: tuple[Array, Array] | None = None
     copies: Indices | None = None  # a number that each row shares with its copies
     unread: str | None = None  # the column of the entities that are held out, if it is only a label
+    cycle: float = 0.0  # the longest that the features of the times follow
 
     @classmethod
     def of(
@@ -97,6 +98,13 @@ class Training:
     def fewer_parts(self) -> Sequence[Fold]:
         """The parts for which it is worth learning something slow."""
         return self.parts[:1] if len(self) > MANY_ROWS else self.parts
+
+    @property
+    def folds_for_all(self) -> Sequence[Fold]:
+        """The folds or the parts. In time, the first period is also split within itself."""
+        if self.given.times is None or not self.folds:
+            return self.folds or self.parts
+        return [*self.shuffled_parts(self.folds[0].train), *self.folds]
 
     @property
     def usable_folds(self) -> list[Fold]:

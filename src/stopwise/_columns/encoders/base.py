@@ -81,6 +81,11 @@ class Encoder(ABC):
         return None
 
     @property
+    def longest_cycle(self) -> float:
+        """The period of the slowest feature that repeats, in the units of `values`, or 0."""
+        return 0.0
+
+    @property
     def labels(self) -> Sequence[str]:
         """The labels that have features of their own."""
         return ()

@@ -110,6 +110,10 @@ class Date(Encoder):
         return diagnostics
 
     @property
+    def longest_cycle(self) -> float:
+        return max(map(_PERIODS.__getitem__, self.cycles), default=0.0)
+
+    @property
     def _phased(self) -> list[str]:
         return self.cycles * self.has_phases
 

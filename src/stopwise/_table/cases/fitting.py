@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._data.copies import firsts_of, sums_by
-from stopwise._table.backtest import backtest
+from stopwise._table.backtest import LATE_ORIGINS, backtest
 from stopwise._table.cases.base import Case
 from stopwise._table.cases.beyond import Beyond
 from stopwise._table.cases.copies import Copies
@@ -22,8 +22,6 @@ from stopwise._text import quote
 from stopwise._types import Array
 
 _CLEARLY_HARDER = 1.1  # times the loss
-# Forecasts from early origins are made from few rows, so only the last few give the score.
-_ORIGINS_SCORED = 3
 
 
 class Scored(NamedTuple):
@@ -86,7 +84,10 @@ def _with_later_rows(fitted: FittedCases, prepared: Prepared, judge: Judge) -> F
     if not (found := _drifting_days(prepared, judge)):
         return fitted
     (position, days), response = found, judge.response
-    forecasts = backtest(judge.stack.members, response.features, response.training, days)
+    encoder, rows_in_time = prepared.encoding.encoders[position], (response.training, days)
+    forecasts = backtest(
+        judge.stack.members, response.features, *rows_in_time, encoder.longest_cycle
+    )
     entity = prepared.entity if prepared.of_known else None
     credibility = Credibility.of(judge, entity.codes) if entity else None
     shuffled, origins = credibility.held_out(judge) if credibility else judge.held_out, []
@@ -96,11 +97,10 @@ def _with_later_rows(fitted: FittedCases, prepared: Prepared, judge: Judge) -> F
             totals = credibility.totals(days < days[rows].min())[credibility.codes[rows]]
             is_scored, own = is_scored & (totals[:, -1] > 0), credibility(outputs, totals)
         origins += [(rows[is_scored], own[is_scored])] if is_scored.any() else []
-    encoder = prepared.encoding.encoders[position]
     if not (later := Later.fit(judge, position, encoder, days, origins, shuffled)):
         return fitted
     fitted.cases.append(later)
-    scores, outputs = rescored(judge.stacked, response, forecasts[-_ORIGINS_SCORED:])
+    scores, outputs = rescored(judge.stacked, response, forecasts[-LATE_ORIGINS:])
     if prepared.are_groups_given or not scores.loss > _CLEARLY_HARDER * fitted.scores.loss:
         return fitted
     how = (
