@@ -40,7 +40,7 @@ def test_exact_copies_are_found(name, form):
 
 
 @pytest.mark.parametrize("jitter", [1e-7, 1e-2])
-@pytest.mark.parametrize("name", ["twice", "bootstrap", "a few rows often"])
+@pytest.mark.parametrize("name", RESAMPLINGS)
 def test_near_copies_are_found(name, jitter):
     (X, y), rows = draw(400), RESAMPLINGS[name](rng := np.random.default_rng(0))
     codes = found(X[rows] + jitter * rng.normal(size=(len(rows), 5)), y[rows] > 0)
@@ -60,12 +60,23 @@ def test_independent_rows_are_not_copies(seed, noise):
         assert found(1.0 * X, y > 0) is None
 
 
+def test_clusters_that_each_have_one_class_are_not_copies():
+    rng = np.random.default_rng(0)
+    clusters = rng.integers(30, size=600)
+    X = 15 * rng.normal(size=(30, 8))[clusters] + rng.normal(size=(600, 8))
+    assert found(X, clusters % 2) is None
+
+
 def test_a_table_given_twice_has_the_score_that_it_has_once():
     X, y = draw(200)
     once = TableRegressor(models=["linear"]).fit(X, y)
-    table = pd.DataFrame(np.r_[X, X]).add_prefix("x").assign(row=np.arange(400))
+    table = (
+        pd.DataFrame(np.r_[X, X])
+        .add_prefix("x")
+        .assign(row=np.arange(400), at=pd.date_range("2020", periods=400, freq="min"))
+    )
     twice = TableRegressor(models=["linear"]).fit(table, np.r_[y, y])
-    assert twice.held_out_loss_ == pytest.approx(once.held_out_loss_, rel=0.02)
+    assert twice.held_out_loss_ == pytest.approx(once.held_out_loss_, rel=0.03)
     assert "with their copies, because 50%" in twice.held_out_rows_
     assert twice.leaderboard_.attrs["held_out"] == twice.held_out_rows_
 

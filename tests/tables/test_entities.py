@@ -72,7 +72,7 @@ def test_it_is_found_in_any_form(kind):
         kind, TRAINED
     )
     X, y = visits(people)
-    X = X.assign(who=people + 1_000) if kind == "numbers" else X
+    X = X.assign(who=people + 10**17) if kind == "numbers" else X
     X = X.drop(columns="who") if kind == "traits only" else X
     rows = np.tile(X.index, 2 if kind == "twice" else 1)
     model = TableRegressor(models=["linear"]).fit(X.iloc[rows], y[rows])
@@ -88,7 +88,8 @@ def test_labels_without_an_effect_and_smooth_effects_of_numbers_are_no_entities(
 
 
 def test_the_user_overrules():
-    (X, y), model = visits(TRAINED), TableRegressor(models=["linear"])
+    people = np.random.default_rng(0).permutation(TRAINED)
+    (X, y), model = visits(people), TableRegressor(models=["linear"])
     assert model.fit(X, y, groups="who").entity_ is None
     assert_array_equal(model.predict(X), model.predict(X.assign(who="other")))
     assert model.set_params(ignore=["who"], numeric=["age", "size"]).fit(X, y).entity_ is None

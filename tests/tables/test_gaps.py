@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from stopwise import StopRegressor, TableClassifier, TableRegressor, load, save
+from stopwise.losses import Quantile
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:In .* every value is missing|.* has no value in|.* outside its range"
@@ -48,6 +49,38 @@ def test_a_new_gap_is_unbiased_and_covered(model, columns):
     errors = model.predict(without(*columns)) - TRUTH
     assert abs(errors.mean()) < 0.1 * errors.std()
     assert 0.86 < coverage(model, without(*columns)) < 0.94
+
+
+@pytest.mark.parametrize("count", [1, 5, 30])
+@pytest.mark.parametrize("column", ["skewed", "kind"])
+def test_a_few_gaps_in_training_are_as_none(column, count):
+    X, y = draw(1_000, 0)
+    model = TableRegressor(models=QUICK).fit(X.assign(**{column: X[column][count:]}), y)
+    errors = model.predict(without(column)) - TRUTH
+    assert abs(errors.mean()) < 0.15 * errors.std()
+    assert coverage(model, without(column)) > 0.86
+
+
+def test_a_few_gaps_that_say_something_are_learned():
+    X, y = draw(1_000, 0)
+    model = TableRegressor(models=QUICK).fit(X.assign(idle=X.idle[15:]), y + 6 * (X.index < 15))
+    assert np.mean(model.predict(without("idle")) - TRUTH) == pytest.approx(6, abs=1)
+
+
+def test_a_quantile_stays_one():
+    model = TableRegressor(loss=Quantile(0.9)).fit(*draw(1_000, 0))
+    assert 0.86 < np.mean(model.predict(without("kind")) > TRUTH) < 0.94
+
+
+@pytest.mark.parametrize("columns", [["skewed"], ["b"], ["skewed", "kind"], list(NEW)], ids=str)
+@pytest.mark.parametrize("edges", [[1], [-2, 1, 4]], ids=str)
+def test_sets_cover_all_rows_and_with_one_gap_each_class(edges, columns):
+    (X, y), labels = draw(1_000, 0), np.digitize(TRUTH, edges)
+    model = TableClassifier(models=QUICK).fit(X, np.digitize(y, edges))
+    is_covered = model.predict_set(without(*columns))[np.arange(len(labels)), labels]
+    assert is_covered.mean() > 0.87
+    if len(columns) == 1:
+        assert np.min(np.bincount(labels, is_covered) / np.bincount(labels)) > 0.85
 
 
 def test_another_column_stands_in(model):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, mean_squared_error, r2_score
 from sklearn.model_selection import KFold, RepeatedKFold
@@ -80,7 +81,8 @@ def test_groups_are_held_out_whole(by_name):
         model.fit(X.assign(patient=groups), y, groups="patient")
         assert model.set_aside_ == {"patient": "ignored"}
     else:
-        assert r2_score(y, model.fit(X, y).held_out_predictions_) > 0.9
+        shuffled = clone(model).set_params(cv=KFold(shuffle=True, random_state=0))
+        assert r2_score(y, shuffled.fit(X, y).held_out_predictions_) > 0.9
         model.fit(X, y, groups=groups)
     assert r2_score(y, model.held_out_predictions_) < 0.2
 

@@ -46,7 +46,7 @@ def test_classes_are_scored_and_tabulated(three_classes):
     scores = stopwise.evaluate(three_classes, NEW, y).record["scores"]
     assert scores["log_loss"] == pytest.approx(log_loss(list(y), chances))
     y[0] = "another"
-    assert stopwise.evaluate(three_classes, NEW, y).diagnostics[0].code == "unseen_classes"
+    assert stopwise.evaluate(three_classes, NEW, y).diagnostics[-1].code == "unseen_classes"
     frame = stopwise.predict_frame(three_classes, rows := NEW[:3].set_axis([7, 5, 9]), reasons=1)
     assert list(frame.index) == [7, 5, 9]
     assert list(frame.prediction) == list(frame.explained) == list(three_classes.predict(rows))

@@ -45,6 +45,15 @@ def test_a_date_without_drift_changes_nothing(seed):
     assert model.held_out_rows_ == "Held out: rows in shuffled folds."
 
 
+def test_a_mistyped_date_does_not_end_the_period_and_a_row_without_one_may_be_later():
+    X, y = drifting(0)
+    X.loc[7, "day"] = pd.Timestamp("2099-01-01")
+    model = TableRegressor(models=SMALL).fit(X[:300], y[:300])
+    rows = {"day": [X.day[150], X.day[330], pd.NaT], "x": [0, 0, 0]}
+    within, *others = np.diff(model.predict_interval(rows), axis=0)[0]
+    assert min(others) > 1.5 * within
+
+
 def test_later_sets_of_classes_are_larger():
     X, y = drifting(0, size=0.8)
     model = TableClassifier(models=SMALL).fit(X[:300], y[:300] > 0)

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._columns.encoders.category import Category
@@ -71,7 +73,7 @@ class Encoding(NamedTuple):
             use = _encoder(column, role_of.get(column.name), evidence, has_trend=has_trend)
             if use == ONLY_ORDERS and len(columns) == 1:  # which draws a warning
                 return _encoder(column, "time", evidence, has_trend=True)
-            return use
+            return _without_stray_gaps(use, column, evidence)
 
         uses = thread_map(fit_column, columns, 10 * len(table))
         pairs = list(zip(columns, uses, strict=True))
@@ -125,6 +127,16 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         is_used = is_harmless or rows.are_related(text.entries(column)[0])
         return text if is_used else "text that shows no relation to the target"
     return _category(column, rows)
+
+
+def _without_stray_gaps(use: Encoder | str, column: Column, rows: Evidence) -> Encoder | str:
+    """Drop the feature for gaps if they are few. A stack then treats them as if it had none."""
+    if rows.readers != "named" or not (isinstance(use, Number | Category) and use.has_gaps):
+        return use
+    # The flag must stay if it is all that varies, or if words have flags beside it.
+    is_spare = use.width == 2 and use.low < use.high if isinstance(use, Number) else use.width > 2
+    is_stray = is_spare and rows.are_stray(np.isnan(use.values(column)))
+    return replace(use, has_gaps=False) if is_stray else use
 
 
 def _number(column: Column, rows: Evidence, *, is_given: bool) -> Encoder | str:

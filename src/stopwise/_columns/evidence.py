@@ -16,7 +16,7 @@ from stopwise._columns.encoders.text import UNSPACED
 from stopwise._columns.notation import Notation
 from stopwise._columns.quantities import PLAIN, family_of, read_quantities
 from stopwise._solve.serial import is_sorted_by_target
-from stopwise._types import Array, Indices
+from stopwise._types import Array, Indices, Mask
 
 #: The members that take the features: named ones, kernel estimators alone, or other estimators.
 Readers: TypeAlias = Literal["named", "kernels", "estimators"]
@@ -37,6 +37,7 @@ _FEWEST_CODES, _FEWEST_FOR_NAMED = 3, 13
 # The effect must also have this share of the roughness that it would have in random order.
 _CHANCE, _LARGEST_SQUARE, _ROUGH = 3e-5, 25.0, 0.5
 _SHUFFLES = 50
+_FEW_GAPS, _CLEAR = 50, 3.0  # the second is in standard errors
 
 
 def has_quantities(column: Column) -> bool:
@@ -147,6 +148,17 @@ class Evidence:
             return False
         # Copies of rows agree in every column, so they are no evidence.
         return _is_rough(values[self._firsts], self._ranks[:, self._firsts], fewest)
+
+    def are_stray(self, is_missing: Mask) -> bool:
+        """Say whether gaps are too few to learn from, and show no clear relation to the target."""
+        if (count := int(is_missing.sum())) > min(_FEW_GAPS, len(is_missing) / 10):
+            return False
+        targets = self.targets[:_TARGETS_TRIED]
+        shifts = np.abs(targets[:, is_missing].mean(axis=1) - targets.mean(axis=1))
+        # A row or two may be anything, so they show nothing.
+        return count < FEWEST_SHARING or bool(
+            np.all(shifts * np.sqrt(count) <= _CLEAR * targets.std(axis=1))
+        )
 
     def are_related(self, terms: sparse.coo_array) -> bool:
         """Say whether (terms, rows) features covary with the target more than with its shuffles."""

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from stopwise._data.groups import firsts_of, sums_by
 from stopwise._memory import blocks
 from stopwise._operators.arrays import fetched_rows
 from stopwise._random import spread_sample
@@ -26,7 +27,9 @@ _CLOSE = (
 )
 _CHANCE = 0.75  # the share of the repeats that chance may explain
 _BUNDLES = 61  # many columns are shuffled in this many bundles, which leaves as few repeats
-_MOST_COPIES = 8  # if the typical row recurs more often, new rows are likely to recur too
+# Sets of more rows may be clusters that new rows join. They are copies only if their targets are
+# equal, and they are this small beside the distance to the next set.
+_MOST_COPIES, _TIGHT = 8, 0.05
 
 
 def find_copies(
@@ -52,24 +55,13 @@ def find_copies(
     # A class that is far from all others would look like one set of copies.
     if np.count_nonzero(sizes > 1) < max(_FEWEST_SETS, 2 * len(targets) + 1):
         return None
-    within, between = _disagreements(points, targets[:, rows], codes)
+    within, between, tightness = _disagreements(points, targets[:, rows], codes)
     if within.mean() >= between / 2 or np.median(within) > _CLOSE * between:
         return None
-    if np.median(sizes) > _MOST_COPIES and (within.any() or len(sizes) < tree.n):
+    if np.median(sizes) > _MOST_COPIES and (within.any() or tightness > _TIGHT):
         return None
     shuffled = _with_shuffled_columns(fetched_rows(X, rows), directions[:, 0], columns)
     return None if len(rows) - _codes(shuffled, spread).max() - 1 > _CHANCE * n_repeats else codes
-
-
-def firsts_of(codes: Indices) -> Indices:
-    """Return the first row that has each code."""
-    return np.unique(codes, return_index=True)[1]
-
-
-def sums_by(codes: Indices, values: Array) -> Array:
-    """Add up the (rows, ...) values that have each code."""
-    indicators = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-    return np.asarray(indicators @ values)
 
 
 def _codes(values: Array, spread: float) -> Indices:
@@ -100,16 +92,22 @@ def _radius(tree: KDTree) -> float:
     return float(radii[4 * n_crowded < n_close].max(initial=0) * np.sqrt(_GAP))
 
 
-def _disagreements(points: Array, targets: Array, codes: Indices) -> tuple[Array, float]:
-    """Return the squared difference in target within some sets, and from their nearest rows."""
+def _disagreements(points: Array, targets: Array, codes: Indices) -> tuple[Array, float, float]:
+    """Return the squared difference in target within some sets, and from their nearest rows.
+
+    Also return the typical set's width, over the distance to that row.
+    """
     sizes, firsts = np.bincount(codes), firsts_of(codes)
     sets = spread_sample(np.flatnonzero(sizes > 1), 8 * _SAMPLE)
     deviations = targets.T - targets.T[firsts][codes]  # which are exactly zero if copies agree
     squares = sums_by(codes, deviations**2) - sums_by(codes, deviations) ** 2 / sizes[:, None]
     tree = KDTree(points[firsts], balanced_tree=False, compact_nodes=False)
-    nearest = tree.query(points[firsts[sets]], [2], eps=1)[1][:, 0]
+    distances, nearest = (own[:, 0] for own in tree.query(points[firsts[sets]], [2], eps=1))
     between = np.mean((targets[:, firsts[sets]] - targets[:, firsts[nearest]]) ** 2)
-    return 2 * squares[sets].mean(axis=1) / (sizes[sets] - 1), float(between)
+    lasts = len(codes) - 1 - firsts_of(codes[::-1])
+    widths = np.linalg.norm(points[lasts[sets]] - points[firsts[sets]], axis=1)
+    within = 2 * squares[sets].mean(axis=1) / (sizes[sets] - 1)
+    return within, float(between), float(np.median(widths / distances))
 
 
 def _with_shuffled_columns(X: Matrix, direction: Array, columns: Indices | None) -> Array:

@@ -15,8 +15,8 @@ from sklearn.model_selection import (
     check_cv,
 )
 
-from stopwise._data.copies import firsts_of
 from stopwise._data.data import Data
+from stopwise._data.groups import firsts_of
 from stopwise._engines.problem import Fold
 from stopwise._memory import Budget
 from stopwise._operators.devices import HOST

@@ -7,6 +7,7 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from stopwise._classes import Classes
 from stopwise._data.weights import effective_rows
@@ -81,6 +82,10 @@ class Residuals:
             largest = np.maximum(radii[is_rare], rare.sizes.max())
             radii[is_rare] = rare.radius(coverage) if is_enough else largest
         return radii
+
+    def sets(self, scores: Array, coverage: float) -> Mask:
+        """Mark the classes in each row's set, given scores whose softmax is the probabilities."""
+        return class_sets(self.class_radii(coverage, scores.shape[1]), log_softmax(scores, axis=1))
 
     def _take(self, rows: Indices | slice) -> "Residuals":
         """Return some rows' residuals. They repeat as often as all the rows do, on average."""

@@ -64,7 +64,10 @@ def _table_lines(record: Record) -> Lines:
         yield "Missing", f"{quote_list(record['missing'])} means no value"
     if imputed := record.get("imputed"):
         cells = counted(sum(imputed.values()), "missing value")
-        yield "Imputed", f"{cells} in {quote_list(list(imputed))}: the mean, and a flag"
+        yield (
+            "Imputed",
+            f"{cells} in {quote_list(list(imputed))}: the mean, and a flag unless they are few",
+        )
     reasons: dict[str, list[str]] = {}
     for name, reason in record.get("set_aside", {}).items():
         reasons.setdefault(reason, []).append(name)

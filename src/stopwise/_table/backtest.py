@@ -16,7 +16,7 @@ LATE_ORIGINS = 3
 _MOST_REFITTED, _MOST_FORECAST = 50_000, 20_000
 
 
-class Forecast(NamedTuple):
+class Backtest(NamedTuple):
     """The members' outputs from one origin on."""
 
     rows: Indices
@@ -31,8 +31,8 @@ def backtest(
     training: Training,
     times: Array,
     cycle: float,
-) -> list[Forecast]:
-    """Forecast from each origin at which all members can be refitted. A time may be NaN.
+) -> list[Backtest]:
+    """Backtest from each origin at which all members can be refitted. A time may be NaN.
 
     Features of a cycle mislead a refit that has not seen all of it, so such early ones are skipped.
     """
@@ -50,11 +50,11 @@ def backtest(
         if all(refits := [member.refit(earlier, features, 0) for member in members.values()]):
             X = features.within(training.X[rows], earlier.X)
             outputs = np.array([refit(X) for refit in refits if refit])
-            forecasts.append(Forecast(rows, outputs, times[rows] <= end, is_sampled[rows]))
+            forecasts.append(Backtest(rows, outputs, times[rows] <= end, is_sampled[rows]))
     return forecasts
 
 
-def next_periods(forecasts: Sequence[Forecast], shape: tuple[int, ...]) -> tuple[Array, Indices]:
+def next_periods(forecasts: Sequence[Backtest], shape: tuple[int, ...]) -> tuple[Array, Indices]:
     """Return each row's outputs from the last origin before it, or NaN, and that one's number."""
     outputs, periods = np.full(shape, np.nan), np.zeros(shape[1], dtype=np.intp)
     for number, (rows, own, is_next, _) in enumerate(forecasts):

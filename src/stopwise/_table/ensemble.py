@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_softmax
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
@@ -13,7 +12,7 @@ from stopwise._operators.arrays import as_dense
 from stopwise._pickling import PickledWithoutRows
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
-from stopwise._solve.residuals import Residuals, class_sets
+from stopwise._solve.residuals import Residuals
 from stopwise._table.cases.base import Case, Scale
 from stopwise._table.cases.gaps import Gaps
 from stopwise._table.cases.hiding import Hidden
@@ -104,18 +103,17 @@ class Ensemble(PickledWithoutRows):
         corrections = self.features.apply(self.spread, encoded).T if self.spread else None
         return self.intervals.bounds(predictions, coverage, corrections)
 
-    def sets(self, outputs: Array, coverage: float, residuals: Residuals | None = None) -> Mask:
-        """Mark the classes in each row's set, by the stack's residuals or by others."""
-        if not (residuals := residuals or self.residuals):
+    def sets(self, outputs: Array, coverage: float) -> Mask:
+        """Mark the classes in each row's set."""
+        if self.residuals is None:
             raise ValueError(_without_held_out_rows("Sets of classes"))
-        radii = residuals.class_radii(coverage, outputs.shape[1])
-        return class_sets(radii, log_softmax(outputs, axis=1))
+        return self.residuals.sets(outputs, coverage)
 
     @property
     def gaps(self) -> Gaps | None:
         """What the stack misses without each column, if it held any rows out."""
         if isinstance(gaps := self.hidden, Trials):
-            hidden = Hidden.of(self.encoders, gaps, self.scale)
+            hidden = Hidden.of(self.encoders, gaps, self.scale, self.loss)
             self.hidden = gaps = Gaps.fit(self.encoders, hidden) if hidden else None
         return gaps
 

@@ -11,7 +11,7 @@ import numpy as np
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
 from stopwise._table import checks
-from stopwise._table.cases.fitting import FittedCases, fit_cases
+from stopwise._table.cases.choosing import FittedCases, fit_cases
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.judge import Judge
 from stopwise._table.origin import Origin, fingerprint
@@ -56,12 +56,12 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
                 plan, response, fit_within_limit(own, list(recipes), response.training, progress)
             )
 
-    share = _SHARE_FOR_NEW if prepared.of_known else 1.0
+    share = _SHARE_FOR_NEW if prepared.split.of_known else 1.0
     judge = _best_fit(fit, plan, training, progress.portion(share).with_time(share))
     response, stacked, found = judge.response, judge.stacked, list(judge.stacked.diagnostics)
     of_known = (
-        fit(response.transform, prepared.of_known, progress.portion(1 - share))
-        if prepared.of_known
+        fit(response.transform, prepared.split.of_known, progress.portion(1 - share))
+        if prepared.split.of_known
         else None
     )
     with threads():
@@ -133,11 +133,10 @@ def _origin(prepared: Prepared, ensemble: Ensemble, cases: FittedCases) -> Origi
     y = targets.numbers if targets.classes else training.given.y
     constant = best_constant(y, training.weights, ensemble.loss, len(targets.classes))
     pairs = zip(ensemble.encoders, prepared.columns, strict=True)
-    imputed = {
-        own.column: int(np.isnan(own.values(column)).sum())
-        for own, column in pairs
-        if own.kind == "number" and own.scaled and own.scaled.has_gaps
+    gaps = {
+        own.column: np.isnan(own.values(column)) for own, column in pairs if own.kind == "number"
     }
+    imputed = {name: int(own.sum()) for name, own in gaps.items() if own.any()}
     easy = cases.easy and {
         "held_out": cases.easy.how,
         "score": scorecard(_outcomes(prepared, cases.easy.outputs), constant, ensemble.loss)[
@@ -152,7 +151,7 @@ def _origin(prepared: Prepared, ensemble: Ensemble, cases: FittedCases) -> Origi
         "set_aside": prepared.encoding.set_aside,
         **{role: prepared.names.get(role) for role in ROLES.values()},
         "exposure": prepared.layout.exposure,
-        "entity": prepared.entity.name if prepared.entity and prepared.of_known else None,
+        "entity": (entity := prepared.split.held_entity) and entity.name,
         "held_out": ensemble.outcomes and cases.hard.how,
         "easy_case": easy,
         **scorecard(ensemble.outcomes, constant, ensemble.loss),

@@ -12,7 +12,7 @@ from stopwise._engines.path import ScoredRows
 from stopwise._solve.calibration import Forecasts, calibrate
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
-from stopwise._table.backtest import Forecast
+from stopwise._table.backtest import Backtest
 from stopwise._table.cases.base import Calibration, Predictor, Scale
 from stopwise._table.combiners import by_class
 from stopwise._table.plan import Plan
@@ -83,7 +83,7 @@ class Judge:
     def loss(self, rows: Indices, outputs: Array) -> float:
         return float(np.average(self.losses(rows, outputs), weights=self.weights[rows]))
 
-    def sampled(self, forecast: Forecast) -> tuple[Indices, Array]:
+    def sampled(self, forecast: Backtest) -> tuple[Indices, Array]:
         """Return the rows of a forecast that intervals are made from, and the stack's outputs."""
         outputs = self.stack.combiner(forecast.outputs[:, forecast.is_sampled])
         return forecast.rows[forecast.is_sampled], self.response.in_units(outputs)

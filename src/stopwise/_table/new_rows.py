@@ -1,6 +1,6 @@
 """Rows to predict for, encoded as the training rows were, and what a model says of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -38,15 +38,19 @@ class NewRows:
 
     @classmethod
     def of(cls, X: Any, layout: Layout, ensemble: Ensemble, estimator: str) -> "NewRows":
-        table, index = layout.new_table(X, estimator)
-        columns = table.select(ensemble.columns)
-        encoded, of_cells = feature_matrix(ensemble.encoders, columns)
+        own = cls.encoded(*layout.new_table(X, estimator), ensemble)
         diagnostics = [
-            *range_diagnostics(ensemble, columns, encoded),
-            *of_cells,
-            *empty_column_diagnostics(ensemble.encoders, columns),
+            *range_diagnostics(ensemble, own.columns, own.X),
+            *own.diagnostics,
+            *empty_column_diagnostics(ensemble.encoders, own.columns),
         ]
-        return cls(ensemble, table, index, columns, encoded, diagnostics)
+        return replace(own, diagnostics=diagnostics)
+
+    @classmethod
+    def encoded(cls, table: Table, index: pd.Index, ensemble: Ensemble) -> "NewRows":
+        """Encode a table, and keep only the diagnostics of its cells."""
+        columns = table.select(ensemble.columns)
+        return cls(ensemble, table, index, columns, *feature_matrix(ensemble.encoders, columns))
 
     @property
     def outputs(self) -> Array:
@@ -68,9 +72,8 @@ class NewRows:
     def sets(self, coverage: float) -> Mask:
         """Mark the classes in each row's set."""
         sets = self.ensemble.sets(self.outputs, coverage)
-        for case, (rows, _) in self._met:
-            if case.residuals:
-                sets[rows] = self.ensemble.sets(self.outputs[rows], coverage, case.residuals)
+        for case, (rows, marks) in self._met:
+            sets[rows] = case.sets(marks, self.outputs[rows], sets[rows], coverage)
         return sets
 
     def contributions(self, label: int, rows: Indices) -> Array:

@@ -15,7 +15,7 @@ from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
 from stopwise._operators.kernels import KERNELS
 from stopwise._table.members import RECIPES
 from stopwise._table.members.base import Recipe
-from stopwise._table.members.estimator import Given, has_kernel
+from stopwise._table.members.estimator import Given, has_kernel, ignores_folds
 from stopwise.losses import Logistic, Loss, Poisson, Squared
 from stopwise.losses._names import as_loss
 
@@ -74,6 +74,11 @@ class Plan:
     def is_linear(self) -> bool:
         """Whether all members are linear estimators."""
         return not self.names and not any(map(has_kernel, self.estimators.values()))
+
+    @property
+    def takes_folds(self) -> bool:
+        """Whether every member can hold out the folds that it is given."""
+        return not any(map(ignores_folds, self.estimators.values()))
 
     @property
     def is_blended(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,24 +16,20 @@ from stopwise._columns.frames import as_frame, in_pandas
 from stopwise._columns.layout import Layout
 from stopwise._columns.table import Table
 from stopwise._columns.times import forward_folds
-from stopwise._data.copies import find_copies
 from stopwise._data.data import Data, check_data
-from stopwise._data.folds import RareClassesError, is_shuffled
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._diagnostics import Diagnostic
 from stopwise._random import seed_from
 from stopwise._table import arguments, slips
 from stopwise._table.arguments import Targets
 from stopwise._table.headers import Answers
-from stopwise._table.members.estimator import ignores_folds
 from stopwise._table.plan import Plan
-from stopwise._table.relations.copies import copied_columns
-from stopwise._table.relations.entities import Entity, find_entity
+from stopwise._table.splitting import Encoded, Split, Splitter
 from stopwise._table.training import Arguments, Training
 from stopwise._text import counted, quote
-from stopwise._types import Array, Matrix
+from stopwise._types import Array
 
-_FEWEST_ROWS, _MANY_ROWS = 3, 50_000
+_FEWEST_ROWS = 3
 _LISTS = "categorical", "numeric", "text", "ignore"
 # What an encoder finds in cells matters in training too, if it has one of these codes.
 _OF_CELLS = "unread_cells", "mixed_formats", "guessed_thousands", "changed_symbol"
@@ -55,22 +51,7 @@ class Prepared:
     names: dict[str, str | None]  # of the column in each of the ROLES that was given
     targets: Targets
     training: Training
-    of_known: Training | None  # the rows held out singly, if `training` holds out a found entity
-    is_ours_to_split: bool  # false if the user gave times or splits
-    are_groups_given: bool
-    entity: Entity | None  # that was found
-    diagnostics: list[Diagnostic]
-
-    @property
-    def are_shuffled(self) -> bool:
-        """Whether random rows are held out, each with any copies."""
-        return self.is_ours_to_split and self.training.given.groups is None
-
-
-class _Encoded(NamedTuple):
-    encoding: Encoding
-    columns: list[Column]
-    X: Matrix
+    split: Split
     diagnostics: list[Diagnostic]
 
 
@@ -110,44 +91,27 @@ def prepare(
         diagnostics.append(slips.slip_diagnostic(targets.column, is_slip))
 
     data, rows, cv = _checked(Arguments(y, weights, exposure=exposure), values, schema, params.cv)
-    is_used, estimators = data.weights > 0, plan.estimators.values()
-    takes_folds = not any(map(ignores_folds, estimators))
-    if (cv is not None or data.groups is not None) and not takes_folds:
+    if (cv is not None or data.groups is not None) and not plan.takes_folds:
         raise ValueError(
             "With groups=, times= or given folds, stop= must be auto or cv, or a number."
         )
-    used, is_weighted = table.take(is_used), "weight" in values or "exposure" in values
-    targets_used, seed = data.targets[:, is_used], seed_from(params.random_state)
+    used, is_weighted = (
+        table.take(is_used := data.weights > 0),
+        "weight" in values or "exposure" in values,
+    )
 
-    def encoded_as(roles: Mapping[str, str]) -> _Encoded:
+    def encode(roles: Mapping[str, str]) -> Encoded:
         weights = data.weights[is_used] if is_weighted else None
-        encoding = Encoding.fit(used, roles, targets_used, weights, plan.readers)
+        encoding = Encoding.fit(used, roles, data.targets[:, is_used], weights, plan.readers)
         _require_columns(encoding, table.source, names.get("time"))
         columns = used.select([encoder.column for encoder in encoding.encoders])
-        return _Encoded(encoding, columns, *feature_matrix(encoding.encoders, columns))
+        return Encoded(encoding, columns, *feature_matrix(encoding.encoders, columns))
 
-    encoding, columns, encoded, of_cells = encoded_as(role_of)
-    is_open = all(map(is_shuffled, (cv, *(estimator.cv for estimator in estimators))))
-    copies, entity, are_groups_given = None, None, data.groups is not None
-    # Among so many rows, a linear model gains nothing from a held-out row's copy.
-    if is_open and not (plan.is_linear and len(used) > max(_MANY_ROWS, 100 * encoded.shape[1])):
-        owners = copied_columns(encoding.encoders, columns)
-        copies = find_copies(encoded, targets_used, np.arange(len(used)), owners)
-    training = Training.of(encoded, data, rows, cv, seed, copies)
-    of_time = (own for own in encoding.encoders if own.column == names.get("time"))
-    training = replace(training, cycle=max((own.longest_cycle for own in of_time), default=0.0))
-    if is_open and not are_groups_given:
-        entity = find_entity(used, role_of, encoding, training)
-    of_known = None
-    if (
-        entity
-        and plan.names
-        and takes_folds
-        and (of_new := _by_entity(entity, data, rows, training, cv))
-    ):
-        if not entity.is_measure:
-            encoding, columns, encoded, of_cells = encoded_as(role_of | {entity.name: "entity"})
-        training, of_known = of_new.with_features(encoded), training.with_features(encoded)
+    split = Splitter(data, rows, cv, seed_from(params.random_state), plan).split(
+        used, role_of, encode
+    )
+    encoding, columns, _, of_cells = split.encoded
+    cycles = (own.longest_cycle for own in encoding.encoders if own.column == names.get("time"))
     diagnostics += [each for each in of_cells if each.code in _OF_CELLS]
     of_totals = names["exposure"] if isinstance(given.get("exposure"), str) else None
     return Prepared(
@@ -160,11 +124,8 @@ def prepare(
         columns=columns,
         names=names,
         targets=targets.take(is_used),
-        training=training,
-        of_known=of_known,
-        is_ours_to_split=is_open,
-        are_groups_given=are_groups_given,
-        entity=entity,
+        training=replace(split.training, cycle=max(cycles, default=0.0)),
+        split=split,
         diagnostics=diagnostics,
     )
 
@@ -204,20 +165,6 @@ def _checked(
         cv = [(used[train], used[test]) for train, test in forward_folds(times[used])]
     weights = data.total_weight * data.weights  # which include those of any classes
     return data, Arguments(y, weights, groups if cv is None else None, times, exposure), cv
-
-
-def _by_entity(
-    entity: Entity, data: Data, given: Arguments, rows: Training, cv: Any
-) -> Training | None:
-    """Return the rows with each entity's held out together, if that is possible."""
-    data = data.with_groups(np.flatnonzero(data.weights), entity.codes)
-    try:
-        own = Training.of(
-            rows.X, data, given._replace(groups=data.groups), cv, rows.seed, rows.copies
-        )
-    except RareClassesError:  # the column is the class under another name
-        return None
-    return replace(own, unread=None if entity.is_measure else entity.name)
 
 
 def _has_column(X: Any, y: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import OutOfTimeError, Progress
 from stopwise._records import record
-from stopwise._table.backtest import Forecast, backtest, next_periods
+from stopwise._table.backtest import Backtest, backtest, next_periods
 from stopwise._table.combiners import Blend, Combiner
 from stopwise._table.features import Features
 from stopwise._table.members import RECIPES
@@ -86,7 +86,7 @@ class Stacked(NamedTuple):
     criteria: Array  # the losses by which to choose between stacks: one, or one for each period
     held_out: Array  # as the stack's outputs; NaN for a row that was not held out
     simplest: Array  # the same for the first member alone, which follows the least of any drift
-    forecasts: Sequence[Forecast]  # if the rows have times
+    forecasts: Sequence[Backtest]  # if the rows have times
     diagnostics: Sequence[Diagnostic]
 
     def among(self, rows: Indices, n_rows: int) -> "Stacked":
@@ -145,7 +145,7 @@ def fit_stack(
 
 
 def rescored(
-    stacked: Stacked, response: Response, forecasts: Sequence[Forecast]
+    stacked: Stacked, response: Response, forecasts: Sequence[Backtest]
 ) -> tuple[Scores, Array]:
     """Score a stack on forecasts, with its weights as they are. Also return its outputs, or NaN."""
     outputs, _ = next_periods(

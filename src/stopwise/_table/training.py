@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stopwise._data.copies import firsts_of, sums_by
 from stopwise._data.data import Data, check_data
 from stopwise._data.folds import make_folds
+from stopwise._data.groups import firsts_of, sums_by
 from stopwise._engines.model import Model
 from stopwise._engines.problem import Fold
 from stopwise._features.base import FeatureMap

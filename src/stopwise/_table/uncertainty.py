@@ -6,7 +6,7 @@ import numpy as np
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
-from stopwise._solve.calibration import drift_diagnostics
+from stopwise._solve.calibration import FEWEST_ROWS, drift_diagnostics
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
 from stopwise._table.combiners import Mean
@@ -50,7 +50,7 @@ def fit_intervals(judge: Judge) -> Calibrated:
     plan, response, stack, training = judge.plan, judge.response, judge.stack, judge.training
     held_out, backtest = judge.held_out, judge.stacked.forecasts
     is_scored, has_exposure = ~np.isnan(held_out[:, 0]), training.given.exposure is not None
-    if backtest:
+    if backtest and (judge.scored.size >= FEWEST_ROWS or not judge.scored.size):
         forecasts = judge.pooled(list(map(judge.sampled, backtest)))
         is_late = np.isin(forecasts.rows, backtest[-1].rows)
         found = drift_diagnostics(forecasts, is_late, judge.intervals)

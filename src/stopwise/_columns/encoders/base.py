@@ -139,11 +139,11 @@ def gap_feature(column: str, has_gaps: bool) -> list[Feature]:
 
 
 def unexpected_gaps(column: str, had_gaps: bool, is_missing: Mask) -> list[Diagnostic]:
-    """Report missing values in a column that had none in training."""
+    """Report missing values in a column that has no feature for them."""
     if had_gaps or not (count := int(np.count_nonzero(is_missing))):
         return []
     fact = (
-        f"{quote(column)} has no value in {counted(count, 'row')}, and always had one "
-        "in training. Each gap counts as an average value."
+        f"{quote(column)} has no value in {counted(count, 'row')}, and had too few such "
+        "rows in training to learn from. Their predictions are less certain."
     )
     return [Diagnostic("unexpected_missing", fact)]

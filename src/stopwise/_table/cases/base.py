@@ -18,7 +18,7 @@ from stopwise._table.features import Features
 from stopwise._table.importance import Importances
 from stopwise._table.links import Link
 from stopwise._table.stack import Stack
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 #: What a case knows of each of its rows, along the first axis.
 Marks: TypeAlias = NDArray[Any]
@@ -36,7 +36,10 @@ class Met(NamedTuple):
 
 
 class Case(ABC):
-    """Changes what a stack says of some new rows. It is saved by being a `record`."""
+    """Changes what a stack says of some new rows. It is saved by being a `record`.
+
+    Each case is given what those before it said. One that narrows intervals must so come first.
+    """
 
     @abstractmethod
     def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
@@ -64,10 +67,9 @@ class Case(ABC):
         """Return better (2, rows) bounds around these predictions."""
         return bounds
 
-    @property
-    def residuals(self) -> Residuals | None:
-        """Those from which these rows get their sets of classes, if not the stack's."""
-        return None
+    def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
+        """Return better sets of classes for these rows."""
+        return sets
 
 
 @record
@@ -108,6 +110,13 @@ class Scale:
         moved = outputs + steps
         return np.asarray(log_softmax(moved, axis=-1)) if self.kind == "classes" else moved
 
+    def flattened(self, outputs: Array, variances: Array | float) -> Array:
+        """Average probabilities over noise in the classes' scores, as MacKay (1992) does."""
+        if self.kind != "classes":
+            return outputs
+        of_log_odds = 2 * (count := outputs.shape[1]) / (count - 1) * np.reshape(variances, (-1, 1))
+        return np.asarray(log_softmax(outputs / np.sqrt(1 + np.pi / 8 * of_log_odds), axis=1))
+
     def units(self, predictions: Array) -> Array | float:
         """Return the size in which each prediction's error is measured."""
         return np.maximum(predictions, _TINY) if self.kind == "log" else 1.0
@@ -123,6 +132,11 @@ class Scale:
 def widened(bounds: Array, predictions: Array, squares: Array) -> Array:
     """Add to the square of each side of (2, rows) bounds, as variances add."""
     return np.asarray(predictions + np.sqrt((bounds - predictions) ** 2 + squares) * [[-1], [1]])
+
+
+def hull(bounds: Array, others: Array) -> Array:
+    """Return the narrowest (2, rows) bounds that contain both."""
+    return np.array([np.minimum(bounds[0], others[0]), np.maximum(bounds[1], others[1])])
 
 
 def positions_in(keys: Indices, wanted: Indices) -> Indices:

@@ -11,7 +11,7 @@ from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
-from stopwise._table.cases.base import Case, Marks, Met, Predictor, Scale
+from stopwise._table.cases.base import Case, Marks, Met, Predictor, Scale, hull
 from stopwise._types import Array, Indices, Matrix
 
 _LONGEST_STEP = 0.5  # of a column's range, over which its last slope is measured
@@ -58,5 +58,4 @@ class Beyond(Case):
             self.predictor(X - sparse.csr_array(marks * times) @ places) for times in (1, 1 + share)
         )
         lost = self.scale.steps(inside, edge) / share - self.scale.steps(edge, self.predictor(X))
-        moved = self.scale.moved(bounds, lost[:, 0])
-        return np.array([np.minimum(bounds[0], moved[0]), np.maximum(bounds[1], moved[1])])
+        return hull(bounds, self.scale.moved(bounds, lost[:, 0]))

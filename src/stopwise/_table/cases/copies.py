@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._columns.column import Column
-from stopwise._data.copies import sums_by
+from stopwise._data.groups import sums_by
 from stopwise._memory import blocks
 from stopwise._random import uniform_by_position
 from stopwise._records import record

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stopwise._data.copies import sums_by
+from stopwise._data.groups import sums_by
 from stopwise._table.cases.base import Scale
 from stopwise._table.judge import Judge
 from stopwise._types import Array, Indices, Mask

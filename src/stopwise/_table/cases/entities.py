@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._columns.column import Column, digests_of
-from stopwise._data.copies import firsts_of, sums_by
+from stopwise._data.groups import firsts_of, sums_by
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
@@ -21,7 +21,7 @@ from stopwise._table.cases.base import Calibration, Case, Marks, Met, Predictor,
 from stopwise._table.cases.credibility import Credibility
 from stopwise._table.importance import Importances
 from stopwise._table.judge import Judge
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 _BLENDS = np.linspace(0, 1, 6)
 
@@ -120,6 +120,6 @@ class Entities(Case):
         assert isinstance(self.calibration, Intervals)
         return self.calibration.bounds(predictions[None], coverage, self.doubts[None, marks])[:, 0]
 
-    @property
-    def residuals(self) -> Residuals | None:
-        return self.calibration if isinstance(self.calibration, Residuals) else None
+    def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
+        assert isinstance(self.calibration, Residuals)
+        return self.calibration.sets(outputs, coverage)

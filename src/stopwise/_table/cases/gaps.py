@@ -9,17 +9,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import log_softmax
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._operators.decompositions import svd
 from stopwise._records import record
-from stopwise._table.cases.base import Case, Marks, Met, Scale, widened
+from stopwise._table.cases.base import Case, Marks, Met, Scale, hull, widened
 from stopwise._table.cases.hiding import LEVELS, Hidden, Repair
 from stopwise._table.features import Features
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 _MOST_COLUMNS, _MOST_STAND_INS, _FACTORS = 200, 12, 12
+_TIE = 1e-9  # so that rounding cannot put a row outside a radius that it equals
 
 
 @record
@@ -39,6 +41,7 @@ class Gaps(Case):
     of_all: Repair  # for a row that lacks every column
     loadings: Array  # (columns, factors), whose products are the covariances of what is missed
     errors: Array  # of whole rows, as a repair has them
+    pools: Indices  # the row of a repair's errors that each class takes
 
     @classmethod
     def fit(cls, encoders: Sequence[Encoder], hidden: Hidden) -> Self:
@@ -55,7 +58,8 @@ class Gaps(Case):
             {place: own for place, own in stand_ins if own},
             hidden.repair(-1),
             (vectors * sizes)[:, :_FACTORS] / np.sqrt(flat.shape[1]),
-            hidden.errors(np.zeros(1)),
+            hidden.errors(np.zeros(1), 0.0),
+            hidden.pools,
         )
 
     def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
@@ -63,20 +67,15 @@ class Gaps(Case):
         return Met(rows := np.flatnonzero(lacks.any(axis=1)), lacks[rows])
 
     def outputs(self, marks: Marks, X: Matrix, outputs: Array) -> Array:
-        if self.features.are_unchanged:  # an estimator's predictions are its own
-            return outputs
         each, variances = np.array([own.intercept for own in self.repairs]), self._variances(marks)
         steps = marks @ each + np.outer(
             self._pairs(marks), self.of_all.intercept - each.sum(axis=0)
         )
         for own, rows in self._alone(marks):
             steps[rows], variances[rows] = own.steps(self.features, X[rows]), own.variance
-        outputs = self.scale.moved(outputs, steps)
-        if self.scale.kind != "classes":
-            return outputs
-        # Averaging over what is hidden flattens the probabilities (MacKay, 1992).
-        of_log_odds = 2 * (count := outputs.shape[1]) / (count - 1) * variances[:, None]
-        return self.scale.moved(outputs / np.sqrt(1 + np.pi / 8 * of_log_odds), np.zeros(count))
+        if self.features.are_unchanged:  # an estimator keeps its own scores, but for a quantile
+            return np.asarray(outputs + steps)
+        return self.scale.flattened(self.scale.moved(outputs, steps), variances)
 
     def shares(self, marks: Marks, n_columns: int) -> Array:
         shares = np.zeros((len(marks), n_columns))
@@ -87,7 +86,7 @@ class Gaps(Case):
         self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
     ) -> Array:
         def squares(errors: Array) -> Array:
-            sides = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], LEVELS, errors)
+            sides = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], LEVELS, errors[0])
             return np.asarray((sides * [-1, 1]).clip(0)[:, None] ** 2)
 
         def rise(own: Repair) -> Array:
@@ -99,7 +98,25 @@ class Gaps(Case):
         added = ((1 - pairs) * rises / apart + pairs * of_all) * self._variances(marks)
         for own, rows in self._alone(marks):
             added[:, rows] = rise(own)
-        return widened(bounds, predictions, added * self.scale.units(predictions) ** 2)
+        # An interval that is already wider than usual may have learned of a few such gaps.
+        units = self.scale.units(predictions)
+        usual = widened(np.array([predictions] * 2), predictions, squares(self.errors) * units**2)
+        return hull(bounds, widened(bounds.clip(*usual), predictions, added * units**2))
+
+    def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
+        def radii(own: Repair) -> Array:
+            return np.array([np.interp(coverage, LEVELS, each) for each in own.errors])[self.pools]
+
+        # A row takes each class's largest radius among its gaps, and moves to that of all gaps.
+        largest = np.zeros_like(outputs)
+        for place in np.flatnonzero(marks.any(axis=0)).tolist():
+            largest[marks[:, place]] = np.maximum(
+                largest[marks[:, place]], radii(self.repairs[place])
+            )
+        largest += self._pairs(marks)[:, None] * np.maximum(radii(self.of_all) - largest, 0)
+        for own, rows in self._alone(marks):
+            largest[rows] = radii(own)
+        return np.asarray(sets | (-log_softmax(outputs, axis=1) <= largest + _TIE))
 
     @property
     def _sizes(self) -> Array:

@@ -14,12 +14,14 @@ from stopwise._table.cases.base import Scale
 from stopwise._table.features import Features
 from stopwise._table.training import Training
 from stopwise._table.trials import Trials
-from stopwise._types import Array, Matrix
+from stopwise._types import Array, Indices, Matrix
+from stopwise.losses import Loss, Quantile
 
 #: The levels of the quantiles of errors. They are closer together in the tails.
 LEVELS = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
 # Each column is hidden in about this many rows, or in fewer if all would need over _MOST_IN_ALL.
 _ROWS, _FEWEST_ROWS, _MOST_IN_ALL = 1_200, 300, 30_000
+_FEWEST_OF_CLASS = 30
 _USEFUL = 0.9  # the share of what is missed that the other columns may leave unexplained
 
 
@@ -31,7 +33,9 @@ class Repair:
     intercept: Array  # (outputs,)
     coef: Array | None  # (features, outputs), if the other columns stand in for it
     variance: float  # of what is still missed of each output
-    errors: Array  # a regressor's, at the LEVELS; on a log scale, as shares of the prediction
+    #: Quantiles at the LEVELS. A regressor has one row, which on a log scale is of shares of the
+    #: prediction. A classifier has a row for each pool of classes, of minus their log probability.
+    errors: Array
 
     def steps(self, features: Features, encoded: Matrix) -> Array:
         return (
@@ -45,12 +49,15 @@ class Hidden(NamedTuple):
     rows: Training
     features: Features
     scale: Scale
+    loss: Loss
     whole: Array  # (rows, outputs)
     #: (columns + 1, rows, outputs): the steps to those, from the outputs without a column, or all.
     missed: Array
 
     @classmethod
-    def of(cls, encoders: Sequence[Encoder], trials: Trials, scale: Scale) -> "Hidden | None":
+    def of(
+        cls, encoders: Sequence[Encoder], trials: Trials, scale: Scale, loss: Loss
+    ) -> "Hidden | None":
         """Return None if no row can be held out."""
         count = max(min(_ROWS, _MOST_IN_ALL // len(encoders)), _FEWEST_ROWS)
         if not (samples := trials.samples(count)):
@@ -65,19 +72,27 @@ class Hidden(NamedTuple):
             each = np.concatenate([*trial.changed(X, blanks), trial.stack(blanks)[None]])
             missed.append(scale.steps(link.centre + link.unit * each, whole[-1]))
         own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
-        return cls(own, trials.features, scale, np.vstack(whole), np.concatenate(missed, axis=1))
+        return cls(
+            own, trials.features, scale, loss, np.vstack(whole), np.concatenate(missed, axis=1)
+        )
 
     def repair(self, column: int, steps: Array | float = 0.0) -> Repair:
         """Complete some steps by the constant that gives the predictions their right mean."""
         left, shares = self.missed[column] - steps, self.rows.weights / self.rows.weights.sum()
-        if self.features.are_unchanged:  # an estimator's predictions are its own
+        if isinstance(self.loss, Quantile):  # which rises with the spread
+            errors = self.rows.given.y[:, None] - self.whole
+            without, whole = (
+                self.loss._best_constant(own.T, shares, None) for own in (errors + left, errors)
+            )
+            constant = without - whole
+        elif self.features.are_unchanged:  # an estimator's predictions are otherwise its own
             constant = np.zeros(left.shape[1])
         elif self.scale.kind == "log":
             constant = np.log(shares @ self.whole / (shares @ self.scale.moved(self.whole, -left)))
         else:
             constant = shares @ left
         variance = float(np.mean(shares @ (left - shares @ left) ** 2))
-        return Repair(constant, None, variance, self.errors(constant - left))
+        return Repair(constant, None, variance, self.errors(constant - left, variance))
 
     def stand_in(self, column: int) -> Repair | None:
         """Regress what is missed of a column on the other columns' features, if that helps."""
@@ -92,12 +107,26 @@ class Hidden(NamedTuple):
         coef[others] = model.coef.T
         return Repair(own.intercept + model.intercept, coef, own.variance, own.errors)
 
-    def errors(self, steps: Array) -> Array:
-        """Return quantiles of a regressor's errors, if its outputs were moved by these steps."""
-        if self.scale.kind == "classes":
-            return np.zeros(0)
-        predictions = self.scale.moved(self.whole, steps)[:, 0]
-        errors = (self.rows.given.y - predictions) / self.scale.units(predictions)
-        return np.asarray(
-            np.quantile(errors, LEVELS, weights=self.rows.weights, method="inverted_cdf")
-        )
+    @property
+    def pools(self) -> Indices:
+        """A number for each class that has rows enough to be covered alone, and 0 for the rest."""
+        if self.scale.kind != "classes":
+            return np.zeros(1, dtype=np.intp)
+        is_common = np.bincount(self.rows.labels, minlength=self.whole.shape[1]) >= _FEWEST_OF_CLASS
+        return np.where(is_common, np.cumsum(is_common), 0)
+
+    def errors(self, steps: Array, variance: float) -> Array:
+        """Return quantiles of the errors, if the outputs were moved by steps of this noise."""
+        outputs, weights = self.scale.moved(self.whole, steps), self.rows.weights
+        if self.scale.kind != "classes":
+            errors = (self.rows.given.y - outputs[:, 0]) / self.scale.units(outputs[:, 0])
+            return _quantiles(errors, weights)[None]
+        outputs = self.scale.flattened(outputs, 0.0 if self.features.are_unchanged else variance)
+        errors, pools = -outputs[np.arange(len(outputs)), self.rows.labels], self.pools
+        members = (pools[self.rows.labels] == pool for pool in range(pools.max() + 1))
+        each = (own | (own.sum() < _FEWEST_OF_CLASS) for own in members)
+        return np.array([_quantiles(errors[own], weights[own]) for own in each])
+
+
+def _quantiles(errors: Array, weights: Array) -> Array:
+    return np.asarray(np.quantile(errors, LEVELS, weights=weights, method="inverted_cdf"))

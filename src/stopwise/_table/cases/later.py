@@ -13,9 +13,10 @@ from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
 from stopwise._table.cases.base import Calibration, Case, Marks, Met, widened
 from stopwise._table.judge import Judge
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
-_CLEARLY_WORSE = 1.1  # times the loss
+CLEARLY_WORSE = 1.1  # times the loss
+_STRAYS = 0.02  # the largest share of the rows, at either end
 
 
 @record
@@ -44,7 +45,7 @@ class Later(Case):
         if not origins:
             return None
         rows, forecasts = map(np.concatenate, zip(*origins, strict=True))
-        is_worse = judge.loss(rows, forecasts) > _CLEARLY_WORSE * judge.loss(rows, shuffled[rows])
+        is_worse = judge.loss(rows, forecasts) > CLEARLY_WORSE * judge.loss(rows, shuffled[rows])
         if len(once := np.unique(rows)) < FEWEST_ROWS or not is_worse:
             return None
         forward: Calibration
@@ -52,7 +53,7 @@ class Later(Case):
             forward = judge.residuals(rows, forecasts)
         else:
             forward, _ = judge.intervals(judge.pooled(origins))
-        first, last = float(np.nanmin(days)), float(np.nanmax(days))
+        first, last = _period(days[~np.isnan(days)])
         return cls(
             position,
             encoder,
@@ -64,7 +65,9 @@ class Later(Case):
 
     def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
         ahead = self.encoder.values(columns[self.column]) - self.last
-        return Met(rows := np.flatnonzero(ahead > 0), ahead[rows])
+        # A row with no date may well be later, unless training had such rows too.
+        is_later = (ahead > 0) | (np.isnan(ahead) & self.encoder.lacks(columns[self.column]))
+        return Met(np.flatnonzero(is_later), np.nan_to_num(ahead[is_later]))
 
     def bounds(
         self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
@@ -76,9 +79,16 @@ class Later(Case):
             for own in (self.forward, self.shuffled)
         )
         # Further ahead, the variance is taken to grow as that of a random walk does.
-        drift = np.maximum(forward - shuffled, 0) * np.maximum(marks / self.reach, 1)
+        drift = np.maximum(forward - shuffled, 0) * np.maximum(marks / (self.reach or np.inf), 1)
         return widened(bounds, predictions, drift)
 
-    @property
-    def residuals(self) -> Residuals | None:
-        return self.forward if isinstance(self.forward, Residuals) else None
+    def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
+        assert isinstance(self.forward, Residuals)
+        return sets | self.forward.sets(outputs, coverage)
+
+
+def _period(days: Array) -> tuple[float, float]:
+    """Return the first and last days, but for a few strays such as mistyped ones."""
+    low, high = np.quantile(days, [_STRAYS, 1 - _STRAYS], method="nearest")
+    usual = days[np.abs(days - days.clip(low, high)) <= (high - low) / 4]
+    return float(usual.min()), float(usual.max())

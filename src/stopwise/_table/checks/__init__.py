@@ -28,7 +28,7 @@ def after_fit(
     ]
     found += values.check_time_feature(prepared) if is_curved and not has_ranks else []
     of_rows = []
-    if ensemble.outcomes and prepared.are_shuffled:
+    if ensemble.outcomes and prepared.split.is_shuffled:
         of_rows = list(rows.check_rows(prepared, ensemble, simplest, is_curved=is_curved))
     found += (single := list(leaks.check_columns(prepared)))
     # Copies of rows also make a curved model look exact.

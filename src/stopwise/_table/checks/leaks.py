@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stopwise._data.copies import firsts_of
+from stopwise._data.groups import firsts_of
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.preparing import Prepared

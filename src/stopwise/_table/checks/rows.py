@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._solve.serial import rows_examined, serial_dependence
+from stopwise._table.cases.later import Later
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.preparing import Prepared
 from stopwise._text import counted, quote
@@ -18,8 +19,8 @@ def check_rows(
     prepared: Prepared, ensemble: Ensemble, held_out: Array, *, is_curved: bool
 ) -> Iterator[Diagnostic]:
     """Report what the fit could not allow for."""
-    if prepared.entity:
-        name, counts = prepared.entity.name, np.bincount(prepared.entity.codes)
+    if prepared.split.entity:
+        name, counts = prepared.split.entity.name, np.bincount(prepared.split.entity.codes)
         yield Diagnostic(
             "repeated_identifier",
             f"Rows with the same {quote(name)} are alike: it has {counted(len(counts), 'value')} "
@@ -38,7 +39,9 @@ def check_rows(
             "time, so the score may be too good.",
             "Leave stop= at auto, which holds copies out together.",
         )
-    elif prepared.training.copies is None and not (prepared.entity or _is_dated(prepared)):
+    elif prepared.training.copies is None and not (
+        prepared.split.entity or _is_dated(prepared, ensemble)
+    ):
         yield from _serial_correlation(prepared, ensemble.loss, held_out, is_curved=is_curved)
 
 
@@ -63,8 +66,10 @@ def _serial_correlation(
         yield Diagnostic("serial_correlation", fact, advice)
 
 
-def _is_dated(prepared: Prepared) -> bool:
-    """Say whether the rows are in the order of a date. The fit has then allowed for any drift."""
+def _is_dated(prepared: Prepared, ensemble: Ensemble) -> bool:
+    """Say whether the fit has allowed for drift, or looked for it in the order of the rows."""
+    if any(isinstance(case, Later) for case in ensemble.cases):
+        return True
     pairs = zip(prepared.encoding.encoders, prepared.columns, strict=True)
     return any(_is_in_order(own.values(column)) for own, column in pairs if own.kind == "date")
 

@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from stopwise._checks import check_number
 from stopwise._columns.amounts import amounts
-from stopwise._columns.encoders.base import feature_matrix
 from stopwise._columns.layout import Layout
 from stopwise._component import Omitted
 from stopwise._data.schema import Schema
@@ -185,8 +184,8 @@ class TableEstimator(BaseEstimator, ABC):
         held_out = np.empty((len(prepared.whole), own.shape[1]))
         held_out[is_used := prepared.data.weights > 0] = own
         if not is_used.all():
-            columns = prepared.whole.take(~is_used).select(ensemble.columns)
-            held_out[~is_used] = ensemble.outputs(feature_matrix(ensemble.encoders, columns)[0])
+            others = prepared.whole.take(~is_used)
+            held_out[~is_used] = NewRows.encoded(others, others.rows, ensemble).outputs
         if name := prepared.layout.exposure:
             held_out *= prepared.whole.get(name).numbers()[:, None]
         unused = set(prepared.layout.names) - {*ensemble.columns, *prepared.encoding.set_aside}

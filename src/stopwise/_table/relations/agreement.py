@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise._data.copies import sums_by
+from stopwise._data.groups import sums_by
 from stopwise._types import Array, Indices
 
 #: In standard errors: enough agreement to act on, and enough to pay for a closer look.

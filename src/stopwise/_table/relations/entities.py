@@ -11,7 +11,7 @@ from stopwise._columns.column import LABELS_TRIED, Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._columns.encoding import TOO_RARE, Encoding
 from stopwise._columns.table import Table
-from stopwise._data.copies import firsts_of, sums_by
+from stopwise._data.groups import firsts_of, sums_by
 from stopwise._engines.problem import Fold
 from stopwise._features.base import Columns
 from stopwise._operators.arrays import as_dense
@@ -90,7 +90,10 @@ def _candidates(
         if role_of.get(name) not in (None, "categorical") or column.order:
             continue
         if kind == "number":
-            if (codes := _entity_codes(numbers[name], rows, numbers.values())) is not None:
+            # A float cannot hold all the digits of a long key.
+            values = column.cells.to_numpy() if column.cells.dtype == np.int64 else numbers[name]
+            others = (own for key, own in numbers.items() if key != name)
+            if (codes := _entity_codes(values, rows, others)) is not None:
                 yield Entity(name, codes, _is_measure(numbers[name], codes, targets))
         elif (
             kind == "category"
@@ -124,8 +127,7 @@ def _entity_codes(values: Array, rows: Indices, numbers: Iterable[Array]) -> Ind
         return np.asarray(codes)
     # Large entities, and those with no label, show themselves by traits that each keeps throughout.
     firsts, some = firsts_of(codes), np.flatnonzero(is_known)[:: 1 + n_rows // 1_000]
-    others = (own for own in numbers if own is not values)
-    traits = (own for own in others if np.array_equal(own[some], own[firsts[codes[some]]], True))
+    traits = (own for own in numbers if np.array_equal(own[some], own[firsts[codes[some]]], True))
     count = len(np.unique(codes[some]))
     return codes if any(2 * len(np.unique(own[some])) >= count for own in traits) else None
 

@@ -4,24 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise._data.copies import firsts_of, sums_by
+from stopwise._data.groups import firsts_of, sums_by
 from stopwise._table.backtest import LATE_ORIGINS, backtest
 from stopwise._table.cases.base import Case
 from stopwise._table.cases.beyond import Beyond
 from stopwise._table.cases.copies import Copies
 from stopwise._table.cases.credibility import Credibility
 from stopwise._table.cases.entities import Entities
-from stopwise._table.cases.later import Later
+from stopwise._table.cases.later import CLEARLY_WORSE, Later
 from stopwise._table.judge import Judge
 from stopwise._table.origin import held_out_how
 from stopwise._table.preparing import Prepared
-from stopwise._table.relations.copies import copied_columns
 from stopwise._table.relations.drift import drifting
+from stopwise._table.relations.stamps import copied_columns
 from stopwise._table.stack import Scores, rescored
 from stopwise._text import quote
 from stopwise._types import Array
-
-_CLEARLY_HARDER = 1.1  # times the loss
 
 
 class Scored(NamedTuple):
@@ -46,7 +44,7 @@ def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> Fitte
     fitted, members = FittedCases([], judge.stacked.scores, hard), judge.stack.members.values()
     if not judge.scored.size:
         return fitted
-    if of_known and (entity := prepared.entity):
+    if of_known and (entity := prepared.split.held_entity):
         position = [own.name for own in prepared.columns].index(entity.name)
         if known := Entities.fit(
             judge, of_known, entity.codes, position, prepared.columns[position]
@@ -69,14 +67,18 @@ def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> Fitte
 
 def _how(prepared: Prepared, judge: Judge) -> str:
     """Say which rows the stack held out, and why."""
-    if prepared.entity and prepared.of_known:
-        name = quote(prepared.entity.name)
+    if entity := prepared.split.held_entity:
+        name = quote(entity.name)
         return f"whole groups of {name}, because its rows are alike and new rows may have new ones"
     rule = getattr(judge.stack.estimator, "rule_", None)
-    if (copies := judge.training.copies) is not None and prepared.are_shuffled and rule != "loo":
+    if (
+        (copies := judge.training.copies) is not None
+        and prepared.split.is_shuffled
+        and rule != "loo"
+    ):
         share = 1 - len(np.unique(copies)) / len(copies)
         return f"rows together with their copies, because {share:.0%} of the rows repeat another"
-    return held_out_how(prepared.names, rule, are_shuffled=prepared.are_shuffled)
+    return held_out_how(prepared.names, rule, are_shuffled=prepared.split.is_shuffled)
 
 
 def _with_later_rows(fitted: FittedCases, prepared: Prepared, judge: Judge) -> FittedCases:
@@ -88,7 +90,7 @@ def _with_later_rows(fitted: FittedCases, prepared: Prepared, judge: Judge) -> F
     forecasts = backtest(
         judge.stack.members, response.features, *rows_in_time, encoder.longest_cycle
     )
-    entity = prepared.entity if prepared.of_known else None
+    entity = prepared.split.held_entity
     credibility = Credibility.of(judge, entity.codes) if entity else None
     shuffled, origins = credibility.held_out(judge) if credibility else judge.held_out, []
     for rows, outputs in map(judge.sampled, forecasts):
@@ -101,7 +103,7 @@ def _with_later_rows(fitted: FittedCases, prepared: Prepared, judge: Judge) -> F
         return fitted
     fitted.cases.append(later)
     scores, outputs = rescored(judge.stacked, response, forecasts[-LATE_ORIGINS:])
-    if prepared.are_groups_given or not scores.loss > _CLEARLY_HARDER * fitted.scores.loss:
+    if "group" in prepared.names or not scores.loss > CLEARLY_WORSE * fitted.scores.loss:
         return fitted
     how = (
         f"later rows, by {quote(encoder.column)}, each period predicted from those before, because "
@@ -115,7 +117,7 @@ def _drifting_days(prepared: Prepared, judge: Judge) -> tuple[int, Array] | None
     """Return the column of dates that errors drift with, if any, and the held-out rows' days."""
     encoders = prepared.encoding.encoders
     dated = [position for position, own in enumerate(encoders) if own.kind == "date"]
-    if not (dated and prepared.is_ours_to_split):
+    if not (dated and prepared.split.is_ours):
         return None
     # A kernel's errors would hide the drift, as it interpolates between the dates.
     means = judge.scale.means(judge.response.in_units(judge.stacked.simplest))
