@@ -41,6 +41,7 @@ def test_new_rows_are_scored(regressor):
     assert [each.code for each in found] == ["training_rows"]
 
 
+@pytest.mark.filterwarnings("ignore:.* has no value in 1 row")
 def test_classes_are_scored_and_tabulated(three_classes):
     y, chances = np.array(in_classes(TRUTH, 3), dtype=object), three_classes.predict_proba(NEW)
     scores = stopwise.evaluate(three_classes, NEW, y).record["scores"]
