@@ -80,6 +80,14 @@ def test_it_is_found_in_any_form(kind):
     assert 0.08 < describe(model).record["easy_case"]["score"] ** 2 < 0.2
 
 
+def test_keys_whose_neighbours_are_alike_are_entities():
+    X, y = visits(TRAINED)
+    model = TableRegressor(models=["linear"]).fit(
+        X.assign(who=TRAINED), y + LEVELS[TRAINED // 8, 0]
+    )
+    assert model.entity_ == "who"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_labels_without_an_effect_and_smooth_effects_of_numbers_are_no_entities(seed):
     X, y = visits(TRAINED, seed, level=0)

@@ -138,8 +138,9 @@ def _beyond_a_curve(own: Agreement, errors: Array, codes: Indices) -> Agreement:
     means = sums_by(codes, errors - errors.mean(axis=0))[sizes > 0] / sizes[sizes > 0, None]
     weights = np.minimum(sizes[sizes > 0][1:], sizes[sizes > 0][:-1])
     shared = weights @ np.sum(means[1:] * means[:-1], axis=1) / (weights.sum() or 1)
-    left = np.clip(1 - 2 * shared / (errors.var(axis=0).sum() * own.share or 1), 0, 1)
-    return own if left > 0.5 else Agreement(own.share * left, own.z * left)
+    # Neighbouring keys may share some of it, as litters do. A curve shares nearly all.
+    left = np.clip(1 - 1.25 * shared / (errors.var(axis=0).sum() * own.share or 1), 0, 1)
+    return Agreement(own.share * left, own.z * left)
 
 
 def _is_measure(values: Array, codes: Indices, targets: Array) -> bool:
