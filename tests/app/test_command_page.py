@@ -29,9 +29,7 @@ def test_each_example_prints_what_the_page_shows(command):
         assert is_shown(rounded(shown), rounded(printed), doctest.ELLIPSIS), printed
 
 
-@pytest.mark.parametrize(
-    ("row", "options"), [("Shuffled folds", []), ("`--time Date`", ["--time", "Date"])]
-)
+@pytest.mark.parametrize(("row", "options"), [("None", []), ("`--time Date`", ["--time", "Date"])])
 def test_the_table_of_air_quality_scores(command, data_folder, row, options):
     header, *lines = (data_folder / "raw" / "AirQualityUCI.csv").read_text().splitlines(True)
     Path("early.csv").write_text("".join([header, *lines[:7_018]]))

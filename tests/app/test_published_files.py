@@ -10,11 +10,19 @@ AIR = "CO(GT)"
 @pytest.mark.parametrize(
     ("name", "target", "options", "rows", "predicted", "task", "clue"),
     [
-        ("AirQualityUCI", AIR, ["--missing=-200"], 7_674, 9_357, "regression", "--time 'Date'"),
+        (
+            "AirQualityUCI",
+            AIR,
+            ["--missing=-200"],
+            7_674,
+            9_357,
+            "regression",
+            "later rows, by 'Date'",
+        ),
         ("AirQualityUCI", AIR, [], 9_357, 9_357, "regression", "--missing=-200"),
-        ("penguins_raw", "Body Mass (g)", [], 342, 344, "regression", "--group 'Individual ID'"),
-        ("penguins_raw", "Species", [], 344, 344, "classification", "--group 'Individual ID'"),
-        ("winequality-white", "quality", [], 4_898, 4_898, "regression", "duplicate"),
+        ("penguins_raw", "Body Mass (g)", [], 342, 344, "regression", "each row in turn"),
+        ("penguins_raw", "Species", [], 344, 344, "classification", "shuffled folds"),
+        ("winequality-white", "quality", [], 4_898, 4_898, "regression", "their copies"),
     ],
 )
 def test_they_fit_and_predict(
@@ -24,7 +32,7 @@ def test_they_fit_and_predict(
     record = command.fit(path, *options, target=target)
     assert (record["rows"], record["task"]) == (rows, task)
     assert (record["score"] < record["baseline"]) == (task == "regression")
-    assert clue in " ".join(record["warnings"])
+    assert clue in " ".join([record["held_out"], *record["warnings"]])
     assert command.predict(path).prediction.count() == predicted
 
 

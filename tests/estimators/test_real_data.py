@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_digits, load_iris
 
@@ -20,7 +21,7 @@ def test_as_good_as_tuned_ridge_on_public_sets(data_folder, name):
 
 
 @pytest.mark.parametrize("estimator", [StopRegressor, KernelStopRegressor])
-def test_replicates_are_noticed_and_groups_cure_them(data_folder, estimator):
+def test_replicates_are_found_and_held_out_as_groups_are(data_folder, estimator):
     X, y = datasets.read(data_folder, "gasoline")
     reported, true = [], []
     for seed in range(10):
@@ -31,8 +32,8 @@ def test_replicates_are_noticed_and_groups_cure_them(data_folder, estimator):
         reported.append(np.mean((model.held_out_predictions_ - targets) ** 2))
         true.append(data.error(model))
     assert 0.5 < np.mean(reported) / np.mean(true) < 2
-    with pytest.warns(UserWarning, match="near-duplicate.*groups="):
-        estimator().fit(rows, targets)
+    found = estimator().fit(rows, targets).held_out_predictions_
+    assert_allclose(found, model.held_out_predictions_)
 
 
 def test_repeated_categories_are_not_replicates():
