@@ -68,18 +68,34 @@ def blas_held() -> Iterator[bool]:
 
 
 def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
-    """Map `task` over `items` in order. Use threads if `work`, the total operations, is large."""
+    """Map `task` over `items` in order. Use threads if `work`, the total operations, is large.
+
+    A task may call this too. Its thread then shares the inner items with any that are idle.
+    """
+    items = list(items)
+    if work < _WORTH_THREADS or len(items) < 2 or (workers := n_threads()) < 2:
+        return [task(item) for item in items]
 
     def limited(item: Item) -> Result:
         # In MKL, and in OpenBLAS built with OpenMP, the limit must be set in each thread.
         if not getattr(_local, "is_worker", False):
-            _local.is_worker = True
+            _local.is_worker, _local.n_threads = True, workers
             _blas().limit(limits=1)
         return task(item)
 
-    items = list(items)
-    if work >= _WORTH_THREADS and len(items) > 1 and (workers := n_threads()) > 1:
-        with blas_held() as is_held:
-            if is_held:
-                return list(_pool(os.getpid(), workers).map(limited, items))
-    return [task(item) for item in items]
+    with blas_held() as is_held:
+        if not is_held:
+            return [task(item) for item in items]
+        pool = _pool(os.getpid(), workers)
+        if not getattr(_local, "is_worker", False):
+            return list(pool.map(limited, items))
+        # Waiting for an item that has not started could leave every thread waiting.
+        futures = [pool.submit(limited, item) for item in items]
+        try:
+            own = {index: task(items[index]) for index, each in enumerate(futures) if each.cancel()}
+            return [
+                own[index] if index in own else each.result() for index, each in enumerate(futures)
+            ]
+        finally:
+            for each in futures:
+                each.cancel()

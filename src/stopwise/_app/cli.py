@@ -72,6 +72,7 @@ def fit(
     intervals: o.Intervals = None,
     target_transform: o.TargetTransform = None,
     keep_outliers: o.KeepOutliers = False,
+    keep_rows: o.KeepRows = False,
     kernel: o.Kernel = None,
     gamma: o.Gamma = None,
     learn_rates: o.LearnRates = False,

@@ -88,6 +88,12 @@ Text = Annotated[list[str] | None, _column("--text", "COLUMN", "Use it as free t
 KeepOutliers = Annotated[
     bool, _model("--keep-outliers", " ", "Fit a target even if it looks mistyped.")
 ]
+KeepRows = Annotated[
+    bool,
+    _model(
+        "--keep-rows", " ", "Let kernels keep training rows in the model. It may predict better."
+    ),
+]
 Task = Annotated[
     Literal["regression", "classification"] | None,
     _model("--task", "TASK", "regression or classification. By default, as the target looks."),
@@ -97,7 +103,8 @@ Members = Annotated[
     _model(
         "--model",
         "NAMES",
-        "auto (the default) fits a stack of linear, additive, matern and laplacian models, and "
+        "auto (the default) fits a stack of linear, additive, pairs, network, matern and laplacian "
+        "models, and "
         "with --time a recent one. Or list some, such as linear,additive.",
     ),
 ]

@@ -42,7 +42,7 @@ class Choices:
             params["loss"] = _parse_component("--loss", text, losses, example)
         if transform := given.get("target_transform"):
             params["target_transform"] = None if transform == "none" else transform
-        params |= {"keep_outliers": True} if "keep_outliers" in given else {}
+        params |= {name: True for name in ("keep_outliers", "keep_rows") if name in given}
         task, loss = _task(given, params.get("loss")), params.get("loss")
         if of_single := [name for name in _OF_SINGLE_MODELS if name in given]:
             if "model" in given:

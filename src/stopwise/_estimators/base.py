@@ -261,9 +261,17 @@ class BaseStopEstimator(BaseEstimator, ABC):
         tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
         return tags
 
-    def _solve(self, X: Any, y: Any, sample_weight: Any, **others: Any) -> Solution:
+    def _solve(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        features: FeatureMap | None = None,
+        /,
+        **others: Any,
+    ) -> Solution:
         """Return the solution for the arguments of `fit`, without keeping it or warning."""
-        settings, features, schema = self._settings(), self._features(), self._schema()
+        settings, features, schema = self._settings(), features or self._features(), self._schema()
         require_column_order(X, coef_init=others.get("coef_init"), **settings.by_column)
         if compat.is_dask_array(X):
             arguments = X, y, sample_weight, features, settings

@@ -6,6 +6,7 @@ on their span, in orthonormal coordinates. Descent on these is kernel descent wi
 Centres are drawn at random. Those of randomly pivoted Cholesky take longer, and predict no better.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -21,6 +22,7 @@ from stopwise._features.bandwidth import Spread
 from stopwise._features.base import ChunkedRows, Kind, Options
 from stopwise._features.kernel import Kernel
 from stopwise._features.late_whitening import LateWhitening
+from stopwise._features.means import local_means
 from stopwise._memory import even_blocks
 from stopwise._operators.arrays import (
     as_dense,
@@ -46,6 +48,7 @@ _MOST_EXACT_ROWS, _CENTRES = 20_000, 2_000
 _REDUNDANT, _INDEFINITE = 1e-14, -1e-6
 # L⁻¹ is triangular. Multiplying by it in this many column blocks skips nearly all its zeros.
 _PANELS = 8
+_ROWS_SEARCHED = 10  # for each mean
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,35 @@ class Nystrom(Kernel):
         if self.name == "linear" and options.fit_intercept:
             columns = LinearFeatures(as_dense(rows[:1])[0])
         return NystromFeatures.of(self._with_centres(rows, columns), device)
+
+
+@dataclass(frozen=True)
+class MeanCentres(Nystrom):
+    """A kernel whose centres are means of nearby rows, so that the model holds none of them."""
+
+    @classmethod
+    def like(cls, kernel: Kernel) -> "MeanCentres":
+        """Take any kernel that has centres. An exact one gets as many as there can be."""
+        count = kernel.n_centres if isinstance(kernel, Nystrom) else sys.maxsize
+        return cls(kernel.name, kernel.gamma, kernel.params, n_centres=count)
+
+    def fitted(self, X: Matrix, weights: Array, random_state: Any) -> Kernel:
+        if self.sample:
+            return self
+        generator, used = np.random.default_rng(seed_from(random_state)), np.flatnonzero(weights)
+        most = self.n_centres or (len(used) if len(used) <= _MOST_EXACT_ROWS else _CENTRES)
+        pool = generator.permutation(used)[: min(most, len(used)) * _ROWS_SEARCHED]
+        count = (means := local_means(X[np.sort(pool)], most, generator)).shape[0]
+        sample = _Sample(count, np.zeros(count), np.arange(count), means)
+        return Kernel.fitted(replace(self, sample=sample), X, weights, random_state)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes | {"center_indices_": None}
+
+    @property
+    def taken_from_rows(self) -> list[str]:
+        return [*super().taken_from_rows[:-1], "the centres are means of rows; set keep_rows=True"]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from stopwise._memory import blocks
 from stopwise._operators.devices import device_of, fetch, is_on_device, namespace
 from stopwise._types import Array, Indices, Matrix
 
+_SMALL_TRIANGLE = 48
+
 
 def float_type(X: Matrix) -> np.dtype[Any]:
     """Return the dtype of results for X: float32 if X is, and otherwise float64."""
@@ -97,6 +99,26 @@ def require_finite(products: Matrix) -> Matrix:
             "Rescale it, for instance with StandardScaler."
         )
     return products
+
+
+def inverse_root(matrix: Array) -> Array:
+    """Return L⁻¹, where LL' is this matrix, in its precision. Raise if there is no such L."""
+    factor, has_failed = lapack.get_lapack_funcs("potrf", [matrix])(matrix.T)
+    if has_failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    _invert_triangle(factor.T)
+    return np.asarray(factor.T)
+
+
+def _invert_triangle(lower: Array) -> None:
+    """Work by halves, since products are quicker than LAPACK here, and let other threads run."""
+    if len(lower) <= _SMALL_TRIANGLE:
+        lower[:] = lapack.get_lapack_funcs("trtri", [lower])(lower, lower=True)[0]
+        return
+    half = len(lower) // 2
+    _invert_triangle(first := lower[:half, :half])
+    _invert_triangle(last := lower[half:, half:])
+    lower[half:, :half] = -last @ (lower[half:, :half] @ first)
 
 
 def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Indices]:

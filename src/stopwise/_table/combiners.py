@@ -14,12 +14,9 @@ from scipy.special import log_softmax, logsumexp
 
 from stopwise._records import record
 from stopwise._types import Array, Mask
-from stopwise.losses import Loss, Tweedie
+from stopwise.losses import Logistic, Loss, Multinomial, Tweedie
 from stopwise.stopping._stacking import ResidualGram, stack
 
-# A least-squares estimate of a probability may be negative, so its logarithm is taken after a
-# softplus of this width, and above this floor.
-_SOFTNESS, _FLOOR = 0.05, 0.02
 # The weight of the squared slopes, against the summed log loss. It bounds them if classes separate.
 _RIDGE = 0.01
 # On a log scale: the largest weight of a member, how many times the largest target a prediction may
@@ -46,7 +43,7 @@ class Combiner(ABC):
         """Whether each member has any weight."""
         return self.slopes > 0
 
-    def shares(self, outputs: Array) -> Array:
+    def shares(self) -> Array:
         """Return the members' weights, as users see them. They are equal if all are zero."""
         slopes = self.slopes + (not self.slopes.any())
         return np.asarray(slopes / slopes.sum())
@@ -75,7 +72,7 @@ class Mean(Combiner):
     """A weighted mean of the members, for the squared loss."""
 
     @classmethod
-    def fit(cls, outputs: Array, targets: Array, weights: Array, is_additive: Mask) -> Self:
+    def fit(cls, outputs: Array, targets: Array, weights: Array) -> Self:
         residuals = (outputs - targets)[:, :, 0]
         gram = residuals * weights @ residuals.T
         return cls(stack(ResidualGram(gram, int(gram.diagonal().argmin()))))
@@ -102,7 +99,6 @@ class Blend(Combiner):
         outputs: Array,
         targets: Array,
         weights: Array,
-        is_additive: Mask,
         *,
         loss: Loss,
         has_classes: bool,
@@ -124,9 +120,9 @@ class Blend(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         scores = np.tensordot(self.slopes, outputs, axes=1)
-        if self.has_classes and scores.shape[1] == 1:
-            return np.hstack([np.zeros_like(scores), scores])
-        return np.asarray(self.loss._mean(scores))
+        return (
+            _with_first_class(scores) if self.has_classes else np.asarray(self.loss._mean(scores))
+        )
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         scores = self.explained(predictions)[:, -targets.shape[1] :]
@@ -151,52 +147,46 @@ class Blend(Combiner):
 @record
 @dataclass(frozen=True)
 class Softmax(Combiner):
-    """A calibration of the members' least-squares estimates of the classes' probabilities.
+    """A weighted sum of the members' scores. It need not be a mean, so it calibrates them too."""
 
-    A class's score rises with each estimate for it, and with the logarithm of each kernel's. The
-    other members enter linearly, so that the scores stay sums over the columns.
-    """
-
-    log_slopes: Array
-    intercepts: Array  # of each class
+    intercepts: Array  # of each target
 
     @classmethod
-    def fit(cls, outputs: Array, targets: Array, weights: Array, is_additive: Mask) -> Self:
+    def fit(cls, outputs: Array, targets: Array, weights: Array) -> Self:
         """Minimise the log loss, with slopes that are not negative."""
-        inputs, indicators = _inputs(outputs), by_class(targets)
-        centres = np.tensordot(inputs, weights / weights.sum(), axes=(1, 0))
-        inputs, count = (inputs - centres[:, None]).reshape(len(inputs), -1), len(inputs)
-        # Half a row of each class keeps the intercept of an absent one finite.
-        n_rows, weights = len(weights), (weights / weights.sum())[:, None]
-        prior = 0.5 / n_rows
+        (count, n_rows, n_targets), weights = outputs.shape, weights / weights.sum()
+        loss, y = Logistic() if n_targets == 1 else Multinomial(), 2 * targets.T - 1
+        centres = np.tensordot(outputs, weights, axes=(1, 0))
+        # A last row is at the centre and of all classes, to keep an absent one's intercept finite.
+        inputs = np.pad(
+            outputs - centres[:, None], ((0, 0), (0, n_classes := max(n_targets, 2)), (0, 0))
+        )
+        inputs, y = (
+            inputs.mT.reshape(count, -1),
+            np.hstack([y, 2 * np.eye(n_classes)[-n_targets:] - 1]),
+        )
+        weights = np.append(weights, np.full(n_classes, 0.5 / n_rows / n_classes))
 
         def objective(parameters: Array) -> tuple[float, Array]:
-            slopes, intercepts = parameters[:count], parameters[count:]
-            logs = log_softmax((slopes @ inputs).reshape(n_rows, -1) + intercepts, axis=1)
-            errors, at_centre = weights * (np.exp(logs) - indicators), log_softmax(intercepts)
-            loss = -np.sum(weights * indicators * logs) + _RIDGE / n_rows * slopes @ slopes
+            slopes, intercepts = parameters[:count], parameters[count:, None]
+            scores = (slopes @ inputs).reshape(y.shape) + intercepts
+            value = loss._value(y, scores)[0] @ weights + _RIDGE / n_rows * slopes @ slopes
+            errors = loss._gradient(y, scores) * weights
             by_slope = inputs @ errors.ravel() + 2 * _RIDGE / n_rows * slopes
-            by_intercept = errors.sum(axis=0) + prior * (np.exp(at_centre) - 1 / len(intercepts))
-            return loss - prior * at_centre.mean(), np.append(by_slope, by_intercept)
+            return value, np.append(by_slope, errors.sum(axis=1))
 
-        shares = np.log(np.sum(weights * indicators, axis=0) + prior)
-        is_fixed = np.append(np.zeros_like(is_additive), is_additive)
-        bounds = [(0, 0 if fixed else None) for fixed in is_fixed] + [(None, None)] * len(shares)
-        start = np.append(np.zeros(count), shares)
+        slopes, bounds = np.full(count, 1 / count), [(0, None)] * count + [(None, None)] * n_targets
+        start = np.append(slopes, slopes @ centres)
         best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-8).x
-        slopes, log_slopes = np.split(best[:count], 2)
-        return cls(slopes, log_slopes, best[count:] - best[:count] @ centres)
+        return cls(best[:count], best[count:] - best[:count] @ centres)
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, classes) log probabilities."""
-        return np.asarray(log_softmax(self._scores(outputs).sum(axis=0) + self.intercepts, axis=1))
+        scores = np.tensordot(self.slopes, outputs, axes=1) + self.intercepts
+        return np.asarray(log_softmax(_with_first_class(scores), axis=1))
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray(-np.sum(by_class(targets) * predictions, axis=1))
-
-    @property
-    def is_used(self) -> Mask:
-        return self.slopes + self.log_slopes > 0
 
     def explained(self, predictions: Array) -> Array:
         return log_odds(predictions)
@@ -204,21 +194,11 @@ class Softmax(Combiner):
     def mix(self, label: int, n_targets: int) -> Array:
         """Take the class's score less the mean of the others', which for two is the log odds."""
         if n_targets == 1:
-            return np.array([2.0 if label else -2.0])
+            return np.array([1.0 if label else -1.0])
         return np.where(np.arange(n_targets) == label, 1, -1 / (n_targets - 1))
 
     def is_linear(self, n_targets: int) -> bool:
         return n_targets == 1
-
-    def shares(self, outputs: Array) -> Array:
-        """Return each member's share of the scores' spread. They are equal if there is none."""
-        spreads = np.sqrt(self._scores(outputs).var(axis=1).sum(axis=1))
-        spreads += not spreads.any()
-        return np.asarray(spreads / spreads.sum())
-
-    def _scores(self, outputs: Array) -> Array:
-        terms = np.append(self.slopes, self.log_slopes)[:, None, None] * _inputs(outputs)
-        return terms[: len(outputs)] + terms[len(outputs) :]
 
 
 @record
@@ -240,7 +220,6 @@ class LogLinear(Combiner):
         outputs: Array,
         targets: Array,
         weights: Array,
-        is_additive: Mask,
         *,
         power: float,
         growth: float,
@@ -272,7 +251,6 @@ class LogLinear(Combiner):
         outputs: Array,
         targets: Array,
         weights: Array,
-        is_additive: Mask,
         *,
         power: float,
         growth: float,
@@ -281,7 +259,7 @@ class LogLinear(Combiner):
 
         A few periods of forecasts cannot tell a lasting bias from one that will not recur.
         """
-        slopes = Mean.fit(outputs, logs := np.log(targets), weights, is_additive).slopes
+        slopes = Mean.fit(outputs, logs := np.log(targets), weights).slopes
         errors, shares = logs[:, 0] - slopes @ outputs[:, :, 0], weights / weights.sum()
         intercept = logsumexp(errors, b=shares) - shares @ errors
         return cls(slopes, float(intercept), _ceiling(targets, growth), power)
@@ -308,8 +286,8 @@ def _ceiling(targets: Array, growth: float) -> float:
     return float(np.log(growth * _HEADROOM * max(targets.max(), 1)))
 
 
-#: Fits one to outputs, targets, weights, and whether each member is a sum over the columns.
-CombinerFit: TypeAlias = Callable[[Array, Array, Array, Mask], Combiner]
+#: Fits one to outputs, targets and weights.
+CombinerFit: TypeAlias = Callable[[Array, Array, Array], Combiner]
 
 
 def log_odds(log_probabilities: Array) -> Array:
@@ -326,7 +304,6 @@ def by_class(values: Array) -> Array:
     return values if values.shape[-1] > 1 else np.concatenate([1 - values, values], axis=-1)
 
 
-def _inputs(outputs: Array) -> Array:
-    estimates = by_class(outputs)
-    logs = np.log(_FLOOR + _SOFTNESS * np.logaddexp(0, estimates / _SOFTNESS))
-    return np.concatenate([estimates, logs])
+def _with_first_class(scores: Array) -> Array:
+    """Give two classes a score each. Their one target has the log odds of the second."""
+    return scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])

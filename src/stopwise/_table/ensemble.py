@@ -67,7 +67,7 @@ class Ensemble(PickledWithoutRows):
         trials = Trials(self.stack, self.features, replace(rows, parts=parts).sample(count))
         return replace(
             self,
-            reference=Reference.of(self.stack, rows.as_observed(), outputs),
+            reference=Reference.of(self.stack, self.features, rows.as_observed(), outputs),
             grids=grids_of(self.encoders, columns, self.features.columns, rows.X),
             measured=trials,
             hidden=trials,

@@ -13,16 +13,17 @@ import numpy as np
 from scipy import sparse
 from scipy.special import exprel
 
+from stopwise._features.means import ROWS_PER_MEAN, Neighbourhoods
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
-from stopwise._table.features import mixed
+from stopwise._table.features import Features, mixed
 from stopwise._table.members.ramps import Sum
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Matrix
 
-_REFERENCE_ROWS = 128
+_REFERENCE_ROWS, _ROWS_SEARCHED = 128, 20_000
 # A row is explained by at most _MOST_ORDERS orders, and by fewer if they would take over
 # _PREDICTIONS predictions.
 _MOST_ORDERS, _PREDICTIONS = 16, 256
@@ -33,21 +34,28 @@ _MOST_PLAYERS = 48
 @record
 @dataclass(frozen=True)
 class Reference:
-    """The training rows that a prediction is compared with."""
+    """What stands for the training rows, which a prediction is compared with."""
 
-    rows: Matrix  # a sample, in order of their predictions
+    rows: Matrix  # means of neighbouring rows, in order of their predictions
     term_means: dict[str, Array]  # the weighted mean of each ramp of each member that is a sum
 
     @classmethod
-    def of(cls, stack: Stack, training: Training, held_out: Array) -> "Reference":
+    def of(
+        cls, stack: Stack, features: Features, training: Training, held_out: Array
+    ) -> "Reference":
         """Sample at even steps of the predictions, so that the sample has their distribution."""
         shares, sums = training.weights / training.weights.sum(), _sums(stack)
         means = {name: own.ramps.means(training.X, shares) for name, own in sums.items()}
-        if _is_additive(stack):  # any row then gives the constant, so keep none of the user's
+        if _is_additive(stack):  # any row then gives the constant
             return cls(np.zeros((1, training.X.shape[1])), means)
-        order = np.argsort(held_out @ np.arange(1, held_out.shape[1] + 1), kind="stable")
-        levels = (np.arange(_REFERENCE_ROWS) + 0.5) / _REFERENCE_ROWS
-        return cls(training.X[order[np.cumsum(shares[order]).searchsorted(levels)]], means)
+        rows = training.random_rows(_ROWS_SEARCHED)
+        order = np.argsort(held_out[rows] @ np.arange(1, held_out.shape[1] + 1), kind="stable")
+        # More means than this would overlap so much that the rows could be solved for.
+        count = int(np.clip(len(rows) // ROWS_PER_MEAN, 1, _REFERENCE_ROWS))
+        levels, X = (np.arange(count) + 0.5) / count * shares[rows].sum(), training.X[rows]
+        seeds = order[np.cumsum(shares[rows][order]).searchsorted(levels)]
+        near = Neighbourhoods(X if features.are_unchanged else X[:, features.warped])
+        return cls(features.means(near.shares(seeds), X), means)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """From a table's encoded columns to the few dense features that the members of a stack read.
 
 Text, and a category with many levels, are replaced by what they predict. Each number appears twice:
-as it is, for the linear member, and warped to an even spread, for the others.
+as it is, for the linear member, and warped to an even spread, for the others. Each category
+also gives the number of its level.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,8 +20,8 @@ from stopwise._records import record
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Mask, Matrix
 
-# A category with more levels than _MOST_LEVELS keeps indicators only for its _COMMON_LEVELS.
-_MOST_LEVELS, _COMMON_LEVELS = 32, 12
+# A category with more levels than MOST_LEVELS keeps indicators only for its _COMMON_LEVELS.
+MOST_LEVELS, _COMMON_LEVELS = 32, 12
 _MOST_SCORES = 32  # of one column, which has one for each class if they are no more
 _SCORE_DECIMALS = 6
 _QUANTILES, _ROWS_RANKED = 128, 50_000
@@ -60,11 +61,12 @@ class Warp:
 @record
 @dataclass(frozen=True)
 class Features:
-    """A linear map of the encoded columns, followed by a warped copy of each number in it."""
+    """A linear map of the encoded columns, a warped copy of each number in it, and any codes."""
 
     projection: sparse.csr_array | None  # (encoded, unwarped) features; None changes nothing
     warps: Sequence[Warp]
     columns: Indices  # for each feature, the position of its column among the encoders
+    coding: sparse.csr_array | None = None  # (encoded, categories): numbers the levels from 1
 
     @classmethod
     def unchanged(cls, encoders: Sequence[Encoder]) -> "Features":
@@ -99,17 +101,22 @@ class Features:
                 values[index] = np.hstack([values[index], scores])
         X, is_number = np.hstack(values), np.concatenate([block.is_number for block in parts])
         columns = np.repeat(np.arange(len(parts)), [len(block.is_number) for block in parts])
+        coding = sparse.block_diag([_codes(own, training.unread) for own in encoders], "csr")
+        coded = [
+            index for index, own in enumerate(encoders) if _codes(own, training.unread).shape[1]
+        ]
         features = cls(
             sparse.block_diag([block.projection for block in parts], "csr"),
             [Warp.fit(feature, X[:, feature]) for feature in np.flatnonzero(is_number).tolist()],
-            np.concatenate([columns, columns[is_number]]),
+            np.concatenate([columns, columns[is_number], coded]).astype(np.intp),
+            coding if coded else None,
         )
-        return features, features._with_warped(X)
+        return features, features._completed(X, training.X)
 
     def __call__(self, encoded: Matrix) -> Matrix:
         if self.are_unchanged:
             return encoded
-        return self._with_warped(as_dense(encoded @ self.projection))
+        return self._completed(as_dense(encoded @ self.projection), encoded)
 
     def apply(self, model: Callable[[Matrix], Array], encoded: Matrix) -> Array:
         """Return a model's outputs for the features of some rows, made a block at a time."""
@@ -126,23 +133,50 @@ class Features:
     @property
     def unwarped(self) -> Indices:
         """The features of a linear model."""
-        return np.arange(len(self.columns) - len(self.warps))
+        return np.arange(len(self.columns) - len(self.warps) - len(self.codes))
+
+    @property
+    def warps_made(self) -> slice:
+        """The features that the warps make."""
+        return slice(start := len(self.unwarped), start + len(self.warps))
 
     @property
     def warped(self) -> Indices:
         """The features of the other models: indicators, and warped numbers."""
-        return np.delete(np.arange(len(self.columns)), [warp.feature for warp in self.warps])
+        return np.delete(np.arange(self.warps_made.stop), [warp.feature for warp in self.warps])
+
+    @property
+    def codes(self) -> Indices:
+        """The features that number a category's levels. They are 0 for an unknown one."""
+        count = 0 if self.coding is None else self.coding.shape[1]
+        return np.arange(len(self.columns) - count, len(self.columns))
+
+    @property
+    def n_levels(self) -> Indices:
+        """How many levels each of the `codes` has."""
+        return np.zeros(0, np.intp) if self.coding is None else self.coding.count_nonzero(axis=0)
 
     def without_warps(self, X: Matrix) -> Matrix:
         """Return the `unwarped` features of some rows."""
-        return X[:, : -len(self.warps)] if self.warps else X
+        return X if self.are_unchanged else X[:, : len(self.unwarped)]
 
     def within(self, X: Matrix, seen: Matrix) -> Matrix:
         """Clip the warped features to their range in other rows, as warps of those would."""
-        if not (count := len(self.warps)):
+        if not self.warps:
             return X
-        warped = X[:, -count:].clip(seen[:, -count:].min(axis=0), seen[:, -count:].max(axis=0))
-        return np.hstack([X[:, :-count], warped])
+        X, own = X.copy(), self.warps_made
+        X[:, own] = X[:, own].clip(seen[:, own].min(axis=0), seen[:, own].max(axis=0))
+        return X
+
+    def means(self, shares: sparse.csr_array, X: Matrix) -> Matrix:
+        """Return means of rows. A mean has a level only if all of its rows do."""
+        means = shares @ X
+        if self.coding is not None:
+            codes = X[:, self.codes]
+            first = codes[shares.indices[shares.indptr[:-1]]]
+            differences = shares @ codes**2 - 2 * first * (shares @ codes) + first**2
+            means[:, self.codes] = first * (differences < 0.1)
+        return means
 
     def names(self, encoders: Sequence[Encoder]) -> list[str]:
         """Return a name for each of the `unwarped` features."""
@@ -156,8 +190,9 @@ class Features:
             for j, (rows, column) in enumerate(zip(sources, self.columns, strict=False))
         ]
 
-    def _with_warped(self, X: Array) -> Array:
-        return np.column_stack([X, *(warp(X) for warp in self.warps)])
+    def _completed(self, X: Array, encoded: Matrix) -> Array:
+        codes = [] if self.coding is None else [as_dense(encoded @ self.coding)]
+        return np.column_stack([X, *(warp(X) for warp in self.warps), *codes])
 
 
 def mixed(X: Matrix, others: Matrix, is_changed: Mask) -> Matrix:
@@ -179,7 +214,16 @@ class _Block(NamedTuple):
 
 
 def _is_wide(encoder: Encoder) -> bool:
-    return encoder.roles[-1] == Role.TERM or encoder.width - encoder.n_dense > _MOST_LEVELS
+    return encoder.roles[-1] == Role.TERM or encoder.width - encoder.n_dense > MOST_LEVELS
+
+
+def _codes(encoder: Encoder, unread: str | None) -> sparse.csr_array:
+    """Return a category's column of the `coding`. For other kinds it has no column."""
+    is_level = np.isin(encoder.roles, (Role.LEVEL, Role.POOL))
+    is_coded = encoder.kind == "category" and is_level.any() and encoder.column != unread
+    return sparse.csr_array(
+        (np.cumsum(is_level, dtype=float) * is_level)[:, None][:, : int(is_coded)]
+    )
 
 
 def _blank(encoder: Encoder) -> _Block:

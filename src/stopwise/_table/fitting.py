@@ -1,6 +1,6 @@
 """Fitting a stack to a prepared table, and scoring and checking the result."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -14,20 +14,19 @@ from stopwise._table import checks
 from stopwise._table.cases.choosing import FittedCases, fit_cases
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.judge import Judge
+from stopwise._table.members.base import Recipe
 from stopwise._table.origin import Origin, fingerprint
 from stopwise._table.outcomes import Outcomes, best_constant, scorecard
 from stopwise._table.plan import Plan
 from stopwise._table.preparing import ROLES, Prepared
-from stopwise._table.responses import Response, transforms
+from stopwise._table.responses import Response
 from stopwise._table.stack import fit_stack
 from stopwise._table.time_limit import fit_within_limit
-from stopwise._table.training import Training
+from stopwise._table.tryouts import Tryouts
 from stopwise._table.uncertainty import class_residuals, fit_intervals
 from stopwise._threads import blas_held
 from stopwise._types import Array
 
-_CHOOSING_ROWS = 2_000
-_BENEFIT_OF_DOUBT = 2.0  # times the loss
 _SHARE_FOR_NEW = 0.7  # of the work, if known entities get a stack too
 
 
@@ -45,32 +44,26 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     """Fit the members that the plan has, and all that follows from their held-out predictions."""
     encoders, training = prepared.encoding.encoders, prepared.training
     recipes = plan.recipes([encoder.column for encoder in encoders])
-    # The named members' matrices are small, so the threads take one each.
     threads = blas_held if plan.names else nullcontext
 
-    def fit(transform: str | None, rows: Training, progress: Progress) -> Judge:
-        response = Response.of(plan, transform, encoders, rows)
-        with threads():
-            own = partial(fit_stack, recipes, response)
-            return Judge(
-                plan, response, fit_within_limit(own, list(recipes), response.training, progress)
-            )
+    def fit(members: Mapping[str, Recipe], response: Response, progress: Progress) -> Judge:
+        own = partial(fit_stack, members, response)
+        stacked = fit_within_limit(own, list(members), response.training, progress)
+        return Judge(plan, response, stacked)
 
     share = _SHARE_FOR_NEW if prepared.split.of_known else 1.0
-    judge = _best_fit(fit, plan, training, progress.portion(share).with_time(share))
-    response, stacked, found = judge.response, judge.stacked, list(judge.stacked.diagnostics)
-    of_known = (
-        fit(response.transform, prepared.split.of_known, progress.portion(1 - share))
-        if prepared.split.of_known
-        else None
-    )
     with threads():
+        tryouts = Tryouts(plan, encoders, recipes, fit)
+        judge = tryouts.best_fit(training, progress.portion(share).with_time(share))
+        response, stacked, found = judge.response, judge.stacked, list(judge.stacked.diagnostics)
+        rows, rest = prepared.split.of_known, progress.portion(1 - share)
+        of_known = tryouts.fit(response.transform, rows, rest) if rows else None
         cases = fit_cases(prepared, judge, of_known)
     scores, link = cases.scores, response.training.link
     if plan.is_single:  # Times are for comparing members. Without one, the file is repeatable.
         scores = replace(scores, seconds=np.full(1, np.nan))
     ensemble = Ensemble(
-        encoders, response.features, judge.stack, plan.loss, plan.has_classes, scores
+        encoders, response.features, judge.stack.pruned(), plan.loss, plan.has_classes, scores
     )
     ensemble.centre, ensemble.unit, ensemble.cases = link.centre, link.unit, cases.cases
     rows = replace(response.training, parts=training.parts)  # in time, those that go forward
@@ -85,37 +78,11 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     ensemble.outcomes = _outcomes(prepared, cases.hard.outputs)
     origin = _origin(prepared, ensemble, cases)
     simplest = response.in_units(stacked.simplest)
-    found = checks.after_fit(prepared, ensemble, origin.facts, simplest, found)
+    found = checks.after_fit(
+        prepared, ensemble, origin.facts, simplest, found, is_curved=judge.is_curved
+    )
     held_out = np.where(np.isnan(cases.hard.outputs), judge.held_out, cases.hard.outputs)
     return Result(ensemble, origin, held_out, response.transform, found)
-
-
-def _best_fit(
-    fit: Callable[[str | None, Training, Progress], Judge],
-    plan: Plan,
-    training: Training,
-    progress: Progress,
-) -> Judge:
-    """Fit the transform with the least held-out loss. Of many rows, a sample chooses it."""
-    if len(choices := transforms(plan, training)) == 1:
-        return fit(choices[0], training, progress)
-    is_sampled = len(training) > 3 * _CHOOSING_ROWS
-    rows = training.sample(_CHOOSING_ROWS) if is_sampled else training
-    share = len(rows) / (2 * len(rows) + is_sampled * len(training))
-    fits = [
-        fit(transform, rows, progress.portion(share).with_time(share / (1 - turn * share)))
-        for turn, transform in enumerate(choices)
-    ]
-    power = 2 - plan.loss._power
-    plain, logged = (own.training.link.unit**power * own.stacked.criteria for own in fits)
-    # A few periods are weak evidence, and a logarithm is the safer guess for a positive series.
-    is_mixed = len(plain) == len(logged) and np.count_nonzero(plain > logged) > 1
-    best = fits[int(logged.sum() < plain.sum() * (_BENEFIT_OF_DOUBT if is_mixed else 1))]
-    return (
-        fit(best.response.transform, training, progress.portion(1 - 2 * share))
-        if is_sampled
-        else best
-    )
 
 
 def _outcomes(prepared: Prepared, held_out: Array) -> Outcomes | None:

@@ -35,8 +35,13 @@ class Judge:
         return self.stacked.stack
 
     @property
+    def is_curved(self) -> bool:
+        """Whether any member was fitted that is not a sum over the columns."""
+        return not all(member.as_sum for member in self.stack.members.values())
+
+    @property
     def predictor(self) -> Predictor:
-        return Predictor(self.response.features, self.stack, self.training.link)
+        return Predictor(self.response.features, self.stack.pruned(), self.training.link)
 
     @cached_property
     def held_out(self) -> Array:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from stopwise._records import record
 from stopwise._types import Array
 from stopwise.losses import Loss
 
-#: A share of the mean. A lower estimate would have a huge logarithm, or a huge working response.
-LEAST_MEAN = 0.01
+# A share of the mean. A lower estimate would have a huge logarithm.
+_LEAST_MEAN = 0.01
 
 
 @record
@@ -19,7 +18,7 @@ LEAST_MEAN = 0.01
 class Link:
     """Says what members output, for a number as (y - `centre`) / `unit`."""
 
-    kind: Literal["score", "mean", "log", "probability"] = "mean"
+    kind: Literal["score", "mean", "log"] = "mean"
     centre: float = 0.0
     unit: float = 1.0
 
@@ -27,12 +26,8 @@ class Link:
         """Convert the (rows, targets) scores of an estimator that has this loss."""
         if self.kind == "score":
             return scores
-        if self.kind != "probability":
-            means: Array = (loss._mean(scores) - self.centre) / self.unit
-            return means if self.kind == "mean" else np.log(np.maximum(means, LEAST_MEAN))
-        if not loss._gives_probabilities:
-            return (scores + 1) / 2  # they were fitted to -1 and +1
-        return np.asarray(expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1))
+        means: Array = (loss._mean(scores) - self.centre) / self.unit
+        return means if self.kind == "mean" else np.log(np.maximum(means, _LEAST_MEAN))
 
     def is_linear(self, loss: Loss) -> bool:
         """Say whether the conversion only shifts and scales."""

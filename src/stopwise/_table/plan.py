@@ -30,6 +30,8 @@ class Plan:
     has_classes: bool
     transform: str | None  # or "log", or "auto"
     intervals: str
+    keeps_rows: bool
+    is_auto: bool  # whether members may be left out
 
     @classmethod
     def of(cls, params: Any, *, has_exposure: bool = False, has_times: bool = True) -> Self:
@@ -61,7 +63,14 @@ class Plan:
             )
         intervals = getattr(params, "intervals", "constant")
         return cls(
-            names, estimators, loss, has_classes, None if estimators else transform, intervals
+            names,
+            estimators,
+            loss,
+            has_classes,
+            None if estimators else transform,
+            intervals,
+            bool(params.keep_rows),
+            is_auto,
         )
 
     @property
@@ -118,7 +127,7 @@ def _loss(given: Any, listed: list[Any], usual: Loss, *, has_exposure: bool) -> 
 
 
 def _is_likelihood(loss: Loss, has_classes: bool) -> bool:
-    """Say whether the named members serve this loss. They fit by least squares."""
+    """Say whether the named members serve this loss."""
     return bool(loss._power) or _is_same(loss, _usual(has_classes))
 
 

@@ -1,8 +1,4 @@
-"""What the members of a stack fit by least squares, and how their outputs become predictions.
-
-That is the target itself, its logarithm, or for a deviance, the working response of one step of
-iteratively reweighted least squares.
-"""
+"""What the members of a stack fit, and how their outputs become predictions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,20 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._columns.encoders.base import Encoder
-from stopwise._features.base import Columns
-from stopwise._memory import blocks
 from stopwise._table.combiners import Blend, CombinerFit, LogLinear, Mean, Softmax
 from stopwise._table.features import Features
-from stopwise._table.links import LEAST_MEAN, Link
-from stopwise._table.members.ramps import Ramps
+from stopwise._table.links import Link
 from stopwise._table.plan import Plan
 from stopwise._table.training import Training
 from stopwise._types import Array
-from stopwise.losses import Tweedie
+from stopwise.losses import Squared
 
 # For the squared error, the logarithm is tried only on a target with at least this skewness.
 _SKEWED = 0.75
-_PILOT_ROWS, _PILOT_STEPS = 20_000, 300
 
 
 def transforms(plan: Plan, training: Training) -> list[str | None]:
@@ -53,21 +45,20 @@ class Response(NamedTuple):
     ) -> "Response":
         link, fit_combiner = _combination(plan, transform, training)
         training = replace(training, targets=(training.targets - link.centre) / link.unit)
-        training, constant = replace(training, link=link), training.mean
-        if plan.is_blended:
+        training, constant = replace(training, link=link, keeps_rows=plan.keeps_rows), training.mean
+        if plan.is_blended or plan.has_classes:
             y = 2 * training.targets - 1 if plan.has_classes else training.targets
             constant = plan.loss._best_constant(
                 y.T, training.weights / training.weights.sum(), None
             )
         if not plan.names:
             return cls(transform, Features.unchanged(encoders), training, fit_combiner, constant)
-        observed = training.targets, training.weights
         if transform:
-            training = replace(training, targets=np.log(training.targets), observed=observed)
+            training = replace(
+                training, targets=np.log(training.targets), observed=training.targets
+            )
         features, X = Features.fit(encoders, training)
-        training = training.with_features(X).unordered()
-        if (power := plan.loss._power) and not transform:
-            training = replace(_working(training, features, power), observed=observed)
+        training = replace(training, X=X, loss=Squared() if transform else plan.loss).unordered()
         return cls(transform, features, training, fit_combiner, constant)
 
     def in_units(self, outputs: Array) -> Array:
@@ -81,7 +72,7 @@ def _combination(plan: Plan, transform: str | None, training: Training) -> tuple
         link = Link("score" if has_classes or loss._power else "mean")
         return link, partial(Blend.fit, loss=loss, has_classes=has_classes)
     if has_classes:
-        return Link("probability"), Softmax.fit
+        return Link("score"), Softmax.fit
     if transform or loss._power:
         growth = _growth(training)
         fit = LogLinear.fit if loss._power or growth is None else LogLinear.fit_forecasts
@@ -95,22 +86,6 @@ def _growth(training: Training) -> float | None:
         return None
     fifths = np.array_split(training.targets[np.argsort(times), 0], min(5, len(training)))
     return float(max(fifths[-1].mean() / (fifths[0].mean() or np.inf), 1))
-
-
-def _working(training: Training, features: Features, power: float) -> Training:
-    """Expand the deviance to second order, around an additive model that minimises it."""
-    ramps = Ramps.in_bins(training.X, features.warped, max(len(training) // 20, 50))
-    sample = training.take(rows := training.random_rows(_PILOT_ROWS))
-    logs = np.zeros_like(training.targets)
-    if sample.targets.any():
-        options = {"loss": Tweedie(power), "max_steps": _PILOT_STEPS}
-        model, held_out = sample.with_features(ramps(sample.X)).solve(Columns(), **options)
-        for block in blocks(len(training), len(ramps.low)):
-            logs[block] = model.predict(ramps(training.X[block])).T
-        logs[rows] = np.where(np.isnan(held_out), logs[rows], held_out)
-    means = np.exp(np.clip(logs, np.log(LEAST_MEAN), np.log(training.targets.max())))
-    weights = training.weights * means[:, 0] ** (2 - power)
-    return replace(training, targets=np.log(means) + training.targets / means - 1, weights=weights)
 
 
 def _is_skewed(y: Array, weights: Array) -> bool:

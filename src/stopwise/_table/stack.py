@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from stopwise._table.responses import Response
 from stopwise._table.training import Training
 from stopwise._table.weighing import Weighing
 from stopwise._text import counted
+from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Matrix
 
 
@@ -54,6 +56,16 @@ class Stack:
         first, *others = self.members.values()
         return None if others or not isinstance(self.combiner, Blend) else first.public
 
+    def pruned(self) -> "Stack":
+        """Return the stack without the named members that have no weight."""
+        members, is_used = list(self.members.values()), self.combiner.is_used
+        is_kept = is_used | [member.public is not member for member in members]
+        is_kept[0] |= not is_kept.any()
+        kept = dict(compress(self.members.items(), is_kept))
+        return Stack(
+            kept, replace(self.combiner, slopes=self.combiner.slopes[is_kept]), self.n_targets
+        )
+
     def refitted(self, training: Training, features: Features, part: int) -> "Stack | None":
         """Return a stack whose members have seen only the training rows of a part, if it can."""
         if not (rows := np.flatnonzero(training.parts[part].train)).size:
@@ -76,6 +88,7 @@ class Scores:
     losses: Array
     weights: Array
     seconds: Array
+    names: list[str]  # of all that were fitted
 
 
 class Stacked(NamedTuple):
@@ -118,7 +131,7 @@ def fit_stack(
     # A single estimator's rule may hold out no rows. All rows then score only the constant.
     is_scored = ~np.isnan(outputs).any(axis=(0, 2))
     rows = np.flatnonzero(is_scored | ~is_scored.any())
-    weighing = Weighing.of(response.fit_combiner, members, outputs, training, rows, periods)
+    weighing = Weighing.of(response.fit_combiner, outputs, training, rows, periods)
     stack = Stack(members, weighing.combiner(), outputs.shape[2])
     # A single estimator has no weights to fit.
     own = stack.combiner(weighing.outputs) if stack.estimator else weighing.cross_fitted()
@@ -152,7 +165,7 @@ def rescored(
         forecasts, (len(stacked.stack.members), *response.training.targets.shape)
     )
     stack, rows = stacked.stack, np.flatnonzero(~np.isnan(outputs[0, :, 0]))
-    weighing = Weighing.of(response.fit_combiner, stack.members, outputs, response.training, rows)
+    weighing = Weighing.of(response.fit_combiner, outputs, response.training, rows)
     held_out = np.full_like(stacked.held_out, math.nan)
     held_out[rows] = stack.combiner(weighing.outputs)
     scores, _ = _scores(stack, weighing, held_out[rows], response.constant, stacked.scores.seconds)
@@ -166,21 +179,27 @@ def _scores(
     alone = [own] if stack.estimator else list(map(weighing.alone, range(len(stack.members))))
     each = own, weighing.constant(constant), *alone
     loss, constant_loss, *losses = (weighing.loss(stack.combiner, outputs) for outputs in each)
-    shares = stack.combiner.shares(weighing.outputs)
-    return Scores(loss, constant_loss, np.array(losses), shares, seconds), alone
+    shares = stack.combiner.shares()
+    return Scores(
+        loss, constant_loss, np.array(losses), shares, seconds, list(stack.members)
+    ), alone
 
 
 def _fit_members(
     recipes: Mapping[str, Recipe], training: Training, features: Features, progress: Progress
 ) -> tuple[dict[str, Fitted], Array]:
     """Return the members that were fitted in time, and the seconds that each took."""
-    fits, seconds, total = {}, [], sum(recipe.cost for recipe in recipes.values())
-    for name, recipe in recipes.items():
+    total = sum(recipe.cost for recipe in recipes.values())
+
+    def fit(name: str) -> tuple[Fitted, float] | None:
         start, stage = time.monotonic(), f"Fitting {counted(len(training), 'row')}, {name}"
         try:
-            own = progress.portion(recipe.cost / total).begin(stage)
-            fits[name] = recipe.fit(training, features, own)
+            own = progress.portion(recipes[name].cost / total).begin(stage)
+            return recipes[name].fit(training, features, own), time.monotonic() - start
         except OutOfTimeError:
-            continue
-        seconds.append(time.monotonic() - start)
-    return fits, np.array(seconds)
+            return None
+
+    # The named members' matrices are small, so the threads take one each.
+    each = thread_map(fit, recipes, 0 if features.are_unchanged else math.inf)
+    done = {name: own for name, own in zip(recipes, each, strict=True) if own}
+    return {name: own[0] for name, own in done.items()}, np.array([own[1] for own in done.values()])

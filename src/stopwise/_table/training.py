@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,10 +19,11 @@ from stopwise._solve.rates import solve_with_rates
 from stopwise._solve.settings import Settings
 from stopwise._table.links import Link
 from stopwise._types import Array, Indices, Mask, Matrix
+from stopwise.losses import Loss, Squared
 
 #: Past this many rows, what is slow to learn is learned for only one part.
 MANY_ROWS = 100_000
-_PARTS, _FOLDS = 3, 5
+_PARTS, _FOLDS, _MOST_FOLDS = 3, 5, 12
 # Folds are merged into one part for as long as this share of each one's training rows is left.
 _SHARE_LEFT = 0.65
 
@@ -52,8 +54,9 @@ class Training:
     seed: int
     given: Arguments
     link: Link = field(default_factory=Link)
-    #: The targets and weights that score the stack, if the members fit others, such as logarithms.
-    observed: tuple[Array, Array] | None = None
+    loss: Loss = field(default_factory=Squared)  # that the named members descend
+    observed: Array | None = None  # the targets that score the stack, if members fit logarithms
+    keeps_rows: bool = False  # whether a member may keep rows as its centres
     copies: Indices | None = None  # a number that each row shares with its copies
     unread: str | None = None  # the column of the entities that are held out, if it is only a label
     cycle: float = 0.0  # the longest that the features of the times follow
@@ -112,6 +115,22 @@ class Training:
         usable = (fold for fold in self.folds or () if fold.train.any() and fold.test.size)
         return [Fold.of(self.weights * fold.train, fold.is_test) for fold in usable]
 
+    @cached_property
+    def small_folds(self) -> list[Fold]:
+        """Folds that each leave out few rows, so that their fits are much like the whole one."""
+        folds = self.folds if self.folds and len(self.folds) <= _MOST_FOLDS else self.parts
+        if not self.folds and len(self) <= MANY_ROWS:
+            codes = self.copy_codes
+            # A third of each part. The next seed is unrelated to the one that made the parts.
+            turns = np.random.default_rng(self.seed + 1).permutation(codes.max() + 1)[codes] % 3
+            tests = (part.is_test & (turns == turn) for turn in range(3) for part in folds)
+            folds = [Fold.of(self.weights * ~is_test, is_test) for is_test in tests]
+        return [fold for fold in folds if fold.train.any() and fold.test.size]
+
+    def folds_within(self, part: Fold) -> list[Fold]:
+        """Return the `small_folds` that score rows of a part, and none that taught it."""
+        return [fold for fold in self.small_folds if part.is_test[fold.test].all()]
+
     def take(self, rows: Indices) -> Self:
         return replace(
             self,
@@ -121,7 +140,7 @@ class Training:
             parts=[part.take(rows) for part in self.parts],
             folds=self.folds and [fold.take(rows) for fold in self.folds],
             given=self.given.take(rows),
-            observed=self.observed and (self.observed[0][rows], self.observed[1][rows]),
+            observed=None if self.observed is None else self.observed[rows],
             copies=None if self.copies is None else self.copies[rows],
         )
 
@@ -151,14 +170,24 @@ class Training:
     def shuffled_parts(self, among: Mask | bool = True) -> list[Fold]:
         """Split some rows at random, whatever their groups or times, but each with its copies."""
         codes = self.copy_codes
-        turns = np.random.default_rng(self.seed).permutation(codes.max() + 1)[codes] % _PARTS
+        turns = self.generator().permutation(codes.max() + 1)[codes] % _PARTS
         tests = (among & (turns == part) for part in range(_PARTS))
         return [Fold.of(self.weights * (among & ~is_test), is_test) for is_test in tests]
 
     def as_observed(self) -> Self:
-        """Return the rows with the targets and weights that score the stack."""
-        targets, weights = self.observed or (self.targets, self.weights)
-        return replace(self, targets=targets, weights=weights, observed=None)
+        """Return the rows with the targets that score the stack."""
+        return (
+            self if self.observed is None else replace(self, targets=self.observed, observed=None)
+        )
+
+    def losses(self, outputs: Array) -> Array:
+        """Return each row's `loss`, for a member's outputs."""
+        y = 2 * self.targets - 1 if self.loss._gives_probabilities else self.targets
+        return np.asarray(self.loss._score(y.T, outputs.T).sum(axis=0))
+
+    def generator(self) -> np.random.Generator:
+        """Return a new generator, which always gives the same numbers."""
+        return np.random.default_rng(self.seed)
 
     def sample(self, count: int, among: Mask | None = None) -> Self:
         return self.take(self.random_rows(count, among))
@@ -167,14 +196,15 @@ class Training:
         """Return at most `count` rows, in their order."""
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         if len(rows) > count:
-            rows = np.sort(np.random.default_rng(self.seed).choice(rows, count, replace=False))
+            rows = np.sort(self.generator().choice(rows, count, replace=False))
         return rows
 
     def with_features(self, X: Matrix) -> Self:
         return replace(self, X=X)
 
     def with_targets(self, targets: Array) -> Self:
-        return replace(self, targets=targets)
+        """Return the rows with other targets, which are to be fitted by least squares."""
+        return replace(self, targets=targets, loss=Squared())
 
     def solve(self, features: FeatureMap, **options: Any) -> tuple[Model, Array]:
         """Fit the targets with one stop, under these `Settings`. Also return held-out predictions.

@@ -1,5 +1,7 @@
 """A stack's prediction intervals, and the thresholds for its sets of classes."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +16,10 @@ from stopwise._table.features import Features
 from stopwise._table.judge import Judge
 from stopwise._table.members.additive import Additive
 from stopwise._table.members.estimator import Spread
-from stopwise._table.members.ramps import Ramps
+from stopwise._table.members.kernels import KernelAverage
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
+from stopwise._threads import thread_map
 from stopwise._types import Array
 
 _MOST_ROWS = 20_000  # that the intervals are made from
@@ -72,13 +75,13 @@ def fit_intervals(judge: Judge) -> Calibrated:
 
 
 def _fit_spread(training: Training, features: Features, stack: Stack) -> tuple[Stack, Array]:
-    """Stack an additive model with the last of the members that can fit a spread."""
-    ramps = Ramps.in_bins(training.X, features.warped, min(len(training) // 10, 200))
-    fits = {"curves": Additive.on_ramps(ramps, training)}
-    for name, member in reversed(list(stack.members.items())):
-        if fitted := member.fit_spread(training):
-            fits[name] = fitted
-            break
+    """Stack an additive model with a fit in the coordinates of the last kernel, if there is one."""
+    # The errors are noisy, so a few folds are enough.
+    training = replace(training, folds=training.parts) if not training.folds else training
+    kernels = [(name, own) for name, own in stack.members.items() if isinstance(own, KernelAverage)]
+    jobs = {"curves": partial(Additive.of_errors, training, features)}
+    jobs |= {name: partial(own.fit_spread, training) for name, own in kernels[-1:]}
+    fits = dict(zip(jobs, thread_map(lambda job: job(), jobs.values(), np.inf), strict=True))
     outputs = np.nan_to_num([fit.held_out for fit in fits.values()])
-    combiner = Mean.fit(outputs, training.targets, training.weights, np.zeros(0, dtype=bool))
+    combiner = Mean.fit(outputs, training.targets, training.weights)
     return Stack({name: fit.member for name, fit in fits.items()}, combiner, 1), combiner(outputs).T

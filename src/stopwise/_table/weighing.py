@@ -1,13 +1,11 @@
 """Fitting a stack's weights to its members' held-out outputs, and scoring those weights."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from stopwise._table.combiners import Combiner, CombinerFit
-from stopwise._table.members.base import Member
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Mask
 
@@ -23,7 +21,6 @@ class Weighing:
     outputs: Array  # (members, rows, targets)
     targets: Array
     weights: Array
-    is_additive: Mask
     turns: Indices  # a random order, which spreads each class, group and time over the folds
     periods: Indices | None = None  # of forecasts, numbered in time
 
@@ -31,18 +28,14 @@ class Weighing:
     def of(
         cls,
         fit: CombinerFit,
-        members: Mapping[str, Member],
         outputs: Array,
         training: Training,
         rows: Indices,
         periods: Indices | None = None,
     ) -> Self:
-        is_additive = np.array([member.as_sum is not None for member in members.values()])
         observed, turns = training.as_observed(), np.random.default_rng(training.seed).permutation
         own = np.nan_to_num(outputs[:, rows]), observed.targets[rows], observed.weights[rows]
-        return cls(
-            fit, *own, is_additive, turns(len(rows)), None if periods is None else periods[rows]
-        )
+        return cls(fit, *own, turns(len(rows)), None if periods is None else periods[rows])
 
     @property
     def credence(self) -> Array:
@@ -53,7 +46,7 @@ class Weighing:
         """Fit the weights of some members, on some rows."""
         rows = among & (self.turns < _MOST_VALUES // self.outputs.shape[2])
         own = self.outputs[members][:, rows], self.targets[rows], self.credence[rows]
-        return self.fit(*own, self.is_additive[members])
+        return self.fit(*own)
 
     def cross_fitted(self) -> Array:
         """Return each row's prediction, by weights that were fitted without it."""
@@ -75,7 +68,7 @@ class Weighing:
     def constant(self, output: Array) -> Array:
         """Return the predictions of a stack whose only member always gives this output."""
         outputs = np.broadcast_to(output, self.outputs[:1].shape)
-        return self.fit(outputs, self.targets, self.weights, np.ones(1, dtype=bool))(outputs)
+        return self.fit(outputs, self.targets, self.weights)(outputs)
 
     def loss(self, combiner: Combiner, predictions: Array) -> float:
         return float(np.average(combiner.losses(predictions, self.targets), weights=self.weights))

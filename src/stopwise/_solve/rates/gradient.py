@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from stopwise._operators.arrays import inverse_root
 from stopwise._types import Array, Indices
 
 _NEIGHBOURHOODS = 16  # a batch of neighbours is the nearest 1/16 of a larger sample
@@ -50,12 +50,11 @@ def leave_one_out(K: Array, noise: float, targets: Array) -> tuple[float, Array]
     # Adding 1 to the kernel gives it an intercept.
     system = K + 1
     system.flat[:: len(K) + 1] += noise
-    factor, has_failed = lapack.dpotrf(system.T, overwrite_a=True)
-    if has_failed:  # the kernel's rounding errors exceed the noise
+    try:
+        root = inverse_root(system)
+    except np.linalg.LinAlgError:  # the kernel's rounding errors exceed the noise
         return np.inf, np.zeros_like(K)
-    half, _ = lapack.dpotri(factor, overwrite_c=True)
-    diagonal = half.diagonal()[:, None].copy()
-    np.fill_diagonal(A := half + half.T, diagonal)
+    diagonal = (A := root.T @ root).diagonal()[:, None].copy()
     dual = A @ targets
     residuals = dual / diagonal
     squares = np.sum(residuals**2, axis=1, keepdims=True)

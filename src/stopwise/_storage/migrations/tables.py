@@ -14,17 +14,17 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._records import RECORDS
 from stopwise._solve.intervals import Intervals, rounded_back
 from stopwise._storage.migrations.estimators import built
+from stopwise._storage.migrations.indicators import IndicatorSoftmax
 from stopwise._storage.states import ESTIMATORS
 from stopwise._table.arguments import typed_labels
-from stopwise._table.combiners import Softmax
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.estimators.single import stack_of_one
 from stopwise._table.explanation import Reference
 from stopwise._table.grids import Grid
-from stopwise._table.members.additive import Linear
 from stopwise._table.members.kernels import Laplacian, Matern
+from stopwise._table.members.linear import Linear
 from stopwise._table.origin import Origin, held_out_how
-from stopwise._table.stack import Stack
+from stopwise._table.stack import Scores, Stack
 from stopwise.losses import Gamma, Logistic, Poisson, Squared, Tweedie
 
 # The keys of the command's summary that the model itself does not give.
@@ -35,7 +35,8 @@ _FACTS = (
 
 
 def of_stack(saved: dict[str, Any], version: int) -> Any:
-    kinds = {"KernelAverage": _kernel, "Stack": _stack, "Ensemble": _ensemble, "Number": _number}
+    kinds: dict[str, Any] = {"KernelAverage": _kernel, "Stack": _stack, "Ensemble": _ensemble}
+    kinds |= {"Number": _number, "Softmax": IndicatorSoftmax, "Scores": dict}
     cells = built(saved["layout"], {"Layout": dict})
     orders, zones = cells.pop("orders", {}), cells.pop("has_zone", {})
     ensemble, layout = built(saved["ensemble"], RECORDS | kinds), Layout(**cells)
@@ -145,7 +146,8 @@ def _stack(members: dict[str, Any], **rest: Any) -> Stack:
 
 
 def _ensemble(stack: Stack, residuals: Any, calibrated: Any = None, **rest: Any) -> Ensemble:
-    if isinstance(stack.combiner, Softmax):
+    rest["scores"] = Scores(**rest["scores"], names=list(stack.members))
+    if isinstance(stack.combiner, IndicatorSoftmax):
         return Ensemble(stack=stack, loss=Logistic(), has_classes=True, residuals=residuals, **rest)
     power = getattr(stack.combiner, "power", 0)
     loss = {0: Squared(), 1: Poisson(), 2: Gamma()}.get(power) or Tweedie(power)

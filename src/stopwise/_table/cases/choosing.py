@@ -41,7 +41,7 @@ class FittedCases(NamedTuple):
 def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> FittedCases:
     """Take the model's own stack, and the one for known entities if there is one."""
     hard = Scored(judge.held_out, _how(prepared, judge))
-    fitted, members = FittedCases([], judge.stacked.scores, hard), judge.stack.members.values()
+    fitted = FittedCases([], judge.stacked.scores, hard)
     if not judge.scored.size:
         return fitted
     if of_known and (entity := prepared.split.held_entity):
@@ -52,11 +52,7 @@ def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> Fitte
             easy = Scored(known.outputs, f"rows whose {quote(entity.name)} is known")
             fitted = fitted._replace(cases=[known.case], easy=easy)
     # An estimator's predictions are its own, and a sum over the columns must stay one.
-    elif (
-        judge.plan.names
-        and judge.training.copies is not None
-        and not all(own.as_sum for own in members)
-    ):
+    elif judge.plan.names and judge.training.copies is not None and judge.is_curved:
         is_read = copied_columns(prepared.encoding.encoders, prepared.columns) >= 0
         fitted.cases.extend(filter(None, [Copies.fit(judge, prepared.training.X, is_read)]))
     fitted = _with_later_rows(fitted, prepared, of_known or judge)

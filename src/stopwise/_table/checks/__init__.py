@@ -16,9 +16,10 @@ def after_fit(
     scorecard: Mapping[str, Any],
     simplest: Array,
     of_members: list[Diagnostic],
+    *,
+    is_curved: bool,
 ) -> list[Diagnostic]:
     """Return all of a fit's diagnostics. `simplest` is the first member's held-out outputs."""
-    is_curved = not all(member.as_sum for member in ensemble.stack.members.values())
     # The named members also read each number's rank, which outliers do not compress.
     has_ranks = not ensemble.features.are_unchanged
     found = [

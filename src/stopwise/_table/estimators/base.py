@@ -117,7 +117,7 @@ class TableEstimator(BaseEstimator, ABC):
     def leaderboard_(self) -> pd.DataFrame:
         """Each member's held-out loss, weight and seconds of fitting, with the best first."""
         ensemble = ensemble_of(self)
-        scores, index = ensemble.scores, pd.Index(list(ensemble.stack.members), name="model")
+        scores, index = ensemble.scores, pd.Index(ensemble.scores.names, name="model")
         columns = {"held_out_loss": ensemble.loss_unit * scores.losses, "weight": scores.weights}
         frame = pd.DataFrame(columns | {"seconds": scores.seconds}, index)
         frame.attrs["held_out"] = self.held_out_rows_

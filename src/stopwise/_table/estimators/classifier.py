@@ -35,8 +35,8 @@ _if_probabilistic: Callable[[Any], Any] = available_if(_has_probabilities)
 class TableClassifier(ClassifierMixin, TableEstimator):
     """Classification on a raw table, by a stack of early-stopped models that explains itself.
 
-    The members are those of `TableRegressor`, fitted to indicators of the classes. A softmax of
-    their held-out predictions gives calibrated probabilities.
+    The members are those of `TableRegressor`, fitted with the logistic loss. A softmax of their
+    weighted scores gives calibrated probabilities.
 
     Parameters
     ----------
@@ -91,6 +91,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         date_format: str | None = None,
         first_year: int | None = None,
         loss: str | Loss = "auto",
+        keep_rows: bool = False,
         cv: Any = None,
         class_weight: Mapping[Any, float] | str | None = None,
         time_limit: float | None = None,
@@ -106,6 +107,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         self.date_format = date_format
         self.first_year = first_year
         self.loss = loss
+        self.keep_rows = keep_rows
         self.cv = cv
         self.class_weight = class_weight
         self.time_limit = time_limit

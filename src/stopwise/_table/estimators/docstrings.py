@@ -3,10 +3,11 @@
 SECTIONS = {
     "parameters": """\
 models : "auto", list or estimator, default="auto"
-    The members of the stack: any of "linear", "additive", "matern" and "laplacian", with `times`
-    also "recent", and any of stopwise's single estimators. "auto" is all those names. One estimator
-    alone is fitted to the encoded columns, and its predictions are the model's. If it is not in a
-    list, a search can set its parameters, such as ``models__stop``.
+    The members of the stack: any of "linear", "additive", "pairs", "network", "matern" and
+    "laplacian", with `times` also "recent", and any of stopwise's single estimators. "auto" has the
+    names that are likely to help on the table. One estimator alone is fitted to the encoded
+    columns, and its predictions are the model's. If it is not in a list, a search can set its
+    parameters, such as ``models__stop``.
 categorical, numeric, text, ignore : list of column names or positions, optional
     Columns to treat as categories, as numbers and as free text, and to leave out. The type of each
     other column is inferred from its cells.
@@ -16,15 +17,19 @@ date_format : str, optional
     How X writes its dates, in the codes of ``strptime``, if that is unusual or ambiguous.
 first_year : int, optional
     The earliest year that a year of two digits can mean, if the column does not show that.
+keep_rows : bool, default=False
+    Whether kernels may have training rows as their centres, which the model and its file then hold.
+    By default each centre is a mean of three rows. Exact centres are slower, and predict better
+    where new rows are near copies of training rows.
 cv : int, splitter or iterable of splits, optional
-    How to hold rows out, as in scikit-learn. By default, rows are left out one at a time, each with
+    How to hold rows out, as in scikit-learn. By default, rows are held out in nine folds, each with
     its copies. The groups, times or entities of a table are held out in five folds.
 time_limit : float, optional
     Seconds. A large table is fitted on as many random rows as the time allows. Members that do not
     finish are left out. Encoding, the linear member, estimators and the intervals are never cut
     short.
 random_state : int, RandomState or None, default=0
-    Seeds the folds, and the batches on which the kernels learn their rates.
+    Seeds the folds, the networks, and the batches on which the members learn.
 verbose : bool or callable, default=False
     Whether to show a progress bar. A function is called with what is being done, and the share of
     the fit that is finished.""",
@@ -40,7 +45,8 @@ times : array-like of shape (n_samples,) or str, optional
     predicted from the rows before it.""",
     "attributes": """\
 members_ : dict
-    The fitted members, by name. An estimator is named by its class, and is a fitted clone.
+    The fitted members, by name. An estimator is named by its class, and is a fitted clone. Any
+    other member is kept only if it has some weight.
 estimator_ : estimator
     The only member, if `models` is one estimator. It has ``stop_``, ``rule_`` and ``coef_``.
 leaderboard_ : DataFrame

@@ -25,8 +25,8 @@ from stopwise.losses import Loss
 class TableRegressor(RegressorMixin, TableEstimator):
     """Regression on a raw table, by a stack of early-stopped models that explains itself.
 
-    It takes the place of gradient boosting. The members are a linear model, an additive model and
-    two kernel models. All but the first learn a rate for each column.
+    It takes the place of gradient boosting. The members are a linear model, an additive model,
+    pairs of categories, small networks and two kernel models.
 
     Parameters
     ----------
@@ -38,9 +38,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         the estimator with that kernel, and "auto" for the linear one.
     target_transform : {{"auto", "log", None}}, default="auto"
         Whether the members fit the target's logarithm. Predictions are still of the mean, in the
-        target's units. "auto" tries both on a positive target that is skewed or in time, and keeps
-        the one with the lower held-out loss in those units. It tries none if a member is an
-        estimator.
+        target's units. If a positive target is skewed or in time, "auto" tries both on a sample,
+        and keeps the one with the lower held-out loss in those units. It tries none if a member is
+        an estimator.
     keep_outliers : bool, default=False
         Whether to fit up to three targets that lie far beyond the tail of the others. By default
         they are left out as slips, with a warning. The Huber and quantile losses keep them.
@@ -88,6 +88,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         target_transform: str | None = "auto",
         keep_outliers: bool = False,
         intervals: str = "adaptive",
+        keep_rows: bool = False,
         cv: Any = None,
         time_limit: float | None = None,
         random_state: Any = 0,
@@ -105,6 +106,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self.target_transform = target_transform
         self.keep_outliers = keep_outliers
         self.intervals = intervals
+        self.keep_rows = keep_rows
         self.cv = cv
         self.time_limit = time_limit
         self.random_state = random_state

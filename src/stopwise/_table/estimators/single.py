@@ -34,7 +34,7 @@ def stack_of_one(
     member = Single(estimator, Link("score"), None, len(solution.fit.model.offset))
     combiner, unknown = Blend(np.ones(1), loss, has_classes), np.full(1, math.nan)
     stack = Stack({type(estimator).__name__: member}, combiner, member.n_targets)
-    scores = Scores(math.nan, math.nan, unknown, np.ones(1), unknown)
+    scores = Scores(math.nan, math.nan, unknown, np.ones(1), unknown, list(stack.members))
     ensemble = Ensemble(encoders, Features.unchanged(encoders), stack, loss, has_classes, scores)
     attributes = {"set_aside_": {}, "diagnostics_": estimator.diagnostics_}
     model: TableEstimator

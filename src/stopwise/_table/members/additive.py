@@ -1,74 +1,125 @@
-"""The members that are sums over the columns: the linear one, and the additive one."""
+"""The additive member: a curve in each feature.
 
+Each column's trend, and its bends, learn at a rate of their own. It is the variance that they would
+have in a mixed model, found by the updates of MacKay (1992) and Schall (1991).
+"""
+
+import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from stopwise._features.base import Columns
+from stopwise._engines.problem import Fold
+from stopwise._operators.arrays import inverse_root
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
-from stopwise._table.members.base import Fitted, Member
-from stopwise._table.members.ramps import Ramps, Sum
-from stopwise._table.training import Training, pooled
+from stopwise._table.members.base import Fitted
+from stopwise._table.members.basis import Basis, screened
+from stopwise._table.members.descent import Path, descend, gram, stopped
+from stopwise._table.members.likelihood import Likelihood, single
+from stopwise._table.members.linear import Linear
+from stopwise._table.members.ramps import Ramps
+from stopwise._table.training import Training
+from stopwise._threads import thread_map
+from stopwise._types import Array, Indices
 
-# The additive member is fitted to a sample if its basis would have more values than this.
-# The refits that give its held-out predictions then take a quarter as many.
-_MOST_VALUES = 16_000_000
-
-
-@record
-@dataclass(frozen=True, repr=False)
-class Linear(Sum, Member):
-    """A line in each feature. The time limit never stops its fit."""
-
-    cost: ClassVar[float] = 1
-
-    @classmethod
-    def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
-        fitted = cls.on_ramps(Ramps.linear(training.X, features.unwarped), training)
-        progress.advance()
-        return fitted
-
-    @classmethod
-    def on_ramps(cls, ramps: Ramps, training: Training, **options: Any) -> Fitted:
-        """Fit a linear function of these ramps. The options are those of `Settings`."""
-        model, held_out = training.with_features(ramps(training.X)).solve(Columns(), **options)
-        return Fitted(cls(ramps, model.coef.T, model.intercept), held_out)
-
-    def refit(self, training: Training, features: Features, part: int) -> Member:
-        return self.fit(training, features, Progress()).member
-
-    @property
-    def as_sum(self) -> Sum:
-        return self
+# A sample is fitted if the basis would have more values than this.
+_MOST_VALUES = 24_000_000
+_MOST_FEATURES, _MOST_BENDS = 1_000, 600
+_ROUNDS, _STEPS = 4, 12
+_FIRST_VARIANCE, _OF_INTERCEPT = 0.3, 100.0  # the first is shared among all groups
+_POOLING = 0.5  # each group also has this many effective coefficients of the mean size
+_PENALTY = 8.0  # the first step is this many times more regularised than the mixed model
+_LEAST_NOISE = 1e-6
 
 
 @record
 @dataclass(frozen=True, repr=False)
 class Additive(Linear):
-    """A curve in each feature. Each column's trend, and its bends, learn their own rates."""
+    """The mean of fits to all rows, each with rates that were learned without one part."""
 
     cost: ClassVar[float] = 5
 
     @classmethod
     def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
         # Few rows cannot tell many bins apart, and each one costs time.
-        bins = Ramps.in_bins(training.X, features.warped, max(len(training) // 7, 100))
-        is_bend = np.bincount(bins.features)[bins.features] > 1
-        bends = Ramps(bins.features[is_bend], bins.low[is_bend], bins.high[is_bend])
-        ramps = Ramps.joined([bins.wholes, bends])
-        groups = 2 * features.columns[ramps.features] + (
-            np.arange(len(ramps.low)) >= len(bins.starts)
-        )
-        options = {"feature_rates": "learn", "feature_groups": groups, "report": progress.check}
-        most_rows = _MOST_VALUES // len(groups)
-        fitted = cls.on_ramps(ramps, training.sample(most_rows), **options)
-        if len(training) > most_rows:
-            samples = (training.sample(most_rows // 4, part.train) for part in training.parts)
-            refits = (cls.on_ramps(ramps, rows, **options).member for rows in samples)
-            predictions = [refit(training.X) for refit in refits]
-            fitted = fitted._replace(held_out=pooled(predictions, training.parts))
+        n_bins = int(np.clip(math.sqrt(len(training)) / 2.5, 12, 128))
+        n_bends = int(np.clip(len(training) // 7, 100, _MOST_BENDS))
+        basis = Basis.of(training, features, n_bins, n_bends)
+        width = min(len(basis.groups), _MOST_FEATURES + _MOST_BENDS)
+        sample = training.take(rows := training.random_rows(_MOST_VALUES // width))
+        values = np.ascontiguousarray(basis(sample.X).T)
+
+        def fit_part(part: Fold) -> tuple[Likelihood, Indices, Path]:
+            likelihood = Likelihood.of(sample, sample.folds_within(part))
+            learning = sample.take(np.flatnonzero(part.train)) if part.train.any() else sample
+            chosen = screened(learning, features.warped, _MOST_FEATURES)
+            used = np.flatnonzero(np.append(np.isin(basis.ramps.features, chosen), True))
+            own = values if len(used) == len(values) else values[used]
+            rates = _rates(own, basis.groups[used], sample, part, progress)
+            return likelihood, used, descend(own, likelihood, _STEPS, rates)
+
+        likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.parts, np.inf), strict=True)
+        weights, outputs = stopped(sample, likelihoods, np.sum([own.held_out for own in paths], 0))
+        coef, first = np.zeros((len(values), outputs.shape[1])), likelihoods[0]
+        for used, path in zip(chosen, paths, strict=True):
+            coef[used] += np.tensordot(weights, path.coefs, axes=1).T * first.unit / len(paths)
+        slopes, intercept = basis.on_ramps(coef)
+        member = cls(basis.ramps, slopes, intercept + first.constant)
         progress.advance()
-        return fitted
+        return Fitted.on_sample(member, training, rows, outputs)
+
+    @classmethod
+    def of_errors(cls, training: Training, features: Features) -> Fitted:
+        """Fit the sizes of errors, which are too noisy for many bins or for learned rates."""
+        n_bends = min(len(training) // 10, 200)
+        return cls.on_ramps(Ramps.in_bins(training.X, features.warped, n_bends), training)
+
+
+def _rates(
+    basis: Array, groups: Indices, training: Training, part: Fold, progress: Progress
+) -> Array:
+    """Return the preconditioner for all rows, with the variances that suit a part's."""
+    likelihood, sizes = Likelihood.of(training, [part], 0), np.bincount(groups[:-1])
+    (weights,), has_classes = likelihood.weights, training.loss._gives_probabilities
+    seen, is_bend = basis[:, part.train], np.arange(len(sizes)) % 2
+    variances = np.full(len(sizes), _FIRST_VARIANCE / np.count_nonzero(sizes))
+    variances /= (usual := likelihood.first_curvature)
+    coef = np.zeros((len(likelihood.y), len(basis)))
+    scores = np.broadcast_to(likelihood.starts, (1, *likelihood.y.shape))
+    noise, curvatures = 1.0, np.zeros(len(weights))
+
+    def pull() -> Array:
+        return np.asarray(noise / np.append(variances[groups[:-1]], _OF_INTERCEPT))
+
+    for _ in range(_ROUNDS):
+        progress.check()
+        # For the squared loss, the Hessian never changes.
+        if not np.array_equal(curvatures, now := likelihood.curvatures(scores)[0].clip(usual / 20)):
+            curvatures, hessian = now, gram(seen, (weights * now)[part.train])
+        inverse = inverse_root(hessian + np.diag(penalty := pull()))
+        step = (likelihood.slopes(scores)[0] @ basis.T + penalty * coef) @ inverse.T @ inverse
+        change, lengths = single(step) @ basis, (1.0, 0.5, 0.25, 0.0)
+        losses = [
+            likelihood.values(scores - length * change)[0] @ weights
+            + np.sum(penalty * (coef - length * step) ** 2) / 2
+            for length in lengths
+        ]
+        length = lengths[int(np.argmin(losses))]
+        coef, scores = coef - length * step, scores - length * change
+        fitted = (1 - penalty * np.sum(inverse**2, axis=0))[:-1].clip(1e-9)  # degrees of freedom
+        if not has_classes:  # Pearson's estimate of the dispersion
+            squares = likelihood.slopes(scores)[0, 0] ** 2 / (weights * curvatures).clip(1e-30)
+            noise = max(squares.sum() / max(part.train.sum() - fitted.sum(), 1), _LEAST_NOISE)
+        squares, counts = (
+            np.bincount(groups[:-1], own) for own in (np.mean(coef[:, :-1] ** 2, axis=0), fitted)
+        )
+        pooled = np.bincount(is_bend, squares) / np.bincount(is_bend, counts).clip(1e-9)
+        variances = (squares + _POOLING * pooled[is_bend]) / (counts + _POOLING) + 1e-10
+    others = (training.weights / training.weights.mean() * curvatures)[~part.train]
+    inverse = inverse_root(
+        hessian + gram(basis[:, ~part.train], others) + np.diag(_PENALTY * pull())
+    )
+    return np.asarray(inverse.T @ inverse)

@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+import numpy as np
+
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
 from stopwise._table.features import Features
 from stopwise._table.members.ramps import Sum
 from stopwise._table.training import Training
-from stopwise._types import Array, Mask, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 
 
 class Fitted(NamedTuple):
@@ -18,6 +20,18 @@ class Fitted(NamedTuple):
     member: "Member"
     held_out: Array  # (rows, targets); NaN for a row that was not held out
     diagnostics: Sequence[Diagnostic] = ()
+
+    @classmethod
+    def on_sample(
+        cls, member: "Member", training: Training, rows: Indices, held_out: Array
+    ) -> "Fitted":
+        """Take a member that was fitted to some rows. It predicts the others unseen."""
+        if len(rows) == len(training):
+            return cls(member, held_out)
+        is_tested = np.any([part.is_test for part in training.parts], axis=0)
+        outputs = np.where(is_tested[:, None], member(training.X), np.nan)
+        outputs[rows] = held_out
+        return cls(member, outputs)
 
 
 class Recipe(Protocol):
@@ -31,6 +45,9 @@ class Recipe(Protocol):
     def needs_times(self) -> bool:
         """Whether it is only for rows that the user has put in time."""
 
+    def suits(self, features: Features) -> bool:
+        """Say whether it is worth fitting to such features, unless the user asked for it."""
+
     def fit(self, training: Training, features: Features, progress: Progress) -> Fitted:
         """Fit the rows, holding them out as `training` says."""
 
@@ -42,6 +59,10 @@ class Member(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} member>"
+
+    @classmethod
+    def suits(cls, features: Features) -> bool:
+        return True
 
     @abstractmethod
     def __call__(self, X: Matrix) -> Array:
@@ -59,10 +80,6 @@ class Member(ABC):
     def reads(self, features: Mask) -> bool:
         """Say whether the outputs depend on any of these features."""
         return True
-
-    def fit_spread(self, training: Training) -> Fitted | None:
-        """Fit the sizes of the stack's errors, if the member has learned something that helps."""
-        return None
 
     @property
     def most_rows_refitted(self) -> int:

@@ -11,6 +11,8 @@ from stopwise._columns.times import forward_folds
 from stopwise._data.folds import is_shuffled
 from stopwise._engines.model import Model
 from stopwise._estimators.base import solution_of
+from stopwise._features.kernel import Kernel
+from stopwise._features.nystrom import MeanCentres
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._solve.solution import Curve
@@ -54,7 +56,9 @@ class Single(Member):
         X, groups = features.without_warps(training.X), given.groups
         if not (training.folds or ignores_folds(unfitted)) and is_shuffled(unfitted.cv):
             groups = training.copies
-        estimator._set_solution(estimator._solve(X, given.y, given.weights, groups=groups))
+        if isinstance(own := estimator._features(), Kernel) and not training.keeps_rows:
+            own = MeanCentres.like(own)
+        estimator._set_solution(estimator._solve(X, given.y, given.weights, own, groups=groups))
         estimator.set_params(cv=unfitted.cv)  # as the folds list every row
         classes = None
         if hasattr(estimator, "classes_"):
@@ -141,6 +145,9 @@ class Given(NamedTuple):
     @property
     def cost(self) -> float:
         return 25 if has_kernel(self.estimator) else 1
+
+    def suits(self, features: Features) -> bool:
+        return True
 
     def fit(self, training: Training, features: Features, progress: Progress) -> Fitted:
         estimator, given = clone(self.estimator), training.given

@@ -1,6 +1,6 @@
 """The kernel members: early-stopped kernel fits in learned coordinates.
 
-Many rows are split into leaves of nearby ones, each with an exact fit of its own, as in the xRFM of
+Many rows are split into leaves of nearby ones, each with a fit of its own, as in the xRFM of
 Beaglehole and others (2025). The cost is then linear in the rows.
 """
 
@@ -9,25 +9,33 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from stopwise._engines.problem import Fold
-from stopwise._features.kernel import Kernel
+from stopwise._features.means import Neighbourhoods, local_means
 from stopwise._memory import blocks
+from stopwise._operators.arrays import inverse_root
 from stopwise._operators.kernels import KERNELS
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
+from stopwise._table.members.descent import Path, checkpoints, descend, gram, stopped
+from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.metric import Embedding, learn_embedding
 from stopwise._table.members.partition import Branch, partition, routed
-from stopwise._table.training import MANY_ROWS, Training, pooled
+from stopwise._table.training import Training
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask
 
 # With these, the kernels are (1 + r) exp(-r) of the distance r, and exp(-r) of the L1 distance.
 _GAMMA = {"matern": 1 / 6, "laplacian": 1.0}
-_LEAF_ROWS, _SMALL_LEAF_ROWS = 700, 500  # the second is for over MANY_ROWS
-_LEARNING_ROWS = 50_000
+_LEAF_ROWS, _MOST_CENTRES = 750, 250
+_MOST_LEAVES = 48  # past this, leaves grow, and each centre stands for more rows
+_LEARNING_ROWS = 20_000
+# The first step's penalty is _PENALTY times the embedding's noise, plus a floor.
+_STEPS, _PENALTY, _LEAST_PENALTY = 32, 20.0, 0.6
+_JITTER = 1e-6
 
 
 @record
@@ -49,6 +57,7 @@ class LocalKernel:
     embedding: Embedding
     tree: Branch | int
     leaves: Sequence[Leaf]
+    noise: float = 0.1  # beside the kernel's variance, which tells a refit how to start
 
     def __call__(self, X: Array) -> Array:
         Z, outputs = self.embedding(X), np.empty((len(X), len(self.leaves[0].intercept)))
@@ -63,7 +72,7 @@ class LocalKernel:
             values = KERNELS[self.kernel](Z[rows], leaf.centres, _GAMMA[self.kernel])
             outputs[rows] = values @ leaf.coef + leaf.intercept
 
-        thread_map(predict, jobs, 10 * _LEAF_ROWS * len(X))
+        thread_map(predict, jobs, 10 * _MOST_CENTRES * len(X))
         return outputs
 
 
@@ -72,7 +81,7 @@ class KernelAverage(Member):
     """The mean of fits to all rows, each in coordinates that were learned without one part."""
 
     kernel: ClassVar[str]
-    cost: ClassVar[float] = 25
+    cost: ClassVar[float] = 20
     fits: Sequence[LocalKernel]
     weights: Array
 
@@ -82,20 +91,20 @@ class KernelAverage(Member):
         parts, learning_share = training.fewer_parts, 1 / (1 + len(training) / 2_000)
         learning = progress.portion(learning_share / len(parts))
 
-        def learn(number: int) -> Embedding:
+        def learn(number: int) -> tuple[Embedding, float]:
             rows = replace(training, seed=training.seed + number)
             rows, _ = rows.sample(_LEARNING_ROWS, parts[number].train).distinct()
             return learn_embedding(cls.kernel, rows, features, learning)
 
         embeddings = thread_map(learn, range(len(parts)), np.inf)
+        # Among very many rows, an embedding's few hundred parameters do not flatter those that
+        # taught it, so one embedding is scored on all.
+        folds = [training.folds_within(own) for own in parts]
+        folds = folds if len(parts) == len(training.parts) else [training.small_folds]
         rest = progress.portion(1 - learning_share)
-        fits, held_out = _fit_leaves(cls.kernel, embeddings, training, rest)
+        fits, held_out = _fit_leaves(cls.kernel, embeddings, folds, training, rest)
         sizes = np.array([part.train.sum() for part in parts])
-        if len(training) > MANY_ROWS:
-            # Among so many, an embedding's few hundred parameters do not flatter the rows that
-            # taught it, so every row is scored.
-            parts = [Fold(parts[0].weights, np.arange(len(training)))]
-        return Fitted(cls(fits, sizes / sizes.sum()), pooled(held_out, parts))
+        return Fitted(cls(fits, sizes / sizes.sum()), held_out)
 
     def __call__(self, X: Array) -> Array:
         return np.asarray(np.tensordot(self.weights, [fit(X) for fit in self.fits], axes=1))
@@ -107,11 +116,15 @@ class KernelAverage(Member):
         return any(features[fit.embedding.ramps.features].any() for fit in self.fits)
 
     def fit_spread(self, training: Training) -> Fitted:
+        """Fit the sizes of a stack's errors, in coordinates that were learned for its targets."""
         return self._in_embedding(0, training)
 
     def _in_embedding(self, number: int, training: Training) -> Fitted:
-        embeddings = [self.fits[number].embedding]
-        fits, (held_out,) = _fit_leaves(self.kernel, embeddings, training, Progress())
+        embeddings, folds = (
+            [(self.fits[number].embedding, self.fits[number].noise)],
+            training.small_folds,
+        )
+        fits, held_out = _fit_leaves(self.kernel, embeddings, [folds], training, Progress())
         return Fitted(type(self)(fits, np.ones(1)), held_out)
 
 
@@ -130,31 +143,51 @@ class Laplacian(KernelAverage):
 
 
 def _fit_leaves(
-    kernel: str, embeddings: Sequence[Embedding], training: Training, progress: Progress
-) -> tuple[list[LocalKernel], list[Array]]:
-    """Return a fit in each embedding, and its held-out predictions."""
-    training, places = training.distinct()
-    n_rows, generator = len(training), np.random.default_rng(training.seed)
-    size = _SMALL_LEAF_ROWS if n_rows > MANY_ROWS else _LEAF_ROWS
-    embedded = [training.with_features(embedding(training.X)) for embedding in embeddings]
-    trees, regions = zip(*(partition(each.X, size, generator) for each in embedded), strict=True)
-    mean, held_out = training.mean, [np.empty_like(training.targets) for _ in embeddings]
+    kernel: str,
+    embeddings: Sequence[tuple[Embedding, float]],
+    folds: Sequence[Sequence[Fold]],
+    training: Training,
+    progress: Progress,
+) -> tuple[list[LocalKernel], Array]:
+    """Return a fit in each embedding, all with one stop, and their outputs for their own folds."""
+    size = _LEAF_ROWS if training.keeps_rows else max(_LEAF_ROWS, len(training) // _MOST_LEAVES)
+    embedded, generator = [own(training.X) for own, _ in embeddings], training.generator()
+    trees, regions = zip(*(partition(Z, size, generator) for Z in embedded), strict=True)
+    likelihoods = [Likelihood.of(training, own) for own in folds]
 
-    def fit(job: tuple[int, Indices]) -> Leaf:
+    def fit(job: tuple[int, Indices]) -> tuple[Array, Path]:
         progress.check()
         index, rows = job
-        # A larger leaf is one whose rows all coincide, so a sample of them is enough.
-        used = np.sort(np.random.default_rng(training.seed).permutation(rows)[:size])
-        own = embedded[index].take(used)
-        model, predictions = own.solve(Kernel(kernel, _GAMMA[kernel]))
-        held_out[index][rows] = own.mean
-        held_out[index][used] = np.where(np.isnan(predictions), mean, predictions)
-        progress.advance(len(rows) / (n_rows * len(embeddings)))
-        return Leaf(own.X, model.coef.T, model.offset)
+        Z, penalty = embedded[index][rows], _LEAST_PENALTY + _PENALTY * embeddings[index][1]
+        if training.keeps_rows:
+            centres = Z[training.generator().permutation(Neighbourhoods(Z).distinct)[:size]]
+        else:
+            centres = local_means(Z, _MOST_CENTRES, training.generator())
+        path = _descend(kernel, centres, Z, likelihoods[index].take(rows), penalty)
+        progress.advance(len(rows) / (len(training) * len(embeddings)))
+        return centres, path
 
     jobs = [(index, rows) for index, own in enumerate(regions) for rows in own]
-    leaves = iter(thread_map(fit, jobs, np.inf))
+    fits, first = thread_map(fit, jobs, np.inf), likelihoods[0]
+    held_out = np.zeros((len(checkpoints(_STEPS)), *first.y.shape), first.y.dtype)
+    for (_, rows), (_, path) in zip(jobs, fits, strict=True):
+        held_out[:, :, rows] += path.held_out
+    weights, outputs = stopped(training, likelihoods, held_out)
+    coefs = ((centres, first.unit * np.tensordot(weights, own.coefs, 1).T) for centres, own in fits)
+    leaves = (Leaf(centres, coef[:-1], first.constant + coef[-1]) for centres, coef in coefs)
     return [
-        LocalKernel(kernel, embedding, tree, [next(leaves) for _ in own])
-        for embedding, tree, own in zip(embeddings, trees, regions, strict=True)
-    ], [own[places] for own in held_out]
+        LocalKernel(kernel, embedding, tree, [next(leaves) for _ in own], noise)
+        for (embedding, noise), tree, own in zip(embeddings, trees, regions, strict=True)
+    ], outputs
+
+
+def _descend(kernel: str, centres: Array, Z: Array, likelihood: Likelihood, penalty: float) -> Path:
+    """Descend in the kernel's own metric, within the span of the centres and a constant."""
+    values = KERNELS[kernel](centres, np.vstack([Z, centres]), _GAMMA[kernel])
+    basis = np.vstack([values[:, : len(Z)], np.ones(len(Z))])
+    metric = block_diag(values[:, len(Z) :] + _JITTER * np.eye(len(centres)), 0.1)
+    hessian = gram(basis, likelihood.weights[-1]) + penalty * metric
+    # The basis is too ill-conditioned for single precision until it is preconditioned.
+    root = inverse_root(likelihood.first_curvature * hessian)
+    path = descend(single(root @ basis), likelihood, _STEPS)
+    return path._replace(coefs=path.coefs @ root)

@@ -10,23 +10,26 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import pdist
+from scipy.special import boxcox
 
-from stopwise._memory import blocks
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._solve.rates.gradient import Batches, Tuning, descend, leave_one_out
 from stopwise._table.features import Features
+from stopwise._table.members.basis import screened
+from stopwise._table.members.likelihood import single
 from stopwise._table.members.ramps import Ramps
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
 
 # With few rows, batches are smaller, so that learning takes about as long as the fit after it.
-_BATCH, _SMALL_BATCH, _FEW_ROWS = 256, 192, 1_024
-_FEWEST_STEPS, _MOST_STEPS = 48, {"matern": 200, "laplacian": 100}
+_BATCH, _SMALL_BATCH, _FEW_ROWS = 192, 128, 1_024
+_FEWEST_STEPS, _MOST_STEPS = 20, {"matern": 150, "laplacian": 100}
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
-_MOST_FEATURES = 128
-_LEAST_NOISE, _FIRST_NOISE = 1e-6, math.exp(-2)
+_MOST_FEATURES, _MOST_RAMPS, _BINS = 128, 400, 16
+_FAR = 20.0
+_LEAST_NOISE, _FIRST_NOISE = 1e-4, math.exp(-2)
 
 
 @record
@@ -39,9 +42,17 @@ class Embedding:
     mixing: Array | None  # (coordinates, coordinates)
 
     def __call__(self, X: Array) -> Array:
-        row_blocks = blocks(len(X), len(self.slopes))
-        Z = np.vstack([self.ramps.sums(self.ramps(X[rows]) * self.slopes) for rows in row_blocks])
-        return Z if self.mixing is None else Z @ self.mixing
+        row_blocks, weights = self.ramps.blocks(X), self.weights
+        return self.mixed(np.vstack([self.ramps(X[rows]) @ weights for rows in row_blocks]))
+
+    @property
+    def weights(self) -> Array:
+        """The (ramps, coordinates) matrix that adds up each feature's ramps."""
+        features = self.ramps.features
+        return np.asarray(self.slopes[:, None] * (features[:, None] == features[self.ramps.starts]))
+
+    def mixed(self, Z: Array) -> Array:
+        return Z if self.mixing is None else Z @ self.mixing.astype(Z.dtype)
 
 
 class Parameters(NamedTuple):
@@ -90,22 +101,25 @@ class Objective:
         mixing = np.eye(len(at.mixing)) + at.mixing if at.mixing.size else None
         return Embedding(self.ramps, slopes, mixing)
 
-    def gradient(self, at: Parameters, X: Array, targets: Array) -> Parameters:
-        embedding, noise = self.embedding(at), math.exp(at.noise[0])
-        terms = self.ramps(X) * embedding.slopes
-        Z = self.ramps.sums(terms)
-        if (mixing := embedding.mixing) is None:
-            np.fill_diagonal(K := squareform(np.exp(-pdist(Z, "cityblock"))), 1)
+    def gradient(self, at: Parameters, values: Array, targets: Array) -> Parameters:
+        """Take a batch's values of the ramps, and work in their precision."""
+        embedding, noise, dtype = self.embedding(at), math.exp(at.noise[0]), values.dtype
+        slopes, values = embedding.slopes, values - values.mean(axis=0)
+        if embedding.mixing is None:
+            # Between knots, the L1 distance is the squared distance of these, a matrix product.
+            Z = values * np.sqrt(slopes / (self.ramps.high - self.ramps.low + 1e-9), dtype=dtype)
+            K = np.exp(-_squared_distances(Z, _FAR))
             _, by_kernel = leave_one_out(K, noise + _LEAST_NOISE, targets)
-            by_coordinate, by_mixing = -2 * _signed_sums(by_kernel * K, Z), at.mixing
+            by_bin = -2 * np.einsum("ij,ij->j", Z, _differences(by_kernel * K, Z))
+            by_mixing = at.mixing
         else:
-            mixed = Z @ mixing
-            decay = np.exp(-(r := _distances(mixed)))
+            weights, mixing = (own.astype(dtype) for own in (embedding.weights, embedding.mixing))
+            mixed = (Z := values @ weights) @ mixing
+            decay = np.exp(-(r := np.sqrt(_squared_distances(mixed, _FAR**2))))
             _, by_kernel = leave_one_out((1 + r) * decay, noise + _LEAST_NOISE, targets)
             by_mixed = -2 * _differences(by_kernel * decay, mixed)
-            by_coordinate, by_mixing = by_mixed @ mixing.T, Z.T @ by_mixed
-        widths = np.diff(self.ramps.starts, append=len(self.columns))
-        by_bin = np.einsum("ij,ij->j", terms, np.repeat(by_coordinate, widths, axis=1))
+            by_bin = np.einsum("ij,ij->i", values.T @ (by_mixed @ mixing.T), weights)
+            by_mixing = Z.T @ by_mixed
         return Parameters(
             scale=by_bin.sum(keepdims=True),
             noise=noise * by_kernel.diagonal().sum(keepdims=True),
@@ -117,70 +131,49 @@ class Objective:
 
 def learn_embedding(
     kernel: str, training: Training, features: Features, progress: Progress
-) -> Embedding:
-    """Return coordinates in which the kernel predicts the training rows well."""
-    ramps = Ramps.in_bins(training.X, _screened(training, features.warped))
-    objective = Objective(kernel, ramps, features.columns[ramps.features])
+) -> tuple[Embedding, float]:
+    """Return coordinates in which the kernel predicts the rows well, and the noise that suits."""
     X, (n_rows, n_targets) = training.X, training.targets.shape
+    read = screened(training, features.warped, _MOST_FEATURES)
+    ramps = Ramps.in_bins(X, read, _MOST_RAMPS, _BINS)
+    objective = Objective(kernel, ramps, features.columns[ramps.features])
     size = _BATCH if n_rows > _FEW_ROWS else _SMALL_BATCH
     batches = Batches(training.targets, training.weights, size, training.seed)
     at = objective.start(X[batches.random()])
-    growth = max(n_rows / 700, 1) ** (2 / 3)
-    n_steps = min(round(_FEWEST_STEPS * growth), _MOST_STEPS[kernel])
-    targets = (training.targets - training.mean) / (training.targets.std() or 1)
+    n_steps = min(round(_FEWEST_STEPS * max(n_rows / 700, 1) ** (2 / 3)), _MOST_STEPS[kernel])
+    values, targets = single(ramps(X)), training.targets
+    if power := training.loss._power:  # Give counts and amounts an even variance.
+        targets = boxcox(targets, 1 - power / 2)
+    targets = single((targets - targets.mean(axis=0)) / (targets.std() or 1))
+
+    def coordinates(rows: Indices) -> Array:
+        embedding = objective.embedding(at)
+        return embedding.mixed(values[rows] @ single(embedding.weights))
 
     def gradient(step: int) -> Parameters:
         progress.check()
         # Neighbours are as close together as all the rows will be in the final fit.
-        if step % 2 and 4 * step > n_steps and n_rows > _FEW_ROWS:
-            rows = batches.neighbours(lambda pool: objective.embedding(at)(X[pool]))
-        else:
-            rows = batches.random()
+        is_local = step % 2 and 4 * step > n_steps and n_rows > _FEW_ROWS
+        rows = batches.neighbours(coordinates) if is_local else batches.random()
         progress.advance(1 / n_steps)
-        return objective.gradient(at, X[rows], targets[rows])
+        return objective.gradient(at, values[rows], targets[rows])
 
     evidence = n_rows * math.sqrt(min(n_targets, 4))
     tunings = [each._replace(penalty=each.penalty / evidence) for each in _TUNINGS]
     descend(at, gradient, tunings, n_steps)
-    return objective.embedding(at)
+    return objective.embedding(at), math.exp(at.noise[0])
 
 
-def _distances(Z: Array) -> Array:
-    norms = np.sum(Z**2, axis=1, keepdims=True)
-    ones = np.ones_like(norms)
-    squares = np.hstack([-2 * Z, norms, ones]) @ np.hstack([Z, ones, norms]).T
-    return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))
+def _squared_distances(Z: Array, limit: float) -> Array:
+    norms = np.einsum("ij,ij->i", Z, Z)
+    squares = Z @ (-2 * Z).T
+    squares += norms
+    squares += norms[:, None]
+    np.fill_diagonal(squares, 0)
+    # Further apart, kernel values would lead to denormal numbers, which are very slow.
+    return np.asarray(squares.clip(0, limit, out=squares))
 
 
 def _differences(W: Array, Z: Array) -> Array:
     """Return the sum over k of W[i, k] (Z[i] - Z[k])."""
     return np.asarray(W.sum(axis=1, keepdims=True) * Z - W @ Z)
-
-
-def _signed_sums(W: Array, Z: Array) -> Array:
-    """Return the sum over k of W[i, k] sign(Z[i] - Z[k]), for a symmetric W."""
-    # For a coordinate with two values, the sign is a difference of indicators.
-    is_high = Z.max(axis=0) == Z
-    sums, is_binary = _differences(W, 1.0 * is_high), np.all(is_high | (Z.min(axis=0) == Z), axis=0)
-    # For the others, W[i] is summed over the rows below row i, and over those above it.
-    W, values = W.astype(np.float32), np.array(Z.T, dtype=np.float32, order="C")
-    for index in np.flatnonzero(~is_binary):
-        below = W * (values[index, :, None] > values[index])
-        sums[:, index] = below @ (ones := np.ones(len(W), np.float32)) - ones @ below
-    return sums
-
-
-def _screened(training: Training, features: Indices) -> Indices:
-    """Keep the features that, with their squares, are the most correlated with the targets."""
-    if len(features) <= _MOST_FEATURES:
-        return features
-    sample = training.sample(20_000)
-    X, targets, scores = (
-        sample.X[:, features],
-        sample.targets - sample.mean,
-        np.zeros(len(features)),
-    )
-    for values, weight in (X, 1), (X**2, 0.5):
-        products = (values - values.mean(axis=0)).T @ (targets * sample.weights[:, None])
-        scores += weight * np.sum(products**2, axis=1) / (values.var(axis=0) + 1e-9)
-    return np.sort(features[np.argsort(-scores, kind="stable")[:_MOST_FEATURES]])

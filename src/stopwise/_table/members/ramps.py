@@ -11,8 +11,6 @@ from stopwise._operators.arrays import as_dense
 from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
-# A feature has up to _MOST_BINS bins, and fewer if all features would then have over _MOST_IN_ALL.
-_MOST_BINS, _MOST_IN_ALL = 12, 600
 _ROWS_RANKED = 20_000
 
 
@@ -37,12 +35,17 @@ class Ramps:
         return cls(features, 2 * low - high, 2 * high - low)
 
     @classmethod
-    def in_bins(cls, X: Array, features: Indices, most_in_all: int = _MOST_IN_ALL) -> "Ramps":
-        """Return ramps that add up to each feature, within its range."""
+    def in_bins(
+        cls, X: Array, features: Indices, most_in_all: int = 600, most_bins: int = 12
+    ) -> "Ramps":
+        """Return ramps that add up to each feature, within its range.
+
+        A number has up to `most_bins`, and fewer if all would then have over `most_in_all`.
+        """
         X = X[:: 1 + len(X) // _ROWS_RANKED]
         distinct = [np.unique(X[:, feature]) for feature in features]
         n_numbers = sum(len(values) > 2 for values in distinct)
-        n_bins = int(np.clip(min(most_in_all, _MOST_IN_ALL) // max(n_numbers, 1), 1, _MOST_BINS))
+        n_bins = int(np.clip(most_in_all // max(n_numbers, 1), 1, most_bins))
         knots = [_knots(X[:, f], own, n_bins) for f, own in zip(features, distinct, strict=True)]
         low, high = np.concatenate([k[:-1] for k in knots]), np.concatenate([k[1:] for k in knots])
         return cls(np.repeat(features, [len(own) - 1 for own in knots]), low, high)

@@ -15,13 +15,16 @@ from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
+from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.ramps import Ramps, Sum
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
+from stopwise.losses import Squared
 
 _HALF_LIVES = np.array([0.2, 0.1, 0.05])  # as shares of the training period
 _FORGOTTEN = 8  # half-lives
 _ORIGINS, _MOST_VALUES = 3, 4_000_000
+_NEWTON_STEPS = 3
 _SHARPNESS = 4  # a fit's share falls as this power of its forecasts' loss
 _NEGLIGIBLE = 0.05  # of the largest share
 _TREND_RATE = 10.0  # the trend's feature is this many times larger, so that it is learned first
@@ -47,7 +50,7 @@ class Recent(Sum, Member):
             progress.check()
             later = training.take(test)
             for index, own in enumerate(_fits(training.take(train), features, half_lives)):
-                losses[index] += later.weights @ np.sum((own(later.X) - later.targets) ** 2, axis=1)
+                losses[index] += later.weights @ later.losses(own(later.X))
         shares = (losses.min() / losses) ** _SHARPNESS if losses.all() else 1.0 * (losses == 0)
         is_kept = np.append(True, shares[1:] > _NEGLIGIBLE)
         shares = shares[is_kept] / shares[is_kept].sum()
@@ -81,13 +84,22 @@ def _fits(training: Training, features: Features, half_lives: Array) -> list[Sum
     ages, most_rows = _times(training).max() - _times(training), _MOST_VALUES // len(rates)
 
     def continued(start: Sum, rows: Indices, weights: Array | float) -> Sum:
+        """Take a step of iteratively reweighted least squares."""
         own = training.take(rows)
-        own = replace(own, targets=own.targets - start(own.X), weights=own.weights * weights)
-        model, _ = own.with_features(ramps(own.X) * rates).solve(Columns(), average=False)
+        likelihood = Likelihood.of(own)
+        scores = single((start(own.X) - likelihood.centre).T / likelihood.unit)
+        curvatures = likelihood.curvatures(scores).clip(likelihood.first_curvature / 4)
+        steps = -likelihood.slopes(scores[None])[0] / (likelihood.weights * curvatures)
+        own = own.with_targets(likelihood.unit * steps.T.astype(np.float64))
+        own = replace(own, X=ramps(own.X) * rates, weights=own.weights * weights * curvatures)
+        model, _ = own.solve(Columns(), average=False)
         return Sum(ramps, start.coef + (model.coef * rates).T, start.intercept + model.intercept)
 
-    zero = Sum(ramps, np.zeros((len(rates), len(training.mean))), np.zeros_like(training.mean))
-    fits = [continued(zero, training.random_rows(most_rows), 1.0)]
+    fits = [
+        Sum(ramps, np.zeros((len(rates), len(training.mean))), Likelihood.of(training).constant)
+    ]
+    for _ in range(1 if isinstance(training.loss, Squared) else _NEWTON_STEPS):
+        fits = [continued(fits[0], training.random_rows(most_rows), 1.0)]
     for half_life in half_lives:
         rows = training.random_rows(most_rows, ages <= _FORGOTTEN * half_life)
         fits.append(continued(fits[0], rows, 0.5 ** (ages[rows] / (half_life or 1))))
@@ -102,7 +114,7 @@ def _basis(training: Training, features: Features) -> tuple[Ramps, Array]:
     lengths = np.linalg.norm(values, axis=0)
     is_time = np.abs(values[:, 0] @ values[:, 1:]) > _IS_TIME * lengths[0] * lengths[1:]
     trends = features.unwarped[is_time[features.unwarped]]
-    is_time[len(features.unwarped) :] = [warp.feature in trends for warp in features.warps]
+    is_time[features.warps_made] = [warp.feature in trends for warp in features.warps]
     others, endless = features.warped[~is_time[features.warped]], np.full(len(trends), np.inf)
     parts = [Ramps(trends, -endless, endless)]
     if others.size:

@@ -1,0 +1,53 @@
+"""Points that stand for rows without being any of them, so that a model can be passed on."""
+
+import numpy as np
+from scipy import sparse
+
+from stopwise._memory import blocks
+from stopwise._operators.arrays import as_dense, squared_norms
+from stopwise._types import Array, Indices, Matrix
+
+#: Each point is the mean of this many rows.
+ROWS_PER_MEAN = 3
+# Equal rows count as one, as they may be one person entered again. From this many on they describe
+# nobody in particular, and are their own mean.
+_COMMON = 10
+
+
+class Neighbourhoods:
+    """Finds the rows that are nearest to others."""
+
+    def __init__(self, X: Matrix) -> None:
+        keys = X @ np.random.default_rng(0).standard_normal(X.shape[1])
+        # The product's rounding depends on a row's place, and single precision hides that.
+        _, self.distinct, self._codes, counts = np.unique(keys.astype(np.float32), True, True, True)
+        order = np.argsort(self.distinct)
+        self.distinct, self._codes = self.distinct[order], np.argsort(order)[self._codes]
+        self._X, self._is_common = X[self.distinct], counts[order] >= _COMMON
+
+    def seeds(self, most: int, generator: np.random.Generator) -> Indices:
+        """Draw the common rows, and a third of the others. Their means seldom overlap."""
+        rare = generator.permutation(self.distinct[~self._is_common])
+        common = generator.permutation(self.distinct[self._is_common])
+        return np.append(common, rare[: max(len(rare) // ROWS_PER_MEAN, 1)])[:most]
+
+    def shares(self, seeds: Indices) -> sparse.csr_array:
+        """Return a matrix that averages each of these rows with its nearest ones."""
+        own, count = self._codes[seeds], min(ROWS_PER_MEAN, len(self.distinct))
+        X = self._X if sparse.issparse(self._X) else self._X - self._X.mean(axis=0)
+        halves, nearest = squared_norms(X) / 2, np.empty((len(own), count), dtype=np.intp)
+        for block in blocks(len(own), len(halves), 2**20):
+            distances: Array = halves - as_dense(X[own[block]] @ X.T)
+            for rank in range(count):  # which is quicker than a partial sort
+                nearest[block, rank] = distances.argmin(axis=1)
+                np.put_along_axis(distances, nearest[block, rank, None], np.inf, axis=1)
+        rows = self.distinct[np.where(self._is_common[own, None], own[:, None], nearest)]
+        places = np.repeat(np.arange(len(own)), count), rows.ravel()
+        shape = len(own), len(self._codes)
+        return sparse.csr_array((np.full(rows.size, 1 / count), places), shape)
+
+
+def local_means(X: Matrix, most: int, generator: np.random.Generator) -> Matrix:
+    """Return at most so many means of neighbouring rows, which are spread as the rows are."""
+    rows = Neighbourhoods(X)
+    return rows.shares(rows.seeds(most, generator)) @ X

@@ -1,0 +1,63 @@
+"""The linear member."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from stopwise._features.base import Columns
+from stopwise._operators.arrays import inverse_root
+from stopwise._progress import Progress
+from stopwise._records import record
+from stopwise._table.features import Features
+from stopwise._table.members.base import Fitted, Member
+from stopwise._table.members.descent import descend, gram, stopped
+from stopwise._table.members.likelihood import Likelihood, single
+from stopwise._table.members.ramps import Ramps, Sum
+from stopwise._table.training import Training
+from stopwise.losses import Squared
+
+_STEPS = 40
+_PENALTY = 10.0  # of the first step, for each feature
+_INTERCEPT = 10.0  # its feature is this large, so that it is learned first
+
+
+@record
+@dataclass(frozen=True, repr=False)
+class Linear(Sum, Member):
+    """A line in each feature. The time limit never stops its fit."""
+
+    cost: ClassVar[float] = 1
+
+    @classmethod
+    def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
+        fitted = cls.on_ramps(Ramps.linear(training.X, features.unwarped), training)
+        progress.advance()
+        return fitted
+
+    @classmethod
+    def on_ramps(cls, ramps: Ramps, training: Training) -> Fitted:
+        """Fit a linear function of these ramps."""
+        values = ramps(training.X)
+        if isinstance(training.loss, Squared):  # for which single rows can be left out exactly
+            model, held_out = training.with_features(values).solve(Columns())
+            return Fitted(cls(ramps, model.coef.T, model.intercept), held_out)
+        values -= (means := values.mean(axis=0))
+        # Descent stays in the span of the rows, which is the smaller space in a wide table.
+        span = np.linalg.qr(values.T)[0] if len(means) > len(values) else np.eye(len(means))
+        basis = single(np.vstack([span.T @ values.T, np.full(len(values), _INTERCEPT)]))
+        likelihood = Likelihood.of(training, training.small_folds)
+        hessian = gram(basis, likelihood.weights[-1]) + _PENALTY * len(means) * np.eye(len(basis))
+        root = inverse_root(likelihood.first_curvature * hessian)
+        path = descend(basis, likelihood, _STEPS, root.T @ root)
+        weights, held_out = stopped(training, [likelihood], path.held_out)
+        coef = np.tensordot(weights, path.coefs, axes=1).T
+        slopes, intercept = span @ coef[:-1], likelihood.constant + _INTERCEPT * coef[-1]
+        return Fitted(cls(ramps, slopes, intercept - means @ slopes), held_out)
+
+    def refit(self, training: Training, features: Features, part: int) -> Member:
+        return self.fit(training, features, Progress()).member
+
+    @property
+    def as_sum(self) -> Sum:
+        return self

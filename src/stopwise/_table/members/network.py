@@ -1,0 +1,148 @@
+"""The network member: the mean of small networks that each hold out a fold, and stop together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from stopwise._engines.problem import Fold
+from stopwise._memory import blocks
+from stopwise._progress import Progress
+from stopwise._records import record
+from stopwise._table.features import Features
+from stopwise._table.members.base import Fitted, Member
+from stopwise._table.members.basis import Basis
+from stopwise._table.members.layers import Layers, Optimiser, Pass, forward
+from stopwise._table.members.likelihood import Likelihood, single
+from stopwise._table.members.ramps import Ramps
+from stopwise._table.training import Training
+from stopwise._types import Array, Indices
+
+_NETWORKS, _IN_REFITS = 9, 3
+_LEAST_SEEN = 0.7  # a network that saw under this share of the rows is only for scoring the stop
+_BINS, _MOST_BENDS = 16, 400
+_DECAY = 45.0  # over the square root of the rows
+_MOST_STEPS, _MOST_SCORED = 2_000, 20_000
+_PATIENCE = 1.2  # training goes on to this many times the best step
+_GAIN = 1e-3  # a smaller share of the loss is not worth more steps
+
+
+@record
+@dataclass(frozen=True, repr=False)
+class Network(Member):
+    """Networks with two hidden layers, which read each feature and its ramps."""
+
+    cost: ClassVar[float] = 25
+    ramps: Ramps
+    first: Array  # (ramps, networks * (units + targets)), with the direct path after the units
+    intercepts: Array
+    second: Array  # these three are as in `Layers`
+    biases: Array
+    last: Array
+
+    @classmethod
+    def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
+        # The user's folds may be few, or may all leave out the same rows.
+        folds = training.small_folds
+        n_whole = max(_NETWORKS - len(folds), bool(training.folds))
+        return cls._fit(training, features, folds, n_whole, progress)
+
+    def refit(self, training: Training, features: Features, part: int) -> Member:
+        folds = training.small_folds[-_IN_REFITS:]
+        return self._fit(training, features, folds, bool(training.folds or not folds), Progress())[
+            0
+        ]
+
+    def __call__(self, X: Array) -> Array:
+        first, *later = (
+            own.astype(X.dtype) for own in (self.first, self.second, self.biases, self.last)
+        )
+        outputs = np.empty((len(X), self.last.shape[1]))
+        for rows in blocks(len(X), len(self.intercepts), 2**16):
+            sums = first.T @ self.ramps(X[rows]).T + self.intercepts[:, None]
+            _, _, scores = forward(sums.reshape(len(self.last), -1, sums.shape[1]), *later)
+            outputs[rows] = scores.mean(axis=0).T
+        return outputs
+
+    @classmethod
+    def _fit(
+        cls,
+        training: Training,
+        features: Features,
+        folds: Sequence[Fold],
+        n_whole: int,
+        progress: Progress,
+    ) -> Fitted:
+        basis = Basis.of(training, features, _BINS, _MOST_BENDS)
+        likelihood = Likelihood.of(training, folds, n_whole)
+        layers = _trained(basis, likelihood, training, progress)
+        held_out = np.empty_like(training.targets)
+        for rows in blocks(len(training), len(basis.groups), 2**22):
+            own = _HeldOut(basis, likelihood.take(rows), training.X[rows])
+            held_out[rows] = likelihood.outputs(own.scores(layers))
+        seen = likelihood.weights.mean(axis=1)
+        kept = np.flatnonzero(seen >= _LEAST_SEEN * seen.max()).tolist()
+        starts = likelihood.outputs(likelihood.starts[kept])[:, 0]
+        return Fitted(cls._of(basis, layers.take(kept), starts, likelihood.unit), held_out)
+
+    @classmethod
+    def _of(cls, basis: Basis, layers: Layers, starts: Array, unit: float) -> Self:
+        """Fold the gates, the scaling of the inputs and that of the targets into the weights."""
+        weights = layers._replace(direct=unit * layers.direct).gated(basis.groups)
+        first, intercepts = basis.on_ramps(np.concatenate(weights).T)
+        intercepts.reshape(len(starts), -1)[:, -starts.shape[1] :] += starts
+        later = layers.second, layers.biases, unit * layers.last
+        return cls(basis.ramps, single(first), intercepts, *later)
+
+
+class _HeldOut:
+    """Scores some rows, each by the networks that hold it out."""
+
+    def __init__(self, basis: Basis, likelihood: Likelihood, X: Array) -> None:
+        self._groups, self._likelihood = basis.groups, likelihood
+        self._tests = [(rows, basis(X[rows])) for rows in map(np.flatnonzero, likelihood.tests)]
+
+    def scores(self, layers: Layers) -> Array:
+        """Return (targets, rows) scores, with NaN for a row that no network holds out."""
+        totals, counts = np.zeros_like(self._likelihood.y), self._likelihood.tests.sum(axis=0)
+        for index, (rows, inputs) in enumerate(self._tests):
+            own = Pass(layers.take([index]), self._groups, inputs).scores[0] if rows.size else 0
+            totals[:, rows] += own + self._likelihood.starts[index]
+        return np.asarray(totals / np.where(counts > 0, counts, np.nan))
+
+
+def _trained(
+    basis: Basis, likelihood: Likelihood, training: Training, progress: Progress
+) -> Layers:
+    """Return the networks at the step with the least held-out loss."""
+    n_rows, generator = len(training), training.generator()
+    size = min(int(np.clip(5 * math.sqrt(n_rows), 256, 2_048)), (n_rows + 1) // 2)
+    batches = _batches(n_rows, size, generator)
+    sizes = len(likelihood.weights), len(likelihood.y)
+    sample = basis(training.X[next(batches)])
+    layers = Layers.random(*sizes, sample, basis.groups[-1] + 1, generator)
+    optimiser = Optimiser(layers, min(_DECAY / math.sqrt(n_rows), 1))
+    scored = training.random_rows(_MOST_SCORED, likelihood.tests.sum(axis=0) > 0)
+    held_out = _HeldOut(basis, judged := likelihood.take(scored), training.X[scored])
+    best, least, last_gain, done = layers, math.inf, 0, 0.0
+    while scored.size and (step := optimiser.step) < min(_PATIENCE * last_gain + 20, _MOST_STEPS):
+        progress.check()
+        for _ in range(10 + step // 20):
+            own = Pass(layers, basis.groups, basis(training.X[rows := next(batches)]))
+            slopes = likelihood.take(rows).slopes(own.scores + likelihood.starts)
+            optimiser.update(own.gradients(slopes / size))
+        loss = float(judged.values(held_out.scores(optimiser.average)) @ training.weights[scored])
+        last_gain = optimiser.step if loss < (1 - _GAIN) * least else last_gain
+        if loss < least:
+            best, least = Layers._make(own.copy() for own in optimiser.average), loss
+        progress.advance(share := (1 - done) / 20)  # since the last step is not known
+        done += share
+    progress.advance(1 - done)
+    return best
+
+
+def _batches(n_rows: int, size: int, generator: np.random.Generator) -> Iterator[Indices]:
+    while True:
+        yield from generator.permutation(n_rows)[n_rows % size :].reshape(-1, size)
