@@ -18,7 +18,7 @@ from stopwise.losses import Logistic, Loss, Multinomial, Tweedie
 from stopwise.stopping._stacking import ResidualGram, stack
 
 # The weight of the squared slopes, against the summed log loss. It bounds them if classes separate.
-_RIDGE = 0.01
+_RIDGE = 0.3
 # On a log scale: the largest weight of a member, how many times the largest target a prediction may
 # be, and a floor that keeps predictions above zero.
 _STEEPEST, _HEADROOM, _LOWEST_LOG = 1.5, 2.0, -300.0

@@ -26,7 +26,7 @@ from stopwise._types import Array, Indices, Matrix
 _REFERENCE_ROWS, _ROWS_SEARCHED = 128, 20_000
 # A row is explained by at most _MOST_ORDERS orders, and by fewer if they would take over
 # _PREDICTIONS predictions.
-_MOST_ORDERS, _PREDICTIONS = 16, 256
+_MOST_ORDERS, _PREDICTIONS = 64, 256
 #: Past this many columns, those that matter least are changed together, and share their value.
 _MOST_PLAYERS = 48
 

@@ -104,15 +104,17 @@ class Gaps(Case):
         return hull(bounds, widened(bounds.clip(*usual), predictions, added * units**2))
 
     def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
-        def radii(own: Repair) -> Array:
-            return np.array([np.interp(coverage, LEVELS, each) for each in own.errors])[self.pools]
+        def radii(own: Repair, level: float = coverage) -> Array:
+            return np.array([np.interp(level, LEVELS, each) for each in own.errors])[self.pools]
 
         # A row takes each class's largest radius among its gaps, and moves to that of all gaps.
-        largest = np.zeros_like(outputs)
+        # Either of two large gaps may make it miss, so they share the chance of that.
+        sizes, largest = marks * self._sizes, np.zeros_like(outputs)
+        others = np.minimum(sizes.sum(axis=1) / sizes.max(axis=1) - 1, 1)[:, None]
         for place in np.flatnonzero(marks.any(axis=0)).tolist():
-            largest[marks[:, place]] = np.maximum(
-                largest[marks[:, place]], radii(self.repairs[place])
-            )
+            own, is_own = self.repairs[place], marks[:, place]
+            extra = others[is_own] * (radii(own, (1 + coverage) / 2) - radii(own))
+            largest[is_own] = np.maximum(largest[is_own], radii(own) + extra)
         largest += self._pairs(marks)[:, None] * np.maximum(radii(self.of_all) - largest, 0)
         for own, rows in self._alone(marks):
             largest[rows] = radii(own)

@@ -69,7 +69,8 @@ class Hidden(NamedTuple):
         for trial, rows in samples:
             X, blanks = trials.training.X[rows], blank[np.zeros(len(rows), dtype=np.intp)]
             whole.append(link.centre + link.unit * trial.stack(X))
-            each = np.concatenate([*trial.changed(X, blanks), trial.stack(blanks)[None]])
+            # A row of only blanks has nothing that the whole stack could have seen.
+            each = np.concatenate([*trial.changed(X, blanks), trials.stack(blanks)[None]])
             missed.append(scale.steps(link.centre + link.unit * each, whole[-1]))
         own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
         return cls(

@@ -16,7 +16,7 @@ WIDTH = 32
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _MUON_RATE = 0.1
 _ADAM_RATES = {"biases": 0.01, "last": 0.01, "direct": 0.005, "gates": 0.03}
-_GATE_DECAY = 0.2  # beside that of the hidden layers
+_GATE_DECAY = 0.35  # beside that of the hidden layers
 _SETTLING = 100  # after this many steps, the decay has halved
 # Three steps of this polynomial take all but the least singular values near to 1.
 _NEWTON_SCHULZ = [(3.4445, -4.775, 2.0315)] * 3

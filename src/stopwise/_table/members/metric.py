@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 from scipy.special import boxcox
 
+from stopwise._memory import blocks
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._solve.rates.gradient import Batches, Tuning, descend, leave_one_out
@@ -25,10 +26,11 @@ from stopwise._types import Array, Indices
 
 # With few rows, batches are smaller, so that learning takes about as long as the fit after it.
 _BATCH, _SMALL_BATCH, _FEW_ROWS = 192, 128, 1_024
-_FEWEST_STEPS, _MOST_STEPS = 20, {"matern": 150, "laplacian": 100}
+_STEP_RATE = 1.1  # times the square root of the rows
+_FEWEST_STEPS, _MOST_STEPS = 36, {"matern": 120, "laplacian": 80}
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
 _MOST_FEATURES, _MOST_RAMPS, _BINS = 128, 400, 16
-_FAR = 20.0
+_FAR = 20.0  # Larger distances would lead to denormal numbers, which are very slow.
 _LEAST_NOISE, _FIRST_NOISE = 1e-4, math.exp(-2)
 
 
@@ -104,22 +106,20 @@ class Objective:
     def gradient(self, at: Parameters, values: Array, targets: Array) -> Parameters:
         """Take a batch's values of the ramps, and work in their precision."""
         embedding, noise, dtype = self.embedding(at), math.exp(at.noise[0]), values.dtype
-        slopes, values = embedding.slopes, values - values.mean(axis=0)
+        values, weights = values - values.mean(axis=0), embedding.weights.astype(dtype)
+        Z = values @ weights
         if embedding.mixing is None:
-            # Between knots, the L1 distance is the squared distance of these, a matrix product.
-            Z = values * np.sqrt(slopes / (self.ramps.high - self.ramps.low + 1e-9), dtype=dtype)
-            K = np.exp(-_squared_distances(Z, _FAR))
+            distances = squareform(pdist(Z, "cityblock").astype(dtype))
+            K = np.exp(-np.minimum(distances, _FAR))
             _, by_kernel = leave_one_out(K, noise + _LEAST_NOISE, targets)
-            by_bin = -2 * np.einsum("ij,ij->j", Z, _differences(by_kernel * K, Z))
-            by_mixing = at.mixing
+            by_coordinate, by_mixing = -2 * _signed_sums(by_kernel * K, Z), at.mixing
         else:
-            weights, mixing = (own.astype(dtype) for own in (embedding.weights, embedding.mixing))
-            mixed = (Z := values @ weights) @ mixing
-            decay = np.exp(-(r := np.sqrt(_squared_distances(mixed, _FAR**2))))
+            mixed = Z @ (mixing := embedding.mixing.astype(dtype))
+            decay = np.exp(-(r := _distances(mixed)))
             _, by_kernel = leave_one_out((1 + r) * decay, noise + _LEAST_NOISE, targets)
             by_mixed = -2 * _differences(by_kernel * decay, mixed)
-            by_bin = np.einsum("ij,ij->i", values.T @ (by_mixed @ mixing.T), weights)
-            by_mixing = Z.T @ by_mixed
+            by_coordinate, by_mixing = by_mixed @ mixing.T, Z.T @ by_mixed
+        by_bin = np.einsum("ij,ij->i", values.T @ by_coordinate, weights)
         return Parameters(
             scale=by_bin.sum(keepdims=True),
             noise=noise * by_kernel.diagonal().sum(keepdims=True),
@@ -140,7 +140,7 @@ def learn_embedding(
     size = _BATCH if n_rows > _FEW_ROWS else _SMALL_BATCH
     batches = Batches(training.targets, training.weights, size, training.seed)
     at = objective.start(X[batches.random()])
-    n_steps = min(round(_FEWEST_STEPS * max(n_rows / 700, 1) ** (2 / 3)), _MOST_STEPS[kernel])
+    n_steps = int(np.clip(_STEP_RATE * math.sqrt(n_rows), _FEWEST_STEPS, _MOST_STEPS[kernel]))
     values, targets = single(ramps(X)), training.targets
     if power := training.loss._power:  # Give counts and amounts an even variance.
         targets = boxcox(targets, 1 - power / 2)
@@ -164,16 +164,29 @@ def learn_embedding(
     return objective.embedding(at), math.exp(at.noise[0])
 
 
-def _squared_distances(Z: Array, limit: float) -> Array:
-    norms = np.einsum("ij,ij->i", Z, Z)
-    squares = Z @ (-2 * Z).T
-    squares += norms
-    squares += norms[:, None]
+def _distances(Z: Array) -> Array:
+    norms = np.sum(Z**2, axis=1, keepdims=True)
+    ones = np.ones_like(norms)
+    squares = np.hstack([-2 * Z, norms, ones]) @ np.hstack([Z, ones, norms]).T
     np.fill_diagonal(squares, 0)
-    # Further apart, kernel values would lead to denormal numbers, which are very slow.
-    return np.asarray(squares.clip(0, limit, out=squares))
+    return np.asarray(np.sqrt(squares.clip(0, _FAR**2, out=squares), out=squares))
 
 
 def _differences(W: Array, Z: Array) -> Array:
     """Return the sum over k of W[i, k] (Z[i] - Z[k])."""
     return np.asarray(W.sum(axis=1, keepdims=True) * Z - W @ Z)
+
+
+def _signed_sums(W: Array, Z: Array) -> Array:
+    """Return the sum over k of W[i, k] sign(Z[i] - Z[k]), for a symmetric W."""
+    # For a coordinate with two values, the sign is a difference of indicators.
+    is_high = Z.max(axis=0) == Z
+    sums = _differences(W, is_high.astype(Z.dtype))
+    # For the others, W[i] is summed over the rows below row i, and over those above it.
+    others = np.flatnonzero(~np.all(is_high | (Z.min(axis=0) == Z), axis=0))
+    ones = np.ones(len(W), W.dtype)
+    for block in blocks(len(others), W.size, 2**18):
+        values = Z.T[others[block]]
+        below = W * (values[:, :, None] > values[:, None])
+        sums[:, others[block]] = (below @ ones - ones @ below).T
+    return sums

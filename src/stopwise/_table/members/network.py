@@ -22,8 +22,9 @@ from stopwise._types import Array, Indices
 
 _NETWORKS, _IN_REFITS = 9, 3
 _LEAST_SEEN = 0.7  # a network that saw under this share of the rows is only for scoring the stop
-_BINS, _MOST_BENDS = 16, 400
-_DECAY = 45.0  # over the square root of the rows
+_BINS, _MOST_BENDS = 32, 300
+# The weights decay by this over the square root of the rows. A class says less than a number does.
+_DECAY, _DECAY_FOR_CLASSES = 25.0, 50.0
 _MOST_STEPS, _MOST_SCORED = 2_000, 20_000
 _PATIENCE = 1.2  # training goes on to this many times the best step
 _GAIN = 1e-3  # a smaller share of the loss is not worth more steps
@@ -123,7 +124,8 @@ def _trained(
     sizes = len(likelihood.weights), len(likelihood.y)
     sample = basis(training.X[next(batches)])
     layers = Layers.random(*sizes, sample, basis.groups[-1] + 1, generator)
-    optimiser = Optimiser(layers, min(_DECAY / math.sqrt(n_rows), 1))
+    decay = _DECAY_FOR_CLASSES if training.loss._gives_probabilities else _DECAY
+    optimiser = Optimiser(layers, min(decay / math.sqrt(n_rows), 1))
     scored = training.random_rows(_MOST_SCORED, likelihood.tests.sum(axis=0) > 0)
     held_out = _HeldOut(basis, judged := likelihood.take(scored), training.X[scored])
     best, least, last_gain, done = layers, math.inf, 0, 0.0

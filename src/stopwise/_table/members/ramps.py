@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from stopwise._columns.column import FEWEST_SHARING
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
@@ -120,8 +121,9 @@ class Sum:
 
 def _knots(values: Array, distinct: Array, n_bins: int) -> Array:
     """Space the knots by rows and by distinct values alike, so that a common value takes few."""
-    if len(distinct) <= n_bins + 1:
-        return distinct if len(distinct) > 1 else np.repeat(distinct, 2)
-    by_rows = np.sort(values).searchsorted(distinct) / len(values)
+    by_rows = np.sort(values).searchsorted(distinct)
+    if len(distinct) <= n_bins + 1:  # A stray value between two others gets no knot.
+        is_shared = np.diff(by_rows[1:]) >= FEWEST_SHARING
+        return np.concatenate([distinct[:1], distinct[1:-1][is_shared], distinct[-1:]])
     levels = by_rows / by_rows[-1] + np.linspace(0, 1, len(distinct))
     return np.unique(distinct[levels.searchsorted(np.linspace(0, levels[-1], n_bins + 1))])
