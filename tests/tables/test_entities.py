@@ -37,7 +37,8 @@ def model():
 def test_known_ones_are_predicted_as_well_as_a_mixed_model_can(model):
     best = 0.09 + 1 / (1 + 3 / 0.09)  # the noise, and the posterior variance of a level
     assert mse(model, *visits(KNOWN, 1)) < 1.12 * best
-    assert 0.86 < coverage(model, *visits(KNOWN, 1)) < 0.95
+    others = (TableRegressor(models=SMALL).fit(*visits(TRAINED, seed)) for seed in (2, 3, 4))
+    assert 0.88 < np.mean([coverage(own, *visits(KNOWN, 1)) for own in (model, *others)]) < 0.93
     assert describe(model).record["easy_case"]["score"] ** 2 == pytest.approx(best, rel=0.3)
 
 

@@ -54,7 +54,9 @@ CLASSES = pd.qcut(Y, 3, labels=["low", "mid", "top"]).astype(str)
 )
 def test_a_stack_of_one_is_its_estimator_on_standardised_columns(estimator, y, tmp_path):
     has_classes = hasattr(estimator, "class_weight")
-    model = (TableClassifier if has_classes else TableRegressor)(models=[estimator]).fit(X, y)
+    model = (TableClassifier if has_classes else TableRegressor)(
+        models=[estimator], keep_rows=True
+    ).fit(X, y)
     alone = clone(estimator).fit(scale(X), y)
     assert not hasattr(estimator, "stop_")
     assert [(each.stop_, each.rule_) for each in model.members_.values()] == [

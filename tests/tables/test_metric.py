@@ -17,7 +17,7 @@ def literal_objective(objective, at, X, targets):
     total = 0
     for row in range(len(X)):
         rest = np.delete(np.arange(len(X)), row)
-        system = K[np.ix_(rest, rest)] + np.exp(at.noise) * np.eye(len(rest))
+        system = K[np.ix_(rest, rest)] + (np.exp(at.noise) + 1e-4) * np.eye(len(rest))
         total += np.sum((targets[row] - K[row, rest] @ np.linalg.solve(system, targets[rest])) ** 2)
     return np.log(total)
 
@@ -31,7 +31,7 @@ def test_the_gradient_is_that_of_literal_refits(kernel):
     at = objective.start(X)
     for values in at:
         values += 0.2 * rng.normal(size=values.shape)
-    for name, gradient in objective.gradient(at, X, targets)._asdict().items():
+    for name, gradient in objective.gradient(at, ramps(X), targets)._asdict().items():
         step = 1e-5 * rng.normal(size=gradient.shape)
         ends = [at._replace(**{name: getattr(at, name) + sign * step}) for sign in (1, -1)]
         up, down = (literal_objective(objective, end, X, targets) for end in ends)

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, mean_squared_error, r2_score
 from sklearn.model_selection import KFold, RepeatedKFold
+from threadpoolctl import threadpool_limits
 
 from stopwise import TableClassifier, TableRegressor
 from stopwise import _progress as progress
@@ -40,7 +41,7 @@ def test_it_beats_boosting_and_knows_its_error(regressor):
 def test_the_leaderboard_ranks_the_members(regressor, classifier):
     for model in regressor, classifier:
         board = model.leaderboard_
-        assert sorted(board.index) == ["additive", "laplacian", "linear", "matern"]
+        assert sorted(board.index) == ["additive", "laplacian", "linear", "matern", "network"]
         assert list(board) == ["held_out_loss", "weight", "seconds"]
         assert board["held_out_loss"].is_monotonic_increasing
         assert board.index[-1] == "linear"
@@ -139,8 +140,9 @@ def test_the_units_of_the_target_do_not_matter():
 
 
 def test_many_rows_are_fitted_in_leaves_and_on_samples(monkeypatch):
-    for module in kernels, training:
-        monkeypatch.setattr(module, "MANY_ROWS", 1_400)
+    monkeypatch.setattr(training, "MANY_ROWS", 1_400)
+    monkeypatch.setattr(kernels, "_LEAF_ROWS", 100)
+    monkeypatch.setattr(kernels, "_MOST_LEAVES", 3)
     monkeypatch.setattr(additive, "_MOST_VALUES", 60_000)
     model = TableRegressor(models=["additive", "laplacian"]).fit(*houses(1_500))
     error = mean_squared_error(TRUTH, model.predict(NEW))
@@ -159,12 +161,13 @@ def test_many_equal_rows_share_a_leaf():
 
 @pytest.mark.parametrize(
     ("models", "checks", "expected"),
-    [("auto", 0, ["linear"]), ("auto", 30, QUICK), (["matern"], 0, ["linear"])],
+    [("auto", 0, ["linear"]), ([*QUICK, "matern"], 16, QUICK), (["matern"], 0, ["linear"])],
 )
 def test_the_time_limit_keeps_the_members_that_are_done(monkeypatch, models, checks, expected):
     clock = itertools.chain([0], itertools.repeat(0, checks), itertools.repeat(np.inf))
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock.__next__))
-    with pytest.warns(UserWarning, match="time ran out, so the stack lacks .*'matern'"):
+    lacks = pytest.warns(UserWarning, match="time ran out, so the stack lacks .*'matern'")
+    with lacks, threadpool_limits(1):  # so that the members take their turns
         model = TableRegressor(models=models, time_limit=60).fit(*houses(200))
     assert sorted(model.leaderboard_.index) == sorted(expected)
     assert model.score(NEW, TRUTH) > 0.3

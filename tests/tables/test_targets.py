@@ -9,7 +9,7 @@ from sklearn.metrics import mean_squared_error, mean_tweedie_deviance
 import stopwise
 from benchmarks.intervals import interval_score
 from stopwise import StopRegressor, TableClassifier, TableRegressor
-from stopwise._table import fitting
+from stopwise._table import tryouts
 from stopwise.losses import Huber, Tweedie
 from tests.tables.houses import QUICK, houses, in_classes
 
@@ -33,7 +33,10 @@ def logged():
 def test_the_logarithm_is_chosen_and_its_bias_is_corrected(logged):
     """The median would be 12% below the mean."""
     assert logged.target_transform_ == "log"
-    assert logged.predict(NEW).mean() == pytest.approx(MEANS.mean(), rel=0.04)
+    _, y, means = prices(800)  # whose noise happens to lower their mean by 4%
+    assert logged.predict(NEW).mean() / MEANS.mean() == pytest.approx(
+        y.sum() / means.sum(), rel=0.02
+    )
     expected = mean_squared_error(prices(800)[1], logged.held_out_predictions_)
     assert logged.held_out_loss_ == pytest.approx(expected)
     assert logged.model_weights_.sum() == pytest.approx(1)
@@ -70,7 +73,7 @@ def test_a_constant_width_is_a_ratio_for_a_logarithm():
 
 @pytest.mark.parametrize("n_choosing", [2_000, 60])
 def test_a_skewed_target_that_adds_up_keeps_its_units(monkeypatch, n_choosing):
-    monkeypatch.setattr(fitting, "_CHOOSING_ROWS", n_choosing)
+    monkeypatch.setattr(tryouts, "_TRANSFORM_ROWS", n_choosing)
     X = np.random.default_rng(0).exponential(size=(300, 3))
     model = TableRegressor(models=["linear"]).fit(X[:, :2], X @ [1, 1, 0.1])
     assert model.target_transform_ is None
@@ -163,12 +166,15 @@ def test_mistakes(params, message):
         TableRegressor(**params).fit(X, y)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("has_factors", [True, False])
 @pytest.mark.filterwarnings("ignore:The model is hardly better")
-def test_intervals_cover_a_table_of_factors_and_one_of_noise(seed):
-    rng = np.random.default_rng(seed)
-    X, noise = rng.integers(2, size=(4_000, 2)), rng.normal(size=4_000)
-    for rows, y in (X, X @ [5, 2] + noise), (rng.normal(size=X.shape), noise):
-        model = TableRegressor(models=QUICK).fit(rows[:800], y[:800])
-        lower, upper = model.predict_interval(rows[800:])
-        assert 0.86 < np.mean((lower <= y[800:]) & (y[800:] <= upper)) < 0.94
+def test_intervals_cover_a_table_of_factors_and_one_of_noise(has_factors):
+    """One model's coverage varies by two points, as its quantiles are of 200 rows."""
+    shares = []
+    for rng in map(np.random.default_rng, range(6)):
+        X, noise = rng.integers(2, size=(4_000, 2)), rng.normal(size=4_000)
+        X, y = (X, X @ [5, 2] + noise) if has_factors else (rng.normal(size=X.shape), noise)
+        lower, upper = TableRegressor(models=QUICK).fit(X[:800], y[:800]).predict_interval(X[800:])
+        shares.append(np.mean((lower <= y[800:]) & (y[800:] <= upper)))
+    assert min(shares) > 0.86
+    assert 0.885 < np.mean(shares) < 0.925

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from stopwise import TableClassifier, TableRegressor, describe, load, save
 
 pytestmark = pytest.mark.filterwarnings("ignore:The errors drift|.* outside its range")
-SMALL = ["linear", "laplacian"]
+SMALL = ["linear", "additive", "laplacian"]
 
 
 def drifting(seed, size=0.4):
@@ -65,7 +65,7 @@ def test_a_panel_that_drifts_has_intervals_for_each_case():
     shops, days = rng.integers(80, size=1_600), rng.integers(200, size=1_600)
     y = rng.normal(size=80)[shops] + np.sin(days / 9) + rng.normal(0, 0.2, 1_600)
     X = pd.DataFrame({"shop": shops.astype(str) + "x", "day": days.astype("datetime64[D]")})
-    model = TableRegressor(models=["additive"]).fit(X, y)
+    model = TableRegressor(models=["linear", "additive"]).fit(X, y)
     rows = {"shop": ["1x", "1x", "new", "new"], "day": np.array([100, 230] * 2, "datetime64[D]")}
     known, known_later, new, new_later = np.diff(model.predict_interval(rows), axis=0)[0]
     assert 1.5 * known < min(known_later, new) <= max(known_later, new) < new_later

@@ -15,8 +15,9 @@ def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> No
     """Write a fitted model to one file, which every later release can load.
 
     The file holds the chosen model, the held-out curve and the residuals for `predict_interval`.
-    For a kernel model or a table estimator it also holds training rows. Saving a table estimator
-    measures its importances, if nothing has yet. An earlier model is replaced atomically.
+    For a single kernel estimator, or with ``keep_rows``, it also holds training rows. Saving a
+    table estimator measures its importances, if nothing has yet. An earlier model is replaced
+    atomically.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ from stopwise._records import record
 from stopwise._table.cases.base import Scale
 from stopwise._table.features import Features
 from stopwise._table.training import Training
-from stopwise._table.trials import Trials
+from stopwise._table.trials import Trial, Trials
 from stopwise._types import Array, Indices, Matrix
 from stopwise.losses import Loss, Quantile
 
@@ -21,7 +21,7 @@ from stopwise.losses import Loss, Quantile
 LEVELS = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
 # Each column is hidden in about this many rows, or in fewer if all would need over _MOST_IN_ALL.
 _ROWS, _FEWEST_ROWS, _MOST_IN_ALL = 1_200, 300, 30_000
-_FEWEST_OF_CLASS = 30
+_ROWS_COMPARED, _FEWEST_OF_CLASS = 100, 30
 _USEFUL = 0.9  # the share of what is missed that the other columns may leave unexplained
 
 
@@ -65,13 +65,20 @@ class Hidden(NamedTuple):
         # Every encoder writes zeros for a cell that it does not know.
         zeros = sparse.csr_array if sparse.issparse(trials.training.X) else np.zeros
         blank = trials.features(zeros((1, sum(own.width for own in encoders))))
-        link, whole, missed = trials.training.link, [], []
-        for trial, rows in samples:
+        link, final = trials.training.link, Trial(trials.stack, None, trials.features.columns)
+
+        def hide(trial: Trial, rows: Indices) -> tuple[Array, Array]:
             X, blanks = trials.training.X[rows], blank[np.zeros(len(rows), dtype=np.intp)]
-            whole.append(link.centre + link.unit * trial.stack(X))
-            # A row of only blanks has nothing that the whole stack could have seen.
-            each = np.concatenate([*trial.changed(X, blanks), trials.stack(blanks)[None]])
-            missed.append(scale.steps(link.centre + link.unit * each, whole[-1]))
+            # A row of only blanks has nothing that the final stack could have seen.
+            each = np.concatenate([*trial.changed(X, blanks), final.stack(blanks)[None]])
+            whole = link.centre + link.unit * trial.stack(X)
+            return whole, scale.steps(link.centre + link.unit * each, whole)
+
+        whole, missed = zip(*(hide(*sample) for sample in samples), strict=True)
+        # It is the final stack that is repaired. Few rows are near a blank, so it may differ there.
+        for steps, (_, rows) in zip(missed, samples, strict=True):
+            apart = hide(final, rows[:_ROWS_COMPARED])[1] - steps[:, :_ROWS_COMPARED]
+            steps[:-1] += apart[:-1].mean(axis=1, keepdims=True)
         own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
         return cls(
             own, trials.features, scale, loss, np.vstack(whole), np.concatenate(missed, axis=1)

@@ -44,8 +44,8 @@ class Additive(Linear):
     @classmethod
     def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
         # Few rows cannot tell many bins apart, and each one costs time.
-        n_bins = int(np.clip(len(training) // 8, 12, 128))
-        n_bends = int(np.clip(len(training) // 12, 100, _MOST_BENDS))
+        n_bins = int(np.clip(len(training) // 3, 12, 128))
+        n_bends = int(np.clip(len(training) // 12, 240, _MOST_BENDS))
         basis = Basis.of(training, features, n_bins, n_bends)
         width = min(len(basis.groups), _MOST_FEATURES + _MOST_BENDS)
         sample = training.take(rows := training.random_rows(_MOST_VALUES // width))

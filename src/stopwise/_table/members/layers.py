@@ -50,6 +50,9 @@ class Layers(NamedTuple):
             )
         )
 
+    def copy(self) -> "Layers":
+        return Layers._make(own.copy() for own in self)
+
     def take(self, networks: slice | list[int]) -> "Layers":
         return Layers._make(own[networks] for own in self)
 
@@ -105,7 +108,7 @@ class Optimiser:
 
     def __init__(self, layers: Layers, decay: float) -> None:
         self.layers, self._decay, self.step = layers, decay, 0
-        self.average = Layers._make(own.copy() for own in layers)
+        self.average = layers.copy()
         self._means, self._squares = (Layers._make(map(np.zeros_like, layers)) for _ in range(2))
 
     def update(self, gradients: Layers) -> None:

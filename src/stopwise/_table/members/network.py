@@ -128,17 +128,22 @@ def _trained(
     optimiser = Optimiser(layers, min(decay / math.sqrt(n_rows), 1))
     scored = training.random_rows(_MOST_SCORED, likelihood.tests.sum(axis=0) > 0)
     held_out = _HeldOut(basis, judged := likelihood.take(scored), training.X[scored])
-    best, least, last_gain, done = layers, math.inf, 0, 0.0
+
+    def loss_of(layers: Layers) -> float:
+        return float(judged.values(held_out.scores(layers)) @ training.weights[scored])
+
+    best = layers._replace(last=0 * layers.last, direct=0 * layers.direct).copy()  # the constant
+    least, last_gain, done = loss_of(best), 10, 0.0
     while scored.size and (step := optimiser.step) < min(_PATIENCE * last_gain + 20, _MOST_STEPS):
         progress.check()
         for _ in range(10 + step // 20):
             own = Pass(layers, basis.groups, basis(training.X[rows := next(batches)]))
             slopes = likelihood.take(rows).slopes(own.scores + likelihood.starts)
             optimiser.update(own.gradients(slopes / size))
-        loss = float(judged.values(held_out.scores(optimiser.average)) @ training.weights[scored])
-        last_gain = optimiser.step if loss < (1 - _GAIN) * least else last_gain
+        if (loss := loss_of(optimiser.average)) < (1 - _GAIN) * least:
+            last_gain = optimiser.step
         if loss < least:
-            best, least = Layers._make(own.copy() for own in optimiser.average), loss
+            best, least = optimiser.average.copy(), loss
         progress.advance(share := (1 - done) / 20)  # since the last step is not known
         done += share
     progress.advance(1 - done)

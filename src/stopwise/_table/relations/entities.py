@@ -44,11 +44,9 @@ def find_entity(
 ) -> Entity | None:
     """Return the column whose rows share the most of what the other columns miss, if any does."""
     rows = firsts_of(training.copy_codes)  # copies agree in everything, so they are no evidence
-    numbers = {
-        own.column: own.values(table.get(own.column))
-        for own in encoding.encoders
-        if own.kind == "number"
-    }
+    encoders = [own for own in encoding.encoders if own.kind == "number"]
+    pairs = zip(encoders, table.select([own.column for own in encoders]), strict=True)
+    numbers = {own.column: own.values(column) for own, column in pairs}
     if not (
         candidates := list(_candidates(table, role_of, encoding, numbers, rows, training.targets))
     ):
