@@ -28,6 +28,7 @@ from benchmarks import (
     robust,
     rules,
     series,
+    shapes,
     speed,
     tables,
 )
@@ -38,13 +39,13 @@ NAMES = [*speed.WORKLOADS, "spectra", "growth", "accuracy", "crossover", "rules"
 NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom", "search"]
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
 NAMES += ["tables-bagged", "new-rows", "series", "series-plain"]
-NAMES += ["tables-1000", "tables-4000", "tables-40000", "tables-peers", "tables-large"]
+NAMES += ["tables-peers", "tables-catboost", "tables-shapes"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
 NAMES += ["sparse-engines", "separable", "predict", "chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
-NEED_FOLDER |= {"tables-bagged", "tables-1000", "tables-4000", "tables-40000", "tables-peers"}
+NEED_FOLDER |= {"tables-bagged", "tables-peers", "tables-catboost"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
 NEED_FOLDER |= {"new-rows", "series", "forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
@@ -109,7 +110,8 @@ def _tables(folder, repeats):
         "nystrom": (speed.HEADER, kernels.nystrom_rows(folder, repeats)),
         "search": (kernels.SEARCH_HEADER, kernels.search_rows(folder, repeats)),
         **rates.tables(folder, repeats),
-        "tables-bagged": (arena.HEADER, arena.rows(folder)),
+        **arena.tables(folder),
+        "tables-shapes": (shapes.HEADER, shapes.rows()),
         **tables.tables(folder),
         "new-rows": (new_rows.HEADER, new_rows.rows(folder)),
         **series.tables(folder),

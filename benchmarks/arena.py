@@ -6,6 +6,7 @@ Where that cell is empty, the peer is fitted here.
 """
 
 import math
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -14,23 +15,61 @@ from benchmarks import boosting
 from benchmarks.summaries import REFUSED, Figure, Group
 from benchmarks.tables import Split, ours, read, run
 
-HEADER = ("Data", Group("Task"), Group("Training rows"), "Rows", "Loss", "Bagged CatBoost's")
-HEADER += (Figure("Ratio"), Figure("Held-out / test", min), "Fit (s)", "Note")
 SMALL, LARGE, TEST_ROWS = 3_000, 20_000, 6_000
+MOST_FOR_EBM = 1_100  # training rows, as it takes minutes on more
+OTHERS = "`keep_rows=True`", "CatBoost", "LightGBM", "EBM"
 
 
-def rows(folder):
+def tables(folder):
+    """Return each table's header, and a generator of its rows. One run measures both."""
+    labels = "Data", Group("Task"), Group("Training rows")
+    figures = Figure("Loss / bagged CatBoost's"), Figure("Time / CatBoost's")
+    own = *labels, Group("Half", total="Both"), *figures, Figure("Held-out / test", min), "Seconds"
+    return {
+        "tables-bagged": (own, own_rows(folder)),
+        "tables-peers": ((*labels, Group("Model"), *figures), other_rows(folder)),
+    }
+
+
+def own_rows(folder):
     """Yield a table row for each split: regression first, and within a task the small ones."""
+    for labels, half, data, bagged in _splits(folder):
+        try:
+            own = run(ours(data), data)
+        except ValueError as error:
+            yield *labels, half, REFUSED, REFUSED, REFUSED, " ".join(str(error).split())
+            continue
+        figures = own.model.held_out_loss_ / own.loss, own.seconds
+        yield *labels, half, *_ratios(own, data, bagged), *(f"{each:.3f}" for each in figures)
+
+
+def other_rows(folder):
+    """Yield a table row for each of the OTHERS on each split."""
+    for labels, _, data, bagged in _splits(folder):
+        runs = [run(ours(data, keep_rows=True), data), _catboost(data)]
+        runs.append(run(boosting.lightgbm(data), data))
+        runs += [run(boosting.ebm(data), data)] if len(data.y) <= MOST_FOR_EBM else []
+        for title, each in zip(OTHERS, runs, strict=False):
+            yield *labels, title, *_ratios(each, data, bagged)
+
+
+@cache
+def _splits(folder):
+    """Return each split's labels, half, rows and bagged loss. Every second name is for tuning."""
     folder = Path(folder) / "arena"
     index, reference = (pd.read_csv(folder / f"{name}.csv") for name in ("index", "reference"))
-    splits = index[["name", "task"]].merge(reference, on="name")
+    index["is_tuning"] = index.sort_values("name").groupby("task").cumcount() % 2 == 1
+    splits = index[["name", "task", "is_tuning"]].merge(reference, on="name")
     splits["has_classes"] = splits["task"] == "classes"
     splits["is_large"] = splits["training_rows"] > SMALL
+    found = []
     for each in splits.sort_values(["has_classes", "is_large"]).itertuples():
         data = _split(*read(folder, each.name, may_log=False), each.has_classes, each.training_rows)
-        size = f"Up to {LARGE if each.is_large else SMALL:,}"
-        labels = each.name, each.task.capitalize(), size, f"{len(data.y):,}"
-        yield *labels, *_compared(data, each.bagged_catboost)
+        labels = each.name, each.task.capitalize(), f"Up to {LARGE if each.is_large else SMALL:,}"
+        if math.isnan(bagged := each.bagged_catboost):
+            bagged = run(boosting.bagged_catboost(data), data).loss
+        found.append((labels, "Tuning" if each.is_tuning else "Other", data, bagged))
+    return found
 
 
 def _split(X, y, has_classes, n_rows):
@@ -39,13 +78,10 @@ def _split(X, y, has_classes, n_rows):
     return Split(X.iloc[train], y[train], X.iloc[test], y[test], has_classes)
 
 
-def _compared(data, peer_loss):
-    try:
-        own = run(ours(data), data)
-    except ValueError as error:
-        return "", "", REFUSED, REFUSED, "", " ".join(str(error).split())
-    note = ""
-    if math.isnan(peer_loss):
-        peer_loss, note = run(boosting.bagged_catboost(data), data).loss, "The peer was fitted here"
-    losses = f"{own.loss:.6g}", f"{peer_loss:.6g}", f"{own.loss / peer_loss:.3f}"
-    return *losses, f"{own.model.held_out_loss_ / own.loss:.3f}", f"{own.seconds:.3g}", note
+@cache
+def _catboost(data):
+    return run(boosting.catboost(data), data)._replace(model=None)
+
+
+def _ratios(own, data, bagged):
+    return f"{own.loss / bagged:.3f}", f"{own.seconds / _catboost(data).seconds:.3f}"

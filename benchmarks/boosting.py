@@ -2,12 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import loguniform
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.model_selection import KFold, RandomizedSearchCV, StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
-DRAWS = 10  # of a random search, each scored on three folds
 BAGS = 8
 
 
@@ -94,31 +92,13 @@ def lightgbm(data):
     return Booster(kind(random_state=0, verbose=-1), _with_categories)
 
 
-def tuned_histogram(data):
-    """Return HistGradientBoosting in a random search."""
-    names = "max_iter", "learning_rate", "max_leaf_nodes", "min_samples_leaf", "max_features"
-    return _tuned(histogram(data), names, data)
+def ebm(data):
+    """Return InterpretML's explainable boosting machine with its defaults."""
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
-
-def tuned_lightgbm(data):
-    """Return LightGBM in a random search."""
-    names = "n_estimators", "learning_rate", "num_leaves", "min_child_samples", "colsample_bytree"
-    # The search runs its fits in parallel, and LightGBM would take every core in each of them.
-    return _tuned(lightgbm(data).set_params(model__n_jobs=1), names, data)
-
-
-def _tuned(booster, names, data):
-    values = [100, 300], loguniform(0.02, 0.2), [4, 8, 16, 31], [3, 10, 30], [0.3, 0.6, 1.0]
-    search = RandomizedSearchCV(
-        booster.model,
-        dict(zip(names, values, strict=True)),
-        n_iter=DRAWS,
-        scoring="neg_log_loss" if data.has_classes else "neg_mean_squared_error",
-        cv=3,
-        random_state=0,
-        n_jobs=-1,
-    )
-    return Booster(search, booster.prepare)
+    kind = ExplainableBoostingClassifier if data.has_classes else ExplainableBoostingRegressor
+    # By default it leaves one core idle.
+    return Booster(kind(n_jobs=-1), _with_categories)
 
 
 def _with_categories(X, levels):

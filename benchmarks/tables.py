@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, mean_squared_error
 
-from benchmarks import boosting, datasets
-from benchmarks.measure import first_fit
+from benchmarks import boosting
 from benchmarks.summaries import Figure, Group
 from stopwise import TableClassifier, TableRegressor
 
-#: The constants of the method were chosen on the tuning sets, with other splits than these.
+#: The constants of the encoders and the intervals were chosen on the tuning sets.
 SETS = {
     ("regression", "tuning"): (
         *("airfoil", "check_times", "concrete", "deliveries", "doctor_visits"),
@@ -29,10 +28,11 @@ SETS = {
     ("classes", "other"): ("attrition", "letter", "mortgages", "remote_work", "spambase"),
 }
 LOGGED = "check_times", "diamonds"  # whose targets span several powers of ten
-SPLITS, TEST_ROWS = 3, 4_000
+TEST_ROWS = 4_000
 
 
-class Split(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Split:
     """Training and test rows of a raw table."""
 
     X: pd.DataFrame
@@ -58,63 +58,23 @@ class Run(NamedTuple):
 
 def tables(folder):
     """Return each table's header, and a generator of its rows."""
-    labels = "Data", Group("Task"), Group("Half", total="Both")
-    header = *labels, "Rows", "Loss", Figure("Loss / CatBoost's"), "/ linear", "Held-out / test"
-    header += (Figure("Time / CatBoost's"),)
-    peers = *labels, "HistGB", Figure("HistGB, tuned"), "LightGBM", Figure("LightGBM, tuned")
-    return {
-        **{f"tables-{n}": (header, catboost_rows(folder, n)) for n in (1_000, 4_000, 40_000)},
-        "tables-peers": (peers, peer_rows(folder)),
-        "tables-large": (("Data", "Seconds", "Peak memory beyond the data (GB)"), large_rows()),
-    }
+    header = "Data", Group("Task"), Group("Training rows"), "Rows", "Loss"
+    header += Figure("Loss / CatBoost's"), "Held-out / test", Figure("Time / CatBoost's")
+    return {"tables-catboost": (header, catboost_rows(folder))}
 
 
-def catboost_rows(folder, n_rows):
-    """Yield each set's test loss, and its ratios to CatBoost's and the linear member's."""
-
-    def measured(splits):
-        totals = np.zeros(6)
-        for data in splits:
-            own, peer = run(ours(data), data), run(boosting.catboost(data), data)
-            linear, held_out = run(ours(data, models=["linear"]), data), own.model.held_out_loss_
-            totals += own.loss, peer.loss, linear.loss, held_out, own.seconds, peer.seconds
-        loss, catboost, linear, held_out, seconds, peer_seconds = totals / len(splits)
-        ratios = loss / catboost, loss / linear, held_out / loss, seconds / peer_seconds
-        return (f"{len(splits[0].y):,}", f"{loss:.4g}"), ratios
-
-    # The largest size leaves out the sets that the size before it already uses whole.
-    yield from _for_each_set(measured, folder, n_rows, SPLITS, 4_000 * (n_rows > 4_000))
-
-
-def peer_rows(folder):
-    """Yield each set's test loss over that of the other boosting models, on 1,000 rows."""
-    makers = ours, boosting.histogram, boosting.tuned_histogram
-    makers += boosting.lightgbm, boosting.tuned_lightgbm
-
-    def measured(splits):
-        own, *peers = (sum(run(make(data), data).loss for data in splits) for make in makers)
-        return (), [own / peer for peer in peers]
-
-    yield from _for_each_set(measured, folder, 1_000, n_splits=1)
-
-
-def large_rows():
-    """Yield the time and peak memory of simulated tables with twenty columns."""
-    for n_rows in 40_000, 1_000_000:
-        result = first_fit(TableRegressor(), partial(datasets.wavy, n_rows, 20))
-        yield f"{n_rows:,} × 20", f"{result.seconds:.0f}", f"{result.peak_bytes / 1e9:.2f}"
-
-
-def _for_each_set(measured, folder, n_rows, n_splits, more_than=0):
-    """Yield a row for each set that has more than so many training rows."""
-    for (task, half), names in SETS.items():
-        for name in names:
-            X, y = read(folder, name)
-            splits = [split(X, y, task == "classes", n_rows, seed) for seed in range(n_splits)]
-            if len(splits[0].y) > more_than:
-                facts, ratios = measured(splits)
-                cells = (f"{ratio:.3f}" for ratio in ratios)
-                yield name, task.capitalize(), half.capitalize(), *facts, *cells
+def catboost_rows(folder):
+    """Yield each set's test loss and its ratio to CatBoost's, at each size that differs."""
+    for fewest, most in (0, 1_000), (4_000, 40_000):
+        for (task, _), names in SETS.items():
+            for name in names:
+                data = split(*read(folder, name), task == "classes", most, 0)
+                if len(data.y) > fewest:
+                    own, peer = run(ours(data), data), run(boosting.catboost(data), data)
+                    ratios = own.loss / peer.loss, own.model.held_out_loss_ / own.loss
+                    cells = (f"{each:.3f}" for each in (*ratios, own.seconds / peer.seconds))
+                    labels = name, task.capitalize(), f"Up to {most:,}"
+                    yield *labels, f"{len(data.y):,}", f"{own.loss:.4g}", *cells
 
 
 def read(folder, name, *, may_log=True):

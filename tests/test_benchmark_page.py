@@ -63,16 +63,17 @@ def test_the_bagged_benchmark_reads_its_reference_and_fits_the_peer_only_without
     monkeypatch.setattr(
         boosting, "bagged_catboost", lambda data: DummyRegressor(strategy="constant", constant=0)
     )
+    monkeypatch.setattr(boosting, "catboost", lambda data: DummyRegressor())
     (folder := tmp_path / "arena").mkdir()
     targets = {"known": [1, 1, 1, 3, 3, 3], "new": [1, 1, 1, 1, 2, 2], "bad": [np.inf] * 6}
     for name, y in targets.items():
         pd.DataFrame({"x": range(6), "y": y}).to_csv(folder / f"{name}.csv.gz", index=False)
     pd.DataFrame({"name": list(targets), "task": "regression"}).to_csv(folder / "index.csv")
     (folder / "reference.csv").write_text(
-        "name,training_rows,bagged_catboost\nknown,3,8\nnew,4,\nbad,4,\n"
+        "name,training_rows,bagged_catboost\nknown,3,8\nnew,4,\nbad,4,1\n"
     )
-    assert [(row[0], row[3], row[6]) for row in arena.rows(tmp_path)] == [
-        ("known", "3", "0.500"),
-        ("new", "4", "0.250"),
-        ("bad", "4", REFUSED),
+    assert [(row[0], row[3], row[4]) for row in arena.own_rows(tmp_path)] == [
+        ("known", "Tuning", "0.500"),
+        ("new", "Other", "0.250"),
+        ("bad", "Other", REFUSED),
     ]

@@ -46,8 +46,12 @@ class Progress:
         self._done[0] += self.share * share
         self.listener(self.stage, min(self._done[0], 1))
 
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self.deadline
+
     def check(self, *_: object) -> None:
-        if time.monotonic() > self.deadline:
+        if self.is_late:
             raise OutOfTimeError
 
 

@@ -1,5 +1,6 @@
 """A thread pool for the work that BLAS does not parallelise: narrow, sparse or elementwise."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -67,7 +68,9 @@ def blas_held() -> Iterator[bool]:
         _in_use.release()
 
 
-def thread_map(task: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
+def thread_map(
+    task: Callable[[Item], Result], items: Iterable[Item], work: float = math.inf
+) -> list[Result]:
     """Map `task` over `items` in order. Use threads if `work`, the total operations, is large.
 
     A task may call this too. Its thread then shares the inner items with any that are idle.

@@ -48,7 +48,7 @@ def scaled(table, weights=None):
     ],
 )
 def test_options_reach_the_estimator(command, plain, options, model):
-    record = command.fit(plain, *options.split(), "--report", "report.html")
+    record = command.fit(plain, *options.split(), "--keep-rows", "--report", "report.html")
     model.fit(scaled(plain), plain.Price)
     assert_allclose(command.predict(plain).prediction, model.predict(scaled(plain)), rtol=1e-6)
     assert (record["rows"], record["features"]) == (240, 3)
@@ -79,7 +79,9 @@ def test_weights_groups_and_times(command, plain):
     assert_allclose(command.predict(plain).prediction, model.predict(X), rtol=1e-6)
 
     # The file need not be in time order.
-    command.fit(plain.assign(t=np.arange(240)).iloc[order], "--time", "t", "--kernel", "rbf")
+    command.fit(
+        plain.assign(t=np.arange(240)).iloc[order], "--time", "t", "--kernel", "rbf", "--keep-rows"
+    )
     model = KernelStopRegressor(cv=TimeSeriesSplit(5)).fit(X, y)
     assert_allclose(command.predict(plain).prediction, model.predict(X), rtol=1e-4)
 

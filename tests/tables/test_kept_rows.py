@@ -87,3 +87,15 @@ def test_a_row_that_many_share_is_its_own_mean():
     rows = np.repeat(X[:4], 10, axis=0)
     means = local_means(rows, 100, np.random.default_rng(0))
     assert_allclose(np.sort(means, axis=0), np.sort(X[:4], axis=0))
+
+
+@pytest.mark.parametrize("models", [["matern"], KernelStopRegressor()], ids=["named", "estimator"])
+def test_no_mean_is_of_one_person_s_visits(models):
+    people = np.repeat(np.arange(150), 4)
+    visits = np.column_stack([X[people], np.tile(np.arange(4) / 9, 150)])
+    model = TableRegressor(models=models).fit(visits, Y[people], groups=people)
+    kept, traits = [model._ensemble.reference.rows], (X - X.mean(axis=0)) / X.std(axis=0)
+    if hasattr(model, "estimator_"):
+        features = model.estimator_._solution.fit.model.plain().features
+        kept.append(features.centres + features.shift)
+    assert cdist(np.vstack(kept)[:, :5], traits).min() > 1e-3

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 
 from stopwise import TableClassifier, TableRegressor, losses
 from stopwise._engines.problem import Fold
@@ -131,3 +131,19 @@ def test_a_member_with_no_weight_is_listed_but_not_kept():
     assert len(model.leaderboard_) == 3
     assert set(model.members_) == set(model.model_weights_[lambda own: own > 0].index)
     assert len(model.members_) < 3
+
+
+@pytest.mark.parametrize("member", ["linear", "additive", "matern", "laplacian", "auto"])
+def test_rates_that_span_five_powers_of_ten_are_learned(member):
+    rows = X[:1_200].clip(-2.5, 2.5)
+    y = np.random.default_rng(0).poisson(rates := np.exp(2.3 * rows[:, 0]))
+    model = TableRegressor(models=member, loss="poisson").fit(rows[:600], y[:600])
+    least = mean_poisson_deviance(y[600:], rates[600:])
+    assert mean_poisson_deviance(y[600:], model.predict(rows[600:])) < 1.6 * least
+
+
+@pytest.mark.filterwarnings("ignore:.*weight")
+def test_one_huge_weight_does_not_silence_the_other_rows():
+    y, model = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2], TableRegressor(models=["matern"])
+    model.fit(X[:600], y[:600], np.append(1e6, np.ones(599)))
+    assert model.score(X[:600], y[:600]) > 0.97

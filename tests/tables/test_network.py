@@ -1,5 +1,8 @@
 """The network's gradients and steps, and what the member learns."""
 
+import itertools
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import TimeSeriesSplit
 from threadpoolctl import threadpool_limits
 
-from stopwise import TableClassifier, TableRegressor, load, save
+from stopwise import TableClassifier, TableRegressor, _progress, load, save
 from stopwise._table.members.layers import WIDTH, Layers, Pass, _orthogonal
 
 
@@ -78,3 +81,11 @@ def test_the_threads_do_not_change_the_model():
     expected = TableRegressor().fit(*crossed(200)).predict(NEW)
     with threadpool_limits(1):
         assert_allclose(TableRegressor().fit(*crossed(200)).predict(NEW), expected, atol=1e-9)
+
+
+def test_when_its_time_is_up_it_keeps_the_best_step_so_far(monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr(_progress, "time", SimpleNamespace(monotonic=clock.__next__))
+    model = TableRegressor(models=["network"], time_limit=20).fit(*crossed(600))
+    assert list(model.members_) == ["network"]
+    assert 0.15 < mean_squared_error(TRUTH, model.predict(NEW)) < 0.9

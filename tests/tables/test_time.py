@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from stopwise import TableClassifier, TableRegressor, describe, load, save
 
 pytestmark = pytest.mark.filterwarnings("ignore:The errors drift|.* outside its range")
-SMALL = ["linear", "additive", "laplacian"]
+SMALL = ["linear", "laplacian"]
 
 
 def drifting(seed, size=0.4):
@@ -27,7 +27,8 @@ def test_later_rows_are_covered_and_rows_in_between_keep_narrow_intervals(tmp_pa
     later, between = [], []
     for seed in range(5):
         (X, y), rows = drifting(seed), np.random.default_rng(seed).permutation(300)
-        model = TableRegressor(models=SMALL).fit(X.iloc[rows[:240]], y[rows[:240]])
+        model = TableRegressor(models=SMALL, keep_rows=True)  # which interpolates closely
+        model.fit(X.iloc[rows[:240]], y[rows[:240]])
         later.append(covered(model, X[300:], y[300:]))
         between.append(covered(model, X.iloc[rows[240:]], y[rows[240:]]))
         assert "later rows, by 'day'" in model.held_out_rows_

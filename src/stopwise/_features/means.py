@@ -15,20 +15,26 @@ _COMMON = 10
 
 
 class Neighbourhoods:
-    """Finds the rows that are nearest to others."""
+    """Finds the rows that are nearest to others.
 
-    def __init__(self, X: Matrix) -> None:
+    If rows have `owners`, such as patients, a neighbourhood has one row of each. Otherwise it would
+    be one patient's visits, whose mean has the patient's age and height.
+    """
+
+    def __init__(self, X: Matrix, owners: Indices | None = None) -> None:
         keys = X @ np.random.default_rng(0).standard_normal(X.shape[1])
         # The product's rounding depends on a row's place, and single precision hides that.
-        _, self.distinct, self._codes, counts = np.unique(keys.astype(np.float32), True, True, True)
-        order = np.argsort(self.distinct)
-        self.distinct, self._codes = self.distinct[order], np.argsort(order)[self._codes]
-        self._X, self._is_common = X[self.distinct], counts[order] >= _COMMON
+        _, self.distinct, self._codes = np.unique(keys.astype(np.float32), True, True)
+        if owners is None or len(np.unique(owners[self.distinct])) < _COMMON:
+            owners = np.arange(len(keys))
+        shared = np.unique(self._codes + len(keys) * owners) % len(keys)
+        self._X, self._owners = X[self.distinct], owners[self.distinct]
+        self._is_common = np.bincount(shared) >= _COMMON
 
     def seeds(self, most: int, generator: np.random.Generator) -> Indices:
         """Draw the common rows, and a third of the others. Their means seldom overlap."""
-        rare = generator.permutation(self.distinct[~self._is_common])
-        common = generator.permutation(self.distinct[self._is_common])
+        rare = generator.permutation(np.sort(self.distinct[~self._is_common]))
+        common = generator.permutation(np.sort(self.distinct[self._is_common]))
         return np.append(common, rare[: max(len(rare) // ROWS_PER_MEAN, 1)])[:most]
 
     def shares(self, seeds: Indices) -> sparse.csr_array:
@@ -40,14 +46,16 @@ class Neighbourhoods:
             distances: Array = halves - as_dense(X[own[block]] @ X.T)
             for rank in range(count):  # which is quicker than a partial sort
                 nearest[block, rank] = distances.argmin(axis=1)
-                np.put_along_axis(distances, nearest[block, rank, None], np.inf, axis=1)
+                distances[self._owners[nearest[block, rank], None] == self._owners] = np.inf
         rows = self.distinct[np.where(self._is_common[own, None], own[:, None], nearest)]
         places = np.repeat(np.arange(len(own)), count), rows.ravel()
         shape = len(own), len(self._codes)
         return sparse.csr_array((np.full(rows.size, 1 / count), places), shape)
 
 
-def local_means(X: Matrix, most: int, generator: np.random.Generator) -> Matrix:
+def local_means(
+    X: Matrix, most: int, generator: np.random.Generator, owners: Indices | None = None
+) -> Matrix:
     """Return at most so many means of neighbouring rows, which are spread as the rows are."""
-    rows = Neighbourhoods(X)
+    rows = Neighbourhoods(X, owners)
     return rows.shares(rows.seeds(most, generator)) @ X

@@ -8,7 +8,7 @@ Centres are drawn at random. Those of randomly pivoted Cholesky take longer, and
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -123,19 +123,25 @@ class Nystrom(Kernel):
 class MeanCentres(Nystrom):
     """A kernel whose centres are means of nearby rows, so that the model holds none of them."""
 
+    owners: Indices | None = field(default=None, compare=False)  # of the training rows
+
     @classmethod
-    def like(cls, kernel: Kernel) -> "MeanCentres":
+    def like(cls, kernel: Kernel, owners: Indices | None) -> "MeanCentres":
         """Take any kernel that has centres. An exact one gets as many as there can be."""
         count = kernel.n_centres if isinstance(kernel, Nystrom) else sys.maxsize
-        return cls(kernel.name, kernel.gamma, kernel.params, n_centres=count)
+        return cls(kernel.name, kernel.gamma, kernel.params, n_centres=count, owners=owners)
 
     def fitted(self, X: Matrix, weights: Array, random_state: Any) -> Kernel:
         if self.sample:
             return self
         generator, used = np.random.default_rng(seed_from(random_state)), np.flatnonzero(weights)
         most = self.n_centres or (len(used) if len(used) <= _MOST_EXACT_ROWS else _CENTRES)
-        pool = generator.permutation(used)[: min(most, len(used)) * _ROWS_SEARCHED]
-        count = (means := local_means(X[np.sort(pool)], most, generator)).shape[0]
+        pool = np.sort(generator.permutation(used)[: min(most, len(used)) * _ROWS_SEARCHED])
+        # A trial fit to some of the rows is not kept, so its centres need no owners.
+        owners = (
+            None if self.owners is None or len(self.owners) != len(weights) else self.owners[pool]
+        )
+        count = (means := local_means(X[pool], most, generator, owners)).shape[0]
         sample = _Sample(count, np.zeros(count), np.arange(count), means)
         return Kernel.fitted(replace(self, sample=sample), X, weights, random_state)
 
@@ -145,7 +151,7 @@ class MeanCentres(Nystrom):
 
     @property
     def taken_from_rows(self) -> list[str]:
-        return [*super().taken_from_rows[:-1], "the centres are means of rows; set keep_rows=True"]
+        return ["the centres are means of rows; set keep_rows=True"]
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ class Reference:
         count = int(np.clip(len(rows) // ROWS_PER_MEAN, 1, _REFERENCE_ROWS))
         levels, X = (np.arange(count) + 0.5) / count * shares[rows].sum(), training.X[rows]
         seeds = order[np.cumsum(shares[rows][order]).searchsorted(levels)]
-        near = Neighbourhoods(X if features.are_unchanged else X[:, features.warped])
+        near = Neighbourhoods(
+            X if features.are_unchanged else X[:, features.warped], training.owners_of(rows)
+        )
         return cls(features.means(near.shares(seeds), X), means)
 
 

@@ -101,15 +101,13 @@ class Features:
                 values[index] = np.hstack([values[index], scores])
         X, is_number = np.hstack(values), np.concatenate([block.is_number for block in parts])
         columns = np.repeat(np.arange(len(parts)), [len(block.is_number) for block in parts])
-        coding = sparse.block_diag([_codes(own, training.unread) for own in encoders], "csr")
-        coded = [
-            index for index, own in enumerate(encoders) if _codes(own, training.unread).shape[1]
-        ]
+        codes = [_codes(own, training.unread) for own in encoders]
+        coded = [index for index, own in enumerate(codes) if own.shape[1]]
         features = cls(
             sparse.block_diag([block.projection for block in parts], "csr"),
             [Warp.fit(feature, X[:, feature]) for feature in np.flatnonzero(is_number).tolist()],
             np.concatenate([columns, columns[is_number], coded]).astype(np.intp),
-            coding if coded else None,
+            sparse.block_diag(codes, "csr") if coded else None,
         )
         return features, features._completed(X, training.X)
 
@@ -172,10 +170,8 @@ class Features:
         """Return means of rows. A mean has a level only if all of its rows do."""
         means = shares @ X
         if self.coding is not None:
-            codes = X[:, self.codes]
-            first = codes[shares.indices[shares.indptr[:-1]]]
-            differences = shares @ codes**2 - 2 * first * (shares @ codes) + first**2
-            means[:, self.codes] = first * (differences < 0.1)
+            codes = np.split(X[shares.indices][:, self.codes], shares.indptr[1:-1])
+            means[:, self.codes] = [own[0] * (own == own[0]).all(axis=0) for own in codes]
         return means
 
     def names(self, encoders: Sequence[Encoder]) -> list[str]:

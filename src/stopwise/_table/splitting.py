@@ -75,6 +75,7 @@ class Splitter:
             if self.data.groups is None
             else None
         )
+        singly = replace(singly, owners=entity.codes) if entity else singly
         if not (entity and (by_entity := self._by_entity(entity, singly))):
             return Split(encoded, singly, True, entity)
         if not entity.is_measure:

@@ -59,7 +59,7 @@ class Stack:
     def pruned(self) -> "Stack":
         """Return the stack without the named members that have no weight."""
         members, is_used = list(self.members.values()), self.combiner.is_used
-        is_kept = is_used | [member.public is not member for member in members]
+        is_kept = is_used | [member.is_given for member in members]
         is_kept[0] |= not is_kept.any()
         kept = dict(compress(self.members.items(), is_kept))
         return Stack(

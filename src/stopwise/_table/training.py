@@ -58,6 +58,7 @@ class Training:
     observed: Array | None = None  # the targets that score the stack, if members fit logarithms
     keeps_rows: bool = False  # whether a member may keep rows as its centres
     copies: Indices | None = None  # a number that each row shares with its copies
+    owners: Indices | None = None  # the groups, or the entities, whether or not they are held out
     unread: str | None = None  # the column of the entities that are held out, if it is only a label
     cycle: float = 0.0  # the longest that the features of the times follow
 
@@ -74,7 +75,8 @@ class Training:
         parts, own = (folds, None) if are_independent else (_merged(folds), folds)
         targets = np.maximum(data.targets, 0) if data.schema.classes else data.targets
         own_rows = X, targets.T[rows], data.weights[rows]
-        return cls(*own_rows, parts, own, seed, given.take(rows), copies=copies)
+        given = given.take(rows)
+        return cls(*own_rows, parts, own, seed, given, copies=copies, owners=given.groups)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -142,6 +144,7 @@ class Training:
             given=self.given.take(rows),
             observed=None if self.observed is None else self.observed[rows],
             copies=None if self.copies is None else self.copies[rows],
+            owners=self.owners_of(rows),
         )
 
     def distinct(self) -> tuple[Self, Indices | slice]:
@@ -184,6 +187,9 @@ class Training:
         """Return each row's `loss`, for a member's outputs."""
         y = 2 * self.targets - 1 if self.loss._gives_probabilities else self.targets
         return np.asarray(self.loss._score(y.T, outputs.T).sum(axis=0))
+
+    def owners_of(self, rows: Indices) -> Indices | None:
+        return None if self.owners is None else self.owners[rows]
 
     def generator(self) -> np.random.Generator:
         """Return a new generator, which always gives the same numbers."""

@@ -8,6 +8,7 @@ import numpy as np
 from stopwise._columns.encoders.base import Encoder
 from stopwise._progress import Progress
 from stopwise._table.judge import Judge
+from stopwise._table.members import CHOOSE_TRANSFORM, TRIED_FIRST
 from stopwise._table.members.base import Recipe
 from stopwise._table.plan import Plan
 from stopwise._table.responses import Response, transforms
@@ -15,12 +16,9 @@ from stopwise._table.training import Training
 from stopwise._threads import thread_map
 from stopwise._types import Array
 
-# The transform is chosen on this many rows, by the members that learn the most from few.
-_TRANSFORM_ROWS, _TRANSFORM_MEMBERS = 900, ("linear", "recent", "matern")
+_TRANSFORM_ROWS = 900
 _BENEFIT_OF_DOUBT = 2.0  # times the loss
-# On a table of over _TRYING_FROM rows, these members must earn some weight on a sample. The others
-# are quick, or gain so much from rows that a sample would mislead.
-_TRIED, _TRYING_FROM, _TRYING_ROWS = ("matern", "laplacian"), 40_000, 6_000
+_TRYING_FROM, _TRYING_ROWS = 40_000, 6_000
 _LEAST_WEIGHT = 0.1
 
 
@@ -52,7 +50,9 @@ class Tryouts:
             tried = self.fit_members(recipes, sample, progress.portion(share).with_time(share))
             scores, progress = tried.stacked.scores, progress.portion(1 - share)
             weights = zip(scores.names, scores.weights, strict=True)
-            idle = {name for name, weight in weights if name in _TRIED and weight < _LEAST_WEIGHT}
+            idle = {
+                name for name, weight in weights if name in TRIED_FIRST and weight < _LEAST_WEIGHT
+            }
             recipes = {name: own for name, own in recipes.items() if name not in idle}
         return self.fit_members(recipes, response, progress)
 
@@ -60,7 +60,7 @@ class Tryouts:
         self, choices: Sequence[str | None], training: Training, progress: Progress
     ) -> str | None:
         """Return the plain or the logged target, whichever has the lower held-out loss."""
-        quick = {name: own for name, own in self.recipes.items() if name in _TRANSFORM_MEMBERS}
+        quick = {name: own for name, own in self.recipes.items() if name in CHOOSE_TRANSFORM}
         recipes, sample = (
             quick if self.plan.is_auto else self.recipes,
             training.sample(_TRANSFORM_ROWS),
@@ -71,7 +71,7 @@ class Tryouts:
             criteria = self.fit_members(recipes, response, progress.portion(0.5)).stacked.criteria
             return np.asarray(response.training.link.unit ** (2 - self.plan.loss._power) * criteria)
 
-        plain, logged = thread_map(losses, choices, np.inf)
+        plain, logged = thread_map(losses, choices)
         # A few periods are weak evidence, and a logarithm is the safer guess for a positive series.
         is_mixed = len(plain) == len(logged) and np.count_nonzero(plain > logged) > 1
         return choices[int(logged.sum() < plain.sum() * (_BENEFIT_OF_DOUBT if is_mixed else 1))]

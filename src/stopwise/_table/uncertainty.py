@@ -81,7 +81,7 @@ def _fit_spread(training: Training, features: Features, stack: Stack) -> tuple[S
     kernels = [(name, own) for name, own in stack.members.items() if isinstance(own, KernelAverage)]
     jobs = {"curves": partial(Additive.of_errors, training, features)}
     jobs |= {name: partial(own.fit_spread, training) for name, own in kernels[-1:]}
-    fits = dict(zip(jobs, thread_map(lambda job: job(), jobs.values(), np.inf), strict=True))
+    fits = dict(zip(jobs, thread_map(lambda job: job(), jobs.values()), strict=True))
     outputs = np.nan_to_num([fit.held_out for fit in fits.values()])
     combiner = Mean.fit(outputs, training.targets, training.weights)
     return Stack({name: fit.member for name, fit in fits.items()}, combiner, 1), combiner(outputs).T

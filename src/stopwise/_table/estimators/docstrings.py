@@ -19,8 +19,8 @@ first_year : int, optional
     The earliest year that a year of two digits can mean, if the column does not show that.
 keep_rows : bool, default=False
     Whether kernels may have training rows as their centres, which the model and its file then hold.
-    By default each centre is a mean of three rows. Exact centres are slower, and predict better
-    where new rows are near copies of training rows.
+    By default each centre is a mean of three rows. Exact centres are slower. They predict better
+    on small tables with little noise, and where near copies of rows carry the signal.
 cv : int, splitter or iterable of splits, optional
     How to hold rows out, as in scikit-learn. By default, rows are held out in nine folds, each with
     its copies. The groups, times or entities of a table are held out in five folds.

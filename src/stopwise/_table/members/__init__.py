@@ -18,3 +18,8 @@ RECIPES: dict[str, Recipe] = {
     "matern": Matern,
     "laplacian": Laplacian,
 }
+#: These learn the most from few rows, so on a sample they choose the target's transform.
+CHOOSE_TRANSFORM = "linear", "recent", "matern"
+#: On a large table these must first earn some weight on a sample. The others are quick, or gain so
+#: much from rows that a sample would mislead.
+TRIED_FIRST = "matern", "laplacian"

@@ -16,19 +16,22 @@ from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted
 from stopwise._table.members.basis import Basis, screened
-from stopwise._table.members.descent import Path, descend, gram, stopped
+from stopwise._table.members.descent import Path, descend, gram, inverse, stopped
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.linear import Linear
 from stopwise._table.members.ramps import Ramps
 from stopwise._table.training import Training
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices
+from stopwise.losses import Squared
 
 # A sample is fitted if the basis would have more values than this.
 _MOST_VALUES = 24_000_000
 _MOST_FEATURES, _MOST_BENDS = 1_000, 600
 _ROUNDS, _STEPS = 4, 12
-_FIRST_VARIANCE, _OF_INTERCEPT = 0.3, 100.0  # the first is shared among all groups
+# The groups share this variance at first. Starting high finds rough curves, but with another loss
+# than the squared one, Newton's first steps would overshoot.
+_FIRST_VARIANCE, _FIRST_IF_SQUARED, _OF_INTERCEPT = 0.3, 30.0, 100.0
 _POOLING = 0.5  # each group also has this many effective coefficients of the mean size
 _PENALTY = 8.0  # the first step is this many times more regularised than the mixed model
 _LEAST_NOISE = 1e-6
@@ -57,10 +60,14 @@ class Additive(Linear):
             chosen = screened(learning, features.warped, _MOST_FEATURES)
             used = np.flatnonzero(np.append(np.isin(basis.ramps.features, chosen), True))
             own = values if len(used) == len(values) else values[used]
-            rates = _rates(own, basis.groups[used], sample, part, progress)
-            return likelihood, used, descend(own, likelihood, _STEPS, rates)
+            rates, penalty = _rates(own, basis.groups[used], sample, part, progress)
+            return (
+                likelihood,
+                used,
+                descend(own, likelihood, _effort(sample) * _STEPS, rates, penalty),
+            )
 
-        likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.parts, np.inf), strict=True)
+        likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.parts), strict=True)
         weights, outputs = stopped(sample, likelihoods, np.sum([own.held_out for own in paths], 0))
         coef, first = np.zeros((len(values), outputs.shape[1])), likelihoods[0]
         for used, path in zip(chosen, paths, strict=True):
@@ -77,38 +84,47 @@ class Additive(Linear):
         return cls.on_ramps(Ramps.in_bins(training.X, features.warped, n_bends), training)
 
 
+def _effort(training: Training) -> int:
+    """Give a deviance more steps, as each can lower a logarithm by only about 1."""
+    return 2 if training.loss._power else 1
+
+
 def _rates(
     basis: Array, groups: Indices, training: Training, part: Fold, progress: Progress
-) -> Array:
-    """Return the preconditioner for all rows, with the variances that suit a part's."""
-    likelihood, sizes = Likelihood.of(training, [part], 0), np.bincount(groups[:-1])
-    (weights,), has_classes = likelihood.weights, training.loss._gives_probabilities
+) -> tuple[Array, Array]:
+    """Return the preconditioner for all rows and its penalty, with the variances of a part's."""
+    likelihood, sizes = Likelihood.of(training, [part]), np.bincount(groups[:-1])
+    (weights, of_all), has_classes = likelihood.weights, training.loss._gives_probabilities
     seen, is_bend = basis[:, part.train], np.arange(len(sizes)) % 2
-    variances = np.full(len(sizes), _FIRST_VARIANCE / np.count_nonzero(sizes))
+    first = _FIRST_IF_SQUARED if isinstance(training.loss, Squared) else _FIRST_VARIANCE
+    variances = np.full(len(sizes), first / np.count_nonzero(sizes))
     variances /= (usual := likelihood.first_curvature)
     coef = np.zeros((len(likelihood.y), len(basis)))
-    scores = np.broadcast_to(likelihood.starts, (1, *likelihood.y.shape))
+    scores = np.broadcast_to(likelihood.starts[:1], (2, *likelihood.y.shape))
+    floor = 1e-4 if training.loss._power else 0.05  # as classes descend with one preconditioner
     noise, curvatures = 1.0, np.zeros(len(weights))
 
     def pull() -> Array:
         return np.asarray(noise / np.append(variances[groups[:-1]], _OF_INTERCEPT))
 
-    for _ in range(_ROUNDS):
+    for _ in range(_effort(training) * _ROUNDS):
         progress.check()
         # For the squared loss, the Hessian never changes.
-        if not np.array_equal(curvatures, now := likelihood.curvatures(scores)[0].clip(usual / 20)):
+        if not np.array_equal(
+            curvatures, now := likelihood.curvatures(scores[0]).clip(usual * floor)
+        ):
             curvatures, hessian = now, gram(seen, (weights * now)[part.train])
-        inverse = inverse_root(hessian + np.diag(penalty := pull()))
-        step = (likelihood.slopes(scores)[0] @ basis.T + penalty * coef) @ inverse.T @ inverse
+        root = inverse_root(hessian + np.diag(penalty := pull()))
+        step = (likelihood.slopes(scores)[0] @ basis.T + penalty * coef) @ root.T @ root
         change, lengths = single(step) @ basis, (1.0, 0.5, 0.25, 0.0)
         losses = [
-            likelihood.values(scores - length * change)[0] @ weights
+            likelihood.values(scores[0] - length * change) @ weights
             + np.sum(penalty * (coef - length * step) ** 2) / 2
             for length in lengths
         ]
         length = lengths[int(np.argmin(losses))]
         coef, scores = coef - length * step, scores - length * change
-        fitted = (1 - penalty * np.sum(inverse**2, axis=0))[:-1].clip(1e-9)  # degrees of freedom
+        fitted = (1 - penalty * np.sum(root**2, axis=0))[:-1].clip(1e-9)  # degrees of freedom
         if not has_classes:  # Pearson's estimate of the dispersion
             squares = likelihood.slopes(scores)[0, 0] ** 2 / (weights * curvatures).clip(1e-30)
             noise = max(squares.sum() / max(part.train.sum() - fitted.sum(), 1), _LEAST_NOISE)
@@ -117,8 +133,5 @@ def _rates(
         )
         pooled = np.bincount(is_bend, squares) / np.bincount(is_bend, counts).clip(1e-9)
         variances = (squares + _POOLING * pooled[is_bend]) / (counts + _POOLING) + 1e-10
-    others = (training.weights / training.weights.mean() * curvatures)[~part.train]
-    inverse = inverse_root(
-        hessian + gram(basis[:, ~part.train], others) + np.diag(_PENALTY * pull())
-    )
-    return np.asarray(inverse.T @ inverse)
+    hessian += gram(basis[:, ~part.train], (of_all * curvatures)[~part.train])
+    return inverse(hessian + (first_step := np.diag(_PENALTY * pull()))), first_step

@@ -56,6 +56,7 @@ class Member(ABC):
     """One early-stopped model in a stack. It is saved by being a dataclass marked as a `record`."""
 
     needs_times: ClassVar[bool] = False
+    is_given: ClassVar[bool] = False  # whether the user set it up, and so expects to find it
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} member>"

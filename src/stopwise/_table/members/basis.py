@@ -39,8 +39,7 @@ class Basis:
 
     def __call__(self, X: Array) -> Array:
         """Return the (rows, basis) values, in single precision."""
-        ramps, values = self.ramps, single(np.empty((len(X), len(self.groups)), np.float32))
-        values[:, -1] = 1
+        ramps, values = self.ramps, np.ones((len(X), len(self.groups)), np.float32)
         low, high, scales = map(single, (ramps.low, ramps.high, self.scales))
         centres = single(self.means + np.clip(0, ramps.low, ramps.high))
         for rows in ramps.blocks(X):
@@ -48,7 +47,7 @@ class Basis:
             np.minimum(np.maximum(own, low, out=own), high, out=own)
             own -= centres
             np.multiply(own, scales, out=values[rows, :-1])
-        return values
+        return single(values)
 
     def on_ramps(self, coef: Array) -> tuple[Array, Array]:
         """Turn (basis, outputs) coefficients into those of the ramps, and intercepts."""

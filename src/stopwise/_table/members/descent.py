@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stopwise._operators.arrays import inverse_root
 from stopwise._table.combiners import Blend, Mean
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.training import Training
@@ -34,11 +35,16 @@ def checkpoints(n_steps: int) -> list[int]:
 
 
 def descend(
-    basis: Matrix, likelihood: Likelihood, n_steps: int, rates: Array | None = None
+    basis: Matrix,
+    likelihood: Likelihood,
+    n_steps: int,
+    rates: Array | None = None,
+    penalty: Array | None = None,
 ) -> Path:
     """Descend on a (basis, rows) matrix, with a matrix of `rates` if it is not yet preconditioned.
 
-    The last fit must be the only one to all rows.
+    The last fit must be the only one to all rows. A deviance's curvature changes without bound, so
+    its rates are renewed along the way, if the `penalty` λM is given.
     """
     shape = len(likelihood.weights), *likelihood.y.shape
     scores, motion = np.broadcast_to(likelihood.starts, shape).copy(), np.zeros(shape, np.float32)
@@ -50,6 +56,9 @@ def descend(
             held_out.append(np.einsum("ftn,fn->tn", scores[:-1], likelihood.tests))
         if step == n_steps:
             break
+        if step in kept and likelihood.loss._power and penalty is not None:
+            curvatures = likelihood.weights[-1] * likelihood.curvatures(scores).max(axis=0)
+            rates, rate = inverse(gram(basis, curvatures) + penalty), 1.0
         motion *= (momentum := step / (step + 3))
         slopes = likelihood.slopes(ahead := scores + motion)
         direction = slopes.reshape(-1, shape[2]) @ basis.T
@@ -87,6 +96,12 @@ def stopped(
         else:
             weights = Blend.fit(*own, loss=loss, has_classes=loss._gives_probabilities).slopes
     return weights, first.outputs(np.tensordot(single(weights), held_out, axes=1) / counts)
+
+
+def inverse(matrix: Array) -> Array:
+    """Invert a positive definite matrix."""
+    root = inverse_root(matrix)
+    return np.asarray(root.T @ root)
 
 
 def gram(basis: Array, weights: Array) -> Array:

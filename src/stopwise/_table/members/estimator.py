@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -38,6 +38,7 @@ _ABSENT = -30.0  # the score of a class that the estimator's rows lacked
 class Single(Member):
     """An estimator of the user's own targets. A link puts its scores on the stack's scale."""
 
+    is_given: ClassVar[bool] = True
     estimator: Any
     link: Link
     classes: Indices | None  # the positions of the estimator's classes among the stack's
@@ -57,7 +58,7 @@ class Single(Member):
         if not (training.folds or ignores_folds(unfitted)) and is_shuffled(unfitted.cv):
             groups = training.copies
         if isinstance(own := estimator._features(), Kernel) and not training.keeps_rows:
-            own = MeanCentres.like(own)
+            own = MeanCentres.like(own, training.owners)
         estimator._set_solution(estimator._solve(X, given.y, given.weights, own, groups=groups))
         estimator.set_params(cv=unfitted.cv)  # as the folds list every row
         classes = None

@@ -96,7 +96,7 @@ class KernelAverage(Member):
             rows, _ = rows.sample(_LEARNING_ROWS, parts[number].train).distinct()
             return learn_embedding(cls.kernel, rows, features, learning)
 
-        embeddings = thread_map(learn, range(len(parts)), np.inf)
+        embeddings = thread_map(learn, range(len(parts)))
         # Among very many rows, an embedding's few hundred parameters do not flatter those that
         # taught it, so one embedding is scored on all.
         folds = [training.folds_within(own) for own in parts]
@@ -162,13 +162,13 @@ def _fit_leaves(
         if training.keeps_rows:
             centres = Z[training.generator().permutation(Neighbourhoods(Z).distinct)[:size]]
         else:
-            centres = local_means(Z, _MOST_CENTRES, training.generator())
+            centres = local_means(Z, _MOST_CENTRES, training.generator(), training.owners_of(rows))
         path = _descend(kernel, centres, Z, likelihoods[index].take(rows), penalty)
         progress.advance(len(rows) / (len(training) * len(embeddings)))
         return centres, path
 
     jobs = [(index, rows) for index, own in enumerate(regions) for rows in own]
-    fits, first = thread_map(fit, jobs, np.inf), likelihoods[0]
+    fits, first = thread_map(fit, jobs), likelihoods[0]
     held_out = np.zeros((len(checkpoints(_STEPS)), *first.y.shape), first.y.dtype)
     for (_, rows), (_, path) in zip(jobs, fits, strict=True):
         held_out[:, :, rows] += path.held_out
@@ -189,5 +189,6 @@ def _descend(kernel: str, centres: Array, Z: Array, likelihood: Likelihood, pena
     hessian = gram(basis, likelihood.weights[-1]) + penalty * metric
     # The basis is too ill-conditioned for single precision until it is preconditioned.
     root = inverse_root(likelihood.first_curvature * hessian)
-    path = descend(single(root @ basis), likelihood, _STEPS)
+    renewed = root @ (penalty * metric) @ root.T if likelihood.loss._power else None
+    path = descend(single(root @ basis), likelihood, _STEPS, penalty=renewed)
     return path._replace(coefs=path.coefs @ root)

@@ -44,15 +44,16 @@ class Likelihood:
             centre = training.mean
             unit = float(np.sqrt(np.average((y - centre) ** 2, 0, training.weights).mean())) or 1.0
         y = (2 * y - 1 if loss._gives_probabilities else (y - centre) / unit).T
-        own, n_rows = training.weights / training.weights.mean(), len(training)
+        # A usual row gets a weight of 1, even if a few have far more.
+        own, n_rows = training.weights / np.exp(np.log(training.weights).mean()), len(training)
         weights = [own * fold.train for fold in folds] + [own] * n_whole
         # All rows together count as one more, so that a fold that lacks a class still allows it.
         shares = ((each + own / n_rows) / (each.sum() + 1) for each in weights)
         with np.errstate(divide="ignore"):
             starts = np.array([loss._best_constant(y, each, None) for each in shares])
         tests = np.reshape([fold.is_test for fold in folds], (len(folds), n_rows))
-        arrays = np.ascontiguousarray(y), weights, tests, starts.clip(_LOWEST_START)[:, :, None]
-        return cls(loss, *map(single, arrays), centre, unit)  # type: ignore[call-arg, arg-type]
+        starts, y = starts.clip(_LOWEST_START)[:, :, None], np.ascontiguousarray(y)
+        return cls(loss, single(y), single(weights), single(tests), single(starts), centre, unit)
 
     def take(self, rows: Indices | slice) -> Self:
         y, weights, tests = (own[:, rows].copy() for own in (self.y, self.weights, self.tests))

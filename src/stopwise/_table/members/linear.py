@@ -6,12 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from stopwise._features.base import Columns
-from stopwise._operators.arrays import inverse_root
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
-from stopwise._table.members.descent import descend, gram, stopped
+from stopwise._table.members.descent import descend, gram, inverse, stopped
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.ramps import Ramps, Sum
 from stopwise._table.training import Training
@@ -47,9 +46,11 @@ class Linear(Sum, Member):
         span = np.linalg.qr(values.T)[0] if len(means) > len(values) else np.eye(len(means))
         basis = single(np.vstack([span.T @ values.T, np.full(len(values), _INTERCEPT)]))
         likelihood = Likelihood.of(training, training.small_folds)
-        hessian = gram(basis, likelihood.weights[-1]) + _PENALTY * len(means) * np.eye(len(basis))
-        root = inverse_root(likelihood.first_curvature * hessian)
-        path = descend(basis, likelihood, _STEPS, root.T @ root)
+        penalty = _PENALTY * len(means) * np.eye(len(basis))
+        rates = inverse(
+            likelihood.first_curvature * (gram(basis, likelihood.weights[-1]) + penalty)
+        )
+        path = descend(basis, likelihood, _STEPS, rates, penalty)
         weights, held_out = stopped(training, [likelihood], path.held_out)
         coef = np.tensordot(weights, path.coefs, axes=1).T
         slopes, intercept = span @ coef[:-1], likelihood.constant + _INTERCEPT * coef[-1]

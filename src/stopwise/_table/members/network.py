@@ -27,6 +27,7 @@ _BINS, _MOST_BENDS = 32, 300
 _DECAY, _DECAY_FOR_CLASSES = 25.0, 50.0
 _MOST_STEPS, _MOST_SCORED = 2_000, 20_000
 _PATIENCE = 1.2  # training goes on to this many times the best step
+_TIME_SHARE = 0.4  # of what a time limit leaves. Training then ends with the best step so far.
 _GAIN = 1e-3  # a smaller share of the loss is not worth more steps
 
 
@@ -45,16 +46,11 @@ class Network(Member):
 
     @classmethod
     def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
-        # The user's folds may be few, or may all leave out the same rows.
-        folds = training.small_folds
-        n_whole = max(_NETWORKS - len(folds), bool(training.folds))
-        return cls._fit(training, features, folds, n_whole, progress)
+        return cls._fit(training, features, training.small_folds, _NETWORKS, progress)
 
     def refit(self, training: Training, features: Features, part: int) -> Member:
         folds = training.small_folds[-_IN_REFITS:]
-        return self._fit(training, features, folds, bool(training.folds or not folds), Progress())[
-            0
-        ]
+        return self._fit(training, features, folds, _IN_REFITS, Progress()).member
 
     def __call__(self, X: Array) -> Array:
         first, *later = (
@@ -73,12 +69,15 @@ class Network(Member):
         training: Training,
         features: Features,
         folds: Sequence[Fold],
-        n_whole: int,
+        n_networks: int,
         progress: Progress,
     ) -> Fitted:
+        progress.check()
         basis = Basis.of(training, features, _BINS, _MOST_BENDS)
+        # The user's folds may be few, or may all leave out the same rows.
+        n_whole = max(n_networks - len(folds), 1 if training.folds else 0)
         likelihood = Likelihood.of(training, folds, n_whole)
-        layers = _trained(basis, likelihood, training, progress)
+        layers = _trained(basis, likelihood, training, progress.with_time(_TIME_SHARE))
         held_out = np.empty_like(training.targets)
         for rows in blocks(len(training), len(basis.groups), 2**22):
             own = _HeldOut(basis, likelihood.take(rows), training.X[rows])
@@ -135,7 +134,6 @@ def _trained(
     best = layers._replace(last=0 * layers.last, direct=0 * layers.direct).copy()  # the constant
     least, last_gain, done = loss_of(best), 10, 0.0
     while scored.size and (step := optimiser.step) < min(_PATIENCE * last_gain + 20, _MOST_STEPS):
-        progress.check()
         for _ in range(10 + step // 20):
             own = Pass(layers, basis.groups, basis(training.X[rows := next(batches)]))
             slopes = likelihood.take(rows).slopes(own.scores + likelihood.starts)
@@ -146,6 +144,8 @@ def _trained(
             best, least = optimiser.average.copy(), loss
         progress.advance(share := (1 - done) / 20)  # since the last step is not known
         done += share
+        if progress.is_late:
+            break
     progress.advance(1 - done)
     return best
 
