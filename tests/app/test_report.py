@@ -13,7 +13,11 @@ from stopwise._table.outcomes import Outcomes
 from tests.app.pages import Page
 
 REPORT = "--report", "page.html"
-KINDS = {"plain": [], "kernel": ["--kernel", "rbf", "--keep-rows"], "stack": ["--model", "linear,additive"]}
+KINDS = {
+    "plain": [],
+    "kernel": ["--kernel", "rbf", "--keep-rows"],
+    "stack": ["--model", "linear,additive"],
+}
 RELEASED = sorted((Path(__file__).parents[1] / "storage").glob("format_*/table*.stopwise"))
 
 

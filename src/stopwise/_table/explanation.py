@@ -38,6 +38,7 @@ class Reference:
 
     rows: Matrix  # means of neighbouring rows, in order of their predictions
     term_means: dict[str, Array]  # the weighted mean of each ramp of each member that is a sum
+    most_orders: int = 16  # It is saved, so that a model always explains a row in the same way.
 
     @classmethod
     def of(
@@ -57,7 +58,7 @@ class Reference:
         near = Neighbourhoods(
             X if features.are_unchanged else X[:, features.warped], training.owners_of(rows)
         )
-        return cls(features.means(near.shares(seeds), X), means)
+        return cls(features.means(near.shares(seeds), X), means, _MOST_ORDERS)
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Explainer:
         """Change a few reference rows into each row of X, one player at a time."""
         (players, shares), rows = self._players, as_dense(self.reference.rows)
         n_players = players.max() + 1
-        n_pairs = min(_PREDICTIONS // n_players, _MOST_ORDERS) // 2
+        n_pairs = min(_PREDICTIONS // n_players, self.reference.most_orders) // 2
         # Each order is followed forwards and backwards, which is exact for pairs of columns.
         ranks = np.random.default_rng(0).random((n_pairs, n_players)).argsort(axis=1)
         ranks = np.vstack([ranks, n_players - 1 - ranks])
