@@ -23,7 +23,7 @@ from stopwise.losses import Loss, Squared
 
 #: Past this many rows, what is slow to learn is learned for only one part.
 MANY_ROWS = 100_000
-_PARTS, _FOLDS, _MOST_FOLDS = 3, 5, 12
+_PARTS, _FOLDS, _SMALL_FOLDS, _MOST_FOLDS = 3, 5, 8, 12
 # Folds are merged into one part for as long as this share of each one's training rows is left.
 _SHARE_LEFT = 0.65
 
@@ -48,7 +48,7 @@ class Training:
     X: Matrix
     targets: Array  # (rows, targets): a standardised number, or indicators of the classes
     weights: Array  # all positive
-    #: What cannot be refitted for each row, such as a metric, is learned once for each of these.
+    #: What cannot be refitted for each row, such as an encoding, is learned once for each of these.
     parts: Sequence[Fold]
     folds: Sequence[Fold] | None  # None if rows are independent, so that any may be left out
     seed: int
@@ -121,13 +121,26 @@ class Training:
     def small_folds(self) -> list[Fold]:
         """Folds that each leave out few rows, so that their fits are much like the whole one."""
         folds = self.folds if self.folds and len(self.folds) <= _MOST_FOLDS else self.parts
-        if not self.folds and len(self) <= MANY_ROWS:
-            codes = self.copy_codes
-            # A third of each part. The next seed is unrelated to the one that made the parts.
-            turns = np.random.default_rng(self.seed + 1).permutation(codes.max() + 1)[codes] % 3
-            tests = (part.is_test & (turns == turn) for turn in range(3) for part in folds)
-            folds = [Fold.of(self.weights * ~is_test, is_test) for is_test in tests]
-        return [fold for fold in folds if fold.train.any() and fold.test.size]
+        return _usable(self._dealt(_SMALL_FOLDS) if self._may_deal else folds)
+
+    @property
+    def lessons(self) -> Sequence[Fold]:
+        """The parts for which a member learns its rates. Halves teach nearly as much as more do."""
+        return (self._may_deal and _usable(self._dealt(2))) or self.parts
+
+    @property
+    def _may_deal(self) -> bool:
+        return not self.folds and len(self) <= MANY_ROWS
+
+    def _dealt(self, count: int) -> list[Fold]:
+        """Deal the rows into folds, class by class, and each with its copies."""
+        codes = self.copy_codes
+        # The next seed is unrelated to the one that made the parts.
+        order = np.random.default_rng(self.seed + 1).permutation(codes.max() + 1)
+        if self.loss._gives_probabilities:
+            order = order[np.argsort(self.labels[firsts_of(codes)][order], kind="stable")]
+        tests = np.argsort(order)[codes] % count == np.arange(count)[:, None]
+        return [Fold.of(self.weights * ~is_test, is_test) for is_test in tests]
 
     def folds_within(self, part: Fold) -> list[Fold]:
         """Return the `small_folds` that score rows of a part, and none that taught it."""
@@ -234,6 +247,10 @@ class Training:
         if held_out is None or (self.folds and not folds):
             held_out = np.full(self.targets.T.shape, np.nan)
         return solution.fit.model.plain(), held_out.T
+
+
+def _usable(folds: Sequence[Fold]) -> list[Fold]:
+    return [fold for fold in folds if fold.train.any() and fold.test.size]
 
 
 def _merged(folds: Sequence[Fold]) -> list[Fold]:

@@ -67,7 +67,7 @@ class Additive(Linear):
                 descend(own, likelihood, _effort(sample) * _STEPS, rates, penalty),
             )
 
-        likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.parts), strict=True)
+        likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.lessons), strict=True)
         weights, outputs = stopped(sample, likelihoods, np.sum([own.held_out for own in paths], 0))
         coef, first = np.zeros((len(values), outputs.shape[1])), likelihoods[0]
         for used, path in zip(chosen, paths, strict=True):

@@ -24,7 +24,7 @@ from stopwise._table.members.descent import Path, checkpoints, descend, gram, st
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.metric import Embedding, learn_embedding
 from stopwise._table.members.partition import Branch, partition, routed
-from stopwise._table.training import Training
+from stopwise._table.training import MANY_ROWS, Training
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask
 
@@ -34,7 +34,7 @@ _LEAF_ROWS, _MOST_CENTRES = 750, 250
 _MOST_LEAVES = 48  # past this, leaves grow, and each centre stands for more rows
 _LEARNING_ROWS = 20_000
 # The first step's penalty is _PENALTY times the embedding's noise, plus a floor.
-_STEPS, _PENALTY, _LEAST_PENALTY = 32, 20.0, 0.6
+_STEPS, _PENALTY, _LEAST_PENALTY = 24, 20.0, 0.6
 _JITTER = 1e-6
 
 
@@ -88,7 +88,8 @@ class KernelAverage(Member):
     @classmethod
     def fit(cls, training: Training, features: Features, progress: Progress) -> Fitted:
         """Learn an embedding for each part, and keep its fit's predictions for that part."""
-        parts, learning_share = training.fewer_parts, 1 / (1 + len(training) / 2_000)
+        parts = training.lessons[: 1 if len(training) > MANY_ROWS else None]
+        learning_share = 1 / (1 + len(training) / 2_000)
         learning = progress.portion(learning_share / len(parts))
 
         def learn(number: int) -> tuple[Embedding, float]:
@@ -100,7 +101,7 @@ class KernelAverage(Member):
         # Among very many rows, an embedding's few hundred parameters do not flatter those that
         # taught it, so one embedding is scored on all.
         folds = [training.folds_within(own) for own in parts]
-        folds = folds if len(parts) == len(training.parts) else [training.small_folds]
+        folds = folds if len(parts) == len(training.lessons) else [training.small_folds]
         rest = progress.portion(1 - learning_share)
         fits, held_out = _fit_leaves(cls.kernel, embeddings, folds, training, rest)
         sizes = np.array([part.train.sum() for part in parts])

@@ -7,6 +7,7 @@ learned by the gradient of kernel ridge's leave-one-out error.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,9 @@ from stopwise._types import Array, Indices
 
 # With few rows, batches are smaller, so that learning takes about as long as the fit after it.
 _BATCH, _SMALL_BATCH, _FEW_ROWS = 192, 128, 1_024
-_STEP_RATE = 1.1  # times the square root of the rows
-_FEWEST_STEPS, _MOST_STEPS = 36, {"matern": 120, "laplacian": 80}
+_STEP_RATE = 1.3  # times the square root of the rows
+_FEWEST_STEPS, _MOST_STEPS = 42, {"matern": 120, "laplacian": 80}
+_STEPS_PER_EMBEDDING = 16
 _FIRST_DISTANCE = {"matern": 1.0, "laplacian": 0.5}  # the mean, between rows
 _MOST_FEATURES, _MOST_RAMPS, _BINS = 128, 400, 16
 _FAR = 20.0  # Larger distances would lead to denormal numbers, which are very slow.
@@ -146,15 +148,18 @@ def learn_embedding(
         targets = boxcox(targets, 1 - power / 2)
     targets = single((targets - targets.mean(axis=0)) / (targets.std() or 1))
 
-    def coordinates(rows: Indices) -> Array:
+    @lru_cache(1)
+    def coordinates(period: int) -> Array:
+        """Embed all rows, as seldom as will do for finding neighbours."""
         embedding = objective.embedding(at)
-        return embedding.mixed(values[rows] @ single(embedding.weights))
+        return embedding.mixed(values @ single(embedding.weights))
 
     def gradient(step: int) -> Parameters:
         progress.check()
         # Neighbours are as close together as all the rows will be in the final fit.
         is_local = step % 2 and 4 * step > n_steps and n_rows > _FEW_ROWS
-        rows = batches.neighbours(coordinates) if is_local else batches.random()
+        period = step // max(_STEPS_PER_EMBEDDING, n_rows // 250)
+        rows = batches.neighbours(coordinates(period).__getitem__) if is_local else batches.random()
         progress.advance(1 / n_steps)
         return objective.gradient(at, values[rows], targets[rows])
 

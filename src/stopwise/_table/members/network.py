@@ -20,7 +20,7 @@ from stopwise._table.members.ramps import Ramps
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
 
-_NETWORKS, _IN_REFITS = 9, 3
+_NETWORKS, _IN_REFITS = 10, 3
 _LEAST_SEEN = 0.7  # a network that saw under this share of the rows is only for scoring the stop
 _BINS, _MOST_BENDS = 32, 300
 # The weights decay by this over the square root of the rows. A class says less than a number does.
