@@ -23,6 +23,7 @@ __all__ = [
     "schedules",
     "stopping",
     "theory",
+    "to_onnx",
 ]
 
 if _TYPE_CHECKING:
@@ -30,6 +31,7 @@ if _TYPE_CHECKING:
     from stopwise._diagnostics import Diagnostic
     from stopwise._estimators.classifiers import KernelStopClassifier, StopClassifier
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
+    from stopwise._onnx import to_onnx
     from stopwise._storage import load, save
     from stopwise._summaries import Summary, describe, evaluate, predict_frame
     from stopwise._table.estimators import TableClassifier, TableRegressor
@@ -46,6 +48,7 @@ else:
         **dict.fromkeys(["Summary", "describe", "evaluate", "predict_frame"], "_summaries"),
         "load": "_storage",
         "save": "_storage",
+        "to_onnx": "_onnx",
     }
 
     def __getattr__(name: str) -> object:

@@ -13,6 +13,8 @@ def require_aligned(**arguments: Any) -> None:
 
     Matching their rows by position and by label would differ, and either may be meant.
     """
+    if sum(values is not None for values in arguments.values()) < 2:
+        return
     indexed = [(name, own) for name, values in arguments.items() for own in _indexes(values)]
     for (first, labels), (name, own) in itertools.combinations(indexed, 2):
         if _is_reordered(own, labels):

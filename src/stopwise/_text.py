@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 
@@ -32,16 +33,34 @@ def name_in_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+class Matcher:
+    """Finds a text's indices among some known ones: exact matches, or else `normalised` ones."""
+
+    def __init__(self, known: Sequence[str]) -> None:
+        self._known, self._exact = known, _indices(known)
+
+    def __call__(self, text: str) -> list[int]:
+        return self._exact.get(text) or self._loose.get(normalised(text), [])
+
+    def index(self, text: str) -> int:
+        """Return the index of the only match, or -1."""
+        return found[0] if len(found := self(text)) == 1 else -1
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        return _indices(map(normalised, self._known))  # which is slow
+
+
+def _indices(texts: Iterable[str]) -> dict[str, list[int]]:
+    indices: dict[str, list[int]] = {}
+    for index, text in enumerate(texts):
+        indices.setdefault(text, []).append(index)
+    return indices
+
+
 def find_matches(wanted: Sequence[str], known: Sequence[str]) -> list[list[int]]:
-    """Return each wanted text's indices in `known`: exact matches, or else `normalised` ones."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for index, text in enumerate(known):
-        exact.setdefault(text, []).append(index)
-    if not all(text in exact for text in wanted):  # normalising is slow
-        for index, text in enumerate(known):
-            loose.setdefault(normalised(text), []).append(index)
-    return [exact.get(text) or loose.get(normalised(text), []) for text in wanted]
+    """Return what a `Matcher` finds for each wanted text."""
+    return list(map(Matcher(known), wanted))
 
 
 def natural_sort(labels: list[str]) -> list[str]:

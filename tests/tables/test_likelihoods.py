@@ -39,7 +39,7 @@ def test_descent_is_nesterov_s_on_each_fold():
         kept = np.array(coefs[1:])[checkpoints(20)]
         if rows.start:
             assert_allclose(path.held_out[:, 0, :20], start + kept @ basis[:, :20], atol=1e-4)
-    assert_allclose(path.coefs[:, 0], kept, atol=1e-4)
+    assert_allclose(path.coefs[:, -1, 0], kept, atol=1e-4)
 
 
 def test_descent_shortens_steps_that_would_diverge():
@@ -47,7 +47,7 @@ def test_descent_shortens_steps_that_would_diverge():
     basis = np.vstack([X[:300].T, np.ones(300)])
     likelihood = Likelihood.of(rows_of(X[:300], y / y.mean(), losses.Poisson()))
     best = sm.GLM(y / y.mean(), basis.T, sm.families.Poisson()).fit().params
-    assert_allclose(descend(single(basis), likelihood, 400).coefs[-1, 0], best, atol=0.01)
+    assert_allclose(descend(single(basis), likelihood, 400).coefs[-1, -1, 0], best, atol=0.01)
 
 
 @pytest.mark.parametrize(("member", "gap"), [("linear", 0.008), ("additive", 0.02)])

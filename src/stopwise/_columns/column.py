@@ -15,7 +15,7 @@ from stopwise._columns import dates, numbers
 from stopwise._columns.quantities import read_numbers
 from stopwise._columns.vectors import read_vector
 from stopwise._diagnostics import Diagnostic
-from stopwise._text import find_matches, normalised, quote
+from stopwise._text import Matcher, normalised, quote
 from stopwise._types import Array, Indices, Mask
 
 #: Cells that mean a missing value. "None" and "-" are left out, because they can be real labels.
@@ -64,6 +64,21 @@ class CellFormat:
         """The MISSING_CODES that apply. A user's code such as !NA says that NA is a label."""
         codes = {code.rpartition("=")[2] for code in self.missing}
         return [code for code in MISSING_CODES if f"!{code}" not in codes]
+
+    @cached_property
+    def missing_numbers(self) -> Array:
+        """The user's codes that are numbers."""
+        if not self.missing:
+            return np.empty(0)
+        codes = pd.Series(self.missing, dtype="str").str.replace(",", ".")
+        values = np.asarray(pd.to_numeric(codes, errors="coerce"), dtype=np.float64)
+        return values[~np.isnan(values)]
+
+    @cached_property
+    def missing_days(self) -> Array:
+        """The user's codes that are dates."""
+        days = dates.read_dates(pd.Series(self.missing), True) if self.missing else np.empty(0)
+        return days[~np.isnan(days)]
 
     def for_column(self, name: str) -> "CellFormat":
         """Return a copy that has only the missing-value codes that apply to this column."""
@@ -147,6 +162,12 @@ class Column:
         """Whether the cells came as a categorical."""
         return isinstance(self.declared, pd.CategoricalDtype)
 
+    @property
+    def came_as_numbers(self) -> bool:
+        """Whether the cells came as numbers or booleans, in a categorical or not."""
+        declared = self.declared.categories.dtype if self.is_categorical else self.declared
+        return self.is_numeric or getattr(declared, "kind", "O") in "biuf"
+
     @cached_property
     def order(self) -> list[str]:
         """The levels of an ordered categorical, as labels. Any other column has none."""
@@ -171,9 +192,9 @@ class Column:
         if not (is_ascii := text.str.isascii()).all():
             text = text.where(is_ascii, text[~is_ascii].str.normalize("NFC"))
         is_missing = text.isin(["", *self.cell_format.usual_codes, *self.cell_format.missing])
-        if self._missing_numbers.size:
+        if self.cell_format.missing_numbers.size:
             is_missing |= np.isin(
-                read_numbers(text, self.cell_format.decimal), self._missing_numbers
+                read_numbers(text, self.cell_format.decimal), self.cell_format.missing_numbers
             )
         merged, distinct = pd.factorize(text.mask(is_missing))
         return Labels(np.append(merged, -1)[codes], pd.Series(distinct, dtype="str"))
@@ -199,10 +220,16 @@ class Column:
         """Return the cells where the mask is true."""
         return self if rows.all() else replace(self, cells=self.cells[rows])
 
-    def indices_in(self, levels: Sequence[str]) -> tuple[Indices, list[str]]:
+    def rows(self, span: slice) -> "Column":
+        """Return the cells at these positions."""
+        return replace(self, cells=self.cells.iloc[span])
+
+    def indices_in(self, levels: Sequence[str] | Matcher) -> tuple[Indices, list[str]]:
         """Return each row's index in `levels`, or -1, and the labels that are not in `levels`."""
         labels = self.labels.distinct.tolist()
-        indices = [found[0] if len(found) == 1 else -1 for found in find_matches(labels, levels)]
+        indices = list(
+            map((levels if isinstance(levels, Matcher) else Matcher(levels)).index, labels)
+        )
         unseen = [label for label, index in zip(labels, indices, strict=True) if index < 0]
         return np.array([*indices, -1])[self.labels.codes], unseen
 
@@ -227,18 +254,15 @@ class Column:
     def stored_numbers(self) -> Numbers:
         """Cells that are stored as numbers, with NaN for the user's codes."""
         values = np.asarray(self.cells, dtype=np.float64)
-        if self._missing_numbers.size:
-            values = np.where(np.isin(values, self._missing_numbers), np.nan, values)
+        if self.cell_format.missing_numbers.size:
+            values = np.where(np.isin(values, self.cell_format.missing_numbers), np.nan, values)
         return Numbers.of(values)
 
     @cached_property
     def stored_days(self) -> Array:
         """Cells that are stored as datetimes, as days since 1970, with NaN for the user's codes."""
         days = dates.as_days(self.cells)
-        if not self.cell_format.missing:
-            return days
-        codes = dates.read_dates(pd.Series(self.cell_format.missing), True)
-        return np.where(np.isin(days, codes), np.nan, days)
+        return np.where(np.isin(days, self.cell_format.missing_days), np.nan, days)
 
     def checked(self, values: Array) -> Numbers:
         """Return a number for each row, with their range. Raise if one is too large."""
@@ -319,11 +343,3 @@ class Column:
             each = np.asarray(values) if values.dtype == np.float32 else values.tolist()
             values = [numbers.write_number(value, self.cell_format.decimal) for value in each]
         return codes, pd.Series(values).astype("str")
-
-    @cached_property
-    def _missing_numbers(self) -> Array:
-        if not self.cell_format.missing:
-            return np.empty(0)
-        codes = pd.Series(self.cell_format.missing, dtype="str").str.replace(",", ".")
-        values = np.asarray(pd.to_numeric(codes, errors="coerce"), dtype=np.float64)
-        return values[~np.isnan(values)]

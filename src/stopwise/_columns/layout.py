@@ -1,6 +1,6 @@
 """Finding the columns of X: by name if they have names, and else by position."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -99,8 +99,16 @@ class Layout:
 
     def new_table(self, X: Any, estimator: str) -> tuple[Table, pd.Index]:
         """Return rows to predict for, with the columns' names in training, and their own index."""
+        n_rows, block_of = self.new_blocks(X, estimator)
+        return block_of(slice(0, n_rows))
+
+    def new_blocks(
+        self, X: Any, estimator: str
+    ) -> tuple[int, Callable[[slice], tuple[Table, pd.Index]]]:
+        """Return the number of rows, and a function that gives some as `new_table` gives all."""
         if isinstance(X, Table):
-            return self._in_order(X) if self.is_positional else X, X.rows
+            table = self._in_order(X) if self.is_positional else X
+            return len(table), lambda span: (table.block(span), table.rows[span])
         frame = as_frame(X)
         # The columns 0, 1, 2 of a frame are names if training had some of them in another layout.
         are_names = has_names(frame) or (not is_array(X) and set(self.labels) <= set(frame.columns))
@@ -118,7 +126,13 @@ class Layout:
         cell_format = CellFormat(
             self.decimal, missing=tuple(self.missing), date_format=self.date_format, advice=_LATER
         )
-        return Table.from_user_frame(frame, cell_format), frame.index
+        numbered = frame.reset_index(drop=True)  # Messages number the rows from 0.
+
+        def block_of(span: slice) -> tuple[Table, pd.Index]:
+            own = Table.from_frame(numbered.iloc[span], frame.columns, cell_format, FRAME)
+            return own, frame.index[span]
+
+        return len(frame), block_of
 
     def _in_order(self, table: Table) -> Table:
         if len(table.columns) != len(self.labels):

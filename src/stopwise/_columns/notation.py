@@ -1,8 +1,10 @@
 """How a column writes its numbers. That is learned in training, and holds for every later cell."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from stopwise._text import quote
 from stopwise._types import Array, Indices
 
 CHECK_UNITS = "Check its units before you trust those predictions."
+BARE = r"-?[0-9]{1,15}(\.[0-9]+)?"
 _MOST_FORMS = 16
 # A column that has whole numbers drops its zeros after a decimal mark. If the mark in this many of
 # its numbers is followed by three digits, and never by fewer, it stands between thousands.
@@ -29,6 +32,10 @@ class Notation:
     decimal: str = ""  # if the column shows it, and the table shows the other or none
     unit: str = ""
     forms: Sequence[str] = (PLAIN,)  # those that enough rows share, with the commonest first
+    is_text: bool = False  # whether the cells were stored as text
+    #: For text, the number and the place in `forms` of each label that is not a BARE number. None
+    #: if some are too rare to be kept, as the amounts of "$12.50" are.
+    spellings: Mapping[str, tuple[float, int]] | None = None
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -40,7 +47,28 @@ class Notation:
         counts = np.bincount(found.codes, column.labels.counts, len(found.forms))
         common = np.argsort(-counts, kind="stable")[:_MOST_FORMS]
         shared = common[counts[common] >= FEWEST_SHARING].tolist()
-        return replace(own, unit=_unit(found, shared), forms=[found.forms[k].text for k in shared])
+        own = replace(own, unit=_unit(found, shared), forms=[found.forms[k].text for k in shared])
+        if column.came_as_numbers:
+            return own
+        return replace(own, is_text=True, spellings=own._spellings(column))
+
+    def read(self, cell: Any) -> tuple[float, int] | None:
+        """Return a plain cell's number and form, unless it must be parsed or is a surprise."""
+        if type(cell) is str:
+            if self.spellings is None or not re.fullmatch(BARE, cell):
+                return self._known.get(cell)
+            cell = float(cell)
+        if type(cell) not in (float, int) or self._bare_form is None:
+            return None
+        return cell, self._bare_form if cell == cell else -1
+
+    @cached_property
+    def _bare_form(self) -> int | None:
+        return None if self._has_new_unit(Form(PLAIN)) else self.place_of(PLAIN)
+
+    @cached_property
+    def _known(self) -> dict[str, tuple[float, int]]:
+        return {label: own for label, own in (self.spellings or {}).items() if own[1] >= 0}
 
     def numbers(self, column: Column) -> Numbers:
         """Return each row's number. A word is NaN, as a missing value is."""
@@ -52,12 +80,13 @@ class Notation:
 
     def form_of_rows(self, column: Column) -> Indices:
         """Return the position of each row's form among `forms`, or -1."""
-        places = {form: place for place, form in enumerate(self.forms)}
         if _is_plain(column):
-            return np.where(np.isnan(column.numbers()), -1, places.get(PLAIN, -1))
-        found = self._quantities(column)
-        by_label = np.array([places.get(form.text, -1) for form in found.forms])[found.codes]
-        return np.append(by_label, -1)[column.labels.codes]
+            return np.where(np.isnan(column.numbers()), -1, self.place_of(PLAIN))
+        return np.append(self._form_of_labels(column), -1)[column.labels.codes]
+
+    def place_of(self, form: str) -> int:
+        """Return a form's position among `forms`, or -1."""
+        return list(self.forms).index(form) if form in self.forms else -1
 
     def surprises(self, column: Column) -> Iterator[Diagnostic]:
         """Report the cells that are not written in this notation."""
@@ -83,6 +112,26 @@ class Notation:
                 "whose comma was taken to stand between thousands.",
                 "If it is a decimal comma, convert the column to numbers.",
             )
+
+    def _form_of_labels(self, column: Column) -> Indices:
+        found = self._quantities(column)
+        return np.asarray([self.place_of(form.text) for form in found.forms])[found.codes]
+
+    def _spellings(self, column: Column) -> dict[str, tuple[float, int]] | None:
+        labels, values = column.labels.distinct, self._quantities(column).in_unit(self.unit)
+        is_other = ~labels.str.fullmatch(BARE).to_numpy(bool)
+        is_kept = is_other & (column.labels.counts >= FEWEST_SHARING)
+        has_comma = (self.decimal or column.cell_format.decimal) == ","
+        if (
+            has_comma
+            or is_kept.sum() > LABELS_TRIED
+            or np.any(is_other & ~is_kept & ~np.isnan(values))
+        ):
+            return None
+        pairs = zip(
+            values[is_kept].tolist(), self._form_of_labels(column)[is_kept].tolist(), strict=True
+        )
+        return dict(zip(labels[is_kept], pairs, strict=True))
 
     def _quantities(self, column: Column) -> Quantities:
         decimal = "" if column.is_numeric else self.decimal

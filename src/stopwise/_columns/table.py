@@ -128,6 +128,12 @@ class Table:
         ]
         return replace(self, columns=columns, rows=index)
 
+    def block(self, span: slice) -> Self:
+        """Return a table of the rows at these positions."""
+        if span == slice(0, len(self)):
+            return self
+        return replace(self, columns=[own.rows(span) for own in self.columns], rows=self.rows[span])
+
     def with_empty_rows(self, numbers: pd.Index) -> Self:
         """Return a table that also has rows of these numbers, in which every cell is missing."""
         index = self.rows.union(numbers)

@@ -7,6 +7,7 @@ import numpy as np
 
 from stopwise._engines.expansion import Expansion, apply, map_basis
 from stopwise._engines.problem import Problem
+from stopwise._graph import is_traced
 from stopwise._memory import blocks
 from stopwise._operators.base import Features
 from stopwise._operators.scaling import Scaling
@@ -87,6 +88,14 @@ class Model:
     def predict(self, X: Matrix) -> Array:
         """Return the predictions, (targets, rows)."""
         return self.features.apply(self.coef, X) + self.offset[:, None]
+
+    def by_row(self, X: Matrix) -> Array:
+        """Return the (rows, targets) predictions. The rows may be a graph's."""
+        if not is_traced(X):
+            return self.predict(X).T
+        features, coef = self.features.plain(self.coef)
+        predictions: Array = features.graph(coef, X) + self.offset
+        return predictions
 
     def select(self, targets: Indices) -> "Model":
         """Return the model of some targets."""

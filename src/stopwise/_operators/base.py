@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Features(ABC):
     @abstractmethod
     def apply(self, coefs: Array, X: Matrix) -> Array:
         """Return each coefficient vector's predictions for the rows of X."""
+
+    def graph(self, coefs: Array, X: Any) -> Any:
+        """Do as `apply` does for a plain model and a graph's rows, but return the transpose."""
+        return X @ coefs.T
 
     @property
     def origin(self) -> Array | None:

@@ -1,6 +1,6 @@
 """Numba loops that multiply a large matrix by a few vectors, limited only by memory bandwidth.
 
-Numba is optional, and takes half a second to load. So only `multiply` imports this, for large data.
+Numba is optional, and takes half a second to load. So this is imported only for large data.
 """
 
 from collections.abc import Callable
@@ -20,14 +20,19 @@ _AHEAD = np.uintp(96)
 Side = Array | None
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return njit(function, nogil=True, cache=True)
-    except RuntimeError:  # nowhere to write a cache, as in a read-only container
-        return njit(function, nogil=True)
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Return a decorator that compiles a function when it is first called, and caches that."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(function, nogil=True, cache=True, **options)
+        except RuntimeError:  # nowhere to write a cache, as in a read-only container
+            return njit(function, nogil=True, **options)
+
+    return decorate
 
 
-@_compiled
+@compiled()
 def dense(
     matrix: Array, lanes: tuple[int, ...], right: Side, by_right: Side, left: Side, by_left: Side
 ) -> None:
@@ -65,7 +70,7 @@ def dense(
                         store(by_right, row, v, fma(1.0, total, load(by_right, row, v, zero)))
 
 
-@_compiled
+@compiled()
 def sparse(
     csr: tuple[Indices, Indices, Array],
     lanes: tuple[int, ...],

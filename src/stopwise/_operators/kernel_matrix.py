@@ -11,14 +11,17 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import Blocks, NoGraphError
 from stopwise._memory import Budget, blocks, pieces
 from stopwise._operators.arrays import as_dense, columns_of, require_finite, rows_of, squared_norms
 from stopwise._operators.base import Features
 from stopwise._operators.devices import HOST, Device, device_of, fetch
 from stopwise._operators.gram import Dual, Gram, require_room_to_decompose, require_symmetric
+from stopwise._operators.kernel_graphs import GRAPHS
 from stopwise._operators.kernels import TRANSLATION_INVARIANT, kernel_function
 from stopwise._operators.linear import LinearFeatures
-from stopwise._operators.multiply import has_compiled_loops, is_large, multiplier
+from stopwise._operators.multiply import is_large, multiplier
+from stopwise._operators.numba_loops import has_compiled_loops
 from stopwise._operators.scaling import Scaling
 from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
@@ -99,6 +102,19 @@ class KernelFeatures(Features):
 
         row_blocks = device.blocks(n_rows, self.width(X, n_centres))
         return np.hstack(device.map(predict, row_blocks, self.work(n_rows * n_centres)))
+
+    def graph(self, coefs: Array, X: Any) -> Any:
+        if self.name not in GRAPHS:
+            name = (
+                "A function as the kernel" if callable(self.name) else f"The kernel {self.name!r}"
+            )
+            raise NoGraphError(f"{name} has no ONNX graph. Fit with one of {', '.join(GRAPHS)}.")
+        rows = (X.take() if isinstance(X, Blocks) else X) * (
+            1.0 if self.factors is None else self.factors
+        )
+        params = dict(self.params) | ({} if self.rates is None else {"rates": self.rates})
+        kernel = GRAPHS[self.name](rows - self.shift, as_dense(self.centres), self.gamma, **params)
+        return kernel @ coefs.T
 
     def unscaled(self, coefs: Array, scaling: Scaling) -> tuple["KernelFeatures", Array]:
         assert scaling.kept is None

@@ -13,6 +13,7 @@ from scipy.special import gammaln, kve
 from sklearn.metrics.pairwise import manhattan_distances
 
 from stopwise._checks import check_count, check_number
+from stopwise._graph import is_traced
 from stopwise._operators.arrays import (
     as_dense,
     dense_columns,
@@ -27,6 +28,8 @@ from stopwise._types import Array, Matrix
 _FEW_COLUMNS = 16
 # Up to this gamma |x|², expanding |x - z|² into inner products loses about one digit of an RBF.
 _NEAR_ORIGIN = 8.0
+#: For these values of nu, the Matérn kernel is a polynomial times an exponential.
+HALF_INTEGERS = 0.5, 1.5, 2.5
 
 
 def squared_distances(X: Matrix, Z: Matrix) -> Matrix:
@@ -79,14 +82,14 @@ def rbf(X: Matrix, Z: Matrix, gamma: float) -> Matrix:
 
 
 def _exp(exponents: Matrix) -> Matrix:
-    if is_on_device(exponents):
+    if not is_traced(exponents) and is_on_device(exponents):
         return namespace(exponents).exp(exponents)
     return np.exp(exponents, out=exponents)
 
 
 def matern(X: Matrix, Z: Matrix, gamma: float, *, nu: float = 1.5) -> Matrix:
     """Return the Matérn kernel whose limit for large `nu` is `rbf` at the same gamma."""
-    return _matern(namespace(X).sqrt(4 * float(nu) * gamma * squared_distances(X, Z)), float(nu))
+    return matern_of(namespace(X).sqrt(4 * float(nu) * gamma * squared_distances(X, Z)), float(nu))
 
 
 def additive(
@@ -99,14 +102,15 @@ def additive(
         if rate:
             # Columns of tables often have few distinct values, so compute each one's row once.
             values, inverse = xp.unique_inverse(x)
-            rows = rate * _matern(xp.abs(factor * values[:, None] - factor * z), float(nu))
+            rows = rate * matern_of(xp.abs(factor * values[:, None] - factor * z), float(nu))
             total += xp.take(rows, inverse, axis=0)
     return total
 
 
-def _matern(r: Matrix, nu: float) -> Matrix:
-    if nu in (0.5, 1.5, 2.5):
-        return (1 if nu < 1 else 1 + r if nu < 2 else 1 + r + r**2 / 3) * _exp(-r)
+def matern_of(r: Matrix, nu: float) -> Matrix:
+    """Return the Matérn kernel of scaled distances."""
+    if nu in HALF_INTEGERS:
+        return (1 if nu < 1 else 1 + r if nu < 2 else 1 + r + r * r / 3) * _exp(-r)
     if is_on_device(r):
         raise ValueError(
             f"The Matérn kernel with {nu=} needs SciPy's Bessel function, and so NumPy arrays. "

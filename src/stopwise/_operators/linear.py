@@ -8,6 +8,7 @@ The shift need not be the mean: engines finish the centring, separately for each
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +80,9 @@ class LinearFeatures(ExplicitFeatures):
         is_full = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2
         rows = Sparse(X, LinearFeatures(self.shift * is_full))
         return rows.centred(coefs, self.shift * ~is_full)
+
+    def graph(self, coefs: Array, X: Any) -> Any:
+        return X @ coefs.T - coefs @ self.shift
 
     @property
     def origin(self) -> Array:

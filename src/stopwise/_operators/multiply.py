@@ -5,14 +5,11 @@ do, and SciPy's sparse products do not use SIMD on so few. So large data in NumP
 compiled loops, if Numba is installed and works.
 """
 
-import logging
-from functools import cache
-from importlib import import_module
-
 import numpy as np
 from scipy import sparse
 
 from stopwise._operators.devices import HOST, Device
+from stopwise._operators.numba_loops import has_compiled_loops, ran
 from stopwise._types import Array, Matrix
 
 # With fewer entries than these, all the passes of a fit take less time than loading Numba does.
@@ -21,11 +18,6 @@ _LARGE_DENSE, _LARGE_SPARSE = 4_000_000, 500_000
 _FEW = 16
 # The float64 values in a cache line.
 _LINE = 8
-_FAILED = (
-    "Numba failed, so large fits will be slower: %r. If its cache is damaged, delete the .nbi and "
-    ".nbc files in stopwise/_operators/__pycache__, or in NUMBA_CACHE_DIR."
-)
-_logger = logging.getLogger("stopwise")
 
 
 class Multiplier:
@@ -56,9 +48,6 @@ class Multiplier:
 class _Compiled(Multiplier):
     """Multiplies in Numba loops, with one SIMD lane for each vector."""
 
-    #: Cleared, for the rest of the process, if a loop fails to compile or to load from its cache.
-    is_working = True
-
     def forward(self, vectors: Array, block: Matrix) -> Array:
         products = _zero_columns(block.shape[0], len(vectors))
         self.add(block, self.columns(vectors), products, None, None)
@@ -77,30 +66,23 @@ class _Compiled(Multiplier):
     def add(
         self, block: Matrix, right: Matrix, by_right: Matrix, left: Matrix, by_left: Matrix
     ) -> None:
-        if _Compiled.is_working:
-            try:
-                return _run_loops(block, right, by_right, left, by_left)
-            except Exception as error:  # Numba passes on whatever its cache or compiler raises.
-                _Compiled.is_working = False
-                _logger.warning(_FAILED, error)
-        # Numba fails before a loop starts, so the sums are untouched.
-        return super().add(block, right, by_right, left, by_left)
+        if not _ran_loops(block, right, by_right, left, by_left):
+            super().add(block, right, by_right, left, by_left)
 
 
-def _run_loops(block: Matrix, *sides: Matrix) -> None:
-    loops = import_module("stopwise._operators.compiled")
+def _ran_loops(block: Matrix, *sides: Matrix) -> bool:
     width = next(side for side in sides if side is not None).shape[1]
     # The loops do not check bounds.
     for side, length in zip(sides, (*block.shape[::-1], *block.shape), strict=True):
         assert side is None or (side.shape == (length, width) and side.flags.c_contiguous)
     if sparse.issparse(block):
-        loops.sparse((block.indptr, block.indices, block.data), (0,) * width, *sides)
-        return
+        csr = block.indptr, block.indices, block.data
+        return ran("compiled.sparse", csr, (0,) * width, *sides)
     if block.strides[0] < block.strides[1]:  # stored by column
         block, sides = block.T, (*sides[2:], *sides[:2])
     # Take as many columns at once as there are registers for.
     at_once = 8 if any(side is None for side in sides) else 4
-    loops.dense(block, (0,) * min(width, at_once), *sides)
+    return ran("compiled.dense", block, (0,) * min(width, at_once), *sides)
 
 
 def is_large(n_entries: int, device: Device, *, is_sparse: bool = False) -> bool:
@@ -112,19 +94,6 @@ def multiplier(n_vectors: int, *, is_large: bool, fewest: int = 2) -> Multiplier
     """Return the fastest way to multiply by this many vectors."""
     is_compiled = is_large and fewest <= n_vectors <= _FEW and has_compiled_loops()
     return _Compiled() if is_compiled else Multiplier()
-
-
-def has_compiled_loops() -> bool:
-    """Say whether Numba is installed, is turned on, and has not failed."""
-    return _Compiled.is_working and _can_import_loops()
-
-
-@cache
-def _can_import_loops() -> bool:
-    try:
-        return bool(import_module("stopwise._operators.compiled").IS_ENABLED)
-    except (ImportError, OSError):  # OSError is llvmlite's, if its library does not load
-        return False
 
 
 def _zero_columns(length: int, count: int) -> Array:

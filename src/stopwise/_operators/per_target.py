@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class PerTargetKernels(Features):
         for kernel, targets in self._pairs():
             predictions[targets] = kernel.apply(coefs[targets], X)
         return predictions
+
+    def graph(self, coefs: Array, X: Any) -> Any:
+        each = (own.graph(coefs[targets], X) for own, targets in self._pairs())
+        return np.column_stack(list(each))[:, np.argsort(self.owners, kind="stable").argsort()]
 
     def terms(self, coefs: Array, X: Matrix, columns: Indices) -> Array:
         predictions = np.empty((len(coefs), X.shape[0]))

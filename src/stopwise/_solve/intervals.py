@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stopwise._caching import remembers_last
 from stopwise._engines.path import ScoredRows
 from stopwise._records import record
 from stopwise._solve.residuals import Residuals, checked_coverage
@@ -41,7 +42,7 @@ class Adaptive:
         spreads = spreads_of(np.interp(predictions, self.knots, self.roots), corrections)
         if self.growth and self.knots[-1] > 0:
             spreads *= np.maximum(predictions / self.knots[-1], 1) ** self.growth
-        return np.asarray(spreads * self._quantiles(predictions, coverage))
+        return spreads * self._quantiles(predictions, coverage)
 
     def are_covered(self, coverage: float) -> Mask:
         """Mark the held-out rows that are within their own intervals."""
@@ -49,6 +50,13 @@ class Adaptive:
         return np.asarray((lower <= self.scores) & (self.scores <= upper))
 
     def _quantiles(self, predictions: Array, coverage: float) -> Array:
+        centres, sides = self._windows(coverage)
+        below, above = (np.interp(predictions, centres, own) for own in sides)
+        return np.stack([-below, above])
+
+    @remembers_last
+    def _windows(self, coverage: float) -> tuple[Array, Array]:
+        """Return each window's middle prediction, and the (2, windows) sizes of its sides."""
         everything = self._window(slice(None))
         level, needed = _for_each_side(coverage, everything)
         count = min(max(everything.n_rows // max(_WINDOW_ROWS, needed), 1), _MOST_WINDOWS)
@@ -61,8 +69,7 @@ class Adaptive:
             # If the lower tail is all zeros, the bound is 0, and the upper tail takes every miss.
             from_zero = self.is_zero is not None and self.is_zero[rows].mean() > 1 - level
             quantiles.append([_FAR, own.radius(coverage)[1]] if from_zero else own.radius(level))
-        below, above = (np.interp(predictions, centres, q) for q in np.array(quantiles).clip(0).T)
-        return np.array([-below, above])
+        return np.array(centres), np.array(quantiles).clip(0).T
 
     def _window(self, rows: slice) -> Residuals:
         scores = self.scores[rows]
@@ -104,13 +111,13 @@ class Intervals:
         # Targets have ties, and a bound that should equal them must not be rounded to the inside.
         lower -= _ROUNDING * (np.abs(lower) + np.abs(predictions))
         upper += _ROUNDING * (np.abs(upper) + np.abs(predictions))
-        return self.within_limits(np.array([lower, upper]), predictions)
+        return self.within_limits(np.stack([lower, upper]), predictions)
 
     def within_limits(self, bounds: Array, predictions: Array) -> Array:
         """Make each interval hold its prediction, and some value that the target can have."""
         lowest = np.maximum(self.lowest, 0) if self.is_logged else self.lowest
-        lower, upper = np.clip(bounds, lowest, self.highest)
-        return np.array([np.minimum(lower, predictions), np.maximum(upper, predictions)])
+        lower, upper = np.minimum(np.maximum(bounds, lowest), self.highest)
+        return np.stack([np.minimum(lower, predictions), np.maximum(upper, predictions)])
 
 
 def _for_each_side(coverage: float, residuals: Residuals) -> tuple[float, int]:
@@ -131,4 +138,5 @@ def rounded_back(values: Array | float, sizes: Array | float) -> Array:
 def spreads_of(roots: Array, corrections: Array | float) -> Array:
     """Change the roots by these shares of themselves, and square them. A fall is damped."""
     factors = np.exp(np.minimum(corrections, 0)) + np.maximum(corrections, 0)
-    return np.asarray(np.maximum(roots * factors, LEAST_ROOT) ** 2)
+    spreads: Array = np.maximum(roots * factors, LEAST_ROOT) ** 2
+    return spreads

@@ -7,11 +7,12 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
 
+from stopwise._caching import remembers_last
 from stopwise._classes import Classes
 from stopwise._data.weights import effective_rows
 from stopwise._engines.path import ScoredRows
+from stopwise._graph import log_softmax
 from stopwise._records import record
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss
@@ -51,6 +52,7 @@ class Residuals:
         n_rows = round(effective_rows(weights, None if scored.rows is None else scored.rows[used]))
         return cls(sizes, weights if np.ptp(weights) else None, n_rows, classes)
 
+    @remembers_last
     def radius(self, coverage: float) -> Array:
         """Return each target's residual of rank ⌈(n + 1)·coverage⌉."""
         n_rows, coverage = self.n_rows, checked_coverage(coverage)
@@ -61,6 +63,7 @@ class Residuals:
             np.quantile(self.sizes, level, axis=1, method="inverted_cdf", weights=self.weights)
         )
 
+    @remembers_last
     def class_radii(self, coverage: float, n_classes: int) -> Array:
         """Return each class's `radius` among its own rows, for class-conditional coverage.
 
@@ -85,7 +88,8 @@ class Residuals:
 
     def sets(self, scores: Array, coverage: float) -> Mask:
         """Mark the classes in each row's set, given scores whose softmax is the probabilities."""
-        return class_sets(self.class_radii(coverage, scores.shape[1]), log_softmax(scores, axis=1))
+        radii = self.class_radii(checked_coverage(coverage), scores.shape[1])
+        return class_sets(radii, log_softmax(scores))
 
     def _take(self, rows: Indices | slice) -> "Residuals":
         """Return some rows' residuals. They repeat as often as all the rows do, on average."""

@@ -10,14 +10,16 @@ from scipy.special import softmax
 
 from stopwise._alignment import require_aligned
 from stopwise._checks import check_count
+from stopwise._columns.table import Table
 from stopwise._diagnostics import warn
-from stopwise._progress import Listener, progress_for
+from stopwise._progress import Listener, Progress, progress_for
 from stopwise._summaries.reasons import largest_reasons
 from stopwise._table.arguments import name_of
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.regressor import TableRegressor
 from stopwise._table.estimators.single import as_table_estimator
 from stopwise._table.new_rows import NewRows
+from stopwise._table.reading import Remarks
 from stopwise._text import counted
 from stopwise._types import Array
 
@@ -65,25 +67,45 @@ def predict_frame(
     >>> list(stopwise.predict_frame(model, X, coverage=0.9))
     ['prediction', 'lower', 'upper']
     """
-    _check(as_table_estimator(model), coverage, threshold, reasons)
     with progress_for(verbose) as progress:
-        progress.begin("Predicting")
-        predicted = Predicted.of(model, X, exposure)
-        table, rows, outputs = predicted.model, predicted.rows, predicted.outputs
-        is_classifier = table._ensemble.has_classes
+        frame, remarks = predictions(model, X, coverage, threshold, reasons, exposure, progress)
+    warn(*(X.diagnostics if isinstance(X, Table) else ()), *remarks.diagnostics)
+    return frame
+
+
+def predictions(
+    model: Any,
+    X: Any,
+    coverage: float | None,
+    threshold: float | None,
+    reasons: int | None,
+    exposure: Any,
+    progress: Progress,
+) -> tuple[pd.DataFrame, Remarks]:
+    """Do as `predict_frame` does, but return what it would warn of."""
+    _check(table := as_table_estimator(model), coverage, threshold, reasons)
+    require_aligned(X=X, exposure=exposure)
+    n_rows, _ = table._layout.new_blocks(X, type(table).__name__)
+    progress = progress.begin(f"Explaining {counted(n_rows, 'row')}" if reasons else "Predicting")
+
+    def of_block(rows: NewRows, given: Any) -> pd.DataFrame:
+        predicted = Predicted.of_rows(table, rows, given, fills_gaps=table is model)
+        outputs, is_classifier = predicted.outputs, table._ensemble.has_classes
         columns = _classes(predicted, threshold) if is_classifier else _numbers(predicted, coverage)
+        own = progress.portion(len(outputs) / n_rows)
         if reasons:
             order, labels = table._origin.order, outputs.argmax(axis=1)
             if is_classifier:
                 labels = np.ones_like(labels) if outputs.shape[1] == 2 else labels
                 columns["explained"] = predicted.labels[labels]
-            progress = progress.begin(f"Explaining {counted(len(outputs), 'row')}")
-            own = labels if order is None else order[labels]
-            columns |= largest_reasons(rows, own, predicted.sizes, reasons, progress)
+            labels = labels if order is None else order[labels]
+            columns |= largest_reasons(rows, labels, predicted.sizes, reasons, own)
         else:
-            progress.advance()
-    warn(*rows.table.diagnostics, *rows.diagnostics)
-    return pd.DataFrame(columns).set_axis(rows.index)
+            own.advance()
+        return pd.DataFrame(columns).set_axis(rows.index)
+
+    frames, remarks = table._reader.map(of_block, X, exposure)
+    return pd.concat(frames), remarks
 
 
 @dataclass(frozen=True)
@@ -100,8 +122,14 @@ class Predicted:
     def of(cls, model: Any, X: Any, exposure: Any) -> Self:
         require_aligned(X=X, exposure=exposure)
         table = as_table_estimator(model)
-        rows, origin = table._rows(X), table._origin
-        if table is not model:
+        return cls.of_rows(table, table._rows(X), exposure, fills_gaps=table is model)
+
+    @classmethod
+    def of_rows(
+        cls, table: TableEstimator, rows: NewRows, exposure: Any, *, fills_gaps: bool
+    ) -> Self:
+        origin = table._origin
+        if not fills_gaps:
             for column in rows.columns:
                 if (is_nan := np.isnan(column.numbers())).any():
                     column.raise_for_rows(is_nan, "and only a table estimator can fill a gap.")

@@ -10,8 +10,9 @@ from typing import Self, TypeAlias
 
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize
-from scipy.special import log_softmax, logsumexp
+from scipy.special import logsumexp
 
+from stopwise._graph import log_softmax
 from stopwise._records import record
 from stopwise._types import Array, Mask
 from stopwise.losses import Logistic, Loss, Multinomial, Tweedie
@@ -37,6 +38,11 @@ class Combiner(ABC):
     @abstractmethod
     def losses(self, predictions: Array, targets: Array) -> Array:
         """Return each row's loss."""
+
+    def _sum(self, outputs: Array) -> Array:
+        """Return the (rows, targets) sum of the outputs, each times its slope."""
+        total: Array = self.slopes @ outputs.reshape((len(outputs), -1))
+        return total.reshape((-1, outputs.shape[2]))
 
     @property
     def is_used(self) -> Mask:
@@ -79,7 +85,7 @@ class Mean(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, 1) predictions."""
-        return np.asarray(np.tensordot(self.slopes, outputs, axes=1))
+        return self._sum(outputs)
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray((predictions - targets)[:, 0] ** 2)
@@ -119,10 +125,9 @@ class Blend(Combiner):
         return cls(best.x.clip(0) / best.x.clip(0).sum(), loss, has_classes)
 
     def __call__(self, outputs: Array) -> Array:
-        scores = np.tensordot(self.slopes, outputs, axes=1)
-        return (
-            _with_first_class(scores) if self.has_classes else np.asarray(self.loss._mean(scores))
-        )
+        scores = self._sum(outputs)
+        means: Array = _with_first_class(scores) if self.has_classes else self.loss._mean(scores)
+        return means
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         scores = self.explained(predictions)[:, -targets.shape[1] :]
@@ -182,8 +187,7 @@ class Softmax(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, classes) log probabilities."""
-        scores = np.tensordot(self.slopes, outputs, axes=1) + self.intercepts
-        return np.asarray(log_softmax(_with_first_class(scores), axis=1))
+        return log_softmax(_with_first_class(self._sum(outputs) + self.intercepts))
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray(-np.sum(by_class(targets) * predictions, axis=1))
@@ -266,8 +270,8 @@ class LogLinear(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, 1) predictions."""
-        sums = np.tensordot(self.slopes, outputs, axes=1) + self.intercept
-        return np.asarray(np.exp(np.clip(sums, _LOWEST_LOG, self.ceiling)))
+        sums = self._sum(outputs) + self.intercept
+        return np.exp(np.minimum(np.maximum(sums, _LOWEST_LOG), self.ceiling))
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         if not self.power:
@@ -306,4 +310,4 @@ def by_class(values: Array) -> Array:
 
 def _with_first_class(scores: Array) -> Array:
     """Give two classes a score each. Their one target has the log odds of the second."""
-    return scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])
+    return scores if scores.shape[1] > 1 else scores * np.array([0.0, 1.0])

@@ -22,7 +22,7 @@ from stopwise._table.grids import Grid, grids_of
 from stopwise._table.importance import Importances, importances
 from stopwise._table.outcomes import Outcomes
 from stopwise._table.stack import Scores, Stack
-from stopwise._table.training import Training
+from stopwise._table.training import MANY_ROWS, Training
 from stopwise._table.trials import Trials
 from stopwise._types import Array, Mask, Matrix
 from stopwise.losses import Loss
@@ -50,21 +50,29 @@ class Ensemble(PickledWithoutRows):
     #: The next three describe rows. An estimator that was fitted outside a table may have none.
     reference: Reference | None = None
     grids: Sequence[Grid] = ()
-    #: The next two take refits, so they are measured when they are first wanted.
+    #: The next two take many predictions, so they are measured when they are first wanted.
     measured: Importances | Trials | None = None
     hidden: Gaps | Trials | None = None
     cases: Sequence[Case] = ()
     outcomes: Outcomes | None = None  # of the held-out rows, for the report
     _explainers: dict[int, Explainer] = field(default_factory=dict, init=False)
 
-    def with_rows(self, columns: Sequence[Column], rows: Training, outputs: Array) -> "Ensemble":
-        """Return the ensemble, explained against these rows, for which it has these outputs."""
+    def with_rows(
+        self,
+        columns: Sequence[Column],
+        rows: Training,
+        outputs: Array,
+        of_parts: Sequence[Stack] = (),
+    ) -> "Ensemble":
+        """Return the ensemble, explained against these rows, for which it has these outputs.
+
+        `of_parts` has the stack as it was without each of the rows' parts, if that is known.
+        """
         count = min(member.most_rows_refitted for member in self.stack.members.values())
         # One refit of a single estimator costs about as much as its whole fit.
-        parts = (
-            rows.parts[:1] if self.stack.estimator and len(rows) > _FEW_ROWS else rows.fewer_parts
-        )
-        trials = Trials(self.stack, self.features, replace(rows, parts=parts).sample(count))
+        is_slow = not of_parts and len(rows) > (_FEW_ROWS if self.stack.estimator else MANY_ROWS)
+        sample = replace(rows, parts=rows.parts[: 1 if is_slow else None]).sample(count)
+        trials = Trials(self.stack, self.features, sample, of_parts)
         return replace(
             self,
             reference=Reference.of(self.stack, self.features, rows.as_observed(), outputs),

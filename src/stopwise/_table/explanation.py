@@ -18,9 +18,10 @@ from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
 from stopwise._table.features import Features, mixed
-from stopwise._table.members.ramps import Sum
+from stopwise._table.members.sums import Sum
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
+from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Matrix
 
 _REFERENCE_ROWS, _ROWS_SEARCHED = 128, 20_000
@@ -29,6 +30,7 @@ _REFERENCE_ROWS, _ROWS_SEARCHED = 128, 20_000
 _MOST_ORDERS, _PREDICTIONS = 64, 256
 #: Past this many columns, those that matter least are changed together, and share their value.
 _MOST_PLAYERS = 48
+_BLOCK = 2**14  # predictions
 
 
 @record
@@ -158,13 +160,19 @@ class Explainer:
         starts = np.tile(rows[(2 * np.arange(n_pairs) + 1) * len(rows) // (2 * n_pairs)], (2, 1))
         is_changed = ranks[:, None, players[self.columns]] < np.arange(1, n_players)[:, None]
         first, values = self._rest(starts), np.empty((X.shape[0], n_players))
-        for block in blocks(X.shape[0], is_changed.size, 2**22):
+        last = self._rest(X)
+
+        def fill(block: slice) -> None:
             steps = np.where(is_changed, as_dense(X[block])[:, None, None], starts[:, None])
             path = np.empty((*steps.shape[:2], n_players + 1))
-            path[..., 0], path[..., -1] = first, self._rest(X[block])[:, None]
+            path[..., 0], path[..., -1] = first, last[block, None]
             if n_players > 1:
                 path[..., 1:-1] = self._rest(steps.reshape(-1, X.shape[1])).reshape(steps.shape[:3])
             values[block] = np.take_along_axis(np.diff(path), ranks[None], axis=2).mean(axis=1)
+
+        is_named = not any(member.is_given for member in self.stack.members.values())
+        row_blocks = blocks(X.shape[0], 2 * n_pairs * n_players, _BLOCK)
+        thread_map(fill, row_blocks, math.inf if is_named else 0)
         return np.asarray(values[:, players] * shares)
 
     @cached_property

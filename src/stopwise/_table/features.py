@@ -5,8 +5,10 @@ as it is, for the linear member, and warped to an even spread, for the others. E
 also gives the number of its level.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from scipy import sparse
 
 from stopwise._columns.encoders.base import Encoder, Role
 from stopwise._features.base import Columns
+from stopwise._graph import is_traced
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
@@ -25,6 +28,7 @@ MOST_LEVELS, _COMMON_LEVELS = 32, 12
 _MOST_SCORES = 32  # of one column, which has one for each class if they are no more
 _SCORE_DECIMALS = 6
 _QUANTILES, _ROWS_RANKED = 128, 50_000
+_SMALL_MAP = 20_000  # entries
 _SOFT_LIMIT = 3.0  # in standard deviations
 
 
@@ -109,17 +113,32 @@ class Features:
             np.concatenate([columns, columns[is_number], coded]).astype(np.intp),
             sparse.block_diag(codes, "csr") if coded else None,
         )
-        return features, features._completed(X, training.X)
+        levels = [] if features.coding is None else [as_dense(training.X @ features.coding)]
+        return features, features._completed(np.hstack([X, *levels]))
 
     def __call__(self, encoded: Matrix) -> Matrix:
         if self.are_unchanged:
             return encoded
-        return self._completed(as_dense(encoded @ self.projection), encoded)
+        if is_traced(encoded):
+            X, codes = (
+                encoded @ self.projection,
+                [] if self.coding is None else [encoded @ self.coding],
+            )
+            return np.column_stack([X, *(warp(X) for warp in self.warps), *codes])
+        return self._completed(_product(encoded, self._linear_map))
+
+    @cached_property
+    def _linear_map(self) -> Matrix:
+        """The `projection` and the `coding`. SciPy's sparse products are slow to start."""
+        both = sparse.hstack(
+            [own for own in (self.projection, self.coding) if own is not None], "csr"
+        )
+        return both.toarray() if math.prod(both.shape) <= _SMALL_MAP else sparse.csr_array(both.T)
 
     def apply(self, model: Callable[[Matrix], Array], encoded: Matrix) -> Array:
         """Return a model's outputs for the features of some rows, made a block at a time."""
-        if self.are_unchanged:
-            return model(encoded)
+        if self.are_unchanged or encoded.shape[0] == 1:
+            return model(self(encoded))
         row_blocks = blocks(encoded.shape[0], len(self.columns), 2**23)
         return np.vstack([model(self(encoded[rows])) for rows in row_blocks])
 
@@ -133,7 +152,7 @@ class Features:
         """The features of a linear model."""
         return np.arange(len(self.columns) - len(self.warps) - len(self.codes))
 
-    @property
+    @cached_property
     def warps_made(self) -> slice:
         """The features that the warps make."""
         return slice(start := len(self.unwarped), start + len(self.warps))
@@ -186,9 +205,20 @@ class Features:
             for j, (rows, column) in enumerate(zip(sources, self.columns, strict=False))
         ]
 
-    def _completed(self, X: Array, encoded: Matrix) -> Array:
-        codes = [] if self.coding is None else [as_dense(encoded @ self.coding)]
-        return np.column_stack([X, *(warp(X) for warp in self.warps), *codes])
+    def _completed(self, linear: Array) -> Array:
+        """Put the warped features between the `unwarped` ones and the `codes`."""
+        X, made = np.empty((len(linear), len(self.columns))), self.warps_made
+        X[:, : made.start], X[:, made.stop :] = linear[:, : made.start], linear[:, made.start :]
+        for feature, warp in enumerate(self.warps, made.start):
+            X[:, feature] = warp(linear)
+        return X
+
+
+def _product(encoded: Matrix, linear_map: Matrix) -> Array:
+    """Multiply by a dense map, or by the transpose of a sparse one."""
+    if sparse.issparse(linear_map):
+        return np.asarray(as_dense(linear_map @ encoded.T).T)
+    return np.asarray(encoded @ linear_map)
 
 
 def mixed(X: Matrix, others: Matrix, is_changed: Mask) -> Matrix:

@@ -66,8 +66,10 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
         encoders, response.features, judge.stack.pruned(), plan.loss, plan.has_classes, scores
     )
     ensemble.centre, ensemble.unit, ensemble.cases = link.centre, link.unit, cases.cases
-    rows = replace(response.training, parts=training.parts)  # in time, those that go forward
-    ensemble = ensemble.with_rows(prepared.columns, rows, stacked.held_out)
+    # In time, the training's own parts are those that go forward.
+    parts = response.training.small_folds if stacked.of_folds else training.parts
+    rows = replace(response.training, parts=parts)
+    ensemble = ensemble.with_rows(prepared.columns, rows, stacked.held_out, stacked.of_folds)
     if plan.has_classes:
         ensemble.residuals = class_residuals(judge)
     else:

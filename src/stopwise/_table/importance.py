@@ -1,4 +1,4 @@
-"""Permutation importance (Breiman, 2001), on rows that the members were refitted without.
+"""Permutation importance (Breiman, 2001), on rows that the members held out.
 
 scikit-learn's `permutation_importance` predicts afresh for each column, and has no standard error
 over the rows.
@@ -14,7 +14,7 @@ from stopwise._table.trials import Trial, Trials
 from stopwise._types import Array, Matrix
 
 # About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
-_PREDICTIONS, _MOST_IN_ALL = 4_000, 100_000
+_PREDICTIONS, _MOST_IN_ALL = 4_000, 50_000
 
 
 @record
@@ -40,14 +40,19 @@ def importances(trials: Trials) -> Importances:
         training.weights / training.weights.sum(),
     )
     count = max(min(_PREDICTIONS, _MOST_IN_ALL // n_columns), 300)
-    rises, weights = [np.zeros((n_columns, 0))], [np.zeros(0)]
-    for trial, test in trials.samples(count):
-        rows = np.tile(test, min(count // (len(training.parts) or 1) // len(test), 10))
-        others = generator.choice(len(training), len(rows), p=shares)
-        rise = _rises(trial, training.X[rows], training.X[others], training.targets[rows])
-        rises.append(rise.reshape(n_columns, -1, len(test)).mean(axis=1))
-        weights.append(training.weights[test])
-    return Importances.of(np.hstack(rises), np.concatenate(weights))
+    samples, rises = trials.samples(count), [np.zeros((n_columns, 0))]
+    each = count // (len(training.parts) or 1)
+    repeated = [np.tile(test, np.clip(each // len(test), 1, 10)) for _, test in samples]
+    others = [generator.choice(len(training), len(rows), p=shares) for rows in repeated]
+
+    def measured(number: int) -> Array:
+        (trial, test), rows, X = samples[number], repeated[number], training.X
+        own = _rises(trial, X[rows], X[others[number]], training.targets[rows])
+        return np.asarray(own.reshape(n_columns, -1, len(test)).mean(axis=1))
+
+    rises += trials.map(measured, range(len(samples)))
+    weights = np.concatenate([[], *(training.weights[test] for _, test in samples)])
+    return Importances.of(np.hstack(rises), weights)
 
 
 def _rises(trial: Trial, X: Matrix, others: Matrix, targets: Array) -> Array:

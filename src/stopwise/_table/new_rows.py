@@ -1,5 +1,6 @@
 """Rows to predict for, encoded as the training rows were, and what a model says of them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,11 +12,11 @@ import pandas as pd
 from stopwise._columns.amounts import amounts
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import feature_matrix
-from stopwise._columns.layout import Layout
 from stopwise._columns.table import Table
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import positions_in
 from stopwise._table.arguments import as_column
-from stopwise._table.cases.base import Case, Met, positions_in
+from stopwise._table.cases.base import Case, Met
 from stopwise._table.checks.new_rows import empty_column_diagnostics, range_diagnostics
 from stopwise._table.ensemble import Ensemble
 from stopwise._text import quote
@@ -30,15 +31,13 @@ class NewRows:
     """Encoded rows, with diagnostics for the cells that are unlike those in training."""
 
     ensemble: Ensemble
-    table: Table
-    index: pd.Index  # the user's
-    columns: list[Column]  # one for each encoder
+    read: Callable[[], tuple[Table, pd.Index]]  # gives the cells, and the user's index
     X: Matrix
-    diagnostics: list[Diagnostic]
+    diagnostics: Sequence[Diagnostic] = ()
 
     @classmethod
-    def of(cls, X: Any, layout: Layout, ensemble: Ensemble, estimator: str) -> "NewRows":
-        own = cls.encoded(*layout.new_table(X, estimator), ensemble)
+    def of(cls, table: Table, index: pd.Index, ensemble: Ensemble) -> "NewRows":
+        own = cls.encoded(table, index, ensemble)
         diagnostics = [
             *range_diagnostics(ensemble, own.columns, own.X),
             *own.diagnostics,
@@ -49,8 +48,25 @@ class NewRows:
     @classmethod
     def encoded(cls, table: Table, index: pd.Index, ensemble: Ensemble) -> "NewRows":
         """Encode a table, and keep only the diagnostics of its cells."""
-        columns = table.select(ensemble.columns)
-        return cls(ensemble, table, index, columns, *feature_matrix(ensemble.encoders, columns))
+        encoded = feature_matrix(ensemble.encoders, table.select(ensemble.columns))
+        return cls(ensemble, lambda: (table, index), *encoded)
+
+    @cached_property
+    def _cells(self) -> tuple[Table, pd.Index]:
+        return self.read()
+
+    @property
+    def table(self) -> Table:
+        return self._cells[0]
+
+    @property
+    def index(self) -> pd.Index:
+        return self._cells[1]
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """One for each encoder."""
+        return self.table.select(self.ensemble.columns)
 
     @property
     def outputs(self) -> Array:
@@ -80,7 +96,7 @@ class NewRows:
         """Return what each encoder's column adds to some rows' predictions or log odds."""
         values = self.ensemble.contributions(self.X[rows], label)
         explained = self.ensemble.stack.combiner.explained if self.ensemble.has_classes else np.copy
-        for (case, met), stages in zip(self._met, pairwise(self._stages), strict=True):
+        for (case, met), stages in zip(self._moved, pairwise(self._stages), strict=True):
             is_met = (places := positions_in(met.rows, rows)) >= 0
             before, after = (explained(own[rows[is_met]])[:, [label]] for own in stages)
             values[is_met] += (after - before) * case.shares(
@@ -89,22 +105,34 @@ class NewRows:
         return values
 
     @cached_property
+    def _cases(self) -> Sequence[Case]:
+        """The cases that may have any of these rows. Gaps are measured only once needed."""
+        may_lack = any(own.code in NEW_CELLS for own in self.diagnostics)
+        gaps = self.ensemble.gaps if may_lack else None
+        return [*self.ensemble.cases, gaps] if gaps else self.ensemble.cases
+
+    def _meeting(self, case: Case) -> Met:
+        known: dict[int, Met] = vars(self).setdefault("_known", {})
+        if id(case) not in known:
+            known[id(case)] = case.meet(lambda position: self.columns[position], self.X)
+        return known[id(case)]
+
+    @property
     def _met(self) -> list[tuple[Case, Met]]:
-        """The cases that have any of these rows. Gaps are measured only once they are needed."""
-        cases, may_lack = (
-            self.ensemble.cases,
-            any(own.code in NEW_CELLS for own in self.diagnostics),
-        )
-        if may_lack and (gaps := self.ensemble.gaps):
-            cases = [*cases, gaps]
-        each = ((case, case.meet(self.columns, self.X)) for case in cases)
-        return [(case, met) for case, met in each if met.rows.size]
+        """The cases that have any of these rows."""
+        return [(own, met) for own in self._cases if (met := self._meeting(own)).rows.size]
+
+    @property
+    def _moved(self) -> list[tuple[Case, Met]]:
+        """Those that change predictions, and not just intervals."""
+        cases = (own for own in self._cases if own.moves_outputs)
+        return [(own, met) for own in cases if (met := self._meeting(own)).rows.size]
 
     @cached_property
     def _stages(self) -> list[Array]:
         """The stack's outputs, and those after each case."""
         stages = [self.ensemble.outputs(self.X)]
-        for case, (rows, marks) in self._met:
+        for case, (rows, marks) in self._moved:
             stages.append(stages[-1].copy())
             stages[-1][rows] = case.outputs(marks, self.X[rows], stages[-1][rows])
         return stages
@@ -112,7 +140,7 @@ class NewRows:
     def exposure(self, given: Any) -> Array:
         """Return each row's exposure, given values or a column's name. By default it is 1."""
         if given is None:
-            return np.ones(len(self.table))
+            return np.ones(self.X.shape[0])
         if not isinstance(given, str):
             return amounts(as_column("exposure", given, len(self.table)), "exposure")
         if not self.table.has(given):

@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import is_traced
 from stopwise._progress import OutOfTimeError, Progress
 from stopwise._records import record
 from stopwise._table.backtest import Backtest, backtest, next_periods
@@ -40,12 +42,16 @@ class Stack:
 
     def outputs(self, X: Matrix) -> Array:
         """Return each member's outputs, or zeros for one that has no weight."""
+        if is_traced(X):
+            each = {index: member(X) for index, member in self.used}
+            zeros = (X @ np.zeros((X.shape[1], self.n_targets)),) * len(self.members)
+            return np.stack([each.get(index, own) for index, own in enumerate(zeros)])
         outputs = np.zeros((len(self.members), X.shape[0], self.n_targets))
         for index, member in self.used:
             outputs[index] = member(X)
         return outputs
 
-    @property
+    @cached_property
     def used(self) -> list[tuple[int, Member]]:
         """The members that have any weight, with their positions."""
         return [pair for pair in enumerate(self.members.values()) if self.combiner.is_used[pair[0]]]
@@ -101,13 +107,15 @@ class Stacked(NamedTuple):
     simplest: Array  # the same for the first member alone, which follows the least of any drift
     forecasts: Sequence[Backtest]  # if the rows have times
     diagnostics: Sequence[Diagnostic]
+    #: The pruned stack without each of the training's `small_folds`, if its members kept that.
+    of_folds: Sequence[Stack]
 
     def among(self, rows: Indices, n_rows: int) -> "Stacked":
         """Given that the stack was fitted to these of so many rows, describe them all."""
         both = np.full((2, n_rows, self.held_out.shape[1]), np.nan)
         both[:, rows] = self.held_out, self.simplest
         forecasts = [own._replace(rows=rows[own.rows]) for own in self.forecasts]
-        return self._replace(held_out=both[0], simplest=both[1], forecasts=forecasts)
+        return self._replace(held_out=both[0], simplest=both[1], forecasts=forecasts, of_folds=())
 
 
 def fit_stack(
@@ -154,7 +162,16 @@ def fit_stack(
         held_out[1],
         forecasts,
         diagnostics,
+        () if forecasts else _of_folds(stack.pruned(), fits, len(training.small_folds)),
     )
+
+
+def _of_folds(stack: Stack, fits: Mapping[str, Fitted], count: int) -> list[Stack]:
+    each = [fits[name].of_folds for name in stack.members]
+    if any(len(own) != count for own in each):
+        return []
+    members = (dict(zip(stack.members, own, strict=True)) for own in zip(*each, strict=True))
+    return [replace(stack, members=own) for own in members]
 
 
 def rescored(

@@ -100,11 +100,6 @@ class Training:
         return np.unique(self.copies, return_inverse=True)[1]
 
     @property
-    def fewer_parts(self) -> Sequence[Fold]:
-        """The parts for which it is worth learning something slow."""
-        return self.parts[:1] if len(self) > MANY_ROWS else self.parts
-
-    @property
     def folds_for_all(self) -> Sequence[Fold]:
         """The folds or the parts. In time, the first period is also split within itself."""
         if self.given.times is None or not self.folds:
@@ -142,9 +137,16 @@ class Training:
         tests = np.argsort(order)[codes] % count == np.arange(count)[:, None]
         return [Fold.of(self.weights * ~is_test, is_test) for is_test in tests]
 
-    def folds_within(self, part: Fold) -> list[Fold]:
+    def folds_within(self, part: Fold) -> dict[int, Fold]:
         """Return the `small_folds` that score rows of a part, and none that taught it."""
-        return [fold for fold in self.small_folds if part.is_test[fold.test].all()]
+        each = enumerate(self.small_folds)
+        return {number: fold for number, fold in each if part.is_test[fold.test].all()}
+
+    def thinned(self, count: int) -> tuple[Self, Indices]:
+        """Return a sample that is held out as all the rows are, and which rows it has."""
+        if len(rows := self.random_rows(count)) == len(self):
+            return self, rows
+        return replace(self, parts=self.lessons, folds=self.small_folds).take(rows), rows
 
     def take(self, rows: Indices) -> Self:
         return replace(

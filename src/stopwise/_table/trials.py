@@ -1,16 +1,20 @@
-"""Refits of a stack without some rows, on which its columns are shuffled or hidden."""
+"""A stack without some rows, in which its columns are then shuffled or hidden."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from stopwise._memory import blocks
+from stopwise._operators.numba_loops import MANY_ROWS
 from stopwise._table.features import Features, mixed
 from stopwise._table.stack import Stack
 from stopwise._table.training import Training
+from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
 
 _BLOCK = 2**20  # about this many of the members' outputs are combined at once
@@ -37,36 +41,44 @@ class Trial(NamedTuple):
                 if index in sums:
                     after[index] += sums[index].terms(moves[index], columns, block).swapaxes(0, 1)
                     continue
-                for column, own in enumerate(after[index], block.start):
-                    if member.reads(is_changed := columns == column):
-                        own[:] = member(mixed(X, others, is_changed))
+                each = [columns == column for column in range(block.start, block.stop)]
+                read = [place for place, own in enumerate(each) if member.reads(own)]
+                # Few and large calls are the quickest, short of those that would load Numba.
+                for some in blocks(len(read), X.shape[0], MANY_ROWS - 1):
+                    rows = [mixed(X, others, each[place]) for place in read[some]]
+                    joined = sparse.vstack(rows) if sparse.issparse(X) else np.vstack(rows)
+                    after[index, read[some]] = np.split(member(joined), len(rows))
             combined = stack.combiner(after.reshape(len(after), -1, after.shape[3]))
             yield combined.reshape(*after.shape[1:3], -1)
 
 
 @dataclass(frozen=True)
 class Trials:
-    """A trial for each part of some rows. They are refitted when they are first wanted.
-
-    If the rows have no parts, the stack has not seen any of them, and is not refitted.
-    """
+    """A trial for each part of some rows. Rows that have no parts are all new to the stack."""
 
     stack: Stack
     features: Features
     training: Training
+    of_parts: Sequence[Stack] = ()  # If the fit did not keep these, they are refitted when wanted.
 
     def samples(self, count: int) -> list[tuple[Trial, Indices]]:
         """Return each trial with some of its rows, which are at most `count` in all."""
-        count //= len(self.training.parts) or 1
+        count = max(count // (len(self.training.parts) or 1), 1)
         return [(own, self.training.random_rows(count, own.is_test)) for own in self._each]
+
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """Share work among threads, unless the members are estimators, which do so themselves."""
+        return thread_map(task, items, 0 if self.features.are_unchanged else math.inf)
 
     @cached_property
     def _each(self) -> list[Trial]:
         stack, training, columns = self.stack, self.training, self.features.columns
         if not training.parts:
             return [Trial(stack, None, columns)]
-        return [
-            Trial(refit, part.is_test, columns)
+        each: Sequence[Stack | None] = self.of_parts
+        each = each or [
+            stack.refitted(training, self.features, number) if part.test.size else None
             for number, part in enumerate(training.parts)
-            if part.test.size and (refit := stack.refitted(training, self.features, number))
         ]
+        pairs = zip(each, training.parts, strict=True)
+        return [Trial(own, part.is_test, columns) for own, part in pairs if own and part.test.size]

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stopwise._diagnostics import Diagnostic
 from stopwise._estimators.base import solution_of
@@ -22,7 +23,7 @@ from stopwise._table.training import Training
 from stopwise._threads import thread_map
 from stopwise._types import Array
 
-_MOST_ROWS = 20_000  # that the intervals are made from
+_MOST_ROWS, _ENOUGH_OF_CLASS = 20_000, 1_000  # that intervals and sets are made from
 
 
 class Calibrated(NamedTuple):
@@ -43,9 +44,14 @@ class Calibrated(NamedTuple):
 
 def class_residuals(judge: Judge) -> Residuals | None:
     """Return the residuals of the held-out rows, if there are any."""
-    return (
-        judge.residuals(judge.scored, judge.held_out[judge.scored]) if judge.scored.size else None
-    )
+    if not judge.scored.size:
+        return None
+    rows = judge.training.generator().permutation(judge.scored)
+    classes = pd.Series(judge.training.labels[rows])
+    # Each class has a threshold of its own, so only the common ones are sampled.
+    most = max(_MOST_ROWS // classes.nunique(), _ENOUGH_OF_CLASS)
+    rows = np.sort(rows[classes.groupby(classes).cumcount() < most])
+    return judge.residuals(rows, judge.held_out[rows])
 
 
 def fit_intervals(judge: Judge) -> Calibrated:
@@ -62,8 +68,7 @@ def fit_intervals(judge: Judge) -> Calibrated:
         return Calibrated(None)
     if plan.is_single and not has_exposure:
         return Calibrated.of_estimator(stack.estimator)
-    count = _MOST_ROWS if plan.intervals == "adaptive" else len(training)
-    rows = training.random_rows(count, is_scored)
+    rows = training.random_rows(_MOST_ROWS, is_scored)
 
     def correct(values: Array) -> tuple[Stack, Array]:
         return _fit_spread(training.take(rows).with_targets(values.T), response.features, stack)

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from stopwise._columns.column import Column
+from stopwise._columns.inputs import Input, Traced
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import NoGraphError
 from stopwise._memory import Budget
 from stopwise._text import counted, quote
 from stopwise._threads import thread_map
@@ -54,6 +56,28 @@ class Encoder(ABC):
         """Return what `encode` would write, as a sparse matrix, and its diagnostics."""
         diagnostics = self.encode(features := np.zeros((self.width, len(column.cells))), column)
         return sparse.coo_array(features), diagnostics
+
+    def fill(self, features: Array, cell: Any) -> bool:
+        """Do as `encode` does for one cell: a number, a time, clean text, or NaN for a gap.
+
+        Return False instead if the cell would have to be parsed, or if it `lacks` or is unusual.
+        """
+        return False
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether a graph's input is strings, and not doubles."""
+        return False
+
+    def graph(self, cells: Input) -> Traced:
+        """Do as `encode` does for a graph's input."""
+        raise self._no_graph(f"holds a {self.kind} in each cell")
+
+    def _no_graph(self, fact: str, advice: str = "make plain columns of it") -> NoGraphError:
+        return NoGraphError(
+            f"Column {quote(self.column)} {fact}, which an ONNX graph cannot read. Fit again with "
+            f"ignore= for that column, or {advice}."
+        )
 
     def values(self, column: Column) -> Array:
         """Return a number for each cell, which equal cells share, or NaN if it is missing."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder, Feature, Role, unexpected_gaps
+from stopwise._columns.inputs import MISSING, UNSEEN, Input, Traced, number_in
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import OneHot, take
 from stopwise._records import record
-from stopwise._text import counted, natural_sort, quote, quote_list
+from stopwise._text import Matcher, counted, natural_sort, quote, quote_list
 from stopwise._types import Array, Indices, Mask, Matrix
 
 MOST_CATEGORIES = 100_000
@@ -34,6 +37,7 @@ class Category(Encoder):
     has_gaps: bool  # whether training had missing values, which then have their own feature
     rare_share: float = 0.0  # of the training rows, whose labels are not among the levels
     is_open: bool = False  # whether new labels are expected, as those of patients are
+    of_numbers: bool | None = None  # whether the cells were stored as numbers, if that is known
 
     @classmethod
     def fit(cls, column: Column) -> Self:
@@ -47,7 +51,8 @@ class Category(Encoder):
             levels.sort(key=lambda level: ranks.get(level, len(ranks)))
         # A rare spelling of a level is matched to that level, so it does not count as rare.
         is_rare = len(levels) < len(distinct) and (column.indices_in(levels)[0] < 0) & (codes >= 0)
-        return cls(column.name, levels, bool(np.any(codes < 0)), float(np.mean(is_rare)))
+        own = levels, bool(np.any(codes < 0)), float(np.mean(is_rare))
+        return cls(column.name, *own, of_numbers=column.came_as_numbers)
 
     @property
     def has_rare(self) -> bool:
@@ -72,10 +77,45 @@ class Category(Encoder):
         (ones, diagnostics), shape = self._ones(column), (self.width, len(column.cells))
         return sparse.coo_array((np.ones(len(ones[0])), ones), shape), diagnostics
 
+    def fill(self, features: Array, cell: Any) -> bool:
+        if (label := label_of(cell)) is None:
+            return False
+        if label and (index := self._matcher.index(label)) >= 0:
+            features[index] = 1
+            return True
+        if (place := self._place_of_others[bool(label)]) >= 0:
+            features[place] = 1
+        return not self._lacks(bool(label), not label)
+
+    @property
+    def takes_text(self) -> bool:
+        if self.of_numbers is None:
+            return bool(np.isnan(list(map(number_in, self.levels))).any())
+        return not self.of_numbers
+
+    def graph(self, cells: Input) -> Traced:
+        indices = cells.indices_in(self.levels)
+        places = take([*range(len(self.levels)), *self._place_of_others], indices)
+        lacks = self._lacks(indices == UNSEEN, indices == MISSING)
+        return Traced([OneHot(places, self.width)], None, lacks, cells.cells)
+
     def lacks(self, column: Column) -> Mask:
         is_missing = column.labels.codes < 0
-        is_new = (column.indices_in(self.levels)[0] < 0) & (self.rare_share < _USUALLY_RARE)
-        return np.where(is_missing, not self.has_gaps, is_new) & (not self.is_open)
+        is_unseen = (column.indices_in(self._matcher)[0] < 0) & ~is_missing
+        return np.asarray(self._lacks(is_unseen, is_missing))
+
+    def _lacks(self, is_unseen: Any, is_missing: Any) -> Any:
+        is_seldom = self.rare_share < _USUALLY_RARE
+        return ((is_unseen & is_seldom) | (is_missing & (not self.has_gaps))) & (not self.is_open)
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.levels)
+
+    @cached_property
+    def _place_of_others(self) -> tuple[int, int]:
+        """The feature of a gap, and that of a label that is not a level. Each may be -1."""
+        return len(self.levels) if self.has_gaps else -1, self.width - 1 if self.has_rare else -1
 
     def labelled_rows(self, column: Column, rows: Indices) -> tuple[Sequence[str | None], Matrix]:
         labels = [*self.levels, *[None] * self.has_gaps, *[RARE] * self.has_rare]
@@ -89,11 +129,8 @@ class Category(Encoder):
 
     def _ones(self, column: Column) -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
         """Return the (features, rows) indices of the entries that are 1, and any diagnostics."""
-        (indices, unseen), is_missing = column.indices_in(self.levels), column.labels.codes < 0
-        if self.has_rare:
-            indices[(indices < 0) & ~is_missing] = len(self.levels) + self.has_gaps
-        if self.has_gaps:
-            indices[is_missing] = len(self.levels)
+        (indices, unseen), is_missing = column.indices_in(self._matcher), column.labels.codes < 0
+        indices = np.where(indices < 0, np.where(is_missing, *self._place_of_others), indices)
         rows = np.flatnonzero(indices >= 0)
         diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self.unseen(unseen)
         return (indices[rows], rows), [] if self.is_open else diagnostics
@@ -110,3 +147,10 @@ class Category(Encoder):
             outcome = "They all count as one rare category."
         quoting, discreet = f"{fact}: {quote_list(labels)}. {outcome}", f"{fact}. {outcome}"
         return [Diagnostic("unseen_categories", quoting, _discreet=discreet)]
+
+
+def label_of(cell: Any) -> str | None:
+    """Return a plain cell's label, which is empty for a gap. None means that it is unclear."""
+    if type(cell) is float:  # The label of a fraction depends on its column's precision.
+        return "" if cell != cell else str(int(cell)) if cell % 1 == 0 and abs(cell) < 1e7 else None
+    return str(cell) if isinstance(cell, str | int) else None

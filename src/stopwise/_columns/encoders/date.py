@@ -1,8 +1,12 @@
 """Columns of dates, and of times of day."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,10 +17,12 @@ from stopwise._columns import dates, days
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature, unexpected_gaps
 from stopwise._columns.encoders.number import Number
+from stopwise._columns.inputs import Input, Traced
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import take
 from stopwise._records import record
 from stopwise._text import quote
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 
 _PERIODS, _MONTH = {"year": 365.2425, "week": 7.0, "day": 1.0}, 365.2425 / 12
 DAYS_OF_MONTH = (
@@ -26,6 +32,12 @@ DAYS_OF_MONTH = (
 )
 ENDS_OF_MONTH = "month's day 1", "month's last day"
 _DECIMALS, _MOST_WORDS = 6, 15
+# The calendar, with its weekdays, repeats after 400 years.
+_MONTHS = np.arange(12 * 400 + 1).astype("datetime64[M]")
+_FIRSTS = _MONTHS.astype("datetime64[D]").astype(float)
+_LENGTHS = np.diff(_FIRSTS)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 
 
 @record
@@ -109,6 +121,29 @@ class Date(Encoder):
             diagnostics.append(Diagnostic("time_zone_changed", fact, advice))
         return diagnostics
 
+    def fill(self, features: Array, cell: Any) -> bool:
+        if self.words or not (time := _time_in(cell)):
+            return False
+        if not isinstance(cell, str) and {self.has_zone, bool(time.tzinfo)} == {True, False}:
+            return False
+        day = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
+        if blocks := self._of_calendar(np.array([day])):
+            features[self.trend.width if self.trend else 0 :] = np.concatenate(blocks)[:, 0]
+        return not self.trend or self.trend.fill(features, day)
+
+    def graph(self, cells: Input) -> Traced:
+        if self.words:
+            raise self._no_graph(f"has words among its dates, such as {quote(self.words[0])}")
+        own = Traced([], cells.days, np.isnan(cells.days) & False, cells.cells)
+        own = self.trend.traced(cells.days, cells) if self.trend else own
+        return own._replace(
+            blocks=[*own.blocks, *(each.T for each in self._of_calendar(cells.days))]
+        )
+
+    def _of_calendar(self, values: Array) -> list[Array]:
+        waves = [self._waves(values)] if self.cycles else []
+        return [*waves, self._flags(np.floor(values + self.offset))] if self.month else waves
+
     @property
     def longest_cycle(self) -> float:
         return max(map(_PERIODS.__getitem__, self.cycles), default=0.0)
@@ -118,14 +153,21 @@ class Date(Encoder):
         return self.cycles * self.has_phases
 
     def _flags(self, values: Array) -> Array:
-        return _month_flags(values)[list(map(DAYS_OF_MONTH.index, self.month))]
+        """Return a flag for each of the days in `month`. A gap sets none."""
+        month, day = _in_month(values)
+        flags: Array = 1.0 * (day == take(self._named_days, month).T)
+        return flags
+
+    @cached_property
+    def _named_days(self) -> NDArray[np.int8]:
+        return _named_days()[:, list(map(DAYS_OF_MONTH.index, self.month))]
 
     def _waves(self, values: Array) -> Array:
         phases = (
             2 * np.nan_to_num(_phase(values + self.offset, own) - 0.5) for own in self._phased
         )
         waves = np.vstack([*(_harmonics(values / _PERIODS[own]) for own in self.cycles), *phases])
-        return waves if self.decimals is None else waves.round(self.decimals, out=waves)
+        return waves if self.decimals is None else np.round(waves, self.decimals)
 
     def values(self, column: Column) -> Array:
         return days.days_of(column, self.day_first, self.first_year)
@@ -165,6 +207,11 @@ class Clock(Encoder):
         unread = column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")
         return [*unread, *unexpected_gaps(self.column, self.has_gaps, np.isnan(values))]
 
+    def graph(self, cells: Input) -> Traced:
+        is_missing = np.isnan(cells.days)
+        features = np.column_stack([_harmonics(cells.days).T, *[is_missing] * self.has_gaps])
+        return Traced([features], cells.days, is_missing & (not self.has_gaps), cells.cells)
+
     def values(self, column: Column) -> Array:
         return column.labels.by_row(column.parsed(dates.read_clock))
 
@@ -187,17 +234,18 @@ def _fill(features: Array, values: Array, compute: Callable[[Array], Array]) -> 
 
 def _harmonics(phases: Array) -> Array:
     """Return the sine and cosine of two harmonics. A missing value gets 0, which is their mean."""
-    angles = 2 * np.pi * (phases % 1) * np.array([[1], [2]])
-    return np.asarray(np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles)])))
+    angles = 2 * np.pi * (phases % 1) * np.array([[1.0], [2.0]])
+    waves: Array = np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles)]))
+    return waves
 
 
 def _phase(values: Array, cycle: str) -> Array:
     """Return the share of a cycle that has passed. Each month is a twelfth of a year."""
     if cycle != "year":
         return values / _PERIODS[cycle] % 1
-    month = np.floor(np.nan_to_num(values)).astype("datetime64[D]").astype("datetime64[M]")
-    first, following = (own.astype("datetime64[D]").astype(int) for own in (month, month + 1))
-    return np.asarray((month.astype(int) % 12 + (values - first) / (following - first)) / 12)
+    month, days = _in_month(values)
+    phases: Array = (1.0 * month % 12 + days / take(_LENGTHS, month)) / 12
+    return phases
 
 
 def _harmonic_features(column: str, cycle: str) -> list[Feature]:
@@ -208,16 +256,32 @@ def _harmonic_features(column: str, cycle: str) -> list[Feature]:
     ]
 
 
-def _month_flags(values: Array) -> Array:
-    """Return a flag for each of `DAYS_OF_MONTH`. A gap sets none."""
-    day = np.nan_to_num(values).astype("datetime64[D]")
-    month = day.astype("datetime64[M]")
-    first, last = month.astype(day.dtype), (month + 1).astype(day.dtype) - 1
+def _in_month(values: Array) -> tuple[Indices, Array]:
+    """Return each time's place among the _MONTHS, and the days since that began."""
+    values = values % _FIRSTS[-1]
+    month = np.searchsorted(_FIRSTS[1:-1] - 0.5, np.floor(np.nan_to_num(values)))
+    return month, values - take(_FIRSTS, month)
+
+
+@cache
+def _named_days() -> NDArray[np.int8]:
+    """Return how long after the first of each of the _MONTHS each of `DAYS_OF_MONTH` is."""
+    first = _MONTHS[:-1].astype("datetime64[D]")
+    last = _MONTHS[1:].astype(first.dtype) - 1
     weekdays = np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
-    named = [*(first + np.arange(31)[:, None]), last, last - 1, last - 2, *weekdays, last]
-    flags = (np.array(named) == day) & ~np.isnan(values)
-    flags[-1] &= month.astype(int) % 3 == 2
-    return np.asarray(flags, dtype=np.float64)
+    of_quarter = np.where(np.arange(len(first)) % 3 == 2, last, first - 1)
+    named = [*(first + np.arange(31)[:, None]), last, last - 1, last - 2, *weekdays, of_quarter]
+    return np.asarray((np.array(named) - first).T, dtype=np.int8)
+
+
+def _time_in(cell: Any) -> datetime | None:
+    """Return a plain cell's time, if it is one or is written as ISO 8601 has it."""
+    if isinstance(cell, str) and _ISO.fullmatch(cell):
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell)
+    if isinstance(cell, pd.Timestamp):
+        cell = cell.to_pydatetime(warn=False)
+    return cell if isinstance(cell, datetime) else None
 
 
 def _as_duration(values: Array) -> NDArray[Any]:

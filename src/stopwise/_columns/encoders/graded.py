@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ from scipy import sparse
 
 from stopwise._columns.column import Column, Numbers, digests_of
 from stopwise._columns.encoders.base import Encoder, Feature, Role
-from stopwise._columns.encoders.category import Category
+from stopwise._columns.encoders.category import Category, label_of
 from stopwise._columns.encoders.number import Number
+from stopwise._columns.inputs import Input, Traced
+from stopwise._columns.keys import LabelKeys
 from stopwise._diagnostics import Diagnostic
+from stopwise._graph import take
 from stopwise._records import record
 from stopwise._types import Array, Indices, Mask, Matrix
 
@@ -56,6 +59,18 @@ class Coded(Graded):
     def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
         return self.number.encode(features, column)
 
+    def fill(self, features: Array, cell: Any) -> bool:
+        self.category.fill(features[self.number.width :], cell)
+        return label_of(cell) is not None and self.number.fill(features, cell)
+
+    @property
+    def takes_text(self) -> bool:
+        return self.number.takes_text
+
+    def graph(self, cells: Input) -> Traced:
+        own = self.number.graph(cells)
+        return own._replace(blocks=[*own.blocks, *self.category.graph(cells).blocks])
+
     def lacks(self, column: Column) -> Mask:
         return self.number.lacks(column)
 
@@ -77,12 +92,33 @@ class Ordered(Graded):
 
     kind: ClassVar = "category"
     digests: Indices  # of the levels in order, since the text of a rare one is not kept
+    keys: LabelKeys  # the same for a graph
 
     @classmethod
     def fit(cls, column: Column, weights: Array | None) -> Self:
         places = _places(column, digests := digests_of(column.order))
         number = Number.fit(column.name, Numbers.of(places), weights)
-        return cls(column.name, number, Category.fit(column), digests)
+        return cls(
+            column.name, number, Category.fit(column), digests, LabelKeys.of(column.order, column)
+        )
+
+    def fill(self, features: Array, cell: Any) -> bool:
+        if (label := label_of(cell)) is None:
+            return False
+        self.category.fill(features[self.number.width :], cell)
+        places = np.flatnonzero(self.digests == digests_of([label]))
+        return self.number.fill(features, float(places.mean()) if places.size else np.nan)
+
+    @property
+    def takes_text(self) -> bool:
+        return self.category.takes_text
+
+    def graph(self, cells: Input) -> Traced:
+        places = take(
+            [*range(len(self.digests)), np.nan], self.keys.positions(cells.cells, self.column)
+        )
+        own = self.number.traced(places, cells)
+        return own._replace(blocks=[*own.blocks, *self.category.graph(cells).blocks])
 
     def _encode_number(self, features: Array, column: Column) -> list[Diagnostic]:
         places = _places(column, self.digests)

@@ -8,8 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar, Self
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,7 @@ from sklearn.preprocessing import normalize
 
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder, Feature, Role
+from stopwise._columns.inputs import Input, Traced
 from stopwise._diagnostics import Diagnostic
 from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
@@ -66,6 +67,21 @@ class Text(Encoder):
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
         features[:] = self.entries(column)[0].toarray()
         return []
+
+    def fill(self, features: Array, cell: Any) -> bool:
+        if type(cell) is not str:
+            return bool(cell != cell)
+        terms = {*_terms(cell, self.has_runs, self.splits_unspaced)} & self._places.keys()
+        places = sorted(map(self._places.__getitem__, terms))
+        features[places] = self.idf[places] / (np.linalg.norm(self.idf[places]) or 1)
+        return True
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {term: place for place, term in enumerate(self.terms)}
+
+    def graph(self, cells: Input) -> Traced:
+        raise self._no_graph("is free text", "with categorical= if its cells are labels")
 
     def entries(self, column: Column) -> tuple[sparse.coo_array, list[Diagnostic]]:
         """Return the (features, rows) matrix. A missing text has no terms."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
 
+from stopwise._graph import log_softmax
 from stopwise._records import record
 from stopwise._table.combiners import Softmax, by_class
 from stopwise._types import Array, Mask
@@ -24,7 +24,7 @@ class IndicatorSoftmax(Softmax):
         estimates = by_class(outputs)
         logs = np.log(_FLOOR + _SOFTNESS * np.logaddexp(0, estimates / _SOFTNESS))
         terms = self.slopes[:, None, None] * estimates + self.log_slopes[:, None, None] * logs
-        return np.asarray(log_softmax(terms.sum(axis=0) + self.intercepts, axis=1))
+        return log_softmax(terms.sum(axis=0) + self.intercepts)
 
     @property
     def is_used(self) -> Mask:

@@ -1,15 +1,16 @@
 """What a model needs of a case, and the scale on which cases move its outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
 
 from stopwise._columns.column import Column
+from stopwise._columns.inputs import Traced
+from stopwise._graph import Blocks, log_softmax, softmax
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
@@ -39,11 +40,20 @@ class Case(ABC):
     """Changes what a stack says of some new rows. It is saved by being a `record`.
 
     Each case is given what those before it said. One that narrows intervals must so come first.
+    Its `outputs` and `bounds` take a graph's values too.
     """
 
     @abstractmethod
-    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
-        """Find the rows of this case, given a column for each encoder, and their encoding."""
+    def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
+        """Find the rows of this case, given their encoding and a way to each encoder's column."""
+
+    @abstractmethod
+    def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
+        """Say whether each of a graph's rows is of this case, and give all of them marks."""
+
+    @property
+    def moves_outputs(self) -> bool:
+        return type(self).outputs is not Case.outputs
 
     def outputs(self, marks: Marks, X: Matrix, outputs: Array) -> Array:
         """Return better (rows, outputs) for these rows."""
@@ -99,23 +109,23 @@ class Scale:
 
     def means(self, outputs: Array) -> Array:
         """Return the predictions, or the probabilities."""
-        return np.asarray(softmax(outputs, axis=-1)) if self.kind == "classes" else outputs
+        return softmax(outputs) if self.kind == "classes" else outputs
 
     def outputs(self, means: Array) -> Array:
         return np.log(np.maximum(means, _TINY)) if self.kind == "classes" else means
 
     def moved(self, outputs: Array, steps: Array) -> Array:
         if self.kind == "log":
-            return np.asarray(outputs * np.exp(steps.clip(-_LARGEST_STEP, _LARGEST_STEP)))
+            return outputs * np.exp(np.clip(steps, -_LARGEST_STEP, _LARGEST_STEP))
         moved = outputs + steps
-        return np.asarray(log_softmax(moved, axis=-1)) if self.kind == "classes" else moved
+        return log_softmax(moved) if self.kind == "classes" else moved
 
     def flattened(self, outputs: Array, variances: Array | float) -> Array:
         """Average probabilities over noise in the classes' scores, as MacKay (1992) does."""
         if self.kind != "classes":
             return outputs
         of_log_odds = 2 * (count := outputs.shape[1]) / (count - 1) * np.reshape(variances, (-1, 1))
-        return np.asarray(log_softmax(outputs / np.sqrt(1 + np.pi / 8 * of_log_odds), axis=1))
+        return log_softmax(outputs / np.sqrt(1 + np.pi / 8 * of_log_odds))
 
     def units(self, predictions: Array) -> Array | float:
         """Return the size in which each prediction's error is measured."""
@@ -124,22 +134,18 @@ class Scale:
     def steps(self, start: Array, end: Array) -> Array:
         """Return the steps that move some outputs to others. For classes, they add up to zero."""
         if self.kind == "log":
-            return np.asarray(np.log(np.maximum(end, _TINY)) - np.log(np.maximum(start, _TINY)))
+            return np.log(np.maximum(end, _TINY)) - np.log(np.maximum(start, _TINY))
         steps = end - start
-        return steps - steps.mean(axis=-1, keepdims=True) if self.kind == "classes" else steps
+        means = steps.sum(axis=-1, keepdims=True) / steps.shape[-1]
+        return steps - means if self.kind == "classes" else steps
 
 
 def widened(bounds: Array, predictions: Array, squares: Array) -> Array:
     """Add to the square of each side of (2, rows) bounds, as variances add."""
-    return np.asarray(predictions + np.sqrt((bounds - predictions) ** 2 + squares) * [[-1], [1]])
+    sides: Array = np.sqrt((bounds - predictions) ** 2 + squares) * np.array([[-1.0], [1.0]])
+    return predictions + sides
 
 
 def hull(bounds: Array, others: Array) -> Array:
     """Return the narrowest (2, rows) bounds that contain both."""
-    return np.array([np.minimum(bounds[0], others[0]), np.maximum(bounds[1], others[1])])
-
-
-def positions_in(keys: Indices, wanted: Indices) -> Indices:
-    """Return the position of each wanted key among some sorted ones, or -1."""
-    positions = keys.searchsorted(wanted) % len(keys)
-    return np.where(keys[positions] == wanted, positions, -1)
+    return np.stack([np.minimum(bounds[0], others[0]), np.maximum(bounds[1], others[1])])

@@ -1,14 +1,16 @@
 """Rows beyond the training range, where a model stops following a trend that may go on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.inputs import Traced
+from stopwise._graph import Blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
 from stopwise._table.cases.base import Case, Marks, Met, Predictor, Scale, hull
@@ -42,20 +44,28 @@ class Beyond(Case):
         low, high = np.reshape(ends, (-1, 2)).T.copy()
         return cls(predictor, scale, np.array(list(numbers), dtype=np.intp), low, high)
 
-    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
-        values = as_dense(X[:, self.features])
-        is_outside = (values < self.low - _SLACK) | (values > self.high + _SLACK)
-        rows = np.flatnonzero(is_outside.any(axis=1))
-        return Met(rows, values[rows] - values[rows].clip(self.low, self.high))
+    def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
+        is_outside, excess = self._outside(as_dense(X[:, self.features]))
+        return Met(rows := np.flatnonzero(is_outside), excess[rows])
+
+    def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
+        return self._outside(X.take(self.features))
+
+    def _outside(self, values: Array) -> tuple[Any, Array]:
+        excess = values - np.minimum(np.maximum(values, self.low), self.high)
+        return (np.abs(excess) > _SLACK).any(axis=1), excess
 
     def bounds(
         self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
     ) -> Array:
         ranges = np.abs(marks / np.where(self.high > self.low, self.high - self.low, 1))
         share = np.minimum(_LONGEST_STEP / ranges.max(axis=1, keepdims=True), 1)
-        places = sparse.eye_array(X.shape[1], format="csr")[self.features]
-        edge, inside = (
-            self.predictor(X - sparse.csr_array(marks * times) @ places) for times in (1, 1 + share)
-        )
+        edge, inside = (self.predictor(self._moved(X, -marks * times)) for times in (1, 1 + share))
         lost = self.scale.steps(inside, edge) / share - self.scale.steps(edge, self.predictor(X))
         return hull(bounds, self.scale.moved(bounds, lost[:, 0]))
+
+    def _moved(self, X: Matrix, amounts: Array) -> Matrix:
+        if isinstance(X, Blocks):
+            return X.plus(self.features, amounts)
+        places = sparse.eye_array(X.shape[1], format="csr")[self.features]
+        return X + sparse.csr_array(amounts) @ places

@@ -56,7 +56,8 @@ def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> Fitte
         is_read = copied_columns(prepared.encoding.encoders, prepared.columns) >= 0
         fitted.cases.extend(filter(None, [Copies.fit(judge, prepared.training.X, is_read)]))
     fitted = _with_later_rows(fitted, prepared, of_known or judge)
-    if not (judge.plan.has_classes or judge.plan.is_linear):  # which follows any trend
+    has_ranges = any(encoder.scaled for encoder in prepared.encoding.encoders)
+    if has_ranges and not (judge.plan.has_classes or judge.plan.is_linear):  # which follows trends
         fitted.cases.append(Beyond.of(prepared.encoding.encoders, judge.predictor, judge.scale))
     return fitted
 

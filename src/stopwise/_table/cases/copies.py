@@ -1,23 +1,24 @@
 """Remembering the targets of rows that recur."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._columns.column import Column
+from stopwise._columns.inputs import Traced
+from stopwise._columns.keys import PRIME, factors, keys_from
 from stopwise._data.groups import sums_by
+from stopwise._graph import Blocks, positions_in, take
 from stopwise._memory import blocks
-from stopwise._random import uniform_by_position
 from stopwise._records import record
-from stopwise._table.cases.base import Case, Marks, Met, Scale, positions_in
+from stopwise._table.cases.base import Case, Marks, Met, Scale
 from stopwise._table.judge import Judge
 from stopwise._types import Array, Indices, Mask, Matrix
 
-# Features are rounded to whole numbers of steps. Every sum below is then a whole number under 2⁵³,
-# which floating-point arithmetic gets exactly, in any order.
-_STEPS, _PRIME = 2.0**13, 1_048_573
+_STEPS = 2.0**13  # in a standard deviation. Features are rounded to whole numbers of them.
 _MOST_TERMS = 2**12
 # How many rows the stack's own prediction may count as. The least keeps probabilities from 0 and 1.
 _PRIORS = np.geomspace(0.1, 30, 16)
@@ -56,25 +57,34 @@ class Copies(Case):
             return None
         return cls(is_read, keys, counts, sums, float(_PRIORS[np.argmin(losses)]), judge.scale)
 
-    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
+    def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
         positions = positions_in(self.keys, keys_of(X, self.is_read))
         return Met(rows := np.flatnonzero(positions >= 0), positions[rows])
 
+    def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
+        projections = X.mapped(_digits) @ (factors(len(self.is_read)) * self.is_read[:, None])
+        positions = positions_in(self.keys, keys_from(projections))
+        return positions >= 0, positions
+
     def outputs(self, marks: Marks, X: Matrix, outputs: Array) -> Array:
-        return _shrunk(self.scale, outputs, self.sums[marks], self.counts[marks], self.prior)
+        sums, counts = take(self.sums, marks), take(self.counts, marks)
+        return _shrunk(self.scale, outputs, sums, counts, self.prior)
 
 
 def keys_of(X: Matrix, is_read: Mask) -> Indices:
-    """Return 40 bits for each row, from two random projections modulo a prime."""
-    factors = np.floor(_PRIME * uniform_by_position(0, 0, 2 * len(is_read))).reshape(-1, 2)
-    halves = np.zeros((X.shape[0], 2))
+    """Return a key for each row, from the features that are read."""
+    own, projections = factors(len(is_read)) * is_read[:, None], np.zeros((X.shape[0], 2))
     for rows in blocks(X.shape[0], 1 if sparse.issparse(X) else X.shape[1]):
-        digits = X[rows] * _STEPS
+        digits = X[rows].copy()
         values = digits.data if sparse.issparse(X) else digits
-        values[:] = np.fmod(np.round(values), _PRIME)
+        values[:] = _digits(values)
         for some in blocks(len(is_read), 1, _MOST_TERMS):
-            halves[rows] += digits[:, some] @ (factors[some] * is_read[some, None]) % _PRIME
-    return np.asarray(halves % _PRIME @ [_PRIME, 1], dtype=np.int64)
+            projections[rows] += digits[:, some] @ own[some] % PRIME
+    return keys_from(projections)
+
+
+def _digits(values: Array) -> Array:
+    return np.fmod(np.rint(values * _STEPS), PRIME)
 
 
 def _shrunk(scale: Scale, outputs: Array, sums: Array, counts: Array, prior: float) -> Array:

@@ -5,7 +5,7 @@ as in a mixed model. That is best if entities have few rows, and differ only in 
 stack, which held out single rows, can learn more of each. Known rows get a blend of the two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,11 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._columns.column import Column, digests_of
+from stopwise._columns.inputs import Traced
+from stopwise._columns.keys import LabelKeys
 from stopwise._data.groups import firsts_of, sums_by
+from stopwise._graph import Blocks, positions_in, take
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
-from stopwise._table.cases.base import Calibration, Case, Marks, Met, Predictor, Scale, positions_in
+from stopwise._table.cases.base import Calibration, Case, Marks, Met, Predictor, Scale
 from stopwise._table.cases.credibility import Credibility
 from stopwise._table.importance import Importances
 from stopwise._table.judge import Judge
@@ -39,12 +42,14 @@ class Entities(Case):
     """Predicts the rows of known entities, and judges them by held-out rows of known entities."""
 
     column: int  # among the encoders
+    name: str
     second: Predictor | None
     share: float  # of the second stack
     scale: Scale
     calibration: Calibration
     importance: Importances  # of knowing the entity
     digests: Indices  # of the labels, ascending. The rest have a row for each.
+    keys: LabelKeys
     offsets: Array
     doubts: Array
     mean_steps: Array  # from the outputs for a new entity to those for this one
@@ -77,25 +82,31 @@ class Entities(Case):
         order = (named := np.flatnonzero(labels >= 0))[np.argsort(digests[named])]
         case = cls(
             position,
+            column.name,
             second.predictor if share else None,
             share,
             scale,
             first.calibrated(rows, known[rows], doubts),
             Importances.of(rises[None], first.weights[rows]),
             digests[order],
+            LabelKeys.of(column.labels.distinct.iloc[labels[order]], column),
             offsets[order],
             own.doubts(own.totals())[order],
             (sums_by(codes, steps) / counts)[order],
         )
         return Known(case, known)
 
-    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
-        codes, labels = columns[self.column].labels
+    def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
+        codes, labels = column_at(self.column).labels
         positions = np.append(positions_in(self.digests, digests_of(labels)), -1)[codes]
         return Met(rows := np.flatnonzero(positions >= 0), positions[rows])
 
+    def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
+        positions = self.keys.positions(columns[self.column].cells, self.name)
+        return positions >= 0, positions
+
     def outputs(self, marks: Marks, X: Matrix, outputs: Array) -> Array:
-        steps = self.offsets[marks]
+        steps = take(self.offsets, marks)
         if self.second:
             steps += self.share * self.scale.steps(outputs, self.second(X))
         return self.scale.moved(outputs, steps)
@@ -118,7 +129,8 @@ class Entities(Case):
         self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
     ) -> Array:
         assert isinstance(self.calibration, Intervals)
-        return self.calibration.bounds(predictions[None], coverage, self.doubts[None, marks])[:, 0]
+        doubts = take(self.doubts, marks)
+        return self.calibration.bounds(predictions[None], coverage, doubts[None])[:, 0]
 
     def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
         assert isinstance(self.calibration, Residuals)

@@ -4,15 +4,17 @@ The stack reads such a cell as an average one, and so misses what the column wou
 mean of that corrects the prediction, and the errors that remain widen the interval.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.inputs import Traced
+from stopwise._graph import Blocks
 from stopwise._operators.decompositions import svd
 from stopwise._records import record
 from stopwise._table.cases.base import Case, Marks, Met, Scale, hull, widened
@@ -62,19 +64,24 @@ class Gaps(Case):
             hidden.pools,
         )
 
-    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
-        lacks = np.transpose([self.encoders[own].lacks(columns[own]) for own in self.columns])
+    def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
+        lacks = np.transpose([self.encoders[own].lacks(column_at(own)) for own in self.columns])
         return Met(rows := np.flatnonzero(lacks.any(axis=1)), lacks[rows])
+
+    def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
+        lacks = np.column_stack([columns[own].lacks for own in self.columns])
+        return lacks.any(axis=1), lacks
 
     def outputs(self, marks: Marks, X: Matrix, outputs: Array) -> Array:
         each, variances = np.array([own.intercept for own in self.repairs]), self._variances(marks)
-        steps = marks @ each + np.outer(
-            self._pairs(marks), self.of_all.intercept - each.sum(axis=0)
-        )
-        for own, rows in self._alone(marks):
-            steps[rows], variances[rows] = own.steps(self.features, X[rows]), own.variance
+        unexplained = self.of_all.intercept - each.sum(axis=0)
+        steps: Array = marks @ each + self._pairs(marks)[:, None] * unexplained
+        features = self.features(X) if self.stand_ins else X
+        for own, is_own in self._alone(marks):
+            steps = np.where(is_own[:, None], features @ own.coef + own.intercept, steps)
+            variances = np.where(is_own, own.variance, variances)
         if self.features.are_unchanged:  # an estimator keeps its own scores, but for a quantile
-            return np.asarray(outputs + steps)
+            return outputs + steps
         return self.scale.flattened(self.scale.moved(outputs, steps), variances)
 
     def shares(self, marks: Marks, n_columns: int) -> Array:
@@ -96,11 +103,11 @@ class Gaps(Case):
         rises, apart = np.hstack(list(map(rise, self.repairs))) @ marks.T, marks @ self._sizes**2
         pairs, of_all = self._pairs(marks), rise(self.of_all) / (self.of_all.variance or 1)
         added = ((1 - pairs) * rises / apart + pairs * of_all) * self._variances(marks)
-        for own, rows in self._alone(marks):
-            added[:, rows] = rise(own)
+        for own, is_own in self._alone(marks):
+            added = np.where(is_own, rise(own), added)
         # An interval that is already wider than usual may have learned of a few such gaps.
         units = self.scale.units(predictions)
-        usual = widened(np.array([predictions] * 2), predictions, squares(self.errors) * units**2)
+        usual = widened(np.stack([predictions] * 2), predictions, squares(self.errors) * units**2)
         return hull(bounds, widened(bounds.clip(*usual), predictions, added * units**2))
 
     def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
@@ -129,18 +136,20 @@ class Gaps(Case):
         """Return the share of all pairs of columns, weighted by size, that each row lacks."""
         sizes = self._sizes / self._sizes.max()
         own, total = (marks @ sizes) ** 2 - marks @ sizes**2, sizes.sum() ** 2 - sizes @ sizes
-        return np.asarray(own / max(total, 1e-9)).clip(0, 1)
+        shares: Array = own / max(total, 1e-9)
+        return shares.clip(0, 1)
 
     def _variances(self, marks: Marks) -> Array:
         """Return the variance of all that is missed of each row."""
-        marks = np.vstack([marks, np.ones(len(self.columns))])
         unshared = self._sizes**2 - np.sum(self.loadings**2, axis=1)
-        sums = np.sum((marks @ self.loadings) ** 2, axis=1) + marks @ unshared
-        own = sums[:-1] + self._pairs(marks[:-1]) * (self.of_all.variance - sums[-1])
-        return np.asarray(np.maximum(own, 0))
+        own, of_all = (
+            np.sum((each @ self.loadings) ** 2, axis=1) + each @ unshared
+            for each in (marks, np.ones((1, len(self.columns))))
+        )
+        variances: Array = np.maximum(own + self._pairs(marks) * (self.of_all.variance - of_all), 0)
+        return variances
 
-    def _alone(self, marks: Marks) -> list[tuple[Repair, Indices]]:
-        """Return each stand-in that has any rows which lack only its column."""
+    def _alone(self, marks: Marks) -> list[tuple[Repair, Mask]]:
+        """Return each stand-in, and mark the rows that lack only its column."""
         is_alone = marks.sum(axis=1) == 1
-        each = ((own, np.flatnonzero(is_alone & marks[:, j])) for j, own in self.stand_ins.items())
-        return [(own, rows) for own, rows in each if rows.size]
+        return [(own, is_alone & marks[:, place]) for place, own in self.stand_ins.items()]

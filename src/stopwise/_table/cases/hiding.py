@@ -14,14 +14,14 @@ from stopwise._table.cases.base import Scale
 from stopwise._table.features import Features
 from stopwise._table.training import Training
 from stopwise._table.trials import Trial, Trials
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices
 from stopwise.losses import Loss, Quantile
 
 #: The levels of the quantiles of errors. They are closer together in the tails.
 LEVELS = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
 # Each column is hidden in about this many rows, or in fewer if all would need over _MOST_IN_ALL.
-_ROWS, _FEWEST_ROWS, _MOST_IN_ALL = 1_200, 300, 30_000
-_ROWS_COMPARED, _FEWEST_OF_CLASS = 100, 30
+_ROWS, _FEWEST_ROWS, _MOST_IN_ALL = 1_200, 300, 20_000
+_ROWS_COMPARED, _FEWEST_OF_CLASS = 200, 30
 _USEFUL = 0.9  # the share of what is missed that the other columns may leave unexplained
 
 
@@ -36,11 +36,6 @@ class Repair:
     #: Quantiles at the LEVELS. A regressor has one row, which on a log scale is of shares of the
     #: prediction. A classifier has a row for each pool of classes, of minus their log probability.
     errors: Array
-
-    def steps(self, features: Features, encoded: Matrix) -> Array:
-        return (
-            self.intercept if self.coef is None else features(encoded) @ self.coef + self.intercept
-        )
 
 
 class Hidden(NamedTuple):
@@ -74,11 +69,14 @@ class Hidden(NamedTuple):
             whole = link.centre + link.unit * trial.stack(X)
             return whole, scale.steps(link.centre + link.unit * each, whole)
 
-        whole, missed = zip(*(hide(*sample) for sample in samples), strict=True)
-        # It is the final stack that is repaired. Few rows are near a blank, so it may differ there.
-        for steps, (_, rows) in zip(missed, samples, strict=True):
-            apart = hide(final, rows[:_ROWS_COMPARED])[1] - steps[:, :_ROWS_COMPARED]
+        def hide_from_final(sample: tuple[Trial, Indices]) -> tuple[Array, Array]:
+            # It is the final stack that is repaired. Few rows are near a blank, so it may differ.
+            (whole, steps), compared = hide(*sample), 1 + _ROWS_COMPARED // len(samples)
+            apart = hide(final, sample[1][:compared])[1] - steps[:, :compared]
             steps[:-1] += apart[:-1].mean(axis=1, keepdims=True)
+            return whole, steps
+
+        whole, missed = zip(*trials.map(hide_from_final, samples), strict=True)
         own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
         return cls(
             own, trials.features, scale, loss, np.vstack(whole), np.concatenate(missed, axis=1)

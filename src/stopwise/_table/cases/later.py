@@ -1,12 +1,15 @@
 """Judging rows that come after the training period by forecasts, if the errors drift."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.inputs import Traced
+from stopwise._graph import Blocks
 from stopwise._records import record
 from stopwise._solve.calibration import FEWEST_ROWS
 from stopwise._solve.intervals import Intervals
@@ -63,11 +66,17 @@ class Later(Case):
             judge.calibrated(once, shuffled[once]),
         )
 
-    def meet(self, columns: Sequence[Column], X: Matrix) -> Met:
-        ahead = self.encoder.values(columns[self.column]) - self.last
+    def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
+        column = column_at(self.column)
+        is_later, ahead = self._ahead(self.encoder.values(column), self.encoder.lacks(column))
+        return Met(np.flatnonzero(is_later), ahead[is_later])
+
+    def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
+        return self._ahead(columns[self.column].values, columns[self.column].lacks)
+
+    def _ahead(self, days: Array, lacks: Mask) -> tuple[Mask, Array]:
         # A row with no date may well be later, unless training had such rows too.
-        is_later = (ahead > 0) | (np.isnan(ahead) & self.encoder.lacks(columns[self.column]))
-        return Met(np.flatnonzero(is_later), np.nan_to_num(ahead[is_later]))
+        return (days > self.last) | lacks, np.nan_to_num(days - self.last)
 
     def bounds(
         self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float

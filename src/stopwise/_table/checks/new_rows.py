@@ -9,16 +9,14 @@ from scipy.special import softmax
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
-from stopwise._columns.encoders.number import Number
+from stopwise._columns.encoders.number import UNUSUAL, Number
 from stopwise._columns.notation import CHECK_UNITS
+from stopwise._columns.plain_rows import FEW_ROWS
 from stopwise._diagnostics import Diagnostic
 from stopwise._table.ensemble import Ensemble
 from stopwise._text import counted, quote_list
 from stopwise._types import Array, Indices, Matrix
 
-# Ordinary new values fall a little outside the range. A value is unusual if it is outside by more
-# than this many standard deviations.
-_UNUSUAL = 1.0
 # A value that is outside by this many times the range's width is reported whatever its effect.
 # The second is for the named members, which follow a trend only so far.
 _FAR, _FAR_IF_BOUNDED = 3, 1
@@ -27,7 +25,6 @@ _COVERAGE = 0.9
 _LARGE_CHANGE_IN_PROBABILITY = 0.25
 # The effect is computed for about this many rows at most, whose values are the furthest out.
 _MOST_ROWS = 1_000
-_ROWS_TO_BE_EMPTY = 20  # fewer rows may lack a known value by chance
 _CHECK_VALUE = "Check the value. Even if it is right, the error may be much larger than usual."
 
 
@@ -79,7 +76,7 @@ def empty_column_diagnostics(
     encoders: Sequence[Encoder], columns: Sequence[Column]
 ) -> list[Diagnostic]:
     """Report each column in which no row has a value like those in training."""
-    if len(columns[0].cells) < _ROWS_TO_BE_EMPTY:
+    if len(columns[0].cells) < FEW_ROWS:  # which may lack a known value by chance
         return []
     if not (names := [e.column for e, c in zip(encoders, columns, strict=True) if e.is_unknown(c)]):
         return []
@@ -89,10 +86,10 @@ def empty_column_diagnostics(
 
 def _outside(values: Array, encoder: Number, column: Column, feature: int) -> _Outside | None:
     low, high = ((end - encoder.mean) / encoder.scale for end in (encoder.low, encoder.high))
-    if low - _UNUSUAL <= values.min() and values.max() <= high + _UNUSUAL:
+    if low - UNUSUAL <= values.min() and values.max() <= high + UNUSUAL:
         return None
     excess = values - np.clip(values, low, high)
-    return _Outside(column, feature, np.where(np.abs(excess) > _UNUSUAL, excess, 0), high - low)
+    return _Outside(column, feature, np.where(np.abs(excess) > UNUSUAL, excess, 0), high - low)
 
 
 def _furthest(outside: list[_Outside]) -> Indices:

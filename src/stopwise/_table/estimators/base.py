@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -29,6 +30,7 @@ from stopwise._table.new_rows import NEW_CELLS, NewRows
 from stopwise._table.origin import Origin
 from stopwise._table.plan import Plan
 from stopwise._table.preparing import prepare
+from stopwise._table.reading import Reader, Result
 from stopwise._text import quote
 from stopwise._types import Array, Matrix
 from stopwise.losses import Loss
@@ -58,6 +60,7 @@ class TableEstimator(BaseEstimator, ABC):
     _ensemble: Ensemble
     _layout: Layout
     _origin: Origin
+    _reader: Reader
     _held_out: Array | None  # None after loading
     __metadata_request__fit: ClassVar = {"groups": True, "times": True}
 
@@ -155,7 +158,8 @@ class TableEstimator(BaseEstimator, ABC):
         {ndarray, sparse array} of shape (n_samples, n_features)
         """
         features = ensemble_of(self).features
-        return features.without_warps(features(self._checked_rows(X).X))
+        each = self._by_block(lambda rows, _: features.without_warps(features(rows.X)), X)
+        return sparse.vstack(each, "csr") if sparse.issparse(each[0]) else np.vstack(each)
 
     @_if_estimator
     def get_feature_names_out(self) -> NDArray[Any]:
@@ -216,6 +220,7 @@ class TableEstimator(BaseEstimator, ABC):
     ) -> Self:
         vars(self).pop("feature_names_in_", None)
         self._ensemble, self._layout, self._origin = ensemble, layout, origin
+        self._reader = Reader(layout, ensemble, type(self).__name__)
         self._held_out, self.n_features_in_ = held_out, len(layout.labels)
         if all(isinstance(label, str) for label in layout.labels):
             self.feature_names_in_ = np.array(layout.labels, dtype=object)
@@ -227,15 +232,21 @@ class TableEstimator(BaseEstimator, ABC):
         return outputs[:, 0]
 
     def _rows(self, X: Any) -> NewRows:
-        ensemble = ensemble_of(self)
-        return NewRows.of(X, self._layout, ensemble, type(self).__name__)
+        ensemble_of(self)
+        return self._reader.whole(X)
 
-    def _checked_rows(self, X: Any) -> NewRows:
-        rows = self._rows(X)
+    def _by_block(
+        self, task: Callable[[NewRows, Any], Result], X: Any, exposure: Any = None
+    ) -> list[Result]:
+        """Do a task for each block of rows and its exposure, and warn of any unusual cells."""
+        ensemble = ensemble_of(self)
+        if rows := self._reader.plain(X):
+            return [task(rows, exposure)]
+        results, (diagnostics, _) = self._reader.map(task, X, exposure)
         # The named members are made for new categories and gaps, so those are not worth a warning.
-        expected = () if self._ensemble.features.are_unchanged else NEW_CELLS
-        warn(*(each for each in rows.diagnostics if each.code not in expected))
-        return rows
+        expected = () if ensemble.features.are_unchanged else NEW_CELLS
+        warn(*(each for each in diagnostics if each.code not in expected))
+        return results
 
     def _weights(self, X: Any, given: Any) -> Any:
         """Return the weights of new rows, which may be given as a column's name."""
@@ -287,5 +298,6 @@ class TableEstimator(BaseEstimator, ABC):
 
 def ensemble_of(estimator: TableEstimator) -> Ensemble:
     """Return a fitted table estimator's ensemble."""
-    check_is_fitted(estimator)
+    if "_ensemble" not in vars(estimator):  # The check itself is slow beside one row's prediction.
+        check_is_fitted(estimator)
     return estimator._ensemble

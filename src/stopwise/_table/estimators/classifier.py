@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from stopwise._alignment import require_aligned
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._estimators.docstrings import with_sections
+from stopwise._graph import log_softmax, softmax
 from stopwise._progress import Listener
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.docstrings import SECTIONS
@@ -152,18 +152,18 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        positions = self._outputs(X).argmax(axis=1)
+        positions = self._of_outputs(lambda outputs: outputs.argmax(axis=1), X)
         return np.asarray(self.classes_[positions])
 
     @_if_probabilistic
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each of `classes_`, with shape (n_samples, n_classes)."""
-        return self._predictions(self._outputs(X))
+        return self._of_outputs(self._predictions, X)
 
     @_if_probabilistic
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
-        return np.asarray(log_softmax(self._outputs(X), axis=1))
+        return self._of_outputs(log_softmax, X)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
         """Return sets of classes that contain the true one for about `coverage` of each class.
@@ -180,14 +180,14 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         ndarray of bool, of shape (n_samples, n_classes)
             Whether each of `classes_` is in the row's set.
         """
-        return self._checked_rows(X).sets(coverage)
+        return np.vstack(self._by_block(lambda rows, _: rows.sets(coverage), X))
 
     def decision_function(self, X: Any) -> Array:
         """Return the log odds, ``log(p / (1 - p))``: of each class or, of two, the second.
 
         A single estimator, and a loss that gives no probabilities, give their own scores instead.
         """
-        return self._scores(self._outputs(X))
+        return self._of_outputs(self._scores, X)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | str | None = None) -> float:
         """Return the accuracy of the predictions for X. The arguments are as for `fit`."""
@@ -211,7 +211,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         DataFrame of shape (n_samples, n_features_in_)
             Each row adds up to its log odds minus the class's `baseline_`.
         """
-        return self._explanation(self._checked_rows(X), self._position(label))
+        position = self._position(label)
+        return pd.concat(self._by_block(lambda rows, _: self._explanation(rows, position), X))
 
     def effect(self, column: str | int, label: Any = None) -> pd.DataFrame:
         """Return how the log odds of a class depend on one column, on average over the others.
@@ -241,8 +242,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def _schema(self) -> Schema:
         return LabelSchema(class_weight=self.class_weight)
 
-    def _outputs(self, X: Any) -> Array:
-        return self._checked_rows(X).outputs
+    def _of_outputs(self, function: Callable[[Array], NDArray[Any]], X: Any) -> NDArray[Any]:
+        return np.concatenate(self._by_block(lambda rows, _: function(rows.outputs), X))
 
     def _scores(self, outputs: Array) -> Array:
         values = self._ensemble.stack.combiner.explained(outputs)
@@ -250,7 +251,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def _predictions(self, outputs: Array) -> Array:
         is_logistic = self._ensemble.loss._gives_probabilities
-        return np.asarray(softmax(outputs, axis=1)) if is_logistic else self._scores(outputs)
+        return softmax(outputs) if is_logistic else self._scores(outputs)
 
     def _position(self, label: Any) -> int:
         ensemble_of(self)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
@@ -162,8 +163,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
         ndarray of shape (n_samples,)
         """
         require_aligned(X=X, exposure=exposure)
-        rows = self._checked_rows(X)
-        return rows.outputs[:, 0] * self._exposure(rows, exposure)
+
+        def predicted(rows: NewRows, given: Any) -> Array:
+            return rows.outputs[:, 0] * self._exposure(rows, given)
+
+        return np.concatenate(self._by_block(predicted, X, exposure))
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, exposure: ArrayLike | str | None = None
@@ -186,8 +190,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
         lower, upper : ndarray of shape (n_samples,)
         """
         require_aligned(X=X, exposure=exposure)
-        rows = self._checked_rows(X)
-        lower, upper = self._bounds(rows, coverage, self._exposure(rows, exposure))[:, :, 0]
+
+        def bounds(rows: NewRows, given: Any) -> Array:
+            return self._bounds(rows, coverage, self._exposure(rows, given))[:, :, 0]
+
+        lower, upper = np.hstack(self._by_block(bounds, X, exposure))
         return lower, upper
 
     def score(
@@ -221,8 +228,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
             Each row adds up to its prediction minus `baseline_`. If the model reads a column of
             exposures, that is `baseline_` times the row's exposure.
         """
-        rows = self._checked_rows(X)
-        return self._explanation(rows, 0) * self._exposure(rows, None)[:, None]
+
+        def explained(rows: NewRows, _: None) -> pd.DataFrame:
+            return self._explanation(rows, 0) * self._exposure(rows, None)[:, None]
+
+        return pd.concat(self._by_block(explained, X))
 
     def effect(self, column: str | int) -> pd.DataFrame:
         """Return how the prediction depends on one column, on average over the others.

@@ -14,7 +14,7 @@ from stopwise._operators.arrays import inverse_root
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
-from stopwise._table.members.base import Fitted
+from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.basis import Basis, screened
 from stopwise._table.members.descent import Path, descend, gram, inverse, stopped
 from stopwise._table.members.likelihood import Likelihood, single
@@ -51,11 +51,11 @@ class Additive(Linear):
         n_bends = int(np.clip(len(training) // 12, 240, _MOST_BENDS))
         basis = Basis.of(training, features, n_bins, n_bends)
         width = min(len(basis.groups), _MOST_FEATURES + _MOST_BENDS)
-        sample = training.take(rows := training.random_rows(_MOST_VALUES // width))
+        sample, rows = training.thinned(_MOST_VALUES // width)
         values = np.ascontiguousarray(basis(sample.X).T)
 
         def fit_part(part: Fold) -> tuple[Likelihood, Indices, Path]:
-            likelihood = Likelihood.of(sample, sample.folds_within(part))
+            likelihood = Likelihood.of(sample, list(sample.folds_within(part).values()))
             learning = sample.take(np.flatnonzero(part.train)) if part.train.any() else sample
             chosen = screened(learning, features.warped, _MOST_FEATURES)
             used = np.flatnonzero(np.append(np.isin(basis.ramps.features, chosen), True))
@@ -69,13 +69,20 @@ class Additive(Linear):
 
         likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.lessons), strict=True)
         weights, outputs = stopped(sample, likelihoods, np.sum([own.held_out for own in paths], 0))
-        coef, first = np.zeros((len(values), outputs.shape[1])), likelihoods[0]
-        for used, path in zip(chosen, paths, strict=True):
-            coef[used] += np.tensordot(weights, path.coefs, axes=1).T * first.unit / len(paths)
-        slopes, intercept = basis.on_ramps(coef)
-        member = cls(basis.ramps, slopes, intercept + first.constant)
+        fits, of_folds = [], dict[int, Array]()
+        for part, own, used, path in zip(sample.lessons, likelihoods, chosen, paths, strict=True):
+            coefs = np.zeros((len(own.weights), len(values), outputs.shape[1]))
+            coefs[:, used] = own.averaged(path.coefs, weights)
+            coefs[:, -1] += own.constants
+            of_folds |= dict(zip(sample.folds_within(part), coefs, strict=False))
+            fits.append(coefs[-1])
+        each = np.mean(fits, axis=0), *(of_folds[number] for number in sorted(of_folds))
+        member, *others = (cls(basis.ramps, *basis.on_ramps(coef)) for coef in each)
         progress.advance()
-        return Fitted.on_sample(member, training, rows, outputs)
+        return Fitted(member, outputs, of_folds=others).extended(training, rows)
+
+    def refit(self, training: Training, features: Features, part: int) -> Member:
+        return self.fit(training, features, Progress()).member
 
     @classmethod
     def of_errors(cls, training: Training, features: Features) -> Fitted:

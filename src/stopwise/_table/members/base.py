@@ -9,7 +9,7 @@ import numpy as np
 from stopwise._diagnostics import Diagnostic
 from stopwise._progress import Progress
 from stopwise._table.features import Features
-from stopwise._table.members.ramps import Sum
+from stopwise._table.members.sums import Sum
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Mask, Matrix
 
@@ -20,18 +20,17 @@ class Fitted(NamedTuple):
     member: "Member"
     held_out: Array  # (rows, targets); NaN for a row that was not held out
     diagnostics: Sequence[Diagnostic] = ()
+    #: What the member was without each of the training's `small_folds`, if the fit kept that.
+    of_folds: Sequence["Member"] = ()
 
-    @classmethod
-    def on_sample(
-        cls, member: "Member", training: Training, rows: Indices, held_out: Array
-    ) -> "Fitted":
-        """Take a member that was fitted to some rows. It predicts the others unseen."""
+    def extended(self, training: Training, rows: Indices) -> "Fitted":
+        """Given that the member was fitted to these rows, let it predict the others unseen."""
         if len(rows) == len(training):
-            return cls(member, held_out)
+            return self
         is_tested = np.any([part.is_test for part in training.parts], axis=0)
-        outputs = np.where(is_tested[:, None], member(training.X), np.nan)
-        outputs[rows] = held_out
-        return cls(member, outputs)
+        outputs = np.where(is_tested[:, None], self.member(training.X), np.nan)
+        outputs[rows] = self.held_out
+        return self._replace(held_out=outputs)
 
 
 class Recipe(Protocol):
@@ -67,7 +66,7 @@ class Member(ABC):
 
     @abstractmethod
     def __call__(self, X: Matrix) -> Array:
-        """Return the (rows, targets) outputs for some features."""
+        """Return the (rows, targets) outputs for some features, which may be a graph's."""
 
     @abstractmethod
     def refit(self, training: Training, features: Features, part: int) -> "Member | None":

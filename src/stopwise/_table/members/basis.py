@@ -41,7 +41,7 @@ class Basis:
         """Return the (rows, basis) values, in single precision."""
         ramps, values = self.ramps, np.ones((len(X), len(self.groups)), np.float32)
         low, high, scales = map(single, (ramps.low, ramps.high, self.scales))
-        centres = single(self.means + np.clip(0, ramps.low, ramps.high))
+        centres = single(self.means + ramps.at_zero)
         for rows in ramps.blocks(X):
             own = single(X[rows]).take(ramps.features, axis=1)
             np.minimum(np.maximum(own, low, out=own), high, out=own)

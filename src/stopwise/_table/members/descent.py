@@ -25,7 +25,7 @@ _OVERSHOOT, _LEAST_RATE = 0.1, 1e-6
 class Path(NamedTuple):
     """The iterates at some steps, which start at 0."""
 
-    coefs: Array  # (steps, targets, basis), of the fit to all rows, beside its constant start
+    coefs: Array  # (steps, fits, targets, basis), beside each fit's constant start
     held_out: Array  # (steps, targets, rows): the sum of the scores of the folds that test a row
 
 
@@ -48,7 +48,7 @@ def descend(
     """
     shape = len(likelihood.weights), *likelihood.y.shape
     scores, motion = np.broadcast_to(likelihood.starts, shape).copy(), np.zeros(shape, np.float32)
-    coef, velocity = np.zeros((2, shape[1], basis.shape[0]), np.float32)
+    coef, velocity = np.zeros((2, *shape[:2], basis.shape[0]), np.float32)
     kept, coefs, held_out, rate = checkpoints(n_steps), [], [], 1.0
     for step in range(n_steps + 1):
         if step in kept:
@@ -72,7 +72,7 @@ def descend(
             rate /= 2
         motion -= rate * change
         scores += motion
-        velocity = momentum * velocity - rate * direction[-shape[1] :]
+        velocity = momentum * velocity - rate * direction.reshape(coef.shape)
         coef = coef + velocity
     return Path(np.array(coefs), np.array(held_out))
 

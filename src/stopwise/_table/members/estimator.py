@@ -19,7 +19,8 @@ from stopwise._solve.solution import Curve
 from stopwise._table.features import Features
 from stopwise._table.links import Link
 from stopwise._table.members.base import Fitted, Member
-from stopwise._table.members.ramps import Ramps, Sum
+from stopwise._table.members.ramps import Ramps
+from stopwise._table.members.sums import Sum
 from stopwise._table.training import Training, pooled
 from stopwise._types import Array, Indices, Matrix
 from stopwise.stopping._rule import Rule
@@ -69,7 +70,7 @@ class Single(Member):
     def __call__(self, X: Matrix) -> Array:
         count = self.estimator.n_features_in_  # any warped features come after those
         rows = X if X.shape[1] == count else X[:, :count]
-        return self._outputs(solution_of(self.estimator).fit.model.predict(rows))
+        return self._outputs(solution_of(self.estimator).fit.model.by_row(rows))
 
     def refit(self, training: Training, features: Features, part: int) -> "Single | None":
         estimator = clone(self.estimator)
@@ -113,14 +114,14 @@ class Single(Member):
             return None
         # A row has no weight there if its fold had no other row of its class.
         scores = np.where(scored.weights > 0, curve.cross_fitted, np.nan)
-        return self._outputs(scored.by_row(scores, n_rows))
+        return self._outputs(scored.by_row(scores, n_rows).T)
 
     def _outputs(self, scores: Array) -> Array:
-        if self.classes is not None and len(scores) < self.n_targets:
-            own = scores if len(scores) > 1 else np.vstack([-scores, scores]) / 2
-            scores = np.full((self.n_targets, own.shape[1]), _ABSENT)
-            scores[self.classes] = own
-        return self.link(scores.T, self.estimator.loss_)
+        if self.classes is not None and scores.shape[1] < self.n_targets:
+            own = scores if scores.shape[1] > 1 else scores * np.array([-0.5, 0.5])
+            places = np.eye(self.n_targets)[self.classes]
+            scores = own @ places + _ABSENT * (1 - places.sum(axis=0))
+        return self.link(scores, self.estimator.loss_)
 
 
 @record
@@ -131,7 +132,7 @@ class Spread:
     model: Model
 
     def __call__(self, X: Matrix) -> Array:
-        return self.model.predict(X).T
+        return self.model.by_row(X)
 
 
 class Given(NamedTuple):

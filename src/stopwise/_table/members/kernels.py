@@ -6,6 +6,8 @@ Beaglehole and others (2025). The cost is then linear in the rows.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
 from typing import ClassVar
 
 import numpy as np
@@ -13,67 +15,26 @@ from scipy.linalg import block_diag
 
 from stopwise._engines.problem import Fold
 from stopwise._features.means import Neighbourhoods, local_means
-from stopwise._memory import blocks
 from stopwise._operators.arrays import inverse_root
-from stopwise._operators.kernels import KERNELS
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.descent import Path, checkpoints, descend, gram, stopped
+from stopwise._table.members.leaves import Leaf, LocalKernel, kernel_values
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.metric import Embedding, learn_embedding
-from stopwise._table.members.partition import Branch, partition, routed
+from stopwise._table.members.partition import partition
 from stopwise._table.training import MANY_ROWS, Training
 from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask
 
-# With these, the kernels are (1 + r) exp(-r) of the distance r, and exp(-r) of the L1 distance.
-_GAMMA = {"matern": 1 / 6, "laplacian": 1.0}
 _LEAF_ROWS, _MOST_CENTRES = 750, 250
 _MOST_LEAVES = 48  # past this, leaves grow, and each centre stands for more rows
 _LEARNING_ROWS = 20_000
 # The first step's penalty is _PENALTY times the embedding's noise, plus a floor.
 _STEPS, _PENALTY, _LEAST_PENALTY = 24, 20.0, 0.6
 _JITTER = 1e-6
-
-
-@record
-@dataclass(frozen=True)
-class Leaf:
-    """A kernel fit."""
-
-    centres: Array
-    coef: Array  # (centres, targets)
-    intercept: Array
-
-
-@record
-@dataclass(frozen=True)
-class LocalKernel:
-    """A kernel fit for each region of an embedding."""
-
-    kernel: str
-    embedding: Embedding
-    tree: Branch | int
-    leaves: Sequence[Leaf]
-    noise: float = 0.1  # beside the kernel's variance, which tells a refit how to start
-
-    def __call__(self, X: Array) -> Array:
-        Z, outputs = self.embedding(X), np.empty((len(X), len(self.leaves[0].intercept)))
-        jobs = [
-            (self.leaves[number], rows[block])
-            for number, rows in routed(self.tree, Z, np.arange(len(X)))
-            for block in blocks(len(rows), len(self.leaves[number].coef), 2**17)
-        ]
-
-        def predict(job: tuple[Leaf, Indices]) -> None:
-            leaf, rows = job
-            values = KERNELS[self.kernel](Z[rows], leaf.centres, _GAMMA[self.kernel])
-            outputs[rows] = values @ leaf.coef + leaf.intercept
-
-        thread_map(predict, jobs, 10 * _MOST_CENTRES * len(X))
-        return outputs
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,14 +62,22 @@ class KernelAverage(Member):
         # Among very many rows, an embedding's few hundred parameters do not flatter those that
         # taught it, so one embedding is scored on all.
         folds = [training.folds_within(own) for own in parts]
-        folds = folds if len(parts) == len(training.lessons) else [training.small_folds]
+        if len(parts) < len(training.lessons):
+            folds = [dict(enumerate(training.small_folds))]
         rest = progress.portion(1 - learning_share)
-        fits, held_out = _fit_leaves(cls.kernel, embeddings, folds, training, rest)
+        own = [list(each.values()) for each in folds]
+        fits, held_out = _fit_leaves(cls.kernel, embeddings, own, training, rest)
+        of_folds = dict(chain(*map(zip, folds, fits)))
         sizes = np.array([part.train.sum() for part in parts])
-        return Fitted(cls(fits, sizes / sizes.sum()), held_out)
+        member = cls([each[-1] for each in fits], sizes / sizes.sum())
+        others = [cls([of_folds[number]], np.ones(1)) for number in sorted(of_folds)]
+        return Fitted(member, held_out, of_folds=others)
 
     def __call__(self, X: Array) -> Array:
-        return np.asarray(np.tensordot(self.weights, [fit(X) for fit in self.fits], axes=1))
+        terms: list[Array] = [
+            own * fit(X) for own, fit in zip(self.weights, self.fits, strict=True)
+        ]
+        return sum(terms[1:], start=terms[0])
 
     def refit(self, training: Training, features: Features, part: int) -> Member:
         return self._in_embedding(min(part, len(self.fits) - 1), training).member
@@ -126,7 +95,7 @@ class KernelAverage(Member):
             training.small_folds,
         )
         fits, held_out = _fit_leaves(self.kernel, embeddings, [folds], training, Progress())
-        return Fitted(type(self)(fits, np.ones(1)), held_out)
+        return Fitted(type(self)(fits[0][-1:], np.ones(1)), held_out)
 
 
 @record
@@ -149,8 +118,11 @@ def _fit_leaves(
     folds: Sequence[Sequence[Fold]],
     training: Training,
     progress: Progress,
-) -> tuple[list[LocalKernel], Array]:
-    """Return a fit in each embedding, all with one stop, and their outputs for their own folds."""
+) -> tuple[list[list[LocalKernel]], Array]:
+    """Fit in each embedding without each of its folds, and lastly with all rows, to one stop.
+
+    Also return the outputs for the rows that were held out.
+    """
     size = _LEAF_ROWS if training.keeps_rows else max(_LEAF_ROWS, len(training) // _MOST_LEAVES)
     embedded, generator = [own(training.X) for own, _ in embeddings], training.generator()
     trees, regions = zip(*(partition(Z, size, generator) for Z in embedded), strict=True)
@@ -164,7 +136,8 @@ def _fit_leaves(
             centres = Z[training.generator().permutation(Neighbourhoods(Z).distinct)[:size]]
         else:
             centres = local_means(Z, _MOST_CENTRES, training.generator(), training.owners_of(rows))
-        path = _descend(kernel, centres, Z, likelihoods[index].take(rows), penalty)
+            centres = centres.astype(np.float16)  # Any nearby point would do, and files shrink.
+        path = _descend(kernel, centres.astype(float), Z, likelihoods[index].take(rows), penalty)
         progress.advance(len(rows) / (len(training) * len(embeddings)))
         return centres, path
 
@@ -174,17 +147,23 @@ def _fit_leaves(
     for (_, rows), (_, path) in zip(jobs, fits, strict=True):
         held_out[:, :, rows] += path.held_out
     weights, outputs = stopped(training, likelihoods, held_out)
-    coefs = ((centres, first.unit * np.tensordot(weights, own.coefs, 1).T) for centres, own in fits)
-    leaves = (Leaf(centres, coef[:-1], first.constant + coef[-1]) for centres, coef in coefs)
-    return [
-        LocalKernel(kernel, embedding, tree, [next(leaves) for _ in own], noise)
-        for (embedding, noise), tree, own in zip(embeddings, trees, regions, strict=True)
-    ], outputs
+    fitted, kernels = iter(fits), []
+    for (embedding, noise), tree, rows, own in zip(
+        embeddings, trees, regions, likelihoods, strict=True
+    ):
+        leaves = []  # of each region, and in that of each fit
+        for centres, path in islice(fitted, len(rows)):
+            coefs = own.averaged(path.coefs, weights)
+            intercepts = own.constants + coefs[:, -1]
+            leaves.append(map(partial(Leaf, centres), coefs[:, :-1], intercepts))
+        each = zip(*leaves, strict=True)
+        kernels.append([LocalKernel(kernel, embedding, tree, list(fit), noise) for fit in each])
+    return kernels, outputs
 
 
 def _descend(kernel: str, centres: Array, Z: Array, likelihood: Likelihood, penalty: float) -> Path:
     """Descend in the kernel's own metric, within the span of the centres and a constant."""
-    values = KERNELS[kernel](centres, np.vstack([Z, centres]), _GAMMA[kernel])
+    values = kernel_values(kernel, centres, np.vstack([Z, centres]))
     basis = np.vstack([values[:, : len(Z)], np.ones(len(Z))])
     metric = block_diag(values[:, len(Z) :] + _JITTER * np.eye(len(centres)), 0.1)
     hessian = gram(basis, likelihood.weights[-1]) + penalty * metric
@@ -192,4 +171,4 @@ def _descend(kernel: str, centres: Array, Z: Array, likelihood: Likelihood, pena
     root = inverse_root(likelihood.first_curvature * hessian)
     renewed = root @ (penalty * metric) @ root.T if likelihood.loss._power else None
     path = descend(single(root @ basis), likelihood, _STEPS, penalty=renewed)
-    return path._replace(coefs=path.coefs @ root)
+    return path._replace(coefs=np.tensordot(path.coefs, root, axes=1))

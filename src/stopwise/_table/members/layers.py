@@ -61,16 +61,6 @@ class Layers(NamedTuple):
         return np.concatenate([self.first, self.direct], axis=1) * self.gates[:, None, groups]
 
 
-def forward(sums: Array, second: Array, biases: Array, last: Array) -> tuple[Array, Array, Array]:
-    """From (networks, units, rows) sums of inputs, return each layer's units, and the scores."""
-    zeros = np.zeros(sums[0, :WIDTH].shape, sums.dtype)  # NumPy is far slower with a scalar
-    lower = np.maximum(sums[:, :WIDTH], zeros)
-    upper = second @ lower
-    upper += biases
-    np.maximum(upper, zeros, out=upper)
-    return lower, upper, last @ upper + sums[:, WIDTH:]
-
-
 class Pass:
     """The networks' scores for a batch of (rows, inputs), and the way back to their gradients."""
 
@@ -78,7 +68,12 @@ class Pass:
         self._layers, self._groups, self._inputs = layers, groups, inputs
         weights = layers.gated(groups)
         sums = (np.concatenate(weights) @ inputs.T).reshape(*weights.shape[:2], -1)
-        self._lower, self._upper, self.scores = forward(sums, *layers[1:4])
+        zeros = np.zeros(sums[0, :WIDTH].shape, sums.dtype)  # NumPy is far slower with a scalar
+        self._lower = np.maximum(sums[:, :WIDTH], zeros)
+        self._upper = layers.second @ self._lower
+        self._upper += layers.biases
+        np.maximum(self._upper, zeros, out=self._upper)
+        self.scores = layers.last @ self._upper + sums[:, WIDTH:]
 
     def gradients(self, slopes: Array) -> Layers:
         """Take the derivatives of a loss in the scores."""

@@ -83,9 +83,13 @@ class Likelihood:
         return max(float(self.take(slice(1)).curvatures(self.starts[-1])[0]), _LEAST_CURVATURE)
 
     @property
-    def constant(self) -> Array:
-        """The outputs with which the last fit starts."""
-        return np.asarray(self.outputs(self.starts[-1])[0])
+    def constants(self) -> Array:
+        """The (fits, targets) outputs with which the fits start."""
+        return self.outputs(self.starts)[:, 0]
+
+    def averaged(self, coefs: Array, weights: Array) -> Array:
+        """Turn a path's coefficients into the (fits, basis, targets) ones of its outputs."""
+        return self.unit * np.tensordot(weights, coefs, axes=1).mT
 
     def outputs(self, scores: Array) -> Array:
         """Turn (..., targets, rows) scores into a member's (..., rows, targets) outputs."""

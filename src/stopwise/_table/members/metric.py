@@ -7,7 +7,7 @@ learned by the gradient of kernel ridge's leave-one-out error.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from stopwise._table.features import Features
 from stopwise._table.members.basis import screened
 from stopwise._table.members.likelihood import single
 from stopwise._table.members.ramps import Ramps
+from stopwise._table.members.sums import Sum
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
 
@@ -46,8 +47,12 @@ class Embedding:
     mixing: Array | None  # (coordinates, coordinates)
 
     def __call__(self, X: Array) -> Array:
-        row_blocks, weights = self.ramps.blocks(X), self.weights
-        return self.mixed(np.vstack([self.ramps(X[rows]) @ weights for rows in row_blocks]))
+        return self._sum(X)
+
+    @cached_property
+    def _sum(self) -> Sum:
+        coef = self.mixed(self.weights)
+        return Sum(self.ramps, coef, np.zeros(coef.shape[1]))
 
     @property
     def weights(self) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,9 +15,10 @@ from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.basis import Basis
-from stopwise._table.members.layers import Layers, Optimiser, Pass, forward
+from stopwise._table.members.layers import WIDTH, Layers, Optimiser, Pass
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.ramps import Ramps
+from stopwise._table.members.sums import Sum
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
 
@@ -53,15 +55,30 @@ class Network(Member):
         return self._fit(training, features, folds, _IN_REFITS, Progress()).member
 
     def __call__(self, X: Array) -> Array:
-        first, *later = (
-            own.astype(X.dtype) for own in (self.first, self.second, self.biases, self.last)
-        )
-        outputs = np.empty((len(X), self.last.shape[1]))
-        for rows in blocks(len(X), len(self.intercepts), 2**16):
-            sums = first.T @ self.ramps(X[rows]).T + self.intercepts[:, None]
-            _, _, scores = forward(sums.reshape(len(self.last), -1, sums.shape[1]), *later)
-            outputs[rows] = scores.mean(axis=0).T
+        if len(X) == 1:  # which is also how a graph is traced
+            return self._of_block(X, 1)
+        row_blocks = blocks(len(X), len(self.intercepts), 2**16)
+        return np.vstack([self._of_block(X[rows], len(X)) for rows in row_blocks])
+
+    def _of_block(self, X: Array, n_rows: int) -> Array:
+        first, second, biases, last, zeros = self._weights
+        sums = first(X, n_rows)
+        lower = np.maximum(sums[:, : len(zeros)], zeros).reshape((-1, len(second), WIDTH))
+        upper = np.transpose(np.transpose(lower, (1, 0, 2)) @ second, (1, 0, 2))
+        upper = np.maximum(upper.reshape((-1, len(zeros))) + biases, zeros)
+        outputs: Array = upper @ last + sums[:, len(zeros) :]
         return outputs
+
+    @cached_property
+    def _weights(self) -> tuple[Sum, Array, Array, Array, Array]:
+        """The networks side by side, with the mean of their direct paths, in double precision."""
+        count, n_targets = self.last.shape[:2]
+        both = np.vstack([self.first, self.intercepts]).reshape(-1, count, WIDTH + n_targets)
+        both = np.hstack([both[..., :WIDTH].reshape(len(both), -1), both[..., WIDTH:].mean(axis=1)])
+        second, last = (np.array(own.mT, float, order="C") for own in (self.second, self.last))
+        biases = self.biases.ravel().astype(float)
+        first, last = Sum(self.ramps, both[:-1], both[-1]), np.concatenate(last) / count
+        return first, second, biases, last, 0 * biases  # NumPy's maximum is slower with a scalar
 
     @classmethod
     def _fit(
@@ -84,8 +101,11 @@ class Network(Member):
             held_out[rows] = likelihood.outputs(own.scores(layers))
         seen = likelihood.weights.mean(axis=1)
         kept = np.flatnonzero(seen >= _LEAST_SEEN * seen.max()).tolist()
-        starts = likelihood.outputs(likelihood.starts[kept])[:, 0]
-        return Fitted(cls._of(basis, layers.take(kept), starts, likelihood.unit), held_out)
+        member, *of_folds = (
+            cls._of(basis, layers.take(own), likelihood.constants[own], likelihood.unit)
+            for own in (kept, *([number] for number in range(len(folds))))
+        )
+        return Fitted(member, held_out, of_folds=of_folds)
 
     @classmethod
     def _of(cls, basis: Basis, layers: Layers, starts: Array, unit: float) -> Self:

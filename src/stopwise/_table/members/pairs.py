@@ -2,12 +2,14 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._columns.column import FEWEST_SHARING
+from stopwise._graph import positions_in, take
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import MOST_LEVELS, Features
@@ -45,7 +47,7 @@ class Pairs(Member):
         read = features.codes[np.argsort(-features.n_levels, kind="stable")[:_MOST_COLUMNS]]
         pairs = np.array([*itertools.combinations_with_replacement(read, 2)], dtype=np.intp)
         pairs = pairs.reshape(-1, 2)
-        sample = training.take(rows := training.random_rows(_MOST_ENTRIES // (1 + len(pairs))))
+        sample, rows = training.thinned(_MOST_ENTRIES // (1 + len(pairs)))
         keys, counts = np.unique(_keys(sample.distinct()[0].X, pairs), return_counts=True)
         keys = keys[(counts >= FEWEST_SHARING) & (keys >= 0)]
         progress.check()
@@ -57,13 +59,20 @@ class Pairs(Member):
         scales = single((curvatures * len(pairs) / 4) ** -0.5)
         path = descend(sparse.csc_array((indicators * scales).T), likelihood, _STEPS)
         weights, outputs = stopped(sample, [likelihood], path.held_out)
-        coef = likelihood.unit * (np.tensordot(weights, path.coefs, axes=1) * scales).T
-        member = cls(pairs, keys, single(coef), likelihood.constant)
+        coefs = single(likelihood.averaged(path.coefs, weights) * scales[:, None])
+        *of_folds, member = map(partial(cls, pairs, keys), coefs, likelihood.constants)
         progress.advance()
-        return Fitted.on_sample(member, training, rows, outputs)
+        return Fitted(member, outputs, of_folds=of_folds).extended(training, rows)
 
     def __call__(self, X: Array) -> Array:
-        return np.asarray(_indicators(X, self.pairs, self.keys) @ self.coef + self.intercept)
+        places = positions_in(self.keys, _keys(X, self.pairs))
+        outputs: Array = take(self._padded, places).sum(axis=1) + self.intercept
+        return outputs
+
+    @cached_property
+    def _padded(self) -> Array:
+        """The coefficients, and lastly zeros for a pair that has none."""
+        return np.vstack([self.coef, np.zeros(len(self.intercept))])
 
     def refit(self, training: Training, features: Features, part: int) -> Member:
         return self.fit(training, features, Progress()).member
@@ -80,8 +89,7 @@ def _keys(X: Array, pairs: Indices) -> Indices:
 
 
 def _indicators(X: Array, pairs: Indices, keys: Indices) -> sparse.csr_array:
-    places = keys.searchsorted(own := _keys(X, pairs))
-    is_known = np.append(keys, -2)[places] == own
+    is_known = (places := positions_in(keys, _keys(X, pairs))) >= 0
     starts = np.append(0, np.cumsum(is_known.sum(axis=1)))
     entries = np.ones(starts[-1], np.float32), places[is_known], starts
     return sparse.csr_array(entries, (len(X), len(keys)))

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from stopwise._graph import is_traced
 from stopwise._records import record
 from stopwise._types import Array, Indices
 
@@ -52,6 +54,16 @@ def routed(tree: Branch | int, Z: Array, rows: Indices) -> Iterator[tuple[int, I
         is_left = Z[rows] @ tree.direction < tree.threshold
         yield from routed(tree.left, Z, rows[is_left])
         yield from routed(tree.right, Z, rows[~is_left])
+
+
+def leaf_of(tree: Branch | int, Z: Array) -> Any:
+    """Return the number of each row's leaf. This suits one row, or a graph's rows."""
+    if not isinstance(tree, Branch):
+        return tree
+    is_left = Z @ tree.direction < tree.threshold
+    if is_traced(Z):
+        return np.where(is_left, leaf_of(tree.left, Z), leaf_of(tree.right, Z))
+    return leaf_of(tree.left if is_left else tree.right, Z)
 
 
 def _leading_direction(Z: Array, generator: np.random.Generator) -> Array:

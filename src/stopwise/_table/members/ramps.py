@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from stopwise._columns.column import FEWEST_SHARING
 from stopwise._memory import blocks
-from stopwise._operators.arrays import as_dense
 from stopwise._records import record
 from stopwise._types import Array, Indices, Matrix
 
@@ -70,8 +70,15 @@ class Ramps:
         """Return each ramp's values. They are zero where the feature is."""
         if sparse.issparse(X):
             return X[:, self.features]
-        values = np.clip(X[:, self.features], self.low, self.high)
-        return np.asarray(values - np.clip(0, self.low, self.high))
+        values: Array = np.maximum(X[:, self.features], self.low)
+        values = np.minimum(values, self.high, out=values)
+        values -= self.at_zero
+        return values
+
+    @cached_property
+    def at_zero(self) -> Array:
+        """What is subtracted from each clipped feature."""
+        return np.asarray(np.clip(0.0, self.low, self.high))
 
     def blocks(self, X: Matrix) -> Iterable[slice]:
         """Cut the rows into blocks whose values fit in the cache."""
@@ -89,34 +96,6 @@ class Ramps:
     def sums(self, values: Array) -> Array:
         """Add up the (rows, ramps) values of each feature."""
         return np.asarray(np.add.reduceat(values, self.starts, axis=1))
-
-
-@record
-@dataclass(frozen=True, repr=False)
-class Sum:
-    """A linear function of ramps."""
-
-    ramps: Ramps
-    coef: Array  # (ramps, targets)
-    intercept: Array
-
-    def __call__(self, X: Matrix) -> Array:
-        row_blocks = self.ramps.blocks(X)
-        return np.vstack([self.ramps(X[rows]) @ self.coef + self.intercept for rows in row_blocks])
-
-    def terms(self, values: Matrix, columns: Indices, wanted: slice = slice(None)) -> Array:
-        """Return what some columns add, as (rows, columns, targets), given the ramps' values."""
-        start, stop, _ = wanted.indices(columns.max() + 1)
-        owners, n_targets = columns[self.ramps.features] - start, self.coef.shape[1]
-        own = np.flatnonzero((owners >= 0) & (owners < stop - start))
-        places = (
-            np.repeat(own, n_targets),
-            np.add.outer(n_targets * owners[own], range(n_targets)).ravel(),
-        )
-        coef = sparse.csr_array(
-            (self.coef[own].ravel(), places), (len(owners), (stop - start) * n_targets)
-        )
-        return np.reshape(as_dense(values @ coef), (values.shape[0], -1, n_targets))
 
 
 def _knots(values: Array, distinct: Array, n_bins: int) -> Array:

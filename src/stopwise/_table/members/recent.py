@@ -16,7 +16,8 @@ from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.likelihood import Likelihood, single
-from stopwise._table.members.ramps import Ramps, Sum
+from stopwise._table.members.ramps import Ramps
+from stopwise._table.members.sums import Sum
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
 from stopwise.losses import Squared
@@ -96,7 +97,7 @@ def _fits(training: Training, features: Features, half_lives: Array) -> list[Sum
         return Sum(ramps, start.coef + (model.coef * rates).T, start.intercept + model.intercept)
 
     fits = [
-        Sum(ramps, np.zeros((len(rates), len(training.mean))), Likelihood.of(training).constant)
+        Sum(ramps, np.zeros((len(rates), len(training.mean))), Likelihood.of(training).constants[0])
     ]
     for _ in range(1 if isinstance(training.loss, Squared) else _NEWTON_STEPS):
         fits = [continued(fits[0], training.random_rows(most_rows), 1.0)]
