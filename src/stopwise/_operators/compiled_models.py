@@ -25,7 +25,8 @@ def piecewise_linear(
     for row in range(len(X)):
         total = out[row]
         for place in range(len(features)):
-            if (x := X[row, features[place]]) == 0:
+            x = X[row, features[place]]
+            if x == 0:
                 continue
             own, below = knots[starts[place] : starts[place + 1]], 0
             for index in range(len(own)):  # Counting is faster than a search, which branches.
