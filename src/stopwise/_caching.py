@@ -1,17 +1,30 @@
-"""Remembering a method's result, for the arguments that a service gives again and again."""
+"""Remembering results on the instance that they belong to."""
 
+import functools
+import sys
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+
+if sys.version_info >= (3, 12) or TYPE_CHECKING:
+    from functools import cached_property as cached_property  # noqa: TID251
+else:
+
+    class cached_property(functools.cached_property):  # noqa: TID251
+        """Python 3.11's own has one lock for all instances, so threads would take turns."""
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def remembers_last(method: _Method) -> _Method:
     """Keep the last result on the instance. `lru_cache` would keep the instance alive instead."""
     key = f"_last_{method.__name__}"
 
-    @wraps(method)
+    @functools.wraps(method)
     def remembering(self: Any, *arguments: Any) -> Any:
         last = vars(self).get(key)  # read once, as another thread may replace it
         if last is None or last[0] != arguments:

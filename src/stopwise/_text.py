@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+
+from stopwise._caching import cached_property
 
 _LONGEST_QUOTE, _MOST_LISTED = 60, 8
 

@@ -4,12 +4,12 @@ import hashlib
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from stopwise._caching import cached_property
 from stopwise._checks import LARGEST
 from stopwise._columns import dates, numbers
 from stopwise._columns.quantities import read_numbers

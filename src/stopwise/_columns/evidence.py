@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.special import chdtrc
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import FEWEST_SHARING, LABELS_TRIED, Column, Numbers
 from stopwise._columns.encoders.text import UNSPACED
 from stopwise._columns.notation import Notation

@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import CellFormat
 from stopwise._graph import Tensor, parsed, positions_among, positions_in, take
 from stopwise._text import Matcher, normalised

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import FEWEST_SHARING, LABELS_TRIED, Column, Numbers
 from stopwise._columns.numbers import CURRENCIES, OTHER_MARK, are_ambiguous
 from stopwise._columns.quantities import PLAIN, Form, Quantities, conversion, read_quantities

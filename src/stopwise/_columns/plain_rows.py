@@ -8,7 +8,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 from unicodedata import is_normalized
@@ -16,6 +15,7 @@ from unicodedata import is_normalized
 import numpy as np
 import pandas as pd
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import MISSING_CODES, CellFormat
 from stopwise._columns.encoders.base import Encoder
 from stopwise._columns.inputs import number_in

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise._caching import cached_property
 from stopwise._data.arrays import by_target, in_numpy, normalised
 from stopwise._data.schema import Schema
 from stopwise._data.weights import UnevenWeights, uneven_weights

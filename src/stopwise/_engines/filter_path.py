@@ -4,11 +4,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.engine import Engine, Need

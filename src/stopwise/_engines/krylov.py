@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from stopwise._caching import cached_property
 from stopwise._engines.deflation import Deflation
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.engine import Need, Plan

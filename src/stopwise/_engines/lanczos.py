@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.precision import EPSILON, check_semidefinite
 from stopwise._engines.problem import Problem
 from stopwise._memory import VectorBuffer, blocks

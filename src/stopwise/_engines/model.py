@@ -1,10 +1,11 @@
 """The fit to all rows: its coefficients at every step, and the predictor at chosen steps."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.expansion import Expansion, apply, map_basis
 from stopwise._engines.problem import Problem
 from stopwise._graph import is_traced

@@ -7,10 +7,10 @@ and its fold's held-out rows are its validation set. Their paths are pooled at e
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.descent import CheckpointPath
 from stopwise._engines.engine import Engine
 from stopwise._engines.filter_path import FilterEngine, FilterPath

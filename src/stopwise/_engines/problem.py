@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.residuals import StartResiduals
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator, StoredOperator

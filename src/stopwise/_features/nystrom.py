@@ -9,7 +9,7 @@ Centres are drawn at random. Those of randomly pivoted Cholesky take longer, and
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import lapack
 
+from stopwise._caching import cached_property
 from stopwise._diagnostics import Diagnostic
 from stopwise._features.bandwidth import Spread
 from stopwise._features.base import ChunkedRows, Kind, Options

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property, reduce
+from functools import reduce
 from operator import iadd
 from typing import Any
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._memory import blocks, pieces
 from stopwise._operators.arrays import (
     as_dense,

@@ -7,12 +7,12 @@ The shift need not be the mean: engines finish the centring, separately for each
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._memory import blocks
 from stopwise._operators.arrays import (
     as_dense,

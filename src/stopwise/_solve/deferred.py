@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
+from stopwise._caching import cached_property
 from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterPath

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stopwise._caching import remembers_last
+from stopwise._caching import cached_property, remembers_last
 from stopwise._classes import Classes
 from stopwise._data.weights import effective_rows
 from stopwise._engines.path import ScoredRows

@@ -6,10 +6,10 @@ Weights are read as in weighted least squares: a row's noise variance is inverse
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.eigenbasis import Decomposition, Eigenbasis
 from stopwise._engines.engine import Plan
 from stopwise._engines.filter_path import FilterPath

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.eigenbasis import Decomposition, Eigenbasis
 from stopwise._engines.filters import Descent

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
 from stopwise._operators.arrays import as_dense

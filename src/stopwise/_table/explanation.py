@@ -7,12 +7,12 @@ split by Shapley values, sampled along orders of the columns (Štrumbelj and Kon
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.special import exprel
 
+from stopwise._caching import cached_property
 from stopwise._features.means import ROWS_PER_MEAN, Neighbourhoods
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense

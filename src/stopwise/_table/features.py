@@ -8,12 +8,12 @@ also gives the number of its level.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._columns.encoders.base import Encoder, Role
 from stopwise._features.base import Columns
 from stopwise._graph import is_traced

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 
+from stopwise._caching import cached_property
 from stopwise._engines.path import ScoredRows
 from stopwise._solve.calibration import Forecasts, calibrate
 from stopwise._solve.intervals import Intervals

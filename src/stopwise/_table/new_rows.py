@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from stopwise._caching import cached_property
 from stopwise._columns.amounts import amounts
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import feature_matrix

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from stopwise._caching import cached_property
 from stopwise._columns import days
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.date import Date

@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._diagnostics import Diagnostic
 from stopwise._graph import is_traced
 from stopwise._progress import OutOfTimeError, Progress

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise._caching import cached_property
 from stopwise._data.data import Data, check_data
 from stopwise._data.folds import make_folds
 from stopwise._data.groups import firsts_of, sums_by

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._memory import blocks
 from stopwise._operators.numba_loops import MANY_ROWS
 from stopwise._table.features import Features, mixed

@@ -1,9 +1,8 @@
 """The spectral engine's decomposition, padded to all p eigenpairs as the theorems need."""
 
-from functools import cached_property
-
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.engine import Plan
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral import SpectralEngine

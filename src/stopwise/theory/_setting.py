@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._checks import as_step_limit
 from stopwise._engines.dynamics import Dynamics
 from stopwise._engines.filter_path import SequenceModel

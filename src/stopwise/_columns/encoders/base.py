@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import Column
 from stopwise._columns.inputs import Input, Traced
 from stopwise._diagnostics import Diagnostic

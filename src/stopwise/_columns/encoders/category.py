@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder, Feature, Role, unexpected_gaps
 from stopwise._columns.inputs import MISSING, UNSEEN, Input, Traced, number_in

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stopwise._caching import cached_property
 from stopwise._columns import dates, days
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature, unexpected_gaps

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder, Feature, Role
 from stopwise._columns.inputs import Input, Traced

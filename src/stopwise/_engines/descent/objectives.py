@@ -3,11 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.lanczos import Hessians
 from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.descent.held_out import HeldOutRows
 from stopwise._engines.model import Average, Model
 from stopwise._engines.path import Path, ScoredRows, Scores

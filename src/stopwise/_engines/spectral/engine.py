@@ -1,10 +1,10 @@
 """Assembling the spectra of a fit and its refits into a path."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.eigenbasis import Decomposition
 from stopwise._engines.engine import Need, Plan
 from stopwise._engines.filter_path import FilterEngine, FilterPath, HeldOut, SequenceModel

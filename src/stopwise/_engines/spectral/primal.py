@@ -6,11 +6,12 @@ factorise X itself, by QR and then an SVD.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.precision import NOISE, Precision
 from stopwise._engines.problem import Problem
 from stopwise._engines.spectral.eigenvectors import ImplicitEigenvectors

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from stopwise._caching import cached_property
 from stopwise._graph import is_traced, take
 from stopwise._memory import blocks
 from stopwise._operators.kernel_graphs import summed_over_columns

@@ -7,13 +7,14 @@ learned by the gradient of kernel ridge's leave-one-out error.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import boxcox
 
+from stopwise._caching import cached_property
 from stopwise._memory import blocks
 from stopwise._progress import Progress
 from stopwise._records import record

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._engines.problem import Fold
 from stopwise._memory import blocks
 from stopwise._progress import Progress

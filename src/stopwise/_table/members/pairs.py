@@ -2,12 +2,13 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._columns.column import FEWEST_SHARING
 from stopwise._graph import positions_in, take
 from stopwise._progress import Progress

@@ -1,11 +1,11 @@
 """A linear function of ramps, which is a sum of a piecewise linear curve in each feature."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from stopwise._caching import cached_property
 from stopwise._operators.arrays import as_dense
 from stopwise._operators.numba_loops import MANY_ROWS, ran
 from stopwise._records import record

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stopwise._alignment import require_aligned
+from stopwise._caching import cached_property
 from stopwise._checks import check_number
 from stopwise._types import Array, Indices
 from stopwise.theory._inputs import as_absolute, as_data, as_rows

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.decompositions import eigenvalues
