@@ -4,7 +4,7 @@ Numba vectorises long loops, but unrolls a loop over six values into six scalar 
 these intrinsics, the `rbf` and `sparse` benchmarks run 1.4 times as fast as with plain loops.
 
 Arrays that are loaded from or stored to must be C-contiguous float64. Numba's cache does not
-notice changes here, so touch `compiled.py` after making one.
+notice changes here, so touch the `compiled` modules after making one.
 """
 
 from typing import Any
@@ -76,13 +76,30 @@ def fma(typing: Any, factor: Any, lanes: Any, total: Any) -> Any:
     """Return factor * lanes + total."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors = ir.Constant(lanes.vector, None)
-        for lane in range(lanes.vector.count):
-            factors = builder.insert_element(factors, values[0], ir.IntType(32)(lane))
-        product = builder.fmul(factors, values[1], flags=["contract"])
+        product = builder.fmul(_repeated(builder, values[0], lanes), values[1], flags=["contract"])
         return builder.fadd(product, values[2], flags=["contract"])
 
     return lanes(types.float64, lanes, lanes), emit
+
+
+@intrinsic
+def plus_gap(typing: Any, number: Any, lanes: Any, total: Any) -> Any:
+    """Return |number - lanes| + total."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, name = ir.FunctionType(lanes.vector, [lanes.vector]), f"v{lanes.vector.count}f64"
+        absolute = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fabs.{name}")
+        gaps = builder.fsub(_repeated(builder, values[0], lanes), values[1])
+        return builder.fadd(builder.call(absolute, [gaps]), values[2])
+
+    return lanes(types.float64, lanes, lanes), emit
+
+
+def _repeated(builder: Any, number: Any, lanes: Lanes) -> Any:
+    vector = ir.Constant(lanes.vector, None)
+    for lane in range(lanes.vector.count):
+        vector = builder.insert_element(vector, number, ir.IntType(32)(lane))
+    return vector
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -5,8 +5,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from stopwise._types import Array
+
 #: Models predict in compiled loops from this many rows on. Fewer do not repay loading Numba.
 MANY_ROWS = 8_192
+#: So many running sums fit in registers.
+TILE = 32
 _FAILED = (
     "Numba failed, so large inputs will be slower: %r. If its cache is damaged, delete the .nbi "
     "and .nbc files in stopwise/_operators/__pycache__, or in NUMBA_CACHE_DIR."
@@ -32,6 +38,13 @@ def ran(loop: str, *arguments: Any) -> bool:
         _failures.append(error)
         _logger.warning(_FAILED, error)
     return not _failures
+
+
+def tiled(matrix: Array) -> Array:
+    """Return a copy in double precision, with columns of zeros up to a multiple of TILE."""
+    padded = np.zeros((len(matrix), -(-matrix.shape[1] // TILE) * TILE))
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
 
 
 @cache

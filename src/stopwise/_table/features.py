@@ -20,6 +20,7 @@ from stopwise._graph import is_traced
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._records import record
+from stopwise._table.curves import Curves
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices, Mask, Matrix
 
@@ -209,9 +210,14 @@ class Features:
         """Put the warped features between the `unwarped` ones and the `codes`."""
         X, made = np.empty((len(linear), len(self.columns))), self.warps_made
         X[:, : made.start], X[:, made.stop :] = linear[:, : made.start], linear[:, made.start :]
-        for feature, warp in enumerate(self.warps, made.start):
-            X[:, feature] = warp(linear)
+        X[:, made] = self._curves(linear)
         return X
+
+    @cached_property
+    def _curves(self) -> Curves:
+        features = np.array([warp.feature for warp in self.warps], np.intp)
+        knots, values = [own.inputs for own in self.warps], [own.outputs for own in self.warps]
+        return Curves(features, knots, values)
 
 
 def _product(encoded: Matrix, linear_map: Matrix) -> Array:

@@ -9,10 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from stopwise._operators.numba_loops import TILE
 from stopwise._table.members.likelihood import single
 from stopwise._types import Array, Indices
 
-WIDTH = 32
+WIDTH = TILE  # a layer's units, which the compiled loop keeps in registers
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _MUON_RATE = 0.1
 _ADAM_RATES = {"biases": 0.01, "last": 0.01, "direct": 0.005, "gates": 0.03}

@@ -12,7 +12,7 @@ from stopwise._graph import is_traced, take
 from stopwise._memory import blocks
 from stopwise._operators.kernel_graphs import summed_over_columns
 from stopwise._operators.kernels import squared_distances
-from stopwise._operators.numba_loops import MANY_ROWS, ran
+from stopwise._operators.numba_loops import MANY_ROWS, ran, tiled
 from stopwise._records import record
 from stopwise._table.members.metric import Embedding
 from stopwise._table.members.partition import Branch, leaf_of, routed
@@ -57,7 +57,7 @@ class Leaf:
             return kernel_values(kernel, Z, self._centres) @ self.coef + self.intercept
         outputs = np.tile(self.intercept, (len(Z), 1))
         if n_rows >= MANY_ROWS:
-            own = _padded(Z), _padded(self.centres).T.copy(), self.coef.T.copy()
+            own = Z, tiled(self.centres.T), tiled(self.coef.T)
             if ran("compiled_models.kernel_sums", *own, kernel == "matern", outputs):
                 return outputs
         centres = self.centres.astype(float)
@@ -89,8 +89,8 @@ class LocalKernel:
             leaf: Leaf = self.leaves[leaf_of(self.tree, Z[0])]
             return leaf(self.kernel, Z, 1)
         outputs = np.empty((len(X), len(self.leaves[0].intercept)))
-        for number, rows in routed(self.tree, Z, np.arange(len(X))):
-            outputs[rows] = self.leaves[number](self.kernel, Z[rows], len(X))
+        for number, rows in routed(self.tree, Z):
+            outputs[rows] = self.leaves[number](self.kernel, Z.take(rows, axis=0), len(X))
         return outputs
 
     def _graph(self, Z: Any) -> Array:
@@ -106,10 +106,3 @@ class LocalKernel:
         intercepts = take([own.intercept for own in self.leaves], leaf)
         outputs: Array = (values[:, None] @ take(coef, leaf))[:, 0] + intercepts
         return outputs
-
-
-def _padded(points: Array) -> Array:
-    """Add coordinates of zero, up to a multiple of four."""
-    padded = np.zeros((len(points), -(-points.shape[1] // 4) * 4))
-    padded[:, : points.shape[1]] = points
-    return padded

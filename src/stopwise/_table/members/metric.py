@@ -16,9 +16,11 @@ from scipy.special import boxcox
 
 from stopwise._caching import cached_property
 from stopwise._memory import blocks
+from stopwise._operators.numba_loops import MANY_ROWS
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._solve.rates.gradient import Batches, Tuning, descend, leave_one_out
+from stopwise._table.curves import Curves
 from stopwise._table.features import Features
 from stopwise._table.members.basis import screened
 from stopwise._table.members.likelihood import single
@@ -48,7 +50,17 @@ class Embedding:
     mixing: Array | None  # (coordinates, coordinates)
 
     def __call__(self, X: Array) -> Array:
-        return self._sum(X)
+        # For few rows, one product with all the ramps is quicker than a call for each feature.
+        return self._sum(X) if len(X) < MANY_ROWS else self.mixed(self._curves(X))
+
+    @cached_property
+    def _curves(self) -> Curves:
+        ramps, knots, values = self.ramps, [], []
+        for own in np.split(np.arange(len(self.slopes)), ramps.starts[1:]):
+            knots.append(np.union1d(ramps.low[own], ramps.high[own]))
+            heights = knots[-1][:, None].clip(ramps.low[own], ramps.high[own]) - ramps.at_zero[own]
+            values.append(heights @ self.slopes[own])
+        return Curves(ramps.features[ramps.starts], knots, values)
 
     @cached_property
     def _sum(self) -> Sum:

@@ -10,6 +10,7 @@ import numpy as np
 from stopwise._caching import cached_property
 from stopwise._engines.problem import Fold
 from stopwise._memory import blocks
+from stopwise._operators.numba_loops import MANY_ROWS, ran
 from stopwise._progress import Progress
 from stopwise._records import record
 from stopwise._table.features import Features
@@ -57,12 +58,16 @@ class Network(Member):
     def __call__(self, X: Array) -> Array:
         if len(X) == 1:  # which is also how a graph is traced
             return self._of_block(X, 1)
-        row_blocks = blocks(len(X), len(self.intercepts), 2**16)
+        row_blocks = blocks(len(X), len(self.intercepts), 2**17)
         return np.vstack([self._of_block(X[rows], len(X)) for rows in row_blocks])
 
     def _of_block(self, X: Array, n_rows: int) -> Array:
         first, second, biases, last, zeros = self._weights
         sums = first(X, n_rows)
+        if n_rows >= MANY_ROWS:
+            totals, layers = sums[:, len(zeros) :].copy(), (second, biases.reshape(-1, WIDTH))
+            if ran("compiled_models.upper_layers", sums, *layers, last.T.copy(), totals):
+                return totals
         lower = np.maximum(sums[:, : len(zeros)], zeros).reshape((-1, len(second), WIDTH))
         upper = np.transpose(np.transpose(lower, (1, 0, 2)) @ second, (1, 0, 2))
         upper = np.maximum(upper.reshape((-1, len(zeros))) + biases, zeros)

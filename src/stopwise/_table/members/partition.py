@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stopwise._caching import cached_property
 from stopwise._graph import is_traced
 from stopwise._records import record
 from stopwise._types import Array, Indices
@@ -24,6 +25,12 @@ class Branch:
     threshold: float
     left: "Branch | int"  # an integer is the number of a leaf
     right: "Branch | int"
+
+    @cached_property
+    def directions(self) -> Array:
+        """Its own, those of all the branches to its left, and those to its right."""
+        below = (own.directions for own in (self.left, self.right) if isinstance(own, Branch))
+        return np.vstack([self.direction, *below])
 
 
 def partition(
@@ -46,14 +53,19 @@ def partition(
     return grown(np.arange(len(Z))), leaves
 
 
-def routed(tree: Branch | int, Z: Array, rows: Indices) -> Iterator[tuple[int, Indices]]:
-    """Yield each leaf that some of these rows of Z fall in, with those rows."""
-    if not isinstance(tree, Branch):
-        yield tree, rows
-    elif rows.size:
-        is_left = Z[rows] @ tree.direction < tree.threshold
-        yield from routed(tree.left, Z, rows[is_left])
-        yield from routed(tree.right, Z, rows[~is_left])
+def routed(tree: Branch | int, Z: Array) -> Iterator[tuple[int, Indices]]:
+    """Yield each leaf that some rows of Z fall in, with those rows."""
+
+    def under(node: Branch | int, positions: Array, rows: Indices) -> Iterator[tuple[int, Indices]]:
+        if not isinstance(node, Branch):
+            yield node, rows
+        elif rows.size:
+            is_left = positions[0].take(rows) < node.threshold
+            n_left = len(node.left.directions) if isinstance(node.left, Branch) else 0
+            yield from under(node.left, positions[1:], rows.compress(is_left))
+            yield from under(node.right, positions[1 + n_left :], rows.compress(~is_left))
+
+    return under(tree, tree.directions @ Z.T if isinstance(tree, Branch) else Z, np.arange(len(Z)))
 
 
 def leaf_of(tree: Branch | int, Z: Array) -> Any:
