@@ -16,11 +16,12 @@ from stopwise._solve.residuals import Residuals
 from stopwise._table.cases.base import Case, Scale
 from stopwise._table.cases.gaps import Gaps
 from stopwise._table.cases.hiding import Hidden
-from stopwise._table.explanation import Explainer, Reference
+from stopwise._table.explanation import Explainer
 from stopwise._table.features import Features
 from stopwise._table.grids import Grid, grids_of
 from stopwise._table.importance import Importances, importances
 from stopwise._table.outcomes import Outcomes
+from stopwise._table.reference import Reference
 from stopwise._table.stack import Scores, Stack
 from stopwise._table.training import MANY_ROWS, Training
 from stopwise._table.trials import Trials

@@ -19,6 +19,7 @@ from stopwise._table.combiners import Blend, Combiner
 from stopwise._table.features import Features
 from stopwise._table.members import RECIPES
 from stopwise._table.members.base import Fitted, Member, Recipe
+from stopwise._table.members.sums import Sum
 from stopwise._table.responses import Response
 from stopwise._table.training import Training
 from stopwise._table.weighing import Weighing
@@ -55,6 +56,16 @@ class Stack:
     def used(self) -> list[tuple[int, Member]]:
         """The members that have any weight, with their positions."""
         return [pair for pair in enumerate(self.members.values()) if self.combiner.is_used[pair[0]]]
+
+    @property
+    def sums(self) -> dict[str, Sum]:
+        """The members that are sums over the features."""
+        return {name: own for name, member in self.members.items() if (own := member.as_sum)}
+
+    @cached_property
+    def is_additive(self) -> bool:
+        """Whether all that is explained is a sum over the columns."""
+        return self.combiner.is_linear(self.n_targets) and all(own.as_sum for _, own in self.used)
 
     @property
     def estimator(self) -> Any:

@@ -19,11 +19,11 @@ from stopwise._storage.states import ESTIMATORS
 from stopwise._table.arguments import typed_labels
 from stopwise._table.ensemble import Ensemble
 from stopwise._table.estimators.single import stack_of_one
-from stopwise._table.explanation import Reference
 from stopwise._table.grids import Grid
 from stopwise._table.members.kernels import Laplacian, Matern
 from stopwise._table.members.linear import Linear
 from stopwise._table.origin import Origin, held_out_how
+from stopwise._table.reference import MOST_PLAYERS, Reference
 from stopwise._table.stack import Scores, Stack
 from stopwise.losses import Gamma, Logistic, Poisson, Squared, Tweedie
 
@@ -36,7 +36,7 @@ _FACTS = (
 
 def of_stack(saved: dict[str, Any], version: int) -> Any:
     kinds: dict[str, Any] = {"KernelAverage": _kernel, "Stack": _stack, "Ensemble": _ensemble}
-    kinds |= {"Number": _number, "Softmax": IndicatorSoftmax, "Scores": dict}
+    kinds |= {"Number": _number, "Softmax": IndicatorSoftmax, "Scores": dict, "Reference": dict}
     cells = built(saved["layout"], {"Layout": dict})
     orders, zones = cells.pop("orders", {}), cells.pop("has_zone", {})
     ensemble, layout = built(saved["ensemble"], RECORDS | kinds), Layout(**cells)
@@ -81,7 +81,7 @@ def of_single(saved: dict[str, Any], estimator: Any) -> Any:
     if member.as_sum:  # Without the means, the baseline is for mean numbers and no category.
         zeros = np.zeros((1, estimator.n_features_in_))
         means = zeros[0] if saved.get("means") is None else saved["means"]
-        model._ensemble.reference = Reference(zeros, {name: means})
+        model._ensemble.reference = Reference(zeros, zeros, {name: means})
 
     # A refit keeps each column's kind, and learns nothing from the columns that were left out.
     ignored = [name for name, why in model.set_aside_.items() if why == "ignored"]
@@ -145,8 +145,15 @@ def _stack(members: dict[str, Any], **rest: Any) -> Stack:
     return Stack(members | linear, **rest)
 
 
+def _reference(n_columns: int, rows: Any, term_means: Any) -> Reference:
+    """Space the starts evenly among the rows, which are in the order of their predictions."""
+    count = min(128 // min(n_columns, MOST_PLAYERS), 8)
+    return Reference(rows, rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)], term_means)
+
+
 def _ensemble(stack: Stack, residuals: Any, calibrated: Any = None, **rest: Any) -> Ensemble:
     rest["scores"] = Scores(**rest["scores"], names=list(stack.members))
+    rest["reference"] = _reference(len(rest["encoders"]), **rest["reference"])
     if isinstance(stack.combiner, IndicatorSoftmax):
         return Ensemble(stack=stack, loss=Logistic(), has_classes=True, residuals=residuals, **rest)
     power = getattr(stack.combiner, "power", 0)
