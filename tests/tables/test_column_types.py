@@ -268,7 +268,7 @@ def test_text_is_found_behind_a_stock_phrase_and_without_spaces():
     cells = np.where(signs, phrases(np.where(signs > 0, "fine", "torn")), "Nothing to add")
     for column, effect in (
         (cells, 4 * signs),
-        (phrases(np.resize(["良", "悪"], N), ""), np.resize([4, 0], N)),
+        (phrases(np.resize(["良", "悪"], 3 * N), ""), np.resize([4, 0], 3 * N)),
     ):
         model, _ = fitted(column, effect, models="auto", numeric=["other"])
         assert model.column_types_["c"] == "text"

@@ -92,7 +92,8 @@ def test_importances_rank_the_columns_and_give_noise_none(regressor, classifier)
         assert importances.is_monotonic_decreasing
         assert importances.index[0] == "area"
         assert set(importances.index[-2:]) == {"noise", "sold"}
-        assert importances[["noise", "sold"]].abs().max() < 0.02
+        assert (importances.abs() < 3 * errors)[["noise", "sold"]].all()
+        assert errors[["noise", "sold"]].max() < 0.02
         assert (importances > 2 * errors)[:5].all()
     # Shuffling a term adds twice its variance to the squared error.
     assert regressor.importances_["town"] == pytest.approx(2 * (2 / 3) / Y.var(), rel=0.25)

@@ -35,12 +35,12 @@ def after_fit(
     # Copies of rows also make a curved model look exact.
     if not (single or (is_curved and any(each.code == "duplicate_rows" for each in of_rows))):
         found += leaks.check_exact_fit(ensemble, scorecard)
-    if _has_no_pattern(scorecard):  # which says the same as constant_model, and more
+    # A few heavy rows are their own best constant, which no held-out prediction can match.
+    if not (uneven := prepared.data.uneven) and _has_no_pattern(scorecard):
         fact = "The model is hardly better than a constant: it has found no pattern."
         advice = "" if is_curved or has_ranks else "The default members may find a curved one."
-        found = [each for each in found if each.code != "constant_model"]
+        found = [each for each in found if each.code != "constant_model"]  # which says less
         found.append(Diagnostic("no_pattern", fact, advice))
-    uneven = prepared.data.uneven
     return [*found, *([uneven.diagnostic] if uneven else []), *of_rows]
 
 

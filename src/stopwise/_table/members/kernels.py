@@ -33,7 +33,7 @@ _LEAF_ROWS, _MOST_CENTRES = 750, 250
 _MOST_LEAVES = 48  # past this, leaves grow, and each centre stands for more rows
 _LEARNING_ROWS = 20_000
 # The first step's penalty is _PENALTY times the embedding's noise, plus a floor.
-_STEPS, _PENALTY, _LEAST_PENALTY = 24, 20.0, 0.6
+_STEPS, _PENALTY, _LEAST_PENALTY = 32, 20.0, 0.6
 _JITTER = 1e-6
 
 
