@@ -18,6 +18,7 @@ __all__ = [
     "load",
     "losses",
     "plots",
+    "predict_chunks",
     "predict_frame",
     "save",
     "schedules",
@@ -33,7 +34,7 @@ if _TYPE_CHECKING:
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
     from stopwise._onnx import to_onnx
     from stopwise._storage import load, save
-    from stopwise._summaries import Summary, describe, evaluate, predict_frame
+    from stopwise._summaries import Summary, describe, evaluate, predict_chunks, predict_frame
     from stopwise._table.estimators import TableClassifier, TableRegressor
 else:
     # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
@@ -45,7 +46,8 @@ else:
         "StopRegressor": "_estimators.regressors",
         "TableClassifier": "_table.estimators",
         "TableRegressor": "_table.estimators",
-        **dict.fromkeys(["Summary", "describe", "evaluate", "predict_frame"], "_summaries"),
+        **dict.fromkeys(["Summary", "describe", "evaluate"], "_summaries"),
+        **dict.fromkeys(["predict_chunks", "predict_frame"], "_summaries"),
         "load": "_storage",
         "save": "_storage",
         "to_onnx": "_onnx",

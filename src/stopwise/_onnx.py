@@ -54,7 +54,7 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> "ModelProto":
     try:
         from stopwise._graph.writing import model_of
     except ImportError as error:
-        raise ImportError("to_onnx needs onnx: pip install 'stopwise[onnx]'.") from error
+        raise ImportError("Exporting needs onnx: pip install 'stopwise[onnx]'.") from error
     table = as_table_estimator(model)
     if coverage is not None:
         if ensemble_of(table).has_classes:

@@ -16,6 +16,7 @@ _MARKS = {
     "model": rb'(?s)\A.{8}\{"__metadata__":\{"stopwise":',
     "report": rb"(?s)\A\s*<!doctype html>.{,500}img-src data:.{,100}<title>Predicting ",
     "plot": PLOT_MAKER.encode(),
+    "graph": rb"(?s)\A\x08.\x12\x08stopwise",  # ONNX's version, and then its producer
 }
 _START_BYTES = 2**20
 

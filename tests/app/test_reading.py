@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import stopwise
 from stopwise._columns import dates
-from stopwise._files import delimited
+from stopwise._files import dialect
 
 
 def text(edit=lambda content: content, encoding="utf-8", name="saved.csv", **style):
@@ -238,7 +238,7 @@ def test_times_of_day_are_a_cycle(command, clock):
     [(b"1,2,3,x", "'x' in row 242"), (b"1,2,3,4,5", "Row 242"), (b"1,2,\xe9,4", "--encoding")],
 )
 def test_a_fault_far_down_a_file_is_found(command, plain, monkeypatch, last, clue):
-    monkeypatch.setattr(delimited, "_START_BYTES", 1_000)
+    monkeypatch.setattr(dialect, "_START_BYTES", 1_000)
     Path("long.csv").write_bytes(plain.to_csv(index=False).encode() + last)
     assert clue in command.fit_error("long.csv")
 
@@ -247,7 +247,7 @@ def test_a_fault_far_down_a_file_is_found(command, plain, monkeypatch, last, clu
 def test_the_start_of_a_long_file_is_cut_between_characters(command, homes, monkeypatch, encoding):
     name = text("\ufeff{}".format, encoding)(homes.assign(City="Κάτω Αχαΐα, " + homes.City))
     for size in range(3_001, 3_005):
-        monkeypatch.setattr(delimited, "_START_BYTES", size)
+        monkeypatch.setattr(dialect, "_START_BYTES", size)
         assert command.fit(name)["score"] == pytest.approx(command.fit(homes)["score"])
 
 

@@ -1,4 +1,5 @@
 import itertools
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -51,16 +52,20 @@ def test_additive_members_are_explained_exactly(has_classes):
         assert effect == pytest.approx(output(X.assign(**{column: value})).mean() - model.baseline_)
 
 
-def test_kernels_are_explained_nearly_as_by_every_order_and_row():
-    names = ["area", "east", "north"]
-    rows, model = X[names], TableRegressor(models=["matern"]).fit(X[names], Y)
+@pytest.mark.parametrize("member", ["matern", "network"])
+def test_sampled_values_are_within_five_percent_of_those_of_every_order_and_row(member):
+    names = ["area", "east", "north", "town"]
+    rows, model = X[names], TableRegressor(models=[member]).fit(X[names], Y)
     exact = pd.DataFrame(0.0, NEW.index, names)
-    for index, order in itertools.product(NEW.index, itertools.permutations(names)):
-        means = [
-            model.predict(rows.assign(**NEW.loc[index, list(order[:k])])).mean() for k in range(4)
-        ]
-        exact.loc[index, list(order)] += np.diff(means) / 6
-    assert np.abs(model.explain(NEW) - exact).to_numpy().mean() < 0.1
+    for index in NEW.index:
+        mean = cache(
+            lambda own, index=index: model.predict(rows.assign(**NEW.loc[index, list(own)])).mean()
+        )
+        for order in itertools.permutations(names):
+            means = [mean(frozenset(order[:k])) for k in range(5)]
+            exact.loc[index, list(order)] += np.diff(means) / 24
+    errors = (model.explain(NEW) - exact).abs().max(axis=1)
+    assert (errors < 0.05 * exact.abs().max(axis=1)).all()
 
 
 def test_a_wide_table_is_explained_by_its_few_useful_columns():

@@ -3,6 +3,7 @@
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import typer
 
@@ -37,6 +38,12 @@ def run(arguments: list[str]) -> int:
 
 def _progress() -> AbstractContextManager[Listener]:
     return bar(is_shown=sys.stderr.isatty(), stays=False)
+
+
+def _coverage(interval: float | None) -> float | None:
+    if not (interval is None or 0 < interval < 1):
+        raise ValueError(f"--interval takes a share between 0 and 1, not {interval:g}.")
+    return interval
 
 
 @app.callback(invoke_without_command=True)
@@ -111,16 +118,16 @@ def predict(
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
     check_outputs({"--out": Output(None, out)}, data, model, force=force)
-    with _progress() as show:
-        from stopwise._app import predicting
+    wanted = {"coverage": _coverage(interval), "threshold": threshold, "exposure": exposure}
+    wanted["reasons"] = _USUAL_REASONS if explain and reasons is None else reasons
+    # Predictions wait in a file until the last is made, so that an error leaves no partial output.
+    with TemporaryFile() as spool:
+        with _progress() as show:
+            from stopwise._app import predicting, saved
 
-        options = read_options(context.params)
-        wanted = {"coverage": interval, "threshold": threshold, "exposure": exposure}
-        wanted["reasons"] = _USUAL_REASONS if explain and reasons is None else reasons
-        predictions, diagnostics = predicting.predict(
-            model, data, options, keep or [], wanted, out, show, force=force
-        )
-    predicting.write_csv(predictions, out)
+            job = predicting.Job(saved.Saved(model), keep or [], wanted, out, show, force)
+            diagnostics = job.run(data, read_options(context.params), spool)
+        predicting.deliver(spool, out)
     console.warn(diagnostics)
 
 
@@ -177,6 +184,17 @@ def plan(
         given = {name: value for name, value in sgd.items() if value is not None}
         result = planning.plan(data, options, roles, schedule, steps, plot, given, show)
     console.show(result, as_json=as_json)
+
+
+@app.command()
+def export(
+    model: o.Model, out: o.GraphOut, force: o.Force = False, interval: o.Interval = None
+) -> None:
+    """Write a saved model as an ONNX graph, which predicts without Python."""
+    check_outputs({"--out": Output("graph", out)}, model, force=force)
+    from stopwise._app import exporting
+
+    console.show(exporting.export(model, out, _coverage(interval)), as_json=False)
 
 
 @app.command()

@@ -60,7 +60,7 @@ _OPTIONS = {
     "target_transform": "--target-transform",
     "memory_limit": "--memory-limit",
     **{name: f"--{name}" for name in ("exposure", "numeric", "categorical", "threshold")},
-    **{name: f"--{name}" for name in ("reasons", "kernel", "loss", "gamma", "schedule")},
+    **{name: f"--{name}" for name in ("ignore", "reasons", "kernel", "loss", "gamma", "schedule")},
 }
 
 

@@ -6,7 +6,7 @@ import stopwise
 from stopwise._app import console
 from stopwise._app.diagnostics import advice_for
 from stopwise._app.saved import Saved
-from stopwise._files import MISSING_CODES, ReadOptions, usable_rows
+from stopwise._files import MISSING_CODES, ReadOptions, read_table, usable_rows
 from stopwise._progress import Listener
 from stopwise._text import counted
 
@@ -28,7 +28,7 @@ def evaluate(
     show("Reading", 0)
     exposure = exposure or record.get("exposure")
     labels = [f"{target}=!{label}" for label in record["classes"] or () if label in MISSING_CODES]
-    table = saved.read(data, options, [target, *filter(None, [exposure])], *labels)
+    table = read_table(data, saved.options(options, [target, *filter(None, [exposure])], *labels))
     if weight is None and record.get("weight") and table.has(record["weight"]):
         weight = record["weight"]
     table = usable_rows(table, [target], weight, exposure, is_training=False)

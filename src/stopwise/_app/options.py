@@ -36,6 +36,7 @@ OtherTarget = Annotated[
     str | None, _main("--target", "COLUMN", "The true values, if not under their name in training.")
 ]
 ModelOut = Annotated[Path, _main("--out", "MODEL", "Where to save the model.")]
+GraphOut = Annotated[Path, _main("--out", "FILE.onnx", "Where to write the graph.")]
 TableOut = Annotated[Path | None, _main("--out", "FILE", "Write the CSV here, not to the screen.")]
 Report = Annotated[Path | None, _main("--report", "FILE.html", "Also write a one-page report.")]
 Force = Annotated[bool, _main("--force", " ", "Let an output replace a file of another kind.")]

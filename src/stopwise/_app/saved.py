@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import stopwise
-from stopwise._files import ReadOptions, Table, read_table
+from stopwise._files import ReadOptions, Table
 
 
 class Saved:
@@ -16,8 +16,8 @@ class Saved:
         self.record = stopwise.describe(self.model).record
         self._has_names = hasattr(self.model, "feature_names_in_")
 
-    def read(self, data: Path, options: ReadOptions, others: list[str], *codes: str) -> Table:
-        """Read the model's columns and some `others`, with any more codes for missing values."""
+    def options(self, options: ReadOptions, others: list[str], *codes: str) -> ReadOptions:
+        """Say how to read the model's columns and some `others`, with any more codes for gaps."""
         given, record = options.cell_format, self.record
         cell_format = replace(
             given,
@@ -27,7 +27,7 @@ class Saved:
             date_format=given.date_format or record["date_format"],
         )
         wanted = *(record["columns"] if self._has_names else ()), *others
-        return read_table(data, replace(options, wanted=wanted, cell_format=cell_format))
+        return replace(options, wanted=wanted, cell_format=cell_format)
 
     def inputs(self, table: Table, others: list[str]) -> Table:
         """Return the model's X. If it has no names, it takes all but the `others` in order."""

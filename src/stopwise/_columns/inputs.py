@@ -39,7 +39,9 @@ class Input:
 
     @cached_property
     def numbers(self) -> Any:
-        return _without(self.cells, self.cell_format.missing_numbers)
+        cells: Any = self.cells
+        finite = np.where(np.abs(cells) < np.inf, cells, np.nan)
+        return _without(finite, self.cell_format.missing_numbers)
 
     @cached_property
     def days(self) -> Any:

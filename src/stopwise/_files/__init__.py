@@ -9,7 +9,7 @@ from stopwise._columns.dates import check_first_year, check_format
 from stopwise._columns.kinds import infer_task
 from stopwise._columns.table import Table
 from stopwise._files.read_options import ReadOptions
-from stopwise._files.reading import PARQUET, WORKBOOKS, read_table
+from stopwise._files.reading import PARQUET, WORKBOOKS, is_long_text, read_parts, read_table
 from stopwise._files.usable import usable_rows
 
 __all__ = [
@@ -23,6 +23,8 @@ __all__ = [
     "check_first_year",
     "check_format",
     "infer_task",
+    "is_long_text",
+    "read_parts",
     "read_table",
     "usable_rows",
 ]

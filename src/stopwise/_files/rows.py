@@ -55,13 +55,16 @@ def table_under(
     options: ReadOptions,
     source: str,
     are_full: Callable[[pd.Index], Mask] | None = None,
+    *,
+    after: int = 0,
+    is_last: bool = True,
 ) -> Table:
     """Make a table of the rows of data in `frame`, which has the rows under the header.
 
     `start` has the file's first rows as text. `are_full` says which rows of these numbers have a
-    cell for each column, as by default all do.
+    cell for each column, as by default all do. A part of a file comes `after` a row's number.
     """
-    under = pd.RangeIndex(header.last + 1, max(frame.index[-1:], default=0) + 1)
+    under = pd.RangeIndex(max(header.last, after) + 1, max(frame.index[-1:], default=0) + 1)
     names = [*header.names, *[""] * frame.shape[1]][: frame.shape[1]]
     notes = []
     if header.first > 1:
@@ -73,7 +76,8 @@ def table_under(
         notes.append(f"skipped {counted(len(skipped), 'row')} by --skip-rows")
     comments = _comments(frame)
     frame = frame.drop(index=comments) if comments else frame
-    footer = sorted(_footer(frame, names if header.first else ["unnamed"] * len(names)))
+    headings = names if header.first else ["unnamed"] * len(names)
+    footer = sorted(_footer(frame, headings)) if is_last else []
     frame = frame.drop(index=footer) if footer else frame
 
     above = (n for n in start if n < header.first and not options.skips(n))
@@ -85,7 +89,7 @@ def table_under(
         (comments, "comments", "A row of data cannot start with # and have no number."),
         (footer, "notes under the table", "A last row of data needs a number."),
     ]:
-        if rows:
+        if rows and rows[0] > after:
             others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
             notes.append(f"set aside row {rows[0]}{others} as {reason}")
             fact = f"Set aside row {rows[0]}{others} of {source} as {reason}."

@@ -1,6 +1,7 @@
 """Refusing a file that would not fit in memory, before it is read. Its size on disk can mislead."""
 
 import gzip
+import io
 import itertools
 import re
 import zipfile
@@ -48,13 +49,29 @@ def check_text(path: Path, width: int, budget: Budget) -> None:
     _require_room(path, _PER_BYTE * (size := path.stat().st_size), budget)
     if size * (_MOST_INFLATION if is_gzipped(path) else 1) * width * _PER_CELL < budget.limit:
         return
-    n_bytes = n_lines = 0
-    with open_expanded(path, "rb") as stream:
-        for chunk in _chunks(stream):
-            n_bytes += len(chunk)
-            n_lines += chunk.count(b"\n") or chunk.count(b"\r")
-            needed = max(_PER_BYTE * n_bytes, _PER_CELL * width * n_lines)
-            _require_room(f"even the first {n_lines:,} lines of {path}", needed, budget)
+    with open_expanded(path, "rt", encoding="latin-1", newline="") as stream:
+        text = MeteredText(stream, path, width, budget)
+        while text.read(_CHUNK):
+            pass
+
+
+class MeteredText(io.TextIOBase):
+    """A stream that raises once the rows that were read from it would not fit in memory."""
+
+    def __init__(self, stream: IO[str], path: Path, width: int, budget: Budget) -> None:
+        self._stream, self._path, self._width, self._budget = stream, path, width, budget
+        self.forget()
+
+    def forget(self) -> None:
+        """Start to count again, since the rows so far are no longer held."""
+        self._size = self._n_lines = 0
+
+    def read(self, size: int | None = -1, /) -> str:
+        self._size += len(text := self._stream.read(size or -1))
+        self._n_lines += text.count("\n") or text.count("\r")
+        needed = max(_PER_BYTE * self._size, _PER_CELL * self._width * self._n_lines)
+        _require_room(f"even {self._n_lines:,} lines of {self._path}", needed, self._budget)
+        return text
 
 
 def check_parquet(path: Path, budget: Budget) -> None:

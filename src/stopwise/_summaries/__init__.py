@@ -2,7 +2,7 @@
 
 from stopwise._summaries.describing import describe
 from stopwise._summaries.evaluating import evaluate
-from stopwise._summaries.predicting import predict_frame
+from stopwise._summaries.predicting import predict_chunks, predict_frame
 from stopwise._summaries.summary import Summary
 
-__all__ = ["Summary", "describe", "evaluate", "predict_frame"]
+__all__ = ["Summary", "describe", "evaluate", "predict_chunks", "predict_frame"]

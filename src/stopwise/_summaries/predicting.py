@@ -1,6 +1,8 @@
 """A table of predictions, with their intervals, probabilities and reasons."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +21,7 @@ from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.regressor import TableRegressor
 from stopwise._table.estimators.single import as_table_estimator
 from stopwise._table.new_rows import NewRows
-from stopwise._table.reading import Remarks
+from stopwise._table.reading import Remarks, joined
 from stopwise._text import counted
 from stopwise._types import Array
 
@@ -68,12 +70,61 @@ def predict_frame(
     ['prediction', 'lower', 'upper']
     """
     with progress_for(verbose) as progress:
-        frame, remarks = predictions(model, X, coverage, threshold, reasons, exposure, progress)
-    warn(*(X.diagnostics if isinstance(X, Table) else ()), *remarks.diagnostics)
+        frame, remarks = _predictions(model, X, coverage, threshold, reasons, exposure, progress)
+    warn(*remarks.diagnostics)
     return frame
 
 
-def predictions(
+def predict_chunks(
+    model: Any,
+    chunks: Iterable[Any],
+    *,
+    coverage: float | None = None,
+    threshold: float | None = None,
+    reasons: int | None = None,
+    exposure: str | Iterable[Any] | None = None,
+    verbose: bool | Listener = False,
+) -> Iterator[pd.DataFrame]:
+    """Yield `predict_frame` of each chunk of a long table, and warn only once, after the last.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    chunks : iterable of data frames or arrays
+        Such as ``pandas.read_csv(path, chunksize=100_000)``. Only one is held at a time.
+    coverage, threshold, reasons : optional
+        As for `predict_frame`.
+    exposure : str or iterable of array-like, optional
+        The name of a column, or the values for each chunk.
+    verbose : bool or callable, default=False
+        As for `predict_frame`. Each chunk's progress is reported on its own.
+
+    Yields
+    ------
+    DataFrame
+
+    Examples
+    --------
+    >>> import stopwise
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = stopwise.TableRegressor(models=["linear"]).fit(X, y)
+    >>> [len(frame) for frame in stopwise.predict_chunks(model, [X[:400], X[400:]])]
+    [400, 42]
+    """
+    found: list[Remarks] = []
+    exposures = repeat(exposure) if isinstance(exposure, str | None) else iter(exposure)
+    for X in chunks:
+        if (own := next(exposures, chunks)) is chunks:
+            raise ValueError("exposure= has values for fewer chunks than there are.")
+        with progress_for(verbose) as progress:
+            frame, remarks = _predictions(model, X, coverage, threshold, reasons, own, progress)
+        found = [joined([*found, remarks])]
+        yield frame
+    warn(*(each for remarks in found for each in remarks.diagnostics))
+
+
+def _predictions(
     model: Any,
     X: Any,
     coverage: float | None,
@@ -105,7 +156,8 @@ def predictions(
         return pd.DataFrame(columns).set_axis(rows.index)
 
     frames, remarks = table._reader.map(of_block, X, exposure)
-    return pd.concat(frames), remarks
+    of_file = X.diagnostics if isinstance(X, Table) else ()
+    return pd.concat(frames), remarks._replace(diagnostics=[*of_file, *remarks.diagnostics])
 
 
 @dataclass(frozen=True)

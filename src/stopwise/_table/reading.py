@@ -91,11 +91,13 @@ def joined(each: Iterable[Remarks]) -> Remarks:
     """Keep the first diagnostic of each kind for each column. Raise if blocks were read unalike."""
     of_blocks, orders = zip(*each, strict=True)
     if len(dict(day_orders := set().union(*orders))) < len(day_orders):
-        raise ValueError("Some rows have the day before the month, and others after it.")
-    kinds: dict[tuple[str, str], list[Diagnostic]] = {}
+        raise ValueError(
+            "Some rows have the day before the month, and others after it. Give date_format=."
+        )
+    kinds: dict[tuple[str, ...], list[Diagnostic]] = {}
     for diagnostic in (own for block in of_blocks for own in block):
-        column = re.search(r"'.*?'|\".*?\"|$", diagnostic.fact)  # which is quoted first
-        kinds.setdefault((diagnostic.code, column[0] if column else ""), []).append(diagnostic)
+        column = re.findall(r"'.*?'|\".*?\"|$", diagnostic.fact)[0]  # which is quoted first
+        kinds.setdefault((diagnostic.code, diagnostic.advice, column), []).append(diagnostic)
     diagnostics = []
     for first, *later in kinds.values():
         if first.code == "no_known_values" and len(later) < len(of_blocks) - 1:

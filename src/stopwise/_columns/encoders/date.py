@@ -168,7 +168,7 @@ class Date(Encoder):
             2 * np.nan_to_num(_phase(values + self.offset, own) - 0.5) for own in self._phased
         )
         waves = np.vstack([*(_harmonics(values / _PERIODS[own]) for own in self.cycles), *phases])
-        return waves if self.decimals is None else np.round(waves, self.decimals)
+        return _rounded(waves, self.decimals)
 
     def values(self, column: Column) -> Array:
         return days.days_of(column, self.day_first, self.first_year)
@@ -194,23 +194,25 @@ class Clock(Encoder):
     is_ordered: ClassVar = True
     column: str
     has_gaps: bool = False
+    decimals: int | None = None  # as for a `Date`: 05:30 and 06:30 must have the very same sine
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        return cls(column.name, bool(np.isnan(cls(column.name).values(column)).any()))
+        return cls(column.name, bool(np.isnan(cls(column.name).values(column)).any()), _DECIMALS)
 
     def features(self) -> list[Feature]:
         return _harmonic_features(self.column, "day") + gap_feature(self.column, self.has_gaps)
 
     def encode(self, features: Array, column: Column) -> list[Diagnostic]:
-        features[:4] = _harmonics(values := self.values(column))
+        features[:4] = _rounded(_harmonics(values := self.values(column)), self.decimals)
         features[4:] = np.isnan(values)
         unread = column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")
         return [*unread, *unexpected_gaps(self.column, self.has_gaps, np.isnan(values))]
 
     def graph(self, cells: Input) -> Traced:
         is_missing = np.isnan(cells.days)
-        features = np.column_stack([_harmonics(cells.days).T, *[is_missing] * self.has_gaps])
+        waves = _rounded(_harmonics(cells.days), self.decimals)
+        features = np.column_stack([waves.T, *[is_missing] * self.has_gaps])
         return Traced([features], cells.days, is_missing & (not self.has_gaps), cells.cells)
 
     def values(self, column: Column) -> Array:
@@ -238,6 +240,10 @@ def _harmonics(phases: Array) -> Array:
     angles = 2 * np.pi * (phases % 1) * np.array([[1.0], [2.0]])
     waves: Array = np.nan_to_num(np.vstack([np.sin(angles), np.cos(angles)]))
     return waves
+
+
+def _rounded(waves: Array, decimals: int | None) -> Array:
+    return waves if decimals is None else np.round(waves, decimals)
 
 
 def _phase(values: Array, cycle: str) -> Array:

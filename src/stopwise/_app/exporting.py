@@ -1,0 +1,26 @@
+"""``stopwise export``."""
+
+from pathlib import Path
+
+import stopwise
+from stopwise._app.console import Result
+from stopwise._text import quote_list
+from stopwise._writing import replacing
+
+
+def export(model: Path, out: Path, coverage: float | None) -> Result:
+    """Write the graph, and say what it takes and gives."""
+    try:
+        exported = stopwise.to_onnx(stopwise.load(model), coverage=coverage)
+    except ImportError as error:
+        raise ValueError(str(error)) from None
+    with replacing(out) as stream:
+        stream.write(exported.SerializeToString())
+    from onnx import TensorProto
+
+    inputs, lines = exported.graph.input, []
+    for label, kind in ("Doubles", TensorProto.DOUBLE), ("Strings", TensorProto.STRING):
+        if names := [own.name for own in inputs if own.type.tensor_type.elem_type == kind]:
+            lines.append((label, quote_list(names)))
+    lines.append(("Outputs", quote_list([own.name for own in exported.graph.output])))
+    return Result({}, [*lines, ("Saved", str(out))], [])
