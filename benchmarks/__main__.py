@@ -16,6 +16,7 @@ from benchmarks import (
     classification,
     command,
     crossover,
+    deployment,
     deviances,
     forecasts,
     gpu,
@@ -40,12 +41,14 @@ NAMES += ["risk", "logistic", "svc", "robust", "intervals", "command", "nystrom"
 NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-kernels"]
 NAMES += ["tables-bagged", "new-rows", "series", "series-plain"]
 NAMES += ["tables-peers", "tables-catboost", "tables-shapes"]
+NAMES += ["deployment", "deployment-files", "shapley"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
 NAMES += ["sparse-engines", "separable", "predict", "chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-bagged", "tables-peers", "tables-catboost"}
+NEED_FOLDER |= {"deployment", "deployment-files", "shapley"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
 NEED_FOLDER |= {"new-rows", "series", "forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
@@ -111,6 +114,7 @@ def _tables(folder, repeats):
         "search": (kernels.SEARCH_HEADER, kernels.search_rows(folder, repeats)),
         **rates.tables(folder, repeats),
         **arena.tables(folder),
+        **deployment.tables(folder),
         "tables-shapes": (shapes.HEADER, shapes.rows()),
         **tables.tables(folder),
         "new-rows": (new_rows.HEADER, new_rows.rows(folder)),

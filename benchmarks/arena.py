@@ -33,7 +33,7 @@ def tables(folder):
 
 def own_rows(folder):
     """Yield a table row for each split: regression first, and within a task the small ones."""
-    for labels, half, data, bagged in _splits(folder):
+    for labels, half, data, bagged in splits(folder):
         try:
             own = run(ours(data), data)
         except ValueError as error:
@@ -45,7 +45,7 @@ def own_rows(folder):
 
 def other_rows(folder):
     """Yield a table row for each of the OTHERS on each split."""
-    for labels, _, data, bagged in _splits(folder):
+    for labels, _, data, bagged in splits(folder):
         runs = [run(ours(data, keep_rows=True), data), _catboost(data)]
         runs.append(run(boosting.lightgbm(data), data))
         runs += [run(boosting.ebm(data), data)] if len(data.y) <= MOST_FOR_EBM else []
@@ -54,7 +54,7 @@ def other_rows(folder):
 
 
 @cache
-def _splits(folder):
+def splits(folder):
     """Return each split's labels, half, rows and bagged loss. Every second name is for tuning."""
     folder = Path(folder) / "arena"
     index, reference = (pd.read_csv(folder / f"{name}.csv") for name in ("index", "reference"))

@@ -17,6 +17,8 @@ from stopwise._operators import numba_loops
 from stopwise._table import reading
 from stopwise._table.stack import Stack
 from tests.tables.houses import QUICK, houses, in_classes
+from tests.tables.test_entities import TRAINED, visits
+from tests.tables.test_time import SMALL, drifting
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, Y = houses(1_700)
@@ -53,6 +55,23 @@ def test_one_row_gives_what_it_does_among_others(model, row):
     expected = model.predict(others)[:1], *(own[:1] for own in model.predict_interval(others))
     for one in row, [row], others[:1]:
         assert_allclose([model.predict(one), *model.predict_interval(one)], expected, rtol=1e-11)
+
+
+def test_one_row_is_known_to_be_of_a_known_entity_or_later():
+    people = sw.TableRegressor(models=QUICK).fit(*visits(TRAINED))
+    days, y = drifting(0)
+    in_time = sw.TableRegressor(models=SMALL).fit(days[:300], y[:300])
+    assert people.entity_ == "who"
+    assert "later rows" in in_time.held_out_rows_
+    who = ["P-3", "p-3", "P-900", None]
+    when = [days.day[5], days.day[299], days.day[340], "2021-12-24", None]
+    for model, rows in (
+        (people, [{"age": 0.1, "size": 0.2, "dose": 1, "who": own} for own in who]),
+        (in_time, [{"day": own, "x": 0.5} for own in when]),
+    ):
+        for row in rows:
+            lower, upper = model.predict_interval([row] * 30)
+            assert_allclose(model.predict_interval(row), [lower[:1], upper[:1]], rtol=1e-11)
 
 
 def test_a_dict_that_lacks_a_column_or_has_a_bad_cell_is_refused(model):

@@ -37,23 +37,19 @@ class PlainRows:
     layout: Layout
     encoders: Sequence[Encoder]
 
-    def __call__(self, X: Any) -> Array | None:
-        """Return the encoded rows, or None."""
+    def __call__(self, X: Any) -> tuple[Array, list[list[Any]]] | None:
+        """Return the encoded rows and each one's cell for each encoder, or None."""
         has_own_dates = self.layout.date_format or self._cell_format.missing_days.size
         if has_own_dates or not (rows := self._rows(X)):
             return None
         encoded, codes = np.zeros((len(rows), self._spans[-1].stop)), self._codes
         for features, row in zip(encoded, rows, strict=True):
             for encoder, span, cell in zip(self.encoders, self._spans, row, strict=True):
-                if isinstance(cell, _SCALARS) and cell.dtype.kind != "m":
-                    cell = cell.item()
-                elif isinstance(cell, _GAPS):
-                    cell = math.nan
                 if not (_is_plain(cell, codes) and encoder.fill(features[span], cell)):
                     return None
-        return encoded
+        return encoded, rows
 
-    def _rows(self, X: Any) -> list[Sequence[Any]] | None:
+    def _rows(self, X: Any) -> list[list[Any]] | None:
         """Return each row's cell for each encoder, if X has them under their very labels."""
         labels = self.layout.labels
         if isinstance(X, pd.DataFrame) and len(X) < FEW_ROWS and X.columns.is_unique:
@@ -70,7 +66,7 @@ class PlainRows:
             return None
         if not all(isinstance(own, Mapping) and own.keys() >= self._needed for own in records):
             return None
-        return [[own[label] for label in self._labels] for own in records]
+        return [[_in_python(own[label]) for label in self._labels] for own in records]
 
     @cached_property
     def _is_positional(self) -> bool:
@@ -103,6 +99,12 @@ class PlainRows:
 
 def _records(labels: Sequence[Any], cells: Array) -> list[dict[Any, Any]]:
     return [dict(zip(labels, row, strict=True)) for row in cells.tolist()]
+
+
+def _in_python(cell: Any) -> Any:
+    if isinstance(cell, _SCALARS) and cell.dtype.kind != "m":
+        return cell.item()
+    return math.nan if isinstance(cell, _GAPS) else cell
 
 
 def _is_plain(cell: Any, codes: set[str | float]) -> bool:

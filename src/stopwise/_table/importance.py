@@ -14,7 +14,7 @@ from stopwise._table.trials import Trial, Trials
 from stopwise._types import Array, Matrix
 
 # About this many rows are predicted for each column, or fewer if all would need over _MOST_IN_ALL.
-_PREDICTIONS, _MOST_IN_ALL = 4_000, 50_000
+_PREDICTIONS, _MOST_IN_ALL = 4_000, 40_000
 
 
 @record

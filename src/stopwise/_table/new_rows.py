@@ -34,6 +34,7 @@ class NewRows:
     read: Callable[[], tuple[Table, pd.Index]]  # gives the cells, and the user's index
     X: Matrix
     diagnostics: Sequence[Diagnostic] = ()
+    plain_cells: Sequence[Sequence[Any]] = ()  # of each row, if they were read one by one
 
     @classmethod
     def of(cls, table: Table, index: pd.Index, ensemble: Ensemble) -> "NewRows":
@@ -114,7 +115,9 @@ class NewRows:
     def _meeting(self, case: Case) -> Met:
         known: dict[int, Met] = vars(self).setdefault("_known", {})
         if id(case) not in known:
-            known[id(case)] = case.meet(lambda position: self.columns[position], self.X)
+            rows = self.plain_cells
+            met = case.meet_plain(lambda place: [own[place] for own in rows]) if rows else None
+            known[id(case)] = met or case.meet(lambda place: self.columns[place], self.X)
         return known[id(case)]
 
     @property

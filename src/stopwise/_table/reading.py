@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from stopwise._caching import cached_property
@@ -54,9 +55,10 @@ class Reader:
     def plain(self, X: Any) -> NewRows | None:
         """Return a few rows quickly, if no cell merits a warning."""
         # An estimator warns of rare labels too.
-        if self.ensemble.features.are_unchanged or (encoded := self._plain_rows(X)) is None:
+        if self.ensemble.features.are_unchanged or not (found := self._plain_rows(X)):
             return None
-        return NewRows(self.ensemble, lambda: self.layout.new_table(X, self.estimator), encoded)
+        read = partial(self.layout.new_table, X, self.estimator)
+        return NewRows(self.ensemble, read, found[0], plain_cells=found[1])
 
     def map(
         self, task: Callable[[NewRows, Any], Result], X: Any, exposure: Any = None

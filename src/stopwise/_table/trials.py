@@ -10,6 +10,7 @@ from scipy import sparse
 
 from stopwise._caching import cached_property
 from stopwise._memory import blocks
+from stopwise._operators.arrays import as_dense
 from stopwise._operators.numba_loops import MANY_ROWS
 from stopwise._table.features import Features, mixed
 from stopwise._table.stack import Stack
@@ -18,6 +19,7 @@ from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
 
 _BLOCK = 2**20  # about this many of the members' outputs are combined at once
+_VALUES = 2**23  # and this many features are changed
 
 
 class Trial(NamedTuple):
@@ -30,24 +32,30 @@ class Trial(NamedTuple):
     def changed(self, X: Matrix, others: Matrix) -> Iterator[Array]:
         """Take each column in turn from other rows. Yield blocks of (columns, rows, outputs).
 
-        A member that is a sum, or that does not read the column, predicts only once.
+        A member that is a sum predicts only once, and the others only for the rows that change.
         """
         stack, columns, outputs = self.stack, self.columns, self.stack.outputs(X)
         sums = {index: own for index, member in stack.used if (own := member.as_sum)}
         moves = {index: own.ramps(others) - own.ramps(X) for index, own in sums.items()}
+        owned = sparse.eye_array(columns.max() + 1, format="csr")[columns].T
+        is_moved = as_dense(owned @ (others != X).T) > 0
+        reads = {
+            index: np.array([member.reads(columns == own) for own in range(len(is_moved))])
+            for index, member in stack.used
+            if index not in sums
+        }
         for block in blocks(columns.max() + 1, outputs.size, _BLOCK):
             after = np.repeat(outputs[:, None], block.stop - block.start, axis=1)
             for index, member in stack.used:
                 if index in sums:
                     after[index] += sums[index].terms(moves[index], columns, block).swapaxes(0, 1)
                     continue
-                each = [columns == column for column in range(block.start, block.stop)]
-                read = [place for place, own in enumerate(each) if member.reads(own)]
+                places, rows = np.nonzero(is_moved[block] & reads[index][block, None])
                 # Few and large calls are the quickest, short of those that would load Numba.
-                for some in blocks(len(read), X.shape[0], MANY_ROWS - 1):
-                    rows = [mixed(X, others, each[place]) for place in read[some]]
-                    joined = sparse.vstack(rows) if sparse.issparse(X) else np.vstack(rows)
-                    after[index, read[some]] = np.split(member(joined), len(rows))
+                for some in blocks(len(rows), 1, min(MANY_ROWS - 1, 1 + _VALUES // len(columns))):
+                    is_taken = columns == block.start + places[some, None]
+                    changed = mixed(X[rows[some]], others[rows[some]], is_taken)
+                    after[index, places[some], rows[some]] = member(changed)
             combined = stack.combiner(after.reshape(len(after), -1, after.shape[3]))
             yield combined.reshape(*after.shape[1:3], -1)
 

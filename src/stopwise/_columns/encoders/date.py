@@ -127,8 +127,7 @@ class Date(Encoder):
             return False
         if not isinstance(cell, str) and {self.has_zone, bool(time.tzinfo)} == {True, False}:
             return False
-        day = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
-        if blocks := self._of_calendar(np.array([day])):
+        if blocks := self._of_calendar(np.array([day := day_in(time)])):
             features[self.trend.width if self.trend else 0 :] = np.concatenate(blocks)[:, 0]
         return not self.trend or self.trend.fill(features, day)
 
@@ -220,6 +219,13 @@ class Clock(Encoder):
 
     def shown(self, values: NDArray[Any]) -> NDArray[Any]:
         return _as_duration(values)
+
+
+def day_in(cell: Any) -> float:
+    """Return the days since 1970 of a time, or of text in the standard form, and otherwise NaN."""
+    if not (time := _time_in(cell)):
+        return math.nan
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
 
 
 def _common_words(column: Column, values: Array) -> list[str]:

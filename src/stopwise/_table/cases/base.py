@@ -47,6 +47,10 @@ class Case(ABC):
     def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
         """Find the rows of this case, given their encoding and a way to each encoder's column."""
 
+    def meet_plain(self, cells_at: Callable[[int], Sequence[Any]]) -> Met | None:
+        """Do as `meet` does, from cells that `Encoder.fill` took, if that is quicker."""
+        return None
+
     @abstractmethod
     def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
         """Say whether each of a graph's rows is of this case, and give all of them marks."""

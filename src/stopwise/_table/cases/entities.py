@@ -5,7 +5,7 @@ as in a mixed model. That is best if entities have few rows, and differ only in 
 stack, which held out single rows, can learn more of each. Known rows get a blend of the two.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._columns.column import Column, digests_of
+from stopwise._columns.encoders.category import label_of
 from stopwise._columns.inputs import Traced
 from stopwise._columns.keys import LabelKeys
 from stopwise._data.groups import firsts_of, sums_by
@@ -98,6 +99,14 @@ class Entities(Case):
 
     def meet(self, column_at: Callable[[int], Column], X: Matrix) -> Met:
         codes, labels = column_at(self.column).labels
+        return self._met(labels, codes)
+
+    def meet_plain(self, cells_at: Callable[[int], Sequence[Any]]) -> Met | None:
+        cells = cells_at(self.column)
+        labels = list(filter(None, map(label_of, cells)))
+        return self._met(labels, np.arange(len(cells))) if len(labels) == len(cells) else None
+
+    def _met(self, labels: Iterable[str], codes: Indices) -> Met:
         positions = np.append(positions_in(self.digests, digests_of(labels)), -1)[codes]
         return Met(rows := np.flatnonzero(positions >= 0), positions[rows])
 

@@ -20,6 +20,7 @@ from stopwise._records import record
 from stopwise._table.cases.base import Case, Marks, Met, Scale, hull, widened
 from stopwise._table.cases.hiding import LEVELS, Hidden, Repair
 from stopwise._table.features import Features
+from stopwise._threads import thread_map
 from stopwise._types import Array, Indices, Mask, Matrix
 
 _MOST_COLUMNS, _MOST_STAND_INS, _FACTORS = 200, 12, 12
@@ -50,7 +51,7 @@ class Gaps(Case):
         deviations = hidden.missed[:-1] - hidden.missed[:-1].mean(axis=1, keepdims=True)
         columns = np.argsort(-np.sum(deviations**2, axis=(1, 2)), kind="stable")[:_MOST_COLUMNS]
         vectors, sizes, _ = svd(flat := deviations[columns].reshape(len(columns), -1))
-        stand_ins = enumerate(map(hidden.stand_in, columns[:_MOST_STAND_INS]))
+        stand_ins = enumerate(thread_map(hidden.stand_in, columns[:_MOST_STAND_INS]))
         return cls(
             encoders,
             hidden.features,

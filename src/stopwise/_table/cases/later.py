@@ -8,6 +8,7 @@ import numpy as np
 
 from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
+from stopwise._columns.encoders.date import day_in
 from stopwise._columns.inputs import Traced
 from stopwise._graph import Blocks
 from stopwise._records import record
@@ -19,6 +20,7 @@ from stopwise._table.judge import Judge
 from stopwise._types import Array, Indices, Mask, Matrix
 
 CLEARLY_WORSE = 1.1  # times the loss
+_ROUNDING = 1e-9  # days
 _STRAYS = 0.02  # the largest share of the rows, at either end
 
 
@@ -71,12 +73,17 @@ class Later(Case):
         is_later, ahead = self._ahead(self.encoder.values(column), self.encoder.lacks(column))
         return Met(np.flatnonzero(is_later), ahead[is_later])
 
+    def meet_plain(self, cells_at: Callable[[int], Sequence[Any]]) -> Met | None:
+        days = np.array(list(map(day_in, cells_at(self.column))))
+        is_later, ahead = self._ahead(days, np.zeros(len(days), dtype=bool))
+        return None if np.isnan(days).any() else Met(np.flatnonzero(is_later), ahead[is_later])
+
     def traced(self, columns: Sequence[Traced], X: Blocks) -> tuple[Any, Any]:
         return self._ahead(columns[self.column].values, columns[self.column].lacks)
 
     def _ahead(self, days: Array, lacks: Mask) -> tuple[Mask, Array]:
         # A row with no date may well be later, unless training had such rows too.
-        return (days > self.last) | lacks, np.nan_to_num(days - self.last)
+        return (days > self.last + _ROUNDING) | lacks, np.nan_to_num(days - self.last)
 
     def bounds(
         self, marks: Marks, X: Matrix, predictions: Array, bounds: Array, coverage: float
