@@ -146,7 +146,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         Parameters
         ----------
         X : data frame or array-like
-            Columns are found by name, in any order. New categories and gaps are allowed.
+            Columns are found by name, in any order. New categories and gaps are allowed. One row
+            may be a dict of its values.
 
         Returns
         -------

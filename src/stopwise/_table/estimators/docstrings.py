@@ -22,8 +22,8 @@ keep_rows : bool, default=False
     By default each centre is a mean of three rows. Exact centres are slower. They predict better
     on small tables with little noise, and where near copies of rows carry the signal.
 cv : int, splitter or iterable of splits, optional
-    How to hold rows out, as in scikit-learn. By default, rows are held out in nine folds, each with
-    its copies. The groups, times or entities of a table are held out in five folds.
+    How to hold rows out, as in scikit-learn. By default, rows are held out in eight folds, each
+    with its copies. The groups, times or entities of a table are held out in five folds.
 time_limit : float, optional
     Seconds. A large table is fitted on as many random rows as the time allows. Members that do not
     finish are left out. Encoding, the linear member, estimators and the intervals are never cut

@@ -153,7 +153,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
         Parameters
         ----------
         X : data frame or array-like
-            Columns are found by name, in any order. New categories and gaps are allowed.
+            Columns are found by name, in any order. New categories and gaps are allowed. One row
+            may be a dict of its values.
         exposure : array-like of shape (n_samples,) or str, optional
             What to multiply rates by, or the name of a column of that. By default it is the
             column that was named to `fit`, or else 1.
