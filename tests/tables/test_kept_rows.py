@@ -45,6 +45,14 @@ def test_the_named_kernels_keep_rows_only_if_asked(member, repeats):
     assert nearest_centre(model.set_params(keep_rows=True).fit(table, y)) < 1e-9
 
 
+@pytest.mark.parametrize("n_columns", [12, 20])
+def test_no_point_is_a_rare_row_of_flags(n_columns):
+    flags = (rng := np.random.default_rng(0)).integers(2, size=(600, n_columns))
+    model = TableRegressor(models=["laplacian"]).fit(flags, rng.normal(flags[:, :3].sum(axis=1)))
+    rows, reference = model._ensemble.features(model._rows(flags).X), model._ensemble.reference
+    assert cdist(rows, np.vstack([reference.rows, reference.starts])).min() > 1e-3
+
+
 def holds_a_row(arrays):
     """Say whether any array has two standardised rows, even if they have been shifted."""
     gaps = np.sort(pdist(X / X.std(axis=0)))

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense, squared_norms
-from stopwise._types import Array, Indices, Matrix
+from stopwise._operators.kernels import squared_distances
+from stopwise._types import Array, Indices, Mask, Matrix
 
 #: Each point is the mean of this many rows.
 ROWS_PER_MEAN = 3
@@ -36,6 +37,11 @@ class Neighbourhoods:
         rare = generator.permutation(np.sort(self.distinct[~self._is_common]))
         common = generator.permutation(np.sort(self.distinct[self._is_common]))
         return np.append(common, rare[: max(len(rare) // ROWS_PER_MEAN, 1)])[:most]
+
+    def are_rare_rows(self, points: Matrix) -> Mask:
+        """Mark the points that equal a row which few share."""
+        is_equal = squared_distances(points, self._X) < 1e-9
+        return np.asarray(is_equal[:, ~self._is_common].any(axis=1))
 
     def shares(self, seeds: Indices) -> sparse.csr_array:
         """Return a matrix that averages each of these rows with its nearest ones."""

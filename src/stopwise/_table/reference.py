@@ -56,10 +56,19 @@ class Reference:
             for size in (min(most, _CANDIDATES), min(len(rows), _ROWS_MATCHED))
         )
         read = slice(None) if features.are_unchanged else features.warped
-        candidates = features.means(Neighbourhoods(X[:, read], owners).shares(seeds), X)
+        neighbourhoods = Neighbourhoods(X[:, read], owners)
+        candidates = features.means(neighbourhoods.shares(seeds), X)
         spread = _Marginals(X, shares, features)
         chosen = candidates[_herded(spread(candidates)[:, read], X[sample][:, read], count)]
-        return cls(spread(chosen), spread(chosen[: _n_starts(features)]), means)
+
+        def kept(own: Matrix) -> Matrix:
+            # If columns have few values, spreading is a vote, which often gives one row back.
+            points = spread(own)
+            if (is_row := neighbourhoods.are_rare_rows(points[:, read])).any():
+                points[is_row] = own[is_row]
+            return points
+
+        return cls(kept(chosen), kept(chosen[: _n_starts(features)]), means)
 
 
 def _n_starts(features: Features) -> int:
