@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
 from sklearn.utils.multiclass import check_classification_targets
 
 from stopwise._checks import check_labels, check_number
@@ -78,7 +77,7 @@ class Classes:
 
     def log_probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the log probabilities that the logistic loss gives these scores."""
-        return np.asarray(log_softmax(for_each_class(scores), axis=1))
+        return log_softmax(np.asarray(for_each_class(scores), np.float64))
 
     def probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the probabilities that the logistic loss gives these scores."""
@@ -102,3 +101,14 @@ class Classes:
 def for_each_class(scores: NDArray[np.floating]) -> NDArray[np.floating]:
     """Return (rows, classes) scores. A binary score s becomes the pair (0, s)."""
     return scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores])
+
+
+def log_softmax(scores: Array) -> Array:
+    """Normalise along the last axis. SciPy's function takes ten times as long for one row."""
+    shifted: Array = scores - scores.max(axis=-1, keepdims=True)
+    totals: Array = np.exp(shifted).sum(axis=-1, keepdims=True)
+    return shifted - np.log(totals)
+
+
+def softmax(scores: Array) -> Array:
+    return np.exp(log_softmax(scores))

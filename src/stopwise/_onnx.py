@@ -20,8 +20,8 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> "ModelProto":
 
     A table estimator's graph has an input of shape ``[N]`` for each column that it uses, under that
     column's name. Numbers are doubles, with NaN for a gap. Labels that were text are strings, with
-    ``""`` for a gap. Dates are doubles too: the seconds since 1970, in UTC. A single estimator's
-    graph takes one matrix of doubles, ``X``.
+    ``""`` for a gap. Other dates are doubles too: the seconds since 1970, in UTC. Each input's
+    ``doc_string`` says which it is. A single estimator's graph takes one matrix of doubles, ``X``.
 
     Parameters
     ----------
@@ -61,12 +61,15 @@ def to_onnx(model: Any, *, coverage: float | None = None) -> "ModelProto":
             raise ValueError("coverage= is for numbers, and this model predicts classes.")
         coverage = checked_coverage(coverage)
     with np.errstate(all="ignore"):  # The example row that is traced may be of no case.
-        inputs, outputs = graph_of(table, coverage, takes_matrix=table is not model)
-    if clashes := inputs.keys() & outputs.keys():
+        inputs, outputs, kinds = graph_of(table, coverage, takes_matrix=table is not model)
+    if clashes := inputs.keys() & {"", *outputs}:
         raise ValueError(
-            f"Column {quote(min(clashes))} has the name of an output of the graph. Rename it, and "
-            "fit again."
+            f"Column {quote(min(clashes))} has no name, or that of an output of the graph. Rename "
+            "it, and fit again."
         )
-    return model_of(
+    exported = model_of(
         inputs, outputs, producer_name="stopwise", producer_version=stopwise.__version__
     )
+    for own in exported.graph.input:
+        own.doc_string = kinds.get(inputs[own.name], "doubles")
+    return exported

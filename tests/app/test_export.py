@@ -14,7 +14,7 @@ def test_the_graph_gives_what_predict_does(command, homes):
     homes["Lift"] = homes["Lift"].map({True: "yes", False: "no"})
     command.fit(homes, "--model", "linear,additive,laplacian")
     shown = command("export", "model", "--out", "model.onnx", "--interval", 0.8)
-    assert "Strings     'City', 'Lift'" in shown
+    assert "'City', 'Lift': strings" in shown
     session = onnxruntime.InferenceSession("model.onnx")
     outputs = session.run(["prediction", "lower", "upper"], feed(session, homes))
     assert_allclose(np.transpose(outputs), command.predict(homes, "--interval", 0.8), rtol=1e-9)

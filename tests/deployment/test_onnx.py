@@ -75,6 +75,7 @@ def test_inputs_are_the_columns_that_are_used_under_their_own_names():
 
 DAYS = pd.Series(pd.Timestamp("2019") + pd.to_timedelta(RNG.integers(1_100 * 24, size=400), "h"))
 SIZES = pd.cut(Y, [-9, -2, 0, 2, 9], labels=["S", "M", "L", "XL"])
+ODD = ["New\xa0York  City", "Cafe\u0301", "a\tb\nc", " padded\x00 "]
 COLUMNS = {
     "times": DAYS,
     "days": DAYS.dt.floor("D"),
@@ -86,6 +87,10 @@ COLUMNS = {
     "many labels": pd.Series([f"n{own:.1f}" for own in Y]),
     "codes": pd.Series(RNG.permutation(40)[np.digitize(Y, np.linspace(-3, 3, 30))] * 7 + 100),
     "numbers as text": pd.Series([f"{own:.2f}" for own in Y]),
+    "dates as numbers": DAYS.dt.strftime("%Y%m%d").astype(int),
+    "odd spaces and accents": pd.Series(SIZES.rename_categories(ODD)).astype("str"),
+    "the same, ordered": pd.Series(SIZES.rename_categories(ODD)),
+    "a blank for a gap": pd.Series(SIZES).astype("str").replace("M", "\xa0"),
     "a number with gaps": pd.Series(Y).mask(Y > 1),
 }
 
@@ -113,6 +118,41 @@ def test_labels_match_in_any_case_and_codes_for_gaps_are_gaps():
     check(model, rows.assign(town=np.resize(["ayr", " BATH ", "?", "NA", "", "Cork"], 400)))
 
 
+def test_numbers_as_text_may_be_written_as_programs_do():
+    rows = X.assign(east=X.east.round(3).astype(str))
+    model = sw.TableRegressor(models=QUICK).fit(rows, Y)
+    cells = ["1e-1", ".5", "+0.5", "-2.5E+00", "1e-05"]
+    check(model, new := rows[:5].assign(east=cells))
+    expected = model.predict(new.assign(east=list(map(float, cells))))
+    assert_allclose(model.predict(new), expected)
+    assert_allclose(model.predict(pd.concat([new] * 5))[:5], expected)
+
+
+def test_each_input_says_what_it_holds():
+    rows = X.assign(code=COLUMNS["dates as numbers"], hour=DAYS.dt.strftime("%H:30"))
+    graph = sw.to_onnx(sw.TableRegressor(models=QUICK).fit(rows, Y)).graph
+    kinds = {own.name: own.doc_string for own in graph.input}
+    assert [kinds[name] for name in ("code", "town", "sold", "hour")] == [
+        *("doubles", "strings", "seconds since 1970", "seconds since midnight")
+    ]
+
+
+@pytest.mark.parametrize("n_labels", [4, 200])
+def test_identifiers_that_are_equal_as_doubles_must_be_text(n_labels):
+    who = RNG.permutation(400) % n_labels
+    y, model = Y + RNG.normal(0, 3, n_labels)[who], sw.TableRegressor(models=["linear"])
+    rows = X.assign(who=pd.Categorical(2**60 + who))
+    with pytest.raises(ValueError, match="'who' has numbers with too many digits"):
+        sw.to_onnx(model.fit(rows, y))
+    rows = rows.astype({"who": str})
+    check(model.set_params(categorical="who").fit(rows, y), rows)
+
+
+def test_a_column_needs_a_name():
+    with pytest.raises(ValueError, match="has no name"):
+        sw.to_onnx(sw.TableRegressor(models=["linear"]).fit(X.rename(columns={"age": ""}), Y))
+
+
 def test_pairs_of_categories():
     a, b = RNG.integers(40, size=(2, 3_000))
     rows = pd.DataFrame({"a": [f"a{own}" for own in a], "b": [f"b{own % 5}" for own in b]})
@@ -130,7 +170,9 @@ def test_remembered_copies(n_classes):
     check(model, pd.concat([X, NEW]))
 
 
-@pytest.mark.parametrize("label", [lambda n: f"P-{n}", lambda n: 1_000 + 7 * n])
+@pytest.mark.parametrize(
+    "label", ["P-{}".format, "Jo  Ann\xa0{}\ne\u0301".format, lambda n: 1_000 + 7 * n]
+)
 def test_known_and_new_entities(label):
     who = RNG.permutation(400) % 120
     rows, y = X.assign(who=list(map(label, who))), Y + RNG.normal(0, 2, 120)[who]
@@ -219,7 +261,7 @@ def test_a_column_that_cannot_be_expressed_is_named(cells):
 def test_other_refusals():
     with pytest.raises(ValueError, match="kernel"):
         sw.to_onnx(sw.KernelStopRegressor(kernel=lambda a, b: a @ b.T).fit(A, B))
-    with pytest.raises(ValueError, match="'prediction' has the name of an output"):
+    with pytest.raises(ValueError, match="'prediction' has no name, or that of an output"):
         sw.to_onnx(sw.TableRegressor(models=QUICK).fit(X.assign(prediction=X.age**2), Y))
     with pytest.raises(ValueError, match="coverage"):
         sw.to_onnx(sw.StopRegressor().fit(A, B), coverage=90)

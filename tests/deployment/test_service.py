@@ -41,7 +41,9 @@ def test_numbers_with_intervals_and_bad_requests():
         status, body = post(json.dumps({"area": 50}))
         assert status == 400
         assert "'age'" in body["error"]
-        assert [post(text)[0] for text in ("{", "3", "[]", "", "[3]", "{}")] == [400] * 6
+        bad = [ROWS[0] | {"age": "old"}, ROWS[0] | {"age": [1, 2]}, [ROWS[0], None], [ROWS[0], {}]]
+        for text in "{", "3", "[]", "", "[3]", "{}", "[" * 5_000, *map(json.dumps, bad):
+            assert post(text)[0] == 400
 
 
 def test_classes():

@@ -109,6 +109,14 @@ def test_blocks_keep_the_rows_in_order_and_warn_once(model, monkeypatch):
     assert_frame_equal(pd.concat(each), expected, rtol=1e-11)
 
 
+def test_a_dict_is_one_row_or_whole_columns(model):
+    row = X.iloc[0].to_dict()
+    with pytest.raises(ValueError, match="several for 'age'"):
+        model.predict(row | {"age": [1, 2]})
+    with pytest.raises(ValueError, match="not dicts"):
+        model.predict([row, None])
+
+
 def test_each_chunk_needs_its_exposure():
     counts = np.random.default_rng(0).poisson(np.exp(Y / 3))
     model = sw.TableRegressor(models=QUICK, loss="poisson").fit(X, counts)

@@ -16,11 +16,9 @@ def export(model: Path, out: Path, coverage: float | None) -> Result:
         raise ValueError(str(error)) from None
     with replacing(out) as stream:
         stream.write(exported.SerializeToString())
-    from onnx import TensorProto
-
-    inputs, lines = exported.graph.input, []
-    for label, kind in ("Doubles", TensorProto.DOUBLE), ("Strings", TensorProto.STRING):
-        if names := [own.name for own in inputs if own.type.tensor_type.elem_type == kind]:
-            lines.append((label, quote_list(names)))
+    by_kind: dict[str, list[str]] = {}
+    for own in exported.graph.input:
+        by_kind.setdefault(own.doc_string, []).append(own.name)
+    lines = [("Inputs", f"{quote_list(names)}: {kind}") for kind, names in by_kind.items()]
     lines.append(("Outputs", quote_list([own.name for own in exported.graph.output])))
     return Result({}, [*lines, ("Saved", str(out))], [])

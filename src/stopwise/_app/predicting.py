@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 import stopwise
-from stopwise._app import console
+from stopwise._app.csv_output import write_csv
 from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.outputs import check_predictions
 from stopwise._app.saved import Saved
@@ -28,10 +28,6 @@ from stopwise._files import (
 from stopwise._progress import Listener
 from stopwise._text import quote
 from stopwise._writing import replacing
-
-# A spreadsheet runs a cell that starts like this as a formula, unless it is a signed number.
-_FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\n]"
-_SIGNED_NUMBER = r"[+-][0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?"
 
 
 @dataclass(frozen=True)
@@ -104,7 +100,7 @@ class Job:
                         f"--keep {quote(min(clashes))} has the name of a column of the output."
                     )
                 rows = pd.concat([pd.DataFrame(kept), frame.reset_index(drop=True)], axis=1)
-                _write_csv(rows, spool, is_terminal=self.out is None and sys.stdout.isatty())
+                write_csv(rows, spool, is_terminal=self.out is None and sys.stdout.isatty())
         return diagnostics
 
     def _check(self, table: Table) -> None:
@@ -127,18 +123,3 @@ def deliver(spool: BinaryIO, out: Path | None) -> None:
     spool.seek(0)
     with nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream:
         shutil.copyfileobj(spool, stream)
-
-
-def _write_csv(predictions: pd.DataFrame, stream: BinaryIO, *, is_terminal: bool) -> None:
-    """Add UTF-8 CSV, escaping spreadsheet formulas and, for a terminal, control characters."""
-
-    def escaped(text: pd.Series) -> pd.Series:
-        # Replace carriage returns, because pandas would not quote them and they would start a row.
-        text = text.str.replace("\r\n?", "\n", regex=True)
-        is_formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
-        text = text.mask(is_formula, "'" + text)
-        return text.map(console.without_controls) if is_terminal else text
-
-    table = predictions.apply(lambda cells: escaped(cells) if cells.dtype == "str" else cells)
-    header = False if stream.tell() else list(escaped(pd.Series(table.columns)))
-    table.to_csv(stream, header=header, index=False, lineterminator="\n")

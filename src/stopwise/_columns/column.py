@@ -188,6 +188,20 @@ class Column:
     def labels(self) -> Labels:
         """The cells as text, with white space and Unicode accents normalised."""
         codes, text = self._factorised()
+        merged, distinct = pd.factorize(self._cleaned(text))
+        return Labels(np.append(merged, -1)[codes], pd.Series(distinct, dtype="str"))
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The label of each cell that has odd spaces or accents. That of a gap is empty."""
+        if self.came_as_numbers:
+            return {}
+        text = self._factorised()[1].str.strip(" ")
+        odd = text[text.str.contains("[^ -~]|  ")]
+        pairs = zip(odd, self._cleaned(odd).fillna(""), strict=True)
+        return {written: label for written, label in pairs if written != label}
+
+    def _cleaned(self, text: pd.Series) -> pd.Series:
         text = text.str.replace(_SPACE, " ", regex=True).str.strip()
         if not (is_ascii := text.str.isascii()).all():
             text = text.where(is_ascii, text[~is_ascii].str.normalize("NFC"))
@@ -196,8 +210,7 @@ class Column:
             is_missing |= np.isin(
                 read_numbers(text, self.cell_format.decimal), self.cell_format.missing_numbers
             )
-        merged, distinct = pd.factorize(text.mask(is_missing))
-        return Labels(np.append(merged, -1)[codes], pd.Series(distinct, dtype="str"))
+        return text.mask(is_missing)
 
     def parsed(self, parse: Callable[..., _Parsed], *arguments: Hashable) -> _Parsed:
         """Return what a function makes of the distinct labels. It is computed only once."""

@@ -46,9 +46,6 @@ _CLEAR_FORMAT = (
 )
 _USUAL_TIME = r",? [0-9]+(:[0-5][0-9]){1,2}[^:]*([-+][0-9]+:[0-9]+)?"
 _IS_NAMED, _FORMATS_TRIED = rf"[^:]*[a-zA-Z]{{3}}[^:]*[12][0-9]{{3}}({_USUAL_TIME})?", 3
-# A spreadsheet stores a date as a serial number: the days since 30 December 1899. We accept the
-# serial numbers of the years 1927 to 2119.
-_SERIAL_EPOCH, _SERIALS = -25_569, (10_000, 80_000)
 
 
 def as_days(times: pd.Series) -> Array:
@@ -152,16 +149,6 @@ def may_have_year_first(text: pd.Series) -> Mask:
     # The first number may be the year if it is always over 12, and varies much less than the last.
     is_year_first = first.min() > 12 and last.max() <= 31 and last.nunique() > 2 * first.nunique()
     return np.asarray(is_short & is_year_first)
-
-
-def numbers_as_days(numbers: Array) -> Array:
-    """Read spreadsheet serial numbers, YYYYMMDD and years as days since 1970. Others give NaN."""
-    is_serial = (numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1])
-    is_year = (numbers >= 1_000) & (numbers < 3_000) & (numbers == np.floor(numbers))
-    numbers = np.where(is_year, 10_000 * numbers + 101, numbers)
-    compact = pd.Series(np.where((numbers > 1e7) & (numbers < 1e8), numbers, 0).astype(int))
-    dates = pd.to_datetime(compact.astype(str), format="%Y%m%d", errors="coerce")
-    return np.where(is_serial, numbers + _SERIAL_EPOCH, as_days(dates))
 
 
 def read_clock(text: pd.Series) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stopwise._columns import dates
+from stopwise._columns.calendar import numbers_as_days
 from stopwise._columns.column import LABELS_TRIED, Column
 from stopwise._diagnostics import Diagnostic
 from stopwise._types import Array, Indices, Mask
@@ -84,7 +85,7 @@ def _label_days(column: Column, day_first: bool | None, first_year: int | None) 
         days = days.copy()
         days[is_short] = _within_century(days[is_short], first)
     if (is_left := np.isnan(days)).any():
-        days = np.where(is_left, dates.numbers_as_days(column.label_numbers), days)
+        days = np.where(is_left, numbers_as_days(column.label_numbers), days)
     return days
 
 

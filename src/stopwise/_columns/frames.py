@@ -35,8 +35,15 @@ def as_frame(X: Any) -> pd.DataFrame:
     refuse_lazy_frame("X", X := in_pandas(X))
     if is_array(X):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    elif isinstance(X, Mapping) and X and all(map(pd.api.types.is_scalar, X.values())):
+    elif isinstance(X, Mapping) and any(map(pd.api.types.is_scalar, X.values())):
+        if lists := [name for name, own in X.items() if not pd.api.types.is_scalar(own)]:
+            raise ValueError(
+                f"X has one value for some columns, but several for {quote(lists[0])}. For one "
+                "row, put the dict in a list. For several, give every column a value for each."
+            )
         X = [X]  # one row
+    elif isinstance(X, list) and not all(isinstance(row, Mapping) for row in X):
+        raise ValueError("X is a list of dicts, but some of its items are not dicts.")
     if (frame := pd.DataFrame(X)).empty:
         raise ValueError(f"X has no {'columns' if len(frame) else 'rows'}.")
     if complex_names := list(frame.select_dtypes("complex")):

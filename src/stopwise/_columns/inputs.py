@@ -1,7 +1,7 @@
 """A column as the input of a graph: doubles with NaN for a gap, or strings."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from stopwise._caching import cached_property
 from stopwise._columns.column import CellFormat
-from stopwise._graph import Tensor, parsed, positions_among, positions_in, take
-from stopwise._text import Matcher, normalised
+from stopwise._graph import NoGraphError, Tensor, parsed, positions_among, positions_in, take
+from stopwise._text import Matcher, normalised, quote
 from stopwise._types import Array
 
 _SECONDS_PER_DAY = 86_400.0
@@ -52,7 +52,7 @@ class Input:
         """Return the numbers in the strings that have this pattern, and NaN for the others."""
         return _without(parsed(self.cells, pattern), self.cell_format.missing_numbers)
 
-    def indices_in(self, levels: Sequence[str]) -> Any:
+    def indices_in(self, levels: Sequence[str], spellings: Mapping[str, str] | None = None) -> Any:
         """Return each cell's index in `levels`, or else UNSEEN or MISSING."""
         if self.cells.dtype.kind == "f":
             values = rounded(np.array(list(map(number_in, levels))))
@@ -61,10 +61,12 @@ class Input:
             return np.where(np.isnan(self.numbers), MISSING, found)
         match, known = Matcher(levels), dict[str, int]()
         for level in levels:
-            spellings = level, level.lower(), level.upper(), level.title(), level.capitalize()
-            known |= {own: index for own in spellings if (index := match.index(own)) >= 0}
+            cases = level, level.lower(), level.upper(), level.title(), level.capitalize()
+            known |= {own: index for own in cases if (index := match.index(own)) >= 0}
         codes = "", *self.cell_format.usual_codes, *self.cell_format.missing
-        return positions_among(self.cells, known | dict.fromkeys(codes, MISSING), UNSEEN)
+        known |= dict.fromkeys(codes, MISSING)
+        known |= {text: known[label] for text, label in (spellings or {}).items()}
+        return positions_among(self.cells, known, UNSEEN)
 
 
 def number_in(label: str) -> float:
@@ -73,6 +75,19 @@ def number_in(label: str) -> float:
         with contextlib.suppress(ValueError):
             return float(text)
     return np.nan
+
+
+def differ_as_doubles(labels: Sequence[str]) -> bool:
+    """Say whether a graph can tell these numbers apart. Identifiers may have too many digits."""
+    values = rounded(np.array(list(map(number_in, labels))))
+    return len(np.unique(values, equal_nan=False)) == len(values)
+
+
+def too_long_for_doubles(column: str) -> NoGraphError:
+    return NoGraphError(
+        f"Column {quote(column)} has numbers with too many digits for a graph to tell them apart. "
+        "Convert it to text, and fit again with categorical= for it."
+    )
 
 
 def rounded(values: Any) -> Any:

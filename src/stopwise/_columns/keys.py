@@ -1,7 +1,7 @@
 """Keys by which rows and labels are recognised without keeping them, in Python and in a graph."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from stopwise._columns.column import Column
-from stopwise._columns.inputs import number_in, rounded
+from stopwise._columns.inputs import differ_as_doubles, number_in, rounded, too_long_for_doubles
 from stopwise._graph import NoGraphError, matches, positions_in, take
 from stopwise._random import uniform_by_position
 from stopwise._records import record
@@ -46,17 +46,26 @@ class LabelKeys:
     keys: Indices
     alphabet: str | None  # None if the labels are numbers
     length: int  # of the longest label
+    respelled: Sequence[int] = ()  # the label of each of the last keys, which are of its spellings
+    are_distinct: bool = True  # whether numbers differ as doubles
 
     @classmethod
     def of(cls, labels: Iterable[str], column: Column) -> Self:
         """Take some of a column's labels."""
+        labels = list(labels)
         if column.came_as_numbers:
-            return cls(_keys(_digits(np.nan_to_num(list(map(number_in, labels))))), None, 0)
-        labels = [label[: _LONGEST + 1] for label in labels]
+            keys = _keys(_digits(np.nan_to_num(list(map(number_in, labels)))))
+            return cls(keys, None, 0, are_distinct=differ_as_doubles(labels))
+        index = {label: place for place, label in enumerate(labels)}
+        others = {text: index[own] for text, own in column.spellings.items() if own in index}
+        labels = [label[: _LONGEST + 1] for label in (*labels, *others)]
         alphabet, length = "".join(sorted({*"".join(labels)} - {" "})), max(map(len, labels))
-        points = np.array(labels, f"U{length}").view(np.uint32).reshape(-1, length)
+        points = (
+            np.array([label.ljust(length) for label in labels]).view(np.uint32).reshape(-1, length)
+        )
         places = np.searchsorted(list(map(ord, alphabet)), points, "right")
-        return cls(_keys(1.0 * places * (points != ord(" "))), alphabet, length)
+        keys = _keys(1.0 * places * (points != ord(" ")))
+        return cls(keys, alphabet, length, list(others.values()))
 
     def positions(self, cells: Any, column: str) -> Any:
         """Return the position of each of a graph's cells among the labels, or -1."""
@@ -65,6 +74,8 @@ class LabelKeys:
                 f"Column {quote(column)} has labels of over {_LONGEST} characters, which a graph "
                 "cannot recognise. Fit with shorter ones."
             )
+        if not self.are_distinct:
+            raise too_long_for_doubles(column)
         if (self.alphabet is None) != (cells.dtype.kind == "f"):
             raise NoGraphError(
                 f"Column {quote(column)} has numbers that are stored as text, and the model "
@@ -76,7 +87,8 @@ class LabelKeys:
             is_possible = matches(cells, rf" *[{_class(self.alphabet)} ]{{0,{self.length}}} *")
             digits = np.column_stack([self._place(cells, at) for at in range(self.length)])
         order = np.argsort(self.keys)
-        found = take([*order, -1], positions_in(self.keys[order], _keys(digits)))
+        labels = np.array([*range(len(order) - len(self.respelled)), *self.respelled])
+        found = take([*labels[order], -1], positions_in(self.keys[order], _keys(digits)))
         return np.where(is_possible, found, -1)
 
     def _place(self, cells: Any, position: int) -> Any:
@@ -85,7 +97,7 @@ class LabelKeys:
         before, place = rf" *[^ ].{{{position - 1}}}" if position else " *", 0.0
         for bit in range(len(self.alphabet).bit_length()):
             having = (own for at, own in enumerate(self.alphabet, 1) if at >> bit & 1)
-            place += 2.0**bit * matches(cells, f"{before}[{_class(having)}].*")
+            place += 2.0**bit * matches(cells, f"(?s){before}[{_class(having)}].*")
         return place
 
 

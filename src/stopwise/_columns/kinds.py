@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stopwise._columns import dates, days
+from stopwise._columns.calendar import numbers_as_days
 from stopwise._columns.column import LABELS_TRIED, Column
 from stopwise._columns.quantities import DURATION, read_numbers, read_quantities
 from stopwise._columns.vectors import read_vector
@@ -84,7 +85,7 @@ def _number_or_date(column: Column, values: Array) -> Kind:
     known = np.unique(values[~np.isnan(values)])
     is_compact = len(known) >= _FEWEST_COMPACT and known[0] > _COMPACT_DATES[0]
     is_possible = known[0] >= 3_000 if is_named else is_compact and not np.any(known % 1)
-    return "date" if is_possible and not np.isnan(dates.numbers_as_days(known)).any() else "number"
+    return "date" if is_possible and not np.isnan(numbers_as_days(known)).any() else "number"
 
 
 def _has_vectors(column: Column) -> bool:

@@ -17,7 +17,7 @@ from stopwise._text import quote
 from stopwise._types import Array, Indices
 
 CHECK_UNITS = "Check its units before you trust those predictions."
-BARE = r"-?[0-9]{1,15}(\.[0-9]+)?"
+BARE = r"[-+]?([0-9]{1,15}(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 _MOST_FORMS = 16
 # A column that has whole numbers drops its zeros after a decimal mark. If the mark in this many of
 # its numbers is followed by three digits, and never by fewer, it stands between thousands.
@@ -124,6 +124,7 @@ class Notation:
         has_comma = (self.decimal or column.cell_format.decimal) == ","
         if (
             has_comma
+            or any(column.spellings.values())
             or is_kept.sum() > LABELS_TRIED
             or np.any(is_other & ~is_kept & ~np.isnan(values))
         ):

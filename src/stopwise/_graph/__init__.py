@@ -6,7 +6,7 @@ and then takes a way that does neither.
 """
 
 from stopwise._graph.blocks import Blocks, OneHot
-from stopwise._graph.functions import fold, log_softmax, positions_in, softmax, take
+from stopwise._graph.functions import fold, positions_in, take
 from stopwise._graph.strings import matches, parsed, positions_among
 from stopwise._graph.tensor import NoGraphError, Tensor
 
@@ -17,12 +17,10 @@ __all__ = [
     "Tensor",
     "fold",
     "is_traced",
-    "log_softmax",
     "matches",
     "parsed",
     "positions_among",
     "positions_in",
-    "softmax",
     "take",
 ]
 

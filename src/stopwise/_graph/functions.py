@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from stopwise._graph.tensor import RECORDERS, Tensor, as_type, example_of
-from stopwise._types import Array
 
 _MOST_COMPARED = 300  # a longer table is searched by halves
 
@@ -27,17 +26,6 @@ def positions_in(keys: Any, wanted: Any) -> Any:
         return np.full_like(wanted, -1)
     positions = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(take(keys, positions) == wanted, positions, -1)
-
-
-def log_softmax(scores: Array) -> Array:
-    """Normalise along the last axis. SciPy's function takes ten times as long for one row."""
-    shifted: Array = scores - scores.max(axis=-1, keepdims=True)
-    totals: Array = np.exp(shifted).sum(axis=-1, keepdims=True)
-    return shifted - np.log(totals)
-
-
-def softmax(scores: Array) -> Array:
-    return np.exp(log_softmax(scores))
 
 
 def fold(step: Callable[..., Any], total: Any, sequences: Sequence[Any], *fixed: Any) -> Any:

@@ -1,5 +1,6 @@
 """Reading a graph's strings."""
 
+import re
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any
@@ -22,6 +23,7 @@ def parsed(cells: Tensor, pattern: str) -> Any:
 
 def positions_among(cells: Tensor, positions: Mapping[str, int], default: int) -> Any:
     """Look each string up, whatever spaces stand before, after and between its words."""
+    positions = {re.sub(" +", " ", text): own for text, own in positions.items()}
     count = 1 + max(text.count(" ") + 1 for text in positions)
     words = Tensor.of("StringSplit", [[""]], cells, maxsplit=count - 1)
     # There are only as many columns as the batch's longest string has words.

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._caching import cached_property, remembers_last
-from stopwise._classes import Classes
+from stopwise._classes import Classes, log_softmax
 from stopwise._data.weights import effective_rows
 from stopwise._engines.path import ScoredRows
-from stopwise._graph import log_softmax
 from stopwise._records import record
 from stopwise._types import Array, Indices, Mask
 from stopwise.losses import Loss

@@ -22,7 +22,6 @@ from stopwise._table.estimators.regressor import TableRegressor
 from stopwise._table.estimators.single import as_table_estimator
 from stopwise._table.new_rows import NewRows
 from stopwise._table.reading import Remarks, joined
-from stopwise._text import counted
 from stopwise._types import Array
 
 
@@ -137,7 +136,7 @@ def _predictions(
     _check(table := as_table_estimator(model), coverage, threshold, reasons)
     require_aligned(X=X, exposure=exposure)
     n_rows, _ = table._layout.new_blocks(X, type(table).__name__)
-    progress = progress.begin(f"Explaining {counted(n_rows, 'row')}" if reasons else "Predicting")
+    progress = progress.begin("Explaining" if reasons else "Predicting")
 
     def of_block(rows: NewRows, given: Any) -> pd.DataFrame:
         predicted = Predicted.of_rows(table, rows, given, fills_gaps=table is model)

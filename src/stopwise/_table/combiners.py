@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import LinearConstraint, minimize
 from scipy.special import logsumexp
 
-from stopwise._graph import log_softmax
+from stopwise._classes import log_softmax
 from stopwise._records import record
 from stopwise._types import Array, Mask
 from stopwise.losses import Logistic, Loss, Multinomial, Tweedie

@@ -4,18 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stopwise._classes import softmax
 from stopwise._columns.column import CellFormat
 from stopwise._columns.inputs import Input
-from stopwise._graph import Blocks, Tensor, softmax, take
+from stopwise._graph import Blocks, Tensor, take
 from stopwise._table.cases.base import Case
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 
 
 class Graph(NamedTuple):
-    """Inputs and outputs, by name."""
+    """Inputs and outputs by name, and what each input holds."""
 
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]
+    kinds: dict[Tensor, str]
 
 
 def graph_of(model: TableEstimator, coverage: float | None, *, takes_matrix: bool) -> Graph:
@@ -23,6 +25,7 @@ def graph_of(model: TableEstimator, coverage: float | None, *, takes_matrix: boo
     ensemble, layout = ensemble_of(model), model._layout
     cell_format = CellFormat(missing=tuple(layout.missing))
     met: list[tuple[Case, Any, Any]] = []
+    kinds: dict[Tensor, str] = {}
     if takes_matrix:
         inputs = {"X": Tensor(np.zeros((1, len(ensemble.encoders))))}
         numbers = filter(None, (own.scaled for own in ensemble.encoders))
@@ -34,6 +37,7 @@ def graph_of(model: TableEstimator, coverage: float | None, *, takes_matrix: boo
             for own in ensemble.encoders
         }
         columns = [own.graph(cells[own.column]) for own in ensemble.encoders]
+        kinds = {cells[own.column].cells: own.graph_input for own in ensemble.encoders}
         X = Blocks.side_by_side([block for own in columns for block in own.blocks])
         if layout.exposure:
             cells.setdefault(layout.exposure, Input.of(cell_format, is_text=False))
@@ -46,7 +50,7 @@ def graph_of(model: TableEstimator, coverage: float | None, *, takes_matrix: boo
         if case.moves_outputs:
             outputs = np.where(is_met[:, None], case.outputs(marks, X, outputs), outputs)
     if ensemble.has_classes:
-        return Graph(inputs, _of_classes(model, outputs))
+        return Graph(inputs, _of_classes(model, outputs), kinds)
 
     exposure = cells[layout.exposure].cells if layout.exposure else 1.0
     named: dict[str, Any] = {"prediction": (totals := outputs.T * exposure)}
@@ -60,7 +64,8 @@ def graph_of(model: TableEstimator, coverage: float | None, *, takes_matrix: boo
         named["lower"], named["upper"] = ensemble.intervals.within_limits(bounds, totals) * (
             exposure > 0
         )
-    return Graph(inputs, {name: own[0] if len(own) == 1 else own.T for name, own in named.items()})
+    named = {name: own[0] if len(own) == 1 else own.T for name, own in named.items()}
+    return Graph(inputs, named, kinds)
 
 
 def _of_classes(model: TableEstimator, outputs: Any) -> dict[str, Any]:

@@ -69,6 +69,11 @@ class Encoder(ABC):
         """Whether a graph's input is strings, and not doubles."""
         return False
 
+    @property
+    def graph_input(self) -> str:
+        """What a graph's input holds, in a user's words."""
+        return "strings" if self.takes_text else "doubles"
+
     def graph(self, cells: Input) -> Traced:
         """Do as `encode` does for a graph's input."""
         raise self._no_graph(f"holds a {self.kind} in each cell")

@@ -1,6 +1,6 @@
 """Columns of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,15 @@ from scipy import sparse
 from stopwise._caching import cached_property
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder, Feature, Role, unexpected_gaps
-from stopwise._columns.inputs import MISSING, UNSEEN, Input, Traced, number_in
+from stopwise._columns.inputs import (
+    MISSING,
+    UNSEEN,
+    Input,
+    Traced,
+    differ_as_doubles,
+    number_in,
+    too_long_for_doubles,
+)
 from stopwise._diagnostics import Diagnostic
 from stopwise._graph import OneHot, take
 from stopwise._records import record
@@ -38,6 +46,7 @@ class Category(Encoder):
     rare_share: float = 0.0  # of the training rows, whose labels are not among the levels
     is_open: bool = False  # whether new labels are expected, as those of patients are
     of_numbers: bool | None = None  # whether the cells were stored as numbers, if that is known
+    spellings: Mapping[str, str] | None = None  # of levels and gaps, as a graph cannot clean text
 
     @classmethod
     def fit(cls, column: Column) -> Self:
@@ -52,7 +61,9 @@ class Category(Encoder):
         # A rare spelling of a level is matched to that level, so it does not count as rare.
         is_rare = len(levels) < len(distinct) and (column.indices_in(levels)[0] < 0) & (codes >= 0)
         own = levels, bool(np.any(codes < 0)), float(np.mean(is_rare))
-        return cls(column.name, *own, of_numbers=column.came_as_numbers)
+        kept = {"", *levels}
+        spellings = {text: label for text, label in column.spellings.items() if label in kept}
+        return cls(column.name, *own, False, column.came_as_numbers, spellings or None)
 
     @property
     def has_rare(self) -> bool:
@@ -94,7 +105,9 @@ class Category(Encoder):
         return not self.of_numbers
 
     def graph(self, cells: Input) -> Traced:
-        indices = cells.indices_in(self.levels)
+        if not (self.takes_text or differ_as_doubles(self.levels)):
+            raise too_long_for_doubles(self.column)
+        indices = cells.indices_in(self.levels, self.spellings)
         places = take([*range(len(self.levels)), *self._place_of_others], indices)
         lacks = self._lacks(indices == UNSEEN, indices == MISSING)
         return Traced([OneHot(places, self.width)], None, lacks, cells.cells)

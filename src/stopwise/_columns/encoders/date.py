@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from stopwise._caching import cached_property
 from stopwise._columns import dates, days
+from stopwise._columns.calendar import LENGTHS, MONTHS, in_month, numbers_as_days
 from stopwise._columns.column import FEWEST_SHARING, Column, Numbers
 from stopwise._columns.encoders.base import Encoder, Feature, Role, gap_feature, unexpected_gaps
 from stopwise._columns.encoders.number import Number
@@ -23,7 +24,7 @@ from stopwise._diagnostics import Diagnostic
 from stopwise._graph import take
 from stopwise._records import record
 from stopwise._text import quote
-from stopwise._types import Array, Indices
+from stopwise._types import Array
 
 _PERIODS, _MONTH = {"year": 365.2425, "week": 7.0, "day": 1.0}, 365.2425 / 12
 DAYS_OF_MONTH = (
@@ -33,10 +34,6 @@ DAYS_OF_MONTH = (
 )
 ENDS_OF_MONTH = "month's day 1", "month's last day"
 _DECIMALS, _MOST_WORDS = 6, 15
-# The calendar, with its weekdays, repeats after 400 years.
-_MONTHS = np.arange(12 * 400 + 1).astype("datetime64[M]")
-_FIRSTS = _MONTHS.astype("datetime64[D]").astype(float)
-_LENGTHS = np.diff(_FIRSTS)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 
@@ -61,6 +58,7 @@ class Date(Encoder):
     decimals: int | None = None
     #: Whether each cycle's phase is a number too, so that a curve in it can have any shape.
     has_phases: bool = False
+    of_numbers: bool = False  # whether the cells were numbers, such as 20270131
 
     @classmethod
     def fit(
@@ -93,6 +91,7 @@ class Date(Encoder):
             offset=_offset(column.cells) if _has_zone(column) else 0.0,
             decimals=_DECIMALS,
             has_phases=has_phases,
+            of_numbers=column.came_as_numbers,
         )
 
     def features(self) -> list[Feature]:
@@ -131,14 +130,17 @@ class Date(Encoder):
             features[self.trend.width if self.trend else 0 :] = np.concatenate(blocks)[:, 0]
         return not self.trend or self.trend.fill(features, day)
 
+    @property
+    def graph_input(self) -> str:
+        return "doubles" if self.of_numbers else "seconds since 1970"
+
     def graph(self, cells: Input) -> Traced:
         if self.words:
             raise self._no_graph(f"has words among its dates, such as {quote(self.words[0])}")
-        own = Traced([], cells.days, np.isnan(cells.days) & False, cells.cells)
-        own = self.trend.traced(cells.days, cells) if self.trend else own
-        return own._replace(
-            blocks=[*own.blocks, *(each.T for each in self._of_calendar(cells.days))]
-        )
+        values: Any = numbers_as_days(cells.numbers) if self.of_numbers else cells.days
+        own = Traced([], values, np.isnan(values) & False, cells.cells)
+        own = self.trend.traced(values, cells) if self.trend else own
+        return own._replace(blocks=[*own.blocks, *(each.T for each in self._of_calendar(values))])
 
     def _of_calendar(self, values: Array) -> list[Array]:
         waves = [self._waves(values)] if self.cycles else []
@@ -154,7 +156,7 @@ class Date(Encoder):
 
     def _flags(self, values: Array) -> Array:
         """Return a flag for each of the days in `month`. A gap sets none."""
-        month, day = _in_month(values)
+        month, day = in_month(values)
         flags: Array = 1.0 * (day == take(self._named_days, month).T)
         return flags
 
@@ -208,6 +210,10 @@ class Clock(Encoder):
         unread = column.unread(np.isnan(column.parsed(dates.read_clock)), "a time of day")
         return [*unread, *unexpected_gaps(self.column, self.has_gaps, np.isnan(values))]
 
+    @property
+    def graph_input(self) -> str:
+        return "seconds since midnight"
+
     def graph(self, cells: Input) -> Traced:
         is_missing = np.isnan(cells.days)
         waves = _rounded(_harmonics(cells.days), self.decimals)
@@ -256,8 +262,8 @@ def _phase(values: Array, cycle: str) -> Array:
     """Return the share of a cycle that has passed. Each month is a twelfth of a year."""
     if cycle != "year":
         return values / _PERIODS[cycle] % 1
-    month, days = _in_month(values)
-    phases: Array = (1.0 * month % 12 + days / take(_LENGTHS, month)) / 12
+    month, days = in_month(values)
+    phases: Array = (1.0 * month % 12 + days / take(LENGTHS, month)) / 12
     return phases
 
 
@@ -269,18 +275,11 @@ def _harmonic_features(column: str, cycle: str) -> list[Feature]:
     ]
 
 
-def _in_month(values: Array) -> tuple[Indices, Array]:
-    """Return each time's place among the _MONTHS, and the days since that began."""
-    values = values % _FIRSTS[-1]
-    month = np.searchsorted(_FIRSTS[1:-1] - 0.5, np.floor(np.nan_to_num(values)))
-    return month, values - take(_FIRSTS, month)
-
-
 @cache
 def _named_days() -> NDArray[np.int8]:
-    """Return how long after the first of each of the _MONTHS each of `DAYS_OF_MONTH` is."""
-    first = _MONTHS[:-1].astype("datetime64[D]")
-    last = _MONTHS[1:].astype(first.dtype) - 1
+    """Return how long after the first of each of the MONTHS each of `DAYS_OF_MONTH` is."""
+    first = MONTHS[:-1].astype("datetime64[D]")
+    last = MONTHS[1:].astype(first.dtype) - 1
     weekdays = np.busday_offset(first, 0, "forward"), np.busday_offset(last, 0, "backward")
     of_quarter = np.where(np.arange(len(first)) % 3 == 2, last, first - 1)
     named = [*(first + np.arange(31)[:, None]), last, last - 1, last - 2, *weekdays, of_quarter]

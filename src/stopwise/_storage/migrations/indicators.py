@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise._graph import log_softmax
+from stopwise._classes import log_softmax
 from stopwise._records import record
 from stopwise._table.combiners import Softmax, by_class
 from stopwise._types import Array, Mask

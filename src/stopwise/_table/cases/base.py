@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise._classes import log_softmax, softmax
 from stopwise._columns.column import Column
 from stopwise._columns.inputs import Traced
-from stopwise._graph import Blocks, log_softmax, softmax
+from stopwise._graph import Blocks
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals

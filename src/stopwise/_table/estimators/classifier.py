@@ -10,9 +10,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from stopwise._alignment import require_aligned
+from stopwise._classes import log_softmax, softmax
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._estimators.docstrings import with_sections
-from stopwise._graph import log_softmax, softmax
 from stopwise._progress import Listener
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.docstrings import SECTIONS
