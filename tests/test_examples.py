@@ -19,6 +19,7 @@ from examples import (
     figure_1,
     lecture,
     linear_probe,
+    rating_table,
     spectra,
     tutorial,
 )
@@ -43,6 +44,16 @@ def test_the_tutorial_draws_its_pictures_and_its_commands_print_what_it_shows(tm
         arguments = [sys.executable, "-m", *shlex.split(command)]
         printed = subprocess.check_output(arguments, cwd=tmp_path, encoding="utf-8")
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+def test_the_rating_table_finds_the_regions_and_rates_a_policy(tmp_path, monkeypatch):
+    monkeypatch.setattr(rating_table, "N_TRAIN", 15_000)
+    table, model = rating_table.main(tmp_path)
+    factors = model.effect("region").set_index("region")["factor"]
+    assert factors["capital"] / factors["countryside"] == pytest.approx(1.6 / 0.7, rel=0.15)
+    new = rating_table.policies(20, 2)[0].assign(years=1)
+    rates = [rating_table.rate(table, policy) for _, policy in new.iterrows()]
+    assert rates == pytest.approx(model.predict(new), rel=1e-9)
 
 
 def test_a_good_start_beats_ridge():

@@ -14,12 +14,14 @@ __all__ = [
     "TableClassifier",
     "TableRegressor",
     "describe",
+    "effect_table",
     "evaluate",
     "load",
     "losses",
     "plots",
     "predict_chunks",
     "predict_frame",
+    "report",
     "save",
     "schedules",
     "stopping",
@@ -34,7 +36,15 @@ if _TYPE_CHECKING:
     from stopwise._estimators.regressors import KernelStopRegressor, StopRegressor
     from stopwise._onnx import to_onnx
     from stopwise._storage import load, save
-    from stopwise._summaries import Summary, describe, evaluate, predict_chunks, predict_frame
+    from stopwise._summaries import (
+        Summary,
+        describe,
+        effect_table,
+        evaluate,
+        predict_chunks,
+        predict_frame,
+    )
+    from stopwise._summaries.reporting import report
     from stopwise._table.estimators import TableClassifier, TableRegressor
 else:
     # Import lazily, so that the command can show its help without importing NumPy or scikit-learn.
@@ -47,8 +57,9 @@ else:
         "TableClassifier": "_table.estimators",
         "TableRegressor": "_table.estimators",
         **dict.fromkeys(["Summary", "describe", "evaluate"], "_summaries"),
-        **dict.fromkeys(["predict_chunks", "predict_frame"], "_summaries"),
+        **dict.fromkeys(["effect_table", "predict_chunks", "predict_frame"], "_summaries"),
         "load": "_storage",
+        "report": "_summaries.reporting",
         "save": "_storage",
         "to_onnx": "_onnx",
     }

@@ -15,6 +15,7 @@ PLOT_MAKER = "stopwise plan, with Matplotlib"
 _MARKS = {
     "model": rb'(?s)\A.{8}\{"__metadata__":\{"stopwise":',
     "report": rb"(?s)\A\s*<!doctype html>.{,500}img-src data:.{,100}<title>Predicting ",
+    "table of effects": rb"\Acolumn,value,(class,)?effect,[a-z_,]+\n\(baseline\),",
     "plot": PLOT_MAKER.encode(),
     "graph": rb"(?s)\A\x08.\x12\x08stopwise",  # ONNX's version, and then its producer
 }

@@ -95,5 +95,5 @@ def test_thresholds_and_calibration_follow_their_definitions():
         for name, metric in metrics.items():
             expected = metric(y, chances >= row["threshold"], sample_weight=weights)
             assert row[name] == pytest.approx(expected)
-    predicted, observed, errors = classes.calibration(outcomes, 1)
+    predicted, observed, errors = outcomes.calibration(1)
     assert 0.4 < np.sqrt(np.mean(((observed - predicted) / errors) ** 2)) < 1.7

@@ -48,7 +48,7 @@ def test_additive_members_are_explained_exactly(has_classes):
     for column in X:
         change = output(X.assign(**{column: NEW.loc["a", column]})).mean() - model.baseline_
         assert reasons.loc["a", column] == pytest.approx(change, abs=1e-9)
-        value, effect = model.effect(column).iloc[1]
+        value, effect = model.effect(column).iloc[1, :2]
         assert effect == pytest.approx(output(X.assign(**{column: value})).mean() - model.baseline_)
 
 
@@ -80,7 +80,7 @@ def test_a_wide_table_is_explained_by_its_few_useful_columns():
 
 def test_effects_show_the_truth(regressor):
     area = regressor.effect("area")
-    assert list(area) == ["area", "effect"]
+    assert list(area) == ["area", "effect", "lower", "upper", "rows"]
     assert_allclose(area["effect"][2:-2], 1.5 * (np.log(area["area"]) - 4)[2:-2], atol=0.35)
     towns = regressor.effect("town").set_index("town")["effect"]
     assert towns.to_dict() == pytest.approx(TOWNS, abs=0.2)

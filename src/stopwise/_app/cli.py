@@ -1,9 +1,10 @@
 """The subcommands. Each imports its implementation only when it runs, so that --help is quick."""
 
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 import typer
 
@@ -46,6 +47,16 @@ def _coverage(interval: float | None) -> float | None:
     return interval
 
 
+def _levels(texts: list[str]) -> list[float]:
+    with suppress(ValueError):
+        levels = [float(own) for text in texts for own in text.split(",")]
+        if all(0 < level < 1 for level in levels):
+            return levels
+    raise ValueError(
+        f"--quantile takes levels between 0 and 1, such as 0.9, not {','.join(texts)}."
+    )
+
+
 @app.callback(invoke_without_command=True)
 def _main(version: o.Version = False) -> None:
     """Fit a tuned model to a table, and predict with it. Early stopping does the tuning."""
@@ -72,6 +83,8 @@ def fit(
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
     text: o.Text = None,
+    increasing: o.Increasing = None,
+    decreasing: o.Decreasing = None,
     task: o.Task = None,
     model: o.Members = None,
     time_limit: o.TimeLimit = None,
@@ -92,9 +105,8 @@ def fit(
     with _progress() as show:
         from stopwise._app import fitting, settings
 
-        roles = fitting.Roles(
-            target, ignore, categorical, numeric, text, weight, exposure, group, time
-        )
+        kinds, of_rows = (ignore, categorical, numeric, text), (weight, exposure, group, time)
+        roles = fitting.Roles(target, *kinds, *of_rows, increasing, decreasing)
         choices, options = settings.Choices.parse(context.params), read_options(context.params)
         result = fitting.fit(data, options, roles, choices, out, report, show)
     console.show(result, as_json=as_json)
@@ -109,6 +121,7 @@ def predict(
     out: o.TableOut = None,
     force: o.Force = False,
     interval: o.Interval = None,
+    quantile: o.Quantile = None,
     threshold: o.Threshold = None,
     explain: o.Explain = False,
     reasons: o.Reasons = None,
@@ -118,7 +131,12 @@ def predict(
     """Predict for each row of a table, as CSV."""
     out = None if out == Path("-") else out
     check_outputs({"--out": Output(None, out)}, data, model, force=force)
-    wanted = {"coverage": _coverage(interval), "threshold": threshold, "exposure": exposure}
+    wanted: dict[str, Any] = {
+        "coverage": _coverage(interval),
+        "threshold": threshold,
+        "exposure": exposure,
+    }
+    wanted["quantiles"] = _levels(quantile) if quantile else None
     wanted["reasons"] = _USUAL_REASONS if explain and reasons is None else reasons
     # Predictions wait in a file until the last is made, so that an error leaves no partial output.
     with TemporaryFile() as spool:
@@ -198,9 +216,11 @@ def export(
 
 
 @app.command()
-def inspect(model: o.Model, as_json: o.Json = False) -> None:
+def inspect(
+    model: o.Model, effects: o.Effects = None, force: o.Force = False, as_json: o.Json = False
+) -> None:
     """Describe a saved model."""
-    summary = stopwise.describe(stopwise.load(model))
-    console.show(
-        console.Result(summary.record, summary.lines, summary.diagnostics), as_json=as_json
-    )
+    check_outputs({"--effects": Output("table of effects", effects)}, model, force=force)
+    from stopwise._app import inspecting
+
+    console.show(inspecting.inspect(model, effects), as_json=as_json)

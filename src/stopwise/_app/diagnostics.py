@@ -46,7 +46,7 @@ _ADVICE = {
 # The advice of these codes suits the command too. That of any other is left out.
 _SUITED = (
     *("similar_labels", "zero_exposure", "out_of_range", "changed_symbol", "no_known_values"),
-    *("unread_cells", "mixed_formats"),
+    *("unread_cells", "mixed_formats", "monotone_unused"),
     *("joined_lines", "skipped_rows", "unfilled_labels", "empty_rows", "unread_sheets"),
 )
 # The options that the library's errors name as arguments.
@@ -56,11 +56,15 @@ _OPTIONS = {
     "groups": "--group",
     "times": "--time",
     "coverage": "--interval",
+    "quantiles": "--quantile",
     "stop": "--rule",
     "target_transform": "--target-transform",
     "memory_limit": "--memory-limit",
     **{name: f"--{name}" for name in ("exposure", "numeric", "categorical", "threshold")},
-    **{name: f"--{name}" for name in ("ignore", "reasons", "kernel", "loss", "gamma", "schedule")},
+    **{
+        name: f"--{name}"
+        for name in ("text", "ignore", "reasons", "kernel", "loss", "gamma", "schedule")
+    },
 }
 
 

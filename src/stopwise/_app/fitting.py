@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ class Roles:
     exposure: str | None = None
     group: str | None = None
     time: str | None = None
+    increasing: list[str] | None = None
+    decreasing: list[str] | None = None
 
     def __post_init__(self) -> None:
         if self.group and self.time:
@@ -41,18 +44,20 @@ class Roles:
 
     def in_table(self, table: Table) -> dict[str, list[str]]:
         """Return each option's columns under their own names. Raise if two options share one."""
-        roles: dict[str, str] = {}
+        found: dict[str, list[str]] = {}
         for option, names in self.by_option.items():
             # `select` rejects a name that several columns share, but --ignore accepts such a name.
             shared = [n for n in names if option == "ignore" and table.names.count(n) > 1]
-            roles |= dict.fromkeys(shared, option)
-            for column in table.select([name for name in names if name not in shared]):
-                if roles.setdefault(column.name, option) != option:
-                    raise ValueError(
-                        f"Column {quote(column.name)} is given to both --{roles[column.name]} "
-                        f"and --{option}. Choose one."
-                    )
-        return {key: [name for name in roles if roles[name] == key] for key in self.by_option}
+            columns = table.select([name for name in names if name not in shared])
+            found[option] = list(dict.fromkeys([*shared, *(column.name for column in columns)]))
+        for (first, names), (second, others) in combinations(found.items(), 2):
+            is_allowed = first in ("numeric", "time") and second in ("increasing", "decreasing")
+            if not is_allowed and (both := set(names) & set(others)):
+                raise ValueError(
+                    f"Column {quote(min(both))} is given to both --{first} and --{second}. "
+                    "Choose one."
+                )
+        return found
 
 
 def fit(
@@ -92,6 +97,8 @@ def fitted(
     unused = [name for key in ("ignore", "weight", "exposure", "group") for name in named[key]]
     model = choices.estimator(has_classes=task == "classification")
     model.set_params(**{key: named[key] or None for key in ("categorical", "numeric", "text")})
+    directions = dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1)
+    model.set_params(monotone=directions or None)
     cells = {key: getattr(target.cell_format, key) for key in ("date_format", "first_year")}
     model.set_params(missing=list(table.missing) or None, **cells)
     params = {"ignore": unused or None, "time_limit": model.time_limit, "verbose": False}

@@ -45,6 +45,12 @@ Json = Annotated[bool, _main("--json", " ", "Print one JSON object instead of te
 Interval = Annotated[
     float | None, _main("--interval", "SHARE", "Add bounds that hold this share, such as 0.9.")
 ]
+Quantile = Annotated[
+    list[str] | None, _main("--quantile", "LEVEL", "Add this quantile, such as 0.9. Repeatable.")
+]
+Effects = Annotated[
+    Path | None, _main("--effects", "FILE.csv", "Write each column's effects, or a rating table.")
+]
 Keep = Annotated[list[str] | None, _main("--keep", "COLUMN", "Copy it to the output. Repeatable.")]
 Explain = Annotated[bool, _main("--explain", " ", "Add each row's three largest reasons.")]
 Reasons = Annotated[int | None, _main("--reasons", "N", "As --explain, with this many reasons.")]
@@ -85,6 +91,14 @@ Numeric = Annotated[
     list[str] | None, _column("--numeric", "COLUMN", "Use it as numbers. Repeatable.")
 ]
 Text = Annotated[list[str] | None, _column("--text", "COLUMN", "Use it as free text. Repeatable.")]
+Increasing = Annotated[
+    list[str] | None,
+    _column("--increasing", "COLUMN", "The prediction never falls as it rises. Repeatable."),
+]
+Decreasing = Annotated[
+    list[str] | None,
+    _column("--decreasing", "COLUMN", "The prediction never rises as it rises. Repeatable."),
+]
 
 KeepOutliers = Annotated[
     bool, _model("--keep-outliers", " ", "Fit a target even if it looks mistyped.")

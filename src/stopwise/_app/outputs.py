@@ -13,7 +13,7 @@ from stopwise._writing import holds_other_than, start_of
 # The columns that `predict` writes after those of --keep.
 _FIRST = re.compile(r"prediction(_1)?")
 _LATER = re.compile(
-    r"(?s)(prediction|lower|upper)(_[0-9]+)?|probability_.*|explained|baseline|"
+    r"(?s)(prediction|lower|upper|quantile_[0-9.e-]+)(_[0-9]+)?|probability_.*|explained|baseline|"
     r"reason_[0-9]+(_value|_contribution)?|other_contributions"
 )
 _ESCAPE = re.compile(r"^'(?=\s*[=+\-@])")  # which `predict` puts before a formula

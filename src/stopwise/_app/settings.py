@@ -34,7 +34,9 @@ class Choices:
     def parse(cls, given: dict[str, Any]) -> Self:
         """Parse and check the options of `fit`, by name."""
         given = {
-            name: value for name, value in given.items() if value is not None and value is not False
+            name: value
+            for name, value in given.items()
+            if value not in (None, ()) and value is not False
         }
         params: dict[str, Any] = {"intervals": given["intervals"]} if "intervals" in given else {}
         if text := given.get("loss", "exposure" in given and "poisson"):
@@ -54,7 +56,9 @@ class Choices:
             names = [name.strip() for name in given["model"].lower().split(",")]
             params["models"] = "auto" if names == ["auto"] else names
         is_robust = isinstance(loss, losses.Huber | losses.Quantile)
-        is_single = of_single or (is_robust and "model" not in given)
+        is_single = of_single or (
+            is_robust and not given.keys() & {"model", "increasing", "decreasing"}
+        )
         if is_single and "exposure" not in given:
             params = {"intervals": "constant"} | params
         if (seconds := given.get("time_limit")) is not None and not seconds > 0:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stopwise._columns.column import FEWEST_SHARING, Column
 from stopwise._columns.encoders.base import Encoder
@@ -41,6 +42,7 @@ TOO_RARE = (
     f"text in which no {FEWEST_SHARING} rows share a term",
 )
 _EMPTY = "empty"
+_FALSE_THEN_TRUE = pd.CategoricalDtype([False, True], ordered=True)
 NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
 # The named members shrink a column's terms by themselves. An estimator has one stop for all its
 # features, so each one that is useless costs accuracy, and most of all in a kernel.
@@ -102,6 +104,11 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
             return replace(Category.fit(column), is_open=True)  # even if all its labels are rare
         case "text", _:
             return _text(column)
+        case "monotone", _ if column.is_categorical:
+            is_ordered = column.order and not column.is_constant
+            return Ordered.fit(column, rows.weights) if is_ordered else _category(column, rows)
+        case "monotone", "text" if column.came_as_numbers and not column.is_constant:  # booleans
+            return Ordered.fit(replace(column, declared=_FALSE_THEN_TRUE), rows.weights)
         case "categorical", _:
             return _category(column, rows)
         case ("numeric", _) | (_, "number"):

@@ -26,6 +26,7 @@ _BLUR, _MOST_BLUR = 60.0, 0.6
 FEWEST_ROWS = 20  # with fewer, no spread is learned
 # The least or greatest value is a limit of the target if this share of the rows, and five, have it.
 _AT_LIMIT, _FEWEST_AT_LIMIT = 0.02, 5
+_COARSE = 1.0  # Under this mean absolute error, the quantiles of whole numbers are whole too.
 #: Intervals for 90% that cover less than this have been defeated by drift.
 LOW_COVERAGE = 0.85
 
@@ -113,7 +114,10 @@ def calibrate(
         growth = 0.0 if is_logged else power / 2
         each.append(Adaptive(knots, np.maximum(values, LEAST_ROOT), *held_out, growth))
     lowest = _limit(targets, np.where(targets.min(axis=1, keepdims=True) >= 0, 0, -np.inf))
-    return Intervals(each, lowest, -_limit(-targets, -np.inf), is_logged), model
+    is_coarse = (
+        not np.any(targets % 1) and np.max(np.abs(targets - predictions) @ weights) < _COARSE
+    )
+    return Intervals(each, lowest, -_limit(-targets, -np.inf), is_logged, bool(is_coarse)), model
 
 
 def drift_diagnostics(

@@ -1,12 +1,13 @@
-"""Prediction intervals, of one width or of a width that suits each row."""
+"""Prediction intervals and quantiles, of one width or of a width that suits each row."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from stopwise._caching import remembers_last
+from stopwise._caching import cached_property, remembers_last
 from stopwise._engines.path import ScoredRows
 from stopwise._records import record
 from stopwise._solve.residuals import Residuals, checked_coverage
@@ -16,6 +17,7 @@ KINDS = "constant", "adaptive"
 # Quantiles are taken in windows of at least this many rows, which overlap by half.
 _WINDOW_ROWS, _MOST_WINDOWS = 200, 10
 _FAR = 1e100  # past any limit, but finite, so that it can be interpolated
+_LEAST_COVERAGE = 1e-9
 LEAST_ROOT = 0.2  # so no row's spread is below 4% of the mean absolute residual
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)  # the relative error of a few operations
 
@@ -39,17 +41,27 @@ class Adaptive:
 
     def offsets(self, predictions: Array, corrections: Array | float, coverage: float) -> Array:
         """Return what to add to the predictions for their (2, rows) lower and upper bounds."""
-        spreads = spreads_of(np.interp(predictions, self.knots, self.roots), corrections)
-        if self.growth and self.knots[-1] > 0:
-            spreads *= np.maximum(predictions / self.knots[-1], 1) ** self.growth
-        return spreads * self._quantiles(predictions, coverage)
+        return self._spreads(predictions, corrections) * self._sides(predictions, coverage)
+
+    def quantile_offsets(
+        self, predictions: Array, corrections: Array | float, levels: tuple[float, ...]
+    ) -> Array:
+        """Return what to add to the predictions for their (levels, rows) quantiles."""
+        scores = [np.interp(predictions, *curve) for curve in self._curves(levels)]
+        return self._spreads(predictions, corrections) * np.array(scores)
 
     def are_covered(self, coverage: float) -> Mask:
         """Mark the held-out rows that are within their own intervals."""
-        lower, upper = self._quantiles(self.predictions, coverage)
+        lower, upper = self._sides(self.predictions, coverage)
         return np.asarray((lower <= self.scores) & (self.scores <= upper))
 
-    def _quantiles(self, predictions: Array, coverage: float) -> Array:
+    def _spreads(self, predictions: Array, corrections: Array | float) -> Array:
+        spreads = spreads_of(np.interp(predictions, self.knots, self.roots), corrections)
+        if self.growth and self.knots[-1] > 0:
+            spreads *= np.maximum(predictions / self.knots[-1], 1) ** self.growth
+        return spreads
+
+    def _sides(self, predictions: Array, coverage: float) -> Array:
         centres, sides = self._windows(coverage)
         below, above = (np.interp(predictions, centres, own) for own in sides)
         return np.stack([-below, above])
@@ -57,19 +69,40 @@ class Adaptive:
     @remembers_last
     def _windows(self, coverage: float) -> tuple[Array, Array]:
         """Return each window's middle prediction, and the (2, windows) sizes of its sides."""
-        everything = self._window(slice(None))
-        level, needed = _for_each_side(coverage, everything)
-        count = min(max(everything.n_rows // max(_WINDOW_ROWS, needed), 1), _MOST_WINDOWS)
+        level, needed = _for_each_side(coverage, self.pooled)
+        centres, windows, zeros = self._strata(needed)
+        # If the lower tail is all zeros, the bound is 0, and the upper tail takes every miss.
+        sides = [
+            [_FAR, own.radius(coverage)[1]] if share > 1 - level else own.radius(level)
+            for own, share in zip(windows, zeros, strict=True)
+        ]
+        return centres, np.array(sides).clip(0).T
+
+    @remembers_last
+    def _curves(self, levels: tuple[float, ...]) -> list[tuple[Array, Array]]:
+        """Return, for each level, the windows' middle predictions and their scores at it."""
+        curves = []
+        for level in levels:
+            centres, windows, zeros = self._strata(_rows_for(level, self.pooled))
+            scores = [_signed(own, level)[0] for own in windows]
+            curves.append((centres, np.where(zeros > level, -_FAR, scores)))
+        return curves
+
+    def _strata(self, needed: int) -> tuple[Array, list[Residuals], Array]:
+        """Return each window's middle prediction, its residuals, and its share of zeros."""
+        count = min(max(self.pooled.n_rows // max(_WINDOW_ROWS, needed), 1), _MOST_WINDOWS)
         edges = np.arange(2 * count + 1) * len(self.scores) // (2 * count)
-        centres, quantiles = [], []
-        for rows in map(slice, edges[:-2], edges[2:]):
-            own = self._window(rows)  # uneven weights can leave it too few rows
-            centres.append(np.median(self.predictions[rows]))
-            own = own if own.n_rows >= needed else everything
-            # If the lower tail is all zeros, the bound is 0, and the upper tail takes every miss.
-            from_zero = self.is_zero is not None and self.is_zero[rows].mean() > 1 - level
-            quantiles.append([_FAR, own.radius(coverage)[1]] if from_zero else own.radius(level))
-        return np.array(centres), np.array(quantiles).clip(0).T
+        spans = list(map(slice, edges[:-2], edges[2:]))
+        # Uneven weights can leave a window too few rows.
+        windows = [own if own.n_rows >= needed else self.pooled for own in map(self._window, spans)]
+        zeros = [0 if self.is_zero is None else self.is_zero[rows].mean() for rows in spans]
+        centres = [np.median(self.predictions[rows]) for rows in spans]
+        return np.array(centres), windows, np.array(zeros)
+
+    @cached_property
+    def pooled(self) -> Residuals:
+        """The residuals of all the windows together."""
+        return self._window(slice(None))
 
     def _window(self, rows: slice) -> Residuals:
         scores = self.scores[rows]
@@ -87,6 +120,7 @@ class Intervals:
     lowest: Array | float = -math.inf
     highest: Array | float = math.inf
     is_logged: bool = False  # whether the residuals are those of the logarithms
+    is_coarse: bool = False  # whether the targets are whole numbers, and the errors are small ones
 
     @property
     def kind(self) -> str:
@@ -113,19 +147,73 @@ class Intervals:
         upper += _ROUNDING * (np.abs(upper) + np.abs(predictions))
         return self.within_limits(np.stack([lower, upper]), predictions)
 
+    def quantiles(
+        self, predictions: Array, levels: tuple[float, ...], corrections: Array | None = None
+    ) -> Array:
+        """Return (levels, targets, rows) quantiles. Unlike bounds, they may pass the prediction."""
+        centres = np.log(predictions) if self.is_logged else predictions
+        if isinstance(self.calibration, Residuals):
+            offsets = np.array([self._constant(self.calibration, own) for own in levels])[
+                :, :, None
+            ]
+        else:
+            added = np.zeros(len(centres)) if corrections is None else corrections
+            each = zip(self.calibration, centres, added, strict=True)
+            offsets = np.stack(
+                [own.quantile_offsets(at, more, levels) for own, at, more in each], axis=1
+            )
+        return self.possible(
+            predictions * np.exp(offsets) if self.is_logged else predictions + offsets
+        )
+
+    def _constant(self, residuals: Residuals, level: float) -> Array:
+        """Return each target's offset. Only logarithms keep the signs of their residuals."""
+        _rows_for(level, residuals)
+        if self.is_logged:
+            return _signed(residuals, level)
+        return np.asarray(np.sign(level - 0.5) * residuals.radius(coverage_of(level)))
+
+    def possible(self, values: Array) -> Array:
+        """Return the nearest values that the target can have."""
+        lowest = np.maximum(self.lowest, 0) if self.is_logged else self.lowest
+        return np.minimum(np.maximum(values, lowest), self.highest)
+
     def within_limits(self, bounds: Array, predictions: Array) -> Array:
         """Make each interval hold its prediction, and some value that the target can have."""
-        lowest = np.maximum(self.lowest, 0) if self.is_logged else self.lowest
-        lower, upper = np.minimum(np.maximum(bounds, lowest), self.highest)
+        lower, upper = self.possible(bounds)
         return np.stack([np.minimum(lower, predictions), np.maximum(upper, predictions)])
 
 
-def _for_each_side(coverage: float, residuals: Residuals) -> tuple[float, int]:
-    """Return the coverage of one side and the rows that it needs, unless those are too few."""
-    needed = math.ceil(round((1 + coverage) / (1 - coverage), 6))
+def checked_levels(name: str, levels: Any) -> tuple[float, ...]:
+    """Return the levels of some quantiles, which may have been given as one number."""
+    each = np.ravel(levels).tolist() if np.ndim(levels) <= 1 else []
+    if not (each and all(isinstance(level, float) and 0 < level < 1 for level in each)):
+        raise ValueError(f"{name} takes numbers between 0 and 1, such as 0.9; got {levels!r}.")
+    return tuple(each)
+
+
+def coverage_of(level: float) -> float:
+    """Return the coverage of the interval that ends at a quantile."""
+    return max(round(abs(2 * level - 1), 12), _LEAST_COVERAGE)
+
+
+def _signed(residuals: Residuals, level: float) -> Array:
+    """Return a quantile of one target's residuals, which has a row of sizes for each side."""
+    return residuals.radius(level)[1:] if level >= 0.5 else -residuals.radius(1 - level)[:1]
+
+
+def _rows_for(level: float, residuals: Residuals, wanted: str = "") -> int:
+    """Return the rows that a quantile needs, unless the residuals are fewer."""
+    needed = math.ceil(round(max(level / (1 - level), (1 - level) / level), 6))
     if residuals.n_rows < needed:
-        raise residuals.too_few(coverage, needed)
-    return (1 + coverage) / 2, needed
+        raise residuals.too_few(wanted or f"The quantile {level:g}", needed)
+    return needed
+
+
+def _for_each_side(coverage: float, residuals: Residuals) -> tuple[float, int]:
+    """Return the coverage of one side, and the rows that it needs."""
+    level = (1 + coverage) / 2
+    return level, _rows_for(level, residuals, f"A coverage of {coverage:g}")
 
 
 def rounded_back(values: Array | float, sizes: Array | float) -> Array:

@@ -55,7 +55,8 @@ class Residuals:
         """Return each target's residual of rank ⌈(n + 1)·coverage⌉."""
         n_rows, coverage = self.n_rows, checked_coverage(coverage)
         if (rank := _rank(n_rows, coverage)) > n_rows:
-            raise self.too_few(coverage, math.ceil((coverage - _SLACK) / (1 - coverage)))
+            needed = math.ceil((coverage - _SLACK) / (1 - coverage))
+            raise self.too_few(f"A coverage of {coverage:g}", needed)
         level = (rank - _SLACK) / n_rows
         return np.asarray(
             np.quantile(self.sizes, level, axis=1, method="inverted_cdf", weights=self.weights)
@@ -98,10 +99,10 @@ class Residuals:
     def _distinct_share(self) -> float:
         return self.n_rows / _effective(self.sizes, self.weights)
 
-    def too_few(self, coverage: float, needed: int) -> ValueError:
-        """Return the error for a coverage that needs more rows than these."""
+    def too_few(self, wanted: str, needed: int) -> ValueError:
+        """Return the error for a coverage or a quantile that needs more rows than these."""
         return ValueError(
-            f"A coverage of {coverage:g} needs {needed:,} held-out rows or more, but this model "
+            f"{wanted} needs {needed:,} held-out rows or more, but this model "
             f"has {self.n_rows:,}{'' if self.weights is None else ', allowing for weights'}. "
             "Ask for less, or fit on more rows."
         )

@@ -49,7 +49,7 @@ def describe(model: Any) -> Summary:
     table = as_table_estimator(model)
     ensemble, origin, coverage = ensemble_of(table), table._origin, None
     unknown = scorecard(None, None, ensemble.loss) | {"set_aside": vars(table)["set_aside_"]}
-    unknown |= {"entity": None, "easy_case": None}
+    unknown |= {"entity": None, "easy_case": None, "monotone": {}}
     record = deepcopy(unknown | origin.facts) | _of_table(table)
     record |= _of_stack(table) | _of_estimator(ensemble.stack.estimator)
     if ensemble.outcomes and ensemble.intervals:

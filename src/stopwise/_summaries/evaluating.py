@@ -18,6 +18,7 @@ from stopwise._summaries.predicting import Predicted
 from stopwise._summaries.summary import Scored, Summary
 from stopwise._table import arguments
 from stopwise._table.ensemble import Ensemble
+from stopwise._table.grids import grids_of
 from stopwise._table.origin import fingerprint
 from stopwise._table.outcomes import Outcomes, best_constant, scorecard
 from stopwise._table.training import Arguments, Training
@@ -101,7 +102,7 @@ def evaluate(
         "coverage_90_by_fifth": coverage and [share for *_, share in coverage.by_fifth()],
     }
     measured = partial(_measured, predicted, Arguments(rates, weights * sizes))
-    scored = Scored(measured, origin, outcomes, coverage, constant)
+    scored = Scored(measured, origin, outcomes, coverage, constant, rows)
     return Summary(
         record,
         list(evaluation_lines(record, origin.facts)),
@@ -144,4 +145,5 @@ def _measured(predicted: Predicted, given: Arguments) -> Ensemble:
     loss = float(combiner.losses(combiner(constant), targets) @ weights)
     ensemble = replace(ensemble, scores=replace(ensemble.scores, constant_loss=loss))
     columns = [column.take(is_used) for column in rows.columns]
-    return ensemble.with_rows(columns, training, predicted.outputs[is_used])
+    grids, _ = grids_of(ensemble.encoders, columns, ensemble.features, training.X)
+    return ensemble.with_rows(grids, training, predicted.outputs[is_used])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stopwise._table.outcomes import TITLES, formatted
 from stopwise._text import counted, quote, quote_list, step_in_words
 
 Record = dict[str, Any]
@@ -19,15 +20,6 @@ _USES = {
     "text": ("Text", "by its words"),
     "vector": ("Vectors", "each number standardised"),
 }
-TITLES = {
-    "rmse": "RMSE",
-    "mae": "mean absolute error",
-    "quantile_loss": "quantile loss",
-    "deviance": "deviance",
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "auc": "AUC",
-}
 
 
 def fit_lines(record: Record) -> Lines:
@@ -37,15 +29,6 @@ def fit_lines(record: Record) -> Lines:
     if leading := clearly_important(record)[:_MOST_IMPORTANCES]:
         yield "Matter most", quote_list(leading)
     yield from _held_out_lines(record)
-
-
-def formatted(metric: str, score: float) -> str:
-    """Return accuracy as a percentage, AUC to three places, and other numbers to four digits."""
-    if metric == "accuracy":
-        return f"{score:.1%}"
-    if metric == "auc":
-        return f"{score:.3f}"
-    return f"{score:,.0f}" if 1e3 <= abs(score) < 1e15 else f"{score:.4g}"
 
 
 def _table_lines(record: Record) -> Lines:
@@ -73,6 +56,9 @@ def _table_lines(record: Record) -> Lines:
         reasons.setdefault(reason, []).append(name)
     for reason, names in reasons.items():
         yield "Set aside", f"{quote_list(names)}: {reason}"
+    for label, sign in ("Increasing", 1), ("Decreasing", -1):
+        if names := [name for name, own in record["monotone"].items() if own == sign]:
+            yield label, quote_list(names)
     if record.get("weight"):
         yield "Weights", quote(record["weight"])
     if record.get("exposure"):

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
 from stopwise._alignment import require_aligned
@@ -15,6 +15,7 @@ from stopwise._checks import check_count
 from stopwise._columns.table import Table
 from stopwise._diagnostics import warn
 from stopwise._progress import Listener, Progress, progress_for
+from stopwise._solve.intervals import checked_levels
 from stopwise._summaries.reasons import largest_reasons
 from stopwise._table.arguments import name_of
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
@@ -30,6 +31,7 @@ def predict_frame(
     X: Any,
     *,
     coverage: float | None = None,
+    quantiles: ArrayLike | None = None,
     threshold: float | None = None,
     reasons: int | None = None,
     exposure: Any = None,
@@ -44,6 +46,8 @@ def predict_frame(
     X : data frame or array-like
     coverage : float, optional
         Adds the ``lower`` and ``upper`` bounds of a regressor's intervals.
+    quantiles : float or array-like, optional
+        Adds a regressor's quantiles at these levels, in columns such as ``quantile_0.9``.
     threshold : float, optional
         Of two classes, predict the second from this probability up.
     reasons : int, optional
@@ -68,8 +72,9 @@ def predict_frame(
     >>> list(stopwise.predict_frame(model, X, coverage=0.9))
     ['prediction', 'lower', 'upper']
     """
+    wanted = _Wanted.of(model, coverage, quantiles, threshold, reasons)
     with progress_for(verbose) as progress:
-        frame, remarks = _predictions(model, X, coverage, threshold, reasons, exposure, progress)
+        frame, remarks = _predictions(model, X, wanted, exposure, progress)
     warn(*remarks.diagnostics)
     return frame
 
@@ -79,6 +84,7 @@ def predict_chunks(
     chunks: Iterable[Any],
     *,
     coverage: float | None = None,
+    quantiles: ArrayLike | None = None,
     threshold: float | None = None,
     reasons: int | None = None,
     exposure: str | Iterable[Any] | None = None,
@@ -91,7 +97,7 @@ def predict_chunks(
     model : fitted estimator
     chunks : iterable of data frames or arrays
         Such as ``pandas.read_csv(path, chunksize=100_000)``. Only one is held at a time.
-    coverage, threshold, reasons : optional
+    coverage, quantiles, threshold, reasons : optional
         As for `predict_frame`.
     exposure : str or iterable of array-like, optional
         The name of a column, or the values for each chunk.
@@ -111,29 +117,58 @@ def predict_chunks(
     >>> [len(frame) for frame in stopwise.predict_chunks(model, [X[:400], X[400:]])]
     [400, 42]
     """
-    found: list[Remarks] = []
+    wanted, found = _Wanted.of(model, coverage, quantiles, threshold, reasons), list[Remarks]()
     exposures = repeat(exposure) if isinstance(exposure, str | None) else iter(exposure)
     for X in chunks:
         if (own := next(exposures, chunks)) is chunks:
             raise ValueError("exposure= has values for fewer chunks than there are.")
         with progress_for(verbose) as progress:
-            frame, remarks = _predictions(model, X, coverage, threshold, reasons, own, progress)
+            frame, remarks = _predictions(model, X, wanted, own, progress)
         found = [joined([*found, remarks])]
         yield frame
     warn(*(each for remarks in found for each in remarks.diagnostics))
 
 
+class _Wanted(NamedTuple):
+    """The columns to add."""
+
+    coverage: float | None
+    levels: tuple[float, ...]
+    threshold: float | None
+    reasons: int | None
+
+    @classmethod
+    def of(cls, model: Any, coverage: Any, quantiles: Any, threshold: Any, reasons: Any) -> Self:
+        """Check that the model can give them."""
+        ensemble, count = (
+            ensemble_of(table := as_table_estimator(model)),
+            len(table._origin.classes),
+        )
+        if count and not (coverage is None and quantiles is None):
+            name = "quantiles" if coverage is None else "coverage"
+            raise ValueError(f"{name}= is for numbers, and this model predicts classes.")
+        if threshold is not None:
+            if count != 2:
+                what = f"{count:,} classes" if count else "numbers"
+                raise ValueError(f"threshold= is for two classes, and this model predicts {what}.")
+            if not ensemble.loss._gives_probabilities:
+                raise ValueError(
+                    "threshold= needs probabilities, which only the logistic loss gives."
+                )
+            if not 0 <= threshold <= 1:
+                raise ValueError(f"threshold= takes a probability, such as 0.3, not {threshold:g}.")
+        if reasons is not None:
+            check_count("reasons=", reasons)
+            ensemble.baseline(0)  # which raises if the model cannot explain itself
+        levels = () if quantiles is None else checked_levels("quantiles=", quantiles)
+        return cls(coverage, levels, threshold, reasons)
+
+
 def _predictions(
-    model: Any,
-    X: Any,
-    coverage: float | None,
-    threshold: float | None,
-    reasons: int | None,
-    exposure: Any,
-    progress: Progress,
+    model: Any, X: Any, wanted: _Wanted, exposure: Any, progress: Progress
 ) -> tuple[pd.DataFrame, Remarks]:
     """Do as `predict_frame` does, but return what it would warn of."""
-    _check(table := as_table_estimator(model), coverage, threshold, reasons)
+    table, (*_, threshold, reasons) = as_table_estimator(model), wanted
     require_aligned(X=X, exposure=exposure)
     n_rows, _ = table._layout.new_blocks(X, type(table).__name__)
     progress = progress.begin("Explaining" if reasons else "Predicting")
@@ -141,7 +176,7 @@ def _predictions(
     def of_block(rows: NewRows, given: Any) -> pd.DataFrame:
         predicted = Predicted.of_rows(table, rows, given, fills_gaps=table is model)
         outputs, is_classifier = predicted.outputs, table._ensemble.has_classes
-        columns = _classes(predicted, threshold) if is_classifier else _numbers(predicted, coverage)
+        columns = _classes(predicted, threshold) if is_classifier else _numbers(predicted, wanted)
         own = progress.portion(len(outputs) / n_rows)
         if reasons:
             order, labels = table._origin.order, outputs.argmax(axis=1)
@@ -199,27 +234,15 @@ class Predicted:
         return np.asarray(vars(self.model)["classes_"][origin.order])
 
     def bounds(self, coverage: float) -> Array:
+        return self.rows.bounds(coverage, self._sizes_of_counts)
+
+    def quantiles(self, levels: tuple[float, ...]) -> Array:
+        return self.rows.quantiles(levels, self._sizes_of_counts)
+
+    @property
+    def _sizes_of_counts(self) -> Array:
         assert isinstance(self.model, TableRegressor)
-        return self.model._bounds(self.rows, coverage, self.sizes)
-
-
-def _check(
-    model: TableEstimator, coverage: float | None, threshold: float | None, reasons: int | None
-) -> None:
-    ensemble, count = ensemble_of(model), len(model._origin.classes)
-    if coverage is not None and count:
-        raise ValueError("coverage= is for numbers, and this model predicts classes.")
-    if threshold is not None:
-        if count != 2:
-            what = f"{count:,} classes" if count else "numbers"
-            raise ValueError(f"threshold= is for two classes, and this model predicts {what}.")
-        if not ensemble.loss._gives_probabilities:
-            raise ValueError("threshold= needs probabilities, which only the logistic loss gives.")
-        if not 0 <= threshold <= 1:
-            raise ValueError(f"threshold= takes a probability, such as 0.3, not {threshold:g}.")
-    if reasons is not None:
-        check_count("reasons=", reasons)
-        ensemble.baseline(0)  # which raises if the model cannot explain itself
+        return self.model._for_counts(self.sizes)
 
 
 def _classes(predicted: Predicted, threshold: float | None) -> dict[str, Any]:
@@ -233,10 +256,13 @@ def _classes(predicted: Predicted, threshold: float | None) -> dict[str, Any]:
     return columns
 
 
-def _numbers(predicted: Predicted, coverage: float | None) -> dict[str, Any]:
+def _numbers(predicted: Predicted, wanted: _Wanted) -> dict[str, Any]:
     columns = {"prediction": predicted.outputs}
-    if coverage is not None:
-        columns["lower"], columns["upper"] = predicted.bounds(coverage)
+    if wanted.coverage is not None:
+        columns["lower"], columns["upper"] = predicted.bounds(wanted.coverage)
+    if wanted.levels:
+        each = zip(wanted.levels, predicted.quantiles(wanted.levels), strict=True)
+        columns |= {f"quantile_{level}": values for level, values in each}
     count = predicted.outputs.shape[1]
     endings = [f"_{number}" for number in range(1, count + 1)] if count > 1 else [""]
     return {name + end: columns[name][:, j] for name in columns for j, end in enumerate(endings)}

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 from stopwise._diagnostics import Diagnostic, discreet
 from stopwise._summaries.coverage import Coverage
 from stopwise._table.ensemble import Ensemble
+from stopwise._table.new_rows import NewRows
 from stopwise._table.origin import Origin
 from stopwise._table.outcomes import Outcomes
+from stopwise._types import Indices
 from stopwise._writing import require_replaceable
 
 
@@ -21,6 +23,14 @@ class Scored(NamedTuple):
     outcomes: Outcomes | None  # None if no rows were held out, or the model was loaded
     coverage: Coverage | None  # None without intervals
     constant: Any  # the output that the model is compared with
+    rows: NewRows | None = None  # unless they are the held-out ones
+
+    def places(self, ensemble: Ensemble, index: int) -> Indices:
+        """Return where each of the rows is in a column's grid."""
+        if self.rows:
+            return ensemble.grids[index].places(ensemble.encoders[index], self.rows.columns[index])
+        assert self.outcomes
+        return self.outcomes.places[index]
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,7 @@ Outputs have the shape (members, rows, targets).
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -39,7 +39,7 @@ class Combiner(ABC):
     def losses(self, predictions: Array, targets: Array) -> Array:
         """Return each row's loss."""
 
-    def _sum(self, outputs: Array) -> Array:
+    def sum(self, outputs: Array) -> Array:
         """Return the (rows, targets) sum of the outputs, each times its slope."""
         total: Array = self.slopes @ outputs.reshape((len(outputs), -1))
         return total.reshape((-1, outputs.shape[2]))
@@ -85,7 +85,7 @@ class Mean(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, 1) predictions."""
-        return self._sum(outputs)
+        return self.sum(outputs)
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray((predictions - targets)[:, 0] ** 2)
@@ -98,6 +98,7 @@ class Blend(Combiner):
 
     loss: Loss
     has_classes: bool
+    intercept: float = 0.0
 
     @classmethod
     def fit(
@@ -124,8 +125,15 @@ class Blend(Combiner):
         best = minimize(objective, slopes, jac=True, bounds=bounds, constraints=total, tol=1e-10)
         return cls(best.x.clip(0) / best.x.clip(0).sum(), loss, has_classes)
 
+    @classmethod
+    def fit_centred(cls, outputs: Array, targets: Array, weights: Array, *, loss: Loss) -> Self:
+        """Also fit an intercept, since members that overfit draw a quantile towards the median."""
+        own = cls.fit(outputs, targets, weights, loss=loss, has_classes=False)
+        (intercept,) = loss._best_constant(targets.T, weights / weights.sum(), own.sum(outputs).T)
+        return replace(own, intercept=float(intercept))
+
     def __call__(self, outputs: Array) -> Array:
-        scores = self._sum(outputs)
+        scores = self.sum(outputs) + self.intercept
         means: Array = _with_first_class(scores) if self.has_classes else self.loss._mean(scores)
         return means
 
@@ -187,7 +195,7 @@ class Softmax(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, classes) log probabilities."""
-        return log_softmax(_with_first_class(self._sum(outputs) + self.intercepts))
+        return log_softmax(_with_first_class(self.sum(outputs) + self.intercepts))
 
     def losses(self, predictions: Array, targets: Array) -> Array:
         return np.asarray(-np.sum(by_class(targets) * predictions, axis=1))
@@ -270,7 +278,7 @@ class LogLinear(Combiner):
 
     def __call__(self, outputs: Array) -> Array:
         """Return the (rows, 1) predictions."""
-        sums = self._sum(outputs) + self.intercept
+        sums = self.sum(outputs) + self.intercept
         return np.exp(np.minimum(np.maximum(sums, _LOWEST_LOG), self.ceiling))
 
     def losses(self, predictions: Array, targets: Array) -> Array:
@@ -278,11 +286,30 @@ class LogLinear(Combiner):
             return np.asarray((predictions - targets)[:, 0] ** 2)
         return Tweedie(self.power)._score(targets[:, 0], np.log(predictions[:, 0]))
 
-    def mix(self, label: int, n_targets: int) -> None:
-        """Return None, since the members multiply."""
+    def mix(self, label: int, n_targets: int) -> Array | None:
+        return None  # since the members multiply
 
     def is_linear(self, n_targets: int) -> bool:
         return False
+
+
+@record
+@dataclass(frozen=True)
+class Factors(LogLinear):
+    """That of a rating table. It has no ceiling, so a prediction is a product over the columns."""
+
+    def explained(self, predictions: Array) -> Array:
+        return np.log(predictions)
+
+    def mix(self, label: int, n_targets: int) -> Array:
+        return np.ones(1)
+
+    def is_linear(self, n_targets: int) -> bool:
+        return True
+
+    @property
+    def explains_logarithm(self) -> bool:
+        return True
 
 
 def _ceiling(targets: Array, growth: float) -> float:

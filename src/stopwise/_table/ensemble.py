@@ -6,26 +6,27 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stopwise._caching import cached_property
-from stopwise._columns.column import Column
 from stopwise._columns.encoders.base import Encoder
-from stopwise._operators.arrays import as_dense
 from stopwise._pickling import PickledWithoutRows
 from stopwise._records import record
 from stopwise._solve.intervals import Intervals
 from stopwise._solve.residuals import Residuals
+from stopwise._table.bands import standard_errors
 from stopwise._table.cases.base import Case, Scale
 from stopwise._table.cases.gaps import Gaps
 from stopwise._table.cases.hiding import Hidden
+from stopwise._table.combiners import Factors
 from stopwise._table.explanation import Explainer
 from stopwise._table.features import Features
-from stopwise._table.grids import Grid, grids_of
+from stopwise._table.grids import Grid
 from stopwise._table.importance import Importances, importances
+from stopwise._table.interactions import MOST_PAIRED, pair_shares
 from stopwise._table.outcomes import Outcomes
-from stopwise._table.reference import Reference
+from stopwise._table.reference import MOST_PLAYERS, Reference
 from stopwise._table.stack import Scores, Stack
 from stopwise._table.training import MANY_ROWS, Training
 from stopwise._table.trials import Trials
-from stopwise._types import Array, Mask, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.losses import Loss
 
 _FEW_ROWS = 1_000
@@ -51,16 +52,17 @@ class Ensemble(PickledWithoutRows):
     #: The next three describe rows. An estimator that was fitted outside a table may have none.
     reference: Reference | None = None
     grids: Sequence[Grid] = ()
-    #: The next two take many predictions, so they are measured when they are first wanted.
+    #: The next three take many predictions, so they are measured when they are first wanted.
     measured: Importances | Trials | None = None
     hidden: Gaps | Trials | None = None
+    errors: Sequence[Array] | Trials | None = None  # of the effects at the grids' values
     cases: Sequence[Case] = ()
     outcomes: Outcomes | None = None  # of the held-out rows, for the report
     _explainers: dict[int, Explainer] = field(default_factory=dict, init=False)
 
     def with_rows(
         self,
-        columns: Sequence[Column],
+        grids: Sequence[Grid],
         rows: Training,
         outputs: Array,
         of_parts: Sequence[Stack] = (),
@@ -77,15 +79,17 @@ class Ensemble(PickledWithoutRows):
         return replace(
             self,
             reference=Reference.of(self.stack, self.features, rows.as_observed(), outputs),
-            grids=grids_of(self.encoders, columns, self.features.columns, rows.X),
+            grids=grids,
             measured=trials,
             hidden=trials,
+            errors=trials,
         )
 
     def without_rows(self) -> "Ensemble":
         """Return the ensemble with what its rows were kept to measure, in place of them."""
         measured = self.measured and self.importances
-        return replace(self, measured=measured, hidden=self.gaps, outcomes=None)
+        errors = self.effect_errors
+        return replace(self, measured=measured, hidden=self.gaps, errors=errors, outcomes=None)
 
     @property
     def columns(self) -> list[str]:
@@ -107,10 +111,20 @@ class Ensemble(PickledWithoutRows):
 
     def bounds(self, encoded: Matrix, predictions: Array, coverage: float) -> Array:
         """Return (2, targets, rows) bounds around (targets, rows) predictions or totals."""
+        return self._intervals.bounds(predictions, coverage, self._corrections(encoded))
+
+    def quantiles(self, encoded: Matrix, predictions: Array, levels: tuple[float, ...]) -> Array:
+        """Return (levels, targets, rows) quantiles, given predictions as for `bounds`."""
+        return self._intervals.quantiles(predictions, levels, self._corrections(encoded))
+
+    @property
+    def _intervals(self) -> Intervals:
         if self.intervals is None:
-            raise ValueError(_without_held_out_rows("Intervals"))
-        corrections = self.features.apply(self.spread, encoded).T if self.spread else None
-        return self.intervals.bounds(predictions, coverage, corrections)
+            raise ValueError(_without_held_out_rows("Intervals and quantiles"))
+        return self.intervals
+
+    def _corrections(self, encoded: Matrix) -> Array | None:
+        return self.features.apply(self.spread, encoded).T if self.spread else None
 
     def sets(self, outputs: Array, coverage: float) -> Mask:
         """Mark the classes in each row's set."""
@@ -140,31 +154,49 @@ class Ensemble(PickledWithoutRows):
         return self.measured
 
     def baseline(self, label: int) -> float:
-        return self.centre + self.unit * self._explainer(label).baseline
+        return self.centre + self.unit * self.explainer(label).baseline
 
     def contributions(self, encoded: Matrix, label: int) -> Array:
         """Return what each encoder's column adds to each row's prediction or log odds."""
-        return self.unit * self._explainer(label).contributions(self.features(encoded))
+        return self.unit * self.explainer(label).contributions(self.features(encoded))
 
-    def effects(self, column: int, label: int) -> Array:
-        """Return the partial dependence on a column, over its grid, less the baseline."""
+    def grid(self, column: int) -> Grid:
         if not self.grids:
             raise ValueError(_without_rows("effects"))
-        X = np.zeros((len(self.grids[column].values), len(self.features.columns)))
-        X[:, self.features.columns == column] = as_dense(self.grids[column].features)
-        effects = self.unit * self._explainer(label).effects(column, X)
-        for case in self.cases:
-            if (steps := case.effects(column, self.grids[column].values)) is not None:
-                effects += self._effects_of(steps, label)
-        return effects
+        return self.grids[column]
 
-    def _effects_of(self, steps: Array, label: int) -> Array:
-        if self.has_classes:
-            return np.asarray(steps[:, label] - np.delete(steps, label, axis=1).mean(axis=1))
-        baseline = np.array(self.baseline(0))
-        return np.asarray(self.scale.moved(baseline, steps[:, 0]) - baseline)
+    @property
+    def effect_errors(self) -> Sequence[Array] | None:
+        """The standard errors of each column's effects. An older file has none."""
+        if isinstance(errors := self.errors, Trials):
+            assert self.reference
+            own = self.encoders, self.grids, self.reference.rows, self._leading(MOST_PLAYERS)
+            self.errors = errors = standard_errors(errors, *own)
+        return errors
 
-    def _explainer(self, label: int) -> Explainer:
+    @cached_property
+    def interactions(self) -> dict[tuple[int, int], float]:
+        """Each pair of leading columns, with its share of the variance, the largest first."""
+        if self.measured is None or self.reference is None:
+            raise AttributeError(_without_rows("interactions"))
+        rows, columns = self.reference.rows, self._leading(MOST_PAIRED)
+        scores = None if all(own.as_sum for _, own in self.stack.used) else self.stack.scores
+        if self.scale.kind == "log" and not self.multiplies:
+            scores = self.stack
+        return pair_shares(scores, self.features.columns, rows, columns)
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether the user has said that effects multiply. A transform may have been our choice."""
+        return bool(self.loss._power) or isinstance(self.stack.combiner, Factors)
+
+    def _leading(self, count: int) -> Indices:
+        """Return the columns that move the predictions most, in their order."""
+        if len(self.encoders) <= count:
+            return np.arange(len(self.encoders))
+        return np.sort(np.argsort(-self._sensitivities(), kind="stable")[:count])
+
+    def explainer(self, label: int) -> Explainer:
         if self.reference is None:
             raise ValueError(_without_rows("explanations"))
         reference = self.reference, self._reference_outputs

@@ -5,7 +5,7 @@ split by Shapley values, sampled along orders of the columns (Štrumbelj and Kon
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import exprel
 
 from stopwise._caching import cached_property
-from stopwise._memory import pieces
+from stopwise._memory import blocks, pieces
 from stopwise._operators.arrays import as_dense
 from stopwise._operators.numba_loops import MANY_ROWS
 from stopwise._table.features import mixed
@@ -51,15 +51,25 @@ class Explainer:
             values += self._shapley(X) - self._mean_shapley
         return self._unlogged(values, values.sum(axis=1, keepdims=True))
 
-    def effects(self, column: int, X: Array) -> Array:
-        """Return the mean change in the output, if a column is set as it is in each row of X."""
-        values, rows = self._terms(X)[:, column] - self._mean_terms[column], self.reference.rows
-        if not self.stack.is_additive:
-            sources, own = np.indices((len(X), rows.shape[0])).reshape(2, -1)
-            others = sparse.csr_array(X) if sparse.issparse(rows) else X
-            changed = mixed(rows[own], others[sources], self.columns == column)
-            values += self._rest(changed).reshape(len(X), -1).mean(axis=1) - self._mean_rest
+    def effects(self, columns: Sequence[int], X: Array) -> Array:
+        """Return the mean change in the output, if some columns are as in each row of X."""
+        values = (self._terms(X) - self._mean_terms)[:, columns].sum(axis=1)
+        rows, is_changed = self.reference.rows, np.isin(self.columns, columns)
+        others = sparse.csr_array(X) if sparse.issparse(rows) else X
+
+        def add_rest(block: slice) -> None:
+            sources, own = np.indices((block.stop - block.start, rows.shape[0])).reshape(2, -1)
+            rest = self._rest(mixed(rows[own], others[block][sources], is_changed))
+            values[block] += rest.reshape(-1, rows.shape[0]).mean(axis=1) - self._mean_rest
+
+        if not self.stack.is_additive:  # Larger blocks would wait for Numba to load.
+            thread_map(add_rest, blocks(len(X), rows.shape[0], MANY_ROWS // 2), self._work)
         return self._unlogged(values, values)
+
+    @property
+    def _work(self) -> float:
+        """The work that `thread_map` is told of. Estimators share theirs among threads anyway."""
+        return 0 if any(member.is_given for member in self.stack.members.values()) else math.inf
 
     def _unlogged(self, parts: Array, totals: Array) -> Array:
         """Share a change in a prediction as the change in its logarithm is shared."""
@@ -128,9 +138,8 @@ class Explainer:
                 path[..., 1:-1] = self._rest(steps.reshape(-1, X.shape[1])).reshape(steps.shape[:3])
             values[block] = np.take_along_axis(np.diff(path), ranks[None], axis=2).mean(axis=1)
 
-        is_named = not any(member.is_given for member in self.stack.members.values())
         row_blocks = pieces(slice(0, X.shape[0]), _BLOCK // (2 * n_pairs * n_players))
-        thread_map(fill, row_blocks, math.inf if is_named else 0)
+        thread_map(fill, row_blocks, self._work)
         return np.asarray(values[:, players] * shares)
 
     @cached_property

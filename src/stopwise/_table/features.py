@@ -2,11 +2,11 @@
 
 Text, and a category with many levels, are replaced by what they predict. Each number appears twice:
 as it is, for the linear member, and warped to an even spread, for the others. Each category
-also gives the number of its level.
+also gives the number of its level. A monotone column gives only its number, and flags for gaps.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -72,6 +72,7 @@ class Features:
     warps: Sequence[Warp]
     columns: Indices  # for each feature, the position of its column among the encoders
     coding: sparse.csr_array | None = None  # (encoded, categories): numbers the levels from 1
+    signs: Array | None = None  # of each feature: 1 if outputs must rise with it, -1 if fall, or 0
 
     @classmethod
     def unchanged(cls, encoders: Sequence[Encoder]) -> "Features":
@@ -80,19 +81,21 @@ class Features:
         return cls(None, [], np.repeat(np.arange(len(widths)), widths))
 
     @classmethod
-    def fit(cls, encoders: Sequence[Encoder], training: Training) -> tuple["Features", Array]:
+    def fit(
+        cls, encoders: Sequence[Encoder], training: Training, directions: Mapping[str, int]
+    ) -> tuple["Features", Array]:
         """Return the map, and the features of the training rows, none of which saw its target."""
         ends = np.cumsum([encoder.width for encoder in encoders])
         spans = list(map(slice, [0, *ends[:-1]], ends))
-        pairs = zip(encoders, spans, strict=True)
+        special = dict.fromkeys(directions, _rising) | {training.unread: _blank}
         parts = [
-            _blank(own) if own.column == training.unread else _block(own, training.X, span)
-            for own, span in pairs
+            special[own.column](own) if own.column in special else _block(own, training.X, span)
+            for own, span in zip(encoders, spans, strict=True)
         ]
         values = [
             as_dense(training.X[:, s] @ b.projection) for b, s in zip(parts, spans, strict=True)
         ]
-        read = ((index, own) for index, own in enumerate(encoders) if own.column != training.unread)
+        read = ((index, own) for index, own in enumerate(encoders) if own.column not in special)
         if wide := [index for index, encoder in read if _is_wide(encoder)]:
             rest = replace(training, folds=training.folds_for_all)
             if (narrow := np.hstack(values)).size:
@@ -108,11 +111,15 @@ class Features:
         columns = np.repeat(np.arange(len(parts)), [len(block.is_number) for block in parts])
         codes = [_codes(own, training.unread) for own in encoders]
         coded = [index for index, own in enumerate(codes) if own.shape[1]]
+        signs = is_number * np.array([directions.get(own.column, 0.0) for own in encoders])[columns]
         features = cls(
             sparse.block_diag([block.projection for block in parts], "csr"),
             [Warp.fit(feature, X[:, feature]) for feature in np.flatnonzero(is_number).tolist()],
             np.concatenate([columns, columns[is_number], coded]).astype(np.intp),
             sparse.block_diag(codes, "csr") if coded else None,
+            np.concatenate([signs, signs[is_number], np.zeros(len(coded))])
+            if signs.any()
+            else None,
         )
         levels = [] if features.coding is None else [as_dense(training.X @ features.coding)]
         return features, features._completed(np.hstack([X, *levels]))
@@ -173,6 +180,10 @@ class Features:
     def n_levels(self) -> Indices:
         """How many levels each of the `codes` has."""
         return np.zeros(0, np.intp) if self.coding is None else self.coding.count_nonzero(axis=0)
+
+    def free(self, features: Indices) -> Indices:
+        """Return those of some features that a member may read if it cannot be monotone."""
+        return features if self.signs is None else features[self.signs[features] == 0]
 
     def without_warps(self, X: Matrix) -> Matrix:
         """Return the `unwarped` features of some rows."""
@@ -261,6 +272,13 @@ def _codes(encoder: Encoder, unread: str | None) -> sparse.csr_array:
 def _blank(encoder: Encoder) -> _Block:
     """Give a column one feature, which is always 0."""
     return _Block(sparse.csr_array((encoder.width, 1)), np.zeros(1, dtype=bool))
+
+
+def _rising(encoder: Encoder) -> _Block:
+    """Keep a column's first number and its flags. Its cycles and terms would rise and fall."""
+    kept = np.append(0, np.flatnonzero(encoder.roles == Role.FLAG))
+    entries = 2.0 - (kept == 0), (kept, np.arange(len(kept)))
+    return _Block(sparse.csr_array(entries, (encoder.width, len(kept))), kept == 0)
 
 
 def _block(encoder: Encoder, X: Matrix, span: slice) -> _Block:

@@ -1,6 +1,6 @@
 """Fitting a stack to a prepared table, and scoring and checking the result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from stopwise._progress import Progress
 from stopwise._table import checks
 from stopwise._table.cases.choosing import FittedCases, fit_cases
 from stopwise._table.ensemble import Ensemble
+from stopwise._table.grids import grids_of
 from stopwise._table.judge import Judge
 from stopwise._table.members.base import Recipe
 from stopwise._table.origin import Origin, fingerprint
@@ -25,7 +26,7 @@ from stopwise._table.time_limit import fit_within_limit
 from stopwise._table.tryouts import Tryouts
 from stopwise._table.uncertainty import class_residuals, fit_intervals
 from stopwise._threads import blas_held
-from stopwise._types import Array
+from stopwise._types import Array, Indices
 
 _SHARE_FOR_NEW = 0.7  # of the work, if known entities get a stack too
 
@@ -69,7 +70,10 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     # In time, the training's own parts are those that go forward.
     parts = response.training.small_folds if stacked.of_folds else training.parts
     rows = replace(response.training, parts=parts)
-    ensemble = ensemble.with_rows(prepared.columns, rows, stacked.held_out, stacked.of_folds)
+    rating = judge.stack.sums.get("additive") if plan.is_rating_table else None
+    ramps = rating.ramps if rating else None
+    grids, places = grids_of(encoders, prepared.columns, response.features, training.X, ramps)
+    ensemble = ensemble.with_rows(grids, rows, stacked.held_out, stacked.of_folds)
     if plan.has_classes:
         ensemble.residuals = class_residuals(judge)
     else:
@@ -77,7 +81,7 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
             calibrated = fit_intervals(judge)
         ensemble.intervals, ensemble.spread = calibrated.intervals, calibrated.spread
         found += calibrated.diagnostics
-    ensemble.outcomes = _outcomes(prepared, cases.hard.outputs)
+    ensemble.outcomes = _outcomes(prepared, cases.hard.outputs, places)
     origin = _origin(prepared, ensemble, cases)
     simplest = response.in_units(stacked.simplest)
     found = checks.after_fit(
@@ -87,14 +91,17 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     return Result(ensemble, origin, held_out, response.transform, found)
 
 
-def _outcomes(prepared: Prepared, held_out: Array) -> Outcomes | None:
+def _outcomes(
+    prepared: Prepared, held_out: Array, places: Sequence[Indices] = ()
+) -> Outcomes | None:
     if not (rows := np.flatnonzero(~np.isnan(held_out[:, 0]))).size:
         return None
     targets, given = prepared.targets, prepared.training.given.take(rows)
     sizes = 1.0 if given.exposure is None else given.exposure
-    return Outcomes.of(
+    own = Outcomes.of(
         targets.numbers[rows], held_out[rows], given.weights / sizes, targets.order, sizes
     )
+    return replace(own, places=[each[rows] if each.size else each for each in places])
 
 
 def _origin(prepared: Prepared, ensemble: Ensemble, cases: FittedCases) -> Origin:
@@ -117,6 +124,7 @@ def _origin(prepared: Prepared, ensemble: Ensemble, cases: FittedCases) -> Origi
         "rows": len(training),
         "target": targets.name,
         "imputed": imputed,
+        "monotone": prepared.directions,
         "set_aside": prepared.encoding.set_aside,
         **{role: prepared.names.get(role) for role in ROLES.values()},
         "exposure": prepared.layout.exposure,

@@ -76,15 +76,30 @@ class NewRows:
 
     def bounds(self, coverage: float, exposure: Array) -> Array:
         """Return (2, rows, targets) bounds for the predictions times the exposure."""
-        # A row of no exposure has no count. It gets any bounds, which are then cleared.
-        ensemble, is_exposed = self.ensemble, exposure > 0
-        totals = np.where(is_exposed, self.outputs.T * exposure, 1)
+        ensemble, totals = self.ensemble, self._totals(exposure)
         bounds = ensemble.bounds(self.X, totals, coverage)
         assert ensemble.intervals
         for case, (rows, marks) in self._met:
             own = self.X[rows], totals[0, rows], bounds[:, 0, rows]
             bounds[:, 0, rows] = case.bounds(marks, *own, coverage)
-        return (ensemble.intervals.within_limits(bounds, totals) * is_exposed).swapaxes(1, 2)
+        return (ensemble.intervals.within_limits(bounds, totals) * (exposure > 0)).swapaxes(1, 2)
+
+    def quantiles(self, levels: tuple[float, ...], exposure: Array) -> Array:
+        """Return (levels, rows, targets) quantiles of the targets at this exposure."""
+        ensemble, totals, ascending = self.ensemble, self._totals(exposure), tuple(sorted(levels))
+        values = ensemble.quantiles(self.X, totals, ascending)
+        assert ensemble.intervals
+        for case, (rows, marks) in self._met:
+            own = self.X[rows], totals[0, rows], values[:, 0, rows]
+            values[:, 0, rows] = case.quantiles(marks, *own, ascending)
+        # Cases widen each level apart. Sorting can only help (Chernozhukov and others, 2010).
+        values = np.sort(values, axis=0)[np.searchsorted(ascending, levels)]
+        values = np.rint(values) + 0 if ensemble.intervals.is_coarse else values
+        return (ensemble.intervals.possible(values) * (exposure > 0)).swapaxes(1, 2)
+
+    def _totals(self, exposure: Array) -> Array:
+        """Return (targets, rows) totals. A row of no exposure has no count, so any will do."""
+        return np.where(exposure > 0, self.outputs.T * exposure, 1)
 
     def sets(self, coverage: float) -> Mask:
         """Mark the classes in each row's set."""

@@ -1,11 +1,12 @@
 """Scoring rows that a model has not seen, beside a constant guess."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 from sklearn.metrics import (
     mean_absolute_error,
     mean_pinball_loss,
@@ -17,6 +18,24 @@ from stopwise._types import Array, Indices
 from stopwise.losses import Huber, Loss, Multinomial, Quantile
 
 _MOST_RANKED = 2_000_000  # AUC takes a sample of rows, if they have more scores than this
+_ROWS_IN_A_BIN, _FEWEST_BINS, _MOST_BINS = 50, 3, 10
+TITLES = {
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
+    "quantile_loss": "quantile loss",
+    "deviance": "deviance",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "auc": "AUC",
+}
+
+
+class Calibration(NamedTuple):
+    """For bins of rows: the mean prediction, the mean outcome, and its standard error."""
+
+    predicted: Array
+    observed: Array
+    errors: Array
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,7 @@ class Outcomes:
     outputs: Array  # (rows,) predictions, or (rows, classes) scores
     weights: Array
     exposure: Array | float = 1.0  # by which a regressor's outputs have been multiplied
+    places: Sequence[Indices] = ()  # of held-out rows in each column's `Grid`. Text has none.
 
     @classmethod
     def of(
@@ -58,6 +78,28 @@ class Outcomes:
         names = reversed(metrics) if isinstance(loss, Huber) else metrics
         return {name: float(metrics[name](y, outputs, sample_weight=weights)) for name in names}
 
+    def chances(self, label: int) -> Array:
+        """Return each row's probability of a class."""
+        return np.asarray(np.exp(self.outputs[:, label] - logsumexp(self.outputs, axis=1)))
+
+    def calibration(self, label: int) -> Calibration:
+        """Bin the rows at quantiles of their probabilities of a class, or of their rates."""
+        used = np.flatnonzero(self.weights)
+        weights, sizes = self.weights[used], np.broadcast_to(self.exposure, len(self.y))[used]
+        if self.has_classes:
+            y, means = self.y[used] == label, self.chances(label)[used]
+            variances = means * (1 - means)
+        else:
+            y, means = self.y[used], self.outputs[used]
+            variances = (y - means) ** 2
+        n_bins = np.clip(len(used) // _ROWS_IN_A_BIN, _FEWEST_BINS, _MOST_BINS)
+        edges = np.quantile(means / sizes, np.arange(1, n_bins) / n_bins)
+        bins = np.unique(edges.searchsorted(means / sizes), return_inverse=True)[1]
+        predicted, observed, squares, totals = (
+            np.bincount(bins, weights * own) * 1.0 for own in (means, y, weights * variances, sizes)
+        )
+        return Calibration(predicted / totals, observed / totals, np.sqrt(squares) / totals)
+
     def _auc(self, loss: Loss) -> dict[str, float]:
         """Average the classes' areas under the ROC curve, each against all other classes."""
         size = min(len(self.y), _MOST_RANKED // self.outputs.shape[1])
@@ -76,6 +118,15 @@ class Outcomes:
             for label in present[present >= (1 if is_binary else 0)]
         ]
         return {"auc": float(np.mean(areas))} if areas else {}
+
+
+def formatted(metric: str, score: float) -> str:
+    """Return accuracy as a percentage, AUC to three places, and other numbers to four digits."""
+    if metric == "accuracy":
+        return f"{score:.1%}"
+    if metric == "auc":
+        return f"{score:.3f}"
+    return f"{score:,.0f}" if 1e3 <= abs(score) < 1e15 else f"{score:.4g}"
 
 
 def _deviance(loss: Loss, y: Array, means: Array, sample_weight: Array) -> float:

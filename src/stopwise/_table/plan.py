@@ -1,7 +1,7 @@
 """From a table estimator's `models` and `loss` to the recipes of its members."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from stopwise._operators.kernels import KERNELS
 from stopwise._table.members import RECIPES
 from stopwise._table.members.base import Recipe
 from stopwise._table.members.estimator import Given, has_kernel, ignores_folds
+from stopwise._table.monotone import checked_directions
 from stopwise.losses import Logistic, Loss, Poisson, Squared
 from stopwise.losses._names import as_loss
 
@@ -32,6 +33,7 @@ class Plan:
     intervals: str
     keeps_rows: bool
     is_auto: bool  # whether members may be left out
+    directions: Mapping[Any, int]  # 1 or -1 for each monotone column
 
     @classmethod
     def of(cls, params: Any, *, has_exposure: bool = False, has_times: bool = True) -> Self:
@@ -45,7 +47,9 @@ class Plan:
             raise ValueError(f"The member {lacking[0]!r} is for forecasts, so it needs times=.")
         given = [each for each in listed if not isinstance(each, str)]
         estimators = dict(zip(_numbered(given), map(clone, given), strict=True))
-        if not _is_likelihood(loss, has_classes):
+        directions = checked_directions(params.monotone)
+        # No estimator can be monotone, so the named members then take any loss themselves.
+        if not (_is_likelihood(loss, has_classes) or directions):
             stand_ins = {
                 name: _stand_in(name, has_classes) for name in names[: 1 if is_auto else None]
             }
@@ -56,10 +60,11 @@ class Plan:
             if estimator.random_state == 0:
                 estimator.set_params(random_state=params.random_state)
         transform = getattr(params, "target_transform", None)
-        if estimators and transform == "log":
+        keeps_units = bool(estimators) or not _is_likelihood(loss, has_classes)
+        if keeps_units and transform == "log":
             raise ValueError(
-                "target_transform= cannot be 'log' for a single model, which fits the target in "
-                "its own units. The Gamma loss also has a log scale."
+                "target_transform= cannot be 'log' for a single model or a robust loss, which fit "
+                "the target in its own units. The Gamma loss also has a log scale."
             )
         intervals = getattr(params, "intervals", "constant")
         return cls(
@@ -67,10 +72,11 @@ class Plan:
             estimators,
             loss,
             has_classes,
-            None if estimators else transform,
+            None if keeps_units else transform,
             intervals,
             bool(params.keep_rows),
             is_auto,
+            directions,
         )
 
     @property
@@ -83,6 +89,17 @@ class Plan:
     def is_linear(self) -> bool:
         """Whether all members are linear estimators."""
         return not self.names and not any(map(has_kernel, self.estimators.values()))
+
+    @property
+    def is_rating_table(self) -> bool:
+        """Whether each prediction is to be a base rate times a factor for each column."""
+        is_logged = bool(self.loss._power) or self.transform == "log"
+        return is_logged and self.names == ["additive"] and not self.estimators
+
+    @property
+    def obeys(self) -> bool:
+        """Whether any member can be monotone."""
+        return any(RECIPES[name].obeys for name in self.names)
 
     @property
     def takes_folds(self) -> bool:

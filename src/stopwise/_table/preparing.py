@@ -20,7 +20,7 @@ from stopwise._data.data import Data, check_data
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._diagnostics import Diagnostic
 from stopwise._random import seed_from
-from stopwise._table import arguments, slips
+from stopwise._table import arguments, monotone, slips
 from stopwise._table.arguments import Targets
 from stopwise._table.headers import Answers
 from stopwise._table.plan import Plan
@@ -48,6 +48,7 @@ class Prepared:
     layout: Layout
     encoding: Encoding
     columns: list[Column]  # one for each encoder
+    directions: dict[str, int]  # of the monotone ones, by name
     names: dict[str, str | None]  # of the column in each of the ROLES that was given
     targets: Targets
     training: Training
@@ -81,6 +82,16 @@ def prepare(
         )
         diagnostics.append(Diagnostic("target_in_features", fact, advice, columns=(name,)))
 
+    directions = monotone.by_name(plan.directions, layout, role_of)
+    if directions and len(targets.classes) > 2:
+        raise ValueError(
+            f"Only a model of two classes can be monotone, and y has {len(targets.classes):,}."
+        )
+    if directions and not plan.obeys:
+        diagnostics.append(monotone.unread_diagnostic(list(directions)))
+        role_of, directions = role_of | dict.fromkeys(directions, "ignore"), {}
+    role_of = dict.fromkeys(directions, "monotone") | role_of
+
     # A robust loss is the user's own way of dealing with outliers.
     drops_slips = not (plan.has_classes or plan.is_robust or params.keep_outliers)
     y, weights, exposure = _weighted(targets, values, diagnostics)
@@ -104,6 +115,7 @@ def prepare(
         weights = data.weights[is_used] if is_weighted else None
         encoding = Encoding.fit(used, roles, data.targets[:, is_used], weights, plan.readers)
         _require_columns(encoding, table.source, names.get("time"))
+        monotone.require_order(encoding.encoders, directions)
         columns = used.select([encoder.column for encoder in encoding.encoders])
         return Encoded(encoding, columns, *feature_matrix(encoding.encoders, columns))
 
@@ -122,6 +134,7 @@ def prepare(
         layout=layout.with_cells(used, of_totals),
         encoding=encoding,
         columns=columns,
+        directions=directions,
         names=names,
         targets=targets.take(is_used),
         training=replace(split.training, cycle=max(cycles, default=0.0)),

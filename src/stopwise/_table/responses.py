@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._columns.encoders.base import Encoder
-from stopwise._table.combiners import Blend, CombinerFit, LogLinear, Mean, Softmax
+from stopwise._table.combiners import Blend, CombinerFit, Factors, LogLinear, Mean, Softmax
 from stopwise._table.features import Features
 from stopwise._table.links import Link
 from stopwise._table.plan import Plan
@@ -57,7 +57,9 @@ class Response(NamedTuple):
             training = replace(
                 training, targets=np.log(training.targets), observed=training.targets
             )
-        features, X = Features.fit(encoders, training)
+        elif plan.has_classes and plan.is_robust:  # whose scores are fitted to -1 and +1
+            training = replace(training, targets=y, observed=training.targets)
+        features, X = Features.fit(encoders, training, plan.directions)
         training = replace(training, X=X, loss=Squared() if transform else plan.loss).unordered()
         return cls(transform, features, training, fit_combiner, constant)
 
@@ -68,15 +70,18 @@ class Response(NamedTuple):
 
 def _combination(plan: Plan, transform: str | None, training: Training) -> tuple[Link, CombinerFit]:
     loss, has_classes, mean = plan.loss, plan.has_classes, float(training.mean[0])
+    if plan.is_robust and plan.names and not has_classes:
+        return Link(), partial(Blend.fit_centred, loss=loss)
     if plan.is_blended:
         link = Link("score" if has_classes or loss._power else "mean")
         return link, partial(Blend.fit, loss=loss, has_classes=has_classes)
     if has_classes:
         return Link("score"), Softmax.fit
     if transform or loss._power:
-        growth = _growth(training)
-        fit = LogLinear.fit if loss._power or growth is None else LogLinear.fit_forecasts
-        return Link("log", 0.0, mean), partial(fit, power=loss._power, growth=growth or 1.0)
+        kind, growth = Factors if plan.is_rating_table else LogLinear, _growth(training)
+        fit = kind.fit if loss._power or growth is None else kind.fit_forecasts
+        growth = np.inf if plan.is_rating_table else growth or 1.0
+        return Link("log", 0.0, mean), partial(fit, power=loss._power, growth=growth)
     return Link("mean", mean, float(np.abs(training.targets - mean).max()) or 1.0), Mean.fit
 
 

@@ -97,7 +97,8 @@ class Splitter:
 
     def _by_entity(self, entity: Entity, singly: Training) -> Training | None:
         """Return the rows with each entity's held out together, if the members can take that."""
-        if not (self.plan.names and self.plan.takes_folds):
+        # A rating table has one set of factors, and so no second one for known entities.
+        if not (self.plan.names and self.plan.takes_folds) or self.plan.is_rating_table:
             return None
         data = self.data.with_groups(np.flatnonzero(self.data.weights), entity.codes)
         grouped = replace(self, data=data, given=self.given._replace(groups=data.groups))

@@ -41,6 +41,11 @@ class Stack:
         """Return a column of standardised predictions, or a score for each class."""
         return self.combiner(self.outputs(X))
 
+    def scores(self, X: Matrix) -> Array:
+        """Return (rows, targets) values on the scale on which the members add up."""
+        scores = self.combiner.sum(self.outputs(X))
+        return scores - scores.mean(axis=1, keepdims=True) if self.n_targets > 1 else scores
+
     def outputs(self, X: Matrix) -> Array:
         """Return each member's outputs, or zeros for one that has no weight."""
         if is_traced(X):
@@ -133,6 +138,8 @@ def fit_stack(
     recipes: Mapping[str, Recipe], response: Response, training: Training, progress: Progress
 ) -> Stacked:
     """Fit the members until time runs out. If none is done by then, fit the quickest of all."""
+    if not response.features.free(response.features.unwarped).size:
+        recipes = {name: own for name, own in recipes.items() if own.obeys}
     fits, seconds = _fit_members(recipes, training, response.features, progress)
     if not fits:
         quickest = dict(list(RECIPES.items())[:1])

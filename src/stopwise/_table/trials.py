@@ -74,6 +74,11 @@ class Trials:
         count = max(count // (len(self.training.parts) or 1), 1)
         return [(own, self.training.random_rows(count, own.is_test)) for own in self._each]
 
+    @property
+    def stacks(self) -> list[Stack]:
+        """The stack as it is without each part."""
+        return [own.stack for own in self._each]
+
     def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """Share work among threads, unless the members are estimators, which do so themselves."""
         return thread_map(task, items, 0 if self.features.are_unchanged else math.inf)

@@ -106,6 +106,10 @@ class Huber(_Robust):
         predictions -= targets
         return predictions.clip(-self.threshold, self.threshold, out=predictions)
 
+    def _in_units_of(self, unit: float) -> Self:
+        """Return the loss that has the same minimiser, for targets that are divided by `unit`."""
+        return replace(self, threshold=self.threshold / unit)
+
 
 @dataclass(repr=False, eq=False)
 class Quantile(_Robust):
@@ -172,6 +176,9 @@ class Quantile(_Robust):
         predictions *= self.smoothness
         predictions += 0.5 - self.level
         return predictions.clip(-self.level, 1 - self.level, out=predictions)
+
+    def _in_units_of(self, unit: float) -> Self:
+        return replace(self, smoothing=self._width / unit)
 
     def _for_targets(self, targets: Array, weights: Array) -> Self:
         if self.smoothing is not None:

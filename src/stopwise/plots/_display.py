@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from stopwise._estimators.base import BaseStopEstimator, solution_of
+from stopwise._table.estimators.base import TableEstimator
 from stopwise._types import Array
 
 if TYPE_CHECKING:
@@ -74,6 +75,14 @@ def fitted(estimator: Any) -> BaseStopEstimator:
         raise ValueError(
             f"Expected a stopwise estimator, or a Pipeline that ends in one; got {model!r}."
         )
+    check_is_fitted(model)
+    return model
+
+
+def fitted_table(estimator: Any) -> TableEstimator:
+    """Return a fitted table estimator, which may be the best of a search."""
+    if not isinstance(model := getattr(estimator, "best_estimator_", estimator), TableEstimator):
+        raise ValueError(f"Expected a TableRegressor or a TableClassifier; got {model!r}.")
     check_is_fitted(model)
     return model
 

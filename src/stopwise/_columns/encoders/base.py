@@ -110,6 +110,11 @@ class Encoder(ABC):
         return None
 
     @property
+    def rises(self) -> bool:
+        """Whether the cells have an order, and the first feature rises in it."""
+        return self.scaled is not None
+
+    @property
     def longest_cycle(self) -> float:
         """The period of the slowest feature that repeats, in the units of `values`, or 0."""
         return 0.0

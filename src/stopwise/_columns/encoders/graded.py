@@ -136,6 +136,10 @@ class Ordered(Graded):
         return not self.number.has_gaps and bool(np.isnan(_places(column, self.digests)).all())
 
     @property
+    def rises(self) -> bool:
+        return True
+
+    @property
     def labels(self) -> Sequence[str]:
         return self.category.levels
 

@@ -1,26 +1,15 @@
-"""The report's numbers for a classifier: its confusion matrix, calibration and thresholds."""
+"""The report's numbers for a classifier: its confusion matrix and thresholds."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from stopwise._table.outcomes import Outcomes
-from stopwise._types import Array
 
 MOST_CLASSES = 26
-_ROWS_IN_A_BIN, _FEWEST_BINS, _MOST_BINS = 50, 3, 10
 _THRESHOLDS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 # These are added for a class, or another class, with less than _RARE of the rows.
 _LOW_THRESHOLDS, _RARE = (0.01, 0.02, 0.05), 0.1
-
-
-class Calibration(NamedTuple):
-    """For bins of rows: the mean probability of a class, the share that has it, and its error."""
-
-    predicted: Array
-    observed: Array
-    errors: Array
 
 
 def commonest(sizes: Any, count: int) -> list[int]:
@@ -41,25 +30,9 @@ def confusion(outcomes: Outcomes, classes: list[str]) -> dict[str, Any]:
     return {"labels": labels, "counts": counts.tolist()}
 
 
-def calibration(outcomes: Outcomes, label: int) -> Calibration:
-    """Bin the rows at quantiles of their probabilities of a class."""
-    chances, weights = _chances(outcomes, label), outcomes.weights
-    n_bins = np.clip(len(chances) // _ROWS_IN_A_BIN, _FEWEST_BINS, _MOST_BINS)
-    edges = np.quantile(chances, np.arange(1, n_bins) / n_bins)
-    is_used = weights > 0
-    bins = np.unique(edges.searchsorted(chances[is_used]), return_inverse=True)[1]
-
-    def totals(values: Any) -> Array:
-        return np.bincount(bins, (weights * values)[is_used]).astype(np.float64)
-
-    predicted, observed = totals(chances) / totals(1), totals(outcomes.y == label) / totals(1)
-    errors = np.sqrt(predicted * np.abs(1 - predicted) * totals(weights)) / totals(1)
-    return Calibration(predicted, observed, errors)
-
-
 def thresholds(outcomes: Outcomes) -> list[dict[str, Any]]:
     """Return what follows from predicting the second class from each of some probabilities up."""
-    chances, is_positive = _chances(outcomes, 1), outcomes.y == 1
+    chances, is_positive = outcomes.chances(1), outcomes.y == 1
 
     def share(is_counted: Any, among: Any = slice(None)) -> float | None:
         total = (weights := outcomes.weights[among]).sum()
@@ -78,7 +51,3 @@ def thresholds(outcomes: Outcomes) -> list[dict[str, Any]]:
         }
         for level in sorted(levels)
     ]
-
-
-def _chances(outcomes: Outcomes, label: int) -> Array:
-    return np.asarray(np.exp(outcomes.outputs[:, label] - logsumexp(outcomes.outputs, axis=1)))

@@ -1,4 +1,4 @@
-"""The report's sections on columns: their ranking, and a panel for each leading one's effect."""
+"""The report's sections on columns: their ranking, their effects, and the pairs that interact."""
 
 from typing import Any, NamedTuple
 
@@ -9,20 +9,32 @@ from numpy.typing import NDArray
 from stopwise._columns.encoders.base import Encoder
 from stopwise._summaries.lines import Record
 from stopwise._summaries.report import pictures
+from stopwise._table.effects import Effect, as_text
 from stopwise._table.ensemble import Ensemble
 from stopwise._text import counted
 from stopwise._types import Array
+from stopwise.plots._effects import is_curve, on_curve
 
-_MOST_RANKED, _MOST_PANELS, _MOST_LEVELS, _FEWEST_FOR_A_LINE = 12, 6, 10, 4
-_FEWEST_TO_TRIM = 10
+_MOST_RANKED, _MOST_PANELS, _MOST_LEVELS = 12, 6, 10
 _LONG_LABEL = 20  # a panel with a longer one takes the page's width
+_MOST_PAIRS, _LEAST_SHARE, _PAIR_VALUES = 5, 0.005, 5
 
 
-class Effect(NamedTuple):
-    """The mean output if every row had each of some values of a column, less the mean output."""
+class _Panel(NamedTuple):
+    """A column's effects on each of the labels that are drawn."""
 
-    values: NDArray[Any]  # as in a `Grid`
+    encoder: Encoder
+    values: NDArray[Any]
     changes: Array  # (values, labels)
+    band: Array | None  # (2, values, 1), if there is one label
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, index: int, labels: list[int]) -> "_Panel":
+        first, *others = each = [Effect.of(ensemble, [index], label) for label in labels]
+        (values,), changes = first.shown, np.transpose([own.changes for own in each])
+        kept = on_curve(values) | pd.isna(values) if is_curve(values) else slice(None)
+        band = None if others or first.band is None else first.band[:, kept, None]
+        return cls(first.encoders[0], values[kept], changes[kept], band)
 
 
 def ranking(measured: Record, clear: set[str]) -> dict[str, Any]:
@@ -43,80 +55,68 @@ def ranking(measured: Record, clear: set[str]) -> dict[str, Any]:
 
 def panels(ensemble: Ensemble, leading: list[str], labels: list[int]) -> list[dict[str, Any]]:
     """Return a picture or bars for each leading column. All pictures share a scale, as bars do."""
-    effects = []
-    indices = map(ensemble.columns.index, leading)
-    for index in [own for own in indices if len(ensemble.grids[own].values)][:_MOST_PANELS]:
-        own = np.transpose([ensemble.effects(index, label) for label in labels])
-        encoder, effect = ensemble.encoders[index], Effect(ensemble.grids[index].values, own)
-        effects.append((encoder, _without_extremes(encoder, effect)))
-    if not effects:
+    indices = [own for own in map(ensemble.columns.index, leading) if _has_values(ensemble, own)]
+    if not (each := [_Panel.of(ensemble, index, labels) for index in indices[:_MOST_PANELS]]):
         return []
-    changes = np.concatenate([effect.changes.ravel() for _, effect in effects])
+    changes = np.concatenate([panel.changes.ravel() for panel in each])
     limits = min(changes.min(), 0), max(changes.max(), 0)
     return [
-        {"name": encoder.column, "largest": max(-limits[0], limits[1])}
-        | (_line if _is_line(encoder, effect) else _bars)(encoder, effect, limits)
-        for encoder, effect in effects
+        {"name": panel.encoder.column, "largest": max(-limits[0], limits[1])}
+        | (_line if is_curve(panel.values) else _bars)(panel, limits)
+        for panel in each
     ]
 
 
-def _is_line(encoder: Encoder, effect: Effect) -> bool:
-    return encoder.is_ordered and int(pd.notna(effect.values).sum()) >= _FEWEST_FOR_A_LINE
+def interactions(ensemble: Ensemble, label: int) -> dict[str, Any]:
+    """Return a bar for each of the strongest pairs, and a table of the first one's joint effect."""
+    strong = [own for own in ensemble.interactions.items() if own[1] >= _LEAST_SHARE][:_MOST_PAIRS]
+    bars = [
+        {"names": [ensemble.columns[own] for own in pair], "value": share}
+        | {"length": share / strong[0][1]}
+        for pair, share in strong
+    ]
+    if not (strong and all(_has_values(ensemble, own) for own in strong[0][0])):
+        return {"bars": bars, "table": None}
+    # The column with fewer values goes across, which suits a narrow page.
+    pair = sorted(strong[0][0], key=lambda own: -len(ensemble.grids[own].values))
+    effect = Effect.of(ensemble, pair, label, most=_PAIR_VALUES)
+    table = {"names": [own.column for own in effect.encoders], "changes": effect.changes.tolist()}
+    table |= {"labels": [as_text(own, digits=4) for own in effect.shown]}
+    return {"bars": bars, "table": table | {"largest": np.abs(effect.changes).max() or 1}}
 
 
-def _without_extremes(encoder: Encoder, effect: Effect) -> Effect:
-    """Leave out a least or greatest value that would squeeze the others into part of the axis."""
-    if not _is_line(encoder, effect):
-        return effect
-    values = effect.values
-    if len(known := values[~np.isnan(values)]) < _FEWEST_TO_TRIM:
-        return effect
-    margin = (known[-2] - known[1]) / 2
-    is_far = (values < known[1] - margin) | (values > known[-2] + margin)
-    return Effect(values[~is_far], effect.changes[~is_far])
+def _has_values(ensemble: Ensemble, index: int) -> bool:
+    return len(ensemble.grids[index].values) > 0
 
 
-def _line(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
-    is_known = ~np.isnan(effect.values)
-    picture = pictures.effect(
-        encoder.shown(effect.values[is_known]), effect.changes[is_known], limits
-    )
-    missing = effect.changes[~is_known].ravel().tolist()
+def _line(panel: _Panel, limits: tuple[float, float]) -> dict[str, Any]:
+    picture = pictures.effect(panel.values, panel.changes, panel.band, limits)
+    missing = panel.changes[pd.isna(panel.values)].ravel().tolist()
     return {"picture": picture, "is_wide": False, "missing": missing}
 
 
-def _bars(encoder: Encoder, effect: Effect, limits: tuple[float, float]) -> dict[str, Any]:
-    """Show the values with the largest effects. Labels are sorted by effect."""
-    values, changes = effect
+def _bars(panel: _Panel, limits: tuple[float, float]) -> dict[str, Any]:
+    """Show the values with the largest effects. Labels with no order are sorted by effect."""
+    encoder, values, changes, _ = panel
     shown = np.sort(np.argsort(-np.abs(changes).max(axis=1), kind="stable")[:_MOST_LEVELS])
-    if not encoder.is_ordered:
+    if not (encoder.is_ordered or encoder.rises):
         shown = shown[np.argsort(-changes[shown, 0], kind="stable")]
-    low, span = limits[0], (limits[1] - limits[0]) or 1
+    low, span, labels = limits[0], (limits[1] - limits[0]) or 1, as_text(values[shown], digits=10)
     levels = [
         {
-            "label": _label(encoder, values[index]),
+            "label": label,
             "bars": [
                 {"value": own, "start": (min(own, 0) - low) / span, "length": abs(own) / span}
-                for own in changes[index].tolist()
+                for own in of_label
             ],
         }
-        for index in shown
+        for label, of_label in zip(labels, changes[shown].tolist(), strict=True)
     ]
     among = counted(len(values), "common word" if encoder.kind == "text" else "common value")
     return {
         "picture": None,
-        "is_wide": any(len(str(values[index])) > _LONG_LABEL for index in shown),
+        "is_wide": any(len(label or "") > _LONG_LABEL for label in labels),
         "levels": levels,
         "zero": -low / span,
         "among": among if len(shown) < len(values) else None,
     }
-
-
-def _label(encoder: Encoder, value: Any) -> str | None:
-    """Return a value of a `Grid` as text, or None if it is missing."""
-    if pd.isna(value):
-        return None
-    if (kind := encoder.shown(np.array([value])).dtype.kind) in "mM":
-        text = str(np.datetime64(round(1_440 * value), "m")).replace("T", " ")
-        return text[-5:] if kind == "m" else text.removesuffix(" 00:00")
-    return f"{value:.10g}" if encoder.is_ordered else str(value)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -9,12 +10,15 @@ import numpy as np
 
 import stopwise
 from stopwise._summaries.describing import importances_of
-from stopwise._summaries.lines import TITLES, Record, clearly_important, formatted
+from stopwise._summaries.lines import Record, clearly_important
 from stopwise._summaries.report import classes, columns, pictures
+from stopwise._summaries.report.segments import segments
 from stopwise._summaries.summary import Scored
 from stopwise._table.ensemble import Ensemble
+from stopwise._table.outcomes import TITLES, formatted
 from stopwise._text import step_in_words
 from stopwise._writing import replacing
+from stopwise.plots._outcomes import MOST_POINTS
 
 
 def write_report(
@@ -49,7 +53,10 @@ def write_report(
         evaluation=evaluation,
         lines=lines,
         version=stopwise.__version__,
-        **_columns(ensemble, drawn if scored.origin.order is None else scored.origin.order[drawn]),
+        is_logged=ensemble.multiplies,
+        **_columns(
+            ensemble, scored, drawn if scored.origin.order is None else scored.origin.order[drawn]
+        ),
         **_outcomes(ensemble, scored, drawn),
         **_method(ensemble, fitted),
     )
@@ -65,27 +72,36 @@ def _drawn(scored: Scored, n_classes: int) -> list[int]:
     return classes.commonest(sizes, len(pictures.COLOURS))
 
 
-def _columns(ensemble: Ensemble, labels: Any) -> dict[str, Any]:
+def _columns(ensemble: Ensemble, scored: Scored, labels: Any) -> dict[str, Any]:
     if not (measured := importances_of(ensemble))["importances"]:
-        return {"ranking": None, "panels": []}
-    clear = clearly_important(measured)
-    panels = columns.panels(ensemble, clear, list(map(int, labels)))
-    return {"ranking": columns.ranking(measured, set(clear)), "panels": panels}
+        return dict.fromkeys(["ranking", "panels", "interactions", "segments"])
+    clear, outcomes, has_pairs = (
+        clearly_important(measured),
+        scored.outcomes,
+        len(ensemble.columns) > 1,
+    )
+    return {
+        "ranking": columns.ranking(measured, set(clear)),
+        "panels": columns.panels(ensemble, clear, list(map(int, labels))),
+        "interactions": has_pairs and columns.interactions(ensemble, int(labels[0])),
+        "segments": outcomes
+        and segments(ensemble, outcomes, partial(scored.places, ensemble), clear),
+    }
 
 
 def _outcomes(ensemble: Ensemble, scored: Scored, drawn: list[int]) -> dict[str, Any]:
     parts: dict[str, Any] = dict.fromkeys(["scatter", "confusion", "calibration", "thresholds"])
     if (outcomes := scored.outcomes) is None:
         return parts
+    # Counts are mostly noise, so only their means show how well they are predicted.
+    if ensemble.loss._gives_probabilities or ensemble.loss._power:
+        parts["calibration"] = pictures.calibration(outcomes, drawn)
     if not (labels := scored.origin.classes):
-        is_sampled = len(outcomes.y) > pictures.MOST_POINTS
+        is_sampled = len(outcomes.y) > MOST_POINTS
         return parts | {"scatter": pictures.predictions(outcomes), "is_sampled": is_sampled}
-    parts["confusion"] = classes.confusion(outcomes, labels)
-    if ensemble.loss._gives_probabilities:
-        curves = [classes.calibration(outcomes, label) for label in drawn]
-        parts["calibration"] = pictures.calibration(curves)
-        parts["thresholds"] = classes.thresholds(outcomes) if len(labels) == 2 else None
-    return parts
+    if ensemble.loss._gives_probabilities and len(labels) == 2:
+        parts["thresholds"] = classes.thresholds(outcomes)
+    return parts | {"confusion": classes.confusion(outcomes, labels)}
 
 
 def _method(ensemble: Ensemble, fitted: Record) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from stopwise._columns.column import Column
 from stopwise._columns.inputs import Traced
 from stopwise._graph import Blocks
 from stopwise._records import record
-from stopwise._solve.intervals import Intervals
+from stopwise._solve.intervals import Intervals, coverage_of
 from stopwise._solve.residuals import Residuals
 from stopwise._table.combiners import Combiner, LogLinear
 from stopwise._table.features import Features
@@ -81,6 +81,17 @@ class Case(ABC):
     ) -> Array:
         """Return better (2, rows) bounds around these predictions."""
         return bounds
+
+    def quantiles(
+        self, marks: Marks, X: Matrix, predictions: Array, values: Array, levels: tuple[float, ...]
+    ) -> Array:
+        """Return better (levels, rows) quantiles. Each moves as the bound at its level would."""
+        steps = []
+        for level, own in zip(levels, values, strict=True):
+            bounds = np.sort([own, predictions], axis=0)
+            moves = self.bounds(marks, X, predictions, bounds, coverage_of(level)) - bounds
+            steps.append(moves.mean(axis=0) if level == 0.5 else moves[int(level > 0.5)])
+        return np.asarray(values + steps)
 
     def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
         """Return better sets of classes for these rows."""

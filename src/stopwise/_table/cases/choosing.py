@@ -44,6 +44,7 @@ def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> Fitte
     fitted = FittedCases([], judge.stacked.scores, hard)
     if not judge.scored.size:
         return fitted
+    has_copies = judge.training.copies is not None
     if of_known and (entity := prepared.split.held_entity):
         position = [own.name for own in prepared.columns].index(entity.name)
         if known := Entities.fit(
@@ -51,8 +52,8 @@ def fit_cases(prepared: Prepared, judge: Judge, of_known: Judge | None) -> Fitte
         ):
             easy = Scored(known.outputs, f"rows whose {quote(entity.name)} is known")
             fitted = fitted._replace(cases=[known.case], easy=easy)
-    # An estimator's predictions are its own, and a sum over the columns must stay one.
-    elif judge.plan.names and judge.training.copies is not None and judge.is_curved:
+    # An estimator's predictions are its own, and a sum or a monotone model must stay one.
+    elif judge.plan.names and judge.is_curved and not judge.plan.directions and has_copies:
         is_read = copied_columns(prepared.encoding.encoders, prepared.columns) >= 0
         fitted.cases.extend(filter(None, [Copies.fit(judge, prepared.training.X, is_read)]))
     fitted = _with_later_rows(fitted, prepared, of_known or judge)

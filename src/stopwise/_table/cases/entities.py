@@ -141,6 +141,12 @@ class Entities(Case):
         doubts = take(self.doubts, marks)
         return self.calibration.bounds(predictions[None], coverage, doubts[None])[:, 0]
 
+    def quantiles(
+        self, marks: Marks, X: Matrix, predictions: Array, values: Array, levels: tuple[float, ...]
+    ) -> Array:
+        assert isinstance(self.calibration, Intervals)
+        return self.calibration.quantiles(predictions[None], levels, self.doubts[None, marks])[:, 0]
+
     def sets(self, marks: Marks, outputs: Array, sets: Mask, coverage: float) -> Mask:
         assert isinstance(self.calibration, Residuals)
         return self.calibration.sets(outputs, coverage)

@@ -11,6 +11,7 @@ from stopwise._columns.encoders.base import Encoder
 from stopwise._features.base import Columns
 from stopwise._records import record
 from stopwise._table.cases.base import Scale
+from stopwise._table.combiners import Factors
 from stopwise._table.features import Features
 from stopwise._table.training import Training
 from stopwise._table.trials import Trial, Trials
@@ -48,6 +49,7 @@ class Hidden(NamedTuple):
     whole: Array  # (rows, outputs)
     #: (columns + 1, rows, outputs): the steps to those, from the outputs without a column, or all.
     missed: Array
+    is_corrected: bool  # false for an estimator or a rating table, whose predictions are its own
 
     @classmethod
     def of(
@@ -78,9 +80,9 @@ class Hidden(NamedTuple):
 
         whole, missed = zip(*trials.map(hide_from_final, samples), strict=True)
         own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
-        return cls(
-            own, trials.features, scale, loss, np.vstack(whole), np.concatenate(missed, axis=1)
-        )
+        is_own = trials.features.are_unchanged or isinstance(trials.stack.combiner, Factors)
+        outputs = np.vstack(whole), np.concatenate(missed, axis=1)
+        return cls(own, trials.features, scale, loss, *outputs, is_corrected=not is_own)
 
     def repair(self, column: int, steps: Array | float = 0.0) -> Repair:
         """Complete some steps by the constant that gives the predictions their right mean."""
@@ -91,7 +93,7 @@ class Hidden(NamedTuple):
                 self.loss._best_constant(own.T, shares, None) for own in (errors + left, errors)
             )
             constant = without - whole
-        elif self.features.are_unchanged:  # an estimator's predictions are otherwise its own
+        elif not self.is_corrected:
             constant = np.zeros(left.shape[1])
         elif self.scale.kind == "log":
             constant = np.log(shares @ self.whole / (shares @ self.scale.moved(self.whole, -left)))
@@ -102,8 +104,9 @@ class Hidden(NamedTuple):
 
     def stand_in(self, column: int) -> Repair | None:
         """Regress what is missed of a column on the other columns' features, if that helps."""
-        missed, warped, owners = self.missed[column], self.features.warped, self.features.columns
-        if self.features.are_unchanged or not (others := warped[owners[warped] != column]).size:
+        missed, owners = self.missed[column], self.features.columns
+        warped = self.features.free(self.features.warped)
+        if not self.is_corrected or not (others := warped[owners[warped] != column]).size:
             return None
         rows = self.rows.with_features(self.rows.X[:, others]).with_targets(missed)
         model, steps = rows.solve(Columns())

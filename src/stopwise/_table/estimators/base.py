@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,7 +25,9 @@ from stopwise._diagnostics import discreet, warn
 from stopwise._progress import Listener, progress_for
 from stopwise._solve.settings import Settings
 from stopwise._table.arguments import check_range
+from stopwise._table.effects import Effect
 from stopwise._table.ensemble import Ensemble
+from stopwise._table.estimators.card import card
 from stopwise._table.fitting import fit_table
 from stopwise._table.new_rows import NEW_CELLS, NewRows
 from stopwise._table.origin import Origin
@@ -53,6 +56,7 @@ class TableEstimator(BaseEstimator, ABC):
     """A stack of early-stopped models on a table. A subclass says what its target is."""
 
     models: Any
+    monotone: Mapping[Any, int] | None
     loss: str | Loss
     cv: Any
     time_limit: float | None
@@ -113,8 +117,7 @@ class TableEstimator(BaseEstimator, ABC):
     def entity_(self) -> Any:
         """The column that was found to say whom each row is about, or None."""
         check_is_fitted(self)
-        labels = dict(zip(self._layout.names, self._layout.labels, strict=True))
-        return labels.get(self._origin.facts.get("entity", ""))
+        return self._labels.get(self._origin.facts.get("entity", ""))
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
@@ -145,6 +148,19 @@ class TableEstimator(BaseEstimator, ABC):
         ordered = both.sort_values(0, axis=1, ascending=False, kind="stable")
         return ordered.iloc[1].rename("standard error")
 
+    @property
+    def interactions_(self) -> pd.Series:
+        """The share of the variance that each pair of columns holds together, largest first."""
+        ensemble = ensemble_of(self)
+        places, labels = (
+            pd.Index(self._layout.names).get_indexer_for(ensemble.columns),
+            self._layout.labels,
+        )
+        in_order = (sorted(places[own] for own in pair) for pair in ensemble.interactions)
+        pairs = [(labels[first], labels[second]) for first, second in in_order]
+        index = pd.MultiIndex.from_tuples(pairs, names=["first", "second"])
+        return pd.Series(ensemble.interactions.values(), index, float, "interaction")
+
     @_if_estimator
     def transform(self, X: Any) -> Matrix:
         """Return the features that the estimators among `members_` take.
@@ -166,6 +182,16 @@ class TableEstimator(BaseEstimator, ABC):
         """Return the names of the features of `transform`, in the order of a member's ``coef_``."""
         return np.array(self._ensemble.features.names(self._ensemble.encoders), dtype=object)
 
+    def _repr_html_(self) -> str | None:
+        """Show a notebook what was learned or, before the fit, scikit-learn's diagram."""
+        if get_config()["display"] != "diagram":
+            return None
+        return card(self) if "_ensemble" in vars(self) else str(estimator_html_repr(self))
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        page = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": page} if page else {})
+
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -182,7 +208,8 @@ class TableEstimator(BaseEstimator, ABC):
             progress.begin("Encoding")
             prepared = prepare(X, y, given, self, plan, self._schema())
             check_range(prepared.targets.column, plan.loss, plan.transform)
-            plan = replace(plan, loss=Settings(loss=plan.loss).loss_for(prepared.data))
+            loss = Settings(loss=plan.loss).loss_for(prepared.data)
+            plan = replace(plan, loss=loss, directions=prepared.directions)
             ensemble, origin, own, transform, diagnostics = fit_table(prepared, plan, progress)
 
         held_out = np.empty((len(prepared.whole), own.shape[1]))
@@ -231,6 +258,16 @@ class TableEstimator(BaseEstimator, ABC):
         """Turn the ensemble's outputs into numbers or probabilities."""
         return outputs[:, 0]
 
+    def _position(self, label: Any) -> int:
+        """Return which of the ensemble's outputs a user's label for a class means."""
+        if label is not None:
+            raise ValueError("label= is for classes, and this model predicts numbers.")
+        return 0
+
+    def _quantity(self, position: int) -> str:
+        """Name what the explanations of an output add up to."""
+        return str(self._origin.facts.get("target") or "prediction")
+
     def _rows(self, X: Any) -> NewRows:
         ensemble_of(self)
         return self._reader.whole(X)
@@ -270,24 +307,31 @@ class TableEstimator(BaseEstimator, ABC):
         values = rows.contributions(label, np.arange(len(rows.index)))
         return self._by_column(values).set_axis(rows.index)
 
-    def _effect(self, column: Any, label: int) -> pd.DataFrame:
-        ensemble, position = ensemble_of(self), self._layout.position(column, "effect")
-        if (name := self._layout.names[position]) not in ensemble.columns:
-            raise ValueError(
-                f"{quote(name)} has no effect: it is {vars(self)['set_aside_'][name]}."
-            )
-        encoder = ensemble.encoders[index := ensemble.columns.index(name)]
-        if ensemble.grids and not len(ensemble.grids[index].values):
-            raise ValueError(
-                f"{quote(name)} is a {encoder.kind} with no values to show an effect at. Its "
-                "contributions are in explain."
-            )
-        effects = ensemble.effects(index, label)
-        frame = pd.DataFrame(
-            {"value": encoder.shown(ensemble.grids[index].values), "effect": effects}
-        )
-        own = self._layout.labels[position]
-        return frame if own == "effect" else frame.rename(columns={"value": own})
+    def _effect(self, columns: Any, label: int) -> Effect:
+        """Take the user's label for a column, or a list of one or two."""
+        ensemble, layout = ensemble_of(self), self._layout
+        is_list = np.ndim(columns) == 1 and not isinstance(columns, str)
+        names = [
+            layout.names[layout.position(own, "effect")]
+            for own in (columns if is_list else [columns])
+        ]
+        if not 0 < len(set(names)) == len(names) <= 2:
+            raise ValueError(f"effect takes one column, or two different ones; got {columns!r}.")
+        for name in names:
+            if name not in ensemble.columns:
+                raise ValueError(
+                    f"{quote(name)} has no effect: it is {vars(self)['set_aside_'][name]}."
+                )
+        return Effect.of(ensemble, list(map(ensemble.columns.index, names)), label)
+
+    def _effect_frame(self, columns: Any, label: int) -> pd.DataFrame:
+        effect = self._effect(columns, label)
+        return effect.frame([self._labels[own.column] for own in effect.encoders])
+
+    @property
+    def _labels(self) -> dict[str, Any]:
+        """The user's label for each column's name."""
+        return dict(zip(self._layout.names, self._layout.labels, strict=True))
 
     def _by_column(self, values: Array) -> pd.DataFrame:
         """Given values for each encoder, return them for each of the user's columns, or zeros."""

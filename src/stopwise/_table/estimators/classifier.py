@@ -90,6 +90,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         missing: Sequence[Any] | None = None,
         date_format: str | None = None,
         first_year: int | None = None,
+        monotone: Mapping[Any, int] | None = None,
         loss: str | Loss = "auto",
         keep_rows: bool = False,
         cv: Any = None,
@@ -106,6 +107,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         self.missing = missing
         self.date_format = date_format
         self.first_year = first_year
+        self.monotone = monotone
         self.loss = loss
         self.keep_rows = keep_rows
         self.cv = cv
@@ -215,12 +217,12 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         position = self._position(label)
         return pd.concat(self._by_block(lambda rows, _: self._explanation(rows, position), X))
 
-    def effect(self, column: str | int, label: Any = None) -> pd.DataFrame:
-        """Return how the log odds of a class depend on one column, on average over the others.
+    def effect(self, column: str | int | Sequence[str | int], label: Any = None) -> pd.DataFrame:
+        """Return how a class's log odds depend on one column or two, on average over the others.
 
         Parameters
         ----------
-        column : str or int
+        column : str or int, or a list of two
             The column's name or position.
         label : one of `classes_`
             With two classes, it is the second by default.
@@ -230,7 +232,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         DataFrame
             As for `TableRegressor.effect`.
         """
-        return self._effect(column, self._position(label))
+        return self._effect_frame(column, self._position(label))
 
     @property
     def baseline_(self) -> Any:
@@ -253,6 +255,13 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def _predictions(self, outputs: Array) -> Array:
         is_logistic = self._ensemble.loss._gives_probabilities
         return softmax(outputs) if is_logistic else self._scores(outputs)
+
+    def _quantity(self, position: int) -> str:
+        ensemble = self._ensemble
+        are_odds = ensemble.loss._gives_probabilities and (
+            len(self.classes_) == 2 or not ensemble.stack.estimator
+        )
+        return f"{'log odds' if are_odds else 'score'} of {self.classes_[position]}"
 
     def _position(self, label: Any) -> int:
         ensemble_of(self)

@@ -17,6 +17,10 @@ date_format : str, optional
     How X writes its dates, in the codes of ``strptime``, if that is unusual or ambiguous.
 first_year : int, optional
     The earliest year that a year of two digits can mean, if the column does not show that.
+monotone : dict, optional
+    For columns of numbers, dates or ordered categories: 1 if the prediction must never fall as the
+    column rises, and -1 if it must never rise. It holds for every row and every value. Of two
+    classes, it holds for the probability of the second.
 keep_rows : bool, default=False
     Whether kernels may have training rows as their centres, which the model and its file then hold.
     By default each centre is a mean of three rows. Exact centres are slower. They predict better
@@ -65,6 +69,10 @@ importances_ : Series
     as a share of a constant prediction's loss. It is computed when it is first read.
 importances_std_ : Series
     Their standard errors.
+interactions_ : Series
+    For each pair of the 20 leading columns, strongest first: the share of the prediction's variance
+    that they hold beyond their single effects. With a deviance, and in a rating table, that is the
+    variance of its logarithm. For classes it is that of the log odds.
 column_types_ : dict
     How each column was read: "number", "category", "text", "date", "time of day", "vector" or
     "set aside".

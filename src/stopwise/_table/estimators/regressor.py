@@ -1,6 +1,6 @@
 """Regression on a raw table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from stopwise._checks import check_option
 from stopwise._data.schema import Schema
 from stopwise._estimators.docstrings import with_sections
 from stopwise._progress import Listener
-from stopwise._solve.intervals import KINDS
+from stopwise._solve.intervals import KINDS, checked_levels
 from stopwise._table.estimators.base import TableEstimator, ensemble_of
 from stopwise._table.estimators.docstrings import SECTIONS
 from stopwise._table.new_rows import NewRows
@@ -85,6 +85,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         missing: Sequence[Any] | None = None,
         date_format: str | None = None,
         first_year: int | None = None,
+        monotone: Mapping[Any, int] | None = None,
         loss: str | Loss = "auto",
         target_transform: str | None = "auto",
         keep_outliers: bool = False,
@@ -103,6 +104,7 @@ class TableRegressor(RegressorMixin, TableEstimator):
         self.missing = missing
         self.date_format = date_format
         self.first_year = first_year
+        self.monotone = monotone
         self.loss = loss
         self.target_transform = target_transform
         self.keep_outliers = keep_outliers
@@ -193,10 +195,39 @@ class TableRegressor(RegressorMixin, TableEstimator):
         require_aligned(X=X, exposure=exposure)
 
         def bounds(rows: NewRows, given: Any) -> Array:
-            return self._bounds(rows, coverage, self._exposure(rows, given))[:, :, 0]
+            return rows.bounds(coverage, self._for_counts(self._exposure(rows, given)))[:, :, 0]
 
         lower, upper = np.hstack(self._by_block(bounds, X, exposure))
         return lower, upper
+
+    def predict_quantile(
+        self, X: Any, levels: ArrayLike, *, exposure: ArrayLike | str | None = None
+    ) -> Array:
+        """Return the values that each row's target stays below, with these probabilities.
+
+        They come from the same held-out rows as `predict_interval`, so they need no refit. A higher
+        level never has a lower quantile. Each probability is an average over rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like
+        levels : float or array-like of shape (n_levels,)
+            Between 0 and 1, such as ``[0.1, 0.5, 0.9]``.
+        exposure : array-like of shape (n_samples,) or str, optional
+            As for `predict`. The quantiles are of the totals.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_levels), or (n_samples,) for a float
+        """
+        require_aligned(X=X, exposure=exposure)
+        wanted = checked_levels("levels", levels)
+
+        def quantiles(rows: NewRows, given: Any) -> Array:
+            return rows.quantiles(wanted, self._for_counts(self._exposure(rows, given)))[:, :, 0].T
+
+        values = np.vstack(self._by_block(quantiles, X, exposure))
+        return values if np.ndim(levels) else values[:, 0]
 
     def score(
         self,
@@ -235,24 +266,31 @@ class TableRegressor(RegressorMixin, TableEstimator):
 
         return pd.concat(self._by_block(explained, X))
 
-    def effect(self, column: str | int) -> pd.DataFrame:
-        """Return how the prediction depends on one column, on average over the others.
+    def effect(self, column: str | int | Sequence[str | int]) -> pd.DataFrame:
+        """Return how the prediction depends on one column or two, on average over the others.
 
         Parameters
         ----------
-        column : str or int
+        column : str or int, or a list of two
             The column's name or position.
 
         Returns
         -------
         DataFrame
             Its first column has up to 41 quantiles of the values in training, or up to 100 of the
-            commonest labels. ``effect`` is the mean prediction if every training row had that
-            value, minus `baseline_`. For free text it has words, each standing for the average
-            text with that word. ``"(rare)"`` stands for the pooled labels. Ordered categories keep
-            their order, times are in UTC, and durations are in seconds.
+            commonest labels. For free text it has words, each standing for the average text with
+            that word. ``"(rare)"`` stands for the pooled labels. Ordered categories keep their
+            order, times are in UTC, and durations are in seconds. Two columns have up to about 400
+            pairs of such values, and no band or counts.
+
+            - ``effect`` is the mean prediction if every training row had that value, minus
+              `baseline_`.
+            - ``lower`` and ``upper`` are a band of two standard errors, from the folds.
+            - ``factor``, ``factor_lower`` and ``factor_upper`` are the same as multiples of
+              `baseline_`. Only a model on a log scale has them.
+            - ``rows`` counts the training rows that have the label, or are nearest the number.
         """
-        return self._effect(column, 0)
+        return self._effect_frame(column, 0)
 
     @property
     def baseline_(self) -> float:
@@ -262,10 +300,11 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def _schema(self) -> Schema:
         return Schema()
 
-    def _bounds(self, rows: NewRows, coverage: float, exposure: Array) -> Array:
+    def _for_counts(self, exposure: Array) -> Array:
+        """Return the exposure, if intervals and quantiles can allow for it."""
         if not self._origin.has_exposure and (exposure != 1).any():
             raise ValueError(
                 "This model's intervals are for rates at a typical exposure. For intervals on "
                 "counts, fit it with exposure=."
             )
-        return rows.bounds(coverage, exposure)
+        return exposure

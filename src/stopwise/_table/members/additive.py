@@ -61,11 +61,9 @@ class Additive(Linear):
             used = np.flatnonzero(np.append(np.isin(basis.ramps.features, chosen), True))
             own = values if len(used) == len(values) else values[used]
             rates, penalty = _rates(own, basis.groups[used], sample, part, progress)
-            return (
-                likelihood,
-                used,
-                descend(own, likelihood, _effort(sample) * _STEPS, rates, penalty),
-            )
+            signs, n_steps = basis.signs, _effort(likelihood) * _STEPS
+            signs = None if signs is None else signs[used]
+            return likelihood, used, descend(own, likelihood, n_steps, rates, penalty, signs)
 
         likelihoods, chosen, paths = zip(*thread_map(fit_part, sample.lessons), strict=True)
         weights, outputs = stopped(sample, likelihoods, np.sum([own.held_out for own in paths], 0))
@@ -91,9 +89,9 @@ class Additive(Linear):
         return cls.on_ramps(Ramps.in_bins(training.X, features.warped, n_bends), training)
 
 
-def _effort(training: Training) -> int:
-    """Give a deviance more steps, as each can lower a logarithm by only about 1."""
-    return 2 if training.loss._power else 1
+def _effort(likelihood: Likelihood) -> int:
+    """Allow for a changing curvature. A step on a deviance lowers a logarithm by only about 1."""
+    return 2 if likelihood.is_uneven else 1
 
 
 def _rates(
@@ -114,7 +112,7 @@ def _rates(
     def pull() -> Array:
         return np.asarray(noise / np.append(variances[groups[:-1]], _OF_INTERCEPT))
 
-    for _ in range(_effort(training) * _ROUNDS):
+    for _ in range(_effort(likelihood) * _ROUNDS):
         progress.check()
         # For the squared loss, the Hessian never changes.
         if not np.array_equal(

@@ -44,6 +44,10 @@ class Recipe(Protocol):
     def needs_times(self) -> bool:
         """Whether it is only for rows that the user has put in time."""
 
+    @property
+    def obeys(self) -> bool:
+        """Whether it keeps to the features' `signs`. If not, it reads only the `free` ones."""
+
     def suits(self, features: Features) -> bool:
         """Say whether it is worth fitting to such features, unless the user asked for it."""
 
@@ -55,6 +59,7 @@ class Member(ABC):
     """One early-stopped model in a stack. It is saved by being a dataclass marked as a `record`."""
 
     needs_times: ClassVar[bool] = False
+    obeys: ClassVar[bool] = False
     is_given: ClassVar[bool] = False  # whether the user set it up, and so expects to find it
 
     def __repr__(self) -> str:

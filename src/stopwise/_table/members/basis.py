@@ -22,6 +22,7 @@ class Basis:
     means: Array
     scales: Array
     groups: Indices  # twice the position of the column, plus 1 for a bend. The constant's is last.
+    signs: Array | None = None  # that the coefficients must have, if any must
 
     @classmethod
     def of(cls, training: Training, features: Features, n_bins: int, n_bends: int) -> Self:
@@ -35,7 +36,10 @@ class Basis:
         groups = 2 * features.columns[ramps.features] + (np.arange(len(ramps.low)) >= len(ones))
         sample = training.X[training.random_rows(1 + _MOST_VALUES // len(groups))]
         means = ramps(sample).mean(axis=0)
-        return cls(ramps, means, np.append(ones, scales), np.append(groups, groups.max() + 1))
+        signs = None if features.signs is None else np.append(features.signs[ramps.features], 0)
+        return cls(
+            ramps, means, np.append(ones, scales), np.append(groups, groups.max() + 1), signs
+        )
 
     def __call__(self, X: Array) -> Array:
         """Return the (rows, basis) values, in single precision."""

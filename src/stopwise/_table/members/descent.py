@@ -13,6 +13,7 @@ import numpy as np
 from stopwise._operators.arrays import inverse_root
 from stopwise._table.combiners import Blend, Mean
 from stopwise._table.members.likelihood import Likelihood, single
+from stopwise._table.members.orthant import Orthant
 from stopwise._table.training import Training
 from stopwise._types import Array, Matrix
 from stopwise.losses import Squared
@@ -40,23 +41,26 @@ def descend(
     n_steps: int,
     rates: Array | None = None,
     penalty: Array | None = None,
+    signs: Array | None = None,
 ) -> Path:
     """Descend on a (basis, rows) matrix, with a matrix of `rates` if it is not yet preconditioned.
 
-    The last fit must be the only one to all rows. A deviance's curvature changes without bound, so
-    its rates are renewed along the way, if the `penalty` λM is given.
+    The last fit must be the only one to all rows. If the loss's curvature changes much, the rates
+    are renewed along the way, given the `penalty` λM. With `signs` for the coefficients of one
+    target, each step is projected onto those.
     """
     shape = len(likelihood.weights), *likelihood.y.shape
     scores, motion = np.broadcast_to(likelihood.starts, shape).copy(), np.zeros(shape, np.float32)
     coef, velocity = np.zeros((2, *shape[:2], basis.shape[0]), np.float32)
     kept, coefs, held_out, rate = checkpoints(n_steps), [], [], 1.0
+    orthant = None if signs is None else Orthant(signs, len(coef))
     for step in range(n_steps + 1):
         if step in kept:
             coefs.append(coef)
             held_out.append(np.einsum("ftn,fn->tn", scores[:-1], likelihood.tests))
         if step == n_steps:
             break
-        if step in kept and likelihood.loss._power and penalty is not None:
+        if step in kept and likelihood.is_uneven and penalty is not None:
             curvatures = likelihood.weights[-1] * likelihood.curvatures(scores).max(axis=0)
             rates, rate = inverse(gram(basis, curvatures) + penalty), 1.0
         motion *= (momentum := step / (step + 3))
@@ -71,9 +75,13 @@ def descend(
         ):
             rate /= 2
         motion -= rate * change
-        scores += motion
         velocity = momentum * velocity - rate * direction.reshape(coef.shape)
         coef = coef + velocity
+        if orthant and rates is not None:
+            coef, outside = orthant.nearest(coef[:, 0], rates)[:, None], coef
+            velocity += coef - outside
+            motion += ((coef - outside)[:, 0] @ basis)[:, None]
+        scores += motion
     return Path(np.array(coefs), np.array(held_out))
 
 

@@ -22,7 +22,7 @@ from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.ramps import Ramps
 from stopwise._table.members.sums import Sum
 from stopwise._table.training import Training, pooled
-from stopwise._types import Array, Indices, Matrix
+from stopwise._types import Array, Indices, Mask, Matrix
 from stopwise.stopping._rule import Rule
 
 # The table's own checks cover the first three, and know what the columns mean. The other two number
@@ -44,6 +44,7 @@ class Single(Member):
     link: Link
     classes: Indices | None  # the positions of the estimator's classes among the stack's
     n_targets: int
+    is_read: Mask | None = None  # of each feature, if some are monotone. It gets zeros for those.
 
     @classmethod
     def of(cls, unfitted: Any, training: Training, features: Features) -> "Single":
@@ -56,6 +57,8 @@ class Single(Member):
         elif training.folds:
             estimator.set_params(cv=[(fold.train, fold.test) for fold in training.usable_folds])
         X, groups = features.without_warps(training.X), given.groups
+        is_read = None if features.signs is None else features.signs[features.unwarped] == 0
+        X = X if is_read is None else X * is_read
         if not (training.folds or ignores_folds(unfitted)) and is_shuffled(unfitted.cv):
             groups = training.copies
         if isinstance(own := estimator._features(), Kernel) and not training.keeps_rows:
@@ -65,11 +68,12 @@ class Single(Member):
         classes = None
         if hasattr(estimator, "classes_"):
             classes = training.labels[np.unique(given.y, return_index=True)[1]]
-        return cls(estimator, training.link, classes, training.targets.shape[1])
+        return cls(estimator, training.link, classes, training.targets.shape[1], is_read)
 
     def __call__(self, X: Matrix) -> Array:
         count = self.estimator.n_features_in_  # any warped features come after those
         rows = X if X.shape[1] == count else X[:, :count]
+        rows = rows if self.is_read is None else rows * self.is_read
         return self._outputs(solution_of(self.estimator).fit.model.by_row(rows))
 
     def refit(self, training: Training, features: Features, part: int) -> "Single | None":
@@ -94,7 +98,8 @@ class Single(Member):
         if not (is_linear and link.is_linear(self.estimator.loss_)):
             return None
         ramps = Ramps.unbounded(self.estimator.n_features_in_)
-        return Sum(ramps, model.coef.T / link.unit, (model.intercept - link.centre) / link.unit)
+        coef = model.coef if self.is_read is None else model.coef * self.is_read
+        return Sum(ramps, coef.T / link.unit, (model.intercept - link.centre) / link.unit)
 
     @property
     def most_rows_refitted(self) -> int:
@@ -143,6 +148,7 @@ class Given(NamedTuple):
     intervals: str | None  # the kind that it makes for itself, if it is the whole model
 
     needs_times: bool = False
+    obeys: bool = False
 
     @property
     def cost(self) -> float:

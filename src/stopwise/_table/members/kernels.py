@@ -169,6 +169,6 @@ def _descend(kernel: str, centres: Array, Z: Array, likelihood: Likelihood, pena
     hessian = gram(basis, likelihood.weights[-1]) + penalty * metric
     # The basis is too ill-conditioned for single precision until it is preconditioned.
     root = inverse_root(likelihood.first_curvature * hessian)
-    renewed = root @ (penalty * metric) @ root.T if likelihood.loss._power else None
+    renewed = root @ (penalty * metric) @ root.T if likelihood.is_uneven else None
     path = descend(single(root @ basis), likelihood, _STEPS, penalty=renewed)
     return path._replace(coefs=np.tensordot(path.coefs, root, axes=1))

@@ -62,6 +62,21 @@ class Layers(NamedTuple):
         return np.concatenate([self.first, self.direct], axis=1) * self.gates[:, None, groups]
 
 
+def monotone_bounds(signs: Array) -> tuple[Layers, Layers]:
+    """Return the least and greatest weights of networks that follow the `signs` of their inputs.
+
+    Every second unit rises with the signed inputs, the others fall, and each weight keeps that so.
+    A falling unit with a negative weight is concave, so a network is not limited to convex
+    functions (Runje and Shankaranarayana, 2023).
+    """
+    units = np.resize([1, -1], WIDTH)
+    own = Layers(
+        np.outer(units, signs), np.outer(units, units), 0 * units[0], units, signs, units[0]
+    )
+    low = Layers._make(single(np.where(each > 0, 0, -np.inf)) for each in own)
+    return low, Layers._make(single(np.where(each < 0, 0, np.inf)) for each in own)
+
+
 class Pass:
     """The networks' scores for a batch of (rows, inputs), and the way back to their gradients."""
 
@@ -102,8 +117,13 @@ class Optimiser:
     The weights decay ever less, so that each step fits a little more closely than the one before.
     """
 
-    def __init__(self, layers: Layers, decay: float) -> None:
+    def __init__(
+        self, layers: Layers, decay: float, bounds: tuple[Layers, Layers] | None = None
+    ) -> None:
         self.layers, self._decay, self.step = layers, decay, 0
+        self._bounds = dict(zip(Layers._fields, zip(*bounds or (), strict=True), strict=False))
+        for name, (low, high) in self._bounds.items():
+            np.clip(own := getattr(layers, name), low, high, out=own)
         self.average = layers.copy()
         self._means, self._squares = (Layers._make(map(np.zeros_like, layers)) for _ in range(2))
 
@@ -115,6 +135,8 @@ class Optimiser:
         for name, value, gradient, mean, square, average in zip(
             Layers._fields, *states, strict=True
         ):
+            if bounds := self._bounds.get(name):  # Muon would turn a push on a bound into noise.
+                gradient *= value != np.where(gradient > 0, *bounds)
             mean *= _MOMENTUM
             mean += gradient
             if rate := _ADAM_RATES.get(name):
@@ -125,6 +147,8 @@ class Optimiser:
                 rate = _MUON_RATE * math.sqrt(settled)
                 value *= 1 - rate * settled * self._decay
                 value -= _orthogonal(gradient + _MOMENTUM * mean, rate)
+            if bounds:
+                np.clip(value, *bounds, out=value)
             average += share * (value - average)
 
 

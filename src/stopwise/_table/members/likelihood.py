@@ -12,11 +12,11 @@ import numpy as np
 from stopwise._engines.problem import Fold
 from stopwise._table.training import Training
 from stopwise._types import Array, Indices
-from stopwise.losses import Loss, Squared
+from stopwise.losses import Huber, Loss, Quantile, Squared
 
 _LARGEST_LOG = 30.0  # whose exponential, and its square, single precision still holds
 _LOWEST_START = -15.0  # for a class that no row has, or counts that are all 0
-_LEAST_CURVATURE = 1e-5
+_LEAST_CURVATURE, _LEAST_REACH = 1e-5, 1e-2
 
 
 def single(values: Any) -> Array:
@@ -33,7 +33,7 @@ class Likelihood:
     weights: Array  # (fits, rows), about 1 for a row that is used
     tests: Array  # (the first fits, rows): 1 for a row that the fit is scored on
     starts: Array  # (fits, targets, 1): the best constants
-    centre: Array  # with `unit`, this standardises the targets of the squared loss
+    centre: Array  # with `unit`, this standardises the targets of a loss of the residuals
     unit: float
 
     @classmethod
@@ -43,6 +43,9 @@ class Likelihood:
         if isinstance(loss, Squared):
             centre = training.mean
             unit = float(np.sqrt(np.average((y - centre) ** 2, 0, training.weights).mean())) or 1.0
+        elif isinstance(loss, Huber | Quantile):
+            deviations = np.abs(y - (centre := np.median(y, axis=0)))
+            loss = loss._in_units_of(unit := float(np.median(deviations) or deviations.mean() or 1))
         y = (2 * y - 1 if loss._gives_probabilities else (y - centre) / unit).T
         # A usual row gets a weight of 1, even if a few have far more.
         own, n_rows = training.weights / np.exp(np.log(training.weights).mean()), len(training)
@@ -74,13 +77,29 @@ class Likelihood:
         if self.loss._gives_probabilities:
             probabilities = self.loss._gradient(-np.ones_like(self.y), scores.copy())
             return np.asarray(np.max(probabilities * (1 - probabilities), axis=-2))
+        if self._is_robust:  # One row's is 0 or huge, so take the mean slope over a usual error.
+            reach = np.median(np.abs(self.y - scores)) / 2 + _LEAST_REACH
+            low, high = (self.loss._gradient(self.y, scores + own) for own in (-reach, reach))
+            usual = max(float(np.mean(high - low) / (2 * reach)), _LEAST_CURVATURE)
+            return np.full(low[..., 0, :].shape, usual, low.dtype)
         exponent = 2 - self.loss._power if self.loss._power else 0
         return np.asarray(np.exp(exponent * self._bounded(scores[..., 0, :])))
 
     @property
     def first_curvature(self) -> float:
         """The curvature at the best constant."""
-        return max(float(self.take(slice(1)).curvatures(self.starts[-1])[0]), _LEAST_CURVATURE)
+        rows = self if self._is_robust else self.take(slice(1))
+        return max(float(rows.curvatures(self.starts[-1] + 0 * rows.y)[0]), _LEAST_CURVATURE)
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether the curvature may grow far beyond that at the start."""
+        return bool(self.loss._power) or self._is_robust
+
+    @property
+    def _is_robust(self) -> bool:
+        loss = self.loss
+        return not (loss._power or loss._gives_probabilities or isinstance(loss, Squared))
 
     @property
     def constants(self) -> Array:

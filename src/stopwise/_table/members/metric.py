@@ -154,7 +154,7 @@ def learn_embedding(
 ) -> tuple[Embedding, float]:
     """Return coordinates in which the kernel predicts the rows well, and the noise that suits."""
     X, (n_rows, n_targets) = training.X, training.targets.shape
-    read = screened(training, features.warped, _MOST_FEATURES)
+    read = screened(training, features.free(features.warped), _MOST_FEATURES)
     ramps = Ramps.in_bins(X, read, _MOST_RAMPS, _BINS)
     objective = Objective(kernel, ramps, features.columns[ramps.features])
     size = _BATCH if n_rows > _FEW_ROWS else _SMALL_BATCH

@@ -16,7 +16,7 @@ from stopwise._records import record
 from stopwise._table.features import Features
 from stopwise._table.members.base import Fitted, Member
 from stopwise._table.members.basis import Basis
-from stopwise._table.members.layers import WIDTH, Layers, Optimiser, Pass
+from stopwise._table.members.layers import WIDTH, Layers, Optimiser, Pass, monotone_bounds
 from stopwise._table.members.likelihood import Likelihood, single
 from stopwise._table.members.ramps import Ramps
 from stopwise._table.members.sums import Sum
@@ -40,6 +40,7 @@ class Network(Member):
     """Networks with two hidden layers, which read each feature and its ramps."""
 
     cost: ClassVar[float] = 25
+    obeys: ClassVar[bool] = True
     ramps: Ramps
     first: Array  # (ramps, networks * (units + targets)), with the direct path after the units
     intercepts: Array
@@ -149,7 +150,8 @@ def _trained(
     sample = basis(training.X[next(batches)])
     layers = Layers.random(*sizes, sample, basis.groups[-1] + 1, generator)
     decay = _DECAY_FOR_CLASSES if training.loss._gives_probabilities else _DECAY
-    optimiser = Optimiser(layers, min(decay / math.sqrt(n_rows), 1))
+    bounds = None if basis.signs is None else monotone_bounds(basis.signs)
+    optimiser = Optimiser(layers, min(decay / math.sqrt(n_rows), 1), bounds)
     scored = training.random_rows(_MOST_SCORED, likelihood.tests.sum(axis=0) > 0)
     held_out = _HeldOut(basis, judged := likelihood.take(scored), training.X[scored])
 
@@ -158,7 +160,9 @@ def _trained(
 
     best = layers._replace(last=0 * layers.last, direct=0 * layers.direct).copy()  # the constant
     least, last_gain, done = loss_of(best), 10, 0.0
-    while scored.size and (step := optimiser.step) < min(_PATIENCE * last_gain + 20, _MOST_STEPS):
+    # Under bounds the loss falls more slowly, and could go on falling for many times as long.
+    most = np.clip(10 * math.sqrt(n_rows), 500, _MOST_STEPS) if bounds else _MOST_STEPS
+    while scored.size and (step := optimiser.step) < min(_PATIENCE * last_gain + 20, most):
         for _ in range(10 + step // 20):
             own = Pass(layers, basis.groups, basis(training.X[rows := next(batches)]))
             slopes = likelihood.take(rows).slopes(own.scores + likelihood.starts)

@@ -114,9 +114,10 @@ def _basis(training: Training, features: Features) -> tuple[Ramps, Array]:
     values -= values.mean(axis=0)
     lengths = np.linalg.norm(values, axis=0)
     is_time = np.abs(values[:, 0] @ values[:, 1:]) > _IS_TIME * lengths[0] * lengths[1:]
-    trends = features.unwarped[is_time[features.unwarped]]
+    trends = features.free(features.unwarped[is_time[features.unwarped]])
     is_time[features.warps_made] = [warp.feature in trends for warp in features.warps]
-    others, endless = features.warped[~is_time[features.warped]], np.full(len(trends), np.inf)
+    others = features.free(features.warped[~is_time[features.warped]])
+    endless = np.full(len(trends), np.inf)
     parts = [Ramps(trends, -endless, endless)]
     if others.size:
         bins = Ramps.in_bins(training.X, others)
