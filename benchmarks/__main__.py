@@ -23,8 +23,11 @@ from benchmarks import (
     intervals,
     inverse,
     kernels,
+    monotone,
     new_rows,
+    quantiles,
     rates,
+    rating,
     risk_curve,
     robust,
     rules,
@@ -42,13 +45,14 @@ NAMES += ["rates-linear", "rates-speed", "rates-bands", "rates-large", "rates-ke
 NAMES += ["tables-bagged", "new-rows", "series", "series-plain"]
 NAMES += ["tables-peers", "tables-catboost", "tables-shapes"]
 NAMES += ["deployment", "deployment-files", "shapley"]
+NAMES += ["monotone", "quantiles", "rating"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
 NAMES += ["sparse-engines", "separable", "predict", "chunks", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-bagged", "tables-peers", "tables-catboost"}
-NEED_FOLDER |= {"deployment", "deployment-files", "shapley"}
+NEED_FOLDER |= {"deployment", "deployment-files", "shapley", "monotone", "quantiles", "rating"}
 NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-tables"}
 NEED_FOLDER |= {"new-rows", "series", "forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
@@ -115,6 +119,9 @@ def _tables(folder, repeats):
         **rates.tables(folder, repeats),
         **arena.tables(folder),
         **deployment.tables(folder),
+        **monotone.tables(folder),
+        **quantiles.tables(folder),
+        **rating.tables(folder),
         "tables-shapes": (shapes.HEADER, shapes.rows()),
         **tables.tables(folder),
         "new-rows": (new_rows.HEADER, new_rows.rows(folder)),

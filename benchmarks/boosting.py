@@ -81,7 +81,13 @@ def bagged_catboost(data):
 def histogram(data):
     """Return scikit-learn's HistGradientBoosting with its defaults."""
     kind = HistGradientBoostingClassifier if data.has_classes else HistGradientBoostingRegressor
-    return Booster(kind(random_state=0), _with_categories)
+
+    def prepare(X, levels):  # It refuses more levels, so such a column is given as their numbers.
+        X = _with_categories(X, levels)
+        many = [own for own in X.select_dtypes("category") if len(X[own].cat.categories) > 255]
+        return X.assign(**{name: X[name].cat.codes for name in many})
+
+    return Booster(kind(random_state=0), prepare)
 
 
 def lightgbm(data):

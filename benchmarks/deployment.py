@@ -150,6 +150,7 @@ def shapley_rows(folder):
     for (name, task, _), _, data, _ in arena.splits(folder):
         if data.X.shape[1] <= MOST_COLUMNS:
             model, new = run(ours(data), data).model, data.X_test[:ROWS_CHECKED]
+            model._ensemble.cases = []  # What is remembered is added to the parts, not sampled.
             with warnings.catch_warnings(action="ignore"):
                 sampled = model.explain(new, *getattr(model, "classes_", [])[1:2]).to_numpy()
                 exact = np.array([_shapley(model, data, new[i : i + 1]) for i in range(len(new))])
