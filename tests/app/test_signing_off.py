@@ -52,6 +52,11 @@ def test_bad_directions(command, sales, options, message):
     assert message in command.fit_error(sales, *options, "--model", "linear")
 
 
+def test_a_files_booleans_have_an_order(command, sales):
+    command.fit(sales.assign(Big=sales["Area"] > 0.5), "--decreasing", "Big", "--model", "linear")
+    assert stopwise.load("model").effect("Big")["effect"].diff()[1] <= 0
+
+
 def test_quantiles_are_those_of_python_and_replace_their_own_output(command, sales):
     command.fit(sales, "--model", "additive")
     frame = command.predict(sales, "--quantile", "0.1,0.5", "--quantile", "0.9")

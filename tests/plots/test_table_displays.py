@@ -1,5 +1,7 @@
 """The displays of table estimators draw what the estimators say."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,7 @@ def test_mistakes_are_named(regressor, classifier, tmp_path):
         (plots.PredictionDisplay, [load(tmp_path / "model")], "Give X and y"),
         (plots.PredictionDisplay, [regressor, X], "both X and y"),
         (plots.PredictionDisplay, [classifier], "use CalibrationDisplay"),
+        (plots.CalibrationDisplay, [classifier, X, Y > 2], "labels that the model lacks"),
         (plots.ExplanationDisplay, [regressor, X[:2]], "one row; got 2"),
         (plots.ImportanceDisplay, [StopRegressor()], "Expected a TableRegressor"),
     ]:
@@ -121,3 +124,10 @@ def test_a_notebook_shows_the_score_members_and_columns(regressor):
     assert "sk-" in TableRegressor()._repr_html_()
     with config_context(display="text"):
         assert list(regressor._repr_mimebundle_()) == ["text/plain"]
+
+
+def test_a_notebook_shows_the_table_estimators_of_every_release():
+    files = sorted(Path(__file__).parents[1].glob("storage/**/*.stopwise"))
+    tables = [own for own in map(load, files) if isinstance(own, TableRegressor | TableClassifier)]
+    assert len(tables) > 20
+    assert all("Weight" in model._repr_html_() for model in tables)

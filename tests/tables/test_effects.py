@@ -157,10 +157,19 @@ def test_a_rating_table_gives_every_prediction_exactly(monotone):
     assert model.effect("cover")["factor"].pct_change()[1:].between(0.25, 0.55).all()
 
 
+def test_so_does_one_whose_bins_came_from_a_sample():
+    rng = np.random.default_rng(2)
+    rows = pd.DataFrame({"value": rng.lognormal(9, 1, 25_000)})
+    claims = rng.poisson((rows["value"] / 8_000) ** 0.3)
+    model = TableRegressor(models=["additive"], loss="poisson").fit(rows, claims)
+    assert_allclose(looked_up(effect_table(model), rows), model.predict(rows), 1e-9)
+
+
 @pytest.mark.parametrize("params", [{"loss": "gamma"}, {"target_transform": "log"}])
 def test_any_log_scale_has_factors(params):
     rows, y = planted(400, strength=0)
     model = TableRegressor(models=["linear", "additive"], **params).fit(rows, np.exp(y / 2))
+    assert np.isnan(effect_table(model)["factor"][0])  # as it is no rating table
     frame = model.effect("d")[4:-4]
     assert_allclose(frame["factor"], 1 + frame["effect"] / model.baseline_)
     assert np.polyfit(frame["d"], np.log(frame["factor"]), 1)[0] == pytest.approx(0.5, abs=0.05)

@@ -7,7 +7,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from stopwise import KernelStopRegressor, StopRegressor, TableClassifier, TableRegressor, load, save
+from stopwise import (
+    KernelStopRegressor,
+    StopRegressor,
+    TableClassifier,
+    TableRegressor,
+    describe,
+    load,
+    save,
+)
 from stopwise._table.members.orthant import Orthant
 from stopwise.losses import Huber, Quantile, Tweedie
 from tests.onnx_runs import run
@@ -139,7 +147,8 @@ def test_a_table_of_only_monotone_columns_or_of_more_columns_than_rows():
 
 def test_flags_and_two_ordered_levels_have_an_order():
     rows = pd.DataFrame({"flag": X["area"] > 0.5, "size": pd.cut(X["lift"], 2, labels=["s", "l"])})
-    y = 1.0 * rows["flag"] + (rows["size"] == "l") + Y / 10
+    rows["word"] = np.where(X["age"] % 2, "Yes", "No")
+    y = 1.0 * rows["flag"] + (rows["size"] == "l") + X["age"] % 2 + Y / 10
     for sign, expected in (1, 1), (-1, 0):
         model = TableRegressor(models=["additive"], monotone=dict.fromkeys(rows, sign)).fit(rows, y)
         assert_allclose(run(model, rows)["prediction"], model.predict(rows))
@@ -173,6 +182,21 @@ def test_if_no_member_can_obey_none_sees_the_column(models):
     assert rise(model.predict) < 1e-12
 
 
+def test_bounds_among_numbers_keep_their_places():
+    cells = np.tile(["<1", *"12345678", "9+"], 40)
+    y = np.tile([9, 1, 2, 3, 4, 5, 6, 7, 8, 0], 40) + Y[:400] / 10
+    model = TableRegressor(monotone={"years": 1}).fit({"years": cells}, y)
+    assert np.diff(model.predict({"years": cells[:10]})).min() >= -1e-12
+    assert "out_of_time" not in [own.code for own in model.diagnostics_]
+
+
+@pytest.mark.parametrize("loss", [Huber(1.0), Quantile(0.9)], ids=str)
+def test_one_named_member_with_a_robust_loss_is_no_estimator(loss):
+    model = TableRegressor(models=["linear"], monotone={"area": 1}, loss=loss).fit(X, Y)
+    assert not hasattr(model, "estimator_")
+    assert describe(model).record["members"][0]["name"] == "linear"
+
+
 def test_zeros_and_positions():
     plain = TableRegressor(models=["linear"]).fit(X, Y).predict(NEW)
     assert_array_equal(
@@ -192,8 +216,9 @@ def test_zeros_and_positions():
         ({"monotone": {"area": "up"}}, "must give 'area' 1 to rise"),
         ({"monotone": [1, 0]}, "must be a dict"),
         ({"monotone": {"area": 1, 0: -1}}, "both increasing and decreasing"),
-        ({"monotone": {"age": 1}, "categorical": ["age"]}, "is in categorical="),
-        ({"monotone": {"age": 1}, "ignore": ["age"]}, "is in ignore="),
+        ({"monotone": {"age": 1}, "categorical": ["age"]}, "since it is categorical"),
+        ({"monotone": {"age": 1}, "ignore": ["age"]}, "since it is left out"),
+        ({"monotone": {"size": 0}}, "monotone names 'size'"),
     ],
 )
 def test_bad_options_are_refused_before_any_fit(params, message):

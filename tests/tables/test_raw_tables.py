@@ -155,3 +155,10 @@ def test_a_saved_model_is_whole(regressor, three_classes, tmp_path):
         assert not hasattr(loaded, "held_out_predictions_")
     save(regressor, tmp_path / "model")
     assert_array_equal(load(tmp_path / "model").predict_interval(X), regressor.predict_interval(X))
+
+
+def test_a_frame_of_no_rows_has_no_predictions(regressor, classifier):
+    empty = houses(5)[0][:0]
+    assert regressor.predict(empty).shape == regressor.predict_interval(empty)[0].shape == (0,)
+    assert classifier.predict_proba(empty).shape == (0, 2)
+    assert list(regressor.explain(empty)) == list(empty)

@@ -183,6 +183,7 @@ def plan(
     momentum: o.Momentum = None,
     batch_size: o.BatchSize = None,
     reshuffle: o.Reshuffle = False,
+    drop_last: o.DropLast = False,
     plot: o.Plot = None,
     force: o.Force = False,
     as_json: o.Json = False,
@@ -199,6 +200,7 @@ def plan(
         roles = fitting.Roles(target, ignore, categorical, numeric, text)
         options = read_options(context.params)
         sgd = {"momentum": momentum, "batch_size": batch_size, "reshuffle": reshuffle or None}
+        sgd["drop_last"] = drop_last or None
         given = {name: value for name, value in sgd.items() if value is not None}
         result = planning.plan(data, options, roles, schedule, steps, plot, given, show)
     console.show(result, as_json=as_json)

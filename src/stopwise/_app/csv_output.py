@@ -1,14 +1,22 @@
 """Writing a table as CSV in which users' text stays text."""
 
+from pathlib import Path
 from typing import BinaryIO
 
 import pandas as pd
 
 from stopwise._app import console
+from stopwise._files import PARQUET, WORKBOOKS
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a signed number.
 _FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\n]"
 _SIGNED_NUMBER = r"[+-][0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?"
+
+
+def check_name(option: str, path: Path | None) -> None:
+    """Raise if a file's name says that it is of another format."""
+    if path and path.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
+        raise ValueError(f"The table is written as CSV, so {option} cannot end in {path.suffix}.")
 
 
 def write_csv(rows: pd.DataFrame, stream: BinaryIO, *, is_terminal: bool) -> None:

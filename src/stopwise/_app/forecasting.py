@@ -1,20 +1,19 @@
 """The part of ``stopwise plan`` that forecasts a run with minibatches or momentum."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
 
-from stopwise import theory
+from stopwise import plots, theory
 from stopwise._app.console import Lines, Record
 from stopwise._memory import Budget
 from stopwise._text import step_in_words
 from stopwise.schedules import Schedule
 from stopwise.theory import Forecast
 
-Draw: TypeAlias = Callable[[Any], None]
+Draw: TypeAlias = Callable[[Any], object]
 
 _SCOPE = (
     "SGD on squared loss (half the mean squared error), from zero, on these features and this "
@@ -31,12 +30,14 @@ def check(run: Schedule, sgd: dict[str, Any]) -> None:
         raise ValueError(f"--momentum must be at least 0 and below 1, not {sgd['momentum']:g}.")
     if sgd.get("reshuffle") and "batch_size" not in sgd:
         raise ValueError("--reshuffle says how batches are drawn. Give --batch-size too.")
+    if sgd.get("drop_last") and "reshuffle" not in sgd:
+        raise ValueError("--drop-last is for batches from epochs. Give --reshuffle too.")
 
 
 def forecast(X: Any, y: Any, run: Schedule, sgd: dict[str, Any]) -> tuple[Record, Draw]:
     """Forecast the run, and that of the suggested schedule. Return JSON keys, and how to draw."""
     (n_rows, n_columns), n_steps = X.shape, int(run.n_steps)
-    sgd = {"momentum": 0.0, "batch_size": None, "reshuffle": False} | sgd
+    sgd = {"momentum": 0.0, "batch_size": None, "reshuffle": False, "drop_last": False} | sgd
     if sgd["batch_size"] is not None and not 1 <= sgd["batch_size"] <= n_rows:
         raise ValueError(
             f"--batch-size must be from 1 to the {n_rows:,} rows, not {sgd['batch_size']:,}."
@@ -50,7 +51,7 @@ def forecast(X: Any, y: Any, run: Schedule, sgd: dict[str, Any]) -> tuple[Record
     outcome = {"best_test": own.best_test, "stable_rate": own.stable_rate, "diverges": own.diverges}
     better = {"suggested_rates": rates.tolist(), "suggested_test": suggested.test.tolist()}
     keys = {"scope": _SCOPE, "stop": own.best_step, "forecast": sgd | curves | outcome | better}
-    return keys, partial(_draw, own, suggested)
+    return keys, plots.ForecastDisplay(forecast=own).plot
 
 
 def lines(record: Record) -> Lines:
@@ -81,21 +82,3 @@ def lines(record: Record) -> Lines:
     for index in np.unique([0, steps.searchsorted(record["stop"]), *spaced]):
         cells = " ".join(f"{own[key][index]:>10.4g}" for key in ("train", "test", "suggested_test"))
         yield "", f"{steps[index]:>10,} {cells}" + " least" * bool(steps[index] == record["stop"])
-
-
-def _draw(own: Forecast, suggested: Forecast, ax: Any) -> None:
-    highest = 2 * own.test[0]
-    ax.plot(own.steps, own.test.clip(max=10 * highest), label="new rows")
-    ax.plot(
-        own.steps,
-        own.train.clip(max=10 * highest),
-        linestyle=":",
-        color="C0",
-        label="training rows",
-    )
-    ax.plot(suggested.steps, suggested.test, label="new rows, suggested schedule")
-    ax.axvline(own.best_step, color="0.35", linewidth=1, linestyle="--", label="best stop")
-    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
-    ax.set(xlabel="step", ylabel="mean squared error", xlim=(0, own.steps[-1]))
-    ax.set_ylim(top=min(ax.get_ylim()[1], highest), bottom=max(ax.get_ylim()[0], 0))
-    ax.legend(fontsize="small")

@@ -68,6 +68,7 @@ BatchSize = Annotated[
 Reshuffle = Annotated[
     bool, _main("--reshuffle", " ", "Batches come from shuffled epochs, not independent draws.")
 ]
+DropLast = Annotated[bool, _main("--drop-last", " ", "Leave out each epoch's last, smaller batch.")]
 Plot = Annotated[Path | None, _main("--plot", "FILE.png", "Also draw the curve: PNG, SVG or PDF.")]
 _SCHEDULES = "Such as constant:0.1 or 'Cosine(0.9, 500, relative=True)'."
 Planned = Annotated[str, _main("--schedule", "SCHEDULE", f"The run's step sizes. {_SCHEDULES}")]
@@ -132,7 +133,8 @@ Loss = Annotated[
         "--loss",
         "LOSS",
         "squared (the default), poisson, gamma or tweedie:POWER; for classes, logistic. "
-        "These fit a single model: huber:THRESHOLD, quantile:LEVEL, and for classes, smooth_hinge "
+        "Unless a column is monotone, these fit a single model: huber:THRESHOLD, "
+        "quantile:LEVEL, and for classes, smooth_hinge "
         "or squared.",
     ),
 ]

@@ -12,13 +12,11 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 import stopwise
-from stopwise._app.csv_output import write_csv
+from stopwise._app.csv_output import check_name, write_csv
 from stopwise._app.diagnostics import caught_diagnostics
 from stopwise._app.outputs import check_predictions
 from stopwise._app.saved import Saved
 from stopwise._files import (
-    PARQUET,
-    WORKBOOKS,
     ReadOptions,
     Table,
     is_long_text,
@@ -42,10 +40,7 @@ class Job:
     force: bool
 
     def __post_init__(self) -> None:
-        if self.out and self.out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz", ".tsv"):
-            raise ValueError(
-                f"Predictions are written as CSV, so --out cannot end in {self.out.suffix}."
-            )
+        check_name("--out", self.out)
 
     def run(self, data: Path, options: ReadOptions, spool: BinaryIO) -> list[stopwise.Diagnostic]:
         """Write a row of predictions to `spool` for each row of the file."""

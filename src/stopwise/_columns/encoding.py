@@ -42,7 +42,6 @@ TOO_RARE = (
     f"text in which no {FEWEST_SHARING} rows share a term",
 )
 _EMPTY = "empty"
-_FALSE_THEN_TRUE = pd.CategoricalDtype([False, True], ordered=True)
 NOT_FEATURES = "target", "weight", "exposure", "group", "ignore"
 # The named members shrink a column's terms by themselves. An estimator has one stop for all its
 # features, so each one that is useless costs accuracy, and most of all in a kernel.
@@ -107,8 +106,8 @@ def _encoder(column: Column, role: str | None, rows: Evidence, *, has_trend: boo
         case "monotone", _ if column.is_categorical:
             is_ordered = column.order and not column.is_constant
             return Ordered.fit(column, rows.weights) if is_ordered else _category(column, rows)
-        case "monotone", "text" if column.came_as_numbers and not column.is_constant:  # booleans
-            return Ordered.fit(replace(column, declared=_FALSE_THEN_TRUE), rows.weights)
+        case "monotone", "text" if order := _false_then_true(column):
+            return Ordered.fit(replace(column, declared=order), rows.weights)
         case "categorical", _:
             return _category(column, rows)
         case ("numeric", _) | (_, "number"):
@@ -171,6 +170,13 @@ def _category(column: Column, rows: Evidence) -> Encoder | str:
         return "constant"
     is_unique = column.labels.counts.max() == 1
     return "an identifier" if is_unique else TOO_RARE[0]
+
+
+def _false_then_true(column: Column) -> pd.CategoricalDtype | None:
+    """Return the order of a column's cells, if they are booleans or are written as them."""
+    cells = sorted(column.cells[column.labels.codes >= 0].unique()[:3], key=str)
+    words = [str(cell).strip().lower() for cell in cells]
+    return pd.CategoricalDtype(cells, True) if words in (["false", "true"], ["no", "yes"]) else None
 
 
 def _text(column: Column) -> Encoder | str:

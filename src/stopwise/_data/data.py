@@ -44,6 +44,7 @@ class Data:
     coef_init: Any = None  # unchecked, since only the feature map knows its shape
     folds: Sequence[Fold] | None = None  # if made in advance: for a summary, or a search
     summarised: Summarised | None = None
+    offsets: Array | None = None  # shaped as y
 
     @cached_property
     def targets(self) -> Array:

@@ -77,6 +77,7 @@ class Problem:
     recentres: bool = False
     #: The rows' weights in the held-out error, if `weights` are too uneven for that.
     capped_weights: Array | None = None
+    offsets: Array | None = None  # (n_targets, n_rows), added to every prediction
 
     @classmethod
     def of_rows(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,29 +12,36 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from stopwise._alignment import require_aligned, require_column_order
 from stopwise._checks import check_option
 from stopwise._component import Omitted
-from stopwise._data.arrays import in_numpy
+from stopwise._data.arrays import by_target, in_numpy
 from stopwise._data.data import check_data
 from stopwise._data.folds import is_shuffled
+from stopwise._data.offsets import checked_offsets
 from stopwise._data.schema import Schema
 from stopwise._diagnostics import warn
 from stopwise._engines.engine import silent
 from stopwise._estimators.fitted_path import path_of, read_only
 from stopwise._features.base import FeatureMap
 from stopwise._operators.devices import fetch
-from stopwise._solve.chunks import summarise_dask
+from stopwise._solve.chunks import check_dask
 from stopwise._solve.related import solve_with_related_rows
 from stopwise._solve.settings import Settings
 from stopwise._solve.solution import SavedCurve, Solution
 from stopwise._types import Array
+from stopwise.losses._names import as_loss
 from stopwise.theory import Guarantee
 from stopwise.theory._ridge import matching_ridge
 
-_PARAMETERS = {field.name for field in fields(Settings)} - {"is_rough", "searches_ridge", "report"}
+_PARAMETERS = {field.name for field in fields(Settings)} - {
+    "is_rough",
+    "searches_ridge",
+    "has_offsets",
+    "report",
+}
 
 
 def _is_additive(model: Any) -> bool:
@@ -75,6 +82,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        offset: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
@@ -87,13 +95,16 @@ class BaseStopEstimator(BaseEstimator, ABC):
         ----------
         X : {array-like, sparse matrix, LinearOperator} of shape (n_samples, n_features)
             Training rows. They are neither rescaled nor changed. A memory-mapped array is read in
-            blocks, and a torch tensor stays on its device. With the squared loss, X may be a Dask
-            array. For a linear model it may be a SciPy or PyLops operator.
+            blocks, and a torch tensor stays on its device. For a linear model, X may be a Dask
+            array, or a SciPy or PyLops operator. A kernel takes a Dask array with the squared loss.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Targets; for a classifier, one label for each row.
         sample_weight : array-like of shape (n_samples,), optional
             Non-negative weights of the rows, in the fit and in the held-out error. A row is held
             out with its whole weight. A row of weight zero still gets a held-out prediction.
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+            A known term of each row's prediction or score. With a log link it is on the log scale,
+            as the logarithm of an exposure is. Give new rows' offsets when you predict.
         groups : array-like of shape (n_samples,), optional
             Labels of rows that must be held out together.
         X_val, y_val : array-like, optional
@@ -123,7 +134,7 @@ class BaseStopEstimator(BaseEstimator, ABC):
         are NumPy values. Other array API libraries can work too, if their arrays are writable.
         """
         others = {"X_val": X_val, "y_val": y_val, "X_target": X_target, "coef_init": coef_init}
-        solution = self._solve(X, y, sample_weight, groups=groups, **others)
+        solution = self._solve(X, y, sample_weight, offset=offset, groups=groups, **others)
         # Set attributes last, so that an error, or a warning raised as one, keeps the old model.
         warn(*solution.diagnostics)
         self._forget()
@@ -182,13 +193,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
     def held_out_predictions_(self) -> Any:
         """The model's output for each training row, when refitted without it."""
         solution = solution_of(self)
-        fit, curve = solution.fit, solution.curve
-        if isinstance(curve, SavedCurve) and curve.is_loaded:
+        if isinstance(curve := solution.curve, SavedCurve) and curve.is_loaded:
             raise AttributeError(
                 "A model file does not hold held_out_predictions_, nor does a compact model."
             )
         values = curve.held_out_predictions
-        return None if values is None else fit.as_predictions(values)
+        return None if values is None else solution.as_held_out(values)
 
     @property
     def ridge_(self) -> float:
@@ -268,17 +278,26 @@ class BaseStopEstimator(BaseEstimator, ABC):
         sample_weight: Any,
         features: FeatureMap | None = None,
         /,
+        offset: Any = None,
         **others: Any,
     ) -> Solution:
         """Return the solution for the arguments of `fit`, without keeping it or warning."""
         settings, features, schema = self._settings(), features or self._features(), self._schema()
         require_column_order(X, coef_init=others.get("coef_init"), **settings.by_column)
+        subtracted = None
+        if offset is not None:
+            y, settings, subtracted = _with_offset(
+                X, y, offset, settings, self, others.get("X_val")
+            )
         if compat.is_dask_array(X):
             arguments = X, y, sample_weight, features, settings
-            data, features = summarise_dask(*arguments, schema=schema, **others)
+            data, features = check_dask(*arguments, schema=schema, **others)
         else:
             data = check_data(X, y, sample_weight, schema=schema, **others)
-        return solve_with_related_rows(data, features, settings).with_rows(data.X)
+        if settings.has_offsets:
+            data = replace(data, offsets=checked_offsets(offset, X, len(data.y), data.y.shape[1:]))
+        solution = solve_with_related_rows(data, features, settings).with_rows(data.X)
+        return replace(solution, subtracted=subtracted)
 
     def _settings(self, **instead: Any) -> Settings:
         """Return the checked parameters, with any of these in place of the estimator's own."""
@@ -313,10 +332,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
         vars(self).update(solution.fit.schema.attributes, **solution.feature_attributes)
         return self
 
-    def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
+    def _score(
+        self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any, offset: Any
+    ) -> float:
         """Apply a scikit-learn metric, after converting tensors and Dask arrays to NumPy."""
         require_aligned(X=X, y=y, sample_weight=sample_weight)
-        predictions = fetch(self.predict(X))  # type: ignore[attr-defined]
+        predictions = fetch(self.predict(X, offset=offset))  # type: ignore[attr-defined]
         given = in_numpy(X, "y", y), predictions, in_numpy(X, "sample_weight", sample_weight)
         y, predictions, weights = (a.compute() if compat.is_dask_array(a) else a for a in given)
         return float(metric(y, predictions, sample_weight=weights))
@@ -332,6 +353,23 @@ class BaseStopEstimator(BaseEstimator, ABC):
                 "compute. For plain steps on the squared loss, refit with engine='spectral'."
             )
         return eigenvalues
+
+
+def _with_offset(
+    X: Any, y: Any, offset: Any, settings: Settings, estimator: Any, X_val: Any
+) -> tuple[Any, Settings, Array | None]:
+    """Subtract offsets from y if the loss is of residuals, since every engine can then fit it."""
+    if X_val is not None:
+        raise ValueError(
+            "X_val has no offsets. Put those rows in X, and hold them out with "
+            "cv=PredefinedSplit(...)."
+        )
+    if y is None or is_classifier(estimator) or as_loss(settings.loss)._power:
+        return y, replace(settings, has_offsets=True), None
+    require_aligned(X=X, y=y)
+    y = check_array(np.asarray(in_numpy(X, "y", y)), ensure_2d=False, dtype=float, input_name="y")
+    offsets = checked_offsets(offset, X, len(y), y.shape[1:])
+    return y - offsets, settings, by_target(offsets)
 
 
 #: The attributes that only a solution gives. A stream is solved when one of them is first read.

@@ -45,65 +45,75 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
 
     class_weight: Mapping[Any, float] | str | None
 
-    def predict(self, X: ArrayLike) -> Any:
+    def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Any:
         """Predict each row's class.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        return solution_of(self).fit.predict(X)
+        return solution_of(self).fit.predict(X, offset)
 
-    def decision_function(self, X: ArrayLike) -> Any:
+    def decision_function(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Any:
         """Return each row's scores.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, one score, which is positive for ``classes_[1]``.
         """
-        return solution_of(self).fit.outputs(X)
+        return solution_of(self).fit.outputs(X, offset=offset)
 
     @_if_probabilistic
-    def predict_proba(self, X: ArrayLike) -> Any:
+    def predict_proba(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Any:
         """Return each class's probability. Only the logistic loss gives them.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
         """
         fit = solution_of(self).fit
-        return fit.outputs(X, fit.classes.probabilities)
+        return fit.outputs(X, fit.classes.probabilities, offset)
 
     @_if_probabilistic
-    def predict_log_proba(self, X: ArrayLike) -> Any:
+    def predict_log_proba(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Any:
         """Return the logarithms of the probabilities, which are finite even where those are 0.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
         """
         fit = solution_of(self).fit
-        return fit.outputs(X, fit.classes.log_probabilities)
+        return fit.outputs(X, fit.classes.log_probabilities, offset)
 
-    def predict_set(self, X: ArrayLike, coverage: float = 0.9) -> Any:
+    def predict_set(
+        self, X: ArrayLike, coverage: float = 0.9, *, offset: ArrayLike | None = None
+    ) -> Any:
         """Return sets of classes that contain the true one for about `coverage` of each class.
 
         A set has the likeliest class, and each class whose probability is at least its threshold.
@@ -116,6 +126,8 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         coverage : float, default=0.9
             Above 0, and at most n / (n + 1) for n held-out rows.
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
@@ -125,9 +137,16 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         solution = solution_of(self)
         fit, residuals = solution.fit, solution.residuals("Sets of classes")
         radii = residuals.class_radii(coverage, len(fit.classes.labels))
-        return fit.outputs(X, partial(_sets, fit.classes, radii))
+        return fit.outputs(X, partial(_sets, fit.classes, radii), offset)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> float:
         """Return the accuracy of the predictions for X.
 
         Parameters
@@ -135,12 +154,14 @@ class _Classifier(ClassifierMixin, BaseStopEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
         float
         """
-        return self._score(accuracy_score, X, y, sample_weight)
+        return self._score(accuracy_score, X, y, sample_weight, offset)
 
     def _schema(self) -> LabelSchema:
         holder = self._unfitted_copy()

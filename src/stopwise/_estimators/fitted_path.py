@@ -119,11 +119,11 @@ class FittedPath(Statistics):
             )
         if self._curve.is_summary:
             raise ValueError(
-                "A fit to a stream or a Dask array keeps nothing of each row. path_.losses has "
-                "their held-out error."
+                "Least squares on a stream or a Dask array keeps nothing of each row. path_.losses "
+                "has their held-out error."
             )
         path, iterate = self._iterate(k)
-        return self._solution.fit.as_predictions(path.held_out_predictions(iterate))
+        return self._solution.as_held_out(path.held_out_predictions(iterate))
 
     def _fit(self, k: ArrayLike) -> Fit:
         path, iterate = self._iterate(k)

@@ -24,7 +24,9 @@ from stopwise.schedules import Schedule
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
     """What both regressors share."""
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, *, offset: ArrayLike | None = None
+    ) -> Any:
         """Predict with the chosen model.
 
         Parameters
@@ -37,6 +39,8 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
             which the model is the posterior mean. It does not allow for the choice of stop. If
             ``signal_var_`` is known, it is the model's expected error when each coefficient has
             that variance instead.
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
@@ -44,10 +48,12 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         std : ndarray of the same shape
             Only if `return_std` is true.
         """
-        means = solution_of(self).fit.predict(X)
+        means = solution_of(self).fit.predict(X, offset)
         return (means, self.path_._predictive_std(X)) if return_std else means
 
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Any, Any]:
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.9, *, offset: ArrayLike | None = None
+    ) -> tuple[Any, Any]:
         """Return intervals that contain about `coverage` of new rows' targets.
 
         They come from the held-out residuals, and `intervals` says whether their width varies. The
@@ -60,6 +66,8 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         coverage : float, default=0.9
             Above 0. For n held-out rows it is at most n / (n + 1), or if the intervals are
             adaptive, (n - 1) / (n + 1).
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
@@ -68,10 +76,19 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         solution = solution_of(self)
         intervals, fit = solution.intervals, solution.fit
         intervals.bounds(np.ones((fit.n_stops, 0)), coverage)  # so that a lazy X raises now too
-        lower, upper = fit.bounds(X, partial(intervals.bounds, coverage=coverage), solution.spread)
+        lower, upper = fit.bounds(
+            X, partial(intervals.bounds, coverage=coverage), solution.spread, offset
+        )
         return lower, upper
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> float:
         """Return the R² of the predictions for X, averaged over the targets.
 
         Parameters
@@ -79,12 +96,14 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseStopEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : array-like of shape (n_samples,), optional
+        offset : array-like, optional
+            These rows' offsets, as for `fit`. By default, 0.
 
         Returns
         -------
         float
         """
-        return self._score(r2_score, X, y, sample_weight)
+        return self._score(r2_score, X, y, sample_weight, offset)
 
     def _schema(self) -> Schema:
         return Schema(self._unfitted_copy(), takes_operators=self._takes_operators)

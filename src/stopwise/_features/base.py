@@ -14,6 +14,7 @@ from stopwise._checks import check_magnitude
 from stopwise._diagnostics import Diagnostic
 from stopwise._memory import Budget
 from stopwise._operators.base import Operator
+from stopwise._operators.distributed import Distributed, OnWorkers
 from stopwise._operators.feature_matrix import ExplicitFeatures
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.matrix_free import MatrixFree, Products
@@ -124,6 +125,8 @@ class Columns(FeatureMap):
         return "sparse" if sparse.issparse(X) else "dense", X.shape[1]
 
     def operator(self, X: Matrix, weights: Array, options: Options) -> Operator:
+        if isinstance(X, Distributed):
+            return OnWorkers(X, LinearFeatures.of(X, weights, may_shift=options.fit_intercept))
         if isinstance(X, Products):
             return MatrixFree(X, LinearFeatures(np.zeros(X.shape[1])))
         return LinearFeatures.of(X, weights, may_shift=options.fit_intercept).operator(X)

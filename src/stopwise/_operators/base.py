@@ -101,6 +101,13 @@ class Operator(ABC):
         responses = respond(slice(0, self.n_rows), np.array(self.forward(coefs)))
         return np.array(self.adjoint(responses)), responses.sum(axis=1)
 
+    def beside(self, by_row: Any) -> Callable[..., list[Any]]:
+        """Return a function that runs ``task(operator, by_row, *arguments)`` where the rows are.
+
+        It gives a result for each chunk of them, whose task gets a slice of `by_row`.
+        """
+        return lambda task, *arguments: [task(self, by_row, *arguments)]
+
     def passes(self) -> AbstractContextManager[object]:
         """Return a context that sets up threads for many products in a row."""
         return blas_held()

@@ -17,7 +17,7 @@ _ADJOINT_ERROR = 1e-4
 
 def is_matrix_free(X: Any) -> bool:
     """Say whether X is an operator, as SciPy's and PyLops' are."""
-    return hasattr(X, "matvec") and hasattr(X, "shape")
+    return isinstance(X, Products) or (hasattr(X, "matvec") and hasattr(X, "shape"))
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Products:
     @classmethod
     def of(cls, X: Any) -> "Products":
         """Wrap a real operator."""
+        if isinstance(X, Products):
+            return X
         if (operator := aslinearoperator(X)).dtype.kind == "c":
             raise ValueError("X is a complex operator. Stack its real and imaginary parts.")
         return cls(operator)
@@ -41,6 +43,10 @@ class Products:
     def __getitem__(self, rows: slice) -> "Products":
         selection = sparse.eye_array(self.shape[0], format="csr")[rows]
         return Products(aslinearoperator(selection) @ self.operator)
+
+    def scaled(self, factors: Array) -> "Products":
+        """Return the operator with each column multiplied by a factor."""
+        return Products(self.operator @ aslinearoperator(sparse.diags_array(factors)))
 
     def forward(self, coefs: Array) -> Array:
         """Return coefs @ X.T."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 
 from stopwise._operators.arrays import as_dense, columns_of
 from stopwise._operators.devices import device_of
@@ -28,7 +27,7 @@ class Scaling:
         if self.kept is not None:
             X, factors = columns_of(X, self.kept), factors[self.kept]
         if isinstance(X, Products):
-            return Products(X.operator @ aslinearoperator(sparse.diags_array(factors)))
+            return X.scaled(factors)
         if sparse.issparse(X):
             parts = X.data * factors[X.indices], X.indices, X.indptr
             return sparse.csr_array(parts, X.shape, copy=True)

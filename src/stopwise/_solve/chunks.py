@@ -1,4 +1,7 @@
-"""Fitting rows that come in chunks, as a Dask array or a stream, through a summary of them."""
+"""Fitting rows that come in chunks, as a Dask array or a stream.
+
+Least squares needs only a summary of them. Anything else revisits a Dask array at every step.
+"""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -7,14 +10,15 @@ from typing import Any, Self
 
 from stopwise._data.arrays import in_numpy
 from stopwise._data.chunks.assigner import FoldAssigner, first_labels
-from stopwise._data.chunks.dask_arrays import Chunks
+from stopwise._data.chunks.dask_arrays import Chunks, check_chunks, collected
 from stopwise._data.chunks.summary import FoldMoments, require_room
-from stopwise._data.data import Data
+from stopwise._data.data import Data, check_data
 from stopwise._data.schema import Chunk, LabelSchema, Schema, class_totals
 from stopwise._data.weights import NO_ROWS
 from stopwise._engines.engine import Need
 from stopwise._features.base import Columns, FeatureMap, Options
 from stopwise._memory import Budget
+from stopwise._operators.distributed import Distributed
 from stopwise._pickling import PickledWithoutRows
 from stopwise._random import seed_from
 from stopwise._records import record
@@ -40,10 +44,23 @@ def require_summarisable(settings: Settings, *, is_weighted: bool, **arguments: 
     engines_for("summary", rule, settings)
 
 
-def summarise_dask(
+def check_dask(
     X: Any, y: Any, weights: Any, feature_map: FeatureMap, settings: Settings, **arguments: Any
 ) -> tuple[Data, FeatureMap]:
-    """Summarise X into what `solve` takes. The `arguments` are the keywords of `check_data`."""
+    """Turn a Dask X into what `solve` takes. The `arguments` are the keywords of `check_data`."""
+    if not isinstance(feature_map, Columns) or not (settings.takes_steps or settings.scoring):
+        return _summarised(X, y, weights, feature_map, settings, **arguments)
+    arguments["schema"].learn_columns(X)
+    given = {"y": y, "sample_weight": weights, "groups": arguments.pop("groups")}
+    rows = Distributed.of(X)
+    data = check_data(rows, **collected(**given), **arguments)
+    check_chunks(data.schema, rows.operator)
+    return data, feature_map
+
+
+def _summarised(
+    X: Any, y: Any, weights: Any, feature_map: FeatureMap, settings: Settings, **arguments: Any
+) -> tuple[Data, FeatureMap]:
     schema, groups = arguments.pop("schema"), arguments.pop("groups")
     coef_init = in_numpy(X, "coef_init", arguments.pop("coef_init"))
     chunks, is_weighted = Chunks(schema, X, y, weights, groups), schema.is_weighted(weights)

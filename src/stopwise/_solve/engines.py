@@ -39,9 +39,10 @@ CONFLICTS = {
         "'descent', and as stop 'cv', 'validation', Discrepancy(noise_var=...) or a number."
     ),
     Need.SUMMARY: (
-        "{other} needs the rows themselves, but only a summary is kept of a stream or a Dask "
-        "array. That serves plain steps on the squared loss, with as stop 'cv', a number, or a "
-        "rule from stopwise.stopping. For the rest, give fit the rows in memory, or memory-mapped."
+        "{other} needs the rows themselves, but only a summary is kept of a stream, and of a Dask "
+        "array under a kernel or least squares. That serves plain steps on the squared loss, with "
+        "as stop 'cv', a number, or a rule from stopwise.stopping. For the rest, give fit the rows "
+        "in memory, or memory-mapped."
     ),
 }
 

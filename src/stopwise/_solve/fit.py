@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise._classes import Classes
+from stopwise._data.arrays import by_target
 from stopwise._data.chunks.dask_arrays import map_rows
+from stopwise._data.offsets import checked_offsets
 from stopwise._data.schema import Schema
 from stopwise._engines.model import Model
 from stopwise._operators.arrays import float_type
@@ -59,32 +61,54 @@ class Fit:
         values = values if self.schema.classes else self.per_target(values)
         return self.device.put(values.astype(self.dtype))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, offset: Any = None) -> Any:
         """Return each row's prediction or label."""
-        return self.outputs(X, self.classes.decide if self.schema.classes else self.loss._mean)
+        finish = self.classes.decide if self.schema.classes else self.loss._mean
+        return self.outputs(X, finish, offset)
 
-    def outputs(self, X: Any, finish: Callable[[Any], NDArray[Any]] = np.asarray) -> Any:
+    def outputs(
+        self, X: Any, finish: Callable[[Any], NDArray[Any]] = np.asarray, offset: Any = None
+    ) -> Any:
         """Check the rows of X, and return `finish` of the model's outputs, on X's device."""
-        X = self.schema.rows(X)
+        X, offsets = self._checked(X, offset)
         if compat.is_dask_array(X):
             example = finish(np.zeros((1, *self.target_shape), float_type(X)))
             on_worker = replace(self, model=self.model.plain(), device=HOST)
             return map_rows(partial(on_worker.outputs, finish=finish), X, example)
-        results = finish(self.per_target(self.model.predict(X)).astype(float_type(X), copy=False))
+        results = finish(
+            self.per_target(self._outputs(X, offsets)).astype(float_type(X), copy=False)
+        )
         # Only NumPy can hold labels that are text.
         return device_of(X).put(results) if results.dtype.kind in "biuf" else results
 
-    def bounds(self, X: Any, around: Callable[..., Array], spread: Model | None) -> list[Any]:
+    def bounds(
+        self, X: Any, around: Callable[..., Array], spread: Model | None, offset: Any = None
+    ) -> list[Any]:
         """Check the rows of X, and return the bounds `around` their predictions, on X's device."""
-        X = self.schema.rows(X)
+        X, offsets = self._checked(X, offset)
         if compat.is_dask_array(X):
             example = np.zeros((1, *self.target_shape), float_type(X))
             on_worker = replace(self, model=self.model.plain(), device=HOST)
             sides = (partial(on_worker._bound, side, around, spread) for side in range(2))
             return [map_rows(side, X, example) for side in sides]
         corrections = spread and spread.predict(X)
-        both = around(self.loss._mean(self.model.predict(X)), corrections=corrections)
+        if offsets is None or self.loss._power:
+            both = around(self.loss._mean(self._outputs(X, offsets)), corrections=corrections)
+        else:  # The intervals are those of the targets less their offsets.
+            both = around(self.model.predict(X), corrections=corrections) + offsets
         return [device_of(X).put(self.per_target(side)) for side in _outwards(both, float_type(X))]
+
+    def _checked(self, X: Any, offset: Any) -> tuple[Any, Array | None]:
+        """Return the rows, and any (targets, rows) offsets."""
+        rows = self.schema.rows(X)
+        if offset is None:
+            return rows, None
+        if compat.is_dask_array(rows):
+            raise ValueError("offset needs rows in memory. Predict for each chunk of X in turn.")
+        return rows, by_target(checked_offsets(offset, X, rows.shape[0], self.target_shape))
+
+    def _outputs(self, X: Any, offsets: Array | None) -> Array:
+        return self.model.predict(X) if offsets is None else self.model.predict(X) + offsets
 
     def _bound(self, side: int, around: Callable[..., Array], spread: Model | None, X: Any) -> Any:
         return self.bounds(X, around, spread)[side]

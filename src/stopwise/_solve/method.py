@@ -21,7 +21,7 @@ from stopwise._solve.engines import capable_engines
 from stopwise._solve.settings import Settings
 from stopwise.losses import Squared
 from stopwise.losses._names import as_loss
-from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
+from stopwise.schedules import Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
 from stopwise.stopping._rule import Rule
 
@@ -156,18 +156,7 @@ def choose_method(shape: Shape, rule: Rule, settings: Settings) -> Method:
 
 def engines_for(kind: Kind, rule: Rule, settings: Settings) -> list[str]:
     """Return the engines that can serve these settings and this rule, on this kind of data."""
-    needs = []
-    if settings.positive:
-        needs.append(("positive=True", Need.STEPS))
-    if not isinstance(as_loss(settings.loss), Squared):
-        needs.append((f"loss={settings.loss!r}", Need.STEPS))
-    if settings.momentum not in ("auto", False):
-        needs.append(("momentum=True", Need.STEPS))
-    if isinstance(settings.schedule, ConjugateGradient):
-        needs.append(("schedule=ConjugateGradient()", Need.CONJUGATE))
-    if isinstance(settings.schedule, Preconditioned):
-        needs.append(("schedule=Preconditioned()", Need.STEPS))
-    needs.append((f"stop={rule._name!r}", rule._needs))
+    needs = [*settings.needs, (f"stop={rule._name!r}", rule._needs)]
     of_data = "X", _DATA_NEEDS.get(kind, Need.NOTHING)
     # Report a conflict with the data first, since no choice of engine could resolve it.
     for need in needs if of_data[1] else []:

@@ -14,9 +14,9 @@ from stopwise._classes import Classes
 from stopwise._component import classes_in
 from stopwise._data.data import Data
 from stopwise._data.folds import is_shuffled
-from stopwise._engines.engine import silent
+from stopwise._engines.engine import Need, silent
 from stopwise._solve.intervals import KINDS
-from stopwise.losses import Logistic, Loss, Multinomial
+from stopwise.losses import Logistic, Loss, Multinomial, Squared
 from stopwise.losses._names import FOR_CLASSIFIERS, FOR_REGRESSORS, as_loss
 from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
 from stopwise.stopping._held_out import HeldOutLoss
@@ -61,6 +61,8 @@ class Settings:
     is_rough: bool = False
     #: Whether a classifier's user gave ridge="auto", which tries one penalty beside none.
     searches_ridge: bool = False
+    #: Whether the rows have offsets that could not be subtracted from their targets.
+    has_offsets: bool = False
     report: Callable[[str], None] = silent
 
     def __post_init__(self) -> None:
@@ -92,6 +94,29 @@ class Settings:
     def by_column(self) -> dict[str, Any]:
         """The parameters that may have a value for each column."""
         return {"feature_rates": self.feature_rates, "feature_groups": self.feature_groups}
+
+    @property
+    def needs(self) -> list[tuple[str, Need]]:
+        """What these parameters need of an engine, each with the parameter that causes it."""
+        loss, schedule = as_loss(self.loss), self.schedule
+        every = [
+            ("positive=True", Need.STEPS, self.positive),
+            (f"loss={self.loss!r}", Need.STEPS, not isinstance(loss, Squared)),
+            ("momentum=True", Need.STEPS, self.momentum not in ("auto", False)),
+            (
+                "schedule=ConjugateGradient()",
+                Need.CONJUGATE,
+                isinstance(schedule, ConjugateGradient),
+            ),
+            ("schedule=Preconditioned()", Need.STEPS, isinstance(schedule, Preconditioned)),
+            ("offset", Need.STEPS, self.has_offsets),
+        ]
+        return [(cause, need) for cause, need, applies in every if applies]
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether only the descent engine will do."""
+        return self.engine == "descent" or any(need is Need.STEPS for _, need in self.needs)
 
     def loss_for(self, data: Data) -> Loss:
         """Return a copy of the loss, as it applies to these targets."""

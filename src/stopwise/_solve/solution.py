@@ -144,6 +144,7 @@ class Solution(PickledWithoutRows):
     calibrated: Intervals | None = None
     spread: Model | None = None
     deferred: Deferred | None = None  # if a trial of the Krylov engine gave a sparse fit
+    subtracted: Array | None = None  # the (targets, rows) offsets, if they were taken from y
 
     @property
     def with_spectrum(self) -> "Solution":
@@ -157,6 +158,12 @@ class Solution(PickledWithoutRows):
         smoother = self.smoother and replace(self.smoother, source=known)
         eigenvalues = known.eigenvalues[known.eigenvalues > 0]
         return replace(self, eigenvalues=eigenvalues, smoother=smoother)
+
+    def as_held_out(self, outputs: Array) -> Any:
+        """Return the path's (targets, training rows) outputs as users see them."""
+        return self.fit.as_predictions(
+            outputs + (0 if self.subtracted is None else self.subtracted)
+        )
 
     def path_to(self, step: float) -> Path:
         """Return the fit's own path, or if that ends before `step`, any that was put off."""
@@ -181,7 +188,14 @@ class Solution(PickledWithoutRows):
         curve = SavedCurve(np.empty(0), losses, self.curve.horizon, None, is_loaded=True)
         fit = replace(self.fit, model=model)
         return replace(
-            self, fit=fit, curve=curve, smoother=None, calibrated=None, spread=None, deferred=None
+            self,
+            fit=fit,
+            curve=curve,
+            smoother=None,
+            calibrated=None,
+            spread=None,
+            deferred=None,
+            subtracted=None,
         )
 
     def for_file(self) -> "Solution":
@@ -201,7 +215,9 @@ class Solution(PickledWithoutRows):
             curve.steps, curve.losses, curve.horizon, curve.residuals, is_loaded=True
         )
         fit = replace(whole.fit, model=model)
-        return replace(whole, fit=fit, curve=saved, smoother=smoother, deferred=None)
+        return replace(
+            whole, fit=fit, curve=saved, smoother=smoother, deferred=None, subtracted=None
+        )
 
     def without_rows(self) -> "Solution":
         """Return what a model file holds, with the held-out predictions and any safe iterates."""
@@ -286,6 +302,6 @@ class Solution(PickledWithoutRows):
                 "some earlier files. Refit."
             )
         raise ValueError(
-            f"{wanted} come from held-out rows, but a fit to a stream or a Dask array "
+            f"{wanted} come from held-out rows, but least squares on a stream or a Dask array "
             "keeps nothing of each row. Give fit X_val and y_val, or rows in memory."
         )

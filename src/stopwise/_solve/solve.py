@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise._checks import as_count, as_step_limit
+from stopwise._data.arrays import by_target
 from stopwise._data.data import Data
 from stopwise._diagnostics import Diagnostic
 from stopwise._engines.centred import centring_diagnostics, needs_recentring
@@ -133,6 +134,7 @@ def _problem(
         target_rows=data.target_rows,
         n_summarised=data.summarised.n_rows if data.summarised else 0,
         level=data.summarised.level if data.summarised else 0.0,
+        offsets=None if data.offsets is None else by_target(data.offsets),
         capped_weights=data.uneven.capped if data.uneven else None,
     )
     if method.rule._needs & _REFITS and needs_recentring(problem):

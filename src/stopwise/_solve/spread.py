@@ -41,7 +41,7 @@ def solve_with_intervals(data: Data, features: FeatureMap, settings: Settings) -
     def correct(values: Array) -> tuple[Model, Array]:
         targets = np.zeros_like(rows.targets)
         targets[:, forecasts.rows] = values
-        own = replace(rows, y=targets.T)
+        own = replace(rows, y=targets.T, offsets=None)
         shared = Settings(cv=settings.cv, **{name: getattr(settings, name) for name in _SHARED})
         spread = solve_with_rates(own, features, shared)
         return spread.fit.model.plain(), _held_out(spread, own)[:, forecasts.rows]

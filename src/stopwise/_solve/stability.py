@@ -94,6 +94,7 @@ def premises_of(data: Data, features: FeatureMap, settings: Settings, outcome: O
             data.summarised.is_weighted if data.summarised else np.ptp(weights) > 1e-12 * weights[0]
         ),
         "descent started from coef_init, not from zero": problem.start is not None,
+        "the rows have offsets": problem.offsets is not None,
         "the steps are projected": problem.positive,
         "the objective has a ridge": problem.ridge > 0,
         **dict.fromkeys(features.taken_from_rows, True),

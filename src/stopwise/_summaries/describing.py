@@ -96,6 +96,7 @@ def _of_stack(model: TableEstimator) -> Record:
         "loss": _as_option(ensemble.loss),
         "intervals": ensemble.intervals and ensemble.intervals.kind,
         "target_transform": getattr(model, "target_transform_", None),
+        "is_rating_table": ensemble.stack.is_rating_table,
         "members": members,
         "member_metric": "RMSE" if is_rooted else ensemble.loss._title,
         **importances_of(ensemble),

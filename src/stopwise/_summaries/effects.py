@@ -15,7 +15,7 @@ BASELINE = "(baseline)"
 def effect_table(model: Any) -> pd.DataFrame:
     """Return the table that ``stopwise inspect --effects`` writes: the effect of every column.
 
-    With ``models=["additive"]`` and a log scale, this is a rating table. A row's prediction for one
+    With ``models=["additive"]`` and an exposure, this is a rating table. A row's prediction for one
     unit of exposure is then the baseline's ``factor``, times that of each of the row's values.
 
     Parameters
@@ -27,7 +27,8 @@ def effect_table(model: Any) -> pd.DataFrame:
     DataFrame
         It has ``column``, ``value`` as text, and the figures of `TableRegressor.effect`. A missing
         value is NaN. The first row has ``"(baseline)"`` as its column, and ``baseline_`` as its
-        effect and any factor. With over two classes, each has rows of its own under ``class``.
+        effect. Only in a rating table is that its factor too. With over two classes, each has rows
+        of its own under ``class``.
 
     Examples
     --------
@@ -47,11 +48,10 @@ def effect_table(model: Any) -> pd.DataFrame:
         labels = dict(zip(origin.order.tolist(), origin.classes, strict=True))
     for label, name in labels.items():
         of_class = {} if name is None else {"class": name}
+        start = {"effect": (base := ensemble.baseline(label)), "rows": origin.facts["rows"]}
+        start |= {"factor": base} if ensemble.stack.is_rating_table else {}
+        frames.append(pd.DataFrame({"column": [BASELINE], "value": np.nan} | of_class | start))
         for effect in (Effect.of(ensemble, [column], label) for column in columns):
             keys = {"column": effect.encoders[0].column, "value": as_text(effect.shown[0])}
             frames.append(pd.DataFrame(keys | of_class | effect.figures()))
-        start = {"effect": (base := ensemble.baseline(label)), "rows": origin.facts["rows"]}
-        start |= {"factor": base} if ensemble.scale.kind == "log" else {}
-        first = pd.DataFrame({"column": [BASELINE], "value": np.nan} | of_class | start)
-        frames.insert(len(frames) - len(columns), first.reindex(columns=list([first, *frames][-1])))
-    return pd.concat(frames, ignore_index=True).astype({"value": "str"})
+    return pd.concat(frames, ignore_index=True)[list(frames[-1])].astype({"value": "str"})

@@ -110,7 +110,8 @@ def _model_lines(record: Record) -> Lines:
 def _stack_lines(record: Record) -> Lines:
     how = ", fitted to the target's logarithm" if record["target_transform"] else ""
     how += f"; loss {record['loss']}" if record["loss"] not in ("squared", "logistic") else ""
-    yield "Model", f"a stack of {counted(len(record['members']), 'early-stopped model')}{how}"
+    what = f"a stack of {counted(len(record['members']), 'early-stopped model')}"
+    yield "Model", ("a rating table" if record["is_rating_table"] else what) + how
     for member in record["members"]:
         score = f"held-out {record['member_metric']} {formatted('', member['score'])}"
         score += " for the rate" if record.get("exposure") else ""

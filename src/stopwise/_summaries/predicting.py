@@ -170,7 +170,8 @@ def _predictions(
     """Do as `predict_frame` does, but return what it would warn of."""
     table, (*_, threshold, reasons) = as_table_estimator(model), wanted
     require_aligned(X=X, exposure=exposure)
-    n_rows, _ = table._layout.new_blocks(X, type(table).__name__)
+    is_empty = isinstance(X, pd.DataFrame) and not len(X)
+    n_rows = 1 if is_empty else table._layout.new_blocks(X, type(table).__name__)[0]
     progress = progress.begin("Explaining" if reasons else "Predicting")
 
     def of_block(rows: NewRows, given: Any) -> pd.DataFrame:

@@ -65,24 +65,27 @@ class Effect:
         """The `values` in the dtypes that users expect."""
         return [own.shown(values) for own, values in zip(self.encoders, self.values, strict=True)]
 
+    def as_factors(self, changes: Array) -> Array:
+        """Return changes as multiples of the baseline on a log scale, and otherwise as they are."""
+        return changes if self.base is None else 1 + changes / self.base
+
     def figures(self) -> dict[str, Any]:
         """Return the columns of `frame` that follow the values."""
         figures: dict[str, Any] = {"effect": self.changes.ravel()}
         if self.band is not None:
             figures["lower"], figures["upper"] = self.band
         if self.base is not None:
-            names = "factor", "factor_lower", "factor_upper"
-            figures |= {
-                name: 1 + own / self.base
-                for name, own in zip(names, figures.values(), strict=False)
-            }
+            figures["factor"] = self.as_factors(self.changes.ravel())
+        if self.base is not None and self.band is not None:
+            figures["factor_lower"], figures["factor_upper"] = self.as_factors(self.band)
         if self.band is not None:
             figures["rows"] = np.nan if self.counts is None else self.counts.astype(np.intp)
         return figures
 
     def frame(self, labels: Sequence[Any]) -> pd.DataFrame:
         """Return a row for each value or pair, given the user's labels for the columns."""
-        labels = ["value" if label == "effect" else label for label in labels]
+        spare = "value" + "_" * ("value" in labels)
+        labels = [spare if label == "effect" else label for label in labels]
         values = (own.ravel() for own in np.meshgrid(*self.shown, indexing="ij"))
         figures = {name + "_" * (name in labels): own for name, own in self.figures().items()}
         frame = pd.DataFrame(dict(enumerate(values)) | figures)

@@ -15,7 +15,6 @@ from stopwise._table.bands import standard_errors
 from stopwise._table.cases.base import Case, Scale
 from stopwise._table.cases.gaps import Gaps
 from stopwise._table.cases.hiding import Hidden
-from stopwise._table.combiners import Factors
 from stopwise._table.explanation import Explainer
 from stopwise._table.features import Features
 from stopwise._table.grids import Grid
@@ -188,7 +187,7 @@ class Ensemble(PickledWithoutRows):
     @property
     def multiplies(self) -> bool:
         """Whether the user has said that effects multiply. A transform may have been our choice."""
-        return bool(self.loss._power) or isinstance(self.stack.combiner, Factors)
+        return bool(self.loss._power) or self.stack.is_rating_table
 
     def _leading(self, count: int) -> Indices:
         """Return the columns that move the predictions most, in their order."""

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._caching import cached_property
-from stopwise._columns.encoders.base import Encoder, Role
+from stopwise._columns.encoders.base import Encoder, Role, gap_feature
 from stopwise._features.base import Columns
 from stopwise._graph import is_traced
 from stopwise._memory import blocks
@@ -275,8 +275,8 @@ def _blank(encoder: Encoder) -> _Block:
 
 
 def _rising(encoder: Encoder) -> _Block:
-    """Keep a column's first number and its flags. Its cycles and terms would rise and fall."""
-    kept = np.append(0, np.flatnonzero(encoder.roles == Role.FLAG))
+    """Keep a column's first number, and any flag for gaps. Its other features have no order."""
+    kept = np.arange(1 + (encoder.features()[1:2] == gap_feature(encoder.column, True)))
     entries = 2.0 - (kept == 0), (kept, np.arange(len(kept)))
     return _Block(sparse.csr_array(entries, (encoder.width, len(kept))), kept == 0)
 

@@ -48,6 +48,8 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     threads = blas_held if plan.names else nullcontext
 
     def fit(members: Mapping[str, Recipe], response: Response, progress: Progress) -> Judge:
+        if not response.features.free(response.features.unwarped).size:
+            members = {name: own for name, own in members.items() if own.obeys}
         own = partial(fit_stack, members, response)
         stacked = fit_within_limit(own, list(members), response.training, progress)
         return Judge(plan, response, stacked)
@@ -70,7 +72,7 @@ def fit_table(prepared: Prepared, plan: Plan, progress: Progress) -> Result:
     # In time, the training's own parts are those that go forward.
     parts = response.training.small_folds if stacked.of_folds else training.parts
     rows = replace(response.training, parts=parts)
-    rating = judge.stack.sums.get("additive") if plan.is_rating_table else None
+    rating = judge.stack.sums.get("additive") if judge.stack.is_rating_table else None
     ramps = rating.ramps if rating else None
     grids, places = grids_of(encoders, prepared.columns, response.features, training.X, ramps)
     ensemble = ensemble.with_rows(grids, rows, stacked.held_out, stacked.of_folds)

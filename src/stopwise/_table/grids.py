@@ -126,7 +126,7 @@ def _at_knots(
         for made, warp in enumerate(features.warps, features.warps_made.start):
             if warp.feature == own[0]:
                 is_knot |= np.isin(X[:, 0], warp.inputs)
-                is_knot |= np.isin(X[:, own == made][:, 0], ramps.low[ramps.features == made])
+                is_knot |= np.isin(X[:, own == made][:, 0], ramps.knots(made))
         values, X = values[is_knot], X[is_knot]
     if isinstance(encoder, Number) and np.isnan(values[-1]) and encoder.mean not in values:
         # Gaps were read as the mean, so the curve may bend there too.

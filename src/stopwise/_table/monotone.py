@@ -11,7 +11,7 @@ from stopwise._text import quote, quote_list
 
 
 def checked_directions(monotone: Any) -> dict[Any, int]:
-    """Return 1 or -1 for each column that has a direction, under the user's label for it."""
+    """Return 1, -1 or 0 for each column, under the user's label for it."""
     if monotone is None:
         return {}
     if not isinstance(monotone, Mapping):
@@ -25,7 +25,7 @@ def checked_directions(monotone: Any) -> dict[Any, int]:
                 f"monotone must give {quote(label)} 1 to rise, -1 to fall or 0 for neither; got "
                 f"{sign!r}."
             )
-    return {label: int(sign) for label, sign in monotone.items() if sign}
+    return {label: int(sign) for label, sign in monotone.items()}
 
 
 def by_name(
@@ -35,13 +35,14 @@ def by_name(
     named: dict[str, int] = {}
     for label, sign in directions.items():
         name = layout.names[layout.position(label, "monotone")]
+        if not sign:
+            continue
         if named.setdefault(name, sign) != sign:
             raise ValueError(f"Column {quote(name)} cannot be both increasing and decreasing.")
         if (role := role_of.get(name, "numeric")) not in ("numeric", "time"):
-            use = (
-                f"is in {role}=" if role in ("categorical", "text", "ignore") else f"is the {role}"
-            )
-            raise ValueError(f"Column {quote(name)} cannot be monotone, since it {use}.")
+            uses = {"ignore": "left out", "categorical": "categorical", "text": "text"}
+            use = uses.get(role, f"the {role}")
+            raise ValueError(f"Column {quote(name)} cannot be monotone, since it is {use}.")
     return named
 
 
@@ -51,8 +52,8 @@ def require_order(encoders: Sequence[Encoder], directions: Mapping[str, int]) ->
         if encoder.column in directions and not encoder.rises:
             raise ValueError(
                 f"Column {quote(encoder.column)} cannot be monotone: it was read as "
-                f"{'text' if encoder.kind == 'text' else f'a {encoder.kind}'}, which has no order. "
-                "Convert it to numbers, dates or an ordered categorical."
+                f"{'text' if encoder.kind == 'text' else f'a {encoder.kind}'}, which has "
+                "no order. Convert it to numbers, dates or an ordered categorical."
             )
 
 
@@ -61,6 +62,6 @@ def unread_diagnostic(names: Sequence[str]) -> Diagnostic:
     return Diagnostic(
         "monotone_unused",
         f"The model does not use {quote_list(names)}, since none of its members can be monotone.",
-        "The linear, additive and network members can.",
+        "Only the members named linear, additive and network can, and no single model.",
         columns=tuple(names),
     )

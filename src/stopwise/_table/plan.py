@@ -33,7 +33,7 @@ class Plan:
     intervals: str
     keeps_rows: bool
     is_auto: bool  # whether members may be left out
-    directions: Mapping[Any, int]  # 1 or -1 for each monotone column
+    directions: Mapping[Any, int]  # under the user's labels, until the table gives them names
 
     @classmethod
     def of(cls, params: Any, *, has_exposure: bool = False, has_times: bool = True) -> Self:
@@ -49,7 +49,7 @@ class Plan:
         estimators = dict(zip(_numbered(given), map(clone, given), strict=True))
         directions = checked_directions(params.monotone)
         # No estimator can be monotone, so the named members then take any loss themselves.
-        if not (_is_likelihood(loss, has_classes) or directions):
+        if not (_is_likelihood(loss, has_classes) or any(directions.values())):
             stand_ins = {
                 name: _stand_in(name, has_classes) for name in names[: 1 if is_auto else None]
             }

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from stopwise._caching import cached_property
 from stopwise._columns import days
 from stopwise._columns.column import Column
@@ -63,7 +66,12 @@ class Reader:
     def map(
         self, task: Callable[[NewRows, Any], Result], X: Any, exposure: Any = None
     ) -> tuple[list[Result], Remarks]:
-        """Do a task for each block of rows, with the exposure that was given for them."""
+        """Do a task for each block of rows, with their exposure. Results have a row for each."""
+        if isinstance(X, pd.DataFrame) and X.shape[1] and not len(X):  # as a partition may be
+            blank = pd.DataFrame([[np.nan] * X.shape[1]], columns=X.columns)
+            blank = blank.assign(**{self.layout.exposure: 1.0}) if self.layout.exposure else blank
+            result: Any = task(self.whole(blank), None)
+            return [result[:0]], Remarks((), set())
         n_rows, block_of = self.layout.new_blocks(X, self.estimator)
         if not isinstance(exposure, str | None):
             exposure = as_column("exposure", exposure, n_rows)

@@ -15,7 +15,7 @@ from stopwise._graph import is_traced
 from stopwise._progress import OutOfTimeError, Progress
 from stopwise._records import record
 from stopwise._table.backtest import Backtest, backtest, next_periods
-from stopwise._table.combiners import Blend, Combiner
+from stopwise._table.combiners import Blend, Combiner, Factors
 from stopwise._table.features import Features
 from stopwise._table.members import RECIPES
 from stopwise._table.members.base import Fitted, Member, Recipe
@@ -76,7 +76,13 @@ class Stack:
     def estimator(self) -> Any:
         """The single estimator whose outputs are the stack's own, or None."""
         first, *others = self.members.values()
-        return None if others or not isinstance(self.combiner, Blend) else first.public
+        is_alone = first.is_given and not others and isinstance(self.combiner, Blend)
+        return first.public if is_alone else None
+
+    @property
+    def is_rating_table(self) -> bool:
+        """Whether each prediction is exactly a base rate times a factor for each column."""
+        return isinstance(self.combiner, Factors)
 
     def pruned(self) -> "Stack":
         """Return the stack without the named members that have no weight."""
@@ -138,8 +144,6 @@ def fit_stack(
     recipes: Mapping[str, Recipe], response: Response, training: Training, progress: Progress
 ) -> Stacked:
     """Fit the members until time runs out. If none is done by then, fit the quickest of all."""
-    if not response.features.free(response.features.unwarped).size:
-        recipes = {name: own for name, own in recipes.items() if own.obeys}
     fits, seconds = _fit_members(recipes, training, response.features, progress)
     if not fits:
         quickest = dict(list(RECIPES.items())[:1])

@@ -7,6 +7,7 @@ data as attributes, so ``plot(ax)`` draws it again, and has ``ax_`` and ``figure
 from stopwise.plots._coefficients import CoefficientPathDisplay
 from stopwise.plots._effects import EffectDisplay
 from stopwise.plots._filter import FilterDisplay
+from stopwise.plots._forecast import ForecastDisplay
 from stopwise.plots._held_out import HeldOutCurveDisplay
 from stopwise.plots._outcomes import CalibrationDisplay, PredictionDisplay
 from stopwise.plots._rates import FeatureRatesDisplay
@@ -21,6 +22,7 @@ __all__ = [
     "ExplanationDisplay",
     "FeatureRatesDisplay",
     "FilterDisplay",
+    "ForecastDisplay",
     "HeldOutCurveDisplay",
     "ImportanceDisplay",
     "PredictionDisplay",

@@ -67,15 +67,14 @@ class EffectDisplay(Display):
         """
         model = fitted_table(estimator)
         effect = model._effect(column, position := model._position(label))
-        neutral, unit = (1.0, effect.base) if effect.base else (0.0, 1.0)
         return cls(
             values=effect.shown,
             names=[encoder.column for encoder in effect.encoders],
-            effects=neutral + effect.changes / unit,
-            band=None if effect.band is None else neutral + effect.band / unit,
+            effects=effect.as_factors(effect.changes),
+            band=None if effect.band is None else effect.as_factors(effect.band),
             counts=effect.counts,
             quantity="factor" if effect.base else f"effect on {model._quantity(position)}",
-            neutral=neutral,
+            neutral=1.0 if effect.base else 0.0,
         ).plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":

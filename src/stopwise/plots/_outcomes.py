@@ -10,6 +10,7 @@ from stopwise._alignment import require_aligned
 from stopwise._table.arguments import checked_target
 from stopwise._table.estimators.base import TableEstimator
 from stopwise._table.outcomes import Calibration, Outcomes
+from stopwise._text import quote_list
 from stopwise._types import Array
 from stopwise.plots._axes import GUIDE, shortened, write_in_full
 from stopwise.plots._display import Display, fitted_table, name_line
@@ -166,5 +167,7 @@ def _outcomes(model: TableEstimator, X: Any, y: Any, exposure: Any) -> Outcomes:
     y = checked_target(y, len(sizes), has_classes=order is not None)
     if order is not None:
         known = {own: index for index, own in enumerate(vars(model)["classes_"][order].tolist())}
-        y = np.array([known.get(own, -1) for own in y.tolist()])
+        if unknown := [own for own in dict.fromkeys(y.tolist()) if own not in known]:
+            raise ValueError(f"y has labels that the model lacks: {quote_list(unknown)}.")
+        y = np.array(list(map(known.get, y.tolist())))
     return Outcomes.of(y, rows.outputs, np.sign(sizes), order, sizes)

@@ -1,6 +1,8 @@
 """Forecasting a run of PyTorch's SGD, and choosing its schedule."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,8 +70,12 @@ def forecast(
     y_test: ArrayLike | None = None,
     nesterov: bool = False,
     reshuffle: bool = False,
+    drop_last: bool = False,
     ridge: float = 0.0,
     coef_init: ArrayLike | None = None,
+    kernel: str | Callable[..., Any] | None = None,
+    gamma: float | str = "scale",
+    kernel_params: Mapping[str, Any] | None = None,
     suggest: bool = False,
 ) -> Forecast:
     """Predict the errors of `torch.optim.SGD` on half the mean squared error, with no intercept.
@@ -99,10 +105,16 @@ def forecast(
         Whether the momentum is Nesterov's.
     reshuffle : bool, default=False
         Whether each epoch takes the rows in a new random order, as a shuffling `DataLoader` does.
+    drop_last : bool, default=False
+        Whether such an epoch leaves out a last batch that is smaller than the others.
     ridge : float, default=0.0
         The optimiser's ``weight_decay``.
     coef_init : array-like of shape (n_features,) or (n_targets, n_features), optional
         The coefficients at step 0. Zero by default, which is not PyTorch's default.
+    kernel, gamma, kernel_params : optional
+        As for `KernelStopRegressor`. The run is then on the kernel's features, from zero. With
+        "precomputed", X is the kernel of the training rows, and `X_test` is that of the test rows
+        with the training rows.
     suggest : bool, default=False
         Whether also to find the best schedule and forecast it, with no further decomposition.
 
@@ -138,6 +150,8 @@ def forecast(
         nesterov=nesterov,
         batch_size=batch_size,
         reshuffle=reshuffle,
+        drop_last=drop_last,
+        kernel=None if kernel is None else (kernel, gamma, kernel_params),
     )
     own = forecast_of(experiment, schedule, shown := wanted.astype(np.intp))
     if not suggest:
@@ -180,8 +194,12 @@ def best_schedule(
     y_test: ArrayLike | None = None,
     nesterov: bool = False,
     reshuffle: bool = False,
+    drop_last: bool = False,
     ridge: float = 0.0,
     coef_init: ArrayLike | None = None,
+    kernel: str | Callable[..., Any] | None = None,
+    gamma: float | str = "scale",
+    kernel_params: Mapping[str, Any] | None = None,
 ) -> Explicit:
     """Return rates for `steps` steps whose forecast ends at the least test error.
 
@@ -194,8 +212,10 @@ def best_schedule(
         As for `forecast`.
     steps : int
         The length of the run.
-    momentum, batch_size, X_test, y_test, nesterov, reshuffle, ridge, coef_init
+    momentum, batch_size, X_test, y_test, nesterov, reshuffle, drop_last, ridge, coef_init
         As for `forecast`. Test rows choose the schedule, so their error is then a little low.
+    kernel, gamma, kernel_params
+        As for `forecast`.
 
     Returns
     -------
@@ -215,6 +235,8 @@ def best_schedule(
         nesterov=nesterov,
         batch_size=batch_size,
         reshuffle=reshuffle,
+        drop_last=drop_last,
+        kernel=None if kernel is None else (kernel, gamma, kernel_params),
     )
     return Explicit(best_rates(experiment, int(steps)))
 

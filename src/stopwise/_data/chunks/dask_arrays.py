@@ -2,16 +2,19 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, TypeAlias
 
+import array_api_compat as compat
 import numpy as np
 
 from stopwise._alignment import require_aligned
-from stopwise._data.arrays import NO_WEIGHT, in_numpy, require_known_shape
+from stopwise._data.arrays import NO_WEIGHT, in_numpy, refuse_lazy_frame, require_known_shape
 from stopwise._data.schema import Chunk, Schema
+from stopwise._operators.arrays import within_range
 from stopwise._types import Array, Matrix
 
 # The chunks' results are summed in a tree, each node of which adds this many.
@@ -73,6 +76,33 @@ class Chunks:
         return _sum_in_tree(leaves)
 
 
+def collected(**arguments: Any) -> dict[str, Any]:
+    """Return the arguments, with any Dask arrays among them in memory."""
+    import dask
+
+    for name, values in arguments.items():
+        refuse_lazy_frame(name, values)
+    lazy = {name: own for name, own in arguments.items() if compat.is_dask_array(own)}
+    return arguments | dict(zip(lazy, dask.compute(*lazy.values()), strict=True))
+
+
+def check_chunks(schema: Schema, X: Any) -> None:
+    """Raise if any chunk of whole rows has a value that a fit cannot take."""
+    import dask
+
+    each = zip(
+        X.to_delayed().ravel(), X.chunks[0], accumulate(X.chunks[0], initial=0), strict=False
+    )
+    dask.compute(
+        *(dask.delayed(partial(_check, schema, first))(own) for own, n, first in each if n)
+    )
+
+
+def _check(schema: Schema, first: int, rows: Any) -> None:
+    with _in_chunk(first):
+        within_range(schema.rows(rows), is_whole=False)
+
+
 def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
     """Return a lazy array of `function` of each chunk, given an example of its result."""
     X, trailing = X.rechunk({1: -1}), example.shape[1:]
@@ -111,8 +141,14 @@ def _blocks(X: Any, name: str, values: Any) -> list[Any]:
 
 
 def _on_chunk(schema: Schema, task: Task, first: int, shared: Any, **blocks: Any) -> Any:
-    try:
+    with _in_chunk(first):
         return task(schema.chunk(**blocks), shared)
+
+
+@contextmanager
+def _in_chunk(first: int) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {first:,}: {error}") from None
 

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from time import monotonic
 
 import numpy as np
 
 from stopwise._engines.descent.held_out import SmallColumns, scored_rows
-from stopwise._engines.descent.objectives import DualObjectives, Observer, PrimalObjectives
+from stopwise._engines.descent.objectives import DualObjectives, PrimalObjectives
 from stopwise._engines.descent.path import Checkpoint, CheckpointPath, next_checkpoint
 from stopwise._engines.descent.preconditioner import Preconditioner
 from stopwise._engines.descent.stepper import Stepper, step_sizes_for
@@ -54,7 +53,8 @@ class DescentEngine(Engine):
                 start = self._preconditioner.preconditioned(start)
             problem = replace(problem, operator=self._preconditioner, start=start)
             plan = replace(plan, schedule=schedule.base)
-        self._objectives = (DualObjectives if operator.is_dual else PrimalObjectives)(problem, fits)
+        kind = DualObjectives if operator.is_dual else PrimalObjectives
+        self._objectives = kind(problem, fits, self._folds)
         if operator.is_dual:
             _ = self._objectives.top  # raises if the kernel is indefinite
         self._step_sizes = step_sizes_for(plan, self._objectives)
@@ -64,8 +64,10 @@ class DescentEngine(Engine):
         self._last_step = min(allowed, self._step_sizes.end)
 
         self._reported = monotonic()
-        predictions, observe = self._observer()
-        self._stepper = Stepper(self._objectives, self._step_sizes, observe, momentum=plan.momentum)
+        predictions = self._room_for_predictions()
+        self._stepper = Stepper(
+            self._objectives, self._step_sizes, predictions, momentum=plan.momentum
+        )
         self._add_checkpoint(predictions, self._stepper.points)
         first = self._stops.max() if self._stops.size else _FIRST_STEPS
         while self._stepper.step < first and self._advance():
@@ -113,8 +115,7 @@ class DescentEngine(Engine):
         with self._problem.operator.passes():
             while True:
                 is_watched = stepper.step + 1 >= goal or self._plan.error_goal is not None
-                predictions, observe = self._observer() if is_watched else (None, None)
-                stepper.advance(observe)
+                stepper.advance(predictions := self._room_for_predictions() if is_watched else None)
                 if stepper.step >= goal or self._meets_goal(predictions):
                     break
                 self._report()
@@ -132,12 +133,9 @@ class DescentEngine(Engine):
         ) <= goal
         return bool(np.any(now & ~before))
 
-    def _observer(self) -> tuple[Array | None, Observer | None]:
-        """Return an array for the folds' predictions, and the callback that fills it in a step."""
-        if self._folds is None:
-            return None, None
-        predictions = np.empty((len(self._problem.targets), len(self._folds.rows)))
-        return predictions, partial(self._folds.collect, predictions)
+    def _room_for_predictions(self) -> Array | None:
+        """Return an array for the folds' predictions, which a step fills in."""
+        return self._folds.empty(len(self._problem.targets)) if self._folds else None
 
     def _add_checkpoint(self, predictions: Array | None, origin: Array) -> None:
         """Store the current iterate. `origin` holds the points at the previous checkpoint."""

@@ -38,12 +38,22 @@ class HeldOutRows:
         order = np.argsort(rows, kind="stable")
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
         needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
+        may_recompute &= problem.offsets is None
         is_smaller = may_recompute and operator.device is HOST and needed < n_vectors * len(rows)
         X = operator.copy() if is_smaller and isinstance(operator, Dense) else None
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
         weights = problem.held_out_weights
         weights = np.concatenate([weights[f.test] * f.is_scored for f in problem.folds])
         return cls(fits[order], rows[order], weights[order] / weights.sum(), X)
+
+    def within(self, span: slice) -> "HeldOutRows":
+        """Return those among some of the training rows, which are numbered afresh."""
+        own = slice(*np.searchsorted(self.rows, [span.start, span.stop]))
+        return HeldOutRows(self.fits[own], self.rows[own] - span.start, self.weights[own], None)
+
+    def empty(self, n_outputs: int) -> Array:
+        """Return an array for their predictions."""
+        return np.empty((n_outputs, len(self.rows)))
 
     def collect(self, into: Array, block: slice, predictions: Array) -> None:
         """Given all fits' predictions for a block of rows, copy the held-out ones to `into`."""

@@ -3,22 +3,21 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial, reduce
+from operator import iadd
+from typing import Any
 
 import numpy as np
 
 from stopwise._caching import cached_property
+from stopwise._engines.descent.held_out import HeldOutRows
+from stopwise._engines.descent.rows import Rows, swept
 from stopwise._engines.lanczos import Hessians
 from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array
-
-#: A callback that gets each block of rows with its predictions, (fits, outputs, rows), in a pass.
-Observer: TypeAlias = Callable[[slice, Array], None]
-#: Overwrites such predictions with the weighted derivatives of the loss, and returns those.
-_Derivatives: TypeAlias = Callable[[slice, Array], Array]
 
 
 class Objectives(ABC):
@@ -30,11 +29,12 @@ class Objectives(ABC):
     in any units, and without making the objective more curved.
     """
 
-    def __init__(self, problem: Problem, fits: Array) -> None:
+    def __init__(self, problem: Problem, fits: Array, held_out: HeldOutRows | None) -> None:
         """Set up an objective for each row of `fits`, which holds weights as (fits, rows)."""
         self.problem, self._fits = problem, fits
         operator, loss, n_outputs = problem.operator, problem.loss, len(problem.targets)
         self._n_curves = loss._n_curves(n_outputs)
+        self._rows = Rows(loss, problem.targets, fits, problem.offsets, held_out)
         self._centring = problem.centring(fits)
         self._centring[0] *= problem.fit_intercept  # without one, only refits may be centred
         # For each fit, the vector whose product with coefficients is their mean prediction.
@@ -50,6 +50,8 @@ class Objectives(ABC):
             self.start[..., : operator.n_coefs] = problem.start
             if operator.is_dual:
                 self.start[..., operator.n_coefs : -1] = predictions
+        if problem.offsets is not None:
+            predictions = problem.offsets + (0 if predictions is None else predictions)
         best = np.zeros_like(self._levels)
         if problem.fit_intercept:
             best = np.array([loss._best_constant(problem.targets, w, predictions) for w in fits])
@@ -89,19 +91,10 @@ class Objectives(ABC):
         centres = np.vecdot(self.coefs(points), self._means[:, None])
         return np.asarray(self._levels + self._constant_feature * points[..., -1] - centres)
 
-    def gradients(self, points: Array, observe: Observer | None = None) -> Array:
-        """Return each objective's gradient at its point."""
-        problem, offsets = self.problem, self.offsets(points)[..., None]
-
-        def differentiate(rows: slice, predictions: Array) -> Array:
-            predictions += offsets
-            if observe:
-                observe(rows, predictions)
-            derivatives = problem.loss._gradient(problem.targets[:, rows], predictions)
-            return np.multiply(derivatives, self._fits[:, None, rows], out=derivatives)
-
-        gradients = np.empty_like(points)
-        gradients[..., :-1], totals = self._backpropagate(points, differentiate)
+    def gradients(self, points: Array, held_out: Array | None = None) -> Array:
+        """Return each objective's gradient at its point, and fill in any `held_out` predictions."""
+        problem, gradients = self.problem, np.empty_like(points)
+        gradients[..., :-1], totals = self._backpropagate(points, held_out)
         gradients[..., -1] = self._constant_feature * totals
         if problem.ridge:
             gradients[..., :-1] += problem.ridge * points[..., :-1]
@@ -155,24 +148,28 @@ class Objectives(ABC):
         """Return a new array of the predictions of the points' coefficients."""
 
     @abstractmethod
-    def _backpropagate(self, points: Array, differentiate: _Derivatives) -> tuple[Array, Array]:
+    def _backpropagate(self, points: Array, held_out: Array | None) -> tuple[Array, Array]:
         """Return the loss's gradients without their last coordinate, and the derivatives' sums."""
 
 
 class PrimalObjectives(Objectives):
     """A coefficient for each column."""
 
+    @cached_property
+    def _beside_rows(self) -> Callable[..., list[Any]]:
+        return self.problem.operator.beside(self._rows)
+
     def _predictions(self, points: Array) -> Array:
         predictions = self.problem.operator.forward(_flat(self.coefs(points)))
         return predictions.reshape(*points.shape[:2], -1)
 
-    def _backpropagate(self, points: Array, differentiate: _Derivatives) -> tuple[Array, Array]:
-        def respond(rows: slice, predictions: Array) -> Array:
-            return _flat(differentiate(rows, predictions.reshape(*shape, -1)))
-
-        shape, operator = points.shape[:2], self.problem.operator
-        gradients, totals = operator.sweep(_flat(self.coefs(points)), respond)
-        gradients, totals = gradients.reshape(*shape, -1), totals.reshape(shape)
+    def _backpropagate(self, points: Array, held_out: Array | None) -> tuple[Array, Array]:
+        coefs, intercepts = self.coefs(points), self.offsets(points)
+        parts = self._beside_rows(swept, coefs, intercepts, held_out is not None)
+        gradients = reduce(iadd, (own.gradients for own in parts)).reshape(coefs.shape)
+        totals = reduce(iadd, (own.totals for own in parts)).reshape(intercepts.shape)
+        if held_out is not None:
+            np.concatenate([own.held_out for own in parts], axis=1, out=held_out)
         gradients -= totals[..., None] * self._means[:, None]
         return gradients, totals
 
@@ -186,9 +183,10 @@ class DualObjectives(Objectives):
     def _predictions(self, points: Array) -> Array:
         return points[..., self.problem.operator.n_rows : -1].copy()
 
-    def _backpropagate(self, points: Array, differentiate: _Derivatives) -> tuple[Array, Array]:
+    def _backpropagate(self, points: Array, held_out: Array | None) -> tuple[Array, Array]:
         operator, values = self.problem.operator, self._predictions(points)
         parts, work = shares(operator.n_rows), ELEMENTWISE * values.size
+        differentiate = partial(self._rows.derivatives, self.offsets(points), held_out)
         thread_map(lambda rows: differentiate(rows, values[..., rows]), parts, work)
         coefs, totals = values, values.sum(axis=2)
         coefs -= totals[..., None] * self._centring[:, None]

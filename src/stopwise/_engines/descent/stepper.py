@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from stopwise._engines.descent.objectives import Objectives, Observer
+from stopwise._engines.descent.objectives import Objectives
 from stopwise._engines.dynamics import Dynamics, divergence
 from stopwise._engines.engine import Plan
 from stopwise._engines.precision import EPSILON, check_semidefinite
@@ -171,7 +171,7 @@ class Stepper:
     """
 
     def __init__(
-        self, objectives: Objectives, sizes: StepSizes, observe: Observer | None, *, momentum: bool
+        self, objectives: Objectives, sizes: StepSizes, held_out: Array | None, *, momentum: bool
     ) -> None:
         self._objectives, self._step_sizes, self._momentum = objectives, sizes, momentum
         self.step = 0
@@ -180,7 +180,7 @@ class Stepper:
         #: How far a constant gradient of 1 would have moved a point. Without momentum, Σ rates.
         self.time = self._base_time = 0.0
         #: `gradients` has only the parts of these that the points can follow.
-        self._whole_gradients = objectives.gradients(self.points, observe)
+        self._whole_gradients = objectives.gradients(self.points, held_out)
         self.gradients = objectives.unblocked(self.points, self._whole_gradients)
         self._first_squares = objectives.inner(*[self._whole_gradients] * 2).max(axis=0)
         self._since_restart = np.zeros_like(objectives.first_curvatures)
@@ -208,7 +208,7 @@ class Stepper:
         full, *folds = np.abs(self._objectives.inner(self.gradients, self.gradients))
         return np.asarray(full > _LAG**2 * np.max(folds or [full], axis=0))
 
-    def advance(self, observe: Observer | None) -> None:
+    def advance(self, held_out: Array | None) -> None:
         self.step += 1
         objectives = self._objectives
         rate, is_flow = self._step_sizes.step(self.step, self._curvature)
@@ -216,7 +216,7 @@ class Stepper:
         while True:
             base = self._flow(rate) if is_flow else objectives.projected(before - rate * slopes)
             points, since_restart = self._extrapolated(base, rate)
-            gradients = objectives.gradients(points, observe)
+            gradients = objectives.gradients(points, held_out)
             # Backtracking, for a loss whose curvature can be far larger at the end of a step.
             if objectives.is_smooth or self._is_safe(rate, points - before, gradients - slopes):
                 break

@@ -131,6 +131,8 @@ def _check(data: Data, settings: Settings) -> None:
             "feature_rates='learn' needs the entries of X, which is an operator. Give an array of "
             "rates, or X as a dense or sparse matrix."
         )
+    if data.offsets is not None:
+        raise ValueError("With this loss, feature_rates='learn' takes no offset. Leave one out.")
     if data.coef_init is not None:
         raise ValueError("feature_rates='learn' starts each fit from zero. Leave coef_init out.")
     arguments = {"groups": data.groups, "X_val": data.validation, "X_target": data.target_rows}

@@ -89,6 +89,7 @@ def _fails_on_a_sample(
     X, y, weights = rows_of(data.X, rows), data.y[rows], data.weights[rows]
     sample = replace(data, X=X, y=y, weights=weights / weights.sum())
     sample = replace(sample, groups=None, validation=None, folds=None, coef_init=None)
+    sample = replace(sample, offsets=None if data.offsets is None else data.offsets[rows])
     if (rates := _rates(sample, settings, groups)).max() < _FAR_APART * rates.min():
         return False
     trial = replace(settings, stop="cv", cv=None, scoring=None, searches_ridge=False)

@@ -11,7 +11,6 @@ from stopwise._columns.encoders.base import Encoder
 from stopwise._features.base import Columns
 from stopwise._records import record
 from stopwise._table.cases.base import Scale
-from stopwise._table.combiners import Factors
 from stopwise._table.features import Features
 from stopwise._table.training import Training
 from stopwise._table.trials import Trial, Trials
@@ -80,7 +79,7 @@ class Hidden(NamedTuple):
 
         whole, missed = zip(*trials.map(hide_from_final, samples), strict=True)
         own = trials.training.as_observed().take(np.concatenate([rows for _, rows in samples]))
-        is_own = trials.features.are_unchanged or isinstance(trials.stack.combiner, Factors)
+        is_own = trials.features.are_unchanged or trials.stack.is_rating_table
         outputs = np.vstack(whole), np.concatenate(missed, axis=1)
         return cls(own, trials.features, scale, loss, *outputs, is_corrected=not is_own)
 

@@ -310,7 +310,7 @@ class TableEstimator(BaseEstimator, ABC):
     def _effect(self, columns: Any, label: int) -> Effect:
         """Take the user's label for a column, or a list of one or two."""
         ensemble, layout = ensemble_of(self), self._layout
-        is_list = np.ndim(columns) == 1 and not isinstance(columns, str)
+        is_list = pd.api.types.is_list_like(columns) and str(columns) not in layout.labels
         names = [
             layout.names[layout.position(own, "effect")]
             for own in (columns if is_list else [columns])

@@ -17,7 +17,8 @@ _CELL = 'style="text-align: left; padding: .1em .6em .1em 0; overflow-wrap: anyw
 def card(model: "TableEstimator") -> str:
     """Return HTML with the held-out score, the members and the leading columns."""
     facts, name = model._origin.facts, type(model).__name__
-    lines = [f"<b>{name}</b>, fitted to {counted(facts['rows'], 'row')}"]
+    rows = f", fitted to {counted(facts['rows'], 'row')}" if facts["rows"] else ""
+    lines = [f"<b>{name}</b>{rows}"]
     if metric := facts.get("metric"):
         ours, constant = (formatted(metric, facts[key]) for key in ("score", "baseline"))
         lines.append(f"Held-out {TITLES[metric]} <b>{ours}</b>, against {constant} for a constant")

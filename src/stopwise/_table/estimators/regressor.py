@@ -195,9 +195,9 @@ class TableRegressor(RegressorMixin, TableEstimator):
         require_aligned(X=X, exposure=exposure)
 
         def bounds(rows: NewRows, given: Any) -> Array:
-            return rows.bounds(coverage, self._for_counts(self._exposure(rows, given)))[:, :, 0]
+            return rows.bounds(coverage, self._for_counts(self._exposure(rows, given)))[:, :, 0].T
 
-        lower, upper = np.hstack(self._by_block(bounds, X, exposure))
+        lower, upper = np.vstack(self._by_block(bounds, X, exposure)).T.copy()
         return lower, upper
 
     def predict_quantile(

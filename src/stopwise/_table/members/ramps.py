@@ -93,6 +93,10 @@ class Ramps:
         """The position of each feature's first ramp."""
         return np.flatnonzero(np.diff(self.features, prepend=-1))
 
+    def knots(self, feature: int) -> Array:
+        """Return the values of a feature at which any ramp starts or ends."""
+        return np.union1d(self.low[own := self.features == feature], self.high[own])
+
     def sums(self, values: Array) -> Array:
         """Add up the (rows, ramps) values of each feature."""
         return np.asarray(np.add.reduceat(values, self.starts, axis=1))

@@ -11,6 +11,7 @@ from stopwise._caching import cached_property
 from stopwise._checks import check_number
 from stopwise._types import Array, Indices
 from stopwise.theory._inputs import as_absolute, as_data, as_rows
+from stopwise.theory._sgd.kernels import in_features
 from stopwise.theory._sgd.moments import expected_errors, stable_rate
 from stopwise.theory._sgd.optimiser import Optimiser
 from stopwise.theory._sgd.run import Rows, Run
@@ -41,21 +42,31 @@ class Experiment:
         y_test: Any = None,
         ridge: float = 0.0,
         coef_init: Any = None,
+        kernel: tuple[Any, Any, Any] | None = None,
         **settings: Any,
     ) -> "Experiment":
         """Check and decompose the rows. `settings` are an `Optimiser`'s."""
         check_number("ridge", ridge)
         target_shape = np.shape(y)[1:2]
         train = _rows(X, y, ("X", "y"), target_shape)
-        (n_rows, n_columns), n_targets = train.X.shape, len(train.targets)
-        optimiser, start = Optimiser(n_rows, **settings), np.zeros((n_targets, n_columns))
-        if coef_init is not None:
-            start[:] = as_data("coef_init", coef_init, (n_columns,), start.shape)
+        optimiser, test = Optimiser(n_rows := train.X.shape[0], **settings), None
         if (X_test is None) != (y_test is None):
             raise ValueError("Give both X_test and y_test, or neither.")
         if X_test is not None:
             _check_columns(X, X_test)
             test = _rows(X_test, y_test, ("X_test", "y_test"), target_shape)
+        if kernel and coef_init is not None:
+            raise ValueError(
+                "A forecast with a kernel starts from zero. For another start, subtract its "
+                "predictions from y and y_test."
+            )
+        if kernel:
+            features, of_test = in_features(train.X, test and test.X, *kernel)
+            train, test = train._replace(X=features), test and test._replace(X=of_test)
+        start = np.zeros((len(train.targets), train.X.shape[1]))
+        if coef_init is not None:
+            start[:] = as_data("coef_init", coef_init, start.shape[1:], start.shape)
+        if test:
             return cls(Run.of(train, test, start, ridge), [], optimiser)
         if n_rows < 2:
             raise ValueError("X has 1 row, so none can be held out. Give X_test and y_test.")

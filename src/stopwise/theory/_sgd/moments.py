@@ -120,7 +120,7 @@ def _step_maps(
 
 
 class _Epochs:
-    """Corrects for reshuffling: an epoch uses each row once, so its noise adds up to zero.
+    """Corrects for reshuffling: an epoch uses no row twice, so its noise tends to cancel.
 
     Any two of its batches then have the covariance -1/n of a row's variance. So the iterate's
     variance is that of independent batches, less 1/n of the squared response to a constant noise.

@@ -18,6 +18,7 @@ class Optimiser:
     nesterov: bool = False
     batch_size: int | None = None
     reshuffle: bool = False
+    drop_last: bool = False
 
     def __post_init__(self) -> None:
         check_number("momentum", self.momentum)
@@ -25,6 +26,9 @@ class Optimiser:
             raise ValueError(f"momentum must be at least 0 and below 1; got {self.momentum!r}.")
         check_option("nesterov", self.nesterov, [True, False])
         check_option("reshuffle", self.reshuffle, [True, False])
+        check_option("drop_last", self.drop_last, [True, False])
+        if self.drop_last and not self.reshuffle:
+            raise ValueError("drop_last is for batches from epochs. Give reshuffle=True too.")
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size)
             if self.batch_size > self.n_rows:
@@ -40,7 +44,8 @@ class Optimiser:
     @property
     def epoch(self) -> int:
         """The steps in a pass over the rows. The last batch may be smaller, as in a DataLoader."""
-        return math.ceil(self.n_rows / (self.batch_size or self.n_rows))
+        batches = self.n_rows / (self.batch_size or self.n_rows)
+        return math.floor(batches) if self.drop_last else math.ceil(batches)
 
     def batch_sizes(self, steps: Indices) -> Array:
         """Return the rows in each of these steps, which are counted from 0."""
