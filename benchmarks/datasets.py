@@ -192,3 +192,19 @@ def _with_target(X, n_train, rng, n_targets=None):
     y = X @ rng.standard_normal((X.shape[1], n_targets) if n_targets else X.shape[1])
     y += NOISE * rng.standard_normal(y.shape)
     return Data(X[:n_train], y[:n_train], X[n_train:], y[n_train:])
+
+
+def clusters(n_rows, n_columns, n_classes, distance, power=1, n_test=6_000):
+    """Return float32 rows around a centre for each class, like the embeddings of a network.
+
+    Both the centres and the noise have variance j**-power along direction j. The centres' is
+    `distance` squared times the noise's.
+    """
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows + n_test)
+    centres = distance * rng.standard_normal((n_classes, n_columns), np.float32)
+    rotation = np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
+    mixing = rotation * np.arange(1.0, n_columns + 1) ** (-power / 2)
+    X = rng.standard_normal((len(y), n_columns), np.float32) + centres[y]
+    X = X @ (mixing.T / np.linalg.norm(mixing, axis=1)).astype(np.float32)
+    return Classes(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])

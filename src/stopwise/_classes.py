@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from stopwise._checks import check_labels, check_number
-from stopwise._memory import Budget
+from stopwise._memory import Budget, blocks
 from stopwise._types import Array, Indices
 
 # Every engine holds at least this many values for each row and class. With few classes, that is
 # little beside X.
-_VALUES_PER_SCORE, _FEW_CLASSES = 6, 20
+_VALUES_PER_SCORE, _FEW_CLASSES, _MANY = 6, 20, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,32 @@ class Classes:
         """How many scores a row has."""
         return 1 if len(self.labels) == 2 else len(self.labels)
 
-    def signs(self, y: NDArray[Any]) -> Array:
-        """Return +1 for each row's class and -1 for the others, shaped as scores are."""
+    def signs(self, y: NDArray[Any], *, is_compact: bool = False) -> Array:
+        """Return +1 for each row's class and -1 for the others, shaped as scores are.
+
+        If `is_compact`, very many of them take a byte each.
+        """
         present, inverse = np.unique(y, return_inverse=True)
         positions = {label: index for index, label in enumerate(self.labels.tolist())}
         if unknown := [label for label in present.tolist() if label not in positions]:
             raise ValueError(f"The class {unknown[0]!r} has no row in the training data.")
         indices = np.array([positions[label] for label in present.tolist()])[inverse]
+        if is_compact and len(self.labels) > _FEW_CLASSES and len(y) * len(self.labels) > _MANY:
+            Budget.of(None).require(len(y) * len(self.labels) / 2, *self._too_many(len(y)))
+            compact: Any = np.full((len(self.labels), len(y)), -1, np.int8)
+            compact[indices, np.arange(len(y))] = 1
+            return np.asarray(compact.T)
         if len(self.labels) > _FEW_CLASSES:
-            Budget.of(None).require(
-                _VALUES_PER_SCORE * len(y) * len(self.labels),
-                f"Fitting {len(self.labels):,} classes on {len(y):,} rows",
-                "If y holds amounts, use a regressor. If not, take fewer rows or classes.",
-            )
+            count = _VALUES_PER_SCORE * len(y) * len(self.labels)
+            Budget.of(None).require(count, *self._too_many(len(y)))
         signs = np.where(indices[:, None] == np.arange(len(self.labels)), 1.0, -1.0)
         return signs[:, 1] if len(self.labels) == 2 else signs
 
     def positions(self, scores: NDArray[np.floating]) -> Indices:
         """Return which class has the highest score."""
-        return np.asarray(for_each_class(scores).argmax(axis=1))
+        # NumPy would copy all of an array that is stored by column.
+        each = for_each_class(scores)
+        return np.concatenate([each[rows].argmax(axis=1) for rows in blocks(*each.shape)] or [[]])
 
     def weights(self, class_weight: Any, indices: Indices, row_weights: Array) -> Array:
         """Return each class's weight, given every row's class index and weight."""
@@ -82,6 +89,10 @@ class Classes:
     def probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the probabilities that the logistic loss gives these scores."""
         return np.asarray(np.exp(self.log_probabilities(scores)))
+
+    def _too_many(self, n_rows: int) -> tuple[str, str]:
+        advice = "If y holds amounts, use a regressor. If not, take fewer rows or classes."
+        return f"Fitting {len(self.labels):,} classes on {n_rows:,} rows", advice
 
     def _given_weights(self, given: dict[Any, float]) -> Array:
         # Avoid compute_class_weight, which turns the label "1" into 1, and then misses its key.

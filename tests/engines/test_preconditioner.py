@@ -102,7 +102,7 @@ def test_a_kernel_of_zeros_gives_the_constant_model():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (StopClassifier(), "for the kernel estimators"),
+        (StopClassifier(positive=True), "without positive=True"),
         (KernelStopClassifier(ridge=0.1), "take no ridge"),
         (KernelStopRegressor(engine="krylov"), "needs engine='descent'"),
         (KernelStopRegressor(stop="loo"), "stop='cv'"),

@@ -128,7 +128,7 @@ def test_stack_finds_the_best_combination_of_fits_on_different_features(rows, lo
         (StopRegressor(stop="stability"), aslinearoperator, "need a Lipschitz loss"),
         (StopRegressor(stop="stability", engine="krylov"), np.asarray, "need a Lipschitz loss"),
         (StopRegressor(stop="loo", engine="krylov"), aslinearoperator, "loo' needs the entries"),
-        (StopRegressor(loss=Huber(1), engine="krylov"), from_array, "Huber.* needs the rows"),
+        (KernelStopRegressor(loss=Huber(1), engine="krylov"), from_array, "Huber.* needs the rows"),
     ],
 )
 def test_an_error_names_the_conflict_that_no_engine_can_resolve(rows, model, form, message):

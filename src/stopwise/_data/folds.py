@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -37,7 +38,13 @@ class RareClassesError(ValueError):
 
 
 def make_folds(
-    data: Data, cv: Any, default_count: int, random_state: Any, budget: Budget
+    data: Data,
+    cv: Any,
+    default_count: int,
+    random_state: Any,
+    budget: Budget,
+    *,
+    only_first: bool = False,
 ) -> list[Fold]:
     """Return the folds that `cv` and the data's groups ask for."""
     classes = data.schema.classes.positions(data.y) if data.schema.classes else None
@@ -48,7 +55,7 @@ def make_folds(
         is_ordinary = data.device is HOST and not isinstance(data.X, Products)
         rows = data.X if is_ordinary else np.empty((len(data.y), 0))
         splits = check_cv(cv).split(rows, data.labels, data.groups)
-    folds = _weighted_folds(splits, data.weights, budget)
+    folds = _weighted_folds(islice(splits, 1 if only_first else None), data.weights, budget)
     return folds if classes is None else _with_seen_classes(folds, data, classes, cv)
 
 
@@ -95,7 +102,7 @@ def _weighted_folds(
 
 def _shuffled_splits(
     data: Data, count: Any, default_count: int, classes: Indices | None, random_state: Any
-) -> list[tuple[Indices, Indices]]:
+) -> Iterator[tuple[Indices, Indices]]:
     """Shuffle the rows of positive weight into folds, and stratify by class."""
     used, groups = np.flatnonzero(data.weights), data.groups
     # Many groups balance by chance, so one row stands for each. That is far quicker.
@@ -128,7 +135,7 @@ def _shuffled_splits(
         if len(np.unique(labels[used][~is_kept[used]])) > 1:
             labels[is_kept] = -1
     tests = (labels == label for label in range(splitter.n_splits))
-    return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]
+    return ((np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests)
 
 
 def _with_seen_classes(folds: list[Fold], data: Data, classes: Indices, cv: Any) -> list[Fold]:

@@ -167,6 +167,7 @@ class LabelSchema(Schema):
     """The columns and the classes seen in training."""
 
     classes: Classes
+    is_compact = False  # whether the fit can take signs that are not floats
 
     def chunk(self, *arguments: Any, **options: Any) -> Chunk:
         """Check rows as `Schema.chunk` does, and multiply their weights by the class weights."""
@@ -189,7 +190,7 @@ class LabelSchema(Schema):
         X, y = self._checked(X, y, reset=reset)
         if reset:
             self.classes = Classes.of(y)
-        return X, self.classes.signs(y)
+        return X, self.classes.signs(y, is_compact=self.is_compact)
 
 
 def class_totals(y: Any, sample_weight: Any) -> list[tuple[NDArray[Any], Array]]:

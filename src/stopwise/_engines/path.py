@@ -144,7 +144,11 @@ class Path(ABC):
 
     def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:
         """Return `held_out_predictions` for some targets, and some rows held out at most once."""
-        return self.held_out_predictions(average)[targets, rows]
+        sampled = np.full((len(self.targets), len(rows)), np.nan)
+        if (scored := self.scored) and scored.rows is not None:
+            _, places, among = np.intersect1d(rows, scored.rows, return_indices=True)
+            sampled[:, places] = self.predictions(average)[:, among]
+        return sampled[targets]
 
 
 class Scores(NamedTuple):

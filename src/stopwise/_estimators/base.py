@@ -21,11 +21,11 @@ from stopwise._data.arrays import by_target, in_numpy
 from stopwise._data.data import check_data
 from stopwise._data.folds import is_shuffled
 from stopwise._data.offsets import checked_offsets
-from stopwise._data.schema import Schema
+from stopwise._data.schema import LabelSchema, Schema
 from stopwise._diagnostics import warn
 from stopwise._engines.engine import silent
 from stopwise._estimators.fitted_path import path_of, read_only
-from stopwise._features.base import FeatureMap
+from stopwise._features.base import Columns, FeatureMap
 from stopwise._operators.devices import fetch
 from stopwise._solve.chunks import check_dask
 from stopwise._solve.related import solve_with_related_rows
@@ -39,6 +39,7 @@ from stopwise.theory._ridge import matching_ridge
 _PARAMETERS = {field.name for field in fields(Settings)} - {
     "is_rough",
     "searches_ridge",
+    "may_add_ridge",
     "has_offsets",
     "report",
 }
@@ -284,6 +285,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
         """Return the solution for the arguments of `fit`, without keeping it or warning."""
         settings, features, schema = self._settings(), features or self._features(), self._schema()
         require_column_order(X, coef_init=others.get("coef_init"), **settings.by_column)
+        if isinstance(schema, LabelSchema) and isinstance(features, Columns):
+            is_plain = settings.feature_rates is None and settings.scoring is None
+            schema.is_compact = is_plain and as_loss(settings.loss)._gives_probabilities
         subtracted = None
         if offset is not None:
             y, settings, subtracted = _with_offset(
@@ -309,6 +313,9 @@ class BaseStopEstimator(BaseEstimator, ABC):
         if is_classifier(self) and isinstance(own["ridge"], str):
             check_option("ridge, if not a number,", own["ridge"], ["auto"])
             own |= {"ridge": 0.0, "searches_ridge": True}
+        elif is_classifier(self) and own["ridge"] is None:
+            is_plain = isinstance(self._features(), Columns) and own["feature_rates"] is None
+            own |= {"ridge": 0.0, "may_add_ridge": is_plain}
         return Settings(**own, report=report)
 
     def _unfitted_copy(self) -> Self:

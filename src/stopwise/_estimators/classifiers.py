@@ -219,7 +219,7 @@ class StopClassifier(_Classifier):
         schedule: Schedule | None = None,
         momentum: bool | str = "auto",
         average: bool | str = "auto",
-        ridge: float | str = 0.0,
+        ridge: float | str | None = None,
         positive: bool = False,
         fit_intercept: bool = True,
         max_steps: float | None = None,

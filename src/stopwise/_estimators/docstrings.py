@@ -83,7 +83,8 @@ stop : str, rule, int, math.inf or array-like of shape (n_targets,), default="au
     `scoring`.
 cv : int, splitter or iterable of splits, optional
     Folds for ``stop="cv"``. An integer shuffles the rows, or whole groups, and stratifies
-    classes. For rows in time order, pass ``TimeSeriesSplit()``.
+    classes. For rows in time order, pass ``TimeSeriesSplit()``. By default, a large linear model
+    of many classes holds out only some thousands of rows.
 scoring : str or scorer, optional
     A score to choose the stop by, in place of the loss: a name such as ``"accuracy"``, or the
     result of `sklearn.metrics.make_scorer`. It is computed once, on all held-out rows pooled. For a
@@ -105,7 +106,8 @@ average : bool or "auto", default="auto"
 ridge : float, default=0.0
     Penalty added to the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``. A
     classifier also takes ``"auto"``, which fits again with a small penalty and keeps the better
-    model. That lowers the log loss of nearly separable classes.
+    model. The default of `StopClassifier` is None, which does that only for small data whose
+    classes are nearly separable.
 fit_intercept : bool, default=True
     Whether to fit a constant term, which is not regularised.
 max_steps : int, optional

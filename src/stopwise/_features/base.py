@@ -16,7 +16,7 @@ from stopwise._memory import Budget
 from stopwise._operators.base import Operator
 from stopwise._operators.distributed import Distributed, OnWorkers
 from stopwise._operators.feature_matrix import ExplicitFeatures
-from stopwise._operators.linear import LinearFeatures
+from stopwise._operators.linear import LinearFeatures, SingleDense
 from stopwise._operators.matrix_free import MatrixFree, Products
 from stopwise._operators.scaling import Scaling
 from stopwise._types import Array, Matrix
@@ -32,6 +32,7 @@ class Options(NamedTuple):
     has_start: bool
     budget: Budget
     is_decomposed: bool = True  # False if the engine needs only products with the operator
+    is_rough: bool = False  # whether a sweep may be in the precision of X
 
 
 class ChunkedRows(Protocol):
@@ -129,4 +130,6 @@ class Columns(FeatureMap):
             return OnWorkers(X, LinearFeatures.of(X, weights, may_shift=options.fit_intercept))
         if isinstance(X, Products):
             return MatrixFree(X, LinearFeatures(np.zeros(X.shape[1])))
-        return LinearFeatures.of(X, weights, may_shift=options.fit_intercept).operator(X)
+        features = LinearFeatures.of(X, weights, may_shift=options.fit_intercept)
+        is_single = options.is_rough and isinstance(X, np.ndarray) and X.dtype == np.float32
+        return SingleDense(X, features) if is_single else features.operator(X)

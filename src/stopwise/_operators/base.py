@@ -81,6 +81,8 @@ class Operator(ABC):
     is_kernel: bool = False
     #: The most by which the user has rounded an entry of a precomputed kernel.
     entry_error: float = 0.0
+    #: That of the predictions in a `sweep`.
+    precision: np.dtype[Any] = np.dtype(np.float64)
     device: Device = HOST
     features: Features
     n_rows: int

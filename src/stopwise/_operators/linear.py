@@ -5,7 +5,7 @@ before they are multiplied. That keeps offsets such as timestamps out of every r
 The shift need not be the mean: engines finish the centring, separately for each fold.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from stopwise._caching import cached_property
-from stopwise._memory import blocks
+from stopwise._memory import blocks, pieces
 from stopwise._operators.arrays import (
     as_dense,
     columns_of,
@@ -34,6 +34,8 @@ from stopwise._types import Array, Indices, Matrix
 
 # A column's shift is the median of this many rows. The number is odd, so that is one of its values.
 _SAMPLE_SIZE = 31
+# A block's predictions should stay in the cache, but it must have rows enough to repay its sums.
+_SWEPT_VALUES, _FEWEST_SWEPT = 2**17, 512
 
 
 @record
@@ -118,6 +120,26 @@ class Dense(Blockwise):
             return block - self._subtracted
         block -= self._subtracted  # gathering made a copy
         return block
+
+
+class SingleDense(Dense):
+    """A matrix of float32 in NumPy's memory, which is swept in float32 at twice the speed."""
+
+    precision = np.dtype(np.float32)
+
+    def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
+        def total(share: slice) -> tuple[Array, Array]:
+            gradients, sums = np.zeros_like(coefs), np.zeros(len(coefs))
+            for rows in pieces(share, max(_SWEPT_VALUES // len(coefs), _FEWEST_SWEPT)):
+                block = self._X[rows] - shift if shift.any() else self._X[rows]
+                responses = respond(rows, coefs @ block.T)
+                gradients += responses @ block
+                sums += responses @ np.ones(len(block), coefs.dtype)
+            return gradients, sums
+
+        coefs, shift = coefs.astype(self.precision), self.shift.astype(self.precision)
+        gradients, sums = zip(*thread_map(total, shares(self.n_rows)), strict=True)
+        return np.sum(gradients, axis=0, dtype=np.float64), np.sum(sums, axis=0)
 
 
 class Sparse(FeatureMatrix):

@@ -27,6 +27,9 @@ from stopwise.stopping._rule import Rule
 
 # A sparse X with a side as short as the first is cheap to decompose. Over the second, none is.
 _SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
+# From this many multiplications in a pass, descent holds out only this many rows, or this many of
+# each class, which is enough for the threshold of its sets.
+_COSTLY, _HELD_OUT_ROWS, _HELD_OUT_OF_CLASS = 3e8, 3_000, 10
 
 
 class Shape(NamedTuple):
@@ -65,6 +68,8 @@ class Method(NamedTuple):
     n_folds: int  # if the rule is "cv", and the user gave no number
     momentum: bool
     schedule: Schedule | None
+    #: Whether each step costs so much that one small fold is enough, and float32 if X is.
+    is_costly: bool = False
 
 
 class _Default(NamedTuple):
@@ -119,17 +124,33 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
     if data.folds is not None and isinstance(rule, HeldOutLoss) and rule._name == "auto":
         rule = replace(rule, _name="cv")
     method = choose_method(Shape(kind, len(data.y), n_coefs, len(data.targets)), rule, settings)
+    if _is_costly(method, settings):
+        n_rows = np.count_nonzero(data.weights)
+        held_out = max(_HELD_OUT_ROWS, _HELD_OUT_OF_CLASS * method.shape.targets)
+        method = method._replace(n_folds=max(int(n_rows) // held_out, 3), is_costly=True)
     if _gains_from_preconditioning(method, data, settings):
         return method._replace(schedule=Preconditioned())
     return method
 
 
+def _is_costly(method: Method, settings: Settings) -> bool:
+    """Say whether descent has many dense rows and outputs, and its steps are ours to choose."""
+    kind, rows, columns, targets = method.shape
+    is_large = (
+        kind == "dense" and rows >= 5 * _HELD_OUT_ROWS and rows * columns * targets >= _COSTLY
+    )
+    # Learned rates need every row to be held out.
+    is_ours = settings.momentum == "auto" and not isinstance(settings.feature_rates, str)
+    return is_large and targets > 1 and is_ours and method.momentum
+
+
 def _gains_from_preconditioning(method: Method, data: Data, settings: Settings) -> bool:
-    """Say whether a large kernel needs descent, and the user has left its steps to us."""
+    """Say whether descent is on a large kernel or is costly, and its steps are ours to choose."""
     kind, rows, columns, targets = method.shape
     # A kernel's few large eigenvalues force small rates, and its many tiny ones then need hundreds
     # of steps. That is worth a preconditioner only once each pass over the kernel is costly.
     is_large = kind in ("kernel", "nystrom") and rows >= 2_000 and rows * columns * targets >= 5e7
+    is_large |= method.is_costly and 64 <= columns <= 2_048 and not settings.positive
     is_ours = method.momentum and settings.momentum == "auto"
     # Fits that learn rates are pooled by their elapsed time, so they must take steps of one kind.
     is_plain = not (settings.ridge or isinstance(settings.feature_rates, str))
@@ -189,7 +210,12 @@ def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:
         return ()
     budget = Budget.of(settings.memory_limit)
     try:
-        return make_folds(data, settings.cv, method.n_folds, settings.random_state, budget)
+        # Groups may be few, or unlike each other, so then all are held out in turn.
+        is_one = method.is_costly and settings.cv is None and data.groups is None
+        count = min(method.n_folds, 3) if method.is_costly and not is_one else method.n_folds
+        return make_folds(
+            data, settings.cv, count, settings.random_state, budget, only_first=is_one
+        )
     except RareClassesError as error:
         advice = "If classes are that rare, give a validation set, or a step count as stop."
         raise RareClassesError(str(error), advice) from None

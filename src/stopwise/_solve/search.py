@@ -25,6 +25,8 @@ _TIE, _CLEAR_RISE = 1e-3, 1e-2
 _ROWS_TO_COMPARE = 500
 # On nearly separable classes, the best penalty is about this over the best time of plain descent.
 _RIDGE_TIME = 0.1
+# By default it is tried from this accuracy on the training rows, if a pass takes no more than this.
+_SEPARABLE, _FEWEST_COLUMNS, _CHEAP = 0.97, 32, 2e7
 
 
 def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> Solution:
@@ -34,7 +36,11 @@ def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> S
     elif settings.searches_ridge:
         cause = "ridge='auto'"
     else:
-        return solve(data, features, settings)
+        if settings.may_add_ridge:  # whose fit must have the same folds
+            data = with_folds(data, method_for(data, features, settings), settings)
+        plain = solve(data, features, settings)
+        is_tried = settings.may_add_ridge and _is_nearly_separable(plain, data, settings)
+        return _with_better_ridge(plain, data, features, settings) if is_tried else plain
     # Choose any centres and make the folds once, so that every trial is scored on the same rows.
     features = features.fitted(data.X, data.weights, settings.random_state)
     method = method_for(data, features, settings)
@@ -53,6 +59,22 @@ def solve_with_search(data: Data, features: FeatureMap, settings: Settings) -> S
     if settings.searches_ridge:
         solution = _with_better_ridge(solution, data, features, settings)
     return replace(solution, diagnostics=(*diagnostics, *solution.diagnostics))
+
+
+def _is_nearly_separable(plain: Solution, data: Data, settings: Settings) -> bool:
+    """Say whether a small classifier of many columns, with default steps, fits all its rows."""
+    if plain.rule not in ("cv", "validation") or not isinstance(data.X, np.ndarray):
+        return False
+    is_ours = settings.schedule is None and settings.momentum == "auto" and plain.momentum
+    is_small = data.X.shape[1] >= _FEWEST_COLUMNS and data.X.size * len(data.targets) <= _CHEAP
+    if (
+        not (is_ours and is_small and plain.fit.loss._gives_probabilities)
+        or data.offsets is not None
+    ):
+        return False
+    classes = plain.fit.classes
+    predicted = classes.positions(plain.fit.per_target(plain.fit.model.predict(data.X)))
+    return bool(data.weights @ (predicted == classes.positions(data.y)) >= _SEPARABLE)
 
 
 def _with_better_ridge(

@@ -71,7 +71,7 @@ def serial_dependence(
     `errors` has those of the first targets, on the `rows_examined`.
     """
     used, rows, some = np.flatnonzero(weights), rows_examined(weights), slice(len(errors))
-    targets = all_targets[some, rows]
+    targets = all_targets[some, rows].astype(np.float64)
     errors[np.isnan(errors)] = 0  # rows that no fold holds out
     errors[errors.var(axis=1) < _EXACT_FIT * targets.var(axis=1)] = 0
 

@@ -61,6 +61,7 @@ class Settings:
     is_rough: bool = False
     #: Whether a classifier's user gave ridge="auto", which tries one penalty beside none.
     searches_ridge: bool = False
+    may_add_ridge: bool = False  # whether it is None, which does so for nearly separable classes
     #: Whether the rows have offsets that could not be subtracted from their targets.
     has_offsets: bool = False
     report: Callable[[str], None] = silent

@@ -117,7 +117,9 @@ def _problem(
         if settings.positive and start.min() < 0:
             raise ValueError("With positive=True, coef_init must have no negative value.")
     is_decomposed = method.engine == "spectral"
-    options = Options(settings.fit_intercept, start is not None, budget, is_decomposed)
+    options = Options(
+        settings.fit_intercept, start is not None, budget, is_decomposed, method.is_costly
+    )
     problem = Problem(
         features.operator(data.X, data.weights, options),
         data.targets,

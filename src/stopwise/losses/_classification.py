@@ -11,7 +11,7 @@ from stopwise._types import Array, Mask
 from stopwise.losses._base import Loss
 
 # A class with no training row in a fold starts at this probability, so that its score is finite.
-_UNSEEN = 1e-8
+_UNSEEN, _LOWEST_SCORE = 1e-8, -50.0
 # Clip held-out losses where scikit-learn's log loss does, so that one outlier cannot set the stop.
 _WORST_SCORE = -math.log(np.finfo(np.float64).eps)
 
@@ -145,7 +145,7 @@ class Multinomial(Loss):
         return np.asarray(np.log(np.exp(scores, out=scores).sum(axis=-2, keepdims=True)) - own)
 
     def _gradient(self, targets: Array, predictions: Array) -> Array:
-        return np.subtract(_softmax(predictions), (targets + 1) / 2, out=predictions)
+        return np.subtract(_softmax(predictions), targets > 0, out=predictions)
 
     def _n_curves(self, n_outputs: int) -> int:
         return 1
@@ -166,10 +166,13 @@ class Multinomial(Loss):
 def _softmax(scores: Array) -> Array:
     """Overwrite (..., classes, rows) scores with probabilities."""
     scores -= scores.max(axis=-2, keepdims=True)
+    if scores.dtype == np.float32:  # whose denormal numbers are near, and slow
+        np.maximum(scores, np.full(scores.shape[-1], _LOWEST_SCORE, scores.dtype), out=scores)
     np.exp(scores, out=scores)
     scores *= 1 / scores.sum(axis=-2, keepdims=True)
     return scores
 
 
 def _log_means(memberships: Array | Mask, weights: Array) -> Array:
-    return np.asarray(np.log(np.maximum(memberships @ weights, _UNSEEN)))
+    means = np.array([own @ weights for own in memberships])  # One product would copy all of them.
+    return np.asarray(np.log(np.maximum(means, _UNSEEN)))

@@ -13,12 +13,12 @@ from stopwise.schedules._product import Product
 
 @dataclass(repr=False, eq=False)
 class Preconditioned(Schedule):
-    """Rates for a kernel model whose largest eigenvalues are all lowered to `ceiling`.
+    """Rates for a model whose largest eigenvalues are all lowered to `ceiling`.
 
     Along an eigenvector whose eigenvalue s is over the ceiling, each rate is multiplied by
     ceiling / s. Far larger rates are then stable, so the other directions need fewer steps. This
-    is EigenPro's preconditioner (Ma and Belkin, 2017). It runs on the descent engine, and takes
-    no ``ridge``.
+    is EigenPro's preconditioner (Ma and Belkin, 2017). It runs on the descent engine, for a
+    kernel or for dense rows, and takes no ``ridge``.
 
     Parameters
     ----------
@@ -26,8 +26,9 @@ class Preconditioned(Schedule):
         The rates of the other directions. By default they adapt, and with a rule that holds rows
         out ``momentum="auto"`` is then on.
     ceiling : float, optional
-        The largest eigenvalue to leave in the features' second moments. By default the fit
-        chooses one that leaves the directions near the noise as they are.
+        The largest eigenvalue to leave in the features' second moments. By default a kernel
+        gets one that leaves the directions near the noise as they are, and a linear model gets its
+        twelfth eigenvalue.
 
     Examples
     --------

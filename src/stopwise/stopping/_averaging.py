@@ -14,7 +14,7 @@ import numpy as np
 from stopwise._engines.descent import CheckpointPath
 from stopwise._engines.filter_path import FilterPath
 from stopwise._engines.model import Average
-from stopwise._engines.path import Path
+from stopwise._engines.path import Path, ScoredRows
 from stopwise._memory import even_blocks
 from stopwise._types import Array, Indices
 from stopwise.stopping._least import pooled
@@ -33,6 +33,9 @@ _PENALTY = 20.0
 # With other losses, each candidate costs a pass over the held-out predictions in every iteration
 # of the search. So only the checkpoints at these multiples of the best time are candidates.
 _MULTIPLES = np.array([0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, REACH])
+#: The search holds 20 copies of the predictions. Beyond this many, it takes a sample of the rows,
+#: and average="auto" skips it unless only one fold has to be predicted.
+MOST_PREDICTIONS = 2_000_000
 _CROSS_FITTING_PARTS = 5
 # On more rows than this, tuning a few weights lowers the held-out error by under 0.1%.
 _MOST_ROWS_CROSS_FITTED = 20_000
@@ -99,7 +102,9 @@ def _checkpoint_candidates(
     nearest = np.searchsorted(times, _MULTIPLES * times[best], side="right") - 1
     others = np.setdiff1d(nearest[~path.is_lagging[outputs, nearest].any(axis=0)], best)
     chosen = np.append(best, others)
-    values = np.array([path.predictions(Average.single(steps[[k]]))[outputs] for k in chosen])
-    rows = path.scored._replace(targets=path.scored.targets[outputs])
+    _, weights, targets = path.scored
+    some = np.flatnonzero(weights)[:: 1 + targets[outputs].size // MOST_PREDICTIONS]
+    values = np.array([path.predictions(Average.single(steps[[k]]))[outputs, some] for k in chosen])
+    rows = ScoredRows(None, weights[some] / weights[some].sum(), targets[outputs, some])
     losses, typical = path.scores.change[outputs].sum(axis=0), path.scores.typical[outputs, best]
     return chosen, Predictions(values, rows, path.loss, 0, losses[chosen], typical.sum())

@@ -12,14 +12,12 @@ from stopwise._engines.model import Average
 from stopwise._engines.path import Path
 from stopwise._engines.problem import Problem
 from stopwise._search import interpolated_minimum
-from stopwise.stopping._averaging import best_average
+from stopwise.stopping._averaging import MOST_PREDICTIONS, best_average
 from stopwise.stopping._least import checked_choice, has_many_stops, least
 from stopwise.stopping._patience import best_checkpoint
 from stopwise.stopping._rule import Choice, Rule
 
 MOST_TARGETS_AVERAGED = 10  # by average="auto", since each target's weights are a separate search
-# average="auto" also skips the descent engine beyond this many predictions: it needs 20 copies.
-_MOST_PREDICTIONS_AVERAGED = 2_000_000
 _NEEDS = {"loo": Need.LEAVE_ONE_OUT, "cv": Need.FOLDS, "validation": Need.VALIDATION}
 _TITLE = "held-out error"
 
@@ -59,7 +57,8 @@ class HeldOutLoss(Rule):
     def _is_averaged(self, path: Path, problem: Problem) -> bool:
         if self.average != "auto":
             return bool(self.average)
-        if not isinstance(path, FilterPath) and problem.targets.size > _MOST_PREDICTIONS_AVERAGED:
+        is_large = problem.targets.size > MOST_PREDICTIONS and len(problem.folds) != 1
+        if is_large and not isinstance(path, FilterPath):
             return False
         return problem.loss._n_curves(len(problem.targets)) <= MOST_TARGETS_AVERAGED
 

@@ -19,7 +19,8 @@ from stopwise.stopping._least import CLEAR_RISE, MARGIN, RECENT, pooled
 from stopwise.stopping._rule import Choice, Extension
 
 # A change in loss is small if it is below _SMALL of the best loss plus _NEGLIGIBLE of step 0's.
-_SMALL, _NEGLIGIBLE = 3e-3, 1e-6
+# If passes are costly, the last thousandths of a log loss of separable classes are not worth them.
+_SMALL, _NEGLIGIBLE, _NEGLIGIBLE_IF_COSTLY = 3e-3, 1e-6, 3e-4
 # A small fall still counts if it is this fraction of the gain, as happens when the rates are tiny.
 _OF_GAIN = 0.1
 # Overfitting one eigenvector raises the loss by about 1 / n_rows. After a few there may be a gap in
@@ -38,7 +39,9 @@ _PATIENCE, _STORED_PATIENCE = (0.1, 2), (1.0, 10)
 
 def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool) -> Choice:
     """Return the best checkpoints so far. Ask for more until the loss has risen or levelled off."""
-    curves, steps = _Curves(path, per_target=problem.per_target), path.checkpoints
+    is_costly = problem.loss._gives_probabilities and problem.pass_cost > _COSTLY_PASS
+    negligible = _NEGLIGIBLE_IF_COSTLY if is_costly else _NEGLIGIBLE
+    curves, steps = _Curves(path, negligible, per_target=problem.per_target), path.checkpoints
     if path.search_end == path.settled < path.horizon:
         return Choice(steps[curves.best], steps)
 
@@ -50,12 +53,12 @@ def best_checkpoint(path: CheckpointPath, problem: Problem, *, is_averaged: bool
     # A kernel model's best average is often a much later iterate, shrunk towards step 0.
     is_affordable = problem.operator.is_kernel and problem.pass_cost < _COSTLY_PASS
     is_patient = has_few_rows or (is_affordable and is_averaged)
-    has_turned = curves.has_turned(rise, margin=REACH if is_patient else 2.0)
+    has_turned = curves.has_turned(rise, margin=REACH if is_patient else 4.0 if is_costly else 2.0)
     extension = warning = None
     if np.any(curves.is_falling & ~has_turned | curves.is_unlearnt):
         extension = Extension(MARGIN, is_required=True)
     elif _is_early_for_light_rows(path, problem) or not np.all(
-        has_turned | curves.is_level(fewest_steps=150 if has_few_rows else 40)
+        has_turned | curves.is_level(fewest_steps=150 if has_few_rows else 20 if is_costly else 40)
     ):
         extension = Extension(MARGIN, is_required=False)
     if np.any(curves.is_falling & (curves.rise <= curves.small)):
@@ -91,7 +94,7 @@ def _is_early_for_light_rows(path: CheckpointPath, problem: Problem) -> bool:
 class _Curves:
     """The held-out curves. The "recent" window runs from time t / MARGIN to the last time, t."""
 
-    def __init__(self, path: CheckpointPath, *, per_target: bool) -> None:
+    def __init__(self, path: CheckpointPath, negligible: float, *, per_target: bool) -> None:
         self._path, self._per_target = path, per_target
         self._times = path.times(path.checkpoints)
         starts = self._times[-1] / MARGIN ** np.array([2, 1])
@@ -102,7 +105,7 @@ class _Curves:
         self._gain = -self._changes.min(axis=1)
         self._scale = typical[self._curves, self._changes.argmin(axis=1)]
         self.rise = self._changes[:, -1] + self._gain
-        self.small = _SMALL * self._scale + _NEGLIGIBLE * typical[:, 0]
+        self.small = _SMALL * self._scale + negligible * typical[:, 0]
         self.best = self._earliest_best()
         self.is_unlearnt = self._pooled(np.asarray(path.kept[-1].is_unlearnt)) > 0
 

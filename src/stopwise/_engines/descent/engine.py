@@ -38,7 +38,10 @@ class DescentEngine(Engine):
         fits, operator = problem.fits, problem.operator
         self._kept: list[Checkpoint] = []
         self._n_values = 0
-        each = _COEF_COPIES * operator.n_coefs + _PREDICTION_COPIES * operator.n_rows
+        n_held = (
+            operator.n_rows if operator.is_dual else sum(len(own.test) for own in problem.folds)
+        )
+        each = _COEF_COPIES * operator.n_coefs + _PREDICTION_COPIES * n_held
         self._require_memory(len(fits) * len(problem.targets) * each)
 
         self._folds, self._scored = scored_rows(problem, plan.needs, may_recompute=True)
@@ -135,14 +138,17 @@ class DescentEngine(Engine):
 
     def _room_for_predictions(self) -> Array | None:
         """Return an array for the folds' predictions, which a step fills in."""
-        return self._folds.empty(len(self._problem.targets)) if self._folds else None
+        size, dtype = len(self._problem.targets), self._problem.operator.precision
+        return self._folds.empty(size, dtype) if self._folds else None
 
     def _add_checkpoint(self, predictions: Array | None, origin: Array) -> None:
         """Store the current iterate. `origin` holds the points at the previous checkpoint."""
         stepper, objectives = self._stepper, self._objectives
         coefs, offsets = objectives.coefs(stepper.points), objectives.offsets(stepper.points)
-        if self._preconditioner:  # a kernel's folds keep predictions, and not coefficients
-            coefs = self._preconditioner.original(coefs[:1])
+        if not (keeps_folds := self._folds and self._folds.X is not None):
+            coefs, offsets = coefs[:1], offsets[:1]
+        if self._preconditioner:
+            coefs = self._preconditioner.original(coefs)
         if validation := self._problem.validation:
             features = self._problem.operator.features
             predictions = features.apply(coefs[0], validation.X) + offsets[0, :, None]
@@ -150,15 +156,20 @@ class DescentEngine(Engine):
         if predictions is not None:
             scores, gradient = self._scorer(predictions), objectives.coefs(stepper.gradients)[0]
             is_unlearnt = self._small_columns.are_unlearnt(predictions, gradient)
-        if self._folds and self._folds.X is not None:
+        if keeps_folds:
             predictions = None  # they can be recomputed from the folds' coefficients
-        else:
-            coefs, offsets = coefs[:1], offsets[:1]
         slopes = objectives.inner(stepper.gradients, stepper.points - origin)
         self._require_memory(coefs.size + (0 if predictions is None else predictions.size))
         progress = stepper.step, stepper.time, slopes, stepper.is_lagging
         self._kept.append(
-            Checkpoint(*progress, coefs.copy(), offsets, predictions, scores, is_unlearnt)
+            Checkpoint(
+                *progress,
+                coefs.astype(self._problem.operator.precision),
+                offsets,
+                predictions,
+                scores,
+                is_unlearnt,
+            )
         )
         self._is_settled = stepper.is_settled
 

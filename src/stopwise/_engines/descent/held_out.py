@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class HeldOutRows:
     fits: Indices
     rows: Indices
     weights: Array
-    #: A shifted copy of X, if it and the folds' coefficients take less memory than the predictions.
+    #: The rows, shifted, if they and the folds' coefficients take less memory than the predictions.
     X: Array | None
 
     @classmethod
@@ -37,10 +38,10 @@ class HeldOutRows:
         rows = np.concatenate([fold.test for fold in problem.folds])
         order = np.argsort(rows, kind="stable")
         operator, n_vectors = problem.operator, _USUAL_CHECKPOINTS * len(problem.targets)
-        needed = operator.n_coefs * (operator.n_rows + n_vectors * len(sizes))
+        needed = operator.n_coefs * (len(rows) + n_vectors * len(sizes))
         may_recompute &= problem.offsets is None
         is_smaller = may_recompute and operator.device is HOST and needed < n_vectors * len(rows)
-        X = operator.copy() if is_smaller and isinstance(operator, Dense) else None
+        X = operator.take(rows[order]) if is_smaller and isinstance(operator, Dense) else None
         fits = np.repeat(np.arange(1, len(sizes) + 1), sizes)
         weights = problem.held_out_weights
         weights = np.concatenate([weights[f.test] * f.is_scored for f in problem.folds])
@@ -51,9 +52,9 @@ class HeldOutRows:
         own = slice(*np.searchsorted(self.rows, [span.start, span.stop]))
         return HeldOutRows(self.fits[own], self.rows[own] - span.start, self.weights[own], None)
 
-    def empty(self, n_outputs: int) -> Array:
+    def empty(self, n_outputs: int, dtype: np.dtype[Any]) -> Array:
         """Return an array for their predictions."""
-        return np.empty((n_outputs, len(self.rows)))
+        return np.empty((n_outputs, len(self.rows)), dtype)
 
     def collect(self, into: Array, block: slice, predictions: Array) -> None:
         """Given all fits' predictions for a block of rows, copy the held-out ones to `into`."""
@@ -66,7 +67,7 @@ class HeldOutRows:
         predictions = np.empty((coefs.shape[1], len(self.rows)))
         for fit in range(1, len(coefs)):
             own = np.flatnonzero(self.fits == fit)
-            predictions[:, own] = coefs[fit] @ self.X[self.rows[own]].T + offsets[fit, :, None]
+            predictions[:, own] = coefs[fit] @ self.X[own].T + offsets[fit, :, None]
         return predictions
 
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from stopwise._caching import cached_property
 from stopwise._engines.descent.held_out import HeldOutRows
-from stopwise._engines.descent.rows import Rows, swept
+from stopwise._engines.descent.rows import Rows, Swept, swept
 from stopwise._engines.lanczos import Hessians
 from stopwise._engines.precision import NOISE
 from stopwise._engines.problem import Problem
 from stopwise._operators.arrays import require_finite
 from stopwise._threads import ELEMENTWISE, shares, thread_map
 from stopwise._types import Array
+from stopwise.losses import Squared
 
 
 class Objectives(ABC):
@@ -34,7 +35,13 @@ class Objectives(ABC):
         self.problem, self._fits = problem, fits
         operator, loss, n_outputs = problem.operator, problem.loss, len(problem.targets)
         self._n_curves = loss._n_curves(n_outputs)
-        self._rows = Rows(loss, problem.targets, fits, problem.offsets, held_out)
+        self._rows = Rows(
+            loss,
+            problem.targets,
+            fits.astype(operator.precision, copy=False),
+            problem.offsets,
+            held_out,
+        )
         self._centring = problem.centring(fits)
         self._centring[0] *= problem.fit_intercept  # without one, only refits may be centred
         # For each fit, the vector whose product with coefficients is their mean prediction.
@@ -132,9 +139,7 @@ class Objectives(ABC):
         return np.asarray(values.reshape(len(values), self._n_curves, -1).sum(axis=2))
 
     def _variances_along(self, directions: Array) -> Array:
-        predictions = self._predictions(directions)
-        predictions -= np.vecdot(predictions, self._centring[:, None])[..., None]
-        squares = self._by_curve(np.vecdot(predictions**2, self._fits[:, None]))
+        squares = self._by_curve(self._mean_squares(directions))
         lengths = self.inner(directions, directions)
         return np.divide(squares, lengths, out=np.zeros_like(squares), where=lengths > 0)
 
@@ -144,8 +149,8 @@ class Objectives(ABC):
         return self._smoothness * Hessians(problem, self._fits[fits]).top(squared_mean)
 
     @abstractmethod
-    def _predictions(self, points: Array) -> Array:
-        """Return a new array of the predictions of the points' coefficients."""
+    def _mean_squares(self, points: Array) -> Array:
+        """Return the (fits, outputs) mean squares of the coefficients' centred predictions."""
 
     @abstractmethod
     def _backpropagate(self, points: Array, held_out: Array | None) -> tuple[Array, Array]:
@@ -159,15 +164,21 @@ class PrimalObjectives(Objectives):
     def _beside_rows(self) -> Callable[..., list[Any]]:
         return self.problem.operator.beside(self._rows)
 
-    def _predictions(self, points: Array) -> Array:
-        predictions = self.problem.operator.forward(_flat(self.coefs(points)))
-        return predictions.reshape(*points.shape[:2], -1)
+    def _mean_squares(self, points: Array) -> Array:
+        # A sweep of least squares on targets of zero holds no predictions for all rows at once.
+        zeros, coefs = (
+            np.broadcast_to(0 * self.problem.targets[0, 0], self.problem.targets.shape),
+            self.coefs(points),
+        )
+        run = self.problem.operator.beside(Rows(Squared(), zeros, self._rows.weights, None, None))
+        centres = np.vecdot(coefs, self._means[:, None])
+        products, totals = _summed(run(swept, coefs, -centres, False), coefs.shape)
+        return np.asarray(np.vecdot(products, coefs) - totals * centres).clip(0)
 
     def _backpropagate(self, points: Array, held_out: Array | None) -> tuple[Array, Array]:
         coefs, intercepts = self.coefs(points), self.offsets(points)
         parts = self._beside_rows(swept, coefs, intercepts, held_out is not None)
-        gradients = reduce(iadd, (own.gradients for own in parts)).reshape(coefs.shape)
-        totals = reduce(iadd, (own.totals for own in parts)).reshape(intercepts.shape)
+        gradients, totals = _summed(parts, coefs.shape)
         if held_out is not None:
             np.concatenate([own.held_out for own in parts], axis=1, out=held_out)
         gradients -= totals[..., None] * self._means[:, None]
@@ -183,6 +194,11 @@ class DualObjectives(Objectives):
     def _predictions(self, points: Array) -> Array:
         return points[..., self.problem.operator.n_rows : -1].copy()
 
+    def _mean_squares(self, points: Array) -> Array:
+        predictions = self._predictions(points)
+        predictions -= np.vecdot(predictions, self._centring[:, None])[..., None]
+        return np.asarray(np.vecdot(predictions**2, self._fits[:, None]))
+
     def _backpropagate(self, points: Array, held_out: Array | None) -> tuple[Array, Array]:
         operator, values = self.problem.operator, self._predictions(points)
         parts, work = shares(operator.n_rows), ELEMENTWISE * values.size
@@ -192,6 +208,11 @@ class DualObjectives(Objectives):
         coefs -= totals[..., None] * self._centring[:, None]
         predictions = operator.forward(_flat(coefs)).reshape(coefs.shape)
         return np.concatenate([coefs, predictions], axis=-1), totals
+
+
+def _summed(parts: list[Swept], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    gradients, totals, _ = zip(*parts, strict=True)
+    return reduce(iadd, gradients).reshape(shape), reduce(iadd, totals).reshape(shape[:2])
 
 
 def _flat(vectors: Array) -> Array:

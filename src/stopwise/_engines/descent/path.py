@@ -151,7 +151,7 @@ class CheckpointPath(Path):
     def _mean(self, average: Average, part: Callable[[Checkpoint], Array]) -> Array:
         """Return the weighted average of some (..., outputs, any) array of the checkpoints."""
         indices = self._index(average.steps)
-        total = np.zeros_like(part(self.kept[0]))
+        total = np.zeros_like(part(self.kept[0]), dtype=np.float64)
         for index in np.unique(indices):
             weights = np.sum(average.weights * (indices == index), axis=1, keepdims=True)
             total += weights * part(self.kept[index])

@@ -1,4 +1,4 @@
-"""EigenPro's preconditioner: a kernel's features, shortened along their leading eigenvectors.
+"""EigenPro's preconditioner: the features, shortened along their leading eigenvectors.
 
 Preconditioned descent is plain descent on those features, so the steps need no change. The
 eigenvectors are found in the span of some sampled rows. They are exactly orthonormal, so the
@@ -19,6 +19,7 @@ from stopwise._operators.base import Operator
 from stopwise._operators.decompositions import eigenpairs
 from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.gram import Dual
+from stopwise._operators.linear import Dense
 from stopwise._random import spread_sample
 from stopwise._types import Array, Indices
 
@@ -37,6 +38,9 @@ _AFFORDABLE, _HIGHEST = 5e9, 100
 # Directions above the ceiling are learnt at one speed, so early stopping cannot favour the larger.
 # That does no harm if they are far above the noise: at this multiple of the best ridge penalty.
 _OF_PENALTY = 100.0
+# A linear model lowers this many eigenvalues, which halves its steps. Lowering 40 cost 1% of the
+# log loss of real embeddings. An eigenvalue under this share of the largest may be only rounding.
+_LOWERED, _LEAST_SHARE, _ROWS_FOR_COLUMNS = 12, 1e-6, 8_000
 _ADVICE = "Give momentum=True, and no schedule, for steps without one."
 
 
@@ -53,22 +57,29 @@ class _Spectrum(NamedTuple):
 
 
 class Preconditioner(Operator):
-    """A kernel's operator, with no eigenvalue much over `ceiling`."""
+    """An operator with no eigenvalue much over `ceiling`."""
 
     def __init__(self, problem: Problem, ceiling: float | None) -> None:
         """Find the leading eigenvectors, and choose the ceiling unless it is given."""
         self._base = base = problem.operator
-        if not base.is_kernel:
+        if not (base.is_kernel or isinstance(base, Dense)) or problem.positive:
             raise ValueError(
-                "Preconditioned is for the kernel estimators. For a linear model, standardise or "
-                "whiten the features."
+                "Preconditioned is for kernels, and for dense rows in memory without positive=True."
             )
         if problem.ridge:
             raise ValueError("Preconditioned steps take no ridge. " + _ADVICE)
-        self.is_dual, self.is_kernel, self.entry_error = base.is_dual, True, base.entry_error
-        self.n_rows, self.n_coefs = base.n_rows, base.n_coefs
-        spectrum = (_of_exact_kernel if base.is_dual else _of_features)(problem)
-        self.ceiling = ceiling or _ceiling(problem, spectrum)
+        self.is_dual, self.is_kernel, self.entry_error = (
+            base.is_dual,
+            base.is_kernel,
+            base.entry_error,
+        )
+        self.n_rows, self.n_coefs, self.precision = base.n_rows, base.n_coefs, base.precision
+        if base.is_kernel:
+            spectrum = (_of_exact_kernel if base.is_dual else _of_features)(problem)
+            self.ceiling = ceiling or _ceiling(problem, spectrum)
+        else:
+            values = (spectrum := _of_columns(problem)).eigenvalues[:_LOWERED]
+            self.ceiling = ceiling or float(max(values[-1], _LEAST_SHARE * values[0])) or 1.0
         is_lowered = spectrum.eigenvalues > self.ceiling
         # Dual coefficients meet the preconditioner once in a step, and primal ones twice.
         factors = (self.ceiling / spectrum.eigenvalues[is_lowered]) ** (1 if base.is_dual else 0.5)
@@ -136,6 +147,18 @@ def _of_features(problem: Problem) -> _Spectrum:
     eigenvalues, vectors = eigenpairs(gram)
     gradients, trace = cross[1:] @ vectors.T, np.trace(gram)
     return _Spectrum(eigenvalues, gradients, rows, trace, slice(None), vectors, None)
+
+
+def _of_columns(problem: Problem) -> _Spectrum:
+    """Decompose one covariance matrix, which serves every class."""
+    operator = problem.operator
+    assert isinstance(operator, Dense)
+    problem.budget.require(6 * operator.n_coefs**2, "The preconditioner", _ADVICE)
+    rows = spread_sample(np.flatnonzero(problem.weights), _ROWS_FOR_COLUMNS)
+    weights = problem.weights[rows] / problem.weights[rows].sum()
+    gram, (mean,) = operator.moments(rows, weights, np.empty((0, len(rows))))
+    eigenvalues, vectors = eigenpairs(gram - problem.centres * np.outer(mean, mean))
+    return _Spectrum(eigenvalues, np.empty(0), rows, np.trace(gram), slice(None), vectors, None)
 
 
 def _ceiling(problem: Problem, spectrum: _Spectrum) -> float:

@@ -57,7 +57,11 @@ class Swept(NamedTuple):
 
 def swept(operator: Operator, rows: Rows, coefs: Array, intercepts: Array, watch: bool) -> Swept:
     """Differentiate at (fits, outputs, coefs) points. If asked to `watch`, keep held-out values."""
-    into = rows.held_out.empty(len(rows.targets)) if rows.held_out and watch else None
+    into = (
+        rows.held_out.empty(len(rows.targets), operator.precision)
+        if rows.held_out and watch
+        else None
+    )
     derivatives = partial(rows.derivatives, intercepts, into)
 
     def respond(span: slice, products: Array) -> Array:

@@ -1,0 +1,89 @@
+"""Large linear classifiers take short cuts, and small separable ones try a penalty."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import PredefinedSplit
+from sklearn.preprocessing import scale
+
+from benchmarks.datasets import clusters
+from stopwise import StopClassifier, TableClassifier, _classes, load, save
+from stopwise._solve import method
+from stopwise.schedules import Preconditioned
+
+DATA = clusters(2_400, 64, 24, 0.35, n_test=3_000)
+
+
+@pytest.fixture(autouse=True)
+def _all_is_large(monkeypatch):
+    monkeypatch.setattr(method, "_COSTLY", 1e6)
+    monkeypatch.setattr(method, "_HELD_OUT_ROWS", 400)
+    monkeypatch.setattr(_classes, "_MANY", 0)
+
+
+def test_one_fold_in_float32_is_a_true_refit_and_as_good_as_a_tuned_penalty(tmp_path):
+    X, y, X_test, y_test = DATA
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    model = StopClassifier(average=False).fit(X + 3, y, weights)
+    is_held = ~np.isnan(model.held_out_predictions_[:, 0])
+    assert is_held.sum() == 400
+    assert isinstance(model.schedule_, Preconditioned)
+    steps = {"schedule": model.schedule_, "momentum": True, "average": False}
+    exact = StopClassifier(cv=PredefinedSplit(is_held - 1), **steps).fit(
+        (X + 3).astype(float), y, weights
+    )
+    assert_allclose(model.coef_, exact.path_.coef(model.stop_), atol=2e-4)
+    assert_allclose(model.held_out_predictions_, exact.path_.held_out(model.stop_), atol=2e-3)
+
+    save(StopClassifier().fit(X, y), tmp_path / "model")
+    model = load(tmp_path / "model")
+    peers = (LogisticRegression(C=C, max_iter=500).fit(X, y) for C in (0.03, 0.1, 0.3, 1))
+    best = min(log_loss(y_test, own.predict_proba(X_test)) for own in peers)
+    assert log_loss(y_test, model.predict_proba(X_test)) < 1.01 * best
+    assert model.predict_set(X_test)[np.arange(len(y_test)), y_test].mean() > 0.88
+
+
+@pytest.mark.parametrize(
+    ("params", "given"),
+    [
+        ({"stop": 5}, {}),
+        ({"cv": 3, "class_weight": "balanced"}, {}),
+        ({"ridge": "auto"}, {"groups": np.arange(600) // 5}),
+        ({"fit_intercept": False}, {"X_val": DATA.X_test[:300], "y_val": DATA.y_test[:300]}),
+        ({"positive": True}, {"offset": np.eye(24)[DATA.y[:600]]}),
+    ],
+    ids=["stop", "cv", "groups", "validation", "offset"],
+)
+def test_signs_of_one_byte_change_nothing(params, given, monkeypatch):
+    X, y, model = DATA.X[:600].astype(float), DATA.y[:600], StopClassifier(**params)
+    compact = clone(model).fit(X, y, **given)
+    monkeypatch.setattr(_classes, "_MANY", np.inf)
+    assert_allclose(compact.coef_, model.fit(X, y, **given).coef_, atol=1e-7)
+
+
+def test_groups_and_a_given_cv_hold_every_row_out():
+    for params, given in ({"cv": 2}, {}), ({}, {"groups": np.arange(2_400) // 4}):
+        model = StopClassifier(max_steps=30, **params).fit(DATA.X, DATA.y, **given)
+        assert not np.isnan(model.held_out_predictions_).any()
+
+
+def test_a_table_of_one_such_model_scores_its_held_out_rows():
+    model = TableClassifier(models=StopClassifier()).fit(DATA.X, DATA.y)
+    actual = log_loss(DATA.y_test, model.predict_proba(DATA.X_test))
+    assert model.held_out_loss_ == pytest.approx(actual, rel=0.15)
+
+
+def test_separable_classes_get_a_penalty_by_default_unless_ridge_is_given():
+    X, y = load_digits(return_X_y=True)
+    X = np.maximum(scale(X) @ np.random.default_rng(0).normal(size=(64, 200)) / 8, 0)
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = order[:400], order[400:]
+    default, plain = (StopClassifier(**own).fit(X[train], y[train]) for own in ({}, {"ridge": 0}))
+    assert default.ridge_ > 0 == plain.ridge_
+    losses = [log_loss(y[test], own.predict_proba(X[test])) for own in (default, plain)]
+    assert losses[0] < losses[1]
+    assert StopClassifier().fit(DATA.X[:1_200], DATA.y[:1_200]).ridge_ == 0
