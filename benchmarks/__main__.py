@@ -14,6 +14,7 @@ from benchmarks import (
     arena,
     chunks,
     classification,
+    cluster,
     command,
     crossover,
     deployment,
@@ -25,6 +26,7 @@ from benchmarks import (
     kernels,
     monotone,
     new_rows,
+    probes,
     quantiles,
     rates,
     rating,
@@ -48,7 +50,7 @@ NAMES += ["deployment", "deployment-files", "shapley"]
 NAMES += ["monotone", "quantiles", "rating"]
 NAMES += ["intervals-adaptive", "intervals-time", "deviances", "deviances-tables"]
 NAMES += ["forecast", "best-schedule", "forecast-speed", "deblurring", "pls"]
-NAMES += ["sparse-engines", "separable", "predict", "chunks", "gpu"]
+NAMES += ["sparse-engines", "separable", "probes", "predict", "chunks", "cluster", "gpu"]
 NEED_FOLDER = {"accuracy", "public-rules", "logistic", "svc", "robust", "intervals"}
 NEED_FOLDER |= {"growth", "nystrom", "search", "rates-linear", "rates-kernels"}
 NEED_FOLDER |= {"tables-bagged", "tables-peers", "tables-catboost"}
@@ -130,6 +132,8 @@ def _tables(folder, repeats):
         **deviances.tables(folder),
         **forecasts.tables(folder),
         **inverse.tables(folder),
+        "probes": (probes.HEADER, probes.rows()),
+        "cluster": (cluster.HEADER, cluster.rows()),
         "chunks": (chunks.HEADER, chunks.rows(repeats)),
     }
 

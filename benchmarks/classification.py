@@ -35,8 +35,8 @@ KERNEL_HEADER = ("Data", "Model", "Fit (s)", "Accuracy (%)", "Points over SVC")
 SPLITS = {"sonar": 20, "spambase": 20, "satellite": 10, "letter": 5, "sentiment": 20}
 KERNEL_SPLITS = {"satellite": 10, "spambase": 10, "letter": 4}
 SEPARABLE_HEADER = ("Features", "Rows")
-SEPARABLE_HEADER += (Figure("Log loss / peer's"), Figure('The same, `ridge="auto"`'))
-SEPARABLE_HEADER += (Figure("Time / peer's"), Figure('The same, `ridge="auto"`'))
+SEPARABLE_HEADER += (Figure("Log loss / peer's"), Figure("The same, `ridge=0`"))
+SEPARABLE_HEADER += (Figure("Time / peer's"), Figure("The same, `ridge=0`"))
 
 
 def log_losses(data, ours, peer):
@@ -84,10 +84,10 @@ def separable_rows():
     features = {"Pixels": digits.data, "Autoencoder": embeddings.autoencoder_embeddings(images)}
     if find_spec("transformers"):
         features["DINOv2"] = embeddings.pretrained_embeddings(images, "facebook/dinov2-small")
-    models = FoldsInParallel(LOGISTIC_CV), StopClassifier(), StopClassifier(ridge="auto")
+    models = FoldsInParallel(LOGISTIC_CV), StopClassifier(), StopClassifier(ridge=0)
     for (name, X), n_rows in itertools.product(features.items(), (100, 300, 1_000)):
         totals, X = np.zeros((len(models), 2)), scale(X.astype(float))
-        for seed in range(10, 14):  # the constant of ridge="auto" was chosen on other splits
+        for seed in range(10, 14):  # the penalty's constants were chosen on other splits
             options = {"train_size": n_rows, "stratify": digits.target, "random_state": seed}
             X_train, X_test, y, y_test = train_test_split(X, digits.target, **options)
             data = datasets.Classes(X_train, y, X_test, y_test)

@@ -1,6 +1,5 @@
 """Learned rates, against the lasso, ridge, banded ridge and kernels without rates."""
 
-import statistics
 import time
 import warnings
 from functools import partial
@@ -16,6 +15,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from benchmarks import datasets
 from benchmarks.measure import first_fit, measure, time_fit
 from benchmarks.peers import L1_LOGISTIC_CV, WIDE_GRID, FoldsInParallel
+from benchmarks.summaries import Figure, Group
 from stopwise import KernelStopRegressor, StopClassifier, StopRegressor
 
 #: The constants of the method were chosen on these sets, and on simulations with other seeds.
@@ -38,7 +38,7 @@ LEARNED = StopRegressor(feature_rates="learn")
 def tables(folder, repeats):
     """Return each table's header, and a generator of its rows."""
     return {
-        "rates-linear": (("Data", "/ LassoCV", "/ RidgeCV", "/ the better"), linear_rows(folder)),
+        "rates-linear": (_header("/ LassoCV", "/ RidgeCV", "/ the better"), linear_rows(folder)),
         "rates-speed": (
             ("Data", "Rates (s)", "Peers (s)", "Times faster", "Test error / the better peer's"),
             speed_rows(repeats),
@@ -46,14 +46,14 @@ def tables(folder, repeats):
         "rates-bands": (("Bands", "Model", "Seconds", "Mean test R²"), bands_rows()),
         "rates-large": (("Model", "Seconds", "Peak memory beyond the data (GB)"), large_rows()),
         "rates-kernels": (
-            ("Data", "Test error / plain", "Time / plain", "Error with noise columns / without"),
+            _header("Test error / plain", "Time / plain", "Error with noise columns / without"),
             kernel_rows(folder),
         ),
     }
 
 
 def linear_rows(folder):
-    """Yield the test error over the peers' for each set, and geometric means."""
+    """Yield the test error over the peers' for each set."""
     folds = KFold(5, shuffle=True, random_state=0)
     lasso = LassoCV(eps=1e-4, cv=folds, max_iter=5_000)
     models = LEARNED, lasso, RidgeCV(WIDE_GRID, alpha_per_target=True)
@@ -67,7 +67,7 @@ def linear_rows(folder):
         return *(errors[0] / errors[1:]), errors[0] / errors[1:].min()
 
     simulated = {name: partial(datasets.few_useful, *shape) for name, shape in SIMULATIONS.items()}
-    yield from _with_means(ratios, _public_sets(folder) | {"simulations": simulated})
+    yield from _rows(ratios, _public_sets(folder) | {"Simulated": simulated})
 
 
 def kernel_rows(folder):
@@ -86,7 +86,7 @@ def kernel_rows(folder):
         seconds, errors = totals.T
         return errors[1] / errors[0], seconds[1] / seconds[0], errors[2] / errors[1]
 
-    yield from _with_means(ratios, _public_sets(folder))
+    yield from _rows(ratios, _public_sets(folder))
 
 
 def speed_rows(repeats):
@@ -144,7 +144,7 @@ def _labels(sizes):
 
 
 def _public_sets(folder):
-    halves = {"tuning sets": TUNING_SETS, "other sets": OTHER_SETS}
+    halves = {"Tuning": TUNING_SETS, "Other": OTHER_SETS}
     return {
         half: {name: partial(_split, *datasets.read(folder, name)) for name in names}
         for half, names in halves.items()
@@ -163,21 +163,14 @@ def _fitted(model, data):
         return clone(model).fit(data.X, data.y)
 
 
-def _with_means(ratios_of, collections):
-    """Yield a row for each data set, with the geometric means of each collection and of all."""
+def _header(*figures):
+    return "Data", Group("Kind"), *map(Figure, figures)
 
-    def means(label, rows):
-        return f"**{label}**", *(
-            f"**{statistics.geometric_mean(r):.3f}**" for r in zip(*rows, strict=True)
-        )
 
-    every = []
+def _rows(ratios_of, collections):
     for label, sets in collections.items():
         for name, make_data in sets.items():
-            every.append(ratios_of(make_data))
-            yield name, *(f"{ratio:.3f}" for ratio in every[-1])
-        yield means(f"Mean of {label}", every[-len(sets) :])
-    yield means("Mean of all", every)
+            yield name, label, *(f"{ratio:.3f}" for ratio in ratios_of(make_data))
 
 
 def _compared(name, ours, seconds, error):

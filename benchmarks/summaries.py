@@ -15,7 +15,7 @@ REFUSED = "refused"  # in place of a figure, if stopwise would not fit the data 
 
 @dataclass(frozen=True)
 class Figure:
-    """A column of positive numbers to summarise."""
+    """A column of numbers, none negative, to summarise."""
 
     title: str
     worst: Callable = max
@@ -90,7 +90,8 @@ def _statistics(figure, cells):
         return [REFUSED if REFUSED in cells else "–"] * len(STATISTICS)
     values = [float(text.replace(",", "")) for text in texts]
     decimals = max(len(text.partition(".")[2]) for text in texts)
-    results = statistics.median(values), statistics.geometric_mean(values), figure.worst(values)
+    mean = statistics.geometric_mean(values) if min(values) else 0
+    results = statistics.median(values), mean, figure.worst(values)
     return [f"{result:,.{min(decimals, _decimals(result))}f}" for result in results]
 
 

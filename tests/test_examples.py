@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_digits
 
 from examples import (
@@ -21,6 +22,7 @@ from examples import (
     linear_probe,
     rating_table,
     spectra,
+    tangent_kernel,
     tutorial,
 )
 from stopwise.schedules import Polynomial
@@ -115,6 +117,20 @@ def test_deblurring_reaches_landweber_s_iterate_with_a_tenth_of_the_products():
 def test_a_real_probe_follows_its_forecast(tmp_path, monkeypatch):
     monkeypatch.setattr(linear_probe, "STEPS", 400)
     assert max(linear_probe.main(tmp_path / "probe.png")) < 0.03
+
+
+def test_only_a_wide_network_follows_the_forecast_from_its_tangent_kernel(tmp_path, monkeypatch):
+    monkeypatch.setattr(tangent_kernel, "STEPS", 150)
+    monkeypatch.setattr(tangent_kernel, "WIDTHS", (16, 2_048))
+    narrow, wide = tangent_kernel.main(tmp_path / "kernel.png")
+    assert wide < 0.03 < narrow / 2
+
+
+def test_the_example_s_tangent_kernel_is_that_of_autograd():
+    network, X = tangent_kernel.Network(3, 5, seed=0), torch.linspace(-2, 3, 12).sin().view(4, 3)
+    each = (torch.autograd.grad(network(row), network.parameters()) for row in X)
+    gradients = torch.stack([torch.nn.utils.parameters_to_vector(own) for own in each])
+    np.testing.assert_allclose(network.tangent_kernel(X), gradients @ gradients.T, atol=1e-5)
 
 
 def test_every_display_has_curves():

@@ -32,7 +32,7 @@ class Options(NamedTuple):
     has_start: bool
     budget: Budget
     is_decomposed: bool = True  # False if the engine needs only products with the operator
-    is_rough: bool = False  # whether a sweep may be in the precision of X
+    is_single: bool = False  # whether the largest products are in float32, if X is
 
 
 class ChunkedRows(Protocol):
@@ -131,5 +131,5 @@ class Columns(FeatureMap):
         if isinstance(X, Products):
             return MatrixFree(X, LinearFeatures(np.zeros(X.shape[1])))
         features = LinearFeatures.of(X, weights, may_shift=options.fit_intercept)
-        is_single = options.is_rough and isinstance(X, np.ndarray) and X.dtype == np.float32
+        is_single = options.is_single and isinstance(X, np.ndarray) and X.dtype == np.float32
         return SingleDense(X, features) if is_single else features.operator(X)

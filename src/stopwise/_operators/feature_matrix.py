@@ -131,6 +131,10 @@ class FeatureMatrix(StoredOperator):
         gradients, sums = zip(*totals, strict=True)
         return sum(gradients[1:], gradients[0]), sum(sums[1:], sums[0])
 
+    def project(self, by_target: Matrix, vectors: Matrix) -> Matrix:
+        """Return the (targets, vectors) inner products, computed in this operator's `precision`."""
+        return (vectors @ by_target.T).T
+
     @property
     def is_wide(self) -> bool:
         """Whether to prefer XX': it is smaller than X'X, and the features are not a kernel's."""
@@ -276,7 +280,7 @@ class Blockwise(FeatureMatrix):
                 cross[:1, :] += device.put(factors[None, block]) @ scaled
                 for group in groups:
                     weighted = device.put(targets[group, block] * factors[block])
-                    cross[1 + group.start : 1 + group.stop, :] += weighted @ scaled
+                    cross[1 + group.start : 1 + group.stop, :] += self.project(weighted, scaled.T)
             return fetch(gram), fetch(cross)
 
         device, width = self.device, self.n_coefs

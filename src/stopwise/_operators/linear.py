@@ -123,9 +123,16 @@ class Dense(Blockwise):
 
 
 class SingleDense(Dense):
-    """A matrix of float32 in NumPy's memory, which is swept in float32 at twice the speed."""
+    """A matrix of float32 in NumPy's memory, whose largest products are in float32 too."""
 
     precision = np.dtype(np.float32)
+
+    def project(self, by_target: Matrix, vectors: Matrix) -> Array:
+        # Rows of length 1 neither overflow nor underflow, whatever the targets' units.
+        lengths = np.sqrt(squared_norms(by_target))[:, None]
+        units = np.empty(by_target.shape, self.precision)
+        np.divide(by_target, np.where(lengths > 0, lengths, 1), out=units)
+        return np.asarray(units @ vectors.astype(self.precision).T * lengths)
 
     def sweep(self, coefs: Array, respond: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
         def total(share: slice) -> tuple[Array, Array]:

@@ -30,6 +30,8 @@ _SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
 # From this many multiplications in a pass, descent holds out only this many rows, or this many of
 # each class, which is enough for the threshold of its sets.
 _COSTLY, _HELD_OUT_ROWS, _HELD_OUT_OF_CLASS = 3e8, 3_000, 10
+# Over this many sparse rows, a fifth is held out once, as each refit stores a Krylov basis.
+_LONG_SPARSE = 50_000
 
 
 class Shape(NamedTuple):
@@ -68,8 +70,10 @@ class Method(NamedTuple):
     n_folds: int  # if the rule is "cv", and the user gave no number
     momentum: bool
     schedule: Schedule | None
-    #: Whether each step costs so much that one small fold is enough, and float32 if X is.
-    is_costly: bool = False
+    #: Whether a refit costs so much, and a fold is so large, that only the first is used.
+    has_one_fold: bool = False
+    #: Whether the largest products are in float32, if the data is.
+    is_single: bool = False
 
 
 class _Default(NamedTuple):
@@ -91,6 +95,11 @@ def _is_large_sparse(shape: Shape) -> bool:
     return shape.kind == "sparse" and shape.is_faster_by_products and shape.is_over(_SPARSE_SIDE)
 
 
+def _has_many_targets(shape: Shape) -> bool:
+    """Say whether most of the cost is projecting the targets on each fold's eigenvectors."""
+    return shape.rows > 3_000 and min(shape.columns, shape.targets) > 500
+
+
 # The first line that applies decides.
 _TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
     (lambda s: s.kind == "matrix-free", _KRYLOV),
@@ -99,14 +108,12 @@ _TABLE: list[tuple[Callable[[Shape], bool], _Default]] = [
     (lambda s: s.kind in ("nystrom", "summary"), _SPECTRAL),
     (lambda s: s.kind == "kernel" and s.is_over(5_000), _KRYLOV_3),
     (lambda s: s.kind == "kernel" and s.is_over(1_500), _KRYLOV),
-    (lambda s: _is_large_sparse(s) and s.rows > 50_000, _KRYLOV_3),
     (_is_large_sparse, _KRYLOV),
     # An ill-conditioned wide matrix is factorised densely, so it must be small enough for that.
     (lambda s: s.kind == "sparse" and s.columns > s.rows and s.rows * s.columns > 1e8, _KRYLOV),
     # The longer the long side, the more a pass over the data costs compared with a decomposition.
     (lambda s: s.kind == "dense" and s.is_over(2_500 if s.aspect < 5 else 6_000), _KRYLOV),
-    # With many targets, most of the cost is projecting them on each fold's eigenvectors.
-    (lambda s: s.rows > 3_000 and min(s.columns, s.targets) > 500, _SPECTRAL_3),
+    (_has_many_targets, _SPECTRAL_3),
     # Leave-one-out keeps about a hundred numbers for each row and target.
     (lambda s: s.rows * s.targets > 50_000, _SPECTRAL),
     # With this many rows for each column, K-fold is as accurate, and takes one pass over X.
@@ -124,13 +131,27 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
     if data.folds is not None and isinstance(rule, HeldOutLoss) and rule._name == "auto":
         rule = replace(rule, _name="cv")
     method = choose_method(Shape(kind, len(data.y), n_coefs, len(data.targets)), rule, settings)
-    if _is_costly(method, settings):
-        n_rows = np.count_nonzero(data.weights)
-        held_out = max(_HELD_OUT_ROWS, _HELD_OUT_OF_CLASS * method.shape.targets)
-        method = method._replace(n_folds=max(int(n_rows) // held_out, 3), is_costly=True)
+    method = _with_short_cuts(method, data, settings)
     if _gains_from_preconditioning(method, data, settings):
         return method._replace(schedule=Preconditioned())
     return method
+
+
+def _with_short_cuts(method: Method, data: Data, settings: Settings) -> Method:
+    """Give up held-out rows or digits, where they cost the most and the stop needs them least."""
+    shape, n_rows = method.shape, int(np.count_nonzero(data.weights))
+    # Learned rates need every row to be held out.
+    if isinstance(settings.feature_rates, str):
+        return method
+    if _is_costly(method, settings):
+        n_folds = max(n_rows // max(_HELD_OUT_ROWS, _HELD_OUT_OF_CLASS * shape.targets), 3)
+        return method._replace(n_folds=n_folds, has_one_fold=True, is_single=True)
+    if (shape.kind, method.engine) == ("sparse", "krylov") and n_rows > _LONG_SPARSE:
+        return method._replace(n_folds=5, has_one_fold=True)
+    is_single = (
+        method.rule._name == "cv" and method.engine == "spectral" and _has_many_targets(shape)
+    )
+    return method._replace(is_single=is_single)
 
 
 def _is_costly(method: Method, settings: Settings) -> bool:
@@ -139,9 +160,7 @@ def _is_costly(method: Method, settings: Settings) -> bool:
     is_large = (
         kind == "dense" and rows >= 5 * _HELD_OUT_ROWS and rows * columns * targets >= _COSTLY
     )
-    # Learned rates need every row to be held out.
-    is_ours = settings.momentum == "auto" and not isinstance(settings.feature_rates, str)
-    return is_large and targets > 1 and is_ours and method.momentum
+    return is_large and targets > 1 and settings.momentum == "auto" and method.momentum
 
 
 def _gains_from_preconditioning(method: Method, data: Data, settings: Settings) -> bool:
@@ -150,7 +169,7 @@ def _gains_from_preconditioning(method: Method, data: Data, settings: Settings) 
     # A kernel's few large eigenvalues force small rates, and its many tiny ones then need hundreds
     # of steps. That is worth a preconditioner only once each pass over the kernel is costly.
     is_large = kind in ("kernel", "nystrom") and rows >= 2_000 and rows * columns * targets >= 5e7
-    is_large |= method.is_costly and 64 <= columns <= 2_048 and not settings.positive
+    is_large |= _is_costly(method, settings) and 64 <= columns <= 2_048 and not settings.positive
     is_ours = method.momentum and settings.momentum == "auto"
     # Fits that learn rates are pooled by their elapsed time, so they must take steps of one kind.
     is_plain = not (settings.ridge or isinstance(settings.feature_rates, str))
@@ -211,8 +230,8 @@ def folds_for(data: Data, method: Method, settings: Settings) -> Sequence[Fold]:
     budget = Budget.of(settings.memory_limit)
     try:
         # Groups may be few, or unlike each other, so then all are held out in turn.
-        is_one = method.is_costly and settings.cv is None and data.groups is None
-        count = min(method.n_folds, 3) if method.is_costly and not is_one else method.n_folds
+        is_one = method.has_one_fold and settings.cv is None and data.groups is None
+        count = 3 if method.has_one_fold and not is_one else method.n_folds
         return make_folds(
             data, settings.cv, count, settings.random_state, budget, only_first=is_one
         )

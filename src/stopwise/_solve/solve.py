@@ -118,7 +118,7 @@ def _problem(
             raise ValueError("With positive=True, coef_init must have no negative value.")
     is_decomposed = method.engine == "spectral"
     options = Options(
-        settings.fit_intercept, start is not None, budget, is_decomposed, method.is_costly
+        settings.fit_intercept, start is not None, budget, is_decomposed, method.is_single
     )
     problem = Problem(
         features.operator(data.X, data.weights, options),

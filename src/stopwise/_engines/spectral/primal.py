@@ -40,14 +40,14 @@ class _Moments(NamedTuple):
     crosses: list[Array]  # each part's weighted sums of [1, residuals] x'
     total_weight: float  # of the parts
 
-    def gradient_along(self, directions: Matrix) -> Array:
+    def gradient_along(self, directions: Matrix, operator: FeatureMatrix) -> Array:
         """Return the (targets, directions) products of the first gradients with `directions`."""
         components = np.empty((len(self.residual_means), directions.shape[0]))
         for group in blocks(len(components), 1, TARGETS_AT_ONCE):
             gradient = reduce(np.add, (cross[1:][group] for cross in self.crosses))
             gradient = gradient / self.total_weight
             gradient -= np.outer(self.residual_means[group], self.mean_row)
-            components[group] = (directions @ gradient.T).T
+            components[group] = operator.project(gradient, directions)
         return components
 
 
@@ -138,7 +138,7 @@ class PrimalDecomposer(Decomposer):
         if pairs is None:
             return None
         values, directions = pairs
-        amplitudes = moments.gradient_along(directions)
+        amplitudes = moments.gradient_along(directions, self._operator)
         return Spectrum(self._operator, weights, values, directions, amplitudes, moments.mean_row)
 
     def _from_kernel_gram(self, weights: Array, moments: _Moments) -> Spectrum:
@@ -151,7 +151,7 @@ class PrimalDecomposer(Decomposer):
         scale = values.max(initial=0) + mean_row @ mean_row
         time_limit, keep = Precision.of(values, scale).time_limit, values > NOISE * scale
         values, directions = values[keep], vectors[keep]
-        amplitudes = moments.gradient_along(directions)
+        amplitudes = moments.gradient_along(directions, self._operator)
         operator = self._operator
         return Spectrum(operator, weights, values, directions, amplitudes, mean_row, time_limit)
 
@@ -162,7 +162,7 @@ class PrimalDecomposer(Decomposer):
             return None
         singular_values, directions = np.sqrt(pairs[0]), pairs[1]
         root = singular_values[:, None] * directions * moments.lengths**2
-        rotated = moments.gradient_along(directions) / singular_values
+        rotated = moments.gradient_along(directions, self._operator) / singular_values
         return self._from_root(weights, root, rotated, moments.mean_row, moments.lengths)
 
     def _from_qr(self, weights: Array, parts: list[_Part]) -> Spectrum:

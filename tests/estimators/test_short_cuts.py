@@ -1,4 +1,4 @@
-"""Large linear classifiers take short cuts, and small separable ones try a penalty."""
+"""Large linear models take short cuts, and small separable classifiers try a penalty."""
 
 import numpy as np
 import pytest
@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import PredefinedSplit
 from sklearn.preprocessing import scale
 
-from benchmarks.datasets import clusters
-from stopwise import StopClassifier, TableClassifier, _classes, load, save
+from benchmarks.datasets import clusters, zipf_sparse
+from stopwise import StopClassifier, StopRegressor, TableClassifier, _classes, load, save
 from stopwise._solve import method
 from stopwise.schedules import Preconditioned
 
@@ -75,6 +75,28 @@ def test_a_table_of_one_such_model_scores_its_held_out_rows():
     model = TableClassifier(models=StopClassifier()).fit(DATA.X, DATA.y)
     actual = log_loss(DATA.y_test, model.predict_proba(DATA.X_test))
     assert model.held_out_loss_ == pytest.approx(actual, rel=0.15)
+
+
+def test_long_sparse_rows_hold_one_fifth_out_unless_folds_are_given(monkeypatch):
+    monkeypatch.setattr(method, "_LONG_SPARSE", 1_000)
+    X, y, *_ = zipf_sparse(2_000, n_columns=300, per_row=10)
+    model = StopRegressor(engine="krylov", average=False).fit(X, y)
+    is_held = ~np.isnan(model.held_out_predictions_)
+    assert is_held.sum() == 400
+    refit = StopRegressor(schedule=model.schedule_, stop=model.stop_).fit(X[~is_held], y[~is_held])
+    assert_allclose(model.held_out_predictions_[is_held], refit.predict(X[is_held]), atol=1e-4)
+    assert not np.isnan(model.set_params(cv=3).fit(X, y).held_out_predictions_).any()
+
+
+def test_many_targets_in_float32_agree_with_float64_in_any_units(monkeypatch):
+    monkeypatch.setattr(method, "_has_many_targets", lambda shape: True)
+    rng = np.random.default_rng(0)
+    X, units = DATA.X * np.float32(1e-20), 10.0 ** np.linspace(-30, 30, 70)
+    y = (DATA.X @ rng.normal(size=(64, 70)) + rng.normal(size=(2_400, 70))) * units
+    y[:, 5] = 0
+    single = StopRegressor().fit(X, y)
+    double = StopRegressor(schedule=single.schedule_, stop=single.stop_).fit(X.astype(float), y)
+    assert_allclose(single.predict(X) / units, double.predict(X) / units, atol=1e-4)
 
 
 def test_separable_classes_get_a_penalty_by_default_unless_ridge_is_given():
