@@ -1,5 +1,6 @@
 """Large linear models take short cuts, and small separable classifiers try a penalty."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -86,6 +87,18 @@ def test_long_sparse_rows_hold_one_fifth_out_unless_folds_are_given(monkeypatch)
     refit = StopRegressor(schedule=model.schedule_, stop=model.stop_).fit(X[~is_held], y[~is_held])
     assert_allclose(model.held_out_predictions_[is_held], refit.predict(X[is_held]), atol=1e-4)
     assert not np.isnan(model.set_params(cv=3).fit(X, y).held_out_predictions_).any()
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array], ids=["memory", "dask"])
+def test_descent_on_many_rows_holds_one_fifth_out_and_its_intervals_cover(wrap, monkeypatch):
+    monkeypatch.setattr(method, "_LONG", 1_000)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8_000, 3))
+    y = rng.gamma(4, np.exp(X @ [0.5, -0.3, 0]) / 4)
+    model = StopRegressor(loss="gamma").fit(wrap(X[:4_000]), y[:4_000])
+    assert np.isfinite(model.held_out_predictions_).sum() == 800
+    lower, upper = model.predict_interval(X[4_000:], 0.9)
+    assert np.mean((lower <= y[4_000:]) & (y[4_000:] <= upper)) == pytest.approx(0.9, abs=0.03)
 
 
 def test_many_targets_in_float32_agree_with_float64_in_any_units(monkeypatch):

@@ -84,7 +84,7 @@ stop : str, rule, int, math.inf or array-like of shape (n_targets,), default="au
 cv : int, splitter or iterable of splits, optional
     Folds for ``stop="cv"``. An integer shuffles the rows, or whole groups, and stratifies
     classes. For rows in time order, pass ``TimeSeriesSplit()``. By default, a large linear model
-    of many classes holds out only some thousands of rows.
+    may use only one fold.
 scoring : str or scorer, optional
     A score to choose the stop by, in place of the loss: a name such as ``"accuracy"``, or the
     result of `sklearn.metrics.make_scorer`. It is computed once, on all held-out rows pooled. For a
@@ -94,8 +94,8 @@ schedule : Schedule, optional
     Step sizes, from `stopwise.schedules`. By default constant: 0.01 / curvature on the exact
     engines, and 1 / curvature on the descent engine. With momentum they adapt to the curvature,
     which is the largest eigenvalue of the objective's Hessian. ``ConjugateGradient()`` gives the
-    path of CGLS and of partial least squares instead. On a large kernel, ``momentum="auto"`` also
-    makes the default ``Preconditioned()``.
+    path of CGLS and of partial least squares instead. On a large kernel, or large dense rows of
+    many classes, ``momentum="auto"`` also makes the default ``Preconditioned()``.
 momentum : bool or "auto", default="auto"
     Whether to use Nesterov momentum. ``"auto"`` does so if the loss is not the squared one or
     ``positive=True``, the schedule is the default, and rows are held out.

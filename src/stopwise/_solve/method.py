@@ -30,8 +30,9 @@ _SPARSE_SIDE, _LARGEST_SIDE = 1_000, 12_000
 # From this many multiplications in a pass, descent holds out only this many rows, or this many of
 # each class, which is enough for the threshold of its sets.
 _COSTLY, _HELD_OUT_ROWS, _HELD_OUT_OF_CLASS = 3e8, 3_000, 10
-# Over this many sparse rows, a fifth is held out once, as each refit stores a Krylov basis.
-_LONG_SPARSE = 50_000
+# Over this many rows, a linear model holds a fifth out once. Every refit adds to each pass, and has
+# predictions to keep. On sparse rows, its Krylov basis is also larger than the data.
+_LONG, _LONG_SPARSE = 200_000, 50_000
 
 
 class Shape(NamedTuple):
@@ -146,7 +147,8 @@ def _with_short_cuts(method: Method, data: Data, settings: Settings) -> Method:
     if _is_costly(method, settings):
         n_folds = max(n_rows // max(_HELD_OUT_ROWS, _HELD_OUT_OF_CLASS * shape.targets), 3)
         return method._replace(n_folds=n_folds, has_one_fold=True, is_single=True)
-    if (shape.kind, method.engine) == ("sparse", "krylov") and n_rows > _LONG_SPARSE:
+    takes_passes = method.engine != "spectral" and shape.kind not in ("kernel", "nystrom")
+    if takes_passes and n_rows > (_LONG_SPARSE if shape.kind == "sparse" else _LONG):
         return method._replace(n_folds=5, has_one_fold=True)
     is_single = (
         method.rule._name == "cv" and method.engine == "spectral" and _has_many_targets(shape)
