@@ -49,7 +49,7 @@ class Classes(Data):
 
     def error(self, model):
         """Return a fitted model's log loss on the test rows."""
-        return log_loss(self.y_test, model.predict_proba(self.X_test))
+        return log_loss(self.y_test, model.predict_proba(self.X_test), labels=np.unique(self.y))
 
 
 class AllRows(Data):

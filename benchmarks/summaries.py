@@ -90,9 +90,9 @@ def _statistics(figure, cells):
         return [REFUSED if REFUSED in cells else "–"] * len(STATISTICS)
     values = [float(text.replace(",", "")) for text in texts]
     decimals = max(len(text.partition(".")[2]) for text in texts)
-    mean = statistics.geometric_mean(values) if min(values) else 0
+    mean = statistics.geometric_mean(values) if min(values) else None
     results = statistics.median(values), mean, figure.worst(values)
-    return [f"{result:,.{min(decimals, _decimals(result))}f}" for result in results]
+    return ["–" if x is None else f"{x:,.{min(decimals, _decimals(x))}f}" for x in results]
 
 
 def _decimals(value):

@@ -15,6 +15,7 @@ from benchmarks.datasets import clusters, zipf_sparse
 from stopwise import StopClassifier, StopRegressor, TableClassifier, _classes, load, save
 from stopwise._solve import method
 from stopwise.schedules import Preconditioned
+from stopwise.stopping import _patience
 
 DATA = clusters(2_400, 64, 24, 0.35, n_test=3_000)
 
@@ -76,6 +77,12 @@ def test_a_table_of_one_such_model_scores_its_held_out_rows():
     model = TableClassifier(models=StopClassifier()).fit(DATA.X, DATA.y)
     actual = log_loss(DATA.y_test, model.predict_proba(DATA.X_test))
     assert model.held_out_loss_ == pytest.approx(actual, rel=0.15)
+
+
+def test_a_weak_probe_ends_soon_after_its_best_step_although_one_step_overshoots(monkeypatch):
+    monkeypatch.setattr(_patience, "_COSTLY_PASS", 0)
+    model = StopClassifier().fit(*clusters(8_000, 256, 50, 0.1)[:2])
+    assert model.path_.steps[-1] <= 3 * model.stop_
 
 
 def test_long_sparse_rows_hold_one_fifth_out_unless_folds_are_given(monkeypatch):

@@ -124,7 +124,9 @@ class _Curves:
         late_rise = self._changes[:, -1] - self._changes[self._curves, since]
         is_up = (self.rise >= rise * self._scale) & (late_rise > RECENT * self.rise)
         is_late = self._times[-1] >= margin * self._times[self.best]
-        return np.asarray(is_up & is_late & self._path.has_descended(self.best))
+        # One long step can spoil the bound on descent from `best` for the rest of the run.
+        has_descended = self._path.has_descended(self.best) | self._path.has_descended(since)
+        return np.asarray(is_up & is_late & has_descended)
 
     def is_level(self, fewest_steps: int) -> Mask:
         """Say whether the loss has fallen and converged, rather than paused before another fall."""
