@@ -61,7 +61,16 @@ NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.n
 _RUN_WITH = {"plug-in": "rules", "landweber": "risk"}
 # The page has no place for these tables. Its prose quotes "growth" and "forecast-speed".
 _ONLY_PRINTED = {"contenders", "growth", "crossover", "sparse-engines"}
-_ONLY_PRINTED |= {"plug-in", "risk", "landweber", "forecast-speed"}
+_ONLY_PRINTED |= {
+    "plug-in",
+    "risk",
+    "landweber",
+    "forecast-speed",
+    "predict",
+    "spectra",
+    "rates-large",
+    "search",
+}
 
 
 def main():

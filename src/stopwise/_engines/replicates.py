@@ -1,7 +1,5 @@
 """Detecting duplicate and near-duplicate rows, which make the noise look far smaller than it is."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from stopwise._diagnostics import Diagnostic
@@ -27,39 +25,28 @@ NEAR_DUPLICATES = Diagnostic(
 )
 
 
-class DuplicateShares(NamedTuple):
-    """The shares of rows with a near-duplicate, and with one that has nearly the same target."""
-
-    twinned: float
-    agreeing: float
-
-
 def replicate_diagnostics(problem: Problem, n_classes: int = 0) -> list[Diagnostic]:
     """Return a diagnostic if most rows have a near-duplicate with nearly the same target."""
-    if not _twins_matter(problem):
-        return []
-    shares = duplicate_shares(problem, _SAMPLE_SIZE, REPLICATE_GAP, n_classes)
-    return [NEAR_DUPLICATES] if shares.agreeing > DUPLICATE_SHARE else []
+    is_found = _twins_matter(problem) and _duplicate_share(problem, n_classes) > DUPLICATE_SHARE
+    return [NEAR_DUPLICATES] if is_found else []
 
 
-def duplicate_shares(
-    problem: Problem, sample_size: int, gap: float, n_classes: int
-) -> DuplicateShares:
-    """Estimate the share of rows with a twin: a row `gap` times closer than other rows are."""
+def _duplicate_share(problem: Problem, n_classes: int) -> float:
+    """Estimate the share of rows with a twin: a far closer row than others, of a like target."""
     rows, targets = np.flatnonzero(problem.weights), problem.targets
     # With few rows, close pairs arise by chance.
     if len(rows) < 24:
-        return DuplicateShares(0.0, 0.0)
-    sample = spread_sample(rows, sample_size)
-    twins = _first_twins(problem, sample, gap)
+        return 0.0
+    sample = spread_sample(rows, _SAMPLE_SIZE)
+    twins = _first_twins(problem, sample, REPLICATE_GAP)
     if np.array_equal(twins, sample):
-        return DuplicateShares(0.0, 0.0)
+        return 0.0
     differences = np.mean((targets[:, sample] - targets[:, twins]) ** 2, axis=0)
-    agrees = (twins != sample) & (differences < np.mean(targets[:, rows].var(axis=1)) / gap**2)
+    variance = np.mean(targets[:, rows].var(axis=1))
+    agrees = (twins != sample) & (differences < variance / REPLICATE_GAP**2)
     # A small, isolated class looks like replicates too, so require over two clusters per class.
     n_clusters = len(np.unique(np.minimum(twins, sample)[agrees]))
-    agreeing = float(np.mean(agrees)) if n_clusters > 2 * n_classes else 0.0
-    return DuplicateShares(float(np.mean(twins != sample)), agreeing)
+    return float(np.mean(agrees)) if n_clusters > 2 * n_classes else 0.0
 
 
 def weight_of_copies(problem: Problem) -> Array:
