@@ -60,17 +60,8 @@ NEED_FOLDER |= {"new-rows", "series", "forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 _RUN_WITH = {"plug-in": "rules", "landweber": "risk"}
 # The page has no place for these tables. Its prose quotes "growth" and "forecast-speed".
-_ONLY_PRINTED = {"contenders", "growth", "crossover", "sparse-engines"}
-_ONLY_PRINTED |= {
-    "plug-in",
-    "risk",
-    "landweber",
-    "forecast-speed",
-    "predict",
-    "spectra",
-    "rates-large",
-    "search",
-}
+_ONLY_PRINTED = {"contenders", "growth", "crossover", "sparse-engines", "spectra", "search"}
+_ONLY_PRINTED |= {"plug-in", "risk", "landweber", "forecast-speed", "predict", "rates-large"}
 
 
 def main():

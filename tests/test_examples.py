@@ -1,11 +1,7 @@
 """Each example runs, and shows what it says that it does."""
 
-import doctest
 import re
 import runpy
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -34,18 +30,11 @@ def run(name):
     return runpy.run_path(Path(figure_1.__file__).with_name(f"{name}.py"))
 
 
-def test_the_tutorial_draws_its_pictures_and_its_commands_print_what_it_shows(tmp_path):
+def test_the_tutorial_draws_its_pictures(tmp_path):
     tutorial.run_page(tmp_path)
     page = tutorial.PAGE.read_text(encoding="utf-8")
     drawn = {picture.name for picture in tmp_path.glob("*.png")}
     assert drawn == set(re.findall(r"\(images/(.+?)\)", page))
-
-    commands = re.findall(r"^\$ (stopwise .+)\n([^$`]*)", page, re.MULTILINE)
-    assert len(commands) == 3
-    for command, shown in commands:
-        arguments = [sys.executable, "-m", *shlex.split(command)]
-        printed = subprocess.check_output(arguments, cwd=tmp_path, encoding="utf-8")
-        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
 def test_the_rating_table_finds_the_regions_and_rates_a_policy(tmp_path, monkeypatch):

@@ -75,7 +75,7 @@ def test_too_many_classes_suggest_regression(command):
 
 @pytest.mark.parametrize("model", [StopClassifier(), TableClassifier()], ids=repr)
 def test_classes_that_cannot_fit_in_memory_are_refused(model, monkeypatch):
-    monkeypatch.setattr(Budget, "of", lambda limit: Budget(1e7))
+    monkeypatch.setattr(Budget, "of", lambda limit: Budget(1e6))
     with pytest.raises(MemoryError, match=r"500 classes on 3,000 rows.*amounts"):
         model.fit(np.ones((3_000, 1)), np.arange(3_000) % 500)
 

@@ -70,8 +70,7 @@ def test_a_loaded_table_model_is_at_home_in_scikit_learn(command, homes):
     assert get_scorer("accuracy")(model, homes, homes.Lift) == expected > 0.4
     assert not hasattr(model, "predict_interval")
     assert set(model.feature_names_in_) == set(homes) - {"Lift"}
-    with pytest.raises(ValueError, match="no rows"):
-        model.predict(homes[:0])
+    assert model.predict(homes[:0]).shape == (0,)
 
 
 def test_booleans_match_as_numbers_too(command, homes):

@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from stopwise._alignment import require_aligned, require_column_order
 from stopwise._checks import check_option
 from stopwise._component import Omitted
-from stopwise._data.arrays import by_target, in_numpy
+from stopwise._data.arrays import in_numpy
 from stopwise._data.data import check_data
 from stopwise._data.folds import is_shuffled
-from stopwise._data.offsets import checked_offsets
+from stopwise._data.offsets import checked_offsets, less_offsets, refuse_validation_rows
 from stopwise._data.schema import LabelSchema, Schema
 from stopwise._diagnostics import warn
 from stopwise._engines.engine import silent
@@ -290,9 +290,12 @@ class BaseStopEstimator(BaseEstimator, ABC):
             schema.is_compact = is_plain and as_loss(settings.loss)._gives_probabilities
         subtracted = None
         if offset is not None:
-            y, settings, subtracted = _with_offset(
-                X, y, offset, settings, self, others.get("X_val")
-            )
+            refuse_validation_rows(others.get("X_val"))
+            # A loss of residuals is the same for y less the offsets, which every engine can fit.
+            if y is None or is_classifier(self) or as_loss(settings.loss)._power:
+                settings = replace(settings, has_offsets=True)
+            else:
+                y, subtracted = less_offsets(X, y, offset)
         if compat.is_dask_array(X):
             arguments = X, y, sample_weight, features, settings
             data, features = check_dask(*arguments, schema=schema, **others)
@@ -360,23 +363,6 @@ class BaseStopEstimator(BaseEstimator, ABC):
                 "compute. For plain steps on the squared loss, refit with engine='spectral'."
             )
         return eigenvalues
-
-
-def _with_offset(
-    X: Any, y: Any, offset: Any, settings: Settings, estimator: Any, X_val: Any
-) -> tuple[Any, Settings, Array | None]:
-    """Subtract offsets from y if the loss is of residuals, since every engine can then fit it."""
-    if X_val is not None:
-        raise ValueError(
-            "X_val has no offsets. Put those rows in X, and hold them out with "
-            "cv=PredefinedSplit(...)."
-        )
-    if y is None or is_classifier(estimator) or as_loss(settings.loss)._power:
-        return y, replace(settings, has_offsets=True), None
-    require_aligned(X=X, y=y)
-    y = check_array(np.asarray(in_numpy(X, "y", y)), ensure_2d=False, dtype=float, input_name="y")
-    offsets = checked_offsets(offset, X, len(y), y.shape[1:])
-    return y - offsets, settings, by_target(offsets)
 
 
 #: The attributes that only a solution gives. A stream is solved when one of them is first read.
