@@ -118,11 +118,12 @@ def test_joined_lines_that_may_be_rows_are_named(command, plain):
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("word", ["NA", "N/A", "null"])
 def test_a_class_that_looks_like_a_gap_is_asked_about(command, plain, name, word):
-    WRITERS[name](plain.assign(Price=np.where(plain.a > 5, word, ["EU", "US"] * 120)), name)
+    is_word = plain.Price > 5
+    WRITERS[name](plain.assign(Price=np.where(is_word, word, ["EU", "US"] * 120)), name)
     assert f"--not-missing Price={word}" in command.fit_error(name)
     assert word in command.fit(name, "--not-missing", f"Price={word}")["classes"]
     assert command.json("evaluate", "model", name)["rows"] == 240
-    assert command.fit(name, "--missing", f"Price={word}")["rows"] == np.sum(plain.a <= 5)
+    assert command.fit(name, "--missing", f"Price={word}")["rows"] == np.sum(~is_word)
 
 
 def test_na_is_asked_about_at_the_top_of_a_sorted_file_and_in_groups(command, plain):

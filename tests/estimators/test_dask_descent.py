@@ -107,3 +107,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_model(monkeypatch):
         parts = dd.from_pandas(table.assign(row=range(600)), npartitions=3)
         parts = parts[parts["row"] >= 200]  # which leaves one empty
         assert_allclose(parts.map_partitions(fitted.predict).compute(), fitted.predict(table[200:]))
+
+
+@pytest.mark.usefixtures("in_turn")
+def test_columns_on_unequal_scales_get_the_rates_that_they_do_in_memory():
+    units, weights = [1e4, 1, 1, 1, 1], WEIGHTS * (np.arange(600) >= 250)  # a chunk has none
+    lazy = StopClassifier().fit(LAZY * units, NOISY > 0, weights)
+    stored = StopClassifier().fit(X * units, NOISY > 0, weights)
+    assert np.ptp(stored.feature_rates_) > 0
+    assert_allclose(lazy.feature_rates_, stored.feature_rates_)
+    assert_allclose(lazy.predict_proba(X * units), stored.predict_proba(X * units), atol=1e-6)

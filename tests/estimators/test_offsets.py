@@ -8,7 +8,8 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
-from sklearn.model_selection import KFold
+from sklearn import config_context
+from sklearn.model_selection import KFold, cross_val_score
 
 from stopwise import (
     KernelStopClassifier,
@@ -112,3 +113,26 @@ def test_each_class_may_have_its_own():
 def test_bad_offsets(loss, arguments, message):
     with pytest.raises(ValueError, match=message):
         StopRegressor(loss=loss).fit(pd.DataFrame(X), COUNTS, **arguments)
+
+
+@pytest.mark.parametrize("params", [{}, {"cv": 3}, {"loss": Huber(1.0)}], ids=repr)
+def test_scoring_is_of_y_itself(params):
+    offsets = np.column_stack([100 + OFFSET, 50 - OFFSET])
+    y = offsets + (NOISY - OFFSET)[:, None]
+    model = StopRegressor(scoring="neg_mean_absolute_percentage_error", **params)
+    errors = np.abs(model.fit(X, y, offset=offsets).held_out_predictions_ / y - 1).mean(axis=0)
+    assert model.path_.losses.min(axis=0).mean() == pytest.approx(errors.mean(), rel=1e-3)
+
+
+def test_an_offset_that_would_cancel_is_refused_and_a_short_y_is_blamed():
+    with pytest.raises(ValueError, match=r"offset must have shape \(400, 3\);"):
+        StopClassifier().fit(X, COUNTS % 3, offset=OFFSET)
+    with pytest.raises(ValueError, match=r"inconsistent numbers of samples: \[400, 399\]"):
+        StopRegressor().fit(X, NOISY[1:], offset=OFFSET)
+
+
+def test_a_search_scores_with_offsets_that_are_routed():
+    with config_context(enable_metadata_routing=True):
+        model = StopRegressor().set_fit_request(offset=True).set_score_request(offset=True)
+        scores = cross_val_score(model, X, NOISY + 9 * OFFSET, params={"offset": 10 * OFFSET})
+    assert scores.min() > 0.97

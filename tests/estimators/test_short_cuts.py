@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 from benchmarks.datasets import clusters, zipf_sparse
 from stopwise import StopClassifier, StopRegressor, TableClassifier, _classes, load, save
 from stopwise._solve import method
+from stopwise.losses import Huber
 from stopwise.schedules import Preconditioned
 from stopwise.stopping import _patience
 
@@ -65,6 +66,35 @@ def test_signs_of_one_byte_change_nothing(params, given, monkeypatch):
     compact = clone(model).fit(X, y, **given)
     monkeypatch.setattr(_classes, "_MANY", np.inf)
     assert_allclose(compact.coef_, model.fit(X, y, **given).coef_, atol=1e-7)
+    if (held_out := model.held_out_predictions_) is not None:
+        assert_allclose(compact.held_out_predictions_, held_out, atol=1e-6)
+
+
+def test_labels_without_a_signal_give_a_constant_model():
+    with pytest.warns(UserWarning, match="The model is a constant"):
+        model = StopClassifier().fit(np.ones((2_400, 2)), DATA.y)
+    assert_allclose(model.predict_proba([[1, 1]])[0], np.bincount(DATA.y) / 2_400, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e18])
+def test_float32_rows_in_extreme_units_give_the_same_probe(unit):
+    usual, scaled = (StopClassifier().fit(DATA.X * np.float32(own), DATA.y) for own in (1, unit))
+    assert_allclose(
+        scaled.predict_proba(DATA.X * np.float32(unit)), usual.predict_proba(DATA.X), atol=5e-3
+    )
+
+
+@pytest.mark.parametrize("params", [{"loss": Huber(1.35)}, {"engine": "krylov"}], ids=repr)
+def test_adaptive_intervals_on_many_rows_follow_the_noise(params, monkeypatch):
+    monkeypatch.setattr(method, "_LONG", 1_000)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 3))
+    y = X[:, 0] + rng.normal(size=12_000) * np.exp(0.7 * X[:, 1])
+    model = StopRegressor(intervals="adaptive", **params).fit(X[:4_000], y[:4_000])
+    lower, upper = model.predict_interval(X[4_000:])
+    is_inside = (lower <= y[4_000:]) & (y[4_000:] <= upper)
+    assert is_inside.mean() == pytest.approx(0.9, abs=0.02)
+    assert is_inside[X[4_000:, 1] > 1].mean() > 0.78  # 0.59 with a constant width
 
 
 def test_groups_and_a_given_cv_hold_every_row_out():
@@ -111,7 +141,7 @@ def test_descent_on_many_rows_holds_one_fifth_out_and_its_intervals_cover(wrap, 
 def test_many_targets_in_float32_agree_with_float64_in_any_units(monkeypatch):
     monkeypatch.setattr(method, "_has_many_targets", lambda shape: True)
     rng = np.random.default_rng(0)
-    X, units = DATA.X * np.float32(1e-20), 10.0 ** np.linspace(-30, 30, 70)
+    X, units = DATA.X * np.float32(1e-10), 10.0 ** np.linspace(-30, 30, 70)
     y = (DATA.X @ rng.normal(size=(64, 70)) + rng.normal(size=(2_400, 70))) * units
     y[:, 5] = 0
     single = StopRegressor().fit(X, y)

@@ -75,3 +75,14 @@ def test_the_display_has_the_curves():
     own = forecast(X, Y, Constant(0.05), 40, batch_size=8, suggest=True)
     lines = plots.ForecastDisplay.from_forecast(own).lines_
     assert_allclose([line.get_ydata() for line in lines], [own.test, own.train, own.suggested.test])
+
+
+@pytest.mark.parametrize("steps", [[0, 1, 500], [500], range(50, 99)], ids=repr)
+def test_a_few_steps_are_not_drawn_as_a_curve(steps):
+    with pytest.raises(ValueError, match="one number as steps"):
+        plots.ForecastDisplay.from_forecast(forecast(X, Y, Constant(0.05), steps))
+
+
+def test_gamma_needs_a_kernel():
+    with pytest.raises(ValueError, match="need a kernel"):
+        forecast(X, Y, Constant(0.05), 5, gamma=2.0)

@@ -32,7 +32,8 @@ def _with_index_columns(frame: Any, stored: Container[str]) -> Any:
 
 def as_frame(X: Any) -> pd.DataFrame:
     """Return a data frame, a dict of columns or an array as a pandas frame that is not empty."""
-    refuse_lazy_frame("X", X := in_pandas(X))
+    advice = "Fit to X.compute() or a sample of it, and predict with X.map_partitions."
+    refuse_lazy_frame("X", X := in_pandas(X), advice)
     if is_array(X):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     elif isinstance(X, Mapping) and any(map(pd.api.types.is_scalar, X.values())):

@@ -98,12 +98,11 @@ def require_known_shape(name: str, values: Any) -> None:
         )
 
 
-def refuse_lazy_frame(name: str, values: Any) -> None:
+def refuse_lazy_frame(name: str, values: Any, advice: str = "") -> None:
     """Refuse a Dask data frame, which scikit-learn would silently load into memory."""
     if hasattr(type(values), "to_dask_array"):
-        raise ValueError(
-            f"{name} is a Dask data frame or series. Pass {name}.to_dask_array(lengths=True)."
-        )
+        advice = advice or f"Pass {name}.to_dask_array(lengths=True)."
+        raise ValueError(f"{name} is a Dask data frame or series. {advice}")
 
 
 def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:

@@ -139,7 +139,7 @@ class Path(ABC):
     def held_out_predictions(self, average: Average) -> Array:
         """Return each training row's mean held-out prediction, or NaN if it has none."""
         if (scored := self.scored) is None or scored.rows is None:
-            return np.full_like(self.targets, np.nan)
+            return np.full(self.targets.shape, np.nan)
         return scored.by_row(self.predictions(average), self.targets.shape[1])
 
     def sampled_predictions(self, average: Average, rows: Indices, targets: slice) -> Array:

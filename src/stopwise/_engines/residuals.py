@@ -35,6 +35,7 @@ class StartResiduals:
         targets, rows = key if isinstance(key, tuple) else (key, slice(None))
         values, rows = self.values[targets], rows if self.rows is None else self.rows[rows]
         block = values[:, rows].copy() if isinstance(rows, slice) else values.take(rows, axis=1)
+        block = block.astype(np.result_type(block, 0.0), copy=False)  # signs may be bytes
         block -= self.level[targets, None]
         block -= self.means[targets, None]
         return block

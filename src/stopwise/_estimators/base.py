@@ -41,6 +41,7 @@ _PARAMETERS = {field.name for field in fields(Settings)} - {
     "searches_ridge",
     "may_add_ridge",
     "has_offsets",
+    "subtracted",
     "report",
 }
 
@@ -288,7 +289,6 @@ class BaseStopEstimator(BaseEstimator, ABC):
         if isinstance(schema, LabelSchema) and isinstance(features, Columns):
             is_plain = settings.feature_rates is None and settings.scoring is None
             schema.is_compact = is_plain and as_loss(settings.loss)._gives_probabilities
-        subtracted = None
         if offset is not None:
             refuse_validation_rows(others.get("X_val"))
             # A loss of residuals is the same for y less the offsets, which every engine can fit.
@@ -296,15 +296,17 @@ class BaseStopEstimator(BaseEstimator, ABC):
                 settings = replace(settings, has_offsets=True)
             else:
                 y, subtracted = less_offsets(X, y, offset)
+                settings = replace(settings, subtracted=subtracted)
         if compat.is_dask_array(X):
             arguments = X, y, sample_weight, features, settings
             data, features = check_dask(*arguments, schema=schema, **others)
         else:
             data = check_data(X, y, sample_weight, schema=schema, **others)
         if settings.has_offsets:
-            data = replace(data, offsets=checked_offsets(offset, X, len(data.y), data.y.shape[1:]))
+            offsets = checked_offsets(offset, X, data.y.shape, has_classes=is_classifier(self))
+            data = replace(data, offsets=offsets)
         solution = solve_with_related_rows(data, features, settings).with_rows(data.X)
-        return replace(solution, subtracted=subtracted)
+        return replace(solution, subtracted=settings.subtracted)
 
     def _settings(self, **instead: Any) -> Settings:
         """Return the checked parameters, with any of these in place of the estimator's own."""

@@ -103,11 +103,11 @@ average : bool or "auto", default="auto"
     Whether the model is the average of iterates with the least held-out loss, rather than
     iterate ``stop_``. ``"auto"`` averages if rows are held out and `scoring` is the loss,
     unless there are over 10 targets or, on the descent engine, over 2 million predictions.
-ridge : float, default=0.0
+ridge : float, optional
     Penalty added to the mean loss. scikit-learn's ``alpha`` is ``n_samples * ridge``. A
     classifier also takes ``"auto"``, which fits again with a small penalty and keeps the better
-    model. The default of `StopClassifier` is None, which does that only for small data whose
-    classes are nearly separable.
+    model. The default is 0, but that of `StopClassifier` is None, which does so for small, dense
+    data whose classes are nearly separable.
 fit_intercept : bool, default=True
     Whether to fit a constant term, which is not regularised.
 max_steps : int, optional

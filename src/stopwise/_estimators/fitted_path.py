@@ -84,7 +84,7 @@ class FittedPath(Statistics):
         return self._fit(k).intercept
 
     def predict(self, X: ArrayLike, k: ArrayLike) -> Any:
-        """Return the predictions of iterate `k`, as the estimator's ``predict`` would.
+        """Return the predictions of iterate `k`, as ``predict`` would with no offset.
 
         Parameters
         ----------

@@ -131,5 +131,5 @@ class Columns(FeatureMap):
         if isinstance(X, Products):
             return MatrixFree(X, LinearFeatures(np.zeros(X.shape[1])))
         features = LinearFeatures.of(X, weights, may_shift=options.fit_intercept)
-        is_single = options.is_single and isinstance(X, np.ndarray) and X.dtype == np.float32
+        is_single = options.is_single and SingleDense.suits(X)
         return SingleDense(X, features) if is_single else features.operator(X)

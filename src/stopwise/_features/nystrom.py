@@ -136,7 +136,7 @@ class MeanCentres(Nystrom):
         if self.sample:
             return self
         generator, used = np.random.default_rng(seed_from(random_state)), np.flatnonzero(weights)
-        most = self.n_centres or (len(used) if len(used) <= _MOST_EXACT_ROWS else _CENTRES)
+        most = self.n_centres or _CENTRES
         pool = np.sort(generator.permutation(used)[: min(most, len(used)) * _ROWS_SEARCHED])
         # A trial fit to some of the rows is not kept, so its centres need no owners.
         owners = (

@@ -127,6 +127,12 @@ class SingleDense(Dense):
 
     precision = np.dtype(np.float32)
 
+    @staticmethod
+    def suits(X: Matrix) -> bool:
+        """Say whether X is such a matrix, in units whose squares float32 can hold."""
+        is_single = isinstance(X, np.ndarray) and X.dtype == np.float32
+        return is_single and bool(1e-12 < np.abs(X[:: 1 + len(X) // 1_000]).max() < 1e12)
+
     def project(self, by_target: Matrix, vectors: Matrix) -> Array:
         # Rows of length 1 neither overflow nor underflow, whatever the targets' units.
         lengths = np.sqrt(squared_norms(by_target))[:, None]

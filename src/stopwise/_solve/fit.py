@@ -105,7 +105,8 @@ class Fit:
             return rows, None
         if compat.is_dask_array(rows):
             raise ValueError("offset needs rows in memory. Predict for each chunk of X in turn.")
-        return rows, by_target(checked_offsets(offset, X, rows.shape[0], self.target_shape))
+        shape, has_classes = (rows.shape[0], *self.target_shape), bool(self.schema.classes)
+        return rows, by_target(checked_offsets(offset, X, shape, has_classes=has_classes))
 
     def _outputs(self, X: Any, offsets: Array | None) -> Array:
         return self.model.predict(X) if offsets is None else self.model.predict(X) + offsets

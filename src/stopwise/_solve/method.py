@@ -141,8 +141,8 @@ def method_for(data: Data, features: FeatureMap, settings: Settings) -> Method:
 def _with_short_cuts(method: Method, data: Data, settings: Settings) -> Method:
     """Give up held-out rows or digits, where they cost the most and the stop needs them least."""
     shape, n_rows = method.shape, int(np.count_nonzero(data.weights))
-    # Learned rates need every row to be held out.
-    if isinstance(settings.feature_rates, str):
+    # Learned rates need every row to be held out, and so does a model of the errors' sizes.
+    if isinstance(settings.feature_rates, str) or settings.intervals != "constant":
         return method
     if _is_costly(method, settings):
         n_folds = max(n_rows // max(_HELD_OUT_ROWS, _HELD_OUT_OF_CLASS * shape.targets), 3)

@@ -16,6 +16,7 @@ from stopwise._data.data import Data
 from stopwise._data.folds import is_shuffled
 from stopwise._engines.engine import Need, silent
 from stopwise._solve.intervals import KINDS
+from stopwise._types import Array
 from stopwise.losses import Logistic, Loss, Multinomial, Squared
 from stopwise.losses._names import FOR_CLASSIFIERS, FOR_REGRESSORS, as_loss
 from stopwise.schedules import ConjugateGradient, Preconditioned, Schedule
@@ -64,6 +65,7 @@ class Settings:
     may_add_ridge: bool = False  # whether it is None, which does so for nearly separable classes
     #: Whether the rows have offsets that could not be subtracted from their targets.
     has_offsets: bool = False
+    subtracted: Array | None = None  # the (targets, rows) offsets that were
     report: Callable[[str], None] = silent
 
     def __post_init__(self) -> None:
@@ -159,7 +161,7 @@ class Settings:
                 "average=True weighs iterates by their held-out loss, and would ignore "
                 f"scoring={self.scoring!r}. Leave one of the two at its default."
             )
-        scorer = Scorer(self.scoring, classes, loss)
+        scorer = Scorer(self.scoring, classes, loss, self.subtracted)
         return BestScore(name, False, has_user_folds, scorer)
 
     def _rule_name(self, arguments: dict[str, Any]) -> str:

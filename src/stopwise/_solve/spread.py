@@ -17,7 +17,10 @@ from stopwise._solve.solution import Curve, Solution
 from stopwise._types import Array
 
 # The spread is a least-squares fit of its own. It keeps only these of the model's settings.
-_SHARED = "feature_rates", "feature_groups", "per_target", "memory_limit", "random_state"
+_SHARED = (
+    *("cv", "intervals", "feature_rates", "feature_groups", "per_target"),
+    *("memory_limit", "random_state"),
+)
 
 
 def solve_with_intervals(data: Data, features: FeatureMap, settings: Settings) -> Solution:
@@ -42,7 +45,7 @@ def solve_with_intervals(data: Data, features: FeatureMap, settings: Settings) -
         targets = np.zeros_like(rows.targets)
         targets[:, forecasts.rows] = values
         own = replace(rows, y=targets.T, offsets=None)
-        shared = Settings(cv=settings.cv, **{name: getattr(settings, name) for name in _SHARED})
+        shared = Settings(**{name: getattr(settings, name) for name in _SHARED})
         spread = solve_with_rates(own, features, shared)
         return spread.fit.model.plain(), _held_out(spread, own)[:, forecasts.rows]
 

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
+_FEWEST_STEPS = 10
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForecastDisplay(Display):
@@ -29,6 +31,7 @@ class ForecastDisplay(Display):
         Parameters
         ----------
         forecast : stopwise.theory.Forecast
+            Of the whole curve from step 0, as when ``steps`` is one number.
         ax : matplotlib.axes.Axes, optional
 
         Returns
@@ -37,6 +40,11 @@ class ForecastDisplay(Display):
         """
         if not isinstance(forecast, Forecast):
             raise ValueError(f"Expected the result of theory.forecast; got {forecast!r}.")
+        if (steps := forecast.steps).min() > 0 or len(steps) <= min(steps.max(), _FEWEST_STEPS):
+            raise ValueError(
+                "This forecast has too few steps to draw. For the whole curve, give "
+                f"theory.forecast one number as steps, such as {steps.max()}."
+            )
         return cls(forecast=forecast).plot(ax)
 
     def _draw(self, ax: "Axes") -> "list[Line2D]":

@@ -54,13 +54,15 @@ class _IdentityClassifier(ClassifierMixin, BaseEstimator):
 class Scorer:
     """Scores all held-out rows together: once for a classifier, or once for each target."""
 
-    def __init__(self, scoring: Any, classes: Classes | None, loss: Loss) -> None:
+    def __init__(
+        self, scoring: Any, classes: Classes | None, loss: Loss, subtracted: Array | None
+    ) -> None:
         if not (isinstance(scoring, str) or callable(scoring)):
             raise ValueError(
                 f"scoring must be None, one name such as 'accuracy', or a scorer; got {scoring!r}."
             )
         self._scoring, self._scorer, self._classes = scoring, get_scorer(scoring), classes
-        self._loss = loss
+        self._loss, self._subtracted = loss, subtracted
         self._is_ranking: bool | None = None
 
     def __call__(self, scored: ScoredRows, predictions: Array) -> Array:
@@ -68,6 +70,9 @@ class Scorer:
         used = scored.weights > 0
         weights = scored.weights[used] / scored.weights[used].mean()
         predictions, targets = predictions[:, used], scored.targets[:, used]
+        if self._subtracted is not None:  # a score such as a percentage error is of y itself
+            offsets = self._subtracted[:, scored.rows][:, used]
+            predictions, targets = predictions + offsets, targets + offsets
         try:
             with warnings.catch_warnings(), np.errstate(invalid="ignore"):
                 # Early steps predict a constant, for which many scores are not defined.

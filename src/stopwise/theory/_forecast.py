@@ -151,7 +151,7 @@ def forecast(
         batch_size=batch_size,
         reshuffle=reshuffle,
         drop_last=drop_last,
-        kernel=None if kernel is None else (kernel, gamma, kernel_params),
+        kernel=_kernel(kernel, gamma, kernel_params),
     )
     own = forecast_of(experiment, schedule, shown := wanted.astype(np.intp))
     if not suggest:
@@ -236,9 +236,15 @@ def best_schedule(
         batch_size=batch_size,
         reshuffle=reshuffle,
         drop_last=drop_last,
-        kernel=None if kernel is None else (kernel, gamma, kernel_params),
+        kernel=_kernel(kernel, gamma, kernel_params),
     )
     return Explicit(best_rates(experiment, int(steps)))
+
+
+def _kernel(kernel: Any, gamma: Any, kernel_params: Any) -> tuple[Any, Any, Any] | None:
+    if kernel is None and (gamma != "scale" or kernel_params is not None):
+        raise ValueError("gamma and kernel_params need a kernel, such as kernel='rbf'.")
+    return None if kernel is None else (kernel, gamma, kernel_params)
 
 
 def _spikes(experiment: Experiment) -> Diagnostic:

@@ -13,6 +13,7 @@ from stopwise._engines.expansion import Expansion, map_basis
 from stopwise._engines.filter_path import SequenceModel
 from stopwise._engines.problem import Problem
 from stopwise._engines.replicates import weight_of_copies
+from stopwise._engines.spectral.eigenvectors import ImplicitEigenvectors
 from stopwise._memory import blocks
 from stopwise._operators.arrays import as_dense
 from stopwise._operators.base import Operator
@@ -66,7 +67,8 @@ class Spectrum:
     ) -> Expansion:
         """Return the change in the predictions for `rows`, up to step `last`."""
         change = self.change(problem)
-        if len(rows) > len(self.eigenvalues):
+        # Implicit eigenvectors cost as much to write out as a decomposition.
+        if len(rows) > len(self.eigenvalues) or isinstance(self.directions, ImplicitEigenvectors):
             change = change.compressed(dynamics, last, len(rows))
         predict = partial(self.operator.centred, mean_row=self.mean_row, rows=rows)
         return replace(change, basis=map_basis(change.basis, predict))

@@ -128,11 +128,13 @@ class Learning:
 def _check(data: Data, settings: Settings) -> None:
     if isinstance(data.X, Products):
         raise ValueError(
-            "feature_rates='learn' needs the entries of X, which is an operator. Give an array of "
-            "rates, or X as a dense or sparse matrix."
+            "feature_rates='learn' needs the entries of X in memory, not an operator or a Dask "
+            "array. Give an array of rates, or X as a dense or sparse matrix."
         )
     if data.offsets is not None:
         raise ValueError("With this loss, feature_rates='learn' takes no offset. Leave one out.")
+    if settings.scoring and settings.subtracted is not None:
+        raise ValueError("With scoring, feature_rates='learn' takes no offset. Leave one out.")
     if data.coef_init is not None:
         raise ValueError("feature_rates='learn' starts each fit from zero. Leave coef_init out.")
     arguments = {"groups": data.groups, "X_val": data.validation, "X_target": data.target_rows}

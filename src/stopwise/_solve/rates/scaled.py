@@ -1,6 +1,8 @@
 """Moving a fit's data to scaled columns, and its solution back."""
 
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from stopwise._data.data import Data
 from stopwise._features.bandwidth import ColumnMoments
 from stopwise._features.base import FeatureMap, starting_coefs
 from stopwise._features.kernel import Kernel
+from stopwise._operators.distributed import Distributed, OnWorkers
+from stopwise._operators.feature_matrix import FeatureMatrix
 from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.scaling import Scaling
 from stopwise._solve.rates.parameters import Groups
@@ -31,11 +35,16 @@ def solve_scaled(
 
 def column_units(data: Data, *, is_centred: bool = True) -> Array:
     """Return each column's root mean square, after any centring, or a constant column's size."""
-    operator = LinearFeatures.of(data.X, data.weights, may_shift=True).operator(data.X)
-    moments = ColumnMoments.of(operator, data.weights)
+    features = LinearFeatures.of(X := data.X, data.weights, may_shift=True)
+    operator = OnWorkers(X, features) if isinstance(X, Distributed) else features.operator(X)
+    moments = reduce(add, filter(None, operator.beside(data.weights)(_moments)))
     deviations, sizes = np.sqrt(moments.variances), np.abs(moments.levels + moments.means)
     units = deviations if is_centred else np.hypot(deviations, sizes)
     return np.where(units > _CONSTANT * sizes, units, np.where(sizes > 0, sizes, 1))
+
+
+def _moments(chunk: FeatureMatrix, weights: Array) -> ColumnMoments | None:
+    return ColumnMoments.of(chunk, weights) if weights.any() else None
 
 
 def scaled(data: Data, features: FeatureMap, scaling: Scaling) -> Data:

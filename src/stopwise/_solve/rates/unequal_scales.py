@@ -14,6 +14,7 @@ from stopwise._features.base import Columns, FeatureMap
 from stopwise._features.kernel import Kernel
 from stopwise._memory import Budget
 from stopwise._operators.arrays import n_stored, rows_of
+from stopwise._operators.distributed import Distributed
 from stopwise._operators.matrix_free import Products
 from stopwise._random import spread_sample
 from stopwise._solve.method import method_for
@@ -25,7 +26,7 @@ from stopwise._solve.solution import Solution
 from stopwise._types import Array
 
 # Variances that differ by less than the first factor are not why descent ran out of steps. Past the
-# second, it is likely to, and on many rows a sample finds that out far sooner.
+# second, it is likely to, and on many rows or a cluster a sample finds that out far sooner.
 _UNEQUAL, _FAR_APART = 1e3, 1e7
 _MANY_ROWS, _SAMPLE_ROWS = 20_000, 2_000
 # A held-out loss is clearly the lower if it is so by this many rows' worth, and by this share.
@@ -38,7 +39,8 @@ def solve_in_any_units(
     """Solve with equal rates, or if that runs out of steps, with rates that undo the scales."""
     if not _may_rescale(data, features, settings):
         return solve_with_search(data, features, settings)
-    if len(data.y) > _MANY_ROWS and _fails_on_a_sample(data, features, settings, groups):
+    is_slow = len(data.y) > _MANY_ROWS or isinstance(data.X, Distributed)
+    if is_slow and _fails_on_a_sample(data, features, settings, groups):
         return solve_scaled(data, features, settings, groups, _rates(data, settings, groups))
     plain = solve_with_search(data, features, settings)
     if not (_may_be_unfinished(plain) and _has_room(data, settings)):
@@ -57,7 +59,8 @@ def solve_in_any_units(
 def _may_rescale(data: Data, features: FeatureMap, settings: Settings) -> bool:
     """Say whether the model is linear in stored columns, and the user has left its steps to us."""
     is_linear = isinstance(features, Kernel) and features.name == "linear"
-    is_linear |= isinstance(features, Columns) and not isinstance(data.X, Products)
+    has_entries = isinstance(data.X, Distributed) or not isinstance(data.X, Products)
+    is_linear |= isinstance(features, Columns) and has_entries
     return is_linear and settings.schedule is None and settings.max_steps is None
 
 
@@ -73,7 +76,8 @@ def _may_be_unfinished(solution: Solution) -> bool:
 
 def _has_room(data: Data, settings: Settings) -> bool:
     """Say whether a scaled copy of the rows fits in memory, as it may not if they are mapped."""
-    return Budget.of(settings.memory_limit).allows(n_stored(data.X))
+    is_lazy = isinstance(data.X, Distributed)
+    return is_lazy or Budget.of(settings.memory_limit).allows(n_stored(data.X))
 
 
 def _fails_on_a_sample(
