@@ -59,9 +59,10 @@ NEED_FOLDER |= {"intervals-adaptive", "intervals-time", "deviances", "deviances-
 NEED_FOLDER |= {"new-rows", "series", "forecast", "best-schedule", "pls"}
 NEED_FOLDER |= {name for name, workload in speed.WORKLOADS.items() if workload.needs_folder}
 _RUN_WITH = {"plug-in": "rules", "landweber": "risk"}
-# The page has no place for these tables. Its prose quotes "growth" and "forecast-speed".
+# The page has no place for these tables. Its prose quotes some of them.
 _ONLY_PRINTED = {"contenders", "growth", "crossover", "sparse-engines", "spectra", "search"}
 _ONLY_PRINTED |= {"plug-in", "risk", "landweber", "forecast-speed", "predict", "rates-large"}
+_ONLY_PRINTED |= {"chunks", "command", "gpu"}
 
 
 def main():

@@ -53,8 +53,9 @@ def descend(X, y, rates, weights=None, ridge=0.0, start=None, intercept=True):
     x_mean, y_mean = weights @ X * intercept, weights @ y * intercept
     X, y = X - x_mean, y - y_mean
     coef = np.zeros((X.shape[1], *y.shape[1:])) if start is None else start.T
+    weighted = X.T * weights
     for rate in rates:
-        coef = coef - rate * ((X.T * weights) @ (X @ coef - y) + ridge * coef)
+        coef = coef - rate * (weighted @ (X @ coef - y) + ridge * coef)
     return coef, y_mean - x_mean @ coef
 
 
