@@ -55,7 +55,7 @@ class Scorer:
     """Scores all held-out rows together: once for a classifier, or once for each target."""
 
     def __init__(
-        self, scoring: Any, classes: Classes | None, loss: Loss, subtracted: Array | None
+        self, scoring: Any, classes: Classes | None, loss: Loss, subtracted: Array | None = None
     ) -> None:
         if not (isinstance(scoring, str) or callable(scoring)):
             raise ValueError(
