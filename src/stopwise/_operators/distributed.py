@@ -39,6 +39,13 @@ class Distributed(Products):
     def scaled(self, factors: Array) -> Self:
         return type(self)(self.operator * factors)
 
+    def chunks(self) -> list[tuple[slice, Any]]:
+        """Return the rows and the lazy values of each chunk that is not empty."""
+        spans = (slice(*ends) for ends in pairwise(accumulate(self.operator.chunks[0], initial=0)))
+        # Optimising a persisted array gives its keys in place of its values in Dask 2025.1.
+        pairs = zip(spans, self.operator.to_delayed(optimize_graph=False).ravel(), strict=True)
+        return [(span, block) for span, block in pairs if span.start < span.stop]
+
 
 class OnWorkers(Operator):
     """Sends each product to the chunks.
@@ -52,9 +59,7 @@ class OnWorkers(Operator):
     def __init__(self, X: Distributed, features: LinearFeatures) -> None:
         self.features, (self.n_rows, self.n_coefs) = features, X.shape
         self.n_dimensions = self.n_coefs
-        spans = (slice(*ends) for ends in pairwise(accumulate(X.operator.chunks[0], initial=0)))
-        pairs = zip(spans, X.operator.to_delayed().ravel(), strict=True)
-        self._chunks = [(span, block) for span, block in pairs if span.start < span.stop]
+        self._chunks = X.chunks()
 
     def passes(self) -> AbstractContextManager[object]:
         return nullcontext()

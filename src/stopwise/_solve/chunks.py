@@ -54,7 +54,7 @@ def check_dask(
     given = {"y": y, "sample_weight": weights, "groups": arguments.pop("groups")}
     rows = Distributed.of(X)
     data = check_data(rows, **collected(**given), **arguments)
-    check_chunks(data.schema, rows.operator)
+    check_chunks(data.schema, rows)
     return data, feature_map
 
 

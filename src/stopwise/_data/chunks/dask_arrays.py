@@ -15,6 +15,7 @@ from stopwise._alignment import require_aligned
 from stopwise._data.arrays import NO_WEIGHT, in_numpy, refuse_lazy_frame, require_known_shape
 from stopwise._data.schema import Chunk, Schema
 from stopwise._operators.arrays import within_range
+from stopwise._operators.distributed import Distributed
 from stopwise._types import Array, Matrix
 
 # The chunks' results are summed in a tree, each node of which adds this many.
@@ -86,15 +87,12 @@ def collected(**arguments: Any) -> dict[str, Any]:
     return arguments | dict(zip(lazy, dask.compute(*lazy.values()), strict=True))
 
 
-def check_chunks(schema: Schema, X: Any) -> None:
+def check_chunks(schema: Schema, X: Distributed) -> None:
     """Raise if any chunk of whole rows has a value that a fit cannot take."""
     import dask
 
-    each = zip(
-        X.to_delayed().ravel(), X.chunks[0], accumulate(X.chunks[0], initial=0), strict=False
-    )
     dask.compute(
-        *(dask.delayed(partial(_check, schema, first))(own) for own, n, first in each if n)
+        [dask.delayed(partial(_check, schema, span.start))(own) for span, own in X.chunks()]
     )
 
 
