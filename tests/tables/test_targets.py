@@ -178,3 +178,15 @@ def test_intervals_cover_a_table_of_factors_and_one_of_noise(has_factors):
         shares.append(np.mean((lower <= y[800:]) & (y[800:] <= upper)))
     assert min(shares) > 0.86
     assert 0.885 < np.mean(shares) < 0.925
+
+
+def test_the_choice_of_the_logarithm_does_not_depend_on_the_seed(data_folder):
+    table = pd.read_csv(data_folder / "arena" / "bike_sharing.csv.gz", nrows=3_000)
+    y, members = table.pop(table.columns[-1]), ["linear", "matern"]
+    plain, logged = (
+        TableRegressor(models=members, target_transform=own).fit(table, y) for own in (None, "log")
+    )
+    assert plain.held_out_loss_ < 0.95 * logged.held_out_loss_
+    for seed in 2, 3:
+        model = TableRegressor(models=members, random_state=seed).fit(table, y)
+        assert model.target_transform_ is None
