@@ -180,7 +180,7 @@ def test_intervals_cover_a_table_of_factors_and_one_of_noise(has_factors):
     assert 0.885 < np.mean(shares) < 0.925
 
 
-def test_the_choice_of_the_logarithm_does_not_depend_on_the_seed(data_folder):
+def test_a_logarithm_that_is_clearly_worse_is_not_chosen_by_chance(data_folder):
     table = pd.read_csv(data_folder / "arena" / "bike_sharing.csv.gz", nrows=3_000)
     y, members = table.pop(table.columns[-1]), ["linear", "matern"]
     plain, logged = (

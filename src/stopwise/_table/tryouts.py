@@ -16,7 +16,7 @@ from stopwise._table.training import Training
 from stopwise._threads import thread_map
 from stopwise._types import Array
 
-# A few large targets dominate the loss, so on a smaller sample the choice depends on the seed.
+# A few large targets dominate the loss, so a smaller sample often chooses wrongly.
 _TRANSFORM_ROWS = 1_500
 _BENEFIT_OF_DOUBT = 2.0  # times the loss
 _TRYING_FROM, _TRYING_ROWS = 40_000, 6_000
