@@ -176,3 +176,12 @@ def test_use_changes_neither_the_file_nor_the_predictions_of_a_pickle(model, tmp
     sw.save(used, after := tmp_path / "after")
     assert after.stat().st_size == before.stat().st_size
     assert_array_equal(pickle.loads(pickle.dumps(used)).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("form", [dict, lambda row: pd.DataFrame([row | {"flag": None}, row])])
+@pytest.mark.parametrize("labels", [(False, True), ("FALSE", "TRUE")])
+def test_a_word_that_is_neither_true_nor_false_draws_a_warning(form, labels):
+    table = pd.DataFrame({"size": np.sin(np.arange(200)), "flag": np.tile(labels, 100)})
+    model = sw.TableRegressor(models=["linear"]).fit(table, Y[:200])
+    with pytest.warns(UserWarning, match="'flag' has 'yes' in row ., which is neither true nor"):
+        model.predict(form({"size": 0.0, "flag": "yes"}))

@@ -107,3 +107,19 @@ def test_no_mean_is_of_one_person_s_visits(models):
         features = model.estimator_._solution.fit.model.plain().features
         kept.append(features.centres + features.shift)
     assert cdist(np.vstack(kept)[:, :5], traits).min() > 1e-3
+
+
+@pytest.mark.parametrize("n_people", [3, 8])
+def test_nor_is_it_if_there_are_few_people(n_people):
+    people = np.repeat(np.arange(n_people), 40)
+    visits = np.column_stack([X[people], np.tile(np.arange(40) / 99, n_people)])
+    means = local_means(visits, 100, np.random.default_rng(0), people)
+    assert cdist(means[:, :5], X).min() > 0.1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(300,), (25, 25), (40, 3)])
+def test_no_mean_of_evenly_spaced_rows_is_one_of_them(form, shape):
+    grid = np.indices(shape, float).reshape(len(shape), -1).T
+    means = local_means(form(grid), 1_000, np.random.default_rng(0))
+    assert cdist(sparse.csr_array(means).toarray(), grid).min() > 0.1

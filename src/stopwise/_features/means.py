@@ -8,11 +8,12 @@ from stopwise._operators.arrays import as_dense, squared_norms
 from stopwise._operators.kernels import squared_distances
 from stopwise._types import Array, Indices, Mask, Matrix
 
-#: Each point is the mean of this many rows.
+#: Each point is a mean of this many rows.
 ROWS_PER_MEAN = 3
 # Equal rows count as one, as they may be one person entered again. From this many on they describe
 # nobody in particular, and are their own mean.
 _COMMON = 10
+_ALMOST = 0.05  # of the rows' usual distance from their mean
 
 
 class Neighbourhoods:
@@ -26,7 +27,7 @@ class Neighbourhoods:
         keys = X @ np.random.default_rng(0).standard_normal(X.shape[1])
         # The product's rounding depends on a row's place, and single precision hides that.
         _, self.distinct, self._codes = np.unique(keys.astype(np.float32), True, True)
-        if owners is None or len(np.unique(owners[self.distinct])) < _COMMON:
+        if owners is None or len(np.unique(owners[self.distinct])) < ROWS_PER_MEAN:
             owners = np.arange(len(keys))
         shared = np.unique(self._codes + len(keys) * owners) % len(keys)
         self._X, self._owners = X[self.distinct], owners[self.distinct]
@@ -55,8 +56,18 @@ class Neighbourhoods:
                 distances[self._owners[nearest[block, rank], None] == self._owners] = np.inf
         rows = self.distinct[np.where(self._is_common[own, None], own[:, None], nearest)]
         places = np.repeat(np.arange(len(own)), count), rows.ravel()
-        shape = len(own), len(self._codes)
-        return sparse.csr_array((np.full(rows.size, 1 / count), places), shape)
+        # The plain mean of evenly spaced rows is the middle one, so those get unequal shares.
+        unequal = np.arange(count, 0, -1)
+        shares = np.where(_have_middle(X, nearest)[:, None], unequal / unequal.sum(), 1 / count)
+        return sparse.csr_array((shares.ravel(), places), (len(own), len(self._codes)))
+
+
+def _have_middle(X: Matrix, sets: Indices) -> Mask:
+    """Mark the sets of rows whose mean is almost one of them."""
+    each = [X[rows] for rows in sets.T]
+    mean = sum(each[1:], each[0]) / len(each)
+    distances = np.array([squared_norms(rows - mean) for rows in each])
+    return np.asarray(distances.min(axis=0) < _ALMOST**2 * distances.mean(axis=0))
 
 
 def local_means(

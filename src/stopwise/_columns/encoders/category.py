@@ -28,6 +28,7 @@ from stopwise._types import Array, Indices, Mask, Matrix
 MOST_CATEGORIES = 100_000
 RARE = "(rare)"  # what users see in place of the labels that are pooled
 _USUALLY_RARE = 0.02  # with this share of rare labels, the held-out rows show what new ones cost
+_TRUTH_VALUES = {"false", "true"}
 _BY_CHANCE = 1e-4  # with this chance, all of some rows have labels that were rare in training
 
 
@@ -143,9 +144,14 @@ class Category(Encoder):
     def _ones(self, column: Column) -> tuple[tuple[Indices, Indices], list[Diagnostic]]:
         """Return the (features, rows) indices of the entries that are 1, and any diagnostics."""
         (indices, unseen), is_missing = column.indices_in(self._matcher), column.labels.codes < 0
+        diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self.unseen(unseen)
+        if unseen and not self.has_rare and {own.lower() for own in self.levels} == _TRUTH_VALUES:
+            # Other categories may gain levels, but here a third one is a slip.
+            is_odd = np.bincount(column.labels.codes[~is_missing], indices[~is_missing] < 0) > 0
+            fact, advice = "which is neither true nor false.", "Write it as in the training rows."
+            diagnostics += column.about_labels(is_odd, "unread_cells", fact, advice)
         indices = np.where(indices < 0, np.where(is_missing, *self._place_of_others), indices)
         rows = np.flatnonzero(indices >= 0)
-        diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self.unseen(unseen)
         return (indices[rows], rows), [] if self.is_open else diagnostics
 
     def unseen(self, labels: list[str]) -> list[Diagnostic]:
