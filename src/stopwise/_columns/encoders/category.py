@@ -147,7 +147,7 @@ class Category(Encoder):
         diagnostics = unexpected_gaps(self.column, self.has_gaps, is_missing) + self.unseen(unseen)
         if unseen and not self.has_rare and {own.lower() for own in self.levels} == _TRUTH_VALUES:
             # Other categories may gain levels, but here a third one is a slip.
-            is_odd = np.bincount(column.labels.codes[~is_missing], indices[~is_missing] < 0) > 0
+            is_odd = np.asarray(column.labels.distinct.isin(unseen))
             fact, advice = "which is neither true nor false.", "Write it as in the training rows."
             diagnostics += column.about_labels(is_odd, "unread_cells", fact, advice)
         indices = np.where(indices < 0, np.where(is_missing, *self._place_of_others), indices)

@@ -8,11 +8,10 @@ import numpy as np
 
 from stopwise._data.data import Data
 from stopwise._features.bandwidth import ColumnMoments
-from stopwise._features.base import FeatureMap, starting_coefs
+from stopwise._features.base import Columns, FeatureMap, Options, starting_coefs
 from stopwise._features.kernel import Kernel
-from stopwise._operators.distributed import Distributed, OnWorkers
+from stopwise._memory import Budget
 from stopwise._operators.feature_matrix import FeatureMatrix
-from stopwise._operators.linear import LinearFeatures
 from stopwise._operators.scaling import Scaling
 from stopwise._solve.rates.parameters import Groups
 from stopwise._solve.search import solve_with_search
@@ -35,8 +34,8 @@ def solve_scaled(
 
 def column_units(data: Data, *, is_centred: bool = True) -> Array:
     """Return each column's root mean square, after any centring, or a constant column's size."""
-    features = LinearFeatures.of(X := data.X, data.weights, may_shift=True)
-    operator = OnWorkers(X, features) if isinstance(X, Distributed) else features.operator(X)
+    options = Options(fit_intercept=True, has_start=False, budget=Budget.of(None))
+    operator = Columns().operator(data.X, data.weights, options)
     moments = reduce(add, filter(None, operator.beside(data.weights)(_moments)))
     deviations, sizes = np.sqrt(moments.variances), np.abs(moments.levels + moments.means)
     units = deviations if is_centred else np.hypot(deviations, sizes)
